@@ -1,0 +1,61 @@
+package config
+
+import "time"
+
+// Every key of the file. A new one needs a row here, a place in config.go and
+// a row in docs/configuration.md.
+
+var fileSchema = &schema[Config]{keys: []key[Config]{
+	{name: "network", field: func(c *Config) field { return section[Network]{&c.Network, networkSchema} }},
+	{name: "mysql", field: func(c *Config) field { return optionalSection[MySQL]{&c.MySQL, mysqlSchema} }},
+}}
+
+var networkSchema = &schema[Network]{keys: []key[Network]{
+	{name: "loops", preset: "0", field: func(n *Network) field { return integer{&n.Loops, 0, 256} }},
+	{name: "driver", preset: "auto", field: func(n *Network) field { return choice{&n.Driver, []string{"auto", "epoll", "portable"}} }},
+	{name: "tcp_nodelay", preset: "true", field: func(n *Network) field { return boolean{&n.TCPNoDelay} }},
+}}
+
+var mysqlSchema = &schema[MySQL]{finish: finishMySQL, keys: []key[MySQL]{
+	{name: "listen", preset: "127.0.0.1:9696", field: func(m *MySQL) field { return textList{&m.Listen, listenAddress} }},
+	{name: "merge_reads", preset: "true", field: func(m *MySQL) field { return boolean{&m.MergeReads} }},
+	{name: "max_packet", preset: "64MiB", field: func(m *MySQL) field { return size{&m.MaxPacket, 1 << 10, 1 << 30} }},
+	{name: "login_timeout", preset: "10s", field: func(m *MySQL) field { return timeout(&m.LoginTimeout) }},
+	{name: "pool_wait_timeout", preset: "5s", field: func(m *MySQL) field { return timeout(&m.PoolWaitTimeout) }},
+	{name: "users", required: true, field: func(m *MySQL) field { return sectionList[User]{&m.Users, userSchema} }},
+	{name: "nodes", required: true, field: func(m *MySQL) field { return sectionList[Node]{&m.Nodes, nodeSchema} }},
+	{name: "default_node", field: func(m *MySQL) field { return text{&m.DefaultNode, nodeName} }},
+	{name: "tables", field: func(m *MySQL) field { return sectionList[Table]{&m.Tables, tableSchema} }},
+}}
+
+var userSchema = &schema[User]{keys: []key[User]{
+	{name: "name", required: true, field: func(u *User) field { return text{&u.Name, accountName} }},
+	{name: "password", field: func(u *User) field { return secret{&u.Password} }},
+	{name: "backend_account", preset: AccountOwn, field: func(u *User) field { return choice{&u.BackendAccount, []string{AccountOwn, AccountNode}} }},
+}}
+
+var nodeSchema = &schema[Node]{keys: []key[Node]{
+	{name: "name", required: true, field: func(n *Node) field { return text{&n.Name, nodeName} }},
+	{name: "primary", required: true, field: func(n *Node) field { return text{&n.Primary, serverAddress} }},
+	{name: "user", field: func(n *Node) field { return text{&n.User, accountName} }},
+	{name: "password", field: func(n *Node) field { return secret{&n.Password} }},
+	{name: "max_connections", preset: "64", field: func(n *Node) field { return integer{&n.MaxConnections, 1, 100_000} }},
+	{name: "connect_timeout", preset: "3s", field: func(n *Node) field { return timeout(&n.ConnectTimeout) }},
+	{name: "connection_lifetime", preset: "1h", field: func(n *Node) field { return duration{&n.ConnectionLifetime, time.Millisecond, 8760 * time.Hour} }},
+}}
+
+var tableSchema = &schema[Table]{keys: []key[Table]{
+	{name: "name", required: true, field: func(t *Table) field { return tableName{t} }},
+	{name: "key", required: true, field: func(t *Table) field { return text{&t.Key, identifier} }},
+	{name: "by", preset: ByHash, field: func(t *Table) field { return choice{&t.By, []string{ByHash}} }},
+	{name: "shards", required: true, field: func(t *Table) field { return shardCounts{&t.Shards} }},
+	{name: "nodes", field: func(t *Table) field { return textList{&t.Nodes, nodeName} }},
+}}
+
+var (
+	accountName = nameUpTo(128)
+	nodeName    = nameUpTo(64)
+	identifier  = nameUpTo(maxIdentifier)
+)
+
+func timeout(to *time.Duration) field { return duration{to, time.Millisecond, time.Hour} }

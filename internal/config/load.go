@@ -1,0 +1,69 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+// Error is a mistake in a configuration. It never holds a secret.
+type Error struct {
+	File  string
+	Line  int // 0 when no one line is at fault
+	Cause string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %s", e.File, e.Cause)
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Cause)
+}
+
+// errorAt leaves the file's name for Parse to fill in.
+func errorAt(line int, format string, args ...any) error {
+	return &Error{Line: line, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Load reads the file at path, taking ${NAME} from the environment.
+func Load(path string) (*Config, error) {
+	data, err := readBounded(path)
+	if err != nil {
+		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+			err = pathErr.Err
+		}
+		return nil, &Error{File: path, Cause: err.Error()}
+	}
+	return Parse(path, data, os.LookupEnv)
+}
+
+// readBounded reads one byte past the limit, so that Parse can refuse the file.
+func readBounded(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
+}
+
+// Parse reads a configuration. Errors call it name. A nil lookupEnv is an
+// empty environment.
+func Parse(name string, data []byte, lookupEnv func(string) (string, bool)) (*Config, error) {
+	if lookupEnv == nil {
+		lookupEnv = func(string) (string, bool) { return "", false }
+	}
+	var cfg Config
+	root, err := parseTree(data)
+	if err == nil {
+		err = fileSchema.read(&cfg, input{node: root, lookupEnv: lookupEnv})
+	}
+	if err != nil {
+		if located, ok := errors.AsType[*Error](err); ok {
+			located.File = name
+		}
+		return nil, err
+	}
+	return &cfg, nil
+}
