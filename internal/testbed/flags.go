@@ -1,0 +1,58 @@
+package testbed
+
+import (
+	"os"
+	"slices"
+	"strings"
+)
+
+func serverFlags(flavor Flavor, dir *workDir, socket, port string, args []string) []string {
+	flags := []string{
+		"--bind-address=127.0.0.1",
+		"--port=" + port,
+		"--socket=" + socket,
+		"--pid-file=" + dir.join("server.pid"),
+		"--skip-name-resolve",
+		"--skip-log-bin",
+		"--performance-schema=OFF",
+		"--max-allowed-packet=256M",
+		"--max-connections=1000",
+	}
+	if flavor == MySQL {
+		flags = append(flags, "--mysqlx=OFF")
+	}
+	return slices.Concat(locationFlags(dir), storageFlags(flavor), flags, args)
+}
+
+// locationFlags go first, as --no-defaults is understood nowhere else.
+func locationFlags(dir *workDir) []string {
+	// A server that starts deletes the temporary tables it finds, so each has its own tmpdir.
+	flags := []string{"--no-defaults", "--datadir=" + dir.join("data"), "--tmpdir=" + dir.path}
+	if os.Geteuid() == 0 {
+		flags = append(flags, "--user=root")
+	}
+	return flags
+}
+
+// storageFlags keep a server small and quick. Commits survive kill -9, though not a power cut.
+func storageFlags(flavor Flavor) []string {
+	flags := []string{
+		"--character-set-server=utf8mb4",
+		"--innodb-buffer-pool-size=64M",
+		"--innodb-flush-log-at-trx-commit=2",
+		"--innodb-doublewrite=0",
+		"--innodb-use-native-aio=0", // many servers at once would exhaust the kernel's AIO slots
+	}
+	if flavor == MySQL {
+		return append(flags, "--innodb-redo-log-capacity=32M")
+	}
+	return append(flags, "--innodb-log-file-size=32M")
+}
+
+// formatFlags picks the flags that a data directory must be initialised with.
+func formatFlags(args []string) []string {
+	return slices.DeleteFunc(slices.Clone(args), func(arg string) bool {
+		name, _, _ := strings.Cut(strings.ReplaceAll(arg, "_", "-"), "=")
+		return name != "--lower-case-table-names" && name != "--innodb-page-size"
+	})
+}

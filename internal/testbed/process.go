@@ -1,0 +1,100 @@
+package testbed
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// A guard is a shell that runs a script once this program lets go of a pipe,
+// which the kernel does for a program that is killed. Pdeathsig would not do:
+// it is Linux's alone, follows a thread rather than the program, and cannot
+// remove a directory.
+type guard struct {
+	shell *exec.Cmd
+	leash *os.File
+}
+
+// startGuard gives the shell its own process group, out of reach of Ctrl-C and
+// of whatever kills this program's group. The shell keeps held open while it lives.
+func startGuard(script, argument string, held ...*os.File) (*guard, error) {
+	stdin, leash, err := os.Pipe()
+	if err != nil {
+		return nil, fmt.Errorf("start a guard: %w", err)
+	}
+	defer stdin.Close()
+	shell := exec.Command("/bin/sh", "-c", "read -r _; "+script, "carpool-guard", argument)
+	shell.Stdin = stdin
+	shell.ExtraFiles = held
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := shell.Start(); err != nil {
+		leash.Close()
+		return nil, fmt.Errorf("start a guard: %w", err)
+	}
+	return &guard{shell: shell, leash: leash}, nil
+}
+
+// release runs the script now and waits for it.
+func (g *guard) release() {
+	g.leash.Close()
+	_ = g.shell.Wait() // a script may end by killing its own shell
+}
+
+// A process is a program that cannot outlive this one, nor can its children.
+type process struct {
+	cmd    *exec.Cmd
+	log    string
+	exited chan struct{}
+	err    error // set before exited is closed
+}
+
+// startProcess runs cmd in the process group of a guard that kills the group.
+// The guard is there first, so at no moment is the program unguarded.
+func startProcess(dir *workDir, cmd *exec.Cmd) (*process, error) {
+	log, err := os.Create(dir.join("server.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	// Holding the directory's leash puts its removal after the kill.
+	killer, err := startGuard("kill -s KILL 0", "", dir.remover.leash)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Dir = dir.path
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: killer.shell.Process.Pid}
+	if err := cmd.Start(); err != nil {
+		killer.release()
+		return nil, err
+	}
+	p := &process{cmd: cmd, log: log.Name(), exited: make(chan struct{})}
+	go func() {
+		p.err = cmd.Wait()
+		killer.release()
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // fails only if it has exited already
+	<-p.exited
+}
+
+// failure describes an exited process, with the end of its log.
+func (p *process) failure() error {
+	return fmt.Errorf("%s ended (%s):\n%s", p.cmd.Path, p.cmd.ProcessState, p.logTail())
+}
+
+func (p *process) logTail() string {
+	const maxLines = 20
+	log, err := os.ReadFile(p.log)
+	if err != nil {
+		return err.Error()
+	}
+	lines := bytes.Split(bytes.TrimSpace(log), []byte("\n"))
+	return string(bytes.Join(lines[max(0, len(lines)-maxLines):], []byte("\n")))
+}

@@ -1,0 +1,223 @@
+// Package testbed starts real, throwaway MariaDB and MySQL servers on loopback,
+// for tests, the demo and benchmarks. Neither a server nor its data outlives
+// the program that started it, however that program ends.
+package testbed
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// Every server has this account, at any host, with all privileges and GRANT OPTION.
+const (
+	AdminUser     = "carpool"
+	AdminPassword = "secret"
+)
+
+const (
+	pollInterval = 10 * time.Millisecond
+	startTimeout = 2 * time.Minute
+	portAttempts = 3
+)
+
+var errPortTaken = errors.New("port taken")
+
+// Options adjust a server.
+type Options struct {
+	// Args are extra server flags. They come last, so they override the defaults.
+	Args []string
+}
+
+// A Server is a running server. Its methods are safe for concurrent use.
+type Server struct {
+	Flavor Flavor
+	Addr   string // 127.0.0.1:port
+	Socket string // the path of its Unix socket
+
+	installation installation
+	args         []string
+	dir          *workDir
+	db           *sql.DB
+
+	mu      sync.Mutex
+	process *process
+	stopped bool
+}
+
+// Start returns a new, empty server that accepts logins. ctx bounds the start
+// alone: the server runs until Stop or the end of this program.
+func Start(ctx context.Context, flavor Flavor, opts Options) (*Server, error) {
+	in, err := machinePlaces().find(flavor)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := newWorkDir()
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", flavor, err)
+	}
+	s := &Server{Flavor: flavor, Socket: dir.join("server.sock"), installation: in, args: opts.Args, dir: dir}
+	if err := s.start(ctx); err != nil {
+		s.Stop()
+		return nil, fmt.Errorf("start %s: %w", flavor, err)
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context) (err error) {
+	if s.db, err = openAdminPool(s.Socket); err != nil {
+		return err
+	}
+	if err := fillDataDir(ctx, s.installation, s.dir, s.args); err != nil {
+		return fmt.Errorf("initialise the data directory: %w", err)
+	}
+	// Another program may take the port before the server binds it.
+	for range portAttempts {
+		if s.Addr, err = FreeAddr(); err != nil {
+			return err
+		}
+		if err = s.launch(ctx); !errors.Is(err, errPortTaken) {
+			break
+		}
+	}
+	return err
+}
+
+// openAdminPool uses the socket, where unlike on a port no other server can answer.
+func openAdminPool(socket string) (*sql.DB, error) {
+	config := mysql.NewConfig()
+	config.Net, config.Addr = "unix", socket
+	config.User, config.Passwd = AdminUser, AdminPassword
+	config.MaxAllowedPacket = 0        // ask the server
+	config.Logger = &mysql.NopLogger{} // connections broken by Kill are no news
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
+
+func (s *Server) launch(ctx context.Context) error {
+	_, port, err := net.SplitHostPort(s.Addr)
+	if err != nil {
+		return err
+	}
+	flags := serverFlags(s.Flavor, s.dir, s.Socket, port, s.args)
+	p, err := startProcess(s.dir, exec.Command(s.installation.server, flags...))
+	if err != nil {
+		return err
+	}
+	s.process = p
+
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	// The log's "ready for connections" can be redirected by Args; a login cannot.
+	for {
+		loginErr := s.db.PingContext(ctx)
+		if loginErr == nil {
+			return nil
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-p.exited:
+			if strings.Contains(p.logTail(), "Address already in use") {
+				return fmt.Errorf("%w: %w", errPortTaken, p.failure())
+			}
+			return p.failure()
+		case <-ctx.Done():
+			p.kill()
+			return fmt.Errorf("%w; last login: %w; log:\n%s", context.Cause(ctx), loginErr, p.logTail())
+		}
+	}
+}
+
+// PID is the server's process id. Restart changes it.
+func (s *Server) PID() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.process.cmd.Process.Pid
+}
+
+// Stop ends the server and removes its data. It may be called more than once.
+func (s *Server) Stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
+		return
+	}
+	s.stopped = true
+	if s.process != nil {
+		s.process.kill()
+	}
+	if s.db != nil {
+		s.db.Close()
+	}
+	s.dir.remove()
+}
+
+// Kill ends the server as kill -9 does and returns once it is gone. Its data stays.
+func (s *Server) Kill() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.process.kill()
+}
+
+// Restart starts the server again with the same address and data, killing it first if it runs.
+func (s *Server) Restart(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
+		return fmt.Errorf("restart %s: it was stopped and its data is gone", s.Flavor)
+	}
+	s.process.kill()
+	if err := s.launch(ctx); err != nil {
+		return fmt.Errorf("restart %s: %w", s.Flavor, err)
+	}
+	return nil
+}
+
+// DB is a pool of AdminUser's connections. It lasts through Restart, and Stop closes it.
+func (s *Server) DB() *sql.DB {
+	return s.db
+}
+
+// Exec runs statements in order as AdminUser and stops at the first error. They
+// share one connection, so a USE or SET holds for the rest of them and no longer.
+func (s *Server) Exec(ctx context.Context, statements ...string) error {
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return fmt.Errorf("connect to %s: %w", s.Flavor, err)
+	}
+	// ErrBadConn is how database/sql is told to close a connection rather than pool it.
+	defer func() { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }()
+	for _, statement := range statements {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("%s: %.200s: %w", s.Flavor, statement, err)
+		}
+	}
+	return nil
+}
+
+// Client is the path of a command-line client for this server, or "" if none is installed.
+func (s *Server) Client() string {
+	return machinePlaces().client(s.installation)
+}
+
+// FreeAddr returns a loopback address whose port was free a moment ago.
+func FreeAddr() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", fmt.Errorf("find a free port: %w", err)
+	}
+	defer listener.Close()
+	return listener.Addr().String(), nil
+}
