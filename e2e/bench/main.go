@@ -1,0 +1,84 @@
+// Bench measures sysbench against one server: directly, through HAProxy and
+// through Carpool. Run it with `make bench BENCHFLAGS=...`. It needs Linux's /proc.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+)
+
+func main() {
+	opts, err := parseOptions(os.Args[1:], os.Stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	if err != nil {
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := run(ctx, opts, os.Stdout, os.Stderr); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, opts options, results, progress io.Writer) error {
+	machine, err := describeMachine()
+	if err != nil {
+		return err
+	}
+	r, err := startRig(ctx, opts, progress)
+	if err != nil {
+		return err
+	}
+	defer r.stop()
+
+	fmt.Fprintf(results, "- Machine: %s\n- Versions: %s\n", machine, strings.Join(r.versions, "; "))
+	if opts.hold {
+		printRig(results, r, opts)
+		<-ctx.Done()
+		return nil
+	}
+	fmt.Fprintf(results, "- Rounds: %d of %s, interleaved, after a warm-up. Client, proxy and server share the machine.\n", opts.rounds, opts.duration)
+	fmt.Fprintln(results, "- Figures are medians over the rounds. Ratios are taken within each round. Spread is the range over the median.")
+	for _, c := range opts.cases {
+		var rows []row
+		for _, clients := range opts.clientsFor(c) {
+			load := loadSpec{benchCase: c, clients: clients, duration: opts.duration}
+			samples, err := runRounds(r.targets, opts.rounds, load, progress, func(t target, l loadSpec) (sample, error) {
+				return r.measure(ctx, t, l)
+			})
+			if err != nil {
+				return err
+			}
+			rows = append(rows, summarise(clients, opts.targets, samples)...)
+		}
+		printTable(results, c, rows)
+	}
+	return nil
+}
+
+func printRig(w io.Writer, r *rig, opts options) {
+	fmt.Fprintf(w, "\nserver: %s, pid %d\n", r.server.Addr, r.server.PID())
+	for _, t := range r.targets {
+		fmt.Fprintf(w, "\n%s: %s", t.name, t.addr)
+		if t.proxy != nil {
+			fmt.Fprintf(w, ", pid %d", t.proxy.pid())
+		}
+		fmt.Fprintln(w)
+		for _, c := range opts.cases {
+			clients := opts.clientsFor(c)
+			load := loadSpec{benchCase: c, clients: clients[len(clients)-1], duration: opts.duration}
+			fmt.Fprintf(w, "  %s %s\n", r.sysbench, strings.Join(load.args(t.addr), " "))
+		}
+	}
+	fmt.Fprintln(w, "\nCtrl-C stops everything.")
+}

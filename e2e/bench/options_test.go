@@ -1,0 +1,36 @@
+package main
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestOptionsNarrowTheRun(t *testing.T) {
+	o, err := parseOptions(strings.Fields("-cases lookup -targets carpool,direct,direct -clients 8,2"), io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(o.cases) != 1 || !slices.Equal(o.targets, []string{direct, carpool}) || !slices.Equal(o.clientsFor(o.cases[0]), []int{8, 2}) {
+		t.Errorf("options = %+v", o)
+	}
+}
+
+func TestBadOptionsAreExplained(t *testing.T) {
+	for args, want := range map[string]string{
+		"-cases lookups":   `"lookups" is not one of lookup`,
+		"-targets nginx":   `"nginx" is not one of direct, haproxy, carpool`,
+		"-clients 1,0":     `"0" is not a positive number`,
+		"-rounds many":     `"many" is not a positive number`,
+		"-duration 0s":     "want whole seconds", // sysbench would run for ever
+		"-duration 1500ms": "want whole seconds",
+		"-server postgres": "want mariadb or mysql",
+		"lookup":           `unexpected argument "lookup"`,
+	} {
+		var usage strings.Builder
+		if _, err := parseOptions(strings.Fields(args), &usage); err == nil || !strings.Contains(usage.String(), want) {
+			t.Errorf("%s: error %v, printed %q; want %q", args, err, &usage, want)
+		}
+	}
+}

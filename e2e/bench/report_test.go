@@ -1,0 +1,42 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func atRates(rates ...float64) []sample {
+	var samples []sample
+	for _, rate := range rates {
+		samples = append(samples, sample{perSecond: rate})
+	}
+	return samples
+}
+
+func TestRatiosAreTakenWithinRounds(t *testing.T) {
+	rows := summarise(16, []string{carpool}, map[string][]sample{
+		direct:  atRates(100, 200, 400),
+		haproxy: atRates(50, 100, 50),
+		carpool: atRates(200, 100, 800),
+	})
+	// The ratio of the medians would be 1 for direct.
+	want := row{clients: 16, target: carpool, sample: sample{perSecond: 200}, spread: 3.5, toDirect: 2, toHAProxy: 4}
+	if len(rows) != 1 || rows[0] != want {
+		t.Errorf("rows = %+v, want %+v", rows, want)
+	}
+}
+
+func TestTableOfAnEvenNumberOfRoundsWithoutHAProxy(t *testing.T) {
+	rows := summarise(64, []string{direct, carpool}, map[string][]sample{
+		direct:  {{1100, 9, 0, 30}, {900, 8, 0, 32}},
+		carpool: {{2200, 2, 9, 6}, {900, 3, 10, 7}},
+	})
+	var table strings.Builder
+	printTable(&table, cases[0], rows)
+	got := strings.Join(strings.Fields(table.String()), " ")
+	want := "| 64 | direct | 1000 | 20% | 1.00 | - | 8.50 | - | 31.0 | " +
+		"| 64 | carpool | 1550 | 84% | 1.50 | - | 2.50 | 9.5 | 6.5 |"
+	if !strings.HasSuffix(got, want) {
+		t.Errorf("table:\n%s\nwant it to end in %s", &table, want)
+	}
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestRoundsRotateAndDropTheWarmUp(t *testing.T) {
+	var order string
+	samples, err := runRounds([]target{{name: "a"}, {name: "b"}, {name: "c"}}, 2, loadSpec{}, io.Discard,
+		func(t target, _ loadSpec) (sample, error) {
+			order += t.name
+			return sample{perSecond: float64(len(order))}, nil
+		})
+	if want := "abc" + "abc" + "bca"; err != nil || order != want {
+		t.Errorf("order = %s, %v; want %s", order, err, want)
+	}
+	want := map[string][]sample{"a": atRates(4, 9), "b": atRates(5, 7), "c": atRates(6, 8)}
+	if !reflect.DeepEqual(samples, want) {
+		t.Errorf("samples = %v, want %v", samples, want)
+	}
+}
+
+func TestAFailedMeasurementFailsTheRun(t *testing.T) {
+	lost := errors.New("connection lost")
+	_, err := runRounds([]target{{name: carpool}}, 1, loadSpec{duration: 5 * time.Second}, io.Discard,
+		func(_ target, load loadSpec) (sample, error) {
+			if load.duration == warmUp {
+				return sample{}, nil
+			}
+			return sample{}, lost
+		})
+	if !errors.Is(err, lost) || !strings.Contains(err.Error(), "round 1, carpool") {
+		t.Errorf("error = %v, want the cause, the round and the target", err)
+	}
+}
+
+func TestCPUPerQuery(t *testing.T) {
+	before, beforeErr := parseCPU("42 (a) b) S 1 42 42 0 -1 4194560 900 0 0 0 100 50 7 7 20 0 3 0")
+	after, afterErr := parseCPU("42 (a) b) S 1 42 42 0 -1 4194560 900 0 0 0 160 90 9 9 20 0 3 0")
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		t.Fatal(err)
+	}
+	got := newSample(sysbenchResult{queries: 100_000}, cpuUsed{proxy: before}, cpuUsed{proxy: after, server: 3 * time.Second})
+	if want := (sample{proxyMicros: 10, serverMicros: 30}); got != want {
+		t.Errorf("sample = %+v, want %+v", got, want)
+	}
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+const (
+	database  = "sbtest"
+	tableRows = 100_000
+
+	// stallTimeout is how far sysbench may overrun: it waits for ever for a lost reply.
+	stallTimeout = time.Minute
+)
+
+// A loadSpec is one run of sysbench.
+type loadSpec struct {
+	benchCase
+	clients  int
+	duration time.Duration
+}
+
+func (l loadSpec) args(addr string) []string {
+	return slices.Concat(l.sysbench, tableArgs(addr), []string{
+		fmt.Sprintf("--threads=%d", l.clients),
+		fmt.Sprintf("--time=%d", l.duration/time.Second),
+		"--percentile=99",
+		"run",
+	})
+}
+
+func prepareArgs(addr string) []string {
+	return slices.Concat([]string{"oltp_point_select"}, tableArgs(addr), []string{"prepare"})
+}
+
+func tableArgs(addr string) []string {
+	host, port, _ := net.SplitHostPort(addr) // testbed made it
+	return []string{
+		"--db-driver=mysql",
+		"--mysql-host=" + host,
+		"--mysql-port=" + port,
+		"--mysql-user=" + testbed.AdminUser,
+		"--mysql-password=" + testbed.AdminPassword,
+		"--mysql-db=" + database,
+		"--tables=1",
+		fmt.Sprintf("--table-size=%d", tableRows),
+	}
+}
+
+type sysbenchResult struct {
+	queries   float64
+	perSecond float64
+	p99Millis float64
+}
+
+// parseSysbench reads a run's report. A run with any error is no measurement,
+// even one that sysbench retried and exited 0 after.
+func parseSysbench(report string) (sysbenchResult, error) {
+	if strings.Contains(report, "FATAL") {
+		return sysbenchResult{}, errors.New("sysbench reported a fatal error")
+	}
+	var result sysbenchResult
+	var ignored, reconnects float64
+	for _, figure := range []struct {
+		name, pattern string
+		value         *float64
+	}{
+		{"query count", `queries: +(\d+) `, &result.queries},
+		{"query rate", `queries: +\d+ +\(([\d.]+) per sec`, &result.perSecond},
+		{"99th percentile", `99th percentile: +([\d.]+)`, &result.p99Millis},
+		{"error count", `ignored errors: +(\d+)`, &ignored},
+		{"reconnect count", `reconnects: +(\d+)`, &reconnects},
+	} {
+		match := regexp.MustCompile(figure.pattern).FindStringSubmatch(report)
+		if match == nil {
+			return sysbenchResult{}, fmt.Errorf("sysbench's report has no %s", figure.name)
+		}
+		value, err := strconv.ParseFloat(match[1], 64)
+		if err != nil {
+			return sysbenchResult{}, fmt.Errorf("sysbench's %s: %w", figure.name, err)
+		}
+		*figure.value = value
+	}
+	switch {
+	case ignored > 0 || reconnects > 0:
+		return sysbenchResult{}, fmt.Errorf("sysbench had %.0f errors and %.0f reconnects", ignored, reconnects)
+	case result.queries == 0:
+		return sysbenchResult{}, errors.New("sysbench completed no query")
+	}
+	return result, nil
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+const (
+	direct  = "direct"
+	haproxy = "haproxy"
+	carpool = "carpool"
+)
+
+const (
+	module        = "github.com/carpooldb/carpool"
+	listenTimeout = 30 * time.Second
+)
+
+// haproxyConfig is a plain TCP relay with no logging and no health checks. It
+// keeps the default of a thread per core, and maxconn is too high to queue anyone.
+const haproxyConfig = `global
+	maxconn 4096
+
+defaults
+	mode tcp
+	timeout connect 5s
+	timeout client 1h
+	timeout server 1h
+
+listen mysql
+	bind %s
+	server backend %s
+`
+
+// A target is an address that sysbench is pointed at.
+type target struct {
+	name  string
+	addr  string
+	proxy *proxy // nil for a direct connection
+}
+
+type proxy struct {
+	addr    string
+	version string
+	cmd     *exec.Cmd
+	exited  chan struct{}
+}
+
+func startProxy(ctx context.Context, name, backend string) (*proxy, error) {
+	addr, err := testbed.FreeAddr()
+	if err != nil {
+		return nil, err
+	}
+	if name == haproxy {
+		return startHAProxy(ctx, addr, backend)
+	}
+	return startCarpool(ctx, addr, backend)
+}
+
+func startHAProxy(ctx context.Context, addr, backend string) (*proxy, error) {
+	version, err := output(ctx, "haproxy", "-v")
+	if err != nil {
+		return nil, err
+	}
+	version, _, _ = strings.Cut(version, " - ")
+	dir, err := os.MkdirTemp("", "carpool-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir) // HAProxy has read the file once it listens
+	config := filepath.Join(dir, "haproxy.cfg")
+	if err := os.WriteFile(config, fmt.Appendf(nil, haproxyConfig, addr, backend), 0o600); err != nil {
+		return nil, err
+	}
+	return launch(ctx, addr, version, "haproxy", "-db", "-f", config)
+}
+
+func startCarpool(ctx context.Context, addr, backend string) (*proxy, error) {
+	root, err := output(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := output(ctx, "make", "-C", root, "build"); err != nil {
+		return nil, err
+	}
+	program := filepath.Join(root, "bin", "carpool")
+	version, err := output(ctx, program, "version")
+	if err != nil {
+		return nil, err
+	}
+	url := fmt.Sprintf("mysql://%s:%s@%s", testbed.AdminUser, testbed.AdminPassword, backend)
+	return launch(ctx, addr, version, program, "serve", "--backend", url, "--listen", addr)
+}
+
+// launch returns once the program listens on addr. Its log goes to standard error.
+func launch(ctx context.Context, addr, version, program string, args ...string) (*proxy, error) {
+	p := &proxy{addr: addr, version: version, cmd: command(ctx, program, args...), exited: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr = os.Stderr, os.Stderr
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		_ = p.cmd.Wait() // ProcessState tells how it ended
+		close(p.exited)
+	}()
+	deadline := time.After(listenTimeout)
+	for {
+		conn, err := net.Dial("tcp", addr)
+		if err == nil {
+			conn.Close()
+			return p, nil
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-p.exited:
+			return nil, fmt.Errorf("%s ended before it listened: %s", program, p.cmd.ProcessState)
+		case <-deadline:
+			p.stop()
+			return nil, fmt.Errorf("not listening after %s: %w", listenTimeout, err)
+		}
+	}
+}
+
+func (p *proxy) pid() int {
+	return p.cmd.Process.Pid
+}
+
+func (p *proxy) stop() {
+	_ = p.cmd.Process.Kill() // fails only if it has exited already
+	<-p.exited
+}
