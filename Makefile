@@ -1,0 +1,39 @@
+FUZZTIME   ?= 10s
+BENCHFLAGS ?=
+# The race detector needs a C compiler.
+RACE       ?= $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env CC) >/dev/null && echo -race)
+
+MODULES := . e2e
+TOOLS   := $(shell scripts/cache-dir)/bin
+
+.PHONY: build demo test e2e bench lint fuzz
+
+build:
+	CGO_ENABLED=0 go build -o bin/carpool ./cmd/carpool
+
+demo: build
+	@scripts/install server
+	@exec bin/carpool demo
+
+test:
+	@scripts/install server
+	go test $(RACE) ./...
+
+# `make test` prefers MariaDB, so the root module's turn here is MySQL.
+e2e:
+	@scripts/install mariadb mysql
+	CARPOOL_TEST_SERVERS=mysql go test $(RACE) ./internal/mysql/... ./internal/testbed
+	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test $(RACE) ./...
+
+bench:
+	@scripts/install $(if $(findstring mysql,$(BENCHFLAGS)),mysql,mariadb) sysbench haproxy
+	@go -C e2e build -o ../bin/bench ./bench
+	@PATH="$$PATH:/usr/sbin:$(TOOLS)" exec bin/bench $(BENCHFLAGS)
+
+lint:
+	@scripts/install golangci-lint
+	for module in $(MODULES); do (cd $$module && go vet ./... && "$(TOOLS)/golangci-lint" run ./...) || exit; done
+
+fuzz:
+	@scripts/install server
+	scripts/fuzz $(FUZZTIME)
