@@ -1,0 +1,87 @@
+// Package netloop runs connections on a few event loops. It knows sockets and
+// no protocol.
+//
+// Everything that belongs to a Loop (its connections, tasks and timers) runs
+// one thing at a time and needs no lock. Loop.Post is the only way in from
+// elsewhere. A pass reads every ready socket once, runs what the input
+// unblocked, then sends all the output together.
+package netloop
+
+import (
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+)
+
+// Driver names the way that loops wait for sockets.
+type Driver string
+
+// The drivers. Outside Linux only Portable exists, and Auto means that.
+const (
+	Auto     Driver = "auto"     // epoll, with a pass's sends in one io_uring call where that is allowed
+	Epoll    Driver = "epoll"    // epoll and plain writes
+	Portable Driver = "portable" // a goroutine per connection on package net
+)
+
+// Options configure a Group.
+type Options struct {
+	Loops   int // 0 chooses by the number of cores
+	Driver  Driver
+	NoDelay bool
+	Log     *slog.Logger
+}
+
+// A Group is a set of running loops.
+type Group struct {
+	loops   []*Loop
+	running sync.WaitGroup
+}
+
+// Few busy loops batch better than many idle ones, so the default leaves most cores alone.
+const (
+	coresPerLoop    = 4
+	maxDefaultLoops = 16
+)
+
+// Start runs the loops until Close.
+func Start(opts Options) (*Group, error) {
+	if opts.Loops <= 0 {
+		opts.Loops = min(max(runtime.GOMAXPROCS(0)/coresPerLoop, 1), maxDefaultLoops)
+	}
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
+	g := &Group{}
+	for i := range opts.Loops {
+		l, err := newLoop(i, opts)
+		if err != nil {
+			g.Close()
+			return nil, fmt.Errorf("start event loop: %w", err)
+		}
+		g.loops = append(g.loops, l)
+		g.running.Go(l.run)
+	}
+	return g, nil
+}
+
+// Loops returns the group's loops, in the order of their Index.
+func (g *Group) Loops() []*Loop { return g.loops }
+
+// Describe names the mechanism in use, which Auto decides at run time.
+func (g *Group) Describe() string { return g.loops[0].driver.name() }
+
+// Each runs fn on every loop in turn and waits for it. A loop must not call it.
+func (g *Group) Each(fn func(*Loop)) {
+	for _, l := range g.loops {
+		l.Call(func() { fn(l) })
+	}
+}
+
+// Close ends every connection and task, and waits for the loops to stop.
+func (g *Group) Close() {
+	for _, l := range g.loops {
+		l.Post(func() { l.stopping = true })
+	}
+	g.running.Wait()
+}

@@ -1,0 +1,131 @@
+package netloop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"syscall"
+	"time"
+)
+
+// acceptPause is how long a listener rests after an error such as running out of descriptors.
+const acceptPause = 100 * time.Millisecond
+
+// A Listener accepts connections for a group.
+type Listener struct {
+	address string
+	stops   []func()
+}
+
+// Listen accepts connections on host:port or unix:/path. It calls accept, on
+// the loop that will own the connection, to get its handler.
+func (g *Group) Listen(address string, accept func(*Conn) Handler) (*Listener, error) {
+	sockets, err := bind(address, len(g.loops))
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
+	}
+	ln := &Listener{address: address}
+	if bound, ok := sockets[0].Addr().(*net.TCPAddr); ok {
+		ln.address = bound.String()
+	}
+	for i, listening := range sockets {
+		home := g.loops[i]
+		targets := g.loops
+		if len(sockets) > 1 { // the kernel spreads the connections
+			targets = targets[i : i+1]
+		}
+		var stop func()
+		failure := ErrStopped
+		home.Call(func() { stop, failure = home.driver.accept(listening, home.dealTo(targets, accept)) })
+		if failure != nil {
+			err = failure
+			continue
+		}
+		ln.stops = append(ln.stops, func() { home.Call(stop) })
+	}
+	if err != nil {
+		ln.Close()
+		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
+	}
+	return ln, nil
+}
+
+// dealTo returns a function that hands new sockets to the targets in turn.
+func (l *Loop) dealTo(targets []*Loop, accept func(*Conn) Handler) func(socket) {
+	turn := 0
+	return func(s socket) {
+		turn = (turn + 1) % len(targets)
+		target := targets[turn]
+		if target == l {
+			l.welcome(s, accept)
+			return
+		}
+		moved := s
+		if !target.Post(func() { target.welcome(moved, accept) }) {
+			l.driver.discard(&moved)
+		}
+	}
+}
+
+func (l *Loop) welcome(s socket, accept func(*Conn) Handler) {
+	c := l.newConn(s)
+	defer c.survivePanic()
+	c.handler = accept(c)
+}
+
+// Addr is the address in use, with the chosen port in place of 0.
+func (ln *Listener) Addr() string { return ln.address }
+
+// Close stops accepting. Open connections stay. A loop must not call it.
+func (ln *Listener) Close() {
+	for _, stop := range ln.stops {
+		stop()
+	}
+	ln.stops = nil
+}
+
+// bind returns one listening socket, or one for each loop where SO_REUSEPORT balances them.
+func bind(address string, loops int) ([]net.Listener, error) {
+	network, target := splitAddress(address)
+	if network == "unix" {
+		removeStaleSocket(target)
+	}
+	// Bound first without SO_REUSEPORT, which would share a port that is taken.
+	first, err := new(net.ListenConfig).Listen(context.Background(), network, target)
+	if err != nil {
+		return nil, err
+	}
+	if network == "unix" || loops == 1 || !reusePortBalances {
+		return []net.Listener{first}, nil
+	}
+	target = first.Addr().String()
+	_ = first.Close()
+	var sockets []net.Listener
+	for range loops {
+		ln, err := (&net.ListenConfig{Control: reusePort}).Listen(context.Background(), network, target)
+		if err != nil {
+			for _, ln := range sockets {
+				_ = ln.Close()
+			}
+			return nil, err
+		}
+		sockets = append(sockets, ln)
+	}
+	return sockets, nil
+}
+
+// removeStaleSocket deletes what a killed process left, and nothing else.
+func removeStaleSocket(path string) {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return
+	}
+	probe, err := (&net.Dialer{Timeout: time.Second}).Dial("unix", path)
+	if err == nil {
+		_ = probe.Close()
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path)
+	}
+}

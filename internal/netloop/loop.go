@@ -1,0 +1,181 @@
+package netloop
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ErrStopped ends the connections that are open when their group closes.
+var ErrStopped = errors.New("shutting down")
+
+var processStart = time.Now()
+
+// A Loop serves its connections on one goroutine.
+type Loop struct {
+	index    int
+	log      *slog.Logger
+	driver   driver
+	now      time.Duration
+	stopping bool
+	buffers  bufferPool
+	timers   timerHeap
+	conns    map[*Conn]struct{}
+
+	tasks     map[*Task]struct{}
+	idleTasks []*Task
+	ready     queue[*Task]
+	late      queue[Job]
+	refeed    queue[*Conn] // hold input that their handler can now take
+	ending    queue[*Conn] // have a handler to tell or a socket to close
+	unsent    queue[*Conn]
+	batch     []*Conn
+
+	inbox struct {
+		sync.Mutex
+		posted  queue[func()]
+		stopped bool
+	}
+	notified atomic.Bool
+}
+
+func newLoop(index int, opts Options) (*Loop, error) {
+	l := &Loop{index: index, log: opts.Log, conns: map[*Conn]struct{}{}, tasks: map[*Task]struct{}{}}
+	l.tick()
+	var err error
+	l.driver, err = newDriver(l, opts)
+	return l, err
+}
+
+// Index is the loop's position in its group.
+func (l *Loop) Index() int { return l.index }
+
+// Now is the time at which this pass began, on a monotonic clock that all loops share.
+func (l *Loop) Now() time.Duration { return l.now }
+
+func (l *Loop) tick() { l.now = time.Since(processStart) }
+
+// Post runs fn on the loop. Any goroutine may call it. It reports false, and
+// fn never runs, if the loop has stopped.
+func (l *Loop) Post(fn func()) bool {
+	l.inbox.Lock()
+	defer l.inbox.Unlock()
+	if l.inbox.stopped {
+		return false
+	}
+	l.inbox.posted.push(fn)
+	if !l.notified.Swap(true) {
+		l.driver.wake()
+	}
+	return true
+}
+
+// Call is Post that waits for fn. A loop must not call it.
+func (l *Loop) Call(fn func()) {
+	done := make(chan struct{})
+	if l.Post(func() { defer close(done); fn() }) {
+		<-done
+	}
+}
+
+func (l *Loop) run() {
+	for !l.stopping {
+		l.driver.poll(l.patience())
+		l.runPosted()
+		l.runTimers()
+		l.finishPass()
+	}
+	l.stop()
+}
+
+// patience is how long the loop may sleep.
+func (l *Loop) patience() time.Duration {
+	switch {
+	case l.hasWork():
+		return 0
+	case len(l.timers) > 0:
+		return max(l.timers[0].due-l.now, 0)
+	}
+	return -1
+}
+
+func (l *Loop) hasWork() bool {
+	return !l.ready.empty() || !l.late.empty() || !l.refeed.empty() || !l.ending.empty() || !l.unsent.empty()
+}
+
+func (l *Loop) runPosted() {
+	if !l.notified.Load() {
+		return
+	}
+	l.inbox.Lock()
+	l.notified.Store(false)
+	posted := l.inbox.posted.take()
+	l.inbox.Unlock()
+	for _, fn := range posted {
+		fn()
+	}
+}
+
+func (l *Loop) finishPass() {
+	l.runReady()
+	for _, c := range l.refeed.take() {
+		c.refeedQueued = false
+		c.deliver()
+		l.runReady()
+		c.settleInput()
+	}
+	for _, job := range l.late.take() {
+		l.Go(job)
+	}
+	l.runReady()
+	l.flush()
+	for _, c := range l.ending.take() {
+		c.finish()
+	}
+}
+
+func (l *Loop) flush() {
+	l.batch = l.batch[:0]
+	for _, c := range l.unsent.take() {
+		if c.prepareSend() {
+			l.batch = append(l.batch, c)
+		}
+	}
+	if len(l.batch) > 0 {
+		l.driver.send(l.batch)
+		clear(l.batch)
+	}
+}
+
+func (l *Loop) stop() {
+	l.inbox.Lock()
+	l.inbox.stopped = true
+	l.inbox.Unlock()
+	l.runPosted()
+	l.finishPass()
+	for len(l.conns) > 0 || l.hasWork() {
+		for c := range l.conns {
+			c.Abort(ErrStopped)
+		}
+		l.finishPass()
+	}
+	for t := range l.tasks {
+		t.stop()
+	}
+	l.driver.close()
+}
+
+// A queue collects items while its last batch is being read, without allocating.
+type queue[T any] struct{ items, taken []T }
+
+func (q *queue[T]) push(item T) { q.items = append(q.items, item) }
+func (q *queue[T]) empty() bool { return len(q.items) == 0 }
+
+// take returns what was pushed, valid until the next take.
+func (q *queue[T]) take() []T {
+	clear(q.taken)
+	q.items, q.taken = q.taken[:0], q.items
+	return q.taken
+}

@@ -1,0 +1,92 @@
+package netloop
+
+// maxBacklog is the unsent output past which a connection is congested.
+const maxBacklog = 256 << 10
+
+// Write queues p. It is sent at the end of the pass, or dropped if c has ended.
+func (c *Conn) Write(p []byte) {
+	c.Commit(append(c.Buffer(len(p)), p...))
+}
+
+// Buffer returns the queued output, with room for at least n more bytes.
+// Append to it and pass the result to Commit, without waiting in between.
+func (c *Conn) Buffer(n int) []byte {
+	c.out = c.loop.buffers.grow(c.out, n)
+	return c.out
+}
+
+// Commit queues what was appended to Buffer's result.
+func (c *Conn) Commit(b []byte) {
+	if c.state == open {
+		c.out = b
+		c.queueSend()
+	}
+}
+
+// Backlog is the number of bytes written and not yet sent.
+func (c *Conn) Backlog() int { return len(c.out) + len(c.wire) - c.wireSent }
+
+// Congested reports that the peer reads too slowly. Feed is not called while
+// it holds, and a handler that is answering a long pipeline should return.
+func (c *Conn) Congested() bool { return c.Backlog() > maxBacklog }
+
+// Drain waits until c is not congested. A task that writes a stream calls it as it goes.
+func (c *Conn) Drain(t *Task) error {
+	for c.err == nil && c.Congested() {
+		c.writer = t
+		t.Park()
+		c.writer = nil
+	}
+	return c.err
+}
+
+func (c *Conn) queueSend() {
+	if !c.unsentQueued {
+		c.unsentQueued = true
+		c.loop.unsent.push(c)
+	}
+}
+
+// prepareSend reports whether the driver has bytes to send now.
+func (c *Conn) prepareSend() bool {
+	c.unsentQueued = false
+	if c.state >= aborted || c.sending {
+		return false
+	}
+	if c.wire == nil {
+		if c.tls != nil {
+			c.encrypt()
+		}
+		c.wire, c.out = c.out, nil
+	}
+	if len(c.wire) == 0 {
+		c.sent(0)
+		return false
+	}
+	c.sending = true
+	return true
+}
+
+func (c *Conn) unsentBytes() []byte { return c.wire[c.wireSent:] }
+
+// sent records the driver's progress. Until wire is all sent, the driver keeps at it.
+func (c *Conn) sent(n int) {
+	wasCongested := c.Congested()
+	c.wireSent += n
+	if c.wireSent == len(c.wire) {
+		c.loop.buffers.put(c.wire)
+		c.wire, c.wireSent, c.sending = nil, 0, false
+		switch {
+		case len(c.out) > 0:
+			c.queueSend()
+		case c.state == lingering && c.eof:
+			c.Abort(c.err)
+		case c.state == lingering:
+			c.loop.driver.closeWrite(&c.socket)
+		}
+	}
+	if wasCongested && !c.Congested() {
+		c.writer.Wake()
+		c.queueRefeed()
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !race
+
+package netloop
+
+func poison([]byte) {}

@@ -1,0 +1,123 @@
+package netloop
+
+import (
+	"errors"
+	"net"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	reusePortBalances = true
+	maxAcceptsPerPass = 64
+)
+
+func reusePort(_, _ string, raw syscall.RawConn) error {
+	var err error
+	failure := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
+	return errors.Join(failure, err)
+}
+
+// descriptorOf returns a copy of the socket's descriptor, which Go's own poller does not watch.
+func descriptorOf(s any) (int32, error) {
+	raw, err := s.(syscall.Conn).SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var copied int
+	failure := raw.Control(func(fd uintptr) { copied, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	return int32(copied), errors.Join(failure, err)
+}
+
+// setTCPOptions turns on keep-alives, which find a dead peer in about two
+// minutes. The calls fail harmlessly on a Unix socket.
+func (e *epoll) setTCPOptions(fd int32) {
+	noDelay := 0
+	if e.noDelay {
+		noDelay = 1
+	}
+	for _, option := range [][3]int{
+		{unix.IPPROTO_TCP, unix.TCP_NODELAY, noDelay},
+		{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1},
+		{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 60},
+		{unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15},
+		{unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4},
+	} {
+		_ = unix.SetsockoptInt(int(fd), option[0], option[1], option[2])
+	}
+}
+
+func (e *epoll) wrap(nc net.Conn) (socket, error) {
+	defer func() { _ = nc.Close() }()
+	fd, err := descriptorOf(nc)
+	if err != nil {
+		return socket{}, err
+	}
+	e.setTCPOptions(fd)
+	return socket{fd: fd, remote: nc.RemoteAddr()}, nil
+}
+
+func (e *epoll) accept(ln net.Listener, accepted func(socket)) (func(), error) {
+	fd, err := descriptorOf(ln)
+	path := ""
+	if local, ok := ln.(*net.UnixListener); ok && err == nil {
+		local.SetUnlinkOnClose(false)
+		path = local.Addr().String()
+	}
+	_ = ln.Close()
+	if err != nil {
+		return nil, err
+	}
+	e.setTCPOptions(fd) // accepted sockets inherit them
+
+	rest := &Timer{Fire: func() { _ = e.control(unix.EPOLL_CTL_MOD, fd, unix.EPOLLIN) }}
+	e.listeners[fd] = func() {
+		if err := acceptWaiting(fd, accepted); err != nil {
+			e.loop.log.Warn("cannot accept a connection", "error", err)
+			_ = e.control(unix.EPOLL_CTL_MOD, fd, 0)
+			e.loop.SetTimer(rest, acceptPause)
+		}
+	}
+	stop := func() {
+		e.loop.StopTimer(rest)
+		delete(e.listeners, fd)
+		_ = e.control(unix.EPOLL_CTL_DEL, fd, 0)
+		_ = unix.Close(int(fd))
+		if path != "" {
+			_ = os.Remove(path)
+		}
+	}
+	if err := e.control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN); err != nil {
+		stop()
+		return nil, os.NewSyscallError("epoll_ctl", err)
+	}
+	return stop, nil
+}
+
+func acceptWaiting(listening int32, accepted func(socket)) error {
+	for range maxAcceptsPerPass {
+		fd, peer, err := unix.Accept4(int(listening), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+		switch {
+		case err == nil:
+			accepted(socket{fd: int32(fd), remote: addressOf(peer)})
+		case errors.Is(err, unix.EAGAIN):
+			return nil
+		case errors.Is(err, unix.ECONNABORTED), errors.Is(err, unix.EINTR):
+		default:
+			return os.NewSyscallError("accept4", err)
+		}
+	}
+	return nil
+}
+
+func addressOf(peer unix.Sockaddr) net.Addr {
+	switch peer := peer.(type) {
+	case *unix.SockaddrInet4:
+		return &net.TCPAddr{IP: peer.Addr[:], Port: peer.Port}
+	case *unix.SockaddrInet6:
+		return &net.TCPAddr{IP: peer.Addr[:], Port: peer.Port}
+	}
+	return &net.UnixAddr{Net: "unix"}
+}

@@ -1,0 +1,156 @@
+package netloop
+
+import (
+	"iter"
+	"runtime/debug"
+	"time"
+)
+
+// maxIdleTasks bounds the coroutines that a loop keeps for reuse.
+const maxIdleTasks = 512
+
+// A Job is straight-line code that may wait. It runs on a loop, so it must
+// wait only through its Task.
+type Job interface{ Run(t *Task) }
+
+// JobFunc makes a Job of a function.
+type JobFunc func(t *Task)
+
+// Run calls f.
+func (f JobFunc) Run(t *Task) { f(t) }
+
+// A Task is a coroutine running a Job. Switching to it bypasses Go's
+// scheduler, so waiting costs about as little as a callback would.
+type Task struct {
+	loop   *Loop
+	job    Job
+	resume func() (struct{}, bool)
+	yield  func(struct{}) bool
+	stop   func()
+	queued bool
+	alarm  Timer
+}
+
+// unwind is the panic that ends a task which still waits when its loop stops.
+type unwind struct{}
+
+// Go starts job as soon as what is running returns or waits.
+func (l *Loop) Go(job Job) {
+	var t *Task
+	if n := len(l.idleTasks); n > 0 {
+		t, l.idleTasks = l.idleTasks[n-1], l.idleTasks[:n-1]
+	} else {
+		t = &Task{loop: l}
+		t.alarm.Fire = t.Wake
+		t.resume, t.stop = iter.Pull(t.serve)
+		l.tasks[t] = struct{}{}
+	}
+	t.job = job
+	t.Wake()
+}
+
+// GoLast starts job once all of this pass's input has been handled, and
+// before the output is sent: the moment to dispatch a batch.
+func (l *Loop) GoLast(job Job) { l.late.push(job) }
+
+func (l *Loop) runReady() {
+	for !l.ready.empty() {
+		for _, t := range l.ready.take() {
+			t.queued = false
+			if t.job != nil {
+				t.resume()
+			}
+		}
+	}
+}
+
+func (t *Task) serve(yield func(struct{}) bool) {
+	t.yield = yield
+	l := t.loop
+	for {
+		t.runJob()
+		t.job = nil
+		if len(l.idleTasks) >= maxIdleTasks {
+			delete(l.tasks, t)
+			return
+		}
+		l.idleTasks = append(l.idleTasks, t)
+		if !yield(struct{}{}) {
+			return
+		}
+	}
+}
+
+func (t *Task) runJob() {
+	defer func() {
+		if cause := recover(); cause != nil && cause != (unwind{}) {
+			t.loop.logPanic(cause)
+		}
+	}()
+	t.job.Run(t)
+}
+
+func (l *Loop) logPanic(cause any) {
+	l.log.Error("internal error", "panic", cause, "stack", string(debug.Stack()))
+}
+
+// Loop returns the loop that t runs on.
+func (t *Task) Loop() *Loop { return t.loop }
+
+// Park waits for Wake. It may also return for no reason, so call it in a loop
+// that checks what it waits for.
+func (t *Task) Park() {
+	if !t.yield(struct{}{}) {
+		panic(unwind{})
+	}
+}
+
+// ParkUntil is Park with a deadline on the loop's clock. It reports false,
+// without waiting, once the deadline has passed.
+func (t *Task) ParkUntil(deadline time.Duration) bool {
+	if t.loop.now >= deadline {
+		return false
+	}
+	t.loop.SetTimer(&t.alarm, deadline-t.loop.now)
+	t.Park()
+	t.loop.StopTimer(&t.alarm)
+	return true
+}
+
+// Sleep waits for d.
+func (t *Task) Sleep(d time.Duration) {
+	for deadline := t.loop.now + d; t.ParkUntil(deadline); {
+	}
+}
+
+// Wake makes t's Park return. Only t's loop may call it. A nil task is ignored.
+func (t *Task) Wake() {
+	if t != nil && !t.queued {
+		t.queued = true
+		t.loop.ready.push(t)
+	}
+}
+
+// Offload runs fn on a goroutine and waits for it: for work that blocks or
+// takes long enough to delay the loop. A panic in fn becomes the task's.
+func (t *Task) Offload(fn func()) {
+	var done bool
+	var cause any
+	returned := make(chan struct{})
+	go func() {
+		defer func() {
+			cause = recover()
+			close(returned)
+			t.loop.Post(func() { done = true; t.Wake() })
+		}()
+		fn()
+	}()
+	// Even a stopping loop waits, since fn shares the job's variables.
+	defer func() { <-returned }()
+	for !done {
+		t.Park()
+	}
+	if cause != nil {
+		panic(cause)
+	}
+}
