@@ -19,8 +19,8 @@ func FromBackend(backendURL string, listen []string) (*Config, error) {
 	}
 	listeners := &node{kind: listNode}
 	for _, address := range listen {
-		if _, err := parseListenAddress(address); err != nil {
-			return nil, &Error{File: "--listen", Cause: fmt.Sprintf("%s %v", quote(address), err)}
+		if err := CheckListenFlag(address); err != nil {
+			return nil, err
 		}
 		listeners.items = append(listeners.items, literal(address))
 	}
@@ -38,6 +38,14 @@ func FromBackend(backendURL string, listen []string) (*Config, error) {
 		return nil, err
 	}
 	return &cfg, nil
+}
+
+// CheckListenFlag validates an address given to --listen.
+func CheckListenFlag(address string) error {
+	if _, err := parseListenAddress(address); err != nil {
+		return &Error{File: "--listen", Cause: fmt.Sprintf("%s %v", quote(address), err)}
+	}
+	return nil
 }
 
 // splitBackendURL does without url.Parse, which quotes the URL in its errors

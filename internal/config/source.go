@@ -2,9 +2,11 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -18,9 +20,10 @@ import (
 )
 
 const (
-	maxFileSize = 1 << 20
-	maxDepth    = 32
-	maxValues   = 50_000 // counted with aliases expanded
+	maxFileSize  = 1 << 20
+	maxKeyLength = 128
+	maxDepth     = 32
+	maxValues    = 20_000 // counted with aliases expanded
 )
 
 const quoteHint = "a value that starts with or holds punctuation needs 'single quotes'"
@@ -41,7 +44,7 @@ func parseDocument(data []byte) (ast.Node, error) {
 	// The parser's own message for a duplicate key would quote it.
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
-		return nil, syntaxError(err)
+		return nil, syntaxError(err, source)
 	}
 	var body ast.Node
 	for _, doc := range file.Docs {
@@ -85,10 +88,17 @@ func fromUTF16(data []byte, order binary.ByteOrder) []byte {
 	return []byte(string(utf16.Decode(units)))
 }
 
-// checkTokens bounds the parser's work, which grows faster than its input.
-// Nesting by indentation needs no check here: the file's size bounds it.
+// checkTokens bounds the parser's work, which grows faster than its input: it
+// gives every value a copy of all the keys above it.
 func checkTokens(tokens token.Tokens) error {
-	var brackets, dashes, values int
+	var brackets, values int
+	var indents []int
+	indentTo := func(tk *token.Token) {
+		if brackets == 0 {
+			outer, _ := slices.BinarySearch(indents, tk.Position.Column)
+			indents = append(indents[:outer], tk.Position.Column)
+		}
+	}
 	for _, tk := range tokens {
 		switch tk.Type {
 		case token.SequenceStartType, token.MappingStartType:
@@ -96,16 +106,20 @@ func checkTokens(tokens token.Tokens) error {
 		case token.SequenceEndType, token.MappingEndType:
 			brackets = max(brackets-1, 0)
 		case token.SequenceEntryType, token.MappingKeyType:
-			if tk.Prev == nil || lineOf(tk.Prev) != lineOf(tk) {
-				dashes = 0
-			}
-			dashes++
+			indentTo(tk)
 			values++
-		case token.MappingValueType, token.DocumentHeaderType, token.DocumentEndType:
+		case token.MappingValueType:
+			key := cmp.Or(tk.Prev, tk)
+			if len(key.Value) > maxKeyLength {
+				return errorAt(lineOf(tk), "a key is longer than %d bytes (%s)", maxKeyLength, quoteHint)
+			}
+			indentTo(key)
+			values++
+		case token.CollectEntryType, token.DocumentHeaderType, token.DocumentEndType:
 			values++
 		default:
 		}
-		if max(brackets, dashes) > maxDepth {
+		if brackets+len(indents) > maxDepth {
 			return tooDeep(lineOf(tk))
 		}
 		if values > maxValues {
@@ -128,7 +142,7 @@ var quotesSource = regexp.MustCompile(`reserved character|unknown escape charact
 
 // syntaxError keeps the parser's line and cause, but none of the source that
 // it would print, because that may be a password.
-func syntaxError(err error) error {
+func syntaxError(err error, source string) error {
 	syntax, ok := errors.AsType[yaml.Error](err)
 	if !ok {
 		return errorAt(1, "invalid YAML")
@@ -141,8 +155,17 @@ func syntaxError(err error) error {
 	if strings.Contains(cause, "\t") || strings.Contains(cause, "tab character") {
 		cause, hint = "a tab", "indent with spaces"
 	}
-	return errorAt(lineOf(syntax.GetToken()), "invalid YAML: %s (%s)", cause, hint)
+	line := lineOf(syntax.GetToken())
+	for i, text := range strings.Split(source, "\n") {
+		// The parser may notice only on the next line.
+		if number := i + 1; (number == line || number == line-1) && strings.ContainsFunc(text, isUnusualSpace) {
+			return errorAt(number, "invalid YAML: a no-break or other Unicode space (use plain spaces)")
+		}
+	}
+	return errorAt(line, "invalid YAML: %s (%s)", cause, hint)
 }
+
+func isUnusualSpace(r rune) bool { return r > unicode.MaxASCII && unicode.IsSpace(r) }
 
 func lineOf(tk *token.Token) int {
 	if tk == nil || tk.Position == nil {

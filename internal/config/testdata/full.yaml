@@ -1,0 +1,29 @@
+# Every key, none at its default.
+network:
+  loops: 2
+  driver: portable
+  tcp_nodelay: false
+
+mysql:
+  listen: [127.0.0.1:9000, "unix:/run/carpool.sock"]
+  merge_reads: false
+  max_packet: 16MiB
+  login_timeout: 2s
+  pool_wait_timeout: 250ms
+  users:
+    - name: app
+      password: hunter2
+    - {name: report, password: "007", backend_account: node}
+  nodes:
+    - name: n1
+      primary: db1:3307
+      user: carpool
+      password: hunter3
+      max_connections: 1000
+      connect_timeout: 1s
+      connection_lifetime: 1h30m
+    - {name: n2, primary: db2}
+  default_node: n2
+  tables:
+    - {name: shop.customers, key: id, by: hash, shards: 7}
+    - {name: shop.orders, key: customer_id, shards: [2, 6], nodes: [n2, n1]}
