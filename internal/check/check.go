@@ -1,0 +1,150 @@
+// Package check logs in to the configured nodes and reports what would stop
+// the proxy from working, or from keeping its promises. It changes nothing.
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/carpooldb/carpool/internal/config"
+)
+
+// A Level says how much a finding matters.
+type Level string
+
+// The levels, from best to worst.
+const (
+	OK      Level = "ok"
+	Warning Level = "warning"
+	Failure Level = "failure"
+)
+
+// A Finding is one line of a report.
+type Finding struct {
+	Level   Level
+	Node    string // empty when it concerns several
+	Message string
+}
+
+func (f Finding) String() string {
+	if f.Node == "" {
+		return fmt.Sprintf("%s: %s", f.Level, f.Message)
+	}
+	return fmt.Sprintf("%s: node %s: %s", f.Level, f.Node, f.Message)
+}
+
+// A Report lists findings in the order of the configuration's nodes.
+type Report []Finding
+
+// Count returns how many findings have the given level.
+func (r Report) Count(level Level) int {
+	count := 0
+	for _, f := range r {
+		if f.Level == level {
+			count++
+		}
+	}
+	return count
+}
+
+func (r Report) String() string {
+	var out strings.Builder
+	for _, f := range r {
+		out.WriteString(f.String() + "\n")
+	}
+	return out.String()
+}
+
+// Run checks all the nodes at once.
+func Run(ctx context.Context, cfg *config.MySQL) Report {
+	checks := make([]*nodeCheck, len(cfg.Nodes))
+	var running sync.WaitGroup
+	for i, node := range cfg.Nodes {
+		checks[i] = &nodeCheck{cfg: cfg, node: node}
+		running.Go(func() { checks[i].run(ctx) })
+	}
+	running.Wait()
+
+	var report Report
+	releases := map[string]string{}
+	for _, c := range checks {
+		report = append(report, c.report...)
+		releases[c.node.Name] = c.release
+	}
+	return append(report, compareReleases(cfg.Nodes, releases)...)
+}
+
+type nodeCheck struct {
+	cfg     *config.MySQL
+	node    config.Node
+	release string // empty until the server has told it
+	report  Report
+}
+
+func (c *nodeCheck) add(level Level, format string, args ...any) {
+	c.report = append(c.report, Finding{level, c.node.Name, fmt.Sprintf(format, args...)})
+}
+
+func (c *nodeCheck) run(ctx context.Context) {
+	own, err := logIn(ctx, c.node, c.node.User, c.node.Password)
+	switch {
+	case err == nil:
+		defer own.close()
+		c.checkServer(ctx, own)
+		c.checkNodeAccount(ctx, own)
+	case serverCode(err) == 0:
+		c.add(Failure, "%s is unreachable: %v", c.node.Primary, err)
+		return
+	default:
+		c.add(Failure, "%s refused the node's account %s: %v", c.node.Primary, c.node.User, err)
+	}
+	for _, user := range c.cfg.Users {
+		if user.BackendAccount == config.AccountOwn && !c.isNodeAccount(user) {
+			c.checkUser(ctx, user, own)
+		}
+	}
+}
+
+func (c *nodeCheck) isNodeAccount(user config.User) bool {
+	return user.Name == c.node.User && user.Password == c.node.Password
+}
+
+func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
+	runsClientWork := slices.ContainsFunc(c.cfg.Users, func(user config.User) bool {
+		return user.BackendAccount == config.AccountNode || c.isNodeAccount(user)
+	})
+	var err error
+	switch {
+	case runsClientWork:
+		err = c.checkGrants(ctx, own)
+	case c.cfg.MergeReads:
+		err = c.checkShardsVisible(ctx, own)
+	}
+	if err == nil {
+		err = c.checkDatabasesExist(ctx, own)
+	}
+	if err != nil {
+		c.add(Failure, "checking the grants of %s: %v", own.name, err)
+	}
+}
+
+// checkUser takes the node's own account, or nil if that was refused.
+func (c *nodeCheck) checkUser(ctx context.Context, user config.User, own *account) {
+	client, err := logIn(ctx, c.node, user.Name, user.Password)
+	if err != nil {
+		c.add(Failure, "%s refused user %s: %v", c.node.Primary, user.Name, err)
+		return
+	}
+	defer client.close()
+	c.add(OK, "user %s logs in", user.Name)
+	err = c.checkGrants(ctx, client)
+	if err == nil && own != nil && c.cfg.MergeReads {
+		err = c.checkTablesVisible(ctx, own, client)
+	}
+	if err != nil {
+		c.add(Failure, "checking the grants of %s: %v", user.Name, err)
+	}
+}

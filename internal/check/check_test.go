@@ -1,0 +1,164 @@
+package check
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+const password = "hunter2"
+
+func parse(t *testing.T, yaml string) *config.MySQL {
+	t.Helper()
+	cfg, err := config.Parse("test.yaml", []byte("mysql: {"+yaml+"}"), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg.MySQL
+}
+
+// expectProblems wants one warning or failure for each pattern, in order. In a
+// pattern, ... stands for any text.
+func expectProblems(t *testing.T, report Report, patterns ...string) {
+	t.Helper()
+	if strings.Contains(report.String(), password) {
+		t.Errorf("the report shows a password:\n%s", report)
+	}
+	if len(report)-report.Count(OK) != len(patterns) {
+		t.Fatalf("want %q, got:\n%s", patterns, report)
+	}
+	for _, finding := range report {
+		if finding.Level == OK {
+			continue
+		}
+		for part := range strings.SplitSeq(patterns[0], "...") {
+			if !strings.Contains(finding.String(), part) {
+				t.Errorf("want %q in %q", part, finding)
+			}
+		}
+		patterns = patterns[1:]
+	}
+}
+
+func startServer(t *testing.T, flavor testbed.Flavor) *testbed.Server {
+	t.Helper()
+	server, err := testbed.Start(t.Context(), flavor, testbed.Options{Args: []string{
+		"--log-bin=binlog", "--server-id=1", "--sync-binlog=1", "--innodb-flush-log-at-trx-commit=1", "--max-connections=100",
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Stop)
+	statements := []string{
+		"CREATE DATABASE shop", "CREATE DATABASE blog",
+		"CREATE TABLE shop.orders_0000 (id INT PRIMARY KEY)", "INSERT INTO shop.orders_0000 VALUES (1)",
+		"CREATE TABLE shop.orders (id INT PRIMARY KEY)", "CREATE TABLE blog.posts (id INT PRIMARY KEY)",
+	}
+	for user, grants := range map[string][]string{
+		"app":     {"SELECT, INSERT, UPDATE, DELETE ON shop.*"},
+		"reader":  {"SELECT ON shop.*"},
+		"logical": {"ALL ON shop.orders", "ALL ON blog.*"},
+		"blogger": {"ALL ON blog.*"},
+		"nobody":  nil,
+	} {
+		statements = append(statements, fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", user, password))
+		for _, grant := range grants {
+			statements = append(statements, fmt.Sprintf("GRANT %s TO %s", grant, user))
+		}
+	}
+	if err := server.Exec(t.Context(), statements...); err != nil {
+		t.Fatal(err)
+	}
+	return server
+}
+
+func TestRealServers(t *testing.T) {
+	const (
+		sharded = ", tables: [{name: shop.orders, key: id, shards: 4}]"
+		admin   = ", user: " + testbed.AdminUser + ", password: " + testbed.AdminPassword
+		nobody  = ", user: nobody, password: " + password
+	)
+	cases := []struct {
+		name, user, node, rest string
+		want                   []string
+	}{
+		{"all is well", "app", admin, sharded, nil},
+		{"one account for both", "app", "", sharded, nil},
+		{"unknown user", "stranger", admin, "", []string{"failure: node n1: ...refused user stranger...1045"}},
+		{"node account refused", "app", ", user: app, password: wrong", "", []string{"failure...refused the node's account app...1045"}},
+		{"read-only user", "reader", admin, sharded, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.* TO 'reader'@'%'"}},
+		{"no grants", "nobody", admin, sharded, []string{"failure...GRANT SELECT, INSERT, UPDATE, DELETE ON `shop`.* TO 'nobody'@'%'"}},
+		{"grant on the logical table", "logical", admin, sharded, []string{"failure...logical lacks SELECT"}},
+		{"user of another database", "blogger", admin, sharded, []string{"warning...blogger lacks SELECT"}},
+		{"user on the node's account", "stranger, backend_account: node", nobody, sharded, []string{"failure...nobody lacks SELECT"}},
+		{"shards hidden from the node", "app", nobody, sharded, []string{"warning...not merged: GRANT SELECT ON `shop`.* TO 'nobody'@'%'"}},
+		{"tables hidden from the node", "blogger", nobody, "", []string{"warning...not merged: GRANT SELECT ON `blog`.*"}},
+		{"hidden but not merging", "app", nobody, sharded + ", merge_reads: off", nil},
+		{"missing database", "x, backend_account: node", admin, ", tables: [{name: gone.t, key: id, shards: 2}]", []string{"warning...CREATE DATABASE `gone`"}},
+		{"large pool", "app", admin + ", max_connections: 101", "", []string{"warning...101 connections...max_connections=100"}},
+	}
+	flavors, err := testbed.Flavors()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, flavor := range flavors {
+		t.Run(string(flavor), func(t *testing.T) {
+			server := startServer(t, flavor)
+			run := func(t *testing.T, address, user, node, rest string) Report {
+				return Run(t.Context(), parse(t, fmt.Sprintf("users: [{password: %s, name: %s}], nodes: [{name: n1, primary: %q%s}]%s",
+					password, user, address, node, rest)))
+			}
+			for _, c := range cases {
+				t.Run(c.name, func(t *testing.T) { expectProblems(t, run(t, server.Addr, c.user, c.node, c.rest), c.want...) })
+			}
+			t.Run("unix socket", func(t *testing.T) { expectProblems(t, run(t, "unix:"+server.Socket, "app", admin, sharded)) })
+			t.Run("probes change nothing", func(t *testing.T) {
+				var rows int
+				if err := server.DB().QueryRowContext(t.Context(), "SELECT COUNT(*) FROM shop.orders_0000 WHERE id = 1").Scan(&rows); err != nil || rows != 1 {
+					t.Errorf("%d rows, error %v", rows, err)
+				}
+			})
+			t.Run("durability", func(t *testing.T) {
+				if err := server.Exec(t.Context(), "SET GLOBAL sync_binlog = 0, GLOBAL innodb_flush_log_at_trx_commit = 2"); err != nil {
+					t.Fatal(err)
+				}
+				expectProblems(t, run(t, server.Addr, "app", admin, ""), "warning...sync_binlog=0", "warning...innodb_flush_log_at_trx_commit=2")
+			})
+		})
+	}
+}
+
+func TestUnreachableNodes(t *testing.T) {
+	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	report := Run(t.Context(), parse(t, fmt.Sprintf(
+		"users: [{name: app, password: %s}], nodes: [{name: gone, primary: 'unix:%s/s'}, {name: mute, primary: %q, connect_timeout: 50ms}]",
+		password, t.TempDir(), silent.Addr())))
+	expectProblems(t, report, "failure: node gone: ...unreachable", "failure: node mute: ...unreachable: no login within connect_timeout (50ms)")
+}
+
+func TestNodesOnOneServerShareItsLimit(t *testing.T) {
+	cfg := parse(t, "users: [{name: app}], nodes: [{name: a, primary: db}, {name: b, primary: db}, {name: c, primary: other}]")
+	for i, want := range [][]string{{"128 connections"}, {"128 connections"}, nil} {
+		c := nodeCheck{cfg: cfg, node: cfg.Nodes[i]}
+		c.judgeSettings(serverSettings{flushAtCommit: 1, maxConnections: 100})
+		expectProblems(t, c.report, want...)
+	}
+}
+
+func TestCompareReleases(t *testing.T) {
+	nodes := []config.Node{{Name: "a"}, {Name: "b"}, {Name: "unreached"}}
+	compare := func(a, b string) Report {
+		return compareReleases(nodes, map[string]string{"a": releaseOf(a), "b": releaseOf(b)})
+	}
+	expectProblems(t, compare("10.11.6-MariaDB-log", "10.11.6-MariaDB-0+deb12u1"))
+	expectProblems(t, compare("10.11.6-MariaDB", "8.4.2"), "warning...a is MariaDB 10.11.6, b is MySQL 8.4.2")
+	expectProblems(t, compare("8.0.36-log", "8.4.2"), "warning...a is MySQL 8.0.36, b is MySQL 8.4.2")
+}

@@ -1,0 +1,186 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/config"
+)
+
+// A probe is a statement that needs one privilege and no other.
+type probe struct {
+	privilege string
+	statement func(table, column string) string
+}
+
+var (
+	readProbe   = probe{"SELECT", func(t, c string) string { return "SELECT " + c + " FROM " + t }}
+	writeProbes = []probe{
+		{"INSERT", func(t, c string) string { return "INSERT INTO " + t + " (" + c + ") VALUES (?)" }},
+		{"UPDATE", func(t, c string) string { return "UPDATE " + t + " SET " + c + " = ?" }},
+		{"DELETE", func(t, _ string) string { return "DELETE FROM " + t }},
+	}
+)
+
+// A shardedDatabase is the part of one database's sharded tables on one node.
+type shardedDatabase struct {
+	name   string
+	shards []shard
+}
+
+type shard struct {
+	table
+	key string
+}
+
+// shardedDatabases gives the first and last shard of each table on the node:
+// enough to tell a grant on the database from grants on a few tables.
+func (c *nodeCheck) shardedDatabases() []shardedDatabase {
+	var databases []shardedDatabase
+	for _, rule := range c.cfg.Tables {
+		position := slices.Index(rule.Nodes, c.node.Name)
+		if position < 0 {
+			continue
+		}
+		i := slices.IndexFunc(databases, func(d shardedDatabase) bool { return d.name == rule.Database })
+		if i < 0 {
+			i, databases = len(databases), append(databases, shardedDatabase{name: rule.Database})
+		}
+		first := config.Table{Shards: rule.Shards[:position]}.ShardCount()
+		for _, number := range []int{first, first + rule.Shards[position] - 1} {
+			databases[i].shards = append(databases[i].shards, shard{table{rule.Database, rule.PhysicalName(number)}, rule.Key})
+		}
+	}
+	return databases
+}
+
+// lacks returns the privileges that the account is missing on any of the
+// database's shards.
+func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ...probe) ([]string, error) {
+	var missing []string
+	for _, p := range probes {
+		for _, s := range database.shards {
+			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), quoteName(s.key)))
+			if err != nil {
+				return nil, err
+			}
+			if !allowed {
+				missing = append(missing, p.privilege)
+				break
+			}
+		}
+	}
+	return missing, nil
+}
+
+func (a *account) grant(database string, privileges ...string) string {
+	return fmt.Sprintf("GRANT %s ON %s.* TO %s", strings.Join(privileges, ", "), quoteName(database), a.grantee)
+}
+
+// checkGrants checks an account that runs clients' statements.
+func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
+	for _, database := range c.shardedDatabases() {
+		missing, err := a.lacks(ctx, database, append([]probe{readProbe}, writeProbes...)...)
+		if err != nil {
+			return err
+		}
+		if len(missing) == 0 {
+			continue
+		}
+		level := Warning // the account may be meant to be read-only
+		if missing[0] == readProbe.privilege {
+			if level, err = a.levelWithoutSelect(ctx, database.name); err != nil {
+				return err
+			}
+		}
+		c.add(level, "%s lacks %s on the sharded tables of %s; shards need a grant on the database, not on the logical table: %s",
+			a.name, strings.Join(missing, ", "), database.name, a.grant(database.name, missing...))
+	}
+	return nil
+}
+
+// levelWithoutSelect spares an account that plainly serves other databases.
+func (a *account) levelWithoutSelect(ctx context.Context, database string) (Level, error) {
+	tables, err := a.visibleTables(ctx)
+	if err != nil || len(tables) == 0 {
+		return Failure, err
+	}
+	hasAnyGrant, _, err := a.reach(ctx, database)
+	if hasAnyGrant {
+		return Failure, err
+	}
+	return Warning, err
+}
+
+// reach tries USE. Without a grant the server does not say what exists.
+func (a *account) reach(ctx context.Context, database string) (hasAnyGrant, isMissing bool, err error) {
+	_, err = a.db.ExecContext(ctx, "USE "+quoteName(database))
+	switch serverCode(err) {
+	case codeDatabaseDenied:
+		return false, false, nil
+	case codeUnknownDatabase:
+		return true, true, nil
+	}
+	return err == nil, false, err
+}
+
+func (c *nodeCheck) checkDatabasesExist(ctx context.Context, own *account) error {
+	for _, database := range c.shardedDatabases() {
+		_, isMissing, err := own.reach(ctx, database.name)
+		if err != nil {
+			return err
+		}
+		if isMissing {
+			c.add(Warning, "database %s has sharded tables but does not exist here: CREATE DATABASE %s", database.name, quoteName(database.name))
+		}
+	}
+	return nil
+}
+
+// The proxy learns a table's unique keys from information_schema, through the
+// node's account, and merges no lookups on a table that it cannot see there.
+func (c *nodeCheck) warnUnmerged(own *account, database string) {
+	message := fmt.Sprintf("the node's account %s cannot see the tables of %s, so lookups there are not merged: %s",
+		own.name, database, own.grant(database, readProbe.privilege))
+	if !slices.ContainsFunc(c.report, func(f Finding) bool { return f.Message == message }) {
+		c.add(Warning, "%s", message)
+	}
+}
+
+// checkShardsVisible covers sharded tables, even before they are created.
+func (c *nodeCheck) checkShardsVisible(ctx context.Context, own *account) error {
+	for _, database := range c.shardedDatabases() {
+		missing, err := own.lacks(ctx, database, readProbe)
+		if err != nil {
+			return err
+		}
+		if len(missing) > 0 {
+			c.warnUnmerged(own, database.name)
+		}
+	}
+	return nil
+}
+
+// checkTablesVisible covers the tables that a client can use today.
+func (c *nodeCheck) checkTablesVisible(ctx context.Context, own, client *account) error {
+	wanted, err := client.visibleTables(ctx)
+	if err != nil {
+		return err
+	}
+	visible, err := own.visibleTables(ctx)
+	if err != nil {
+		return err
+	}
+	isVisible := make(map[table]bool, len(visible))
+	for _, t := range visible {
+		isVisible[t] = true
+	}
+	for _, t := range wanted {
+		if !isVisible[t] {
+			c.warnUnmerged(own, t.database)
+		}
+	}
+	return nil
+}
