@@ -1,0 +1,46 @@
+package demo
+
+import "fmt"
+
+// A unique key of a sharded table must include the shard key, because each
+// shard can only vouch for its own rows.
+var schema = []string{
+	"CREATE TABLE customers (id BIGINT NOT NULL PRIMARY KEY, name VARCHAR(60) NOT NULL, city VARCHAR(60) NOT NULL)",
+	"CREATE TABLE orders (customer_id BIGINT NOT NULL, id BIGINT NOT NULL, item VARCHAR(60) NOT NULL, " +
+		"total DECIMAL(8,2) NOT NULL, PRIMARY KEY (customer_id, id))",
+	"CREATE TABLE notes (id INT NOT NULL AUTO_INCREMENT PRIMARY KEY, body VARCHAR(200) NOT NULL)",
+}
+
+var (
+	names  = []string{"Amara", "Bruno", "Chen", "Dalia", "Emil", "Farah", "Goran", "Hana", "Ines", "Jonas", "Kofi", "Lena"}
+	cities = []string{"Lagos", "Porto", "Taipei", "Amman", "Oslo"}
+	items  = []struct{ name, price string }{
+		{"roof rack", "129.00"}, {"road atlas", "18.50"}, {"travel mug", "12.90"}, {"jump leads", "24.00"}, {"ice scraper", "4.75"},
+	}
+)
+
+const ordersPerCustomer = 2
+
+// sampleRows returns the statements that load the made-up data.
+func sampleRows() []string {
+	statements := []string{"INSERT INTO notes (body) VALUES ('Tables without a rule live whole on the default node.')"}
+	for i, name := range names {
+		customer := i + 1
+		statements = append(statements, fmt.Sprintf(
+			"INSERT INTO customers (id, name, city) VALUES (%d, '%s', '%s')", customer, name, cities[i%len(cities)]))
+		for n := range ordersPerCustomer {
+			order := i*ordersPerCustomer + n
+			item := items[order%len(items)]
+			statements = append(statements, fmt.Sprintf(
+				"INSERT INTO orders (customer_id, id, item, total) VALUES (%d, %d, '%s', %s)", customer, 101+order, item.name, item.price))
+		}
+	}
+	return statements
+}
+
+var shownStatements = []string{
+	"SELECT name, city FROM customers WHERE id = 2",
+	"SELECT name, city FROM customers WHERE id = 7",
+	"SELECT id, item, total FROM orders WHERE customer_id = 7 ORDER BY id",
+	"SELECT body FROM notes",
+}
