@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/carpooldb/carpool/internal/check"
+)
+
+type checkCommand struct {
+	Config  string `required:"" placeholder:"FILE" help:"The configuration file."`
+	Offline bool   `help:"Validate the file without reaching the nodes."`
+	Print   bool   `help:"Print the effective configuration, with secrets hidden."`
+}
+
+func (c *checkCommand) Run() error {
+	cfg, err := loadConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	out := os.Stdout
+	if c.Print {
+		if _, err := fmt.Print(cfg.YAML()); err != nil {
+			return err
+		}
+		out = os.Stderr // so that standard output is a file that loads
+	}
+	fmt.Fprintln(out, check.Finding{Level: check.OK, Message: "the configuration is valid"})
+	if c.Offline {
+		return nil
+	}
+	report := check.Run(context.Background(), cfg.MySQL)
+	fmt.Fprint(out, report)
+	if failures := report.Count(check.Failure); failures > 0 {
+		return fmt.Errorf("%d of the checks failed", failures)
+	}
+	return nil
+}

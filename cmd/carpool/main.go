@@ -1,0 +1,64 @@
+// Carpool is a MySQL proxy that makes small requests share the ride.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/carpooldb/carpool/internal/config"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commands struct {
+	Serve   serveCommand   `cmd:"" help:"Run the proxy."`
+	Check   checkCommand   `cmd:"" help:"Validate a configuration and the nodes that it names."`
+	Demo    demoCommand    `cmd:"" help:"Run a throwaway sharded cluster with sample data."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	parser := kong.Must(&commands{}, kong.Name("carpool"),
+		kong.Description("A MySQL proxy that pools, shards and merges key lookups."))
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "carpool: %s\nSee carpool --help.\n", hidePasswords(err.Error()))
+		return exitUsage
+	}
+	if err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, nil))); err == nil {
+		return 0
+	}
+	if _, ok := errors.AsType[*config.Error](err); ok {
+		fmt.Fprintln(os.Stderr, "carpool:", hidePasswords(err.Error()))
+		return exitUsage
+	}
+	fmt.Fprintln(os.Stderr, "carpool:", err)
+	return exitFailure
+}
+
+var urlPassword = regexp.MustCompile(`(://[^:@\s]*:).*@`)
+
+// hidePasswords covers a backend URL given in the wrong place, which an error
+// repeats as an unexpected argument or a missing file.
+func hidePasswords(message string) string {
+	return urlPassword.ReplaceAllString(message, "${1}password@")
+}
+
+// loadConfig refuses a file that opens no door, as there is nothing to run.
+func loadConfig(path string) (*config.Config, error) {
+	cfg, err := config.Load(path)
+	if err == nil && cfg.MySQL == nil {
+		return nil, &config.Error{File: path, Cause: "nothing to serve: add a mysql section"}
+	}
+	return cfg, err
+}

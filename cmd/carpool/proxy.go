@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A proxy is the network core and the doors that run on it.
+type proxy struct {
+	group *netloop.Group
+	mysql *mysql.Door
+}
+
+func startProxy(cfg *config.Config, log *slog.Logger) (*proxy, error) {
+	group, err := netloop.Start(netloop.Options{
+		Loops:   cfg.Network.Loops,
+		Driver:  netloop.Driver(cfg.Network.Driver),
+		NoDelay: cfg.Network.TCPNoDelay,
+		Log:     log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	door, err := mysql.Start(group, cfg.MySQL, log)
+	if err != nil {
+		group.Close()
+		return nil, err
+	}
+	return &proxy{group: group, mysql: door}, nil
+}
+
+func (p *proxy) mysqlAddresses() []string { return p.mysql.Addrs() }
+
+// shutdown lets clients finish until ctx ends.
+func (p *proxy) shutdown(ctx context.Context) error {
+	defer p.group.Close()
+	return p.mysql.Shutdown(ctx)
+}
+
+// close waits for no client.
+func (p *proxy) close() {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = p.shutdown(ctx) // it can only report the clients that were cut off
+}

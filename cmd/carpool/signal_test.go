@@ -1,0 +1,170 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"database/sql"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+// A process is a running carpool, with both its outputs on one pipe.
+type process struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	output *bufio.Scanner
+	seen   string // what await has read
+}
+
+func start(t *testing.T, args ...string) *process {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	cmd := exec.CommandContext(ctx, "carpool", args...)
+	t.Cleanup(func() {
+		cancel()
+		_ = cmd.Wait() // reaps the process of a test that failed early
+	})
+	pipe, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd.Stderr = cmd.Stdout
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	return &process{t: t, cmd: cmd, output: bufio.NewScanner(pipe)}
+}
+
+// await reads up to a line that matches pattern, and returns its groups.
+func (p *process) await(pattern string) []string {
+	p.t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	for p.output.Scan() {
+		p.t.Log(p.output.Text())
+		p.seen += p.output.Text() + "\n"
+		if match := wanted.FindStringSubmatch(p.output.Text()); match != nil {
+			return match[1:]
+		}
+	}
+	p.t.Fatalf("the output ended without %q", pattern)
+	return nil
+}
+
+func (p *process) signal(sig os.Signal) {
+	p.t.Helper()
+	if err := p.cmd.Process.Signal(sig); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func (p *process) expectSuccess() {
+	p.t.Helper()
+	for p.output.Scan() {
+		p.t.Log(p.output.Text())
+	}
+	if err := p.cmd.Wait(); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func connect(t *testing.T, dsn string) *sql.DB {
+	t.Helper()
+	db, err := sql.Open("mysql", dsn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { db.Close() })
+	return db
+}
+
+func expectAnswer(t *testing.T, db *sql.DB, statement, want string) {
+	t.Helper()
+	var got string
+	if err := db.QueryRowContext(t.Context(), statement).Scan(&got); err != nil || got != want {
+		t.Fatalf("%s: got %q, error %v; want %q", statement, got, err, want)
+	}
+}
+
+func TestServe(t *testing.T) {
+	node, err := startNode(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer node.Stop()
+	const account = testbed.AdminUser + ":" + testbed.AdminPassword
+	serve := func(t *testing.T, args ...string) (*process, *sql.DB) {
+		p := start(t, append([]string{"serve", "--backend", "mysql://" + account + "@" + node.Addr, "--listen", "0"}, args...)...)
+		address := p.await(`msg=listening door=mysql address=(\S+)`)[0]
+		return p, connect(t, account+"@tcp("+address+")/")
+	}
+
+	t.Run("survives SIGHUP and writes its profile", func(t *testing.T) {
+		profile := filepath.Join(t.TempDir(), "cpu.prof")
+		p, db := serve(t, "--cpu-profile", profile)
+		p.signal(syscall.SIGHUP)
+		p.await("SIGHUP is not supported")
+		expectAnswer(t, db, "SELECT 6 * 7", "42")
+		db.Close()
+		p.signal(syscall.SIGTERM)
+		p.expectSuccess()
+		if info, err := os.Stat(profile); err != nil || info.Size() == 0 {
+			t.Errorf("the profile is missing or empty: %v", err)
+		}
+	})
+
+	t.Run("drains a transaction until a second signal", func(t *testing.T) {
+		p, db := serve(t)
+		tx, err := db.BeginTx(t.Context(), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.signal(syscall.SIGTERM)
+		p.await("msg=draining")
+		if _, err := tx.ExecContext(t.Context(), "DO 1"); err != nil {
+			t.Fatalf("while draining: %v", err)
+		}
+		asked := time.Now()
+		p.signal(os.Interrupt)
+		p.await("had not drained")
+		p.expectSuccess()
+		if time.Since(asked) > drainTimeout/2 {
+			t.Error("the second signal did not end the wait")
+		}
+	})
+}
+
+func TestDemo(t *testing.T) {
+	p := start(t, "demo", "--listen", "0")
+	addresses := p.await(`Carpool is on (\S+), in front of n1 \((\S+)\) and n2 \((\S+)\)`)
+	server := p.await(`-h (\S+) -P (\d+) -u app -psecret shop`)
+	for _, shown := range []string{`Bruno +Porto\s+-- went to n1.*customers_0002`, `Goran +Porto\s+-- went to n2.*customers_0007`, `went to n2.*orders_0007`, `default node.\s+-- went to n1`} {
+		if !regexp.MustCompile(shown).MatchString(p.seen) {
+			t.Errorf("the tour lacks %q", shown)
+		}
+	}
+	expectAnswer(t, connect(t, "app:secret@tcp("+net.JoinHostPort(server[0], server[1])+")/shop"), "SELECT name FROM customers WHERE id = 12", "Lena")
+	p.signal(os.Interrupt)
+	p.expectSuccess()
+	for _, address := range addresses {
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			t.Fatalf("the demo left a listener: %v", err)
+		}
+		listener.Close()
+	}
+}
+
+func TestDemoStopsDuringStartUp(t *testing.T) {
+	p := start(t, "demo", "--listen", "0")
+	p.await("Starting two")
+	p.signal(syscall.SIGTERM)
+	p.expectSuccess()
+}
