@@ -23,6 +23,7 @@ const (
 	codeTableDenied     = 1142
 	codeColumnDenied    = 1143
 	codeNoSuchTable     = 1146
+	codePluginNotLoaded = 1524
 )
 
 // An account is one login to one node.
@@ -52,6 +53,10 @@ func logIn(ctx context.Context, node config.Node, user, password string) (*accou
 		a.close()
 		if errors.Is(err, context.DeadlineExceeded) {
 			return nil, fmt.Errorf("no login within connect_timeout (%v)", node.ConnectTimeout)
+		}
+		if serverCode(err) == codePluginNotLoaded {
+			// MySQL picks a decoy plugin for an unknown account, even one that is off.
+			return nil, fmt.Errorf("%w (or the account does not exist)", err)
 		}
 		return nil, err
 	}

@@ -88,7 +88,7 @@ func TestRealServers(t *testing.T) {
 	}{
 		{"all is well", "app", admin, sharded, nil},
 		{"one account for both", "app", "", sharded, nil},
-		{"unknown user", "stranger", admin, "", []string{"failure: node n1: ...refused user stranger...1045"}},
+		{"unknown user", "stranger", admin, "", []string{"failure: node n1: ...refused user stranger: Error"}},
 		{"node account refused", "app", ", user: app, password: wrong", "", []string{"failure...refused the node's account app...1045"}},
 		{"read-only user", "reader", admin, sharded, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.* TO 'reader'@'%'"}},
 		{"no grants", "nobody", admin, sharded, []string{"failure...GRANT SELECT, INSERT, UPDATE, DELETE ON `shop`.* TO 'nobody'@'%'"}},
