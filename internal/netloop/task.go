@@ -29,6 +29,10 @@ type Task struct {
 	stop   func()
 	queued bool
 	alarm  Timer
+
+	// Interrupt asks the job to give up. Whoever sets it also calls Wake; the
+	// waits that can be given up return it.
+	Interrupt error
 }
 
 // unwind is the panic that ends a task which still waits when its loop stops.
@@ -45,7 +49,7 @@ func (l *Loop) Go(job Job) {
 		t.resume, t.stop = iter.Pull(t.serve)
 		l.tasks[t] = struct{}{}
 	}
-	t.job = job
+	t.job, t.Interrupt = job, nil
 	t.Wake()
 }
 

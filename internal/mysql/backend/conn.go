@@ -1,0 +1,249 @@
+package backend
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/stream"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+const (
+	// maxMessage is the protocol's own limit.
+	maxMessage = 1 << 30
+	// maxOwnResult bounds the results that the proxy reads for itself.
+	maxOwnResult = 64 << 20
+)
+
+// A Conn is a connection to a server, lent by a Pool to one task at a time.
+//
+// Its methods return a *wire.Error: the server's own, or CodeConnectionLost,
+// after which the connection is never reused.
+type Conn struct {
+	Server       *Server
+	ID           uint32 // the server's number for it
+	Capabilities wire.Capability
+	// Initial is what a session with this connection's profile starts with.
+	Initial *Settings
+	// Settings is what it has now. Whoever changes that by a statement updates it.
+	Settings *Settings
+	// End closed the latest result. Its slices last until the task next waits.
+	End wire.OK
+	// InsertID is the value of LAST_INSERT_ID(), unless InsertIDUnknown.
+	InsertID        uint64
+	InsertIDUnknown bool
+	// Commands counts what was sent, which shows whether anyone used it in between.
+	Commands uint64
+
+	stream   stream.Stream
+	pending  int // replies not read to their end
+	blind    int // the first so many of them are only checked
+	doubt    string
+	defaults map[string]string
+	usedAt   time.Duration // of the latest USE
+
+	pool       *Pool
+	profile    Profile
+	openedAt   time.Duration
+	generation uint64
+}
+
+// Stream gives access to the packets of a reply.
+func (c *Conn) Stream() *stream.Stream { return &c.stream }
+
+// InTransaction reports the server's flag, as of the latest OK.
+func (c *Conn) InTransaction() bool { return c.End.Status.Has(wire.StatusInTransaction) }
+
+// Doubt keeps the connection from being lent again.
+func (c *Conn) Doubt(reason string) { c.doubt = reason }
+
+// Lost reports that the connection has ended, and with it any transaction.
+func (c *Conn) Lost() bool { return c.stream.Err() != nil }
+
+// Abort ends the connection. A task that waits for its reply gets an error.
+func (c *Conn) Abort(reason error) { c.stream.Abort(reason) }
+
+func (c *Conn) fail(cause error) *wire.Error {
+	c.stream.Abort(cause)
+	return wire.Errorf(wire.CodeConnectionLost, "carpool: lost the connection to %s: %v", c.Server, c.stream.Err())
+}
+
+// Send writes a command that has a reply.
+func (c *Conn) Send(command wire.Command, argument []byte) {
+	c.sendUnanswered(command, argument)
+	c.pending++
+}
+
+func (c *Conn) sendUnanswered(command wire.Command, argument []byte) {
+	out := c.stream.Buffer(wire.FramedSize(len(argument) + 1))
+	out, c.stream.Seq = wire.AppendCommand(out, command, argument)
+	c.stream.Commit(out)
+	c.Commands++
+}
+
+// SendBlind writes a statement that is not expected to fail, so that the next
+// can follow it without a round trip. If it does fail the connection is lost.
+func (c *Conn) SendBlind(sql string) {
+	c.Send(wire.ComQuery, []byte(sql))
+	c.blind++
+}
+
+// Await waits for the first byte of a reply.
+func (c *Conn) Await(t *netloop.Task) (first byte, err error) {
+	for ; c.blind > 0; c.blind-- {
+		payload, err := c.ReadPacket(t)
+		if err == nil {
+			err = c.finish(payload)
+		}
+		if err != nil {
+			return 0, c.fail(err)
+		}
+	}
+	if _, first, err = c.stream.Head(t); err != nil {
+		return 0, c.fail(err)
+	}
+	return first, nil
+}
+
+// ReadHead starts a result. With no columns, it has ended already.
+func (c *Conn) ReadHead(t *netloop.Task) (columns int, err error) {
+	first, err := c.Await(t)
+	if err != nil {
+		return 0, err
+	}
+	payload, err := c.ReadPacket(t)
+	if err != nil {
+		return 0, err
+	}
+	if first == wire.MarkOK || first == wire.MarkError || first == wire.MarkEnd {
+		return 0, c.finish(payload)
+	}
+	r := wire.NewReader(payload)
+	const maxColumns = 1 << 16
+	n := r.Length()
+	if r.Len() > 0 || n == 0 || n > maxColumns {
+		return 0, c.fail(wire.ErrMalformed)
+	}
+	return int(n), nil
+}
+
+// ReadPacket takes a message, such as a column's definition. It is valid until t next waits.
+func (c *Conn) ReadPacket(t *netloop.Task) ([]byte, error) {
+	payload, err := c.stream.Read(t, maxMessage)
+	if err == nil && len(payload) == 0 {
+		err = wire.ErrMalformed
+	}
+	if err != nil {
+		return nil, c.fail(err)
+	}
+	return payload, nil
+}
+
+// NextRow waits for the next row and returns its length, up to wire.MaxChunk,
+// without taking it. At the end of the result it returns 0.
+func (c *Conn) NextRow(t *netloop.Task) (length int, err error) {
+	length, first, err := c.stream.Head(t)
+	if err != nil {
+		return 0, c.fail(err)
+	}
+	if length > 0 && !wire.EndsRows(first, length) {
+		return length, nil
+	}
+	payload, err := c.ReadPacket(t)
+	if err != nil {
+		return 0, err
+	}
+	return 0, c.finish(payload)
+}
+
+// ReadRow takes the next row, valid until t next waits. At the end of the result it returns nil.
+func (c *Conn) ReadRow(t *netloop.Task) ([]byte, error) {
+	if length, err := c.NextRow(t); length == 0 {
+		return nil, err
+	}
+	return c.ReadPacket(t)
+}
+
+// SkipRows drops the rest of a result.
+func (c *Conn) SkipRows(t *netloop.Task) error {
+	for {
+		if length, err := c.NextRow(t); length == 0 {
+			return err
+		}
+		if err := c.stream.Skip(t); err != nil {
+			return c.fail(err)
+		}
+	}
+}
+
+// finish records the OK or error that ends a result.
+func (c *Conn) finish(payload []byte) error {
+	if payload[0] == wire.MarkError {
+		c.pending--
+		c.End = wire.OK{Status: c.End.Status & wire.StatusOfSession}
+		return wire.ParseError(payload)
+	}
+	var err error
+	if c.End, err = wire.ParseOK(payload); err != nil {
+		return c.fail(err)
+	}
+	if !c.End.Status.Has(wire.StatusMoreResults) {
+		c.pending--
+	}
+	return nil
+}
+
+// Rows are a small result that the proxy reads for itself.
+type Rows struct {
+	Types  []wire.Type
+	Values [][][]byte // NULL is nil
+}
+
+// Text returns a value, or "" if it is NULL or missing.
+func (r Rows) Text(row, column int) string {
+	if row >= len(r.Values) || column >= len(r.Values[row]) {
+		return ""
+	}
+	return string(r.Values[row][column])
+}
+
+// Query runs sql and reads its result.
+func (c *Conn) Query(t *netloop.Task, sql string) (Rows, error) {
+	c.Send(wire.ComQuery, []byte(sql))
+	return c.ReadAll(t)
+}
+
+// ReadAll reads one text result.
+func (c *Conn) ReadAll(t *netloop.Task) (Rows, error) {
+	var rows Rows
+	columns, err := c.ReadHead(t)
+	if columns == 0 {
+		return rows, err
+	}
+	for range columns {
+		payload, err := c.ReadPacket(t)
+		if err != nil {
+			return rows, err
+		}
+		column, err := wire.ParseColumn(payload, c.Capabilities)
+		if err != nil {
+			return rows, c.fail(err)
+		}
+		rows.Types = append(rows.Types, column.Type)
+	}
+	for size := 0; ; {
+		row, err := c.ReadRow(t)
+		if row == nil {
+			return rows, err
+		}
+		if size += len(row); size > maxOwnResult {
+			return rows, c.fail(stream.ErrTooLarge)
+		}
+		values, err := wire.RowFormat{Types: rows.Types}.Split(nil, bytes.Clone(row))
+		if err != nil {
+			return rows, c.fail(err)
+		}
+		rows.Values = append(rows.Values, values)
+	}
+}

@@ -1,0 +1,240 @@
+package backend
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// The queue is first come, first served, except that a free connection may
+// pass over a few waiters who would have to replace it, for a short while.
+const (
+	maxPassedOver  = 32
+	maxPassingTime = 50 * time.Millisecond
+)
+
+// quitTimeout is how long a server may take to close a connection that is being replaced.
+const quitTimeout = time.Second
+
+// A Pool lends at most limit connections to one server. Every loop shares it.
+type Pool struct {
+	server *Server
+	limit  int
+	wait   time.Duration
+
+	mu      sync.Mutex
+	open    int     // lent, idle or being opened
+	idle    []*Conn // the most recently used is last
+	waiters []*waiter
+}
+
+// A Want describes the connection that a session needs.
+type Want struct {
+	Profile  Profile
+	Settings *Settings     // nil takes any
+	Since    time.Duration // when the session chose its database
+}
+
+// A waiter is granted a place in the pool, which may come with a connection.
+type waiter struct {
+	want    Want
+	task    *netloop.Task
+	arrived time.Duration
+	granted bool
+	conn    *Conn
+}
+
+// Limit is the most connections that the pool opens.
+func (p *Pool) Limit() int { return p.limit }
+
+// Borrow returns a connection with the wanted settings. Release gives it back.
+func (p *Pool) Borrow(t *netloop.Task, want Want) (*Conn, error) {
+	c, err := p.Get(t, want)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Restore(t, want); err != nil {
+		c.Release()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Get is Borrow that leaves Restore to the caller.
+func (p *Pool) Get(t *netloop.Task, want Want) (*Conn, error) { return p.GetWithin(t, want, p.wait) }
+
+// GetWithin is Get with another limit on the wait for a full pool.
+func (p *Pool) GetWithin(t *netloop.Task, want Want, wait time.Duration) (*Conn, error) {
+	c, err := p.claim(t, want, wait)
+	if err != nil {
+		return nil, err
+	}
+	if c != nil && t.Adopt(c.stream.Conn) == nil {
+		c.stream.Pause()
+		if c.suits(want) && c.current(t.Loop().Now()) && len(c.stream.Buffered()) == 0 {
+			return c, nil
+		}
+		c.quit(t)
+	}
+	if c, err = p.dial(t, want.Profile); err != nil {
+		p.vacate(t.Loop())
+	}
+	return c, err
+}
+
+// claim takes a place in the pool. Its connection, if it has one, may be unsuitable.
+func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	best := p.bestIdle(want, t.Loop())
+	if best < 0 && p.open < p.limit {
+		p.open++
+		return nil, nil
+	}
+	if len(p.idle) > 0 {
+		best = max(best, 0)
+		c := p.idle[best]
+		p.idle = slices.Delete(p.idle, best, best+1)
+		return c, nil
+	}
+	w := &waiter{want: want, task: t, arrived: t.Loop().Now()}
+	p.waiters = append(p.waiters, w)
+	for inTime := true; inTime && !w.granted && t.Interrupt == nil; {
+		inTime = p.parkUnlocked(t, w.arrived+wait)
+	}
+	if w.granted {
+		return w.conn, nil
+	}
+	i := slices.Index(p.waiters, w)
+	p.waiters = slices.Delete(p.waiters, i, i+1)
+	if t.Interrupt != nil {
+		return nil, t.Interrupt
+	}
+	return nil, wire.Errorf(wire.CodeTooManyConnections,
+		"carpool: the pool of %s is full: all %d connections stayed busy for %v (max_connections, pool_wait_timeout)", p.server, p.limit, wait)
+}
+
+func (p *Pool) parkUnlocked(t *netloop.Task, deadline time.Duration) bool {
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	return t.ParkUntil(deadline)
+}
+
+// bestIdle prefers a connection that needs no SET, and then one on this loop. It returns -1 if none suits.
+func (p *Pool) bestIdle(want Want, loop *netloop.Loop) int {
+	const sameSettings, sameLoop = 2, 1
+	best, bestScore := -1, -1
+	for i := len(p.idle) - 1; i >= 0 && bestScore < sameSettings+sameLoop; i-- {
+		c := p.idle[i]
+		if !c.suits(want) {
+			continue
+		}
+		score := 0
+		if want.Settings == nil || c.Settings.ID == want.Settings.ID {
+			score += sameSettings
+		}
+		if c.stream.Loop() == loop {
+			score += sameLoop
+		}
+		if score > bestScore {
+			best, bestScore = i, score
+		}
+	}
+	return best
+}
+
+// suits reports whether Restore can make c what is wanted. No statement leaves a database.
+func (c *Conn) suits(want Want) bool {
+	return c.profile == want.Profile && (want.Settings == nil || want.Settings.Database != "" || c.Settings.Database == "")
+}
+
+func (c *Conn) current(now time.Duration) bool {
+	lifetime := c.Server.Node.ConnectionLifetime
+	return c.generation == c.Server.generation.Load() && (lifetime == 0 || now-c.openedAt < lifetime)
+}
+
+// quit waits for the server to close c, so that its replacement does not exceed the limit.
+func (c *Conn) quit(t *netloop.Task) {
+	c.sendUnanswered(wire.ComQuit, nil)
+	c.stream.SetTimeout(quitTimeout)
+	_, _ = c.stream.Peek(t, 1)
+	c.stream.Abort(netloop.ErrClosed)
+}
+
+// Release gives the connection back. One that is not known to be clean is closed.
+func (c *Conn) Release() {
+	loop := c.stream.Loop()
+	switch {
+	case c.Lost():
+	case c.pending > 0:
+		c.stream.Abort(errors.New("reply not read"))
+	case c.doubt != "" || c.InTransaction():
+		c.sendUnanswered(wire.ComQuit, nil)
+		c.stream.Close(netloop.ErrClosed)
+		c.stream.Resume()
+	default:
+		c.stream.Resume()
+		c.pool.park(c, loop)
+		return
+	}
+	c.pool.vacate(loop)
+}
+
+func (p *Pool) park(c *Conn, loop *netloop.Loop) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.waiters) == 0 {
+		p.idle = append(p.idle, c)
+		return
+	}
+	next := 0
+	if loop.Now()-p.waiters[0].arrived < maxPassingTime {
+		near := p.waiters[:min(len(p.waiters), maxPassedOver)]
+		next = max(slices.IndexFunc(near, func(w *waiter) bool { return c.suits(w.want) }), 0)
+	}
+	p.grant(next, c, loop)
+}
+
+// vacate frees the place of a connection that has ended.
+func (p *Pool) vacate(loop *netloop.Loop) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.waiters) == 0 {
+		p.open--
+		return
+	}
+	p.grant(0, nil, loop)
+}
+
+func (p *Pool) grant(i int, c *Conn, from *netloop.Loop) {
+	w := p.waiters[i]
+	copy(p.waiters[1:], p.waiters[:i])
+	p.waiters[0], p.waiters = nil, p.waiters[1:]
+	w.granted, w.conn = true, c
+	if home := w.task.Loop(); home == from {
+		w.task.Wake()
+	} else {
+		home.Post(w.task.Wake)
+	}
+}
+
+// An idleWatcher is the handler of a connection, which is fed only while no task has it.
+type idleWatcher Conn
+
+func (w *idleWatcher) Feed(in []byte) (int, error) {
+	return len(in), errors.New("the server spoke unasked")
+}
+
+func (w *idleWatcher) Closed(error) {
+	p := w.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.idle, (*Conn)(w)); i >= 0 { // so nobody is waiting
+		p.idle = slices.Delete(p.idle, i, i+1)
+		p.open--
+	}
+}

@@ -1,0 +1,130 @@
+package backend
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// Restore gives the connection a client's settings.
+func (c *Conn) Restore(t *netloop.Task, want Want) error {
+	// Servers read a database's grants at USE, so a USE older than the client's own will not do.
+	if db := want.Settings.Database; db != "" && (db != c.Settings.Database || c.usedAt < want.Since) {
+		if err := c.use(t, db); err != nil {
+			return err
+		}
+	}
+	if c.Settings.ID == want.Settings.ID {
+		return nil
+	}
+	return c.assign(t, want.Settings)
+}
+
+func (c *Conn) use(t *netloop.Task, database string) error {
+	if !scan.IsASCII(database) && !c.Settings.Mode.Charset.IsUTF8() {
+		if err := c.assign(t, c.Settings.With(Variable{varClientCharset, "'utf8mb4'"})); err != nil {
+			return err
+		}
+	}
+	asked := t.Loop().Now()
+	c.Send(wire.ComInitDB, []byte(database))
+	if _, err := c.ReadAll(t); err != nil {
+		return err
+	}
+	c.Settings, c.usedAt = c.Settings.WithDatabase(database), asked
+	return nil
+}
+
+// assign sets the variables that differ. Those that want lacks go back to
+// what the connection began with, since DEFAULT can mean something else.
+func (c *Conn) assign(t *netloop.Task, want *Settings) error {
+	var names []string
+	for _, v := range slices.Concat(want.variables, c.Settings.variables) {
+		if want.Value(v.Name) != c.Settings.Value(v.Name) {
+			names = append(names, v.Name)
+		}
+	}
+	names = WithSideEffects(names)
+	if err := c.LearnDefaults(t, names); err != nil {
+		return err
+	}
+	if len(names) > 0 {
+		assignments := make([]string, len(names))
+		for i, name := range names {
+			value := want.Value(name)
+			if value == "" {
+				value = c.defaults[name]
+			}
+			assignments[i] = "@@SESSION." + name + "=" + value
+		}
+		if _, err := c.Query(t, "SET "+strings.Join(assignments, ",")); err != nil {
+			c.Doubt("its settings could not be restored")
+			return err
+		}
+	}
+	c.Settings = want.WithDatabase(c.Settings.Database)
+	return nil
+}
+
+// WithSideEffects adds the variables that setting these also changes, in an order fit for SET.
+func WithSideEffects(names []string) []string {
+	names = slices.Clone(names)
+	if slices.Contains(names, "max_join_size") {
+		names = append(names, "sql_big_selects")
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// LearnDefaults records the values of variables that are about to change for the first time.
+func (c *Conn) LearnDefaults(t *netloop.Task, names []string) error {
+	unknown := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.defaults[name] != "" })
+	variables, err := c.ReadVariables(t, unknown)
+	for _, v := range variables {
+		c.defaults[v.Name] = v.Value
+	}
+	return err
+}
+
+// ReadVariables asks the server for session variables, whose names must be plain words.
+func (c *Conn) ReadVariables(t *netloop.Task, names []string) ([]Variable, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	// One column for the type, and one for bytes that character_set_results cannot touch.
+	columns := make([]string, len(names))
+	for i, name := range names {
+		columns[i] = fmt.Sprintf("@@SESSION.%[1]s,CAST(@@SESSION.%[1]s AS BINARY)", name)
+	}
+	rows, err := c.Query(t, "SELECT "+strings.Join(columns, ",")+" LIMIT 1")
+	if err != nil {
+		return nil, err
+	}
+	if len(rows.Values) != 1 || len(rows.Types) != 2*len(names) {
+		return nil, c.fail(wire.ErrMalformed)
+	}
+	variables := make([]Variable, len(names))
+	for i, name := range names {
+		variables[i] = Variable{name, literal(rows.Types[2*i], rows.Values[0][2*i+1])}
+	}
+	return variables, nil
+}
+
+func literal(t wire.Type, value []byte) string {
+	switch text := string(value); {
+	case value == nil:
+		return "NULL"
+	case t.IsNumber() && text == "ON": // MariaDB's booleans, cast to text
+		return "1"
+	case t.IsNumber() && text == "OFF":
+		return "0"
+	case t.IsNumber():
+		return text
+	default:
+		return scan.QuoteText(text)
+	}
+}

@@ -1,0 +1,96 @@
+package backend
+
+import (
+	"slices"
+	"strings"
+	"unique"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+)
+
+// Every Settings has the first five.
+const (
+	varAutocommit     = "autocommit"
+	varSQLMode        = "sql_mode"
+	varClientCharset  = "character_set_client"
+	varResultsCharset = "character_set_results"
+	varCollation      = "collation_connection"
+	varSelectLimit    = "sql_select_limit"
+)
+
+// A Variable is a session variable and its value, as an SQL literal.
+type Variable struct{ Name, Value string }
+
+// Settings are the state that follows a client from one connection to the next. They never change.
+type Settings struct {
+	Database   string
+	Mode       scan.Mode
+	Autocommit bool
+	// ID is equal for equal settings.
+	ID        unique.Handle[string]
+	variables []Variable // by name
+}
+
+// Value returns the literal of a variable that is set, or "".
+func (s *Settings) Value(name string) string {
+	if i, ok := s.find(name); ok {
+		return s.variables[i].Value
+	}
+	return ""
+}
+
+// Text returns the value of a variable that holds a plain word or list.
+func (s *Settings) Text(name string) string { return strings.Trim(s.Value(name), "'") }
+
+func (s *Settings) find(name string) (int, bool) {
+	return slices.BinarySearchFunc(s.variables, name, func(v Variable, name string) int { return strings.Compare(v.Name, name) })
+}
+
+// With returns s with the variables set. An empty Value removes one.
+func (s *Settings) With(variables ...Variable) *Settings {
+	next := *s
+	next.variables = slices.Clone(s.variables)
+	for _, v := range variables {
+		i, found := next.find(v.Name)
+		if found {
+			next.variables = slices.Delete(next.variables, i, i+1)
+		}
+		if v.Value != "" {
+			next.variables = slices.Insert(next.variables, i, v)
+		}
+	}
+	next.Autocommit = next.Value(varAutocommit) == "1"
+	next.Mode = s.Mode.With(next.Text(varSQLMode), next.Text(varClientCharset), next.Text(varCollation))
+	return next.identified()
+}
+
+// WithAutocommit returns s with autocommit on or off.
+func (s *Settings) WithAutocommit(on bool) *Settings {
+	if on == s.Autocommit {
+		return s
+	}
+	if on {
+		return s.With(Variable{varAutocommit, "1"})
+	}
+	return s.With(Variable{varAutocommit, "0"})
+}
+
+// WithDatabase returns s with another current database, named in UTF-8.
+func (s *Settings) WithDatabase(name string) *Settings {
+	if name == s.Database {
+		return s
+	}
+	next := *s
+	next.Database = name
+	return next.identified()
+}
+
+func (s *Settings) identified() *Settings {
+	var id strings.Builder
+	id.WriteString(s.Database)
+	for _, v := range s.variables {
+		id.WriteString("\x00" + v.Name + "=" + v.Value)
+	}
+	s.ID = unique.Make(id.String())
+	return s
+}

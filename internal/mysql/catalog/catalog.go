@@ -1,0 +1,153 @@
+// Package catalog remembers what the servers say of their tables.
+package catalog
+
+import (
+	"log/slog"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// These bound how long DDL that bypassed this proxy goes unseen.
+const (
+	knownLifetime   = 10 * time.Second
+	unknownLifetime = time.Second
+)
+
+const (
+	maxTables = 20000
+	// Names of tables that do not exist must not queue work without end.
+	maxBackgroundLoads = 16
+)
+
+// A Catalog belongs to one loop.
+type Catalog struct {
+	loop       *netloop.Loop
+	log        *slog.Logger
+	generation *atomic.Uint64
+	entries    map[Name]*entry
+	loads      int
+	warned     bool
+}
+
+// A Name is a physical table.
+type Name struct {
+	Server          *backend.Server
+	Database, Table string
+	ShardKey        string // the column whose collation is needed too, if any
+}
+
+type entry struct {
+	name       Name
+	table      *schema.Table
+	err        error
+	generation uint64
+	expires    time.Duration
+	loaded     bool
+	loading    bool
+	waiters    []*netloop.Task
+}
+
+// A Ref is a table's description as of some moment.
+type Ref struct {
+	Table *schema.Table // nil if it is missing or not yet known
+	entry *entry
+}
+
+// New returns an empty catalog. Adding to generation, which loops share, outdates all of it.
+func New(loop *netloop.Loop, generation *atomic.Uint64, log *slog.Logger) *Catalog {
+	return &Catalog{loop: loop, generation: generation, log: log, entries: map[Name]*entry{}}
+}
+
+// Peek never waits: what it does not know it starts to load.
+func (c *Catalog) Peek(name Name) Ref {
+	e := c.entry(name)
+	return Ref{Table: c.current(e), entry: e}
+}
+
+// Get waits for a description, unless it has one that DDL has not outdated.
+func (c *Catalog) Get(t *netloop.Task, name Name) (Ref, error) {
+	e := c.entry(name)
+	// A load that is under way may have begun before the table was made.
+	for c.current(e) == nil && e.loading {
+		e.waiters = append(e.waiters, t)
+		t.Park()
+		if t.Interrupt != nil {
+			return Ref{}, t.Interrupt
+		}
+	}
+	if table := c.current(e); table != nil {
+		return Ref{Table: table, entry: e}, nil
+	}
+	e.loading = true
+	c.load(t, e)
+	return Ref{Table: e.table, entry: e}, e.err
+}
+
+// Holds reports whether ref is still what Peek would return.
+func (c *Catalog) Holds(ref Ref) bool { return c.current(ref.entry) == ref.Table }
+
+// Outdate drops a description that a server's answer has contradicted.
+func (ref Ref) Outdate() { ref.entry.loaded = false }
+
+func (c *Catalog) entry(name Name) *entry {
+	e := c.entries[name]
+	if e == nil {
+		if len(c.entries) >= maxTables {
+			clear(c.entries)
+		}
+		e = &entry{name: name}
+		c.entries[name] = e
+	}
+	return e
+}
+
+// current returns what is known, and refreshes it in the background when it is old.
+func (c *Catalog) current(e *entry) *schema.Table {
+	valid := e.loaded && e.generation == c.generation.Load()
+	if (!valid || c.loop.Now() >= e.expires) && !e.loading && c.loads < maxBackgroundLoads {
+		e.loading = true
+		c.loads++
+		c.loop.Go(netloop.JobFunc(func(t *netloop.Task) {
+			defer func() { c.loads-- }()
+			c.load(t, e)
+		}))
+	}
+	if !valid {
+		return nil
+	}
+	return e.table
+}
+
+func (c *Catalog) load(t *netloop.Task, e *entry) {
+	defer func() {
+		for _, waiter := range e.waiters {
+			waiter.Wake()
+		}
+		e.loading, e.waiters = false, nil
+	}()
+	generation := c.generation.Load()
+	var table *schema.Table
+	e.err = e.name.Server.Own(t, func(conn *backend.Conn) (err error) {
+		table, err = load(t, conn, e.name)
+		return err
+	})
+	e.expires = c.loop.Now() + unknownLifetime
+	if e.err != nil {
+		table = nil
+		if !c.warned {
+			c.log.Warn("cannot read a table's definition, so its lookups are not merged", "table", e.name.Database+"."+e.name.Table, "error", e.err)
+		}
+	} else if table != nil {
+		e.expires = c.loop.Now() + knownLifetime
+	}
+	c.warned = e.err != nil
+	if !reflect.DeepEqual(table, e.table) { // an equal one keeps the plans made from it
+		e.table = table
+	}
+	e.loaded, e.generation = true, generation
+}

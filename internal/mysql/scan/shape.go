@@ -1,0 +1,36 @@
+package scan
+
+import "bytes"
+
+// A Statement is SQL reduced to its shape. Statements of one shape differ only
+// in their holes, so they can share a plan. Scan reuses its memory.
+type Statement struct {
+	Text []byte
+	Mode Mode
+	// Shape is Text with each hole replaced by a zero byte and its kind.
+	Shape []byte
+	// Holes are the literals, parameters and comments, in order.
+	Holes []Token
+	// Several is set if a semicolon has more than space after it.
+	Several bool
+}
+
+// Scan reads text in one pass. It reports false if Shape is ambiguous, for a
+// zero byte outside any literal.
+func (s *Statement) Scan(text []byte, mode Mode) bool {
+	*s = Statement{Text: text, Mode: mode, Shape: s.Shape[:0], Holes: s.Holes[:0]}
+	l := NewLexer(text, mode)
+	copied, ended := int32(0), false
+	for t := l.NextRaw(); t.Kind != End; t = l.NextRaw() {
+		s.Several = s.Several || ended
+		if t.Kind >= Integer {
+			s.Shape = append(append(s.Shape, text[copied:t.Start]...), 0, byte(t.Kind))
+			s.Holes = append(s.Holes, t)
+			copied = t.End
+		} else if t.Kind == Symbol && text[t.Start] == ';' {
+			ended = true
+		}
+	}
+	s.Shape = append(s.Shape, text[copied:]...)
+	return bytes.Count(s.Shape, []byte{0}) == len(s.Holes)
+}

@@ -1,0 +1,117 @@
+// Package schema describes tables as their server reports them.
+package schema
+
+import (
+	"math"
+	"strings"
+)
+
+// A Table is never changed once it is made.
+type Table struct {
+	// Plain is set for an InnoDB base table: no view, and no engine with rules of its own.
+	Plain    bool
+	Triggers bool
+	Columns  []*Column
+	Unique   []Index // the primary key is first
+}
+
+// An Index is a unique key.
+type Index struct {
+	Name    string
+	Columns []*Column
+	// Seekable is set if it is a B-tree on whole columns.
+	Seekable bool
+}
+
+// A Column is one column of a table.
+type Column struct {
+	Name          string
+	DataType      string // as "varchar"
+	Definition    string // as "varchar(40)" or "int unsigned"
+	Charset       string
+	Collation     string
+	Length        int // of a string, in characters
+	Nullable      bool
+	AutoIncrement bool
+	Generated     bool
+	Invisible     bool
+	// ASCIIWeights holds the collation's weight for each ASCII character. Only a shard key has it.
+	ASCIIWeights []string
+}
+
+// Class groups the types whose values compare alike.
+type Class uint8
+
+// The classes of column.
+const (
+	Other Class = iota
+	Integer
+	Text  // CHAR and VARCHAR
+	Bytes // BINARY and VARBINARY
+)
+
+var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+
+// Class returns the column's class.
+func (c *Column) Class() Class {
+	switch c.DataType {
+	case "tinyint", "smallint", "mediumint", "int", "bigint":
+		return Integer
+	case "char", "varchar":
+		return Text
+	case "binary", "varbinary":
+		return Bytes
+	}
+	return Other
+}
+
+// Bounds returns the least and the greatest value of an integer column.
+func (c *Column) Bounds() (least int64, greatest uint64) {
+	unused := 64 - integerBits[c.DataType]
+	if strings.Contains(c.Definition, "unsigned") {
+		return 0, math.MaxUint64 >> unused
+	}
+	return math.MinInt64 >> unused, math.MaxInt64 >> unused
+}
+
+// Column returns the named column, or nil.
+func (t *Table) Column(name string) *Column {
+	for _, c := range t.Columns {
+		if strings.EqualFold(c.Name, name) {
+			return c
+		}
+	}
+	return nil
+}
+
+// AutoIncrement returns the column that generates ids, or nil.
+func (t *Table) AutoIncrement() *Column {
+	for _, c := range t.Columns {
+		if c.AutoIncrement {
+			return c
+		}
+	}
+	return nil
+}
+
+// Position returns where an INSERT with the given column list, or with none, puts c's value. It is -1 if nowhere.
+func (t *Table) Position(c *Column, list []string) int {
+	for i, name := range list {
+		if strings.EqualFold(name, c.Name) {
+			return i
+		}
+	}
+	if list != nil || c.Invisible {
+		return -1
+	}
+	position := 0
+	for _, other := range t.Columns {
+		if other == c {
+			return position
+		}
+		if !other.Invisible {
+			position++
+		}
+	}
+	return -1
+}

@@ -1,0 +1,110 @@
+package syntax
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+)
+
+// Limits of the statements that are parsed. Others reach a server unread.
+const (
+	MaxTokens = 4 << 20
+	MaxDepth  = 100
+)
+
+// A Source is a statement's tokens, without comments or a final semicolon.
+type Source struct {
+	SQL    []byte
+	Mode   scan.Mode
+	Tokens []Token
+	// Asides are the comments, hints and markers between Tokens.
+	Asides []Token
+}
+
+// A Token knows its place in the statement's shape.
+type Token struct {
+	scan.Token
+	// Hole is the index of the first of the statement's holes that starts at or after this token.
+	Hole int32
+}
+
+// Tokenize splits sql.
+func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
+	s := &Source{SQL: sql, Mode: mode}
+	l := scan.NewLexer(sql, mode)
+	var holes int32
+	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {
+		if len(s.Tokens)+len(s.Asides) == MaxTokens {
+			return nil, fmt.Errorf("it has more than %d tokens", MaxTokens)
+		}
+		switch t.Kind {
+		case scan.Unclosed:
+			return nil, errors.New("a quote or comment is not closed")
+		case scan.Hint, scan.Marker, scan.Comment:
+			s.Asides = append(s.Asides, Token{Token: t, Hole: holes})
+		default:
+			s.Tokens = append(s.Tokens, Token{Token: t, Hole: holes})
+		}
+		if t.Kind >= scan.Integer {
+			holes++
+		}
+	}
+	for s.Is(len(s.Tokens)-1, ";") {
+		s.Tokens = s.Tokens[:len(s.Tokens)-1]
+	}
+	return s, nil
+}
+
+// All spans the whole statement.
+func (s *Source) All() Span { return Span{0, len(s.Tokens)} }
+
+// At returns token i, or one of kind End.
+func (s *Source) At(i int) Token {
+	if i < 0 || i >= len(s.Tokens) {
+		return Token{}
+	}
+	return s.Tokens[i]
+}
+
+// Is reports whether token i is one of the symbols, or of the keywords given in capitals.
+func (s *Source) Is(i int, words ...string) bool { return s.At(i).IsAny(s.SQL, words...) }
+
+// Name returns what token i spells.
+func (s *Source) Name(i int) string { return s.Mode.Name(s.SQL, s.At(i).Token) }
+
+// Text returns the span as the client wrote it.
+func (s *Source) Text(span Span) []byte {
+	if span.Empty() {
+		return nil
+	}
+	return s.SQL[s.Tokens[span.From].Start:s.Tokens[span.To-1].End]
+}
+
+// Closing returns the index of the parenthesis that closes the one at open, or len(Tokens).
+func (s *Source) Closing(open int) int {
+	depth := 0
+	for i := open; i < len(s.Tokens); i++ {
+		if s.Is(i, "(") {
+			depth++
+		} else if s.Is(i, ")") {
+			if depth--; depth == 0 {
+				return i
+			}
+		}
+	}
+	return len(s.Tokens)
+}
+
+// TableAt reads [database .] name at token i. It returns nil if there is none.
+func (s *Source) TableAt(i int) *Table {
+	if !s.At(i).Kind.IsName() {
+		return nil
+	}
+	t := &Table{Name: s.Name(i), NameSpan: Span{i, i + 1}}
+	if s.Is(i+1, ".") && s.At(i+2).Kind.IsName() {
+		t.Database, t.Name, t.NameSpan.To = t.Name, s.Name(i+2), i+3
+	}
+	t.Span = t.NameSpan
+	return t
+}

@@ -1,0 +1,108 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Code is a MySQL error number.
+type Code uint16
+
+// The errors that Carpool raises or acts on.
+const (
+	CodeTooManyConnections Code = 1040
+	CodeBadHandshake       Code = 1043
+	CodeAccessDenied       Code = 1045
+	CodeUnknownCommand     Code = 1047
+	CodeUnknownDatabase    Code = 1049
+	CodeShuttingDown       Code = 1053
+	CodeUnknown            Code = 1105
+	CodeNoSuchTable        Code = 1146
+	CodePacketTooLarge     Code = 1153
+	CodeOutOfOrder         Code = 1156
+	CodeConnectionLost     Code = 1158
+	CodeNotSupported       Code = 1235
+	CodeInterrupted        Code = 1317
+	CodeUnreachable        Code = 1429
+	CodeMalformedPacket    Code = 1835
+)
+
+var sqlStates = map[Code]string{
+	CodeTooManyConnections: "08004",
+	CodeBadHandshake:       "08S01",
+	CodeAccessDenied:       "28000",
+	CodeUnknownCommand:     "08S01",
+	CodeShuttingDown:       "08S01",
+	CodeNoSuchTable:        "42S02",
+	CodePacketTooLarge:     "08S01",
+	CodeOutOfOrder:         "08S01",
+	CodeConnectionLost:     "08S01",
+	CodeNotSupported:       "42000",
+	CodeInterrupted:        "70100",
+}
+
+const (
+	generalState = "HY000"
+	// Clients cut or reject longer messages.
+	maxMessage = 511
+)
+
+// An Error is an error packet, from a server or for a client.
+type Error struct {
+	Code    Code
+	State   string
+	Message string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s (error %d)", e.Message, e.Code) }
+
+// Errorf makes an error with the SQL state that servers give to code.
+func Errorf(code Code, format string, args ...any) *Error {
+	e := &Error{Code: code, State: sqlStates[code], Message: fmt.Sprintf(format, args...)}
+	if e.State == "" {
+		e.State = generalState
+	}
+	e.Message = e.Message[:min(len(e.Message), maxMessage)]
+	return e
+}
+
+// Refusef makes the error for a statement that Carpool cannot answer exactly, and did not run.
+func Refusef(format string, args ...any) *Error {
+	return Errorf(CodeNotSupported, "carpool: "+format, args...)
+}
+
+// AsError returns the Error in err, or else makes one of its text.
+func AsError(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return Errorf(CodeUnknown, "carpool: %v", err)
+}
+
+// HasCode reports whether err is an Error with the given code.
+func HasCode(err error, code Code) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Code == code
+}
+
+// Append encodes e. In place of a greeting, where caps are none, it has no SQL state.
+func (e *Error) Append(dst []byte, caps Capability) []byte {
+	dst = appendUint16(append(dst, MarkError), uint16(e.Code))
+	if caps.Has(CapProtocol41) {
+		dst = append(append(dst, '#'), e.State...)
+	}
+	return append(dst, e.Message...)
+}
+
+// ParseError decodes an error packet.
+func ParseError(payload []byte) *Error {
+	r := NewReader(payload)
+	r.Byte()
+	e := &Error{Code: Code(r.Uint16()), State: generalState}
+	text := r.Rest()
+	if len(text) > len(generalState) && text[0] == '#' {
+		e.State, text = string(text[1:1+len(generalState)]), text[1+len(generalState):]
+	}
+	e.Message = string(text)
+	return e
+}

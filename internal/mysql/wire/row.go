@@ -1,0 +1,104 @@
+package wire
+
+// A binary row's bitmap of NULLs leaves its first two bits unused.
+const rowBitmapOffset = 2
+
+func rowBitmapSize(columns int) int { return (columns + rowBitmapOffset + 7) / 8 }
+
+// Value takes a value of the binary protocol, without the length that some types have before them.
+func (r *Reader) Value(t Type) []byte {
+	if size := t.fixedSize(); size >= 0 {
+		return r.Bytes(size)
+	}
+	return r.Counted()
+}
+
+// AppendValue encodes what Reader.Value returns.
+func AppendValue(dst []byte, t Type, value []byte) []byte {
+	if t.fixedSize() >= 0 {
+		return append(dst, value...)
+	}
+	return AppendCounted(dst, value)
+}
+
+func (t Type) fixedSize() int {
+	switch t {
+	case TypeNull:
+		return 0
+	case TypeTiny:
+		return 1
+	case TypeShort, TypeYear:
+		return 2
+	case TypeLong, TypeInt24, TypeFloat:
+		return 4
+	case TypeLongLong, TypeDouble:
+		return 8
+	}
+	return -1
+}
+
+// Integer decodes a binary integer. A signed one is returned in two's complement.
+func Integer(value []byte, unsigned bool) uint64 {
+	r := NewReader(value)
+	v := r.Uint(len(value))
+	if unused := 64 - 8*len(value); !unsigned && unused > 0 {
+		v = uint64(int64(v<<unused) >> unused)
+	}
+	return v
+}
+
+// A RowFormat says how to read the rows of one result.
+type RowFormat struct {
+	Binary bool
+	Types  []Type
+}
+
+// Split appends the row's values to dst. NULL is nil, and nothing else is.
+func (f RowFormat) Split(dst [][]byte, row []byte) ([][]byte, error) {
+	r := NewReader(row)
+	if !f.Binary {
+		for range f.Types {
+			dst = append(dst, r.Nullable())
+		}
+		return dst, r.Err()
+	}
+	r.Byte()
+	nulls := r.Bytes(rowBitmapSize(len(f.Types)))
+	if nulls == nil {
+		return dst, ErrMalformed
+	}
+	for i, t := range f.Types {
+		if bit := i + rowBitmapOffset; nulls[bit/8]&(1<<(bit%8)) != 0 {
+			dst = append(dst, nil)
+		} else {
+			dst = append(dst, r.Value(t))
+		}
+	}
+	return dst, r.Err()
+}
+
+// Append encodes a row of the first len(values) columns.
+func (f RowFormat) Append(dst []byte, values [][]byte) []byte {
+	if !f.Binary {
+		for _, value := range values {
+			if value == nil {
+				dst = append(dst, MarkNull)
+			} else {
+				dst = AppendCounted(dst, value)
+			}
+		}
+		return dst
+	}
+	nulls := len(dst) + 1
+	for range 1 + rowBitmapSize(len(values)) {
+		dst = append(dst, 0)
+	}
+	for i, value := range values {
+		if bit := i + rowBitmapOffset; value == nil {
+			dst[nulls+bit/8] |= 1 << (bit % 8)
+		} else {
+			dst = AppendValue(dst, f.Types[i], value)
+		}
+	}
+	return dst
+}
