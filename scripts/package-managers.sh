@@ -26,6 +26,11 @@ apt_install() {
 	"${as_root[@]}" apt-get -qq -o DPkg::Lock::Timeout=120 install --no-install-recommends --no-remove "$@" </dev/null >&2
 }
 
+# apt_or_fail WHAT PACKAGE... installs system-wide, or else asks the user for WHAT.
+apt_or_fail() {
+	if ! have_apt || ! apt_install "${@:2}"; then fail "install $1, then try again"; fi
+}
+
 # Unpacks packages, and the dependencies that the machine lacks, without privileges.
 apt_unpack() (
 	say "unpacking $* into $unpacked"

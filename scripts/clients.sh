@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Installs what the applications in e2e/apps run on. Part of scripts/install.
+
+apps=${scripts:?}/../e2e/apps
+clients=${cache:?}/clients
+
+install_clients() {
+	install_mariadb_dump
+	install_pinned python "$apps/requirements.txt"
+	install_pinned node "$apps"/sequelize/package{,-lock}.json
+	install_pinned java "$apps/jdbc/pom.xml"
+}
+
+# MySQL's dump program comes with its client. MariaDB's is in a package of its own.
+install_mariadb_dump() {
+	if have mariadb-dump; then return; fi
+	have_apt || fail "found no apt: install mariadb-dump, then try again"
+	apt_unpack mariadb-client
+	wrap_unpacked bin/mariadb-dump
+}
+
+# install_pinned NAME MANIFEST... runs fetch_NAME in a new $clients/NAME that holds the manifests.
+# The file "installed" is their concatenation, by which the tests too can tell that it is current.
+install_pinned() {
+	local name=$1 dir=$clients/$1
+	shift
+	"need_$name"
+	if cat "$@" | cmp -s - "$dir/installed"; then return; fi
+	say "installing the $name clients into $dir"
+	rm -rf "$dir"
+	mkdir -p "$dir"
+	cp "$@" "$dir"
+	(cd "$dir" && "fetch_$name") </dev/null >&2 || fail "could not install the $name clients"
+	cat "$@" >"$dir/installed"
+}
+
+need_python() {
+	python3 -c 'import ensurepip' 2>/dev/null || apt_or_fail "Python with its venv module" python3-venv
+}
+
+need_node() {
+	command -v npm >/dev/null || apt_or_fail "Node.js and npm" nodejs npm
+}
+
+need_java() {
+	{ command -v javac && command -v mvn; } >/dev/null || apt_or_fail "a JDK and Maven" default-jdk-headless maven
+}
+
+fetch_python() {
+	python3 -m venv venv && venv/bin/python -m pip install --quiet --no-deps --requirement requirements.txt
+}
+
+fetch_node() { npm ci --ignore-scripts --no-audit --no-fund --loglevel=error; }
+fetch_java() { mvn --batch-mode --quiet; }
