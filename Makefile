@@ -19,11 +19,12 @@ test:
 	@scripts/install server
 	go test $(RACE) ./...
 
-# `make test` prefers MariaDB, so the root module's turn here is MySQL.
+# `make test` prefers MariaDB, so the root module's turn here is MySQL. Go's test cache cannot
+# see the programs that e2e builds and runs, hence -count=1.
 e2e:
-	@scripts/install mariadb mysql
+	@scripts/install mariadb mysql clients
 	CARPOOL_TEST_SERVERS=mysql go test $(RACE) ./internal/mysql/... ./internal/testbed
-	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test $(RACE) ./...
+	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./...
 
 bench:
 	@scripts/install $(if $(findstring mysql,$(BENCHFLAGS)),mysql,mariadb) sysbench haproxy

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package apps
+
+import "os/exec"
+
+var command = exec.CommandContext

@@ -1,0 +1,139 @@
+package apps
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// timeout bounds one run of a program, or one wait. Only a hang comes near it.
+const timeout = time.Minute
+
+// A program makes the command that runs an application in this directory.
+type program func(t *testing.T) *exec.Cmd
+
+var (
+	django     = python("django/main.py")
+	sqlalchemy = python("sqlalchemy/main.py")
+
+	sequelize program = func(t *testing.T) *exec.Cmd {
+		dir := installed(t, "node", "sequelize/package.json", "sequelize/package-lock.json")
+		cmd := bounded(t, "node", "sequelize/main.js")
+		cmd.Env = append(cmd.Environ(), "NODE_PATH="+filepath.Join(dir, "node_modules"))
+		return cmd
+	}
+
+	gorm program = func(t *testing.T) *exec.Cmd { return bounded(t, built(t, buildGORM)) }
+)
+
+func python(script string) program {
+	return func(t *testing.T) *exec.Cmd {
+		dir := installed(t, "python", "requirements.txt")
+		return bounded(t, filepath.Join(dir, "venv", "bin", "python"), "-B", "-X", "utf8", script)
+	}
+}
+
+func jdbc(option string) program {
+	return func(t *testing.T) *exec.Cmd {
+		jars := filepath.Join(installed(t, "java", "jdbc/pom.xml"), "lib", "*")
+		return bounded(t, "java", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8",
+			"-cp", jars, "jdbc/App.java", option)
+	}
+}
+
+func (p program) command(t *testing.T, to target, args ...string) *exec.Cmd {
+	cmd := p(t)
+	cmd.Args = append(cmd.Args, args...)
+	cmd.Env = append(cmd.Environ(), fmt.Sprintf("DATABASE_URL=mysql://%s:%s@%s/%s", appUser, appPassword, to.addr, to.database))
+	return cmd
+}
+
+func (p program) transcript(t *testing.T, to target) string {
+	return output(t, to, p.command(t, to))
+}
+
+// bounded makes a command that is killed at the timeout or the end of the test.
+func bounded(t *testing.T, program string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
+	t.Cleanup(cancel)
+	return command(ctx, program, args...)
+}
+
+// output runs a client that must succeed, and returns its standard output.
+func output(t *testing.T, to target, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s on %s: %v\n%s%s", filepath.Base(cmd.Path), to.name, err, stdout, &stderr)
+	}
+	return string(stdout)
+}
+
+func toolsCache(t *testing.T) string {
+	dir, err := os.UserCacheDir()
+	must(t, err)
+	return filepath.Join(dir, "carpool")
+}
+
+// installed returns where scripts/install put a language's dependencies, having
+// checked that they are the ones that the manifests pin.
+func installed(t *testing.T, language string, manifests ...string) string {
+	var want []byte
+	for _, path := range manifests {
+		manifest, err := os.ReadFile(path)
+		must(t, err)
+		want = append(want, manifest...)
+	}
+	dir := filepath.Join(toolsCache(t), "clients", language)
+	if got, _ := os.ReadFile(filepath.Join(dir, "installed")); !bytes.Equal(got, want) {
+		t.Fatalf("the %s clients are missing or out of date: run scripts/install clients", language)
+	}
+	return dir
+}
+
+var (
+	binDir     string
+	buildProxy = goBuild("../..", "./cmd/carpool")
+	buildGORM  = goBuild(".", "./gorm")
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if binDir, err = os.MkdirTemp("", "carpool-apps-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(binDir)
+	m.Run()
+}
+
+// goBuild builds a program on first use, with the race detector if these tests have it.
+func goBuild(dir, pkg string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		info, ok := debug.ReadBuildInfo()
+		race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+		path := filepath.Join(binDir, filepath.Base(pkg))
+		build := command(context.Background(), "go", "-C", dir, "build", fmt.Sprint("-race=", race), "-o", path, pkg)
+		if out, err := build.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
+		}
+		return path, nil
+	})
+}
+
+func built(t *testing.T, build func() (string, error)) string {
+	path, err := build()
+	must(t, err)
+	return path
+}

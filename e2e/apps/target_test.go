@@ -1,0 +1,135 @@
+package apps
+
+import (
+	"bufio"
+	"context"
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+// The applications' account has privileges on their databases and nothing else.
+const (
+	appUser     = "app"
+	appPassword = "app-secret"
+)
+
+const poolSize = 4
+
+var listening = regexp.MustCompile(`msg=listening door=mysql address=(\S+)`)
+
+// A target is what a client connects to: a plain server, or a proxy.
+type target struct {
+	name     string // for messages
+	addr     string
+	database string
+	servers  []*testbed.Server // those that hold the data
+}
+
+func (to target) use(database string) target {
+	to.database = database
+	return to
+}
+
+func startPlain(t *testing.T, flavor testbed.Flavor, databases []string) target {
+	server := startServer(t, flavor, databases)
+	return target{name: "a plain server", addr: server.Addr, servers: []*testbed.Server{server}}
+}
+
+func startProxied(t *testing.T, flavor testbed.Flavor, layout layout, databases []string) target {
+	var nodes []*testbed.Server
+	for range layout.nodes {
+		nodes = append(nodes, startServer(t, flavor, databases))
+	}
+	addr := startProxy(t, proxyConfig(layout, nodes, databases))
+	return target{name: "the proxy", addr: addr, servers: nodes}
+}
+
+func startServer(t *testing.T, flavor testbed.Flavor, databases []string) *testbed.Server {
+	server, err := testbed.Start(t.Context(), flavor, testbed.Options{})
+	must(t, err)
+	t.Cleanup(server.Stop)
+	setup := []string{fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", appUser, appPassword)}
+	for _, name := range databases {
+		setup = append(setup, "CREATE DATABASE "+name, fmt.Sprintf("GRANT ALL ON %s.* TO %s", name, appUser))
+	}
+	must(t, server.Exec(t.Context(), setup...))
+	// An account's first login to MySQL needs TLS or RSA, which not every client is set up for.
+	must(t, connect(t, server.Addr, "").PingContext(t.Context()))
+	return server
+}
+
+// connect opens a pool as the applications' account. options is the query part of a DSN.
+func connect(t *testing.T, addr, options string) *sql.DB {
+	db, err := sql.Open("mysql", fmt.Sprintf("%s:%s@tcp(%s)/?%s", appUser, appPassword, addr, options))
+	must(t, err)
+	t.Cleanup(func() { db.Close() })
+	return db
+}
+
+func proxyConfig(layout layout, nodes []*testbed.Server, databases []string) []byte {
+	config := fmt.Appendf(nil, "mysql:\n  listen: 127.0.0.1:0\n  users: [{name: %s, password: %s}]\n  nodes:\n",
+		appUser, appPassword)
+	for i, node := range nodes {
+		config = fmt.Appendf(config, "    - {name: n%d, primary: %q, user: %s, password: %s, max_connections: %d}\n",
+			i+1, node.Addr, testbed.AdminUser, testbed.AdminPassword, poolSize)
+	}
+	if layout.shards > 0 {
+		config = append(config, "  tables:\n"...)
+		for _, name := range databases {
+			config = fmt.Appendf(config, "    - {name: %s.%s, key: id, by: hash, shards: %d}\n", name, mainTable, layout.shards)
+		}
+	}
+	return config
+}
+
+// startProxy returns the address of a carpool that must exit cleanly when the test ends.
+func startProxy(t *testing.T, config []byte) string {
+	path := filepath.Join(t.TempDir(), "carpool.yaml")
+	must(t, os.WriteFile(path, config, 0o600))
+	ctx, kill := context.WithCancel(context.Background())
+	t.Cleanup(kill)
+	proxy := command(ctx, built(t, buildProxy), "serve", "--config", path)
+	stderr, err := proxy.StderrPipe()
+	must(t, err)
+	must(t, proxy.Start())
+
+	var log strings.Builder // belongs to the goroutine until addrs is closed
+	addrs := make(chan string, 1)
+	go func() {
+		defer close(addrs)
+		for lines := bufio.NewScanner(stderr); lines.Scan(); {
+			fmt.Fprintln(&log, lines.Text())
+			if match := listening.FindStringSubmatch(lines.Text()); match != nil {
+				addrs <- match[1]
+			}
+		}
+	}()
+	t.Cleanup(func() {
+		defer time.AfterFunc(timeout, kill).Stop()
+		_ = proxy.Process.Signal(syscall.SIGTERM) // Wait tells if it has ended already
+		for range addrs {
+		}
+		if err := proxy.Wait(); err != nil {
+			t.Errorf("the proxy ended with %v", err)
+		}
+		if t.Failed() {
+			t.Logf("the proxy's log:\n%s", &log)
+		}
+	})
+
+	defer time.AfterFunc(timeout, kill).Stop()
+	addr, ok := <-addrs
+	if !ok {
+		t.Fatal("the proxy did not listen")
+	}
+	return addr
+}
