@@ -38,6 +38,7 @@ func logIn(ctx context.Context, node config.Node, user, password string) (*accou
 	options.Net, options.Addr = config.SplitAddress(node.Primary)
 	options.User, options.Passwd = user, password
 	options.ReadTimeout = max(replyTimeout, node.ConnectTimeout)
+	options.TLS = node.TLS.Config
 	options.Logger = &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(options)
 	if err != nil {

@@ -2,7 +2,10 @@
 // its defaults filled in, so the rest of the program never asks "was it set?".
 package config
 
-import "time"
+import (
+	"crypto/tls"
+	"time"
+)
 
 // Config is the whole file. A door whose section is absent is nil.
 type Config struct {
@@ -19,15 +22,20 @@ type Network struct {
 
 // MySQL configures the MySQL door.
 type MySQL struct {
-	Listen          []string // host:port, or unix:/path
-	MergeReads      bool
-	MaxPacket       int // bytes in one client command
-	LoginTimeout    time.Duration
-	PoolWaitTimeout time.Duration
-	Users           []User
-	Nodes           []Node
-	DefaultNode     string
-	Tables          []Table
+	Listen                 []string // host:port, or unix:/path
+	TLS                    ListenerTLS
+	MergeReads             bool
+	LocalInfile            bool
+	MaxClients             int
+	MaxPacket              int // bytes in one client command
+	LoginTimeout           time.Duration
+	PoolWaitTimeout        time.Duration
+	StatementTimeout       time.Duration // 0 is no limit
+	IdleTransactionTimeout time.Duration // 0 is no limit
+	Users                  []User
+	Nodes                  []Node
+	DefaultNode            string
+	Tables                 []Table
 }
 
 // User is an account that clients log in with.
@@ -35,6 +43,23 @@ type User struct {
 	Name           string
 	Password       string
 	BackendAccount string // AccountOwn or AccountNode
+	Admin          bool
+	MaxClients     int // 0 leaves only the door's limit
+}
+
+// ListenerTLS is how a door encrypts its clients' connections.
+type ListenerTLS struct {
+	Cert, Key string
+	Required  bool
+	Config    *tls.Config // made by Load; nil without Cert
+}
+
+// NodeTLS is how the proxy encrypts its connections to a node.
+type NodeTLS struct {
+	Enabled       bool
+	CA, Cert, Key string
+	ServerName    string
+	Config        *tls.Config // made by Load; nil unless Enabled
 }
 
 // The values of a user's backend_account.
@@ -49,6 +74,7 @@ type Node struct {
 	Primary            string // host:port, or unix:/path
 	User               string
 	Password           string
+	TLS                NodeTLS
 	MaxConnections     int
 	ConnectTimeout     time.Duration
 	ConnectionLifetime time.Duration

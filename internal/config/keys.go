@@ -5,6 +5,8 @@ import "time"
 // Every key of the file. A new one needs a row here, a place in config.go and
 // a row in docs/configuration.md.
 
+const maxClients = 1_000_000
+
 var fileSchema = &schema[Config]{keys: []key[Config]{
 	{name: "network", field: func(c *Config) field { return section[Network]{&c.Network, networkSchema} }},
 	{name: "mysql", field: func(c *Config) field { return optionalSection[MySQL]{&c.MySQL, mysqlSchema} }},
@@ -18,10 +20,15 @@ var networkSchema = &schema[Network]{keys: []key[Network]{
 
 var mysqlSchema = &schema[MySQL]{finish: finishMySQL, keys: []key[MySQL]{
 	{name: "listen", preset: "127.0.0.1:9696", field: func(m *MySQL) field { return textList{&m.Listen, listenAddress} }},
+	{name: "tls", field: func(m *MySQL) field { return section[ListenerTLS]{&m.TLS, listenerTLSSchema} }},
 	{name: "merge_reads", preset: "true", field: func(m *MySQL) field { return boolean{&m.MergeReads} }},
+	{name: "local_infile", preset: "false", field: func(m *MySQL) field { return boolean{&m.LocalInfile} }},
+	{name: "max_clients", preset: "20000", field: func(m *MySQL) field { return integer{&m.MaxClients, 1, maxClients} }},
 	{name: "max_packet", preset: "64MiB", field: func(m *MySQL) field { return size{&m.MaxPacket, 1 << 10, 1 << 30} }},
 	{name: "login_timeout", preset: "10s", field: func(m *MySQL) field { return timeout(&m.LoginTimeout) }},
 	{name: "pool_wait_timeout", preset: "5s", field: func(m *MySQL) field { return timeout(&m.PoolWaitTimeout) }},
+	{name: "statement_timeout", preset: "0s", field: func(m *MySQL) field { return optionalTimeout(&m.StatementTimeout) }},
+	{name: "idle_transaction_timeout", preset: "0s", field: func(m *MySQL) field { return optionalTimeout(&m.IdleTransactionTimeout) }},
 	{name: "users", required: true, field: func(m *MySQL) field { return sectionList[User]{&m.Users, userSchema} }},
 	{name: "nodes", required: true, field: func(m *MySQL) field { return sectionList[Node]{&m.Nodes, nodeSchema} }},
 	{name: "default_node", field: func(m *MySQL) field { return text{&m.DefaultNode, nodeName} }},
@@ -32,6 +39,22 @@ var userSchema = &schema[User]{keys: []key[User]{
 	{name: "name", required: true, field: func(u *User) field { return text{&u.Name, accountName} }},
 	{name: "password", field: func(u *User) field { return secret{&u.Password} }},
 	{name: "backend_account", preset: AccountOwn, field: func(u *User) field { return choice{&u.BackendAccount, []string{AccountOwn, AccountNode}} }},
+	{name: "admin", preset: "false", field: func(u *User) field { return boolean{&u.Admin} }},
+	{name: "max_clients", preset: "0", field: func(u *User) field { return integer{&u.MaxClients, 0, maxClients} }},
+}}
+
+var listenerTLSSchema = &schema[ListenerTLS]{finish: finishListenerTLS, keys: []key[ListenerTLS]{
+	{name: "cert", field: func(t *ListenerTLS) field { return text{&t.Cert, filePath} }},
+	{name: "key", field: func(t *ListenerTLS) field { return text{&t.Key, filePath} }},
+	{name: "required", preset: "false", field: func(t *ListenerTLS) field { return boolean{&t.Required} }},
+}}
+
+var nodeTLSSchema = &schema[NodeTLS]{finish: finishNodeTLS, keys: []key[NodeTLS]{
+	{name: "enabled", field: func(t *NodeTLS) field { return boolean{&t.Enabled} }},
+	{name: "ca", field: func(t *NodeTLS) field { return text{&t.CA, filePath} }},
+	{name: "cert", field: func(t *NodeTLS) field { return text{&t.Cert, filePath} }},
+	{name: "key", field: func(t *NodeTLS) field { return text{&t.Key, filePath} }},
+	{name: "server_name", field: func(t *NodeTLS) field { return text{&t.ServerName, nameUpTo(253)} }},
 }}
 
 var nodeSchema = &schema[Node]{keys: []key[Node]{
@@ -39,6 +62,7 @@ var nodeSchema = &schema[Node]{keys: []key[Node]{
 	{name: "primary", required: true, field: func(n *Node) field { return text{&n.Primary, serverAddress} }},
 	{name: "user", field: func(n *Node) field { return text{&n.User, accountName} }},
 	{name: "password", field: func(n *Node) field { return secret{&n.Password} }},
+	{name: "tls", field: func(n *Node) field { return section[NodeTLS]{&n.TLS, nodeTLSSchema} }},
 	{name: "max_connections", preset: "64", field: func(n *Node) field { return integer{&n.MaxConnections, 1, 100_000} }},
 	{name: "connect_timeout", preset: "3s", field: func(n *Node) field { return timeout(&n.ConnectTimeout) }},
 	{name: "connection_lifetime", preset: "1h", field: func(n *Node) field { return duration{&n.ConnectionLifetime, time.Millisecond, 8760 * time.Hour} }},
@@ -59,3 +83,6 @@ var (
 )
 
 func timeout(to *time.Duration) field { return duration{to, time.Millisecond, time.Hour} }
+
+// optionalTimeout takes 0 for no limit.
+func optionalTimeout(to *time.Duration) field { return duration{to, 0, 8760 * time.Hour} }

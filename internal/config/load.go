@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 )
 
 // Error is a mistake in a configuration. It never holds a secret.
@@ -26,7 +27,7 @@ func errorAt(line int, format string, args ...any) error {
 	return &Error{Line: line, Cause: fmt.Sprintf(format, args...)}
 }
 
-// Load reads the file at path, taking ${NAME} from the environment.
+// Load reads the file at path and the certificates that it names, taking ${NAME} from the environment.
 func Load(path string) (*Config, error) {
 	data, err := readBounded(path)
 	if err != nil {
@@ -35,7 +36,9 @@ func Load(path string) (*Config, error) {
 		}
 		return nil, &Error{File: path, Cause: err.Error()}
 	}
-	return Parse(path, data, os.LookupEnv)
+	return parse(path, data, os.LookupEnv, func(cfg *Config, root *node) error {
+		return loadCertificates(cfg, filepath.Dir(path), root)
+	})
 }
 
 // readBounded reads one byte past the limit, so that Parse can refuse the file.
@@ -48,16 +51,23 @@ func readBounded(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
 }
 
-// Parse reads a configuration. Errors call it name. A nil lookupEnv is an
-// empty environment.
+// Parse reads a configuration, and no other file. Errors call it name. A nil
+// lookupEnv is an empty environment.
 func Parse(name string, data []byte, lookupEnv func(string) (string, bool)) (*Config, error) {
 	if lookupEnv == nil {
 		lookupEnv = func(string) (string, bool) { return "", false }
 	}
+	return parse(name, data, lookupEnv, func(*Config, *node) error { return nil })
+}
+
+func parse(name string, data []byte, lookupEnv func(string) (string, bool), finish func(*Config, *node) error) (*Config, error) {
 	var cfg Config
 	root, err := parseTree(data)
 	if err == nil {
 		err = fileSchema.read(&cfg, input{node: root, lookupEnv: lookupEnv})
+	}
+	if err == nil {
+		err = finish(&cfg, root)
 	}
 	if err != nil {
 		if located, ok := errors.AsType[*Error](err); ok {

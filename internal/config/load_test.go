@@ -54,6 +54,7 @@ func TestLoadEveryKey(t *testing.T) {
 	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable"})
 	expectEqual(t, cfg.MySQL, &MySQL{
 		Listen: []string{"127.0.0.1:9000", "unix:/run/carpool.sock"}, MaxPacket: 16 << 20,
+		LocalInfile: true, MaxClients: 500, StatementTimeout: time.Minute, IdleTransactionTimeout: 30 * time.Second,
 		LoginTimeout: 2 * time.Second, PoolWaitTimeout: 250 * time.Millisecond, DefaultNode: "n2",
 		Users: []User{{Name: "app", Password: "hunter2", BackendAccount: AccountOwn}, {Name: "report", Password: "007", BackendAccount: AccountNode}},
 		Nodes: []Node{
@@ -160,7 +161,7 @@ func TestErrors(t *testing.T) {
 	}{
 		{"mysq:\n", 1, `unknown key "mysq"; did you mean "mysql"?`},
 		{base + "  mergeReads: no", 4, `did you mean "merge_reads"?`},
-		{base + "  zzzzzzzzz: 1", 4, "known here: listen, merge_reads"},
+		{base + "  zzzzzzzzz: 1", 4, "known here: listen, tls, merge_reads"},
 		{"network: {}\nnetwork: {}", 2, `duplicate key "network"; the first is on line 1`},
 		{"- a", 1, "expected keys"},
 		{"network:\n  loops: 257", 2, `network.loops: "257" is not a whole number from 0 to 256`},

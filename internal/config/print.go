@@ -1,6 +1,7 @@
 package config
 
 import (
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -19,6 +20,12 @@ type printer struct {
 	indent string
 }
 
+// An omittable field is not printed while it is unset.
+type omittable interface{ unset() bool }
+
+func (f text) unset() bool       { return *f.to == "" }
+func (f section[T]) unset() bool { return reflect.ValueOf(f.to).Elem().IsZero() }
+
 // value ends the line that a key began.
 func (p *printer) value(yaml string) { p.out.WriteString(" " + yaml + "\n") }
 
@@ -28,6 +35,9 @@ func (s *schema[T]) writeKeys(p *printer, section *T, bullet string) {
 	p.indent += strings.Repeat(" ", len(bullet))
 	margin := outer + bullet
 	for _, k := range s.keys {
+		if f, ok := k.field(section).(omittable); ok && f.unset() {
+			continue
+		}
 		p.out.WriteString(margin + k.name + ":")
 		k.field(section).write(p)
 		margin = p.indent

@@ -8,6 +8,10 @@ mysql:
   listen: [127.0.0.1:9000, "unix:/run/carpool.sock"]
   merge_reads: false
   max_packet: 16MiB
+  local_infile: true
+  max_clients: 500
+  statement_timeout: 1m
+  idle_transaction_timeout: 30s
   login_timeout: 2s
   pool_wait_timeout: 250ms
   users:

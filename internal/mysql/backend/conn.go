@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"bytes"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/stream"
@@ -9,12 +8,8 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-const (
-	// maxMessage is the protocol's own limit.
-	maxMessage = 1 << 30
-	// maxOwnResult bounds the results that the proxy reads for itself.
-	maxOwnResult = 64 << 20
-)
+// maxMessage is the protocol's own limit.
+const maxMessage = 1 << 30
 
 // A Conn is a connection to a server, lent by a Pool to one task at a time.
 //
@@ -33,7 +28,7 @@ type Conn struct {
 	// InsertID is the value of LAST_INSERT_ID(), unless InsertIDUnknown.
 	InsertID        uint64
 	InsertIDUnknown bool
-	// Commands counts what was sent, which shows whether anyone used it in between.
+	// Commands counts what was sent, which shows whether anything came in between.
 	Commands uint64
 
 	stream   stream.Stream
@@ -42,6 +37,11 @@ type Conn struct {
 	doubt    string
 	defaults map[string]string
 	usedAt   time.Duration // of the latest USE
+	cancel   *cancellation
+
+	statements     map[statementKey]*statement
+	statementBytes int
+	scratch        []byte
 
 	pool       *Pool
 	profile    Profile
@@ -54,6 +54,12 @@ func (c *Conn) Stream() *stream.Stream { return &c.stream }
 
 // InTransaction reports the server's flag, as of the latest OK.
 func (c *Conn) InTransaction() bool { return c.End.Status.Has(wire.StatusInTransaction) }
+
+// Busy reports whether a reply or a cancellation is outstanding.
+func (c *Conn) Busy() bool { return c.pending > 0 || c.cancel != nil }
+
+// UsedAt is when the server last read the grants of the current database.
+func (c *Conn) UsedAt() time.Duration { return c.usedAt }
 
 // Doubt keeps the connection from being lent again.
 func (c *Conn) Doubt(reason string) { c.doubt = reason }
@@ -89,21 +95,45 @@ func (c *Conn) SendBlind(sql string) {
 	c.blind++
 }
 
-// Await waits for the first byte of a reply.
-func (c *Conn) Await(t *netloop.Task) (first byte, err error) {
+// AwaitBlind reads the replies to what SendBlind wrote.
+func (c *Conn) AwaitBlind(t *netloop.Task) error {
 	for ; c.blind > 0; c.blind-- {
 		payload, err := c.ReadPacket(t)
 		if err == nil {
 			err = c.finish(payload)
 		}
 		if err != nil {
-			return 0, c.fail(err)
+			return c.fail(err)
 		}
+	}
+	return nil
+}
+
+// Await waits for the first byte of a reply.
+func (c *Conn) Await(t *netloop.Task) (first byte, err error) {
+	if err := c.AwaitBlind(t); err != nil {
+		return 0, err
 	}
 	if _, first, err = c.stream.Head(t); err != nil {
 		return 0, c.fail(err)
 	}
 	return first, nil
+}
+
+// ReadReply takes a reply that is one packet, valid until t next waits.
+func (c *Conn) ReadReply(t *netloop.Task) ([]byte, error) {
+	if _, err := c.Await(t); err != nil {
+		return nil, err
+	}
+	payload, err := c.ReadPacket(t)
+	if err != nil {
+		return nil, err
+	}
+	if payload[0] == wire.MarkError {
+		return nil, c.finish(payload)
+	}
+	c.pending--
+	return payload, nil
 }
 
 // ReadHead starts a result. With no columns, it has ended already.
@@ -192,58 +222,4 @@ func (c *Conn) finish(payload []byte) error {
 		c.pending--
 	}
 	return nil
-}
-
-// Rows are a small result that the proxy reads for itself.
-type Rows struct {
-	Types  []wire.Type
-	Values [][][]byte // NULL is nil
-}
-
-// Text returns a value, or "" if it is NULL or missing.
-func (r Rows) Text(row, column int) string {
-	if row >= len(r.Values) || column >= len(r.Values[row]) {
-		return ""
-	}
-	return string(r.Values[row][column])
-}
-
-// Query runs sql and reads its result.
-func (c *Conn) Query(t *netloop.Task, sql string) (Rows, error) {
-	c.Send(wire.ComQuery, []byte(sql))
-	return c.ReadAll(t)
-}
-
-// ReadAll reads one text result.
-func (c *Conn) ReadAll(t *netloop.Task) (Rows, error) {
-	var rows Rows
-	columns, err := c.ReadHead(t)
-	if columns == 0 {
-		return rows, err
-	}
-	for range columns {
-		payload, err := c.ReadPacket(t)
-		if err != nil {
-			return rows, err
-		}
-		column, err := wire.ParseColumn(payload, c.Capabilities)
-		if err != nil {
-			return rows, c.fail(err)
-		}
-		rows.Types = append(rows.Types, column.Type)
-	}
-	for size := 0; ; {
-		row, err := c.ReadRow(t)
-		if row == nil {
-			return rows, err
-		}
-		if size += len(row); size > maxOwnResult {
-			return rows, c.fail(stream.ErrTooLarge)
-		}
-		values, err := wire.RowFormat{Types: rows.Types}.Split(nil, bytes.Clone(row))
-		if err != nil {
-			return rows, c.fail(err)
-		}
-		rows.Values = append(rows.Values, values)
-	}
 }

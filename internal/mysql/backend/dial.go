@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,6 +25,7 @@ const (
 func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
 	s := p.server
 	c := &Conn{Server: s, pool: p, profile: profile, openedAt: t.Loop().Now(), generation: s.generation.Load()}
+	c.statements = map[statementKey]*statement{}
 	var err error
 	if c.stream.Conn, err = netloop.Dial(t, s.Node.Primary, s.Node.ConnectTimeout, (*idleWatcher)(c)); err != nil {
 		return nil, wire.Errorf(wire.CodeUnreachable, "carpool: cannot reach %s: %v", s, err)
@@ -65,9 +67,25 @@ func (c *Conn) logIn(t *netloop.Task) (*wire.Greeting, error) {
 	if !wire.KnownPlugin(login.Plugin) {
 		login.Plugin = wire.PluginNative
 	}
+	if err := c.secure(t, &login, greeting.Capabilities); err != nil {
+		return nil, err
+	}
 	login.Auth = wire.Proof(login.Plugin, account.Password, greeting.Scramble)
 	c.stream.Build(login.Append)
 	return &greeting, c.authenticate(t, account.Password, greeting.Scramble)
+}
+
+func (c *Conn) secure(t *netloop.Task, login *wire.Login, offered wire.Capability) error {
+	node := &c.Server.Node.TLS
+	switch {
+	case !node.Enabled:
+		return nil
+	case !offered.Has(wire.CapTLS):
+		return errors.New("it does not offer TLS")
+	}
+	login.Capabilities |= wire.CapTLS
+	c.stream.Build(login.AppendTLSRequest)
+	return c.stream.StartTLS(t, tls.Client, node.Config)
 }
 
 func (c *Conn) readLoginPacket(t *netloop.Task) ([]byte, error) {
@@ -127,7 +145,7 @@ func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
 	}
 	mode.FoldsNames = rows.Text(0, 0) != "0"
 	c.SendBlind("SET SESSION session_track_state_change=ON, session_track_schema=ON")
-	variables, err := c.ReadVariables(t, []string{varAutocommit, varSQLMode, varClientCharset, varResultsCharset, varCollation, varSelectLimit})
+	variables, err := c.ReadVariables(t, BaseVariables())
 	if err != nil {
 		return err
 	}

@@ -114,9 +114,17 @@ func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, err
 	if t.Interrupt != nil {
 		return nil, t.Interrupt
 	}
-	return nil, wire.Errorf(wire.CodeTooManyConnections,
-		"carpool: the pool of %s is full: all %d connections stayed busy for %v (max_connections, pool_wait_timeout)", p.server, p.limit, wait)
+	return nil, poolFullError{wire.Errorf(wire.CodeTooManyConnections,
+		"carpool: the pool of %s is full: all %d connections stayed busy for %v (max_connections, pool_wait_timeout)", p.server, p.limit, wait)}
 }
+
+type poolFullError struct{ cause *wire.Error }
+
+func (e poolFullError) Error() string { return e.cause.Error() }
+func (e poolFullError) Unwrap() error { return e.cause }
+
+// IsPoolFull tells the proxy's own limit from a server's, which has the same code.
+func IsPoolFull(err error) bool { return errors.As(err, new(poolFullError)) }
 
 func (p *Pool) parkUnlocked(t *netloop.Task, deadline time.Duration) bool {
 	p.mu.Unlock()
@@ -170,7 +178,7 @@ func (c *Conn) Release() {
 	loop := c.stream.Loop()
 	switch {
 	case c.Lost():
-	case c.pending > 0:
+	case c.Busy():
 		c.stream.Abort(errors.New("reply not read"))
 	case c.doubt != "" || c.InTransaction():
 		c.sendUnanswered(wire.ComQuit, nil)
@@ -182,6 +190,17 @@ func (c *Conn) Release() {
 		return
 	}
 	c.pool.vacate(loop)
+}
+
+func (p *Pool) closeIdle(loop *netloop.Loop) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.idle {
+		if c.stream.Loop() == loop {
+			c.sendUnanswered(wire.ComQuit, nil)
+			c.stream.Close(netloop.ErrClosed)
+		}
+	}
 }
 
 func (p *Pool) park(c *Conn, loop *netloop.Loop) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
@@ -35,8 +36,13 @@ func (c *Conn) use(t *netloop.Task, database string) error {
 	if _, err := c.ReadAll(t); err != nil {
 		return err
 	}
-	c.Settings, c.usedAt = c.Settings.WithDatabase(database), asked
+	c.Used(database, asked)
 	return nil
+}
+
+// Used records a change of database that was asked for at the given time.
+func (c *Conn) Used(database string, asked time.Duration) {
+	c.Settings, c.usedAt = c.Settings.WithDatabase(database), asked
 }
 
 // assign sets the variables that differ. Those that want lacks go back to

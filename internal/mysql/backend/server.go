@@ -58,6 +58,12 @@ func (s *Server) String() string { return fmt.Sprintf("node %s (%s)", s.Node.Nam
 // outdated defaults or privileges.
 func (s *Server) Retire() { s.generation.Add(1) }
 
+// CloseIdle says goodbye on the loop's idle connections, so that the server logs no abort.
+func (s *Server) CloseIdle(loop *netloop.Loop) {
+	s.Clients.closeIdle(loop)
+	s.own.closeIdle(loop)
+}
+
 // Greeting returns the server's latest greeting, connecting if it has seen none.
 func (s *Server) Greeting(t *netloop.Task) (*wire.Greeting, error) {
 	if s.greeting.Load() == nil {
@@ -82,6 +88,11 @@ var ownSettings = new(Settings).With(
 func (s *Server) Own(t *netloop.Task, work func(*Conn) error) error {
 	const utf8mb4 = 45
 	profile := unique.Make(Login{User: s.Node.User, Password: s.Node.Password, Collation: utf8mb4})
+	return s.aside(t, profile, work)
+}
+
+// aside runs work outside the clients' pool.
+func (s *Server) aside(t *netloop.Task, profile Profile, work func(*Conn) error) error {
 	c, err := s.own.Borrow(t, Want{Profile: profile, Settings: ownSettings})
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 )
 
-// Every Settings has the first five.
+// The variables that the proxy acts on.
 const (
 	varAutocommit     = "autocommit"
 	varSQLMode        = "sql_mode"
@@ -16,7 +16,19 @@ const (
 	varResultsCharset = "character_set_results"
 	varCollation      = "collation_connection"
 	varSelectLimit    = "sql_select_limit"
+	varCompletion     = "completion_type"
+	varAutoIsNull     = "sql_auto_is_null"
+	varBufferResult   = "sql_buffer_result"
 )
+
+// BaseVariables names the variables that the settings of every client have.
+func BaseVariables() []string {
+	return []string{varAutocommit, varSQLMode, varClientCharset, varResultsCharset, varCollation,
+		varSelectLimit, varCompletion, varAutoIsNull, varBufferResult}
+}
+
+// These and the database decide what a statement's text means.
+var readingVariables = [...]string{varSQLMode, varClientCharset, varCollation}
 
 // A Variable is a session variable and its value, as an SQL literal.
 type Variable struct{ Name, Value string }
@@ -26,9 +38,15 @@ type Settings struct {
 	Database   string
 	Mode       scan.Mode
 	Autocommit bool
-	// ID is equal for equal settings.
-	ID        unique.Handle[string]
-	variables []Variable // by name
+	// PlainCommit is set if COMMIT neither chains nor disconnects.
+	PlainCommit bool
+	// AutoIsNull is set if IS NULL can read the last insert id.
+	AutoIsNull bool
+	// PlainLookups is set if nothing makes a lookup's answer differ from a merged one.
+	PlainLookups bool
+	// ID is equal for equal settings, and ReadingID for those that read statements alike.
+	ID, ReadingID unique.Handle[string]
+	variables     []Variable // by name
 }
 
 // Value returns the literal of a variable that is set, or "".
@@ -60,6 +78,9 @@ func (s *Settings) With(variables ...Variable) *Settings {
 		}
 	}
 	next.Autocommit = next.Value(varAutocommit) == "1"
+	next.PlainCommit = next.Text(varCompletion) == "NO_CHAIN"
+	next.AutoIsNull = next.Value(varAutoIsNull) == "1"
+	next.PlainLookups = next.Autocommit && !next.AutoIsNull && next.Value(varBufferResult) == "0" && next.Value(varSelectLimit) != "0"
 	next.Mode = s.Mode.With(next.Text(varSQLMode), next.Text(varClientCharset), next.Text(varCollation))
 	return next.identified()
 }
@@ -85,9 +106,30 @@ func (s *Settings) WithDatabase(name string) *Settings {
 	return next.identified()
 }
 
+// ReadAs returns s changed to read statements as other does.
+func (s *Settings) ReadAs(other *Settings) *Settings {
+	for _, name := range readingVariables {
+		s = s.With(Variable{name, other.Value(name)})
+	}
+	return s.WithDatabase(other.Database)
+}
+
+// Names lists the variables that are set.
+func (s *Settings) Names() []string {
+	names := make([]string, len(s.variables))
+	for i, v := range s.variables {
+		names[i] = v.Name
+	}
+	return names
+}
+
 func (s *Settings) identified() *Settings {
 	var id strings.Builder
 	id.WriteString(s.Database)
+	for _, name := range readingVariables {
+		id.WriteString("\x00" + s.Value(name))
+	}
+	s.ReadingID = unique.Make(id.String())
 	for _, v := range s.variables {
 		id.WriteString("\x00" + v.Name + "=" + v.Value)
 	}

@@ -1,4 +1,4 @@
-// Package catalog remembers what the servers say of their tables.
+// Package catalog remembers what the servers say of their tables and stored programs.
 package catalog
 
 import (
@@ -34,7 +34,7 @@ type Catalog struct {
 	warned     bool
 }
 
-// A Name is a physical table.
+// A Name is a physical table, or, without Table, the programs of a database.
 type Name struct {
 	Server          *backend.Server
 	Database, Table string
@@ -43,7 +43,7 @@ type Name struct {
 
 type entry struct {
 	name       Name
-	table      *schema.Table
+	known      Description
 	err        error
 	generation uint64
 	expires    time.Duration
@@ -52,9 +52,17 @@ type entry struct {
 	waiters    []*netloop.Task
 }
 
-// A Ref is a table's description as of some moment.
+// A Description is empty if its subject is missing or not yet known.
+type Description struct {
+	Table    *schema.Table
+	Programs *schema.Programs
+}
+
+func (d Description) empty() bool { return d == Description{} }
+
+// A Ref is a description as of some moment.
 type Ref struct {
-	Table *schema.Table // nil if it is missing or not yet known
+	Description
 	entry *entry
 }
 
@@ -66,30 +74,30 @@ func New(loop *netloop.Loop, generation *atomic.Uint64, log *slog.Logger) *Catal
 // Peek never waits: what it does not know it starts to load.
 func (c *Catalog) Peek(name Name) Ref {
 	e := c.entry(name)
-	return Ref{Table: c.current(e), entry: e}
+	return Ref{c.current(e), e}
 }
 
 // Get waits for a description, unless it has one that DDL has not outdated.
 func (c *Catalog) Get(t *netloop.Task, name Name) (Ref, error) {
 	e := c.entry(name)
 	// A load that is under way may have begun before the table was made.
-	for c.current(e) == nil && e.loading {
+	for c.current(e).empty() && e.loading {
 		e.waiters = append(e.waiters, t)
 		t.Park()
 		if t.Interrupt != nil {
 			return Ref{}, t.Interrupt
 		}
 	}
-	if table := c.current(e); table != nil {
-		return Ref{Table: table, entry: e}, nil
+	if known := c.current(e); !known.empty() {
+		return Ref{known, e}, nil
 	}
 	e.loading = true
 	c.load(t, e)
-	return Ref{Table: e.table, entry: e}, e.err
+	return Ref{e.known, e}, e.err
 }
 
 // Holds reports whether ref is still what Peek would return.
-func (c *Catalog) Holds(ref Ref) bool { return c.current(ref.entry) == ref.Table }
+func (c *Catalog) Holds(ref Ref) bool { return c.current(ref.entry) == ref.Description }
 
 // Outdate drops a description that a server's answer has contradicted.
 func (ref Ref) Outdate() { ref.entry.loaded = false }
@@ -107,7 +115,7 @@ func (c *Catalog) entry(name Name) *entry {
 }
 
 // current returns what is known, and refreshes it in the background when it is old.
-func (c *Catalog) current(e *entry) *schema.Table {
+func (c *Catalog) current(e *entry) Description {
 	valid := e.loaded && e.generation == c.generation.Load()
 	if (!valid || c.loop.Now() >= e.expires) && !e.loading && c.loads < maxBackgroundLoads {
 		e.loading = true
@@ -118,9 +126,9 @@ func (c *Catalog) current(e *entry) *schema.Table {
 		}))
 	}
 	if !valid {
-		return nil
+		return Description{}
 	}
-	return e.table
+	return e.known
 }
 
 func (c *Catalog) load(t *netloop.Task, e *entry) {
@@ -131,23 +139,27 @@ func (c *Catalog) load(t *netloop.Task, e *entry) {
 		e.loading, e.waiters = false, nil
 	}()
 	generation := c.generation.Load()
-	var table *schema.Table
+	var known Description
 	e.err = e.name.Server.Own(t, func(conn *backend.Conn) (err error) {
-		table, err = load(t, conn, e.name)
+		if e.name.Table == "" {
+			known.Programs, err = loadPrograms(t, conn, e.name.Database)
+		} else {
+			known.Table, err = loadTable(t, conn, e.name)
+		}
 		return err
 	})
 	e.expires = c.loop.Now() + unknownLifetime
 	if e.err != nil {
-		table = nil
+		known = Description{}
 		if !c.warned {
-			c.log.Warn("cannot read a table's definition, so its lookups are not merged", "table", e.name.Database+"."+e.name.Table, "error", e.err)
+			c.log.Warn("cannot read the schema, so lookups are not merged", "database", e.name.Database, "table", e.name.Table, "error", e.err)
 		}
-	} else if table != nil {
+	} else if !known.empty() {
 		e.expires = c.loop.Now() + knownLifetime
 	}
 	c.warned = e.err != nil
-	if !reflect.DeepEqual(table, e.table) { // an equal one keeps the plans made from it
-		e.table = table
+	if !reflect.DeepEqual(known, e.known) { // an equal one keeps the plans made from it
+		e.known = known
 	}
 	e.loaded, e.generation = true, generation
 }

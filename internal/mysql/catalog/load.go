@@ -11,8 +11,8 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// load describes a table, or returns nil if the proxy's account sees none.
-func load(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, error) {
+// loadTable describes a table, or returns nil if the proxy's account sees none.
+func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, error) {
 	database, table := scan.QuoteText(name.Database), scan.QuoteText(name.Table)
 	where := " WHERE TABLE_SCHEMA=" + database + " AND TABLE_NAME=" + table
 	var results [3]backend.Rows
@@ -85,4 +85,25 @@ func loadWeights(t *netloop.Task, c *backend.Conn, column *schema.Column) error 
 // WeightOf returns the SQL for an expression's weights in a column's collation.
 func WeightOf(column *schema.Column, expression string) string {
 	return fmt.Sprintf("WEIGHT_STRING(CONVERT(%s USING %s) COLLATE %s)", expression, column.Charset, column.Collation)
+}
+
+func loadPrograms(t *netloop.Task, c *backend.Conn, database string) (*schema.Programs, error) {
+	name := scan.QuoteText(database)
+	var programs []schema.Program
+	for i, sql := range [...]string{
+		"SELECT ROUTINE_NAME, ROUTINE_DEFINITION, SQL_MODE FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA=" + name,
+		"SELECT EVENT_OBJECT_TABLE, ACTION_STATEMENT, SQL_MODE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA=" + name,
+	} {
+		rows, err := c.Query(t, sql)
+		if err != nil {
+			return nil, err
+		}
+		for row := range rows.Values {
+			mode := c.Settings.Mode.With(rows.Text(row, 2), "utf8mb4", "utf8mb4")
+			programs = append(programs, schema.Program{Name: rows.Text(row, 0), Trigger: i == 1, Body: []byte(rows.Text(row, 1)), Mode: mode})
+		}
+	}
+	var all *schema.Programs
+	t.Offload(func() { all = schema.NewPrograms(database, programs) })
+	return all, nil
 }

@@ -1,6 +1,8 @@
 package reply
 
 import (
+	"bytes"
+
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -11,8 +13,10 @@ type Outcome struct {
 	AffectedRows uint64
 	InsertID     uint64
 	Warnings     uint16
-	// HadRows is set if the last result had columns, and Rows counts its rows.
+	// HadRows is set if any result had columns.
 	HadRows bool
+	// Columns and Rows count those of the last result.
+	Columns int
 	Rows    uint64
 	// What the server's session tracker reported.
 	StateChanged    bool
@@ -59,20 +63,81 @@ func (w *Writer) relayResult(t *netloop.Task, from *backend.Conn, renames Rename
 	if err != nil {
 		return err
 	}
-	if o.HadRows = columns > 0; !o.HadRows {
+	if o.Columns = columns; columns == 0 {
 		w.OK(o.Record(from.End))
 		return nil
 	}
+	o.HadRows = true
 	w.BeginResult(columns)
 	if err := w.RelayColumns(t, from, columns, renames); err != nil {
 		return err
 	}
-	w.EndColumns(0)
-	if o.Rows, err = w.RelayRows(t, from); err != nil {
+	if w.Foresee && !w.Capabilities.Has(wire.CapDeprecateEOF) {
+		if ended, err := w.relayForeseeing(t, from, o); ended || err != nil {
+			return err
+		}
+	} else {
+		o.Rows = 0
+		w.EndColumns(0)
+	}
+	rows, err := w.RelayRows(t, from)
+	if o.Rows += rows; err != nil {
 		return err
 	}
 	w.End(o.Record(from.End))
 	return nil
+}
+
+// relayForeseeing ends the columns with flags that the server gives only after
+// the rows. Such a result has no row, for a cursor, or one, for OUT parameters.
+func (w *Writer) relayForeseeing(t *netloop.Task, from *backend.Conn, o *Outcome) (ended bool, err error) {
+	var first []byte
+	length, err := from.NextRow(t)
+	if length > 0 && length < wire.MaxChunk {
+		if first, err = from.ReadPacket(t); err == nil {
+			first = bytes.Clone(first)
+			length, err = from.NextRow(t)
+		}
+	}
+	var flags wire.Status
+	if ended = length == 0 && err == nil; ended {
+		flags = from.End.Status & (wire.StatusCursorExists | wire.StatusOutParameters | wire.StatusMoreResults)
+	}
+	if !flags.Has(wire.StatusCursorExists) {
+		w.EndColumns(flags)
+	}
+	if o.Rows = 0; first != nil {
+		o.Rows = 1
+		w.Send(first)
+	}
+	if ended {
+		w.End(o.Record(from.End))
+	}
+	return ended, err
+}
+
+// RelayFile passes on a server's request for a file, if it makes one, and then the client's file.
+func (w *Writer) RelayFile(t *netloop.Task, server *backend.Conn) error {
+	if first, err := server.Await(t); first != wire.MarkLocalFile {
+		return err
+	}
+	request, err := server.ReadPacket(t)
+	if err != nil {
+		return err
+	}
+	w.Send(request)
+	for length := 1; length > 0 && err == nil; {
+		w.SetTimeout(w.Patience)
+		if length, _, err = w.Head(t); err == nil {
+			w.SetTimeout(0)
+			err = w.CopyTo(t, server.Stream())
+		}
+	}
+	if err != nil { // the server must not take half a file for a whole one
+		server.Abort(err)
+		w.Abort(err)
+	}
+	return err
 }
 
 // RelayColumns passes on n definitions.

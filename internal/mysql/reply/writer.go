@@ -14,6 +14,8 @@ type Writer struct {
 	Status wire.Status
 	// More is set while later statements of the same query are still to run.
 	More bool
+	// Foresee is set for a statement that may open a cursor or return OUT parameters.
+	Foresee bool
 }
 
 // OK answers a statement that has no rows.

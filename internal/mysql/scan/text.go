@@ -45,20 +45,28 @@ func appendEscaped(dst []byte, c byte) []byte {
 }
 
 // AppendQuoted appends a string literal whose value, under m, is value.
-func (m Mode) AppendQuoted(dst, value []byte) []byte {
-	dst = append(dst, '\'')
+func (m Mode) AppendQuoted(dst, value []byte) []byte { return m.appendQuoted(dst, value, '\'') }
+
+func (m Mode) appendQuoted(dst, value []byte, quote byte) []byte {
+	dst = append(dst, quote)
 	for i := 0; i < len(value); i++ {
 		switch c := value[i]; {
 		case m.Charset.width(value[i:]) == 2:
 			dst = append(dst, c, value[i+1])
 			i++
-		case c == '\'' || c == '\\' && !m.NoBackslashEscapes:
+		case c == quote || c == '\\' && !m.NoBackslashEscapes:
 			dst = append(dst, c, c)
 		default:
 			dst = append(dst, c)
 		}
 	}
-	return append(dst, '\'')
+	return append(dst, quote)
+}
+
+// AppendQuotedName appends a name, in m's character set, in backticks.
+func (m Mode) AppendQuotedName(dst, name []byte) []byte {
+	m.NoBackslashEscapes = true
+	return m.appendQuoted(dst, name, '`')
 }
 
 // QuoteName returns a UTF-8 name in backticks.

@@ -32,6 +32,9 @@ type Shard struct {
 	Table string
 }
 
+// Suffix is what the shard's name adds to the logical table's.
+func (s Shard) Suffix() string { return s.Table[max(strings.LastIndexByte(s.Table, '_'), 0):] }
+
 // NewLayout reads a valid configuration.
 func NewLayout(cfg *config.MySQL) *Layout {
 	l := &Layout{byName: map[string][]*Rule{}}

@@ -62,3 +62,9 @@ func integerOf(v Value) (n integer, ok bool) {
 	}
 	return n, v.Kind == Number || !hasPoint || n.magnitude < maxExactFloat
 }
+
+// IsZero reports whether an integer column would store v as 0.
+func IsZero(v Value) bool {
+	n, ok := integerOf(v)
+	return ok && n.magnitude == 0
+}

@@ -92,7 +92,7 @@ func (s *Stream) CopyTo(t *netloop.Task, to *Stream) error {
 // eachPiece takes one message as it arrives, reporting each packet's length and then its bytes.
 func (s *Stream) eachPiece(t *netloop.Task, packet func(length int) error, piece func([]byte) error) error {
 	for length := wire.MaxChunk; length == wire.MaxChunk; {
-		in, err := s.await(t, wire.HeaderSize)
+		in, err := s.Await(t, wire.HeaderSize)
 		if err != nil {
 			return err
 		}
@@ -103,7 +103,7 @@ func (s *Stream) eachPiece(t *netloop.Task, packet func(length int) error, piece
 			return err
 		}
 		for left := length; left > 0; {
-			if in, err = s.await(t, 1); err != nil {
+			if in, err = s.Await(t, 1); err != nil {
 				return err
 			}
 			in = in[:min(len(in), left)]
@@ -117,7 +117,8 @@ func (s *Stream) eachPiece(t *netloop.Task, packet func(length int) error, piece
 	return nil
 }
 
-func (s *Stream) await(t *netloop.Task, n int) ([]byte, error) {
+// Await is Peek that gives up on a peer that stalls.
+func (s *Stream) Await(t *netloop.Task, n int) ([]byte, error) {
 	if len(s.Buffered()) < n && s.Patience > 0 {
 		s.SetTimeout(s.Patience)
 		defer s.SetTimeout(0)

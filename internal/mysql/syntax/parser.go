@@ -20,6 +20,8 @@ type parser struct {
 func Parse(source *Source, from int) (*Statement, error) {
 	p := &parser{Statement: &Statement{Source: source}, at: from}
 	switch {
+	case source.Abridged:
+		p.fail("it has more than %d tokens", MaxTokens)
 	case p.sees("INSERT", "REPLACE"):
 		p.Insert = p.insert()
 	case p.sees("UPDATE"):

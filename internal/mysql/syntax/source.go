@@ -13,6 +13,9 @@ const (
 	MaxDepth  = 100
 )
 
+// ErrUnclosed reports what every server takes for a syntax error.
+var ErrUnclosed = errors.New("a quote or comment is not closed")
+
 // A Source is a statement's tokens, without comments or a final semicolon.
 type Source struct {
 	SQL    []byte
@@ -20,6 +23,8 @@ type Source struct {
 	Tokens []Token
 	// Asides are the comments, hints and markers between Tokens.
 	Asides []Token
+	// Abridged is set if most literals and punctuation past MaxTokens were left out. Parse refuses it.
+	Abridged bool
 }
 
 // A Token knows its place in the statement's shape.
@@ -35,13 +40,15 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 	l := scan.NewLexer(sql, mode)
 	var holes int32
 	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {
-		if len(s.Tokens)+len(s.Asides) == MaxTokens {
-			return nil, fmt.Errorf("it has more than %d tokens", MaxTokens)
-		}
-		switch t.Kind {
-		case scan.Unclosed:
-			return nil, errors.New("a quote or comment is not closed")
-		case scan.Hint, scan.Marker, scan.Comment:
+		kept := len(s.Tokens) + len(s.Asides)
+		s.Abridged = kept >= MaxTokens
+		switch {
+		case kept == 2*MaxTokens:
+			return nil, fmt.Errorf("it has more than %d names", MaxTokens)
+		case t.Kind == scan.Unclosed:
+			return nil, ErrUnclosed
+		case s.Abridged && s.isFiller(t):
+		case t.Kind == scan.Hint || t.Kind == scan.Marker || t.Kind == scan.Comment:
 			s.Asides = append(s.Asides, Token{Token: t, Hole: holes})
 		default:
 			s.Tokens = append(s.Tokens, Token{Token: t, Hole: holes})
@@ -54,6 +61,13 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 		s.Tokens = s.Tokens[:len(s.Tokens)-1]
 	}
 	return s, nil
+}
+
+// isFiller reports whether t is part of a bulk load's rows, and not close behind a name.
+func (s *Source) isFiller(t scan.Token) bool {
+	last := len(s.Tokens) - 1
+	named := t.Kind < scan.Symbol && !t.IsAny(s.SQL, "NULL", "DEFAULT", "TRUE", "FALSE", "_BINARY")
+	return !named && t.Kind != scan.Marker && s.At(last).Kind >= scan.Symbol && s.At(last-1).Kind >= scan.Symbol
 }
 
 // All spans the whole statement.

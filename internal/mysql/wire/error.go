@@ -13,32 +13,51 @@ const (
 	CodeTooManyConnections Code = 1040
 	CodeBadHandshake       Code = 1043
 	CodeAccessDenied       Code = 1045
+	CodeNoDatabase         Code = 1046
 	CodeUnknownCommand     Code = 1047
 	CodeUnknownDatabase    Code = 1049
 	CodeShuttingDown       Code = 1053
+	CodeSyntax             Code = 1064
+	CodeUnknownThread      Code = 1094
+	CodeNotOwner           Code = 1095
 	CodeUnknown            Code = 1105
 	CodeNoSuchTable        Code = 1146
 	CodePacketTooLarge     Code = 1153
 	CodeOutOfOrder         Code = 1156
 	CodeConnectionLost     Code = 1158
+	CodeWrongArguments     Code = 1210
+	CodeUserLimit          Code = 1226
 	CodeNotSupported       Code = 1235
+	CodeUnknownStatement   Code = 1243
+	CodeNoSuchRoutine      Code = 1305
 	CodeInterrupted        Code = 1317
+	CodeNoCursor           Code = 1421
 	CodeUnreachable        Code = 1429
+	CodeTooManyStatements  Code = 1461
 	CodeMalformedPacket    Code = 1835
+	CodeTimeout            Code = 3024
+	CodeInsecureTransport  Code = 3159
+	CodeIdleTimeout        Code = 4031
 )
 
 var sqlStates = map[Code]string{
 	CodeTooManyConnections: "08004",
 	CodeBadHandshake:       "08S01",
 	CodeAccessDenied:       "28000",
+	CodeNoDatabase:         "3D000",
 	CodeUnknownCommand:     "08S01",
+	CodeUnknownDatabase:    "42000",
 	CodeShuttingDown:       "08S01",
+	CodeSyntax:             "42000",
 	CodeNoSuchTable:        "42S02",
 	CodePacketTooLarge:     "08S01",
 	CodeOutOfOrder:         "08S01",
 	CodeConnectionLost:     "08S01",
+	CodeUserLimit:          "42000",
 	CodeNotSupported:       "42000",
+	CodeNoSuchRoutine:      "42000",
 	CodeInterrupted:        "70100",
+	CodeTooManyStatements:  "42000",
 }
 
 const (

@@ -1,0 +1,115 @@
+// Package exec runs a client's statements on shared connections, so that the
+// client sees what it would see on a connection of its own.
+package exec
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/lane"
+	"github.com/carpooldb/carpool/internal/mysql/lease"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/reply"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// Limits of the runners that a loop keeps for reuse.
+const (
+	maxIdleRunners = 512
+	maxKeptCommand = 16 << 10
+)
+
+// Shared is what the engines of all loops have in common.
+type Shared struct {
+	Config  *config.MySQL
+	Cluster *lease.Cluster
+	Killer  Killer
+	Log     *slog.Logger
+	Loops   int
+	// schema counts the DDL that has passed through the proxy.
+	schema atomic.Uint64
+}
+
+// A Killer stops the proxy's own clients.
+type Killer interface {
+	// Kill reports false if id is not in the range of the proxy's clients.
+	Kill(by *config.User, id uint64, queryOnly bool) (ours bool, err error)
+}
+
+// An Engine serves the clients of one loop.
+type Engine struct {
+	*Shared
+	loop         *netloop.Loop
+	catalog      *catalog.Catalog
+	lanes        *lane.Lanes
+	plans        cache[planKey, *planned]
+	descriptions cache[descriptionKey, *described]
+	weights      cache[string, []byte]
+	idle         []*Runner
+}
+
+// NewEngine returns the engine of a loop.
+func NewEngine(shared *Shared, loop *netloop.Loop) *Engine {
+	return &Engine{Shared: shared, loop: loop, catalog: catalog.New(loop, &shared.schema, shared.Log), lanes: lane.New(loop, shared.Loops)}
+}
+
+// A Client is what lasts between one client's statements.
+type Client struct {
+	ID    uint32
+	User  *config.User
+	Out   reply.Writer
+	Lease lease.Lease
+	// Database is the one to start in, until the lease has settings.
+	Database string
+
+	insertID  uint64
+	rowCount  int64
+	foundRows uint64
+	diagnostics
+	role string // the latest SET ROLE, which outlasts a reset
+}
+
+// A Runner serves one command. It holds all that an idle client can do without.
+type Runner struct {
+	*Engine
+	*Client
+	// Command is room for the client's message.
+	Command []byte
+
+	task     *netloop.Task
+	args     plan.Args
+	prepared *Prepared // nil for text
+	request  wire.Request
+	rendered wire.Request
+	renames  reply.Renames
+	rider    lane.Rider
+	outcome  reply.Outcome
+	quiet    bool // the statement is the proxy's, so its answer is not the client's
+	flight
+}
+
+// Take returns a runner for t to serve c with. Close gives it back.
+func (e *Engine) Take(t *netloop.Task, c *Client) *Runner {
+	var r *Runner
+	if n := len(e.idle); n > 0 {
+		r, e.idle = e.idle[n-1], e.idle[:n-1]
+	} else {
+		r = &Runner{Engine: e}
+		r.deadline.Fire = r.timeOut
+	}
+	r.Client, r.task = c, t
+	return r
+}
+
+// Close ends the runner's use.
+func (r *Runner) Close() {
+	r.rider.Alight()
+	r.loop.StopTimer(&r.deadline)
+	r.Client, r.task, r.prepared, r.running = nil, nil, nil, nil
+	if max(cap(r.Command), len(r.args.Text), cap(r.args.Shape), cap(r.rendered.SQL)) <= maxKeptCommand && len(r.idle) < maxIdleRunners {
+		r.idle = append(r.idle, r)
+	}
+}

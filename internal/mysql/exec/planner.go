@@ -1,0 +1,140 @@
+package exec
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"unique"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+// Reading a longer statement would delay the loop's other clients.
+const maxReadOnLoop = 64 << 10
+
+type planKey struct {
+	reading unique.Handle[string]
+	shape   string
+}
+
+// planned is a plan and the descriptions that it was made from.
+type planned struct {
+	plan *plan.Plan
+	refs []catalog.Ref
+}
+
+// reading returns the settings under which the statement's text is read.
+func (r *Runner) reading() *backend.Settings {
+	if r.prepared != nil {
+		return r.prepared.settings
+	}
+	return r.Lease.Settings
+}
+
+// scan fills the runner's args, and reports whether their shape can find a plan.
+func (r *Runner) scan(request wire.Request) bool {
+	mode := r.reading().Mode
+	if len(request.SQL) > maxReadOnLoop {
+		r.scanAside(request)
+		return false
+	}
+	return r.args.Reset(request, mode)
+}
+
+func (r *Runner) scanAside(request wire.Request) {
+	r.task.Offload(func() { r.args.Reset(request, r.reading().Mode) })
+}
+
+// plan returns the plan for the runner's args.
+func (r *Runner) plan(shaped bool) (*plan.Plan, error) {
+	reading := r.reading()
+	if known := r.plans.entries[planKey{reading.ReadingID, string(r.args.Shape)}].value; shaped && known != nil && r.holds(known) {
+		return known.plan, nil
+	}
+	made := &planning{Runner: r}
+	scope := plan.Scope{Layout: r.Cluster.Layout, Catalog: made, Database: reading.Database, Work: func(fn func()) { fn() }}
+	if len(r.args.Text) > maxReadOnLoop {
+		scope.Work = r.task.Offload
+	}
+	p, err := plan.Build(r.args.Text, reading.Mode, scope)
+	if err == nil && shaped && p.Reusable {
+		const overhead = 4 // a plan's size over its statement's, roughly
+		r.plans.put(planKey{reading.ReadingID, string(r.args.Shape)}, &planned{p, made.refs}, overhead*len(r.args.Text))
+	}
+	return p, err
+}
+
+func (e *Engine) holds(p *planned) bool {
+	for _, ref := range p.refs {
+		if !e.catalog.Holds(ref) {
+			return false
+		}
+	}
+	return true
+}
+
+// planning is the catalog as one plan sees it.
+type planning struct {
+	*Runner
+	refs []catalog.Ref
+}
+
+func (p *planning) Known(database, name string) *schema.Table {
+	ref := p.catalog.Peek(catalog.Name{Server: p.Cluster.Servers[p.Cluster.Default], Database: database, Table: name})
+	p.refs = append(p.refs, ref)
+	return ref.Table
+}
+
+func (p *planning) Sharded(rule *shard.Rule) (*schema.Table, error) {
+	ref, err := p.firstShard(rule)
+	p.refs = append(p.refs, ref)
+	return ref.Table, err
+}
+
+func (r *Runner) firstShard(rule *shard.Rule) (catalog.Ref, error) {
+	first := rule.Shards[0]
+	return r.catalog.Get(r.task, catalog.Name{Server: r.Cluster.Servers[first.Node], Database: rule.Database, Table: first.Table, ShardKey: rule.Key})
+}
+
+func (p *planning) Programs(database string) (*schema.Programs, error) {
+	name := catalog.Name{Server: p.Cluster.Servers[p.Cluster.Default], Database: database}
+	ref, err := p.catalog.Get(p.task, name)
+	if p.task.Interrupt != nil || wire.HasCode(err, wire.CodeUnreachable) && len(p.Cluster.Servers) == 1 {
+		return nil, err
+	}
+	// Otherwise the client's own account, or another node, may work all the same.
+	p.refs = append(p.refs, ref)
+	return ref.Programs, nil
+}
+
+// A weigher asks a shard's server for the weights of a client's strings.
+type weigher Runner
+
+func (w *weigher) Weigh(column *schema.Column, text []byte, maxLength int) ([]byte, error) {
+	r := (*Runner)(w)
+	settings := r.reading()
+	charset, _, _ := strings.Cut(settings.Text("collation_connection"), "_")
+	value := fmt.Sprintf("CONVERT(CONVERT(_%s X'%s' USING %s) USING %s)",
+		settings.Text("character_set_client"), hex.EncodeToString(text), charset, column.Charset)
+	if maxLength > 0 {
+		value = fmt.Sprintf("LEFT(%s,%d)", value, maxLength)
+	}
+	sql := "SELECT " + catalog.WeightOf(column, value)
+	if known, ok := r.weights.entries[sql]; ok {
+		return known.value, nil
+	}
+	rows, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, sql)
+	if err != nil {
+		return nil, err
+	}
+	weights := []byte(rows.Text(0, 0))
+	if len(sql) <= plan.MaxReusable {
+		r.weights.put(sql, weights, len(sql)+len(weights))
+	}
+	return weights, nil
+}

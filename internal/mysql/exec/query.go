@@ -1,0 +1,151 @@
+package exec
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/reply"
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+// Query runs the statements of a COM_QUERY. Like every method that answers a
+// command, it returns an error for its caller to send.
+func (r *Runner) Query(sql []byte) error {
+	if r.Lease.Settings == nil {
+		if done, err := r.killUnsettled(sql); done {
+			return err
+		}
+		if err := r.Settle(r.Config.PoolWaitTimeout); err != nil {
+			return err
+		}
+	}
+	r.prepared = nil
+	shaped := r.scan(wire.Request{SQL: sql})
+	if r.args.Several && r.Out.Capabilities.Has(wire.CapMultiStatements) {
+		return r.runSeveral(sql)
+	}
+	return r.run(shaped)
+}
+
+// runSeveral cuts one statement at a time, since each can change how the rest reads.
+func (r *Runner) runSeveral(rest []byte) error {
+	const statementsPerTurn = 64
+	defer func() { r.Out.More = false }()
+	for n := 1; len(rest) > 0; n++ {
+		var first []byte
+		first, rest = scan.Split(rest, r.Lease.Settings.Mode)
+		r.Out.More = len(rest) > 0
+		if err := r.run(r.scan(wire.Request{SQL: first})); err != nil {
+			return err
+		}
+		if err := r.Out.Pace(r.task); err != nil {
+			return err
+		}
+		if n%statementsPerTurn == 0 { // statements that need no server would never let the loop go on
+			r.task.Sleep(1)
+		}
+	}
+	return nil
+}
+
+// runQuietly runs a statement of the proxy's own as if the client had sent it.
+func (r *Runner) runQuietly(sql string) error {
+	r.prepared, r.quiet = nil, true
+	defer func() { r.quiet = false }()
+	return r.run(r.scan(wire.Request{SQL: []byte(sql)}))
+}
+
+// run runs the statement in the runner's args.
+func (r *Runner) run(shaped bool) error {
+	if limit := r.Config.StatementTimeout; limit > 0 {
+		r.loop.SetTimer(&r.deadline, limit)
+	}
+	r.outcome, r.renames, r.expendable, r.sent, r.fetched = reply.Outcome{}, r.renames[:0], false, false, false
+	p, err := r.plan(shaped)
+	if err == nil {
+		err = r.task.Interrupt
+	}
+	if err == nil {
+		r.expendable = p.Reads || (r.Lease.InTransaction() || !r.Lease.Settings.Autocommit) && p.UsesTables && !p.Commits && !p.Calls
+		r.expendable = r.expendable && !r.Out.More
+		err = r.dispatch(p)
+	}
+	r.loop.StopTimer(&r.deadline)
+	return r.conclude(p, err)
+}
+
+func (r *Runner) dispatch(p *plan.Plan) error {
+	l := &r.Lease
+	switch p.Kind {
+	case plan.Begin:
+		if l.Begin(p.Transaction) {
+			return r.ok()
+		}
+	case plan.End:
+		if l.Finish(p.Transaction) {
+			return r.ok()
+		}
+	case plan.Autocommit:
+		if on, ok := r.args.Count(p.Operand); ok && on <= 1 && !l.InTransaction() && !l.Pinned() {
+			l.Settings = l.Settings.WithAutocommit(on == 1)
+			return r.ok()
+		}
+	case plan.NextTransaction:
+		if len(r.args.Text) <= plan.MaxReusable && l.SetNext(string(r.args.Text)) {
+			return r.ok()
+		}
+	case plan.Warnings:
+		return r.showWarnings(p)
+	case plan.Kill:
+		if done, err := r.kill(p); done {
+			return err
+		}
+	case plan.FanOut:
+		return r.fanOut(p)
+	case plan.Explain:
+		rows, err := p.Describe(&r.args, r.Cluster.Layout, (*weigher)(r))
+		if err == nil {
+			r.Out.Table(plan.ExplainColumns, rows, r.args.Binary)
+			r.outcome = reply.Outcome{HadRows: true, Columns: len(plan.ExplainColumns), Rows: uint64(len(rows))}
+		}
+		return err
+	}
+	return r.pass(p)
+}
+
+// ok answers a statement that needed no server.
+func (r *Runner) ok() error {
+	if r.Out.Status = r.Lease.Status(); !r.quiet {
+		r.Out.OK(wire.OK{Status: r.Out.Status, AffectedRows: r.outcome.AffectedRows, Warnings: r.outcome.Warnings})
+	}
+	return nil
+}
+
+// conclude leaves the client ready for its next statement.
+func (r *Runner) conclude(p *plan.Plan, err error) error {
+	if r.task.Interrupt != nil && wire.HasCode(err, wire.CodeInterrupted) {
+		err = r.task.Interrupt
+	}
+	if r.rowCount = int64(r.outcome.AffectedRows); err != nil || r.outcome.Columns > 0 {
+		r.rowCount = -1
+	}
+	switch {
+	case r.fetched:
+	case err != nil:
+		r.diagnostics.fail(wire.AsError(err))
+	case !p.Diagnostic && (p.UsesTables || !r.Lease.Settings.Mode.MariaDB):
+		r.diagnostics.clear()
+	}
+	return r.release(err)
+}
+
+// release gives back what the command borrowed. A client whose transaction or state was lost gets err, and is closed.
+func (r *Runner) release(err error) error {
+	intact := r.Lease.Settle()
+	if r.Out.Status = r.Lease.Status(); !intact {
+		if err != nil {
+			r.Out.Error(wire.AsError(err))
+		}
+		r.Out.Close(errStateLost)
+	}
+	return err
+}

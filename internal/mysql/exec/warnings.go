@@ -1,0 +1,104 @@
+package exec
+
+import (
+	"encoding/binary"
+	"slices"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+// diagnostics are a client's warnings, copied before its connection is lent to another.
+type diagnostics struct {
+	conditions   []condition
+	warningCount int // which a server's max_error_count does not limit
+	// fetched is set once the running statement's conditions have been copied.
+	fetched bool
+	// last is where the latest statement ran, and lastCommands that connection's count then.
+	last         *backend.Conn
+	lastCommands uint64
+}
+
+type condition struct{ level, code, message string }
+
+const levelError = "Error"
+
+func (d *diagnostics) clear() { d.conditions, d.warningCount = nil, 0 }
+
+func (d *diagnostics) fail(e *wire.Error) {
+	d.conditions, d.warningCount = []condition{{levelError, strconv.Itoa(int(e.Code)), e.Message}}, 1
+}
+
+func (d *diagnostics) errorCount() (n int) {
+	for _, c := range d.conditions {
+		if c.level == levelError {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *Runner) fetchWarnings(c *backend.Conn, failure error) error {
+	// MariaDB applies sql_select_limit unless there is a LIMIT.
+	rows, err := c.Query(r.task, "SHOW WARNINGS LIMIT 1024")
+	if err != nil {
+		return err
+	}
+	r.conditions = make([]condition, len(rows.Values))
+	for i := range r.conditions {
+		r.conditions[i] = condition{rows.Text(i, 0), rows.Text(i, 1), r.renames.Message(rows.Text(i, 2))}
+	}
+	r.warningCount, r.fetched = max(len(r.conditions), int(r.outcome.Warnings)), true
+	if failure != nil {
+		// An error that the server never saw leaves another client's warnings there.
+		code := strconv.Itoa(int(wire.AsError(failure).Code))
+		r.fetched = r.sent && slices.ContainsFunc(r.conditions, func(c condition) bool { return c.code == code })
+	}
+	return nil
+}
+
+// showWarnings takes only the columns from a server.
+func (r *Runner) showWarnings(p *plan.Plan) error {
+	t, out := r.task, &r.Out
+	c, err := r.Lease.Conn(t, r.Lease.Home(p))
+	if err != nil {
+		return err
+	}
+	c.Send(wire.ComQuery, []byte("SHOW WARNINGS LIMIT 0"))
+	columns, err := c.ReadHead(t)
+	if err != nil {
+		return err
+	}
+	out.BeginResult(columns)
+	if err := out.RelayColumns(t, c, columns, nil); err != nil {
+		return err
+	}
+	out.EndColumns(0)
+	if err := c.SkipRows(t); err != nil {
+		return err
+	}
+	format := wire.RowFormat{Binary: r.args.Binary, Types: []wire.Type{wire.TypeVarString, wire.TypeLong, wire.TypeVarString}}
+	for _, row := range r.listed(p.Listing) {
+		code := []byte(row.code)
+		if n, _ := strconv.ParseUint(row.code, 10, 32); format.Binary {
+			code = binary.LittleEndian.AppendUint32(nil, uint32(n))
+		}
+		out.Send(format.Append(nil, [][]byte{[]byte(row.level), code, []byte(row.message)}))
+	}
+	out.End(wire.OK{Status: out.Status})
+	r.outcome.Columns = columns
+	return nil
+}
+
+func (r *Runner) listed(l plan.Listing) []condition {
+	rows := slices.DeleteFunc(slices.Clone(r.conditions), func(c condition) bool { return l.ErrorsOnly && c.level != levelError })
+	if offset, ok := r.args.Count(l.Offset); ok {
+		rows = rows[min(offset, uint64(len(rows))):]
+	}
+	if count, ok := r.args.Count(l.Count); ok {
+		rows = rows[:min(count, uint64(len(rows)))]
+	}
+	return rows
+}

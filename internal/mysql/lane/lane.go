@@ -1,0 +1,131 @@
+package lane
+
+import (
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A table caps the queries of all its lanes on one server.
+type table struct {
+	inFlight, limit int
+	queue           []*lane // called, and waiting for a place
+	singles         *lane   // riders whose batch failed
+}
+
+type lane struct {
+	owner           *Lanes
+	table           *table
+	waiting         []*Rider
+	inFlight, limit int
+	maxRiders       int
+	// called is set from the call for a query until that query has its riders.
+	called bool
+}
+
+func (l *lane) add(r *Rider) {
+	r.state, r.lane = waiting, l
+	l.waiting = append(l.waiting, r)
+	l.call()
+}
+
+// call arranges a query for those waiting, as soon as there is a place for one.
+func (l *lane) call() {
+	if l.called || len(l.waiting) == 0 || l.inFlight == l.limit {
+		return
+	}
+	if l.called = true; l.table.inFlight < l.table.limit {
+		l.depart()
+	} else {
+		l.table.queue = append(l.table.queue, l)
+	}
+}
+
+func (l *lane) depart() {
+	l.inFlight++
+	l.table.inFlight++
+	l.owner.loop.GoLast(l)
+}
+
+// land ends one of the lane's queries.
+func (l *lane) land() {
+	tb := l.table
+	l.inFlight--
+	tb.inFlight--
+	if len(tb.queue) > 0 {
+		next := tb.queue[0]
+		tb.queue = slices.Delete(tb.queue, 0, 1)
+		next.depart()
+	}
+	l.call()
+}
+
+// board removes the first n riders, and calls for another query if some remain.
+func (l *lane) board(n int) {
+	l.waiting = slices.Delete(l.waiting, 0, n)
+	l.called = false
+	l.call()
+}
+
+// Run makes one query.
+func (l *lane) Run(t *netloop.Task) {
+	if len(l.waiting) == 1 || len(l.waiting) > 1 && l.maxRiders == 1 {
+		l.waiting[0].wake(alone, nil)
+		l.board(1)
+		return
+	}
+	defer l.land()
+	if len(l.waiting) == 0 {
+		l.board(0)
+		return
+	}
+	c := l.connect(t)
+	if c == nil {
+		return
+	}
+	defer c.Release()
+	// Those who chose their database after this connection did wait for the next.
+	n := 0
+	for n < min(len(l.waiting), l.maxRiders) && (l.waiting[n].Want.Since <= c.UsedAt() || c.Settings.Database == "") {
+		n++
+	}
+	if n == 0 {
+		l.board(0)
+		return
+	}
+	b := l.owner.newBatch(l.waiting[:n])
+	defer b.close()
+	l.board(n)
+	switch lookup := b.lookup; b.run(t, c) {
+	case nil:
+		l.maxRiders = min(l.maxRiders+1, lookup.MaxKeys())
+	case errTooLarge:
+		l.maxRiders = max(n/2, 2)
+	}
+}
+
+// connect returns nil if it could not, and has then dealt with the riders who waited for it.
+func (l *lane) connect(t *netloop.Task) *backend.Conn {
+	began, server, want := t.Loop().Now(), l.waiting[0].Server, l.waiting[0].Want
+	c, refusal := server.Clients.Get(t, want)
+	if refusal == nil {
+		for _, r := range l.waiting {
+			want.Since = max(want.Since, r.Want.Since)
+		}
+		if c.Restore(t, want) == nil {
+			return c
+		}
+		c.Release()
+	}
+	n := 0
+	for ; n < len(l.waiting) && l.waiting[n].arrived <= began; n++ {
+		if refusal != nil {
+			l.waiting[n].wake(finished, refusal)
+		} else {
+			l.table.singles.add(l.waiting[n])
+		}
+	}
+	l.board(n)
+	return nil
+}

@@ -1,0 +1,191 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/hex"
+	"math"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/syntax"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+// Args are what differs between two runs of a plan.
+type Args struct {
+	scan.Statement
+	Binary bool
+	Params []wire.Param
+	Facts  Facts
+	// Substituted lists what Template.Append has replaced by Facts.
+	Substituted []Substitution
+	decoded     []byte
+}
+
+// Reset reads a statement. It reports false if its plan cannot be shared.
+func (a *Args) Reset(r wire.Request, mode scan.Mode) bool {
+	a.Binary, a.Params, a.Substituted, a.decoded = r.Binary, r.Params, a.Substituted[:0], a.decoded[:0]
+	return a.Scan(r.SQL, mode)
+}
+
+// Request returns the statement as the client sent it.
+func (a *Args) Request() wire.Request {
+	return wire.Request{SQL: a.Text, Binary: a.Binary, Params: a.Params}
+}
+
+// ParamCount is the number of question marks.
+func (a *Args) ParamCount() (n int) {
+	for _, hole := range a.Holes {
+		if hole.Kind == scan.Param {
+			n++
+		}
+	}
+	return n
+}
+
+// An Operand finds a constant in a statement's Args. The zero one finds nothing.
+type Operand struct {
+	form     operandForm
+	hole     int32
+	param    int32
+	negative bool
+	binary   bool // after _binary
+}
+
+type operandForm uint8
+
+const (
+	noOperand operandForm = iota
+	holeOperand
+	nullOperand
+	zeroOperand
+	oneOperand
+)
+
+// Valid reports whether o finds something.
+func (o Operand) Valid() bool { return o.form != noOperand }
+
+// operand reads a span that is only a constant.
+func (b *builder) operand(s syntax.Span) Operand {
+	for b.Is(s.From, "(") && b.Is(s.To-1, ")") {
+		s = syntax.Span{From: s.From + 1, To: s.To - 1}
+	}
+	last := b.At(s.To - 1)
+	o := Operand{form: holeOperand, hole: last.Hole}
+	switch length := s.To - s.From; {
+	case length == 1 && last.Kind == scan.Param:
+		o.param = b.paramAt(last.Hole)
+	case length == 1 && last.Kind.IsValue():
+	case length == 1 && b.Is(s.From, "NULL"):
+		o.form = nullOperand
+	case length == 1 && b.Is(s.From, "FALSE"):
+		o.form = zeroOperand
+	case length == 1 && b.Is(s.From, "TRUE"):
+		o.form = oneOperand
+	case length == 2 && b.Is(s.From, "-", "+") && last.Kind >= scan.Integer && last.Kind <= scan.Float:
+		o.negative = b.Is(s.From, "-")
+	case length == 2 && b.Is(s.From, "_BINARY") && (last.Kind == scan.String || last.Kind == scan.Bits):
+		o.binary = true
+	default:
+		return Operand{}
+	}
+	return o
+}
+
+// paramAt returns the position among the parameters of the one at a hole.
+func (b *builder) paramAt(hole int32) int32 {
+	if b.params == nil {
+		b.params = map[int32]int32{}
+		for _, t := range b.Tokens {
+			if t.Kind == scan.Param {
+				b.params[t.Hole] = int32(len(b.params))
+			}
+		}
+	}
+	return b.params[hole]
+}
+
+var zeroAndOne = []byte("01")
+
+// Value returns an operand's value, which lasts until Reset.
+func (a *Args) Value(o Operand) shard.Value {
+	switch o.form {
+	case noOperand:
+		return shard.Value{}
+	case nullOperand:
+		return shard.Value{Kind: shard.Null}
+	case zeroOperand:
+		return shard.Value{Kind: shard.Number, Data: zeroAndOne[:1]}
+	case oneOperand:
+		return shard.Value{Kind: shard.Number, Data: zeroAndOne[1:]}
+	}
+	token := a.Holes[o.hole]
+	v := shard.Value{Negative: o.negative, Data: token.In(a.Text)}
+	switch token.Kind {
+	case scan.Integer, scan.Decimal:
+		v.Kind = shard.Number
+	case scan.Float:
+		v.Kind = shard.Float
+	case scan.String:
+		v.Kind, v.Data = shard.String, a.decode(a.Mode.AppendUnquoted(a.decoded, v.Data, scan.String))
+		if o.binary {
+			v.Kind = shard.Binary
+		}
+	case scan.Bits:
+		return a.hexValue(v.Data)
+	case scan.Param:
+		if int(o.param) < len(a.Params) {
+			return a.paramValue(a.Params[o.param])
+		}
+	}
+	return v
+}
+
+// decode takes a.decoded with a value appended, and returns that value.
+func (a *Args) decode(grown []byte) []byte {
+	value := grown[len(a.decoded):]
+	a.decoded = grown
+	return value
+}
+
+func (a *Args) hexValue(text []byte) shard.Value {
+	if text[0]|0x20 != 'x' && text[1] != 'x' {
+		return shard.Value{}
+	}
+	grown, err := hex.AppendDecode(a.decoded, bytes.TrimSuffix(text[2:], []byte("'")))
+	if err != nil {
+		return shard.Value{}
+	}
+	return shard.Value{Kind: shard.Binary, Data: a.decode(grown)}
+}
+
+func (a *Args) paramValue(p wire.Param) shard.Value {
+	v := shard.Value{Data: p.Value}
+	switch {
+	case p.Value == nil:
+		v.Kind = shard.Null
+	case p.Type >= wire.TypeTinyBlob && p.Type <= wire.TypeBlob:
+		v.Kind = shard.Binary
+	case p.Type == wire.TypeVarString || p.Type == wire.TypeString || p.Type == wire.TypeVarchar:
+		v.Kind = shard.String
+	case p.Long || p.Type == wire.TypeInt24: // which servers do not read as a number
+	case p.Type.IsInteger() && p.Unsigned:
+		v.Kind, v.Data = shard.Number, a.decode(strconv.AppendUint(a.decoded, wire.Integer(p.Value, true), 10))
+	case p.Type.IsInteger():
+		v.Kind, v.Data = shard.Number, a.decode(strconv.AppendInt(a.decoded, int64(wire.Integer(p.Value, false)), 10))
+	case p.Type == wire.TypeDouble:
+		f := math.Float64frombits(wire.Integer(p.Value, true))
+		v.Kind, v.Data = shard.Float, a.decode(strconv.AppendFloat(a.decoded, f, 'f', -1, 64))
+	case p.Type == wire.TypeDecimal || p.Type == wire.TypeOldDecimal:
+		v.Kind = shard.Number
+	}
+	return v
+}
+
+// Count returns an operand that is a whole number, not below zero.
+func (a *Args) Count(o Operand) (uint64, bool) {
+	v := a.Value(o)
+	n, ok := scan.ParseUint(v.Data)
+	return n, ok && v.Kind == shard.Number && !v.Negative
+}

@@ -1,0 +1,82 @@
+package plan
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+)
+
+// An IDEffect is what a statement does to LAST_INSERT_ID().
+type IDEffect uint8
+
+// The id in an OK packet is not always that value, so some statements are followed by a question.
+const (
+	KeepsID     IDEffect = iota
+	GeneratesID          // the one that it reports, unless that is 0
+	UnknownID
+)
+
+type insertID struct {
+	change idChange
+	values []Operand // for byValues: what each row gives the generated column
+}
+
+type idChange uint8
+
+const (
+	never idChange = iota
+	mayChange
+	assigned // by LAST_INSERT_ID(x)
+	byValues
+)
+
+// IDEffect returns the effect of one run. shadowed is set if a temporary table may hide the one that was planned for.
+func (p *Plan) IDEffect(a *Args, shadowed bool) IDEffect {
+	switch {
+	case p.insertID.change == never:
+		return KeepsID
+	case p.insertID.change != byValues || shadowed:
+		return UnknownID
+	}
+	generated, given := false, false
+	for _, o := range p.insertID.values {
+		if a.Value(o).Kind == shard.Null {
+			generated = true
+		} else if n, ok := a.Count(o); ok && n > 0 {
+			given = true
+		} else {
+			return UnknownID
+		}
+	}
+	switch {
+	case generated && given:
+		return UnknownID
+	case generated:
+		return GeneratesID
+	}
+	return KeepsID
+}
+
+// readInsertID spares the question for an INSERT whose effect follows from its values.
+func (b *builder) readInsertID(table *schema.Table) {
+	in := b.tree.Insert
+	if in == nil || table == nil || !table.Plain || table.Triggers || b.plan.insertID.change == assigned {
+		return
+	}
+	id := insertID{change: byValues}
+	if column := table.AutoIncrement(); column != nil {
+		if in.Query != nil || in.Ignore || in.OnDuplicate != nil || in.Returning != nil {
+			return
+		}
+		position := table.Position(column, in.Columns)
+		for _, row := range in.Rows {
+			o := Operand{form: nullOperand}
+			if position >= 0 && position < len(row.Values) {
+				if value := row.Values[position]; value.To-value.From > 1 || !b.Is(value.From, "DEFAULT") {
+					o = b.operand(value)
+				}
+			}
+			id.values = append(id.values, o)
+		}
+	}
+	b.plan.insertID = id
+}

@@ -1,0 +1,107 @@
+// Package plan decides what a statement needs: where it goes, what it does to
+// its session, and whether it can be merged with others. It knows no network.
+package plan
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+)
+
+// Kind says which part of the proxy runs a statement.
+type Kind uint8
+
+// The kinds of statement.
+const (
+	Pass            Kind = iota // to one server
+	Begin                       // BEGIN or START TRANSACTION
+	End                         // COMMIT or ROLLBACK
+	Autocommit                  // SET autocommit = Operand, alone
+	NextTransaction             // SET TRANSACTION
+	Warnings                    // SHOW WARNINGS or SHOW ERRORS
+	Kill
+	FanOut // DDL for several shards or nodes
+	Explain
+)
+
+// A Plan serves every statement of one shape. It never changes.
+type Plan struct {
+	Kind Kind
+	Traits
+	// Reusable is false if the plan depends on the values in its statement.
+	Reusable bool
+	// Rewrite is nil if the statement goes as it was written.
+	Rewrite *Template
+	// Route is nil if the statement names no sharded table.
+	Route *Route
+	// Lookup is nil if the statement cannot be merged.
+	Lookup *Lookup
+
+	Transaction Transaction // of Begin and End
+	Operand     Operand     // of Autocommit and Kill
+	KillsQuery  bool        // and not the connection
+	Listing     Listing     // of Warnings
+	Steps       []Step      // of FanOut
+	Explained   *Plan
+}
+
+// Traits are what a statement does besides answering.
+type Traits struct {
+	// Reads is set if it changes no data.
+	Reads bool
+	// UsesTables is set if it can start a transaction.
+	UsesTables bool
+	// Savepoint is set if it sets, releases or returns to one.
+	Savepoint bool
+	// Commits is set if it ends the open transaction.
+	Commits bool
+	// Variables are the session's system variables that it sets.
+	Variables []string
+	// Pins and Unpins are the state that it makes and ends. Unpins come first.
+	Pins, Unpins []Pin
+	// Locks are the names that it gives to GET_LOCK. LocksChange is also set by releases.
+	Locks       []Operand
+	LocksChange bool
+	// Renames is set if it may give a temporary table another name.
+	Renames bool
+	// Program is the effect of the stored programs that it may run.
+	Program schema.Effect
+	// Calls is set if it may return several results, or OUT parameters.
+	Calls bool
+	// Tracked is set if the server is expected to report that the session changed.
+	Tracked bool
+
+	ChangesDatabase bool // the current one
+	ChangesSchema   bool
+	ChangesServer   bool // in a way that only new connections see
+
+	ReadsUserVariables bool
+	ReadsInsertID      bool
+	insertID           insertID
+	// CountsRows is set if FOUND_ROWS() may differ from the number of rows sent.
+	CountsRows bool
+	// Diagnostic is set if it leaves the warnings as they are.
+	Diagnostic bool
+	// ReadsDiagnostics is set if it must follow the last statement on the same connection.
+	ReadsDiagnostics bool
+	// LocalFile is set for LOAD DATA LOCAL.
+	LocalFile bool
+}
+
+// A Catalog describes what is on the servers.
+type Catalog interface {
+	// Known returns an unsharded table if it is known without waiting.
+	Known(database, name string) *schema.Table
+	// Sharded describes a rule's first shard, or returns nil if that is missing.
+	Sharded(rule *shard.Rule) (*schema.Table, error)
+	// Programs returns nil if they cannot be read.
+	Programs(database string) (*schema.Programs, error)
+}
+
+// A Scope is all that a plan depends on besides its statement.
+type Scope struct {
+	Layout   *shard.Layout
+	Catalog  Catalog
+	Database string
+	// Work runs fn, which may be long and touches no catalog.
+	Work func(fn func())
+}

@@ -1,0 +1,96 @@
+package session
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+var (
+	errMalformed  = wire.Errorf(wire.CodeMalformedPacket, "Malformed communication packet")
+	errOutOfOrder = wire.Errorf(wire.CodeOutOfOrder, "Got packets out of order")
+)
+
+// serve reads one command and answers it.
+func (s *Session) serve(t *netloop.Task) {
+	if err := s.read(t); err != nil {
+		s.refuse(err)
+		return
+	}
+	s.commands.Add(1)
+	t.Interrupt = nil
+	message := s.runner.Command
+	if err := s.dispatch(t, wire.Command(message[0]), message[1:]); err != nil {
+		s.Out.Error(wire.AsError(err))
+	}
+}
+
+func (s *Session) read(t *netloop.Task) (err error) {
+	header, err := s.Out.Await(t, wire.HeaderSize)
+	if err != nil {
+		return err
+	}
+	length, seq := wire.Header(header)
+	switch s.Out.Seq = seq + 1; {
+	case seq != 0:
+		return errOutOfOrder
+	case length == 0:
+		return errMalformed
+	}
+	limit := s.host.Config.MaxPacket
+	s.runner.Command, err = s.Out.ReadInto(t, s.runner.Command[:0], limit)
+	if wire.HasCode(err, wire.CodePacketTooLarge) {
+		return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than %d bytes (carpool: max_packet)", limit)
+	}
+	return err
+}
+
+func (s *Session) dispatch(t *netloop.Task, command wire.Command, argument []byte) error {
+	r := s.runner
+	switch command {
+	case wire.ComQuery:
+		return r.Query(argument)
+	case wire.ComPrepare:
+		return s.statements.prepare(r, argument)
+	case wire.ComExecute, wire.ComSendLongData, wire.ComFetch, wire.ComResetStatement, wire.ComCloseStatement:
+		return s.statements.serve(r, command, argument)
+	case wire.ComQuit:
+		s.Out.Close(errQuit)
+		return nil
+	case wire.ComPing:
+		return r.Ping()
+	case wire.ComInitDB:
+		return r.InitDB(argument)
+	case wire.ComFieldList:
+		return r.FieldList(argument)
+	case wire.ComStatistics:
+		return r.Statistics()
+	case wire.ComProcessKill:
+		fields := wire.NewReader(argument)
+		return r.Kill(fields.Uint32())
+	case wire.ComSetOption:
+		return s.setOption(argument)
+	case wire.ComResetConnection:
+		s.statements.clear()
+		return r.Reset()
+	case wire.ComChangeUser:
+		if err := s.changeUser(t, argument); err != nil {
+			s.refuse(err)
+		}
+		return nil
+	}
+	return wire.Errorf(wire.CodeUnknownCommand, "Unknown command (carpool does not serve command %d)", command)
+}
+
+func (s *Session) setOption(argument []byte) error {
+	const multiStatementsOn, multiStatementsOff = "\x00\x00", "\x01\x00"
+	switch string(argument) {
+	case multiStatementsOn:
+		s.Out.Capabilities |= wire.CapMultiStatements
+	case multiStatementsOff:
+		s.Out.Capabilities &^= wire.CapMultiStatements
+	default:
+		return wire.Errorf(wire.CodeUnknownCommand, "Unknown command")
+	}
+	s.Out.End(wire.OK{Status: s.Out.Status})
+	return nil
+}

@@ -1,0 +1,144 @@
+// Package session speaks the MySQL protocol with one client: its login, its
+// commands and its prepared statements. Package exec runs what they ask for.
+package session
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/exec"
+	"github.com/carpooldb/carpool/internal/mysql/lease"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// Clients are numbered apart from a server's connections, and within what drivers keep in a signed integer.
+const (
+	firstID = 1 << 30
+	lastID  = 1<<31 - 1
+)
+
+// A Host knows every client of a door. Every loop shares it.
+type Host struct {
+	exec.Shared
+	engines  []*exec.Engine // by loop
+	users    map[string]*config.User
+	draining atomic.Bool
+
+	mu       sync.Mutex
+	sessions map[uint32]*Session
+	owners   map[uint32]*config.User // of those who have logged in
+	perUser  map[*config.User]int
+	latestID uint32
+	drained  chan struct{} // closed when the last client leaves a draining host
+}
+
+// NewHost returns a host with no clients.
+func NewHost(cfg *config.MySQL, cluster *lease.Cluster, loops []*netloop.Loop, log *slog.Logger) *Host {
+	h := &Host{
+		Shared: exec.Shared{Config: cfg, Cluster: cluster, Log: log, Loops: len(loops)},
+		users:  map[string]*config.User{}, sessions: map[uint32]*Session{}, owners: map[uint32]*config.User{},
+		perUser: map[*config.User]int{}, latestID: firstID,
+	}
+	h.Killer = h
+	for i := range cfg.Users {
+		h.users[cfg.Users[i].Name] = &cfg.Users[i]
+	}
+	for _, loop := range loops {
+		h.engines = append(h.engines, exec.NewEngine(&h.Shared, loop))
+	}
+	return h
+}
+
+// enrol numbers a new client, unless there are too many.
+func (h *Host) enrol(s *Session) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.draining.Load() {
+		return errShuttingDown
+	}
+	if len(h.sessions) >= h.Config.MaxClients {
+		return wire.Errorf(wire.CodeTooManyConnections, "Too many connections (carpool: max_clients is %d)", h.Config.MaxClients)
+	}
+	for s.ID == 0 || h.sessions[s.ID] != nil {
+		if h.latestID++; h.latestID > lastID {
+			h.latestID = firstID
+		}
+		s.ID = h.latestID
+	}
+	h.sessions[s.ID] = s
+	return nil
+}
+
+// admit counts a client as user's, unless that user has too many.
+func (h *Host) admit(id uint32, user *config.User) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.disown(id)
+	if user.MaxClients > 0 && h.perUser[user] >= user.MaxClients {
+		return wire.Errorf(wire.CodeUserLimit, "User '%s' has exceeded the 'max_clients' resource (current value: %d)", user.Name, user.MaxClients)
+	}
+	h.owners[id] = user
+	h.perUser[user]++
+	return nil
+}
+
+func (h *Host) disown(id uint32) {
+	if user := h.owners[id]; user != nil {
+		h.perUser[user]--
+		delete(h.owners, id)
+	}
+}
+
+func (h *Host) remove(id uint32) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.disown(id)
+	delete(h.sessions, id)
+	h.checkDrained()
+}
+
+func (h *Host) checkDrained() {
+	if h.drained != nil && len(h.sessions) == 0 {
+		close(h.drained)
+		h.drained = nil
+	}
+}
+
+// Kill stops a client's statement, or the client, for its own user or an admin.
+func (h *Host) Kill(by *config.User, id uint64, queryOnly bool) (ours bool, err error) {
+	if id < firstID || id > lastID {
+		return false, nil
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s, owner := h.sessions[uint32(id)], h.owners[uint32(id)]
+	switch {
+	case s == nil:
+		return true, wire.Errorf(wire.CodeUnknownThread, "Unknown thread id: %d", id)
+	case owner != by && !by.Admin:
+		return true, wire.Errorf(wire.CodeNotOwner, "You are not owner of thread %d", id)
+	}
+	// Read now, so that a statement begun after the KILL is not hit.
+	command := s.commands.Load()
+	s.loop.Post(func() { s.kill(command, queryOnly) })
+	return true, nil
+}
+
+// Drain closes each client once it is idle outside a transaction. The channel closes after the last.
+func (h *Host) Drain() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.draining.Store(true)
+	drained := make(chan struct{})
+	h.drained = drained
+	for _, s := range slices.Collect(maps.Values(h.sessions)) {
+		s.loop.Post(s.rest)
+	}
+	h.checkDrained()
+	return drained
+}

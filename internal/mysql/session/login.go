@@ -1,0 +1,162 @@
+package session
+
+import (
+	"crypto/tls"
+	"net"
+	"time"
+	"unique"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+const (
+	maxLoginPacket = 64 << 10
+	// A login does not wait long for a full pool: it may have come to KILL what fills it.
+	loginPoolWait = 250 * time.Millisecond
+)
+
+// offered are the capabilities that a client is offered, where the server has them too.
+const offered = wire.CapMySQL | wire.CapFoundRows | wire.CapLongFlag | wire.CapConnectWithDB | wire.CapLocalFiles |
+	wire.CapIgnoreSpace | wire.CapProtocol41 | wire.CapInteractive | wire.CapTransactions | wire.CapSecureConnection |
+	wire.CapMultiStatements | wire.CapMultiResults | wire.CapPSMultiResults | wire.CapPluginAuth | wire.CapConnectAttrs |
+	wire.CapLongAuthData | wire.CapSessionTrack | wire.CapDeprecateEOF | wire.CapExtendedMetadata
+
+var errBadHandshake = wire.Errorf(wire.CodeBadHandshake, "Bad handshake")
+
+// greeting presents the default node's server, since drivers choose their dialect by it.
+func (s *Session) greeting(t *netloop.Task) (*wire.Greeting, error) {
+	cfg, cluster := s.host.Config, s.host.Cluster
+	server, err := cluster.Servers[cluster.Default].Greeting(t)
+	if err != nil {
+		return nil, err
+	}
+	g := *server
+	g.ConnectionID, g.Scramble, g.Capabilities = s.ID, s.scramble, g.Capabilities&offered
+	if !wire.KnownPlugin(g.Plugin) {
+		g.Plugin = wire.PluginNative
+	}
+	if !cfg.LocalInfile {
+		g.Capabilities &^= wire.CapLocalFiles
+	}
+	if cfg.TLS.Config != nil {
+		g.Capabilities |= wire.CapTLS
+	}
+	return &g, nil
+}
+
+func (s *Session) greet(t *netloop.Task) error {
+	cfg, out := s.host.Config, &s.Out
+	s.scramble = wire.NewScramble()
+	g, err := s.greeting(t)
+	if err != nil {
+		return err
+	}
+	out.SetTimeout(cfg.LoginTimeout)
+	out.Build(g.Append)
+	out.Capabilities = wire.CapProtocol41
+	payload, err := out.Read(t, maxLoginPacket)
+	if err == nil && cfg.TLS.Config != nil && wire.IsTLSRequest(payload) {
+		if err := out.StartTLS(t, tls.Server, cfg.TLS.Config); err != nil {
+			return err
+		}
+		payload, err = out.Read(t, maxLoginPacket)
+	}
+	if err != nil {
+		return err
+	}
+	login, err := wire.ParseLogin(payload)
+	if err != nil || wire.IsTLSRequest(payload) {
+		return errBadHandshake
+	}
+	if _, overTCP := out.RemoteAddr().(*net.TCPAddr); cfg.TLS.Required && overTCP && !out.Encrypted() {
+		return wire.Errorf(wire.CodeInsecureTransport, "Connections using insecure transport are prohibited (carpool: tls.required)")
+	}
+	login.Capabilities &= g.Capabilities
+	out.Capabilities = login.Capabilities
+	return s.logIn(t, login, login.Plugin != g.Plugin)
+}
+
+func (s *Session) changeUser(t *netloop.Task, argument []byte) error {
+	login, err := wire.ParseChangeUser(argument, s.login.Capabilities)
+	if err != nil {
+		return errMalformed
+	}
+	if login.Collation == 0 || login.Collation > 0xFF { // a handshake has one byte for it
+		login.Collation = s.login.Collation
+	}
+	s.statements.clear()
+	s.runner.Forget()
+	s.Out.SetTimeout(s.host.Config.LoginTimeout)
+	return s.logIn(t, login, true)
+}
+
+func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool) error {
+	user, err := s.authenticate(t, login, mayAskAgain)
+	if s.Out.SetTimeout(0); err != nil {
+		return err
+	}
+	if err := s.host.admit(s.ID, user); err != nil {
+		return err
+	}
+	s.login = wire.Login{Capabilities: login.Capabilities, Collation: login.Collation}
+	s.User, s.Database, s.Lease.Profiles = user, login.Database, s.host.profiles(user, s.login)
+	if err := s.runner.Settle(loginPoolWait); err != nil && !backend.IsPoolFull(err) {
+		return err
+	}
+	return s.runner.Ping()
+}
+
+// authenticate treats an unknown user as one whose password is never right.
+func (s *Session) authenticate(t *netloop.Task, login wire.Login, mayAskAgain bool) (*config.User, error) {
+	user, password := s.host.users[login.User], "no such user"
+	if user != nil {
+		password = user.Password
+	}
+	plugin, known := login.Plugin, wire.KnownPlugin(login.Plugin)
+	if !known {
+		plugin = wire.PluginNative
+	}
+	proves := func() bool { return wire.CheckProof(plugin, password, s.scramble, login.Auth) && user != nil }
+	// A client that did not expect this plugin or challenge may not have answered it.
+	if mayAskAgain && login.Capabilities.Has(wire.CapPluginAuth) && (!known || !proves()) {
+		s.Out.Build(func(dst []byte) []byte { return wire.AppendAuthSwitch(dst, plugin, s.scramble) })
+		var err error
+		if login.Auth, err = s.Out.Read(t, maxLoginPacket); err != nil {
+			return nil, err
+		}
+	}
+	if !proves() {
+		return nil, s.accessDenied(login)
+	}
+	if plugin == wire.PluginSHA2 && password != "" {
+		s.Out.Send([]byte{wire.MarkMoreAuth, wire.SHA2Accepted})
+	}
+	return user, nil
+}
+
+func (s *Session) accessDenied(login wire.Login) error {
+	host, using := "localhost", "NO"
+	if address, ok := s.Out.RemoteAddr().(*net.TCPAddr); ok {
+		host = address.IP.String()
+	}
+	if len(login.Auth) > 1 {
+		using = "YES"
+	}
+	return wire.Errorf(wire.CodeAccessDenied, "Access denied for user '%.128s'@'%s' (using password: %s)", login.User, host, using)
+}
+
+// profiles returns how a client logs in to each node.
+func (h *Host) profiles(user *config.User, login wire.Login) []backend.Profile {
+	profiles := make([]backend.Profile, len(h.Config.Nodes))
+	for i, node := range h.Config.Nodes {
+		account := backend.Login{User: user.Name, Password: user.Password, Capabilities: login.Capabilities & backend.LoginCapabilities, Collation: login.Collation}
+		if user.BackendAccount == config.AccountNode {
+			account.User, account.Password = node.User, node.Password
+		}
+		profiles[i] = unique.Make(account)
+	}
+	return profiles
+}
