@@ -20,6 +20,7 @@ func startProxy(cfg *config.Config, log *slog.Logger) (*proxy, error) {
 		Loops:   cfg.Network.Loops,
 		Driver:  netloop.Driver(cfg.Network.Driver),
 		NoDelay: cfg.Network.TCPNoDelay,
+		BusyPoll: cfg.Network.BusyPoll,
 		Log:     log,
 	})
 	if err != nil {

@@ -18,6 +18,7 @@ type Network struct {
 	Loops      int    // event loops; 0 chooses by the number of cores
 	Driver     string // auto, epoll (no io_uring) or portable
 	TCPNoDelay bool
+	BusyPoll   time.Duration
 }
 
 // MySQL configures the MySQL door.

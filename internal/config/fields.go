@@ -97,7 +97,7 @@ func (f duration) read(in input) error {
 	return parseInto(f.to, in, func(text string) (time.Duration, error) {
 		d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
 		if err != nil {
-			return 0, errors.New("is not a duration such as 10s; the units are ms, s, m and h")
+			return 0, errors.New("is not a duration such as 10s; the units are us, ms, s, m and h")
 		}
 		if d < f.min || d > f.max {
 			return 0, fmt.Errorf("is outside %s", f.limits())
@@ -112,7 +112,7 @@ func (f duration) describe(s setting) []setting { return s.accepting("%s", f.lim
 
 // formatDuration writes 1h where the standard library writes 1h0m0s.
 func formatDuration(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m", "µ", "u").Replace(d.String())
 }
 
 // choice is one of a few words.

@@ -16,6 +16,7 @@ var networkSchema = &schema[Network]{keys: []key[Network]{
 	{name: "loops", preset: "0", field: func(n *Network) field { return integer{&n.Loops, 0, 256} }},
 	{name: "driver", preset: "auto", field: func(n *Network) field { return choice{&n.Driver, []string{"auto", "epoll", "portable"}} }},
 	{name: "tcp_nodelay", preset: "true", field: func(n *Network) field { return boolean{&n.TCPNoDelay} }},
+	{name: "busy_poll", preset: "200us", field: func(n *Network) field { return duration{&n.BusyPoll, 0, 10 * time.Millisecond} }},
 }}
 
 var mysqlSchema = &schema[MySQL]{finish: finishMySQL, keys: []key[MySQL]{

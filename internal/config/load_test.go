@@ -51,7 +51,7 @@ func TestLoadEveryKey(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable"})
+	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable", BusyPoll: 200 * time.Microsecond})
 	expectEqual(t, cfg.MySQL, &MySQL{
 		Listen: []string{"127.0.0.1:9000", "unix:/run/carpool.sock"}, MaxPacket: 16 << 20,
 		LocalInfile: true, MaxClients: 500, StatementTimeout: time.Minute, IdleTransactionTimeout: 30 * time.Second,

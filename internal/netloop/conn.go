@@ -52,6 +52,7 @@ type Conn struct {
 	err     error
 	alarm   Timer
 	state   connState
+	dialled bool
 
 	in       []byte // unread; a part of inBuffer, or of the driver's buffer if that is nil
 	inBuffer []byte
@@ -115,7 +116,7 @@ func Dial(t *Task, address string, timeout time.Duration, h Handler) (*Conn, err
 		return nil, err
 	}
 	c = t.loop.newConn(s)
-	c.handler, c.paused = h, true
+	c.handler, c.paused, c.dialled = h, true, true
 	return c, nil
 }
 

@@ -16,10 +16,18 @@ const (
 	sendFlags        = unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
 )
 
+// Polling goes on only while two waits in three end within it.
+const (
+	missPenalty = 2
+	maxMisses   = 8
+)
+
 // epoll is the Linux driver. It is level-triggered, so one read per pass loses nothing.
 type epoll struct {
 	loop      *Loop
 	noDelay   bool
+	busyPoll  time.Duration
+	misses    int
 	fd        int
 	wakeFD    int
 	ring      *ring   // nil where io_uring is refused
@@ -37,7 +45,7 @@ func newDriver(l *Loop, opts Options) (driver, error) {
 	default:
 		return nil, fmt.Errorf("unknown driver %q", opts.Driver)
 	}
-	e := &epoll{loop: l, noDelay: opts.NoDelay, listeners: map[int32]func(){}, input: make([]byte, readSize)}
+	e := &epoll{loop: l, noDelay: opts.NoDelay, busyPoll: opts.BusyPoll, listeners: map[int32]func(){}, input: make([]byte, readSize)}
 	var err error
 	if e.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
@@ -115,8 +123,7 @@ func (e *epoll) subscribe(c *Conn, events uint32) {
 }
 
 func (e *epoll) poll(timeout time.Duration) {
-	n := e.wait(timeout)
-	e.loop.tick()
+	n := e.await(timeout)
 	for _, event := range e.events[:n] {
 		if int(event.Fd) < len(e.conns) && e.conns[event.Fd] != nil {
 			e.serve(e.conns[event.Fd], event.Events)
@@ -128,7 +135,42 @@ func (e *epoll) poll(timeout time.Duration) {
 	}
 }
 
-func (e *epoll) wait(timeout time.Duration) int {
+// await polls before it sleeps, while events come close together: waking a
+// sleeping core can cost more than the request that wakes it.
+func (e *epoll) await(timeout time.Duration) (n int) {
+	l := e.loop
+	if n = e.peek(); n > 0 || timeout == 0 {
+		l.tick()
+		return n
+	}
+	l.tick()
+	idleSince := l.now
+	for n == 0 && e.misses < maxMisses && l.now-idleSince < e.busyPoll {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // any other work for this core comes first
+		n = e.peek()
+		l.tick()
+	}
+	if n == 0 {
+		n = e.sleep(timeout)
+		l.tick()
+	}
+	if l.now-idleSince < e.busyPoll {
+		e.misses = max(e.misses-1, 0)
+	} else {
+		e.misses = min(e.misses+missPenalty, 2*maxMisses)
+	}
+	return n
+}
+
+func (e *epoll) peek() int {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEventsPerPass, 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}
+
+func (e *epoll) sleep(timeout time.Duration) int {
 	milliseconds := -1
 	if timeout >= 0 {
 		milliseconds = int((min(timeout, time.Hour) + time.Millisecond - 1) / time.Millisecond)

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"time"
 )
 
 // Driver names the way that loops wait for sockets.
@@ -29,7 +30,9 @@ type Options struct {
 	Loops   int // 0 chooses by the number of cores
 	Driver  Driver
 	NoDelay bool
-	Log     *slog.Logger
+	// BusyPoll is how long a busy loop may poll before it sleeps.
+	BusyPoll time.Duration
+	Log      *slog.Logger
 }
 
 // A Group is a set of running loops.
@@ -48,6 +51,9 @@ const (
 func Start(opts Options) (*Group, error) {
 	if opts.Loops <= 0 {
 		opts.Loops = min(max(runtime.GOMAXPROCS(0)/coresPerLoop, 1), maxDefaultLoops)
+	}
+	if runtime.GOMAXPROCS(0) <= opts.Loops { // polling would starve the rest, or spend a container's quota
+		opts.BusyPoll = 0
 	}
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)

@@ -138,9 +138,15 @@ func (l *Loop) finishPass() {
 
 func (l *Loop) flush() {
 	l.batch = l.batch[:0]
+	requests := 0
 	for _, c := range l.unsent.take() {
 		if c.prepareSend() {
 			l.batch = append(l.batch, c)
+			if c.dialled { // so that a server works while the replies go out
+				last := len(l.batch) - 1
+				l.batch[requests], l.batch[last] = c, l.batch[requests]
+				requests++
+			}
 		}
 	}
 	if len(l.batch) > 0 {

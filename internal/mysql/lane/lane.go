@@ -2,9 +2,16 @@ package lane
 
 import (
 	"slices"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A query is slow if it takes longer than both of these.
+const (
+	slowQuery = time.Millisecond
+	slowKey   = 100 * time.Microsecond
 )
 
 // A table caps the queries of all its lanes on one server.
@@ -32,13 +39,25 @@ func (l *lane) add(r *Rider) {
 
 // call arranges a query for those waiting, as soon as there is a place for one.
 func (l *lane) call() {
-	if l.called || len(l.waiting) == 0 || l.inFlight == l.limit {
+	if l.called || len(l.waiting) == 0 || l.inFlight >= l.limit {
 		return
 	}
 	if l.called = true; l.table.inFlight < l.table.limit {
 		l.depart()
 	} else {
 		l.table.queue = append(l.table.queue, l)
+	}
+}
+
+// observe sets the number of queries in flight. A server reads one query's keys
+// in turn, so where a key is slow, as on a disk or far away, more go side by side.
+func (l *lane) observe(took time.Duration, keys int) {
+	switch {
+	case l == l.table.singles:
+	case took > max(slowQuery, time.Duration(keys)*slowKey):
+		l.limit = min(l.limit+1, l.table.limit)
+	default:
+		l.limit = max(l.limit-1, 1)
 	}
 }
 
@@ -68,9 +87,17 @@ func (l *lane) board(n int) {
 	l.call()
 }
 
+// share is how many riders the query that is leaving takes.
+func (l *lane) share() int {
+	queries := max(l.limit-l.inFlight, 0) + 1
+	return min((len(l.waiting)+queries-1)/queries, l.maxRiders)
+}
+
 // Run makes one query.
 func (l *lane) Run(t *netloop.Task) {
-	if len(l.waiting) == 1 || len(l.waiting) > 1 && l.maxRiders == 1 {
+	loop := t.Loop()
+	if l.share() == 1 {
+		l.waiting[0].departed = loop.Now()
 		l.waiting[0].wake(alone, nil)
 		l.board(1)
 		return
@@ -87,7 +114,7 @@ func (l *lane) Run(t *netloop.Task) {
 	defer c.Release()
 	// Those who chose their database after this connection did wait for the next.
 	n := 0
-	for n < min(len(l.waiting), l.maxRiders) && (l.waiting[n].Want.Since <= c.UsedAt() || c.Settings.Database == "") {
+	for n < l.share() && (l.waiting[n].Want.Since <= c.UsedAt() || c.Settings.Database == "") {
 		n++
 	}
 	if n == 0 {
@@ -97,8 +124,9 @@ func (l *lane) Run(t *netloop.Task) {
 	b := l.owner.newBatch(l.waiting[:n])
 	defer b.close()
 	l.board(n)
-	switch lookup := b.lookup; b.run(t, c) {
+	switch lookup, departed := b.lookup, loop.Now(); b.run(t, c) {
 	case nil:
+		l.observe(loop.Now()-departed, n)
 		l.maxRiders = min(l.maxRiders+1, lookup.MaxKeys())
 	case errTooLarge:
 		l.maxRiders = max(n/2, 2)

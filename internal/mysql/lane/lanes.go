@@ -1,6 +1,6 @@
 // Package lane merges key lookups that are waiting together into one query.
 //
-// There is no timer. A lane has a few queries in flight, and a batch is whatever
+// There is no timer. A lane has a query in flight, or a few, and a batch is whatever
 // gathered meanwhile. A lookup joins only a batch that has not been sent, so it
 // sees every commit that finished before it arrived.
 package lane
@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	// With two, the server works on one batch while the proxy answers the other.
-	maxInFlight = 2
 	// A locked table can hold this share of a pool.
 	tableShare = 4
 	// Idle lanes are dropped when there are this many.
@@ -74,12 +72,12 @@ type Rider struct {
 	// Outcome is set once the rider is answered.
 	Outcome reply.Outcome
 
-	task    *netloop.Task
-	arrived time.Duration
-	state   state
-	err     error
-	lane    *lane
-	batch   *batch
+	task              *netloop.Task
+	arrived, departed time.Duration
+	state             state
+	err               error
+	lane              *lane
+	batch             *batch
 }
 
 type state uint8
@@ -118,6 +116,7 @@ func (ls *Lanes) Ride(t *netloop.Task, r *Rider) (answered bool, err error) {
 func (r *Rider) Alight() {
 	if r.state == alone {
 		r.state = finished
+		r.lane.observe(r.task.Loop().Now()-r.departed, 1)
 		r.lane.land()
 	}
 }
@@ -148,7 +147,7 @@ func (ls *Lanes) open(r *Rider) *lane {
 		tb.singles = &lane{owner: ls, table: tb, limit: tb.limit, maxRiders: 1}
 		ls.tables[name] = tb
 	}
-	l := &lane{owner: ls, table: tb, limit: maxInFlight, maxRiders: r.Lookup.MaxKeys()}
+	l := &lane{owner: ls, table: tb, limit: 1, maxRiders: r.Lookup.MaxKeys()}
 	ls.lanes[laneKey{r.Lookup, r.Server, r.Want.Profile, r.Want.Settings.ID, int32(r.Shard), r.Args.Binary, string(ls.shared)}] = l
 	return l
 }

@@ -1,0 +1,105 @@
+package mysql_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// blocked waits for a row lock that lockRow holds.
+const blocked = "UPDATE t SET v = 2 WHERE id = 1"
+
+func lockRow(t *testing.T, c *cluster) *client {
+	holder := connect(t, c.n1.Addr, inShop)
+	holder.run("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (1, 0), (2, 0)", "BEGIN", "UPDATE t SET v = 1 WHERE id = 1")
+	return holder
+}
+
+func awaitRunning(t *testing.T, c *cluster, sql string, n int) {
+	t.Helper()
+	connect(t, c.n1.Addr, inShop).await("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE INFO = "+scan.QuoteText(sql), fmt.Sprint(n))
+}
+
+func TestKill(t *testing.T) {
+	eachNetwork(t, func(t *testing.T, c *cluster, network netloop.Options) {
+		c.addUser(t, "app", "ALL ON shop.*")
+		p := c.proxy(t, setup{network: network, node: "max_connections: 1", mysql: "pool_wait_timeout: 1m",
+			users: "{name: app, password: app}, {name: boss, password: boss, backend_account: node, admin: true}"})
+		lockRow(t, c)
+		victim, queued, stranger := connect(t, p.addr, as("app")), connect(t, p.addr, as("app")), connect(t, p.addr, inShop)
+		id := victim.run("SELECT CONNECTION_ID()")
+		if id != fmt.Sprint(victim.greeting.ConnectionID) {
+			t.Errorf("CONNECTION_ID() is %s, and the greeting said %d", id, victim.greeting.ConnectionID)
+		}
+		victim.run("BEGIN", "UPDATE t SET v = 5 WHERE id = 2")
+		victim.send(blocked)
+		awaitRunning(t, c, blocked, 1)
+		queued.send("SELECT v FROM t WHERE id = 2")
+
+		stranger.query("KILL QUERY "+id).expectError(t, wire.CodeNotOwner, id)
+		stranger.query("KILL 1").expectError(t, wire.CodeUnknownThread, "1")
+		stranger.query("KILL 2147483647").expectError(t, wire.CodeUnknownThread, "")
+
+		// As Ctrl-C does: from a new connection, though the pool is full.
+		connect(t, p.addr, as("app")).run("KILL QUERY " + id)
+		victim.answer(false).expectError(t, wire.CodeInterrupted, "interrupted")
+		victim.expect("SELECT v FROM t WHERE id = 2", "5")
+
+		connect(t, p.addr, as("boss")).ask(wire.ComProcessKill, wire.AppendID(nil, victim.greeting.ConnectionID))
+		victim.expectClosed()
+		if a := queued.answer(false); a.rows() != "0" {
+			t.Errorf("after the kill: %v", a)
+		}
+	})
+}
+
+func TestAClientThatLeavesIsRolledBack(t *testing.T) {
+	eachNetwork(t, func(t *testing.T, c *cluster, network netloop.Options) {
+		p := c.proxy(t, setup{network: network, node: "max_connections: 1", mysql: "pool_wait_timeout: 30s"})
+		lockRow(t, c)
+		for _, waiting := range []bool{false, true} {
+			leaver := connect(t, p.addr, inShop)
+			if leaver.run("BEGIN", "UPDATE t SET v = 5 WHERE id = 2"); waiting {
+				leaver.send(blocked)
+				awaitRunning(t, c, blocked, 1)
+			}
+			leaver.conn.Close()
+			connect(t, p.addr, inShop).expect("SELECT v FROM t WHERE id = 2 FOR UPDATE", "0")
+		}
+	})
+}
+
+func TestTimeLimits(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		holder := lockRow(t, c)
+		slow := connect(t, c.proxy(t, setup{mysql: "statement_timeout: 500ms"}).addr, inShop)
+		slow.query(blocked).expectError(t, wire.CodeTimeout, "statement_timeout")
+		holder.run("ROLLBACK")
+		slow.expect("SELECT v FROM t WHERE id = 1", "0")
+
+		p := c.proxy(t, setup{mysql: "idle_transaction_timeout: 500ms"})
+		idle, outside := connect(t, p.addr, inShop), connect(t, p.addr, inShop)
+		idle.run("BEGIN", blocked)
+		idle.seq = 1
+		idle.answer(false).expectError(t, wire.CodeIdleTimeout, "idle_transaction_timeout")
+		idle.expectClosed()
+		outside.expect("SELECT v FROM t WHERE id = 1 FOR UPDATE", "0")
+	})
+}
+
+func TestADeadlockEndsTheTransaction(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		p := c.proxy(t, setup{node: "max_connections: 1"})
+		holder, loser := lockRow(t, c), connect(t, p.addr, inShop)
+		holder.run("INSERT INTO t VALUES (3, 0), (4, 0), (5, 0)") // the lighter transaction loses
+		loser.run("BEGIN", "UPDATE t SET v = 5 WHERE id = 2")
+		loser.send(blocked)
+		awaitRunning(t, c, blocked, 1)
+		holder.run("UPDATE t SET v = 6 WHERE id = 2", "COMMIT")
+		loser.answer(false).expectError(t, 1213, "Deadlock")
+		connect(t, p.addr, inShop).expect("SELECT v FROM t WHERE id = 2", "6")
+	})
+}

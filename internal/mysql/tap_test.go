@@ -1,0 +1,118 @@
+package mysql_test
+
+import (
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+// A tap stands between the proxy and a server. It records commands, and can hold them back.
+type tap struct {
+	addr string
+	gate sync.RWMutex
+
+	mu       sync.Mutex
+	commands []string // each with its first byte
+	conns    []net.Conn
+}
+
+func newTap(t *testing.T, server string) *tap {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	tp := &tap{addr: ln.Addr().String()}
+	t.Cleanup(func() {
+		ln.Close()
+		tp.cut()
+	})
+	go func() {
+		for {
+			down, err := ln.Accept()
+			if err != nil {
+				return
+			}
+			up, err := net.Dial("tcp", server)
+			if err != nil {
+				down.Close()
+				continue
+			}
+			tp.mu.Lock()
+			tp.conns = append(tp.conns, down, up)
+			tp.mu.Unlock()
+			go tp.forward(down, up)
+			go func() {
+				_, _ = io.Copy(down, up)
+				down.Close()
+			}()
+		}
+	}()
+	return tp
+}
+
+func (tp *tap) forward(from, to net.Conn) {
+	defer to.Close()
+	for {
+		packet := make([]byte, wire.HeaderSize)
+		if _, err := io.ReadFull(from, packet); err != nil {
+			return
+		}
+		length, seq := wire.Header(packet)
+		packet = append(packet, make([]byte, length)...)
+		if _, err := io.ReadFull(from, packet[wire.HeaderSize:]); err != nil {
+			return
+		}
+		if seq == 0 && length > 0 {
+			tp.mu.Lock()
+			tp.commands = append(tp.commands, string(packet[wire.HeaderSize:]))
+			tp.mu.Unlock()
+		}
+		tp.gate.RLock()
+		_, err := to.Write(packet)
+		if tp.gate.RUnlock(); err != nil {
+			return
+		}
+	}
+}
+
+// cut ends every connection, as a network failure would.
+func (tp *tap) cut() {
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	for _, conn := range tp.conns {
+		conn.Close()
+	}
+	tp.conns = nil
+}
+
+func (tp *tap) connections() int {
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	return len(tp.conns) / 2
+}
+
+// take returns the commands since it was last called.
+func (tp *tap) take() commands {
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	taken := tp.commands
+	tp.commands = nil
+	return taken
+}
+
+type commands []string
+
+func (cs commands) count(command wire.Command, words string) (n int) {
+	for _, c := range cs {
+		if wire.Command(c[0]) == command && strings.Contains(c[1:], words) {
+			n++
+		}
+	}
+	return n
+}
+
+func (cs commands) merged() int {
+	return cs.count(wire.ComQuery, "carpool_key") + cs.count(wire.ComPrepare, "carpool_key")
+}
