@@ -68,6 +68,8 @@ func (c *client) readRows(r *result, head []byte, binary bool, next func() []byt
 		if end = next(); parseEnd(c.t, end).Status.Has(wire.StatusCursorExists) {
 			return end
 		}
+		// The proxy writes this EOF itself, before it knows of warnings or a scan. The closing one has them.
+		end[1], end[2], end[3] = 0, 0, end[3]&^byte(wire.StatusNoIndexUsed)
 	}
 	for end = next(); !wire.EndsRows(end[0], len(end)); end = next() {
 		values, err := format.Split(nil, end)
@@ -116,6 +118,16 @@ func (a answer) String() string {
 		fmt.Fprintf(&text, "error %d %s", a.err.Code, a.err.State)
 	}
 	return text.String()
+}
+
+// difference shows the first packet that is not the same.
+func (a answer) difference(want answer) string {
+	for i := range min(len(a.packets), len(want.packets)) {
+		if !slices.Equal(a.packets[i], want.packets[i]) {
+			return fmt.Sprintf("packet %d is %.200q, not %.200q", i, a.packets[i], want.packets[i])
+		}
+	}
+	return fmt.Sprintf("%d packets, not %d", len(a.packets), len(want.packets))
 }
 
 func (a answer) identical(b answer) bool { return slices.EqualFunc(a.packets, b.packets, slices.Equal) }

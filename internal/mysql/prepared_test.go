@@ -25,13 +25,14 @@ func TestPreparedStatementsMoveBetweenConnections(t *testing.T) {
 				ids[c], answers = id, append(answers, a)
 			}
 			if !answers[0].identical(answers[1]) {
-				t.Errorf("prepare:\n got %q\nwant %q", answers[0].packets, answers[1].packets)
+				t.Errorf("prepare: %s", answers[0].difference(answers[1]))
 			}
 			w.compare("first", func(c *client) answer { return c.execute(ids[c], "a", 1) })
 
 			// It keeps the database and the reading that it was prepared with.
 			w.say("USE mysql", false)
 			w.say("SET sql_mode = 'ANSI_QUOTES'", false)
+			w.say("!ping", false)
 			tp.cut()
 			for w.proxied.query("DO 1").err != nil {
 				continue // until the proxy has noticed
@@ -104,7 +105,7 @@ func TestCursorsAndOutParameters(t *testing.T) {
 				transcripts[i].packets = append(packets, c.prepared("CALL p(?)", 4).packets...)
 			}
 			if !transcripts[0].identical(transcripts[1]) {
-				t.Errorf("\n got %q\nwant %q", transcripts[0].packets, transcripts[1].packets)
+				t.Errorf("%s", transcripts[0].difference(transcripts[1]))
 			}
 			w.proxied.ask(wire.ComPing, nil)
 			other.run("DO 1")

@@ -201,7 +201,7 @@ func TestFieldListAndStatistics(t *testing.T) {
 					}
 				}
 				if !lists[0].identical(lists[1]) {
-					t.Errorf("\n got %q\nwant %q", lists[0].packets, lists[1].packets)
+					t.Errorf("%s", lists[0].difference(lists[1]))
 				}
 			}
 			if w.proxied.command(wire.ComStatistics, nil); !strings.HasPrefix(string(w.proxied.read()), "Uptime: ") {

@@ -28,7 +28,7 @@ func TestStatementsGoToTheirKeysShard(t *testing.T) {
 			"SELECT * FROM names WHERE name = '日本'", "INSERT INTO names VALUES ('EMILE')", "SELECT * FROM names WHERE name = ' '",
 		} {
 			if got, want := w.proxied.query(sql), w.plain.query(sql); !got.identical(want) {
-				t.Errorf("%s:\n got %q\nwant %q", sql, got.packets, want.packets)
+				t.Errorf("%s: %s", sql, got.difference(want))
 			}
 		}
 		w.proxied.expect("EXPLAIN ROUTE DELETE FROM t WHERE id = 7", "one shard,n2,t_0003,DELETE FROM `t_0003` WHERE id = 7")

@@ -3,6 +3,7 @@ package backend
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -116,6 +117,10 @@ func (c *Conn) ReadVariables(t *netloop.Task, names []string) ([]Variable, error
 	variables := make([]Variable, len(names))
 	for i, name := range names {
 		variables[i] = Variable{name, literal(rows.Types[2*i], rows.Values[0][2*i+1])}
+		// Its name does not tell the collation that column definitions carry. Its number does.
+		if name == varResultsCharset && strings.HasPrefix(variables[i].Value, "'") {
+			variables[i].Value = strconv.Itoa(int(rows.Collations[2*i]))
+		}
 	}
 	return variables, nil
 }

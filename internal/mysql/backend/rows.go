@@ -13,8 +13,9 @@ const maxOwnResult = 64 << 20
 
 // Rows are a small result that the proxy reads for itself.
 type Rows struct {
-	Types  []wire.Type
-	Values [][][]byte // NULL is nil
+	Types      []wire.Type
+	Collations []uint16
+	Values     [][][]byte // NULL is nil
 }
 
 // Text returns a value, or "" if it is NULL or missing.
@@ -47,7 +48,7 @@ func (c *Conn) ReadAll(t *netloop.Task) (Rows, error) {
 		if err != nil {
 			return rows, c.fail(err)
 		}
-		rows.Types = append(rows.Types, column.Type)
+		rows.Types, rows.Collations = append(rows.Types, column.Type), append(rows.Collations, column.Collation)
 	}
 	for size := 0; ; {
 		row, err := c.ReadRow(t)

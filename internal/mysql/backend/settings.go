@@ -38,6 +38,7 @@ type Settings struct {
 	Database   string
 	Mode       scan.Mode
 	Autocommit bool
+	ReadOnly   bool
 	// PlainCommit is set if COMMIT neither chains nor disconnects.
 	PlainCommit bool
 	// AutoIsNull is set if IS NULL can read the last insert id.
@@ -78,6 +79,7 @@ func (s *Settings) With(variables ...Variable) *Settings {
 		}
 	}
 	next.Autocommit = next.Value(varAutocommit) == "1"
+	next.ReadOnly = next.Value("tx_read_only") == "1" || next.Value("transaction_read_only") == "1"
 	next.PlainCommit = next.Text(varCompletion) == "NO_CHAIN"
 	next.AutoIsNull = next.Value(varAutoIsNull) == "1"
 	next.PlainLookups = next.Autocommit && !next.AutoIsNull && next.Value(varBufferResult) == "0" && next.Value(varSelectLimit) != "0"

@@ -154,7 +154,9 @@ func (r *Runner) readPins(p *plan.Plan, c *backend.Conn, failure error) error {
 	}
 	if failure == nil {
 		for _, pin := range p.Unpins {
-			l.Unpin(pin)
+			if l.Unpin(pin); pin.Reason == plan.UserVariable {
+				c.Doubt("a variable that is NULL keeps its type")
+			}
 		}
 	}
 	for _, pin := range p.Pins {

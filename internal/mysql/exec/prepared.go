@@ -51,6 +51,7 @@ func (r *Runner) Prepare(id uint32, sql []byte) (*Prepared, error) {
 	if d == nil || d.schema != r.schema.Load() || d.expires <= r.loop.Now() || l.Pinned() {
 		var err error
 		if d, err = r.describe(sql); err != nil {
+			r.rowCount = -1
 			r.diagnostics.fail(wire.AsError(err))
 		}
 		if r.release(err) != nil {

@@ -90,7 +90,7 @@ func (r *Runner) dispatch(p *plan.Plan) error {
 			return r.ok()
 		}
 	case plan.NextTransaction:
-		if len(r.args.Text) <= plan.MaxReusable && l.SetNext(string(r.args.Text)) {
+		if len(r.args.Text) <= plan.MaxReusable && l.SetNext(string(r.args.Text), p.Transaction) {
 			return r.ok()
 		}
 	case plan.Warnings:
@@ -132,7 +132,7 @@ func (r *Runner) conclude(p *plan.Plan, err error) error {
 	case r.fetched:
 	case err != nil:
 		r.diagnostics.fail(wire.AsError(err))
-	case !p.Diagnostic && (p.UsesTables || !r.Lease.Settings.Mode.MariaDB):
+	case p.ClearsWarnings(r.Lease.Settings.Mode.MariaDB):
 		r.diagnostics.clear()
 	}
 	return r.release(err)

@@ -22,6 +22,7 @@ type transaction struct {
 	// next holds SET TRANSACTION statements, for whichever connection starts one.
 	next     []string
 	nextSent bool
+	nextMode plan.Transaction // the latest of them that gave an access mode
 }
 
 // InTransaction reports whether the client has a transaction, on a server or not yet.
@@ -37,7 +38,13 @@ func (l *Lease) Begin(t plan.Transaction) bool {
 	}
 	l.begin, l.status = "BEGIN", wire.StatusInTransaction
 	if t.ReadOnly {
-		l.begin, l.status = "START TRANSACTION READ ONLY", wire.StatusInTransaction|wire.StatusInReadOnly
+		l.begin = "START TRANSACTION READ ONLY"
+	}
+	if l.next == nil {
+		l.nextMode = plan.Transaction{}
+	}
+	if t.ReadOnly || l.nextMode.ReadOnly || l.Settings.ReadOnly && !l.nextMode.ReadWrite {
+		l.status |= wire.StatusInReadOnly
 	}
 	return true
 }
@@ -52,9 +59,12 @@ func (l *Lease) Finish(t plan.Transaction) bool {
 }
 
 // SetNext keeps a SET TRANSACTION for later, unless a server must see it now.
-func (l *Lease) SetNext(sql string) bool {
+func (l *Lease) SetNext(sql string, t plan.Transaction) bool {
 	if l.InTransaction() {
 		return false
+	}
+	if t.ReadOnly || t.ReadWrite || l.next == nil {
+		l.nextMode = t
 	}
 	l.next = append(slices.DeleteFunc(l.next, func(s string) bool { return s == sql }), sql)
 	l.next = l.next[max(len(l.next)-maxCharacteristics, 0):]
@@ -101,19 +111,19 @@ func (l *Lease) Ran(t *netloop.Task, node int, p *plan.Plan, failed bool) {
 	// Without autocommit a table's lock lasts until COMMIT, even if the server's flag is off.
 	ended := !failed && (p.Commits || p.Kind == plan.End)
 	locked := !l.Settings.Autocommit && !ended && (l.open || p.UsesTables)
+	endedUnasked := l.open && p.Kind != plan.End
 	l.open, l.node = !c.Lost() && (c.InTransaction() || locked), node
 	if l.status = 0; l.open {
 		l.status = c.End.Status & (wire.StatusInTransaction | wire.StatusInReadOnly)
 	}
-	if !l.nextSent {
-		return
-	}
-	if l.nextSent = false; l.open || !failed {
+	if l.nextSent && (l.open || !failed) {
 		l.next = nil
 	}
-	if !l.open {
-		rollBack(t, c) // which clears what the statement did not use up
+	// Only COMMIT and ROLLBACK are sure to clear a transaction's isolation level and access mode.
+	if !l.open && (l.nextSent || endedUnasked) {
+		rollBack(t, c)
 	}
+	l.nextSent = false
 }
 
 func rollBack(t *netloop.Task, c *backend.Conn) {

@@ -206,7 +206,7 @@ type Listing struct {
 
 func (b *builder) show() {
 	p, i := b.plan, b.start+1
-	p.Reads = true
+	p.Reads, p.shows = true, true
 	if counted := b.skip(i, "COUNT", "(", "*", ")"); counted > i && counted+1 == len(b.Tokens) {
 		name := map[string]string{"WARNINGS": "@@session.warning_count", "ERRORS": "@@session.error_count"}[b.upper(counted)]
 		if fact, ok := variableFacts[strings.TrimPrefix(name, "@@session.")]; ok {
@@ -229,7 +229,7 @@ func (b *builder) show() {
 	case rest == 4 && limited && b.Is(i+3, "OFFSET"):
 		p.Listing.Offset, p.Listing.Count = at(4), at(2)
 	default:
-		p.ReadsDiagnostics = true
+		p.ReadsDiagnostics = limited
 		return
 	}
 	p.Kind, p.Diagnostic = Warnings, true

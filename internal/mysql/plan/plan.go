@@ -36,7 +36,7 @@ type Plan struct {
 	// Lookup is nil if the statement cannot be merged.
 	Lookup *Lookup
 
-	Transaction Transaction // of Begin and End
+	Transaction Transaction // of Begin, End and NextTransaction
 	Operand     Operand     // of Autocommit and Kill
 	KillsQuery  bool        // and not the connection
 	Listing     Listing     // of Warnings
@@ -81,10 +81,16 @@ type Traits struct {
 	CountsRows bool
 	// Diagnostic is set if it leaves the warnings as they are.
 	Diagnostic bool
+	shows      bool
 	// ReadsDiagnostics is set if it must follow the last statement on the same connection.
 	ReadsDiagnostics bool
 	// LocalFile is set for LOAD DATA LOCAL.
 	LocalFile bool
+}
+
+// ClearsWarnings reports whether a run without warnings drops the earlier ones. MariaDB does so only if it opens a table.
+func (t *Traits) ClearsWarnings(mariaDB bool) bool {
+	return !t.Diagnostic && (!mariaDB || t.shows || t.UsesTables && !t.Savepoint)
 }
 
 // A Catalog describes what is on the servers.

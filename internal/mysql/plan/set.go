@@ -30,7 +30,7 @@ func (b *builder) set() {
 	case b.Is(i, "ROLE"):
 		b.pin(Role, "")
 	case b.Is(i, "TRANSACTION") && b.characteristics(i+1) != nil:
-		p.Kind = NextTransaction
+		p.Kind, p.Transaction = NextTransaction, Transaction{ReadOnly: b.has("ONLY"), ReadWrite: b.has("WRITE")}
 	case b.Is(i, "SESSION", "LOCAL") && b.Is(i+1, "TRANSACTION") && b.characteristics(i+2) != nil:
 		p.Variables = b.characteristics(i + 2)
 	default:

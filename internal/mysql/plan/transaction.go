@@ -3,8 +3,8 @@ package plan
 // A Transaction describes a statement that begins or ends one.
 type Transaction struct {
 	// Simple is set if the proxy knows every word, and so may answer for a server.
-	Simple   bool
-	ReadOnly bool
+	Simple              bool
+	ReadOnly, ReadWrite bool
 	// Release is set if the server will disconnect.
 	Release bool
 }
