@@ -83,7 +83,7 @@ func TestCursorsAndOutParameters(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		c.everywhere(t, append(lookupTables[:3:3], "CREATE PROCEDURE p(INOUT n INT) BEGIN SELECT n; SET n = n + 1; END")...)
 		p := c.proxy(t, setup{node: "max_connections: 1", mysql: "pool_wait_timeout: 20ms"})
-		other := connect(t, p.addr, inShop)
+		other, mariaDB := connect(t, p.addr, inShop), c.mariaDB()
 		for _, l := range withAndWithoutEOF {
 			w := c.twin(t, p, l)
 			var transcripts [2]answer
@@ -102,7 +102,14 @@ func TestCursorsAndOutParameters(t *testing.T) {
 					}
 				}
 				c.ask(wire.ComFetch, wire.AppendFetch(nil, e.ID, 4)).expectError(t, wire.CodeNoCursor, "no open cursor")
-				transcripts[i].packets = append(packets, c.prepared("CALL p(?)", 4).packets...)
+				call := c.prepared("CALL p(?)", 4)
+				if call.rows() != "4; 5" {
+					t.Errorf("CALL gave %v", call)
+				}
+				// With EOF packets MySQL leaves out the flag that says its own OK follows.
+				if transcripts[i].packets = packets; mariaDB || c.caps.Has(wire.CapDeprecateEOF) {
+					transcripts[i].packets = append(packets, call.packets...)
+				}
 			}
 			if !transcripts[0].identical(transcripts[1]) {
 				t.Errorf("%s", transcripts[0].difference(transcripts[1]))

@@ -105,7 +105,7 @@ func TestConversations(t *testing.T) {
 
 // Each client has a table of its own, so nobody waits for a lock. Only three may hold a connection.
 func TestInterleavedClients(t *testing.T) {
-	const seed, clients, holders, steps = 6, 12, 3, 1500
+	const seed, clients, holders, steps = 7, 12, 3, 1500
 	portable := []string{
 		"SET time_zone = '+0#:00'", "SET sql_mode = ''", "SET sql_mode = 'ANSI_QUOTES,STRICT_ALL_TABLES'", "SET sql_mode = DEFAULT", "SET NAMES latin1",
 		"SET NAMES utf8mb4", "SET div_precision_increment = #", "SET auto_increment_increment = 1 + #", "SET sql_select_limit = #", "USE shop", "USE mysql",

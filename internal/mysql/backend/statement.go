@@ -20,9 +20,10 @@ const (
 	longDataChunk  = 512 << 10
 )
 
+// MySQL fixes a statement's types and constants by the settings at the time that it is prepared.
 type statementKey struct {
-	reading unique.Handle[string]
-	sql     string
+	settings, reading unique.Handle[string]
+	sql               string
 }
 
 type statement struct {
@@ -49,7 +50,7 @@ func (c *Conn) Start(t *netloop.Task, r *wire.Request, reading *Settings) error 
 		c.Send(wire.ComQuery, r.SQL)
 		return nil
 	}
-	s := c.statements[statementKey{reading.ReadingID, string(r.SQL)}]
+	s := c.statements[statementKey{c.Settings.ID, reading.ReadingID, string(r.SQL)}]
 	// MySQL goes on converting to the types that a statement once had.
 	if s == nil || !reading.Mode.MariaDB && !s.accepts(r.Params) {
 		d, err := c.Prepare(t, r.SQL, reading)
@@ -89,7 +90,7 @@ func (c *Conn) Describe(t *netloop.Task, sql []byte) (*Description, error) {
 }
 
 func (c *Conn) keep(sql []byte, reading *Settings, id uint32) *statement {
-	key := statementKey{reading.ReadingID, string(sql)}
+	key := statementKey{c.Settings.ID, reading.ReadingID, string(sql)}
 	c.forget(key)
 	for len(c.statements) >= maxStatements || len(c.statements) > 0 && c.statementBytes+len(sql) > maxStatementBytes {
 		var oldest statementKey

@@ -30,11 +30,9 @@ func (l *Lease) InTransaction() bool { return l.open || l.begin != "" }
 
 // Begin starts a transaction without a server, if it can.
 func (l *Lease) Begin(t plan.Transaction) bool {
-	if !t.Simple || l.open || l.Pinned() {
+	// The servers differ in what a second BEGIN keeps of the first.
+	if !t.Simple || l.InTransaction() || l.Pinned() {
 		return false
-	}
-	if l.begin != "" {
-		l.next = nil
 	}
 	l.begin, l.status = "BEGIN", wire.StatusInTransaction
 	if t.ReadOnly {

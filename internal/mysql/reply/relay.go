@@ -101,9 +101,7 @@ func (w *Writer) relayForeseeing(t *netloop.Task, from *backend.Conn, o *Outcome
 	}
 	var flags wire.Status
 	if ended = length == 0 && err == nil; ended {
-		if flags = from.End.Status & wire.StatusCursorExists; from.Settings.Mode.MariaDB || !from.End.Status.Has(wire.StatusOutParameters) {
-			flags |= from.End.Status & (wire.StatusOutParameters | wire.StatusMoreResults)
-		}
+		flags = from.End.Status & (wire.StatusCursorExists | wire.StatusOutParameters | wire.StatusMoreResults)
 	}
 	if !flags.Has(wire.StatusCursorExists) {
 		w.EndColumns(flags)
