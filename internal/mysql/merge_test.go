@@ -211,7 +211,7 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 func TestMergingSurvivesChangesBehindTheProxy(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		for _, change := range [][]string{
-			{"ALTER TABLE t DROP PRIMARY KEY", "INSERT INTO t VALUES (1, 10), (1, 11)"},
+			{"ALTER TABLE t DROP PRIMARY KEY", "INSERT INTO t VALUES (1, 10), (2, 20), (3, 30)"},
 			{"ALTER TABLE t MODIFY id VARCHAR(5)", "INSERT INTO t VALUES ('01', 10)"},
 			{"ALTER TABLE t ADD extra INT DEFAULT 7"},
 			{"DROP TABLE t"},

@@ -108,7 +108,7 @@ func TestInterleavedClients(t *testing.T) {
 	const seed, clients, holders, steps = 7, 12, 3, 1500
 	portable := []string{
 		"SET time_zone = '+0#:00'", "SET sql_mode = ''", "SET sql_mode = 'ANSI_QUOTES,STRICT_ALL_TABLES'", "SET sql_mode = DEFAULT", "SET NAMES latin1",
-		"SET NAMES utf8mb4", "SET div_precision_increment = #", "SET auto_increment_increment = 1 + #", "SET sql_select_limit = #", "USE shop", "USE mysql",
+		"SET NAMES utf8mb4", "SET div_precision_increment = #", "SET sql_safe_updates = # % 2", "SET sql_select_limit = #", "USE shop", "USE mysql",
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", "SET nothing = #", "!reset", "!ping", "DO LAST_INSERT_ID(#)",
 		"INSERT INTO shop.T (v) VALUES (#)", "INSERT INTO shop.T (v) VALUES ('#x'), (#)", "INSERT INTO shop.T VALUES (#, #)", "UPDATE shop.T SET v = v + 1 WHERE id < #",
 		"SELECT * FROM shop.T WHERE id = #", "SELECT SQL_CALC_FOUND_ROWS id FROM shop.T ORDER BY id LIMIT #", `SELECT "v" FROM T ORDER BY id LIMIT 1`,

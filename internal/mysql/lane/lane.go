@@ -8,10 +8,11 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// A query is slow if it takes longer than both of these.
 const (
-	slowQuery = time.Millisecond
-	slowKey   = 100 * time.Microsecond
+	// A query is slow if it takes this long for each key, and for one more.
+	slowKey = 100 * time.Microsecond
+	// Smaller batches are not split: a server that is slow from overload needs merging most.
+	minShare = 4
 )
 
 // A table caps the queries of all its lanes on one server.
@@ -54,10 +55,12 @@ func (l *lane) call() {
 func (l *lane) observe(took time.Duration, keys int) {
 	switch {
 	case l == l.table.singles:
-	case took > max(slowQuery, time.Duration(keys)*slowKey):
+	case took < time.Duration(keys+1)*slowKey:
+		l.limit = max(l.limit-1, 1)
+	case keys >= minShare:
 		l.limit = min(l.limit+1, l.table.limit)
 	default:
-		l.limit = max(l.limit-1, 1)
+		l.limit = max(l.limit-1, 2)
 	}
 }
 
@@ -90,7 +93,7 @@ func (l *lane) board(n int) {
 // share is how many riders the query that is leaving takes.
 func (l *lane) share() int {
 	queries := max(l.limit-l.inFlight, 0) + 1
-	return min((len(l.waiting)+queries-1)/queries, l.maxRiders)
+	return min(max((len(l.waiting)+queries-1)/queries, minShare), len(l.waiting), l.maxRiders)
 }
 
 // Run makes one query.
