@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"log/slog"
+	"runtime"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql"
@@ -17,14 +18,18 @@ type proxy struct {
 
 func startProxy(cfg *config.Config, log *slog.Logger) (*proxy, error) {
 	group, err := netloop.Start(netloop.Options{
-		Loops:   cfg.Network.Loops,
-		Driver:  netloop.Driver(cfg.Network.Driver),
-		NoDelay: cfg.Network.TCPNoDelay,
+		Loops:    cfg.Network.Loops,
+		Driver:   netloop.Driver(cfg.Network.Driver),
+		NoDelay:  cfg.Network.TCPNoDelay,
 		BusyPoll: cfg.Network.BusyPoll,
-		Log:     log,
+		Log:      log,
 	})
 	if err != nil {
 		return nil, err
+	}
+	// A loop keeps its processor while it waits. With none spare, the runtime keeps taking them back.
+	if wanted := len(group.Loops()) + 2; runtime.GOMAXPROCS(0) < wanted {
+		runtime.GOMAXPROCS(wanted)
 	}
 	door, err := mysql.Start(group, cfg.MySQL, log)
 	if err != nil {

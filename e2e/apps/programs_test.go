@@ -103,9 +103,10 @@ func installed(t *testing.T, language string, manifests ...string) string {
 }
 
 var (
-	binDir     string
-	buildProxy = goBuild("../..", "./cmd/carpool")
-	buildGORM  = goBuild(".", "./gorm")
+	binDir          string
+	buildProxy      = goBuild("../..", "./cmd/carpool", true)
+	buildPlainProxy = goBuild("../..", "./cmd/carpool", false)
+	buildGORM       = goBuild(".", "./gorm", true)
 )
 
 func TestMain(m *testing.M) {
@@ -118,12 +119,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// goBuild builds a program on first use, with the race detector if these tests have it.
-func goBuild(dir, pkg string) func() (string, error) {
+// goBuild builds a program on first use, with the race detector if it may and these tests have it.
+func goBuild(dir, pkg string, mayRace bool) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
 		info, ok := debug.ReadBuildInfo()
-		race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-		path := filepath.Join(binDir, filepath.Base(pkg))
+		race := mayRace && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+		path := filepath.Join(binDir, fmt.Sprint(filepath.Base(pkg), "-", mayRace))
 		build := command(context.Background(), "go", "-C", dir, "build", fmt.Sprint("-race=", race), "-o", path, pkg)
 		if out, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)

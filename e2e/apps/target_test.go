@@ -49,7 +49,7 @@ func startProxied(t *testing.T, flavor testbed.Flavor, layout layout, databases 
 	for range layout.nodes {
 		nodes = append(nodes, startServer(t, flavor, databases))
 	}
-	addr := startProxy(t, proxyConfig(layout, nodes, databases))
+	addr, _ := launchProxy(t, built(t, buildProxy), proxyConfig(layout, nodes, databases))
 	return target{name: "the proxy", addr: addr, servers: nodes}
 }
 
@@ -91,13 +91,13 @@ func proxyConfig(layout layout, nodes []*testbed.Server, databases []string) []b
 	return config
 }
 
-// startProxy returns the address of a carpool that must exit cleanly when the test ends.
-func startProxy(t *testing.T, config []byte) string {
+// launchProxy returns the address and process id of a carpool that must exit cleanly when the test ends.
+func launchProxy(t *testing.T, program string, config []byte) (string, int) {
 	path := filepath.Join(t.TempDir(), "carpool.yaml")
 	must(t, os.WriteFile(path, config, 0o600))
 	ctx, kill := context.WithCancel(context.Background())
 	t.Cleanup(kill)
-	proxy := command(ctx, built(t, buildProxy), "serve", "--config", path)
+	proxy := command(ctx, program, "serve", "--config", path)
 	stderr, err := proxy.StderrPipe()
 	must(t, err)
 	must(t, proxy.Start())
@@ -131,5 +131,5 @@ func startProxy(t *testing.T, config []byte) string {
 	if !ok {
 		t.Fatal("the proxy did not listen")
 	}
-	return addr
+	return addr, proxy.Process.Pid
 }

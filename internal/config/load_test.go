@@ -70,7 +70,7 @@ func TestLoadEveryKey(t *testing.T) {
 
 func TestEmptyFilesAndSections(t *testing.T) {
 	for _, source := range []string{"", "# nothing\n", "---\n", "{}", "network:\nmysql:\n", "network: {}\nmysql: ~\n", "network:\n  loops:\n"} {
-		expectEqual(t, mustParse(t, source), &Config{Network: Network{Driver: "auto", TCPNoDelay: true}})
+		expectEqual(t, mustParse(t, source), &Config{Network: Network{Driver: "auto", TCPNoDelay: true, BusyPoll: 200 * time.Microsecond}})
 	}
 }
 

@@ -41,18 +41,21 @@ type Group struct {
 	running sync.WaitGroup
 }
 
-// Few busy loops batch better than many idle ones, so the default leaves most cores alone.
+// Few busy loops batch better than many idle ones, so the default leaves most
+// cores alone. With one, though, everything waits whenever it is preempted.
 const (
+	minDefaultLoops = 2
 	coresPerLoop    = 4
 	maxDefaultLoops = 16
 )
 
 // Start runs the loops until Close.
 func Start(opts Options) (*Group, error) {
+	cores := runtime.GOMAXPROCS(0)
 	if opts.Loops <= 0 {
-		opts.Loops = min(max(runtime.GOMAXPROCS(0)/coresPerLoop, 1), maxDefaultLoops)
+		opts.Loops = min(max(cores/coresPerLoop, minDefaultLoops), maxDefaultLoops, cores)
 	}
-	if runtime.GOMAXPROCS(0) <= opts.Loops { // polling would starve the rest, or spend a container's quota
+	if cores == 1 { // polling would starve the rest, or spend a container's quota
 		opts.BusyPoll = 0
 	}
 	if opts.Log == nil {

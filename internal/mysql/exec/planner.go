@@ -53,7 +53,13 @@ func (r *Runner) scanAside(request wire.Request) {
 // plan returns the plan for the runner's args.
 func (r *Runner) plan(shaped bool) (*plan.Plan, error) {
 	reading := r.reading()
+	if r.prepared != nil && r.prepared.planned != nil && r.holds(r.prepared.planned) {
+		return r.prepared.planned.plan, nil
+	}
 	if known := r.plans.entries[planKey{reading.ReadingID, string(r.args.Shape)}].value; shaped && known != nil && r.holds(known) {
+		if r.prepared != nil {
+			r.prepared.planned = known
+		}
 		return known.plan, nil
 	}
 	made := &planning{Runner: r}

@@ -21,7 +21,8 @@ type Prepared struct {
 	SQL      []byte
 	settings *backend.Settings // when it was prepared
 	columns  int
-	cursor   uint32 // the server's statement, while it has a cursor open
+	planned  *planned // the latest
+	cursor   uint32   // the server's statement, while it has a cursor open
 }
 
 type descriptionKey struct {

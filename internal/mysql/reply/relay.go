@@ -157,6 +157,11 @@ func (w *Writer) RelayColumns(t *netloop.Task, from *backend.Conn, n int, rename
 // stays bounded however long a row is and however slowly the client reads.
 func (w *Writer) RelayRows(t *netloop.Task, from *backend.Conn) (rows uint64, err error) {
 	for ; ; rows++ {
+		rows += from.Stream().CopyRows(&w.Stream)
+		if err := w.Pace(t); err != nil {
+			from.Abort(err)
+			return rows, err
+		}
 		if length, err := from.NextRow(t); length == 0 {
 			return rows, err
 		}

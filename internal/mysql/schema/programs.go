@@ -75,8 +75,8 @@ func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[strin
 			t.IsAny(body, "GET_LOCK", "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "TEMPORARY", "PREPARE", "EXECUTE", "NEXTVAL", "ROLE", "XA"),
 			t.Is(body, "VALUE") && recent[3].Is(body, "NEXT"):
 			effect = Keeps
-		case recent[2].Is(body, ".") && mode.Name(body, recent[1]) != database &&
-			(recent[0].Is(body, "CALL") || t.Is(body, "(") && !recent[0].Is(body, "INTO")):
+		case t.Is(body, ".") && recent[2].Is(body, "CALL") && mode.Name(body, recent[3]) != database,
+			t.Is(body, "(") && recent[2].Is(body, ".") && !recent[0].Is(body, "INTO") && mode.Name(body, recent[1]) != database:
 			effect = Keeps // a routine of another database is not known here
 		case t.Is(body, "SET"):
 			effect = max(effect, Sets)

@@ -89,6 +89,25 @@ func (s *Stream) CopyTo(t *netloop.Task, to *Stream) error {
 	})
 }
 
+// CopyRows passes on the whole rows that have arrived, in one copy, and counts them.
+func (s *Stream) CopyRows(to *Stream) (rows uint64) {
+	in, size := s.Buffered(), 0
+	for ; len(in)-size > wire.HeaderSize; rows++ {
+		length, _ := wire.Header(in[size:])
+		if length == 0 || length == wire.MaxChunk || wire.HeaderSize+length > len(in)-size || wire.EndsRows(in[size+wire.HeaderSize], length) {
+			break
+		}
+		in[size+wire.HeaderSize-1] = to.Seq
+		to.Seq++
+		size += wire.HeaderSize + length
+	}
+	if size > 0 {
+		to.Write(in[:size])
+		s.Consume(size)
+	}
+	return rows
+}
+
 // eachPiece takes one message as it arrives, reporting each packet's length and then its bytes.
 func (s *Stream) eachPiece(t *netloop.Task, packet func(length int) error, piece func([]byte) error) error {
 	for length := wire.MaxChunk; length == wire.MaxChunk; {

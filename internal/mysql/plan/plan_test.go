@@ -1,0 +1,151 @@
+package plan
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+var rewrite = flag.Bool("rewrite", false, "replace the expected answers in testdata")
+
+var (
+	testMode   = scan.Mode{MariaDB: true, Version: 101119}
+	testLayout = shard.NewLayout(&config.MySQL{
+		Nodes: []config.Node{{Name: "n1"}, {Name: "n2"}}, DefaultNode: "n1",
+		Tables: []config.Table{{Database: "shop", Name: "orders", Key: "id", By: config.ByHash, Nodes: []string{"n1", "n2"}, Shards: []int{1, 1}}},
+	})
+)
+
+// Every table has the same columns.
+type testCatalog struct{}
+
+func (testCatalog) Known(_, _ string) *schema.Table {
+	id := &schema.Column{Name: "id", DataType: "int", Definition: "int", AutoIncrement: true}
+	name := &schema.Column{Name: "name", DataType: "varchar", Charset: "utf8mb4", Length: 9, Nullable: true}
+	return &schema.Table{Plain: true, Columns: []*schema.Column{id, name}, Unique: []schema.Index{{Name: "PRIMARY", Columns: []*schema.Column{id}, Seekable: true}}}
+}
+
+func (c testCatalog) Sharded(*shard.Rule) (*schema.Table, error) { return c.Known("", ""), nil }
+
+func (testCatalog) Programs(string) (*schema.Programs, error) {
+	return &schema.Programs{Routines: map[string]schema.Effect{"pure": schema.Runs}, Triggers: map[string]schema.Effect{"audited": schema.Keeps}}, nil
+}
+
+func (testCatalog) Weigh(_ *schema.Column, text []byte, _ int) ([]byte, error) { return text, nil }
+
+func build(sql string) (*Plan, *Args, error) {
+	args := &Args{}
+	args.Reset(wire.Request{SQL: []byte(sql)}, testMode)
+	p, err := Build(args.Text, testMode, Scope{Layout: testLayout, Catalog: testCatalog{}, Database: "shop", Work: func(fn func()) { fn() }})
+	return p, args, err
+}
+
+// answer is what EXPLAIN ROUTE prints, or else the traits that are set.
+func answer(sql string) string {
+	p, args, err := build(sql)
+	var lines []string
+	if err == nil && p.Kind == Explain {
+		var rows [][]string
+		rows, err = p.Describe(args, testLayout, testCatalog{})
+		for _, row := range rows {
+			lines = append(lines, strings.Join(row, " | "))
+		}
+	} else if err == nil {
+		var set []string
+		for field, value := range reflect.ValueOf(p.Traits).Fields() {
+			if field.IsExported() && value.Kind() == reflect.Bool && value.Bool() {
+				set = append(set, field.Name)
+			} else if field.IsExported() && !value.IsZero() && field.Name != "Locks" {
+				set = append(set, fmt.Sprint(field.Name, "=", value))
+			}
+		}
+		lines = append(lines, strings.Join(append(set, [...]string{"KeepsID", "GeneratesID", "UnknownID"}[p.IDEffect(args, false)]), " "))
+	}
+	if err != nil {
+		return err.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// eachCase visits a file's paragraphs: a statement, ----, and its answer. It returns the file with visit's answers.
+func eachCase(t testing.TB, path string, visit func(sql, want string) string) string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var paragraphs []string
+	for paragraph := range strings.SplitSeq(strings.TrimSpace(string(data)), "\n\n") {
+		sql, want, _ := strings.Cut(paragraph, "\n----\n")
+		paragraphs = append(paragraphs, sql+"\n----\n"+visit(sql, want))
+	}
+	return strings.Join(paragraphs, "\n\n") + "\n"
+}
+
+func caseFiles() []string {
+	paths, _ := filepath.Glob("testdata/*.txt")
+	return paths
+}
+
+func TestPlans(t *testing.T) {
+	for _, path := range caseFiles() {
+		text := eachCase(t, path, func(sql, want string) string {
+			got := answer(sql)
+			if got != want && !*rewrite {
+				t.Errorf("%s: %s\n got %s\nwant %s", path, sql, got, want)
+			}
+			return got
+		})
+		if *rewrite {
+			if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}
+
+func TestAPlanTakesEachRunsValues(t *testing.T) {
+	p, _, err := build("/* a */ UPDATE orders SET name = 'x' WHERE id = 1")
+	_, args, _ := build("/* other */ UPDATE orders SET name = 'it''s' WHERE id = 20")
+	if err != nil || !p.Reusable {
+		t.Fatal(err)
+	}
+	var r wire.Request
+	p.Rewrite.Append(&r, args, "_0000")
+	if want := "/* other */ UPDATE `orders_0000` AS `orders` SET name = 'it''s' WHERE id = 20"; string(r.SQL) != want {
+		t.Errorf("got %s", r.SQL)
+	}
+}
+
+func FuzzBuild(f *testing.F) {
+	for _, path := range caseFiles() {
+		eachCase(f, path, func(sql, _ string) string {
+			f.Add(strings.TrimPrefix(sql, "EXPLAIN ROUTE "))
+			return ""
+		})
+	}
+	f.Fuzz(func(t *testing.T, sql string) {
+		answer("EXPLAIN ROUTE " + sql)
+		p, args, err := build(sql)
+		if err != nil || p.Lookup == nil {
+			return
+		}
+		if key, ok := p.Lookup.Admit(args); ok {
+			var b Batch
+			p.Lookup.AppendShared(nil, args, &key)
+			p.Lookup.Merge(&b, args, "_0000", []*Key{&key, &key})
+			if merged, _, err := build(string(b.SQL)); err != nil || !merged.Reads || len(merged.Pins) > 0 {
+				t.Errorf("merged as %s: %v", b.SQL, err)
+			}
+		}
+	})
+}
