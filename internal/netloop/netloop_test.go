@@ -235,9 +235,9 @@ func TestTimersFireInOrder(t *testing.T) {
 		var order []int
 		run(g.loops[0], func(task *Task) {
 			timers := make([]Timer, 4)
-			for i, delay := range []time.Duration{3, 1, 2, 2} {
+			for i, delay := range []int{3, 1, 2, 2} {
 				timers[i].Fire = func() { order = append(order, i) }
-				task.Loop().SetTimer(&timers[i], delay*time.Millisecond)
+				task.Loop().SetTimer(&timers[i], time.Duration(delay)*time.Millisecond)
 			}
 			task.Loop().StopTimer(&timers[3])
 			task.Sleep(5 * time.Millisecond)

@@ -28,9 +28,8 @@ type Conn struct {
 	// InsertID is the value of LAST_INSERT_ID(), unless InsertIDUnknown.
 	InsertID        uint64
 	InsertIDUnknown bool
-	// Commands counts what was sent, which shows whether anything came in between.
-	Commands uint64
 
+	commands uint64 // sent so far
 	stream   stream.Stream
 	pending  int // replies not read to their end
 	blind    int // the first so many of them are only checked
@@ -54,6 +53,16 @@ func (c *Conn) Stream() *stream.Stream { return &c.stream }
 
 // InTransaction reports the server's flag, as of the latest OK.
 func (c *Conn) InTransaction() bool { return c.End.Status.Has(wire.StatusInTransaction) }
+
+// A Position changes whenever a connection is sent anything.
+type Position struct {
+	server   *Server
+	id       uint32
+	commands uint64
+}
+
+// Position returns the connection's.
+func (c *Conn) Position() Position { return Position{c.Server, c.ID, c.commands} }
 
 // Busy reports whether a reply or a cancellation is outstanding.
 func (c *Conn) Busy() bool { return c.pending > 0 || c.cancel != nil }
@@ -85,7 +94,7 @@ func (c *Conn) sendUnanswered(command wire.Command, argument []byte) {
 	out := c.stream.Buffer(wire.FramedSize(len(argument) + 1))
 	out, c.stream.Seq = wire.AppendCommand(out, command, argument)
 	c.stream.Commit(out)
-	c.Commands++
+	c.commands++
 }
 
 // SendBlind writes a statement that is not expected to fail, so that the next

@@ -37,6 +37,8 @@ type Want struct {
 	Profile  Profile
 	Settings *Settings     // nil takes any
 	Since    time.Duration // when the session chose its database
+	// AnyDatabase is set if a session without one is about to choose one.
+	AnyDatabase bool
 }
 
 // A waiter is granted a place in the pool, which may come with a connection.
@@ -157,7 +159,7 @@ func (p *Pool) bestIdle(want Want, loop *netloop.Loop) int {
 
 // suits reports whether Restore can make c what is wanted. No statement leaves a database.
 func (c *Conn) suits(want Want) bool {
-	return c.profile == want.Profile && (want.Settings == nil || want.Settings.Database != "" || c.Settings.Database == "")
+	return c.profile == want.Profile && (want.Settings == nil || want.AnyDatabase || want.Settings.Database != "" || c.Settings.Database == "")
 }
 
 func (c *Conn) current(now time.Duration) bool {

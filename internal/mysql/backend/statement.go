@@ -60,7 +60,7 @@ func (c *Conn) Start(t *netloop.Task, r *wire.Request, reading *Settings) error 
 		s = c.keep(r.SQL, reading, d.ID)
 		s.accepts(r.Params)
 	}
-	s.usedAt = c.Commands
+	s.usedAt = c.commands
 	c.Execute(wire.Execute{ID: s.id, Params: r.Params})
 	return nil
 }
@@ -94,7 +94,7 @@ func (c *Conn) keep(sql []byte, reading *Settings, id uint32) *statement {
 	c.forget(key)
 	for len(c.statements) >= maxStatements || len(c.statements) > 0 && c.statementBytes+len(sql) > maxStatementBytes {
 		var oldest statementKey
-		usedAt := c.Commands + 1
+		usedAt := c.commands + 1
 		for other, s := range c.statements {
 			if s.usedAt < usedAt {
 				oldest, usedAt = other, s.usedAt
@@ -102,7 +102,7 @@ func (c *Conn) keep(sql []byte, reading *Settings, id uint32) *statement {
 		}
 		c.forget(oldest)
 	}
-	s := &statement{id: id, usedAt: c.Commands}
+	s := &statement{id: id, usedAt: c.commands}
 	c.statements[key] = s
 	c.statementBytes += len(sql)
 	return s

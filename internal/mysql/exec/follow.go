@@ -106,7 +106,7 @@ func (r *Runner) readSettings(p *plan.Plan, c *backend.Conn, a aftermath) error 
 		l.Settings, c.Settings = l.Settings.With(variables...), c.Settings.With(variables...)
 	}
 	if a.err == nil && p.ChangesDatabase {
-		return r.readDatabase(c)
+		return r.readDatabase(p, c)
 	}
 	return nil
 }
@@ -131,14 +131,14 @@ func (r *Runner) readVariables(c *backend.Conn, names []string) ([]backend.Varia
 	return variables, err
 }
 
-func (r *Runner) readDatabase(c *backend.Conn) error {
+func (r *Runner) readDatabase(p *plan.Plan, c *backend.Conn) error {
 	name := r.outcome.Database
 	if !r.outcome.DatabaseChanged {
 		rows, err := c.Query(r.task, "SELECT CAST(DATABASE() AS BINARY) LIMIT 1")
 		if err != nil {
 			return err
 		}
-		if name = rows.Text(0, 0); name == c.Settings.Database {
+		if name = rows.Text(0, 0); name == c.Settings.Database && !p.IsUse() {
 			return nil
 		}
 	}

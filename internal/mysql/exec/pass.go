@@ -45,7 +45,7 @@ func (r *Runner) pass(p *plan.Plan) error {
 		r.follow(p, c, aftermath{node: to.Node, effect: effect, learned: learned, err: err})
 	}
 	r.Lease.Ran(r.task, to.Node, p, err != nil)
-	r.last, r.lastCommands = c, c.Commands
+	r.last = c.Position()
 	if err == nil && p.Kind == plan.End && !r.Lease.InTransaction() && (p.Transaction.Release || r.Lease.Settings.Text("completion_type") == "RELEASE") {
 		c.Doubt("the server is closing it")
 		r.Out.Close(errors.New("released by its client"))
@@ -84,7 +84,7 @@ func (r *Runner) ride(p *plan.Plan, to target) (answered bool, err error) {
 		Shard: to.index, Suffix: to.Suffix(), Renames: r.renames, Out: &r.Out,
 	}
 	if answered, err = r.lanes.Ride(r.task, &r.rider); answered {
-		r.outcome, r.foundRows, r.last = r.rider.Outcome, r.rider.Outcome.Rows, nil
+		r.outcome, r.foundRows, r.last = r.rider.Outcome, r.rider.Outcome.Rows, backend.Position{}
 	}
 	return answered, err
 }
@@ -109,7 +109,7 @@ func (r *Runner) render(rewrite *plan.Template, suffix string) {
 // lead gives the connection what the statement may read. It reports whether
 // the variables that the statement sets can be put back afterwards.
 func (r *Runner) lead(p *plan.Plan, c *backend.Conn, effect plan.IDEffect) (learned bool, err error) {
-	if p.ReadsDiagnostics && (c != r.last || c.Commands != r.lastCommands) {
+	if p.ReadsDiagnostics && c.Position() != r.last {
 		return false, wire.Refusef("the last statement's diagnostics are on another connection; use SHOW WARNINGS, or a transaction")
 	}
 	if len(p.Variables) > 0 {

@@ -53,7 +53,7 @@ func (r *Runner) Prepare(id uint32, sql []byte) (*Prepared, error) {
 		var err error
 		if d, err = r.describe(sql); err != nil {
 			r.rowCount = -1
-			r.diagnostics.fail(wire.AsError(err))
+			r.failWith(wire.AsError(err))
 		}
 		if r.release(err) != nil {
 			return nil, err

@@ -131,9 +131,9 @@ func (r *Runner) conclude(p *plan.Plan, err error) error {
 	switch {
 	case r.fetched:
 	case err != nil:
-		r.diagnostics.fail(wire.AsError(err))
+		r.failWith(wire.AsError(err))
 	case p.ClearsWarnings(r.Lease.Settings.Mode.MariaDB):
-		r.diagnostics.clear()
+		r.clearWarnings()
 	}
 	return r.release(err)
 }

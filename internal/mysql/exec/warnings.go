@@ -16,18 +16,16 @@ type diagnostics struct {
 	warningCount int // which a server's max_error_count does not limit
 	// fetched is set once the running statement's conditions have been copied.
 	fetched bool
-	// last is where the latest statement ran, and lastCommands that connection's count then.
-	last         *backend.Conn
-	lastCommands uint64
+	last    backend.Position // after the latest statement
 }
 
 type condition struct{ level, code, message string }
 
 const levelError = "Error"
 
-func (d *diagnostics) clear() { d.conditions, d.warningCount = nil, 0 }
+func (d *diagnostics) clearWarnings() { d.conditions, d.warningCount = nil, 0 }
 
-func (d *diagnostics) fail(e *wire.Error) {
+func (d *diagnostics) failWith(e *wire.Error) {
 	d.conditions, d.warningCount = []condition{{levelError, strconv.Itoa(int(e.Code)), e.Message}}, 1
 }
 

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -127,11 +128,12 @@ func (l *lane) Run(t *netloop.Task) {
 	b := l.owner.newBatch(l.waiting[:n])
 	defer b.close()
 	l.board(n)
-	switch lookup, departed := b.lookup, loop.Now(); b.run(t, c) {
-	case nil:
+	departed := loop.Now()
+	switch err := b.run(t, c); {
+	case err == nil:
 		l.observe(loop.Now()-departed, n)
-		l.maxRiders = min(l.maxRiders+1, lookup.MaxKeys())
-	case errTooLarge:
+		l.maxRiders = min(l.maxRiders+1, b.lookup.MaxKeys())
+	case errors.Is(err, errTooLarge):
 		l.maxRiders = max(n/2, 2)
 	}
 }

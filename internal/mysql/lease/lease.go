@@ -52,11 +52,14 @@ func (l *Lease) Home(p *plan.Plan) int {
 
 // Conn returns a connection to a node with the client's settings, and starts
 // no transaction on it. It is held until Settle.
-func (l *Lease) Conn(t *netloop.Task, node int) (*backend.Conn, error) {
+func (l *Lease) Conn(t *netloop.Task, node int) (*backend.Conn, error) { return l.conn(t, node, false) }
+
+func (l *Lease) conn(t *netloop.Task, node int, anyDatabase bool) (*backend.Conn, error) {
 	if l.held == nil {
 		l.held = make([]*backend.Conn, len(l.Servers))
 	}
 	want := l.Want(node)
+	want.AnyDatabase = anyDatabase
 	if c := l.held[node]; c != nil {
 		err := c.Restore(t, want)
 		if wire.HasCode(err, wire.CodeUnknownDatabase) && c.Settings.Database == "" {

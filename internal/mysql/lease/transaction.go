@@ -74,7 +74,7 @@ func (l *Lease) Join(t *netloop.Task, node int, p *plan.Plan) (*backend.Conn, er
 	if l.open && l.node != node && p.UsesTables {
 		return nil, wire.Refusef("this transaction is on node %s, and cannot also use node %s", l.Nodes[l.node], l.Nodes[node])
 	}
-	c, err := l.Conn(t, node)
+	c, err := l.conn(t, node, p.IsUse() && l.Free())
 	if err != nil || l.open {
 		return c, err
 	}

@@ -88,6 +88,9 @@ type Traits struct {
 	LocalFile bool
 }
 
+// IsUse reports whether the statement is USE.
+func (t *Traits) IsUse() bool { return t.ChangesDatabase && t.Reads }
+
 // ClearsWarnings reports whether a run without warnings drops the earlier ones. MariaDB does so only if it opens a table.
 func (t *Traits) ClearsWarnings(mariaDB bool) bool {
 	return !t.Diagnostic && (!mariaDB || t.shows || t.UsesTables && !t.Savepoint)
