@@ -36,13 +36,17 @@ func (r *Runner) Settle(wait time.Duration) error {
 	}
 	l.Settings, l.Since = want.Settings, want.Since
 	if r.Out.Status = l.Status(); foreign {
-		return r.runQuietly(useStatement([]byte(r.Database), l.Settings.Mode))
+		return r.use([]byte(r.Database), func(sql []byte) error { return r.runQuietly(string(sql)) })
 	}
 	return nil
 }
 
-func useStatement(name []byte, mode scan.Mode) string {
-	return "USE " + string(mode.AppendQuotedName(nil, name))
+func (r *Runner) use(name []byte, run func(sql []byte) error) error {
+	sql, ok := r.Lease.Settings.Mode.AppendQuotedName([]byte("USE "), name)
+	if !ok {
+		return wire.Errorf(wire.CodeUnknownDatabase, "Unknown database %.64q", name)
+	}
+	return run(sql)
 }
 
 // InitDB answers COM_INIT_DB.
@@ -50,7 +54,7 @@ func (r *Runner) InitDB(name []byte) error {
 	if err := r.Settle(r.Config.PoolWaitTimeout); err != nil {
 		return err
 	}
-	return r.Query([]byte(useStatement(name, r.Lease.Settings.Mode)))
+	return r.use(name, r.Query)
 }
 
 // Kill answers COM_PROCESS_KILL.

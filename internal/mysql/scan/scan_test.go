@@ -98,7 +98,11 @@ func FuzzScan(f *testing.F) {
 		}
 
 		// Any bytes, once quoted, are one token that gives them back.
-		for kind, quoted := range map[Kind][]byte{String: mode.AppendQuoted(nil, sql), QuotedName: mode.AppendQuotedName(nil, sql)} {
+		forms := map[Kind][]byte{String: mode.AppendQuoted(nil, sql)}
+		if name, ok := mode.AppendQuotedName(nil, sql); ok || mode.Charset < GBK {
+			forms[QuotedName] = name
+		}
+		for kind, quoted := range forms {
 			l = NewLexer(quoted, mode)
 			if token := l.Next(); token.Kind != kind || int(token.End) != len(quoted) || mode.Name(quoted, token) != string(sql) {
 				t.Fatalf("%q reads as %+v", quoted, token)

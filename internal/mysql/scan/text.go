@@ -64,9 +64,12 @@ func (m Mode) appendQuoted(dst, value []byte, quote byte) []byte {
 }
 
 // AppendQuotedName appends a name, in m's character set, in backticks.
-func (m Mode) AppendQuotedName(dst, name []byte) []byte {
+// It reports false for one that ends in half a character, which would swallow the last.
+func (m Mode) AppendQuotedName(dst, name []byte) ([]byte, bool) {
 	m.NoBackslashEscapes = true
-	return m.appendQuoted(dst, name, '`')
+	quoted := m.appendQuoted(dst, name, '`')
+	l := NewLexer(quoted[len(dst):], m)
+	return quoted, l.Next().Kind == QuotedName
 }
 
 // QuoteName returns a UTF-8 name in backticks.
