@@ -222,12 +222,13 @@ func TestManyClientsShareFewConnections(t *testing.T) {
 	const clients, pool = 2000, 32
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		tp := newTap(t, c.n1.Addr)
-		p := c.proxy(t, setup{nodes: []string{tp.addr}, node: fmt.Sprint("max_connections: ", pool), mysql: "pool_wait_timeout: 2m"})
-		admin := connect(t, p.addr, inShop)
+		c.addUser(t, "crowd", "ALL ON shop.*")
+		p := c.proxy(t, setup{nodes: []string{tp.addr}, node: fmt.Sprint("max_connections: ", pool), mysql: "pool_wait_timeout: 2m", users: "{name: crowd, password: crowd}"})
+		admin := connect(t, p.addr, as("crowd"))
 		admin.run("CREATE TABLE t (id INT PRIMARY KEY, at CHAR(19))")
 		all := make([]*client, clients)
 		for i := range all {
-			all[i] = connect(t, p.addr, inShop)
+			all[i] = connect(t, p.addr, as("crowd"))
 		}
 		var running sync.WaitGroup
 		for i, c := range all {
@@ -237,8 +238,7 @@ func TestManyClientsShareFewConnections(t *testing.T) {
 		}
 		running.Wait()
 		admin.expect("SELECT COUNT(*) FROM t WHERE CAST(at AS DATETIME) = '1970-01-01' + INTERVAL id % 12 HOUR + INTERVAL id % 60 MINUTE", fmt.Sprint(clients))
-		const own = 1 // which read the schema
-		if n := tp.connections(); n > pool+own {
+		if n := tp.logins("crowd"); n > pool {
 			t.Errorf("%d connections were opened", n)
 		}
 	})

@@ -18,12 +18,13 @@ type tap struct {
 	mu       sync.Mutex
 	commands []string // each with its first byte
 	conns    []net.Conn
+	users    map[string]int
 }
 
 func newTap(t *testing.T, server string) *tap {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	tp := &tap{addr: ln.Addr().String()}
+	tp := &tap{addr: ln.Addr().String(), users: map[string]int{}}
 	t.Cleanup(func() {
 		ln.Close()
 		tp.cut()
@@ -64,11 +65,13 @@ func (tp *tap) forward(from, to net.Conn) {
 		if _, err := io.ReadFull(from, packet[wire.HeaderSize:]); err != nil {
 			return
 		}
-		if seq == 0 && length > 0 {
-			tp.mu.Lock()
+		tp.mu.Lock()
+		if login, err := wire.ParseLogin(packet[wire.HeaderSize:]); seq == 1 && err == nil {
+			tp.users[login.User]++
+		} else if seq == 0 && length > 0 {
 			tp.commands = append(tp.commands, string(packet[wire.HeaderSize:]))
-			tp.mu.Unlock()
 		}
+		tp.mu.Unlock()
 		tp.gate.RLock()
 		_, err := to.Write(packet)
 		if tp.gate.RUnlock(); err != nil {
@@ -87,10 +90,10 @@ func (tp *tap) cut() {
 	tp.conns = nil
 }
 
-func (tp *tap) connections() int {
+func (tp *tap) logins(user string) int {
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
-	return len(tp.conns) / 2
+	return tp.users[user]
 }
 
 // take returns the commands since it was last called.
