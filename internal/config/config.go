@@ -35,6 +35,8 @@ type MySQL struct {
 	IdleTransactionTimeout time.Duration // 0 is no limit
 	Users                  []User
 	Nodes                  []Node
+	GatherMaxRows          int
+	SortMaxDisk            int
 	DefaultNode            string
 	Tables                 []Table
 }
@@ -85,11 +87,26 @@ type Node struct {
 type Table struct {
 	Database string
 	Name     string
-	Key      string
-	By       string   // ByHash
-	Nodes    []string // never empty
-	Shards   []int    // how many consecutive shards each of Nodes holds
+	Key      string // empty for ByCopy
+	By       string
+	Nodes    []string  // never empty
+	Shards   []int     // how many consecutive shards each of Nodes holds, for ByHash and ByRange
+	Width    int       // the keys in each shard, for ByRange
+	Periods  []Periods // what each of Nodes holds of a dated table; without it they take turns
+	Window   int       // how many periods from today's a shard may create itself
+	// AllowUnique accepts unique keys that hold only within each shard.
+	AllowUnique bool
 }
 
-// ByHash places a row by its key modulo the number of shards.
-const ByHash = "hash"
+// Periods are a run of shards, by the numbers in their names, such as 202601.
+type Periods struct{ First, Last int }
+
+// The values of a table's by.
+const (
+	ByHash  = "hash"
+	ByRange = "range"
+	ByYear  = "year"
+	ByMonth = "month"
+	ByDay   = "day"
+	ByCopy  = "copy"
+)

@@ -47,6 +47,9 @@ func (f integer) parse(text string) (int, error) {
 func (f integer) write(p *printer)             { p.value(strconv.Itoa(*f.to)) }
 func (f integer) describe(s setting) []setting { return s.accepting("%d to %d", f.min, f.max) }
 
+// count is an integer that may be absent.
+type count struct{ integer }
+
 // size is a number of bytes.
 type size struct {
 	to       *int

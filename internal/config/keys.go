@@ -30,6 +30,8 @@ var mysqlSchema = &schema[MySQL]{finish: finishMySQL, keys: []key[MySQL]{
 	{name: "pool_wait_timeout", preset: "5s", field: func(m *MySQL) field { return timeout(&m.PoolWaitTimeout) }},
 	{name: "statement_timeout", preset: "0s", field: func(m *MySQL) field { return optionalTimeout(&m.StatementTimeout) }},
 	{name: "idle_transaction_timeout", preset: "0s", field: func(m *MySQL) field { return optionalTimeout(&m.IdleTransactionTimeout) }},
+	{name: "gather_max_rows", preset: "250000", field: func(m *MySQL) field { return integer{&m.GatherMaxRows, 1, 100_000_000} }},
+	{name: "sort_max_disk", preset: "16GiB", field: func(m *MySQL) field { return size{&m.SortMaxDisk, 0, 1 << 40} }},
 	{name: "users", required: true, field: func(m *MySQL) field { return sectionList[User]{&m.Users, userSchema} }},
 	{name: "nodes", required: true, field: func(m *MySQL) field { return sectionList[Node]{&m.Nodes, nodeSchema} }},
 	{name: "default_node", field: func(m *MySQL) field { return text{&m.DefaultNode, nodeName} }},
@@ -71,10 +73,14 @@ var nodeSchema = &schema[Node]{keys: []key[Node]{
 
 var tableSchema = &schema[Table]{keys: []key[Table]{
 	{name: "name", required: true, field: func(t *Table) field { return tableName{t} }},
-	{name: "key", required: true, field: func(t *Table) field { return text{&t.Key, identifier} }},
-	{name: "by", preset: ByHash, field: func(t *Table) field { return choice{&t.By, []string{ByHash}} }},
-	{name: "shards", required: true, field: func(t *Table) field { return shardCounts{&t.Shards} }},
+	{name: "key", field: func(t *Table) field { return text{&t.Key, identifier} }},
+	{name: "by", preset: ByHash, field: func(t *Table) field { return choice{&t.By, []string{ByHash, ByRange, ByYear, ByMonth, ByDay, ByCopy}} }},
+	{name: "shards", field: func(t *Table) field { return shardCounts{&t.Shards} }},
 	{name: "nodes", field: func(t *Table) field { return textList{&t.Nodes, nodeName} }},
+	{name: "width", field: func(t *Table) field { return count{integer{&t.Width, 1, 1_000_000_000_000_000}} }},
+	{name: "periods", field: func(t *Table) field { return periodList{&t.Periods} }},
+	{name: "window", field: func(t *Table) field { return count{integer{&t.Window, 1, 10_000}} }},
+	{name: "allow_unique", preset: "false", field: func(t *Table) field { return boolean{&t.AllowUnique} }},
 }}
 
 var (

@@ -54,7 +54,7 @@ func TestLoadEveryKey(t *testing.T) {
 	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable", BusyPoll: 200 * time.Microsecond})
 	expectEqual(t, cfg.MySQL, &MySQL{
 		Listen: []string{"127.0.0.1:9000", "unix:/run/carpool.sock"}, MaxPacket: 16 << 20,
-		LocalInfile: true, MaxClients: 500, StatementTimeout: time.Minute, IdleTransactionTimeout: 30 * time.Second,
+		LocalInfile: true, MaxClients: 500, GatherMaxRows: 250000, SortMaxDisk: 16 << 30, StatementTimeout: time.Minute, IdleTransactionTimeout: 30 * time.Second,
 		LoginTimeout: 2 * time.Second, PoolWaitTimeout: 250 * time.Millisecond, DefaultNode: "n2",
 		Users: []User{{Name: "app", Password: "hunter2", BackendAccount: AccountOwn}, {Name: "report", Password: "007", BackendAccount: AccountNode}},
 		Nodes: []Node{
@@ -193,7 +193,15 @@ func TestErrors(t *testing.T) {
 		{table("name: d.t, shards: 0"), 5, "from 1 to 1024"},
 		{table("name: d.t, shards: [8]"), 5, "one count for each of n1, n2, n3"},
 		{table("name: d.t, shards: [1000, 24, 1]"), 5, "1025 shards"},
-		{table("name: d.t, shards: 2, by: range"), 5, "not one of: hash"},
+		{table("name: d.t, shards: 2, by: week"), 5, "not one of: hash"},
+		{table("name: d.t, shards: 2, by: range"), 5, `"width" is required`},
+		{table("name: d.t, shards: 2, width: 5"), 5, `"width" does not go with by: hash`},
+		{table("name: d.t, by: copy"), 5, `"key" does not go with by: copy`},
+		{table("name: d.t, by: month, periods: [202501-202512]"), 5, "one run for each of n1, n2, n3"},
+		{table("name: d.t, by: month, nodes: n1, periods: 2025-2026"), 5, "2025 is not a month such as 200601"},
+		{table("name: d.t, by: day, nodes: n1, periods: 20250230-"), 5, "20250230 is not a day"},
+		{table("name: d.t, by: year, nodes: [n1, n2], periods: [-2025, 2025-]"), 5, "overlap"},
+		{table("name: d." + strings.Repeat("t", 56) + ", by: day"), 5, "longer than 55"},
 		{table("name: d.t, shards: 2, nodes: [n1, n9]"), 5, `unknown node "n9"`},
 		{table("name: d.t, shards: 2, nodes: [n1, n1]"), 5, `duplicate node "n1"`},
 		{table("name: d.t, shards: 2") + "    - {name: d.T, key: k, shards: 2}", 6, "duplicate table"},

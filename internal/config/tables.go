@@ -87,7 +87,7 @@ func finishTables(tables []Table, nodeNames []string, list *node) error {
 		if err := chooseNodes(&tables[i], nodeNames, item.at("nodes")); err != nil {
 			return err
 		}
-		if err := placeShards(&tables[i], item.at("shards")); err != nil {
+		if err := finishRule(&tables[i], len(nodeNames), item); err != nil {
 			return err
 		}
 	}
@@ -139,13 +139,10 @@ func checkPhysicalNames(tables []Table, foldedNames []string, list *node) error 
 		byName[foldedNames[i]] = t
 	}
 	for i, name := range foldedNames {
-		cut := len(name) - shardSuffix
-		if cut < 0 || name[cut] != '_' {
-			continue
-		}
+		cut := max(strings.LastIndexByte(name, '_'), 0)
 		owner, ok := byName[name[:cut]]
-		shard, err := strconv.ParseUint(name[cut+1:], 10, 16)
-		if ok && err == nil && int(shard) < owner.ShardCount() {
+		shard, err := strconv.ParseUint(name[cut+1:], 10, 32)
+		if ok && err == nil && len(name)-cut-1 == owner.Digits() && (owner.Dated() || int(shard) < owner.ShardCount()) {
 			return errorAt(list.asList()[i].at("name").line, "mysql.tables.name: %s is the physical table of shard %d of %s",
 				tables[i].FullName(), shard, owner.FullName())
 		}
