@@ -20,7 +20,7 @@ type layout struct {
 }
 
 var layouts = []layout{
-	{name: "unsharded", nodes: 1},
+	{name: "unsharded", nodes: 1}, {name: "sharded", nodes: 2, shards: 4},
 }
 
 // An app works in an empty database of its own name and returns a transcript.

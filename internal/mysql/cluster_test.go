@@ -57,7 +57,7 @@ func (c *cluster) mariaDB() bool { return c.flavor == testbed.MariaDB }
 func eachFlavor(t *testing.T, test func(t *testing.T, c *cluster)) {
 	for _, c := range clusters {
 		t.Run(string(c.flavor), func(t *testing.T) {
-			c.everywhere(t, "DROP DATABASE IF EXISTS shop", "CREATE DATABASE shop CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci")
+			c.everywhere(t, "DROP DATABASE IF EXISTS shop", "DROP DATABASE IF EXISTS _carpool", "CREATE DATABASE shop CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci")
 			test(t, c)
 		})
 	}

@@ -31,18 +31,7 @@ func TestStatementsGoToTheirKeysShard(t *testing.T) {
 				t.Errorf("%s: %s", sql, got.difference(want))
 			}
 		}
-		w.proxied.expect("EXPLAIN ROUTE DELETE FROM t WHERE id = 7", "one shard,n2,t_0003,DELETE FROM `t_0003` WHERE id = 7")
-
-		for _, sql := range []string{
-			"SELECT * FROM t", "SELECT * FROM t WHERE id = 1 OR id = 2", "SELECT * FROM names WHERE name = 5", "UPDATE t SET id = 9 WHERE id = 1",
-			"INSERT INTO t VALUES (20, ''), (21, '')", "INSERT INTO t (v) VALUES ('')", "TRUNCATE t", "SELECT * FROM t JOIN names WHERE id = 1",
-		} {
-			w.proxied.query(sql).expectError(t, wire.CodeNotSupported, "shop.")
-		}
-		w.proxied.run("BEGIN", "DELETE FROM t WHERE id = 2")
-		w.proxied.query("DELETE FROM t WHERE id = 1").expectError(t, wire.CodeNotSupported, "node n2")
-		w.proxied.run("ROLLBACK")
-		w.say("SELECT * FROM t WHERE id = 2", false)
+		w.proxied.expect("EXPLAIN ROUTE DELETE FROM t WHERE id = 7", "one shard,n2,t_0003,DELETE FROM `shop`.`t_0003` WHERE id = 7")
 
 		w.say("DROP TABLE t, names", false)
 		w.say("SELECT * FROM t WHERE id = 2", false)

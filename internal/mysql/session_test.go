@@ -103,6 +103,19 @@ func TestConversations(t *testing.T) {
 	}
 }
 
+func TestShardedConversations(t *testing.T) {
+	for _, form := range []string{"text", "prepared"} {
+		t.Run(form, func(t *testing.T) {
+			eachFlavor(t, func(t *testing.T, c *cluster) {
+				p := c.proxy(t, setup{node: "max_connections: 3", tables: fixtureRules(8)})
+				loadFixture(t, c, p)
+				converse(t, c, p, "sessions.txt", form == "prepared")
+				converse(t, c, p, "sharded.txt", form == "prepared")
+			})
+		})
+	}
+}
+
 // Each client has a table of its own, so nobody waits for a lock. Only three may hold a connection.
 func TestInterleavedClients(t *testing.T) {
 	const seed, clients, holders, steps = 7, 12, 3, 1500

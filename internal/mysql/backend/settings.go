@@ -2,6 +2,7 @@ package backend
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"unique"
 
@@ -24,7 +25,7 @@ const (
 // BaseVariables names the variables that the settings of every client have.
 func BaseVariables() []string {
 	return []string{varAutocommit, varSQLMode, varClientCharset, varResultsCharset, varCollation,
-		varSelectLimit, varCompletion, varAutoIsNull, varBufferResult}
+		varSelectLimit, varCompletion, varAutoIsNull, varBufferResult, "auto_increment_increment", "auto_increment_offset"}
 }
 
 // These and the database decide what a statement's text means.
@@ -60,6 +61,12 @@ func (s *Settings) Value(name string) string {
 
 // Text returns the value of a variable that holds a plain word or list.
 func (s *Settings) Text(name string) string { return strings.Trim(s.Value(name), "'") }
+
+// Number returns the value of a variable that holds a whole number, or 0.
+func (s *Settings) Number(name string) uint64 {
+	n, _ := strconv.ParseUint(s.Value(name), 10, 64)
+	return n
+}
 
 func (s *Settings) find(name string) (int, bool) {
 	return slices.BinarySearchFunc(s.variables, name, func(v Variable, name string) int { return strings.Compare(v.Name, name) })

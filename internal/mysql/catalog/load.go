@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,7 +21,7 @@ func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, erro
 	for i, sql := range [...]string{
 		"SELECT TABLE_TYPE='BASE TABLE' AND ENGINE='InnoDB', EXISTS(SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA=" +
 			database + " AND EVENT_OBJECT_TABLE=" + table + ") FROM information_schema.TABLES" + where,
-		"SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH, IS_NULLABLE, EXTRA" +
+		"SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH, IS_NULLABLE, EXTRA, COLUMN_DEFAULT" +
 			" FROM information_schema.COLUMNS" + where + " ORDER BY ORDINAL_POSITION",
 		"SELECT INDEX_NAME, COLUMN_NAME, SUB_PART IS NULL AND INDEX_TYPE='BTREE' FROM information_schema.STATISTICS" + where +
 			" AND NON_UNIQUE=0 ORDER BY INDEX_NAME<>'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
@@ -31,10 +33,30 @@ func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, erro
 	}
 	described := &schema.Table{Plain: results[0].Text(0, 0) == "1", Triggers: results[0].Text(0, 1) == "1", Columns: columns(results[1])}
 	described.Unique = indexes(results[2], described)
+	if err := markJSON(t, c, described, database, table); err != nil {
+		return nil, err
+	}
 	if key := described.Column(name.ShardKey); key != nil && key.Class() == schema.Text {
 		return described, loadWeights(t, c, key)
 	}
 	return described, nil
+}
+
+var currentTime = regexp.MustCompile(`(?i)^current_timestamp(\(\d?\))?$`)
+
+// markJSON finds MariaDB's JSON columns.
+func markJSON(t *netloop.Task, c *backend.Conn, table *schema.Table, database, name string) error {
+	if !c.Settings.Mode.MariaDB || !slices.ContainsFunc(table.Columns, func(c *schema.Column) bool { return c.DataType == "longtext" }) {
+		return nil
+	}
+	rows, err := c.Query(t, "SELECT CONSTRAINT_NAME FROM information_schema.CHECK_CONSTRAINTS WHERE CONSTRAINT_SCHEMA="+database+
+		" AND TABLE_NAME="+name+" AND LEVEL='Column' AND CHECK_CLAUSE LIKE 'json_valid(%'")
+	for i := range rows.Values {
+		if column := table.Column(rows.Text(i, 0)); column != nil {
+			column.JSON = column.DataType == "longtext"
+		}
+	}
+	return err
 }
 
 func columns(rows backend.Rows) []*schema.Column {
@@ -48,7 +70,12 @@ func columns(rows backend.Rows) []*schema.Column {
 			AutoIncrement: strings.Contains(extra, "AUTO_INCREMENT"),
 			Generated:     strings.Contains(extra, " GENERATED"),
 			Invisible:     strings.Contains(extra, "INVISIBLE"),
+			Default:       strings.TrimSuffix(rows.Text(i, 8), "NULL"), JSON: rows.Text(i, 1) == "json",
 		}
+		c := all[i]
+		now := currentTime.MatchString(c.Default)
+		c.Clocked = now || strings.Contains(extra, "ON UPDATE")
+		c.Computed = !now && (strings.Contains(extra, "DEFAULT_GENERATED") || strings.Contains(c.Default, "(") && !strings.HasPrefix(c.Default, "'"))
 	}
 	return all
 }

@@ -69,6 +69,7 @@ func (r *Runner) Ping() error {
 // Forget drops the client's transaction, state and settings, as for another login.
 func (r *Runner) Forget() {
 	r.Lease.End(r.task)
+	r.lockedShards = false
 	r.Lease.Settings, r.insertID, r.rowCount, r.foundRows, r.diagnostics, r.role = nil, 0, 0, 0, diagnostics{}, ""
 }
 
@@ -130,7 +131,7 @@ func (r *Runner) FieldList(argument []byte) error {
 	name, _, _ := bytes.Cut(argument, []byte{0})
 	node, renames := l.Default, reply.Renames{}
 	if rule := l.Rule(l.Settings.Database, string(name), l.Settings.Mode.FoldsNames); rule != nil {
-		first := rule.Shards[0]
+		first := rule.Model
 		node, renames = first.Node, reply.Renames{{Sent: first.Table, Asked: rule.Name}}
 		argument = slices.Concat([]byte(first.Table), argument[len(name):])
 	}

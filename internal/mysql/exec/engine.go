@@ -49,6 +49,7 @@ type Engine struct {
 	descriptions cache[descriptionKey, *described]
 	weights      cache[string, []byte]
 	idle         []*Runner
+	temporaries  uint64 // tables made so far
 }
 
 // NewEngine returns the engine of a loop.
@@ -69,7 +70,9 @@ type Client struct {
 	rowCount  int64
 	foundRows uint64
 	diagnostics
-	role string // the latest SET ROLE, which outlasts a reset
+	// lockedShards is set from a LOCK TABLES that no server saw, and madeTemporary by a gather inside the transaction.
+	lockedShards, madeTemporary bool
+	role                        string // the latest SET ROLE, which outlasts a reset
 }
 
 // A Runner serves one command. It holds all that an idle client can do without.
@@ -87,8 +90,10 @@ type Runner struct {
 	renames  reply.Renames
 	rider    lane.Rider
 	outcome  reply.Outcome
-	quiet    bool // the statement is the proxy's, so its answer is not the client's
+	quiet    bool     // the statement is the proxy's, so its answer is not the client's
+	names    []string // of the tables in request
 	flight
+	spreading
 }
 
 // Take returns a runner for t to serve c with. Close gives it back.
@@ -108,7 +113,7 @@ func (e *Engine) Take(t *netloop.Task, c *Client) *Runner {
 func (r *Runner) Close() {
 	r.rider.Alight()
 	r.loop.StopTimer(&r.deadline)
-	r.Client, r.task, r.prepared, r.running = nil, nil, nil, nil
+	r.Client, r.task, r.prepared, r.running, r.spreading = nil, nil, nil, r.running[:0], spreading{}
 	if max(cap(r.Command), len(r.args.Text), cap(r.args.Shape), cap(r.rendered.SQL)) <= maxKeptCommand && len(r.idle) < maxIdleRunners {
 		r.idle = append(r.idle, r)
 	}

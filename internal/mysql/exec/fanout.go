@@ -2,105 +2,192 @@ package exec
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
-	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/reply"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
-// fanOut runs DDL on each shard or node in turn, and stops at the first error.
-func (r *Runner) fanOut(p *plan.Plan) error {
-	quiet := r.quiet
-	r.quiet = true
-	total, err := r.runSteps(p)
-	r.quiet, r.outcome = quiet, total
-	if err != nil {
+// These say that a shard is already as the statement would make it, so that one that failed part-way can be run again.
+var alreadyDone = []wire.Code{1007, 1008, 1050, 1051, 1054, 1060, 1061, 1068, 1091, 1121, 1176, 1826, 3821, 3822, 3940}
+
+// steps returns where a fan goes: its rule's model first, and then the other shards.
+func (r *Runner) steps(fan *plan.Fan) (steps []shard.Shard, err error) {
+	if fan.Rule == nil {
+		for _, node := range fan.Nodes {
+			steps = append(steps, shard.Shard{Node: node})
+		}
+		return steps, nil
+	}
+	r.Cluster.Ledger.Dropped(fan.Rule)
+	steps, err = r.Cluster.Ledger.Shards(r.task, fan.Rule, shard.All())
+	return slices.Insert(slices.DeleteFunc(steps, func(s shard.Shard) bool { return s == fan.Rule.Model }), 0, fan.Rule.Model), err
+}
+
+func (r *Runner) stepPart(fan *plan.Fan, to shard.Shard) part {
+	n := &naming{}
+	if rule := fan.Rule; rule != nil {
+		n.names, n.renames = []string{to.Quoted, rule.Suffix(to)}, append(n.renames, renameTo(to.Table, rule.Name))
+		for _, parent := range fan.Parents {
+			like := parent.Model
+			if to.Number >= 0 {
+				like = parent.Shards[to.Number]
+			}
+			n.names = append(n.names, like.Quoted)
+		}
+	}
+	one := r.newPart(to.Node, n, fan.SQL)
+	one.Binary = one.Binary && fan.Reports
+	return one
+}
+
+// fanOut runs DDL on each shard or node in turn.
+func (r *Runner) fanOut(p *plan.Plan) (err error) {
+	if err := r.commitFirst(); err != nil {
 		return err
 	}
+	defer r.schema.Add(1)
+	var first wire.OK
+	report := &presenter{clientSink: clientSink{Runner: r}}
+	for i := range p.Fans {
+		end, failure := r.runFan(p, &p.Fans[i], report)
+		if first.AffectedRows = max(first.AffectedRows, end.AffectedRows); err == nil {
+			err = failure
+		}
+	}
+	if r.keepNotes(err); err != nil {
+		return err
+	}
+	if report.head.definitions != nil {
+		report.end()
+		return nil
+	}
+	r.outcome.AffectedRows, r.outcome.Warnings = first.AffectedRows, r.warningsNoted()
 	return r.ok()
 }
 
-func (r *Runner) runSteps(p *plan.Plan) (total reply.Outcome, err error) {
-	if err := r.commitFirst(); err != nil {
-		return total, err
+func (r *Runner) runFan(p *plan.Plan, fan *plan.Fan, report sink) (first wire.OK, err error) {
+	steps, err := r.steps(fan)
+	if err != nil {
+		return first, err
 	}
-	for i, step := range p.Steps {
-		if err := r.runStep(p, step); err != nil && i > 0 {
-			e := *wire.AsError(err)
-			e.Message = wire.Errorf(e.Code, "%s (carpool: part %d of %d failed, on node %s; the parts before it are done)",
-				e.Message, i+1, len(p.Steps), r.Cluster.Nodes[step.Node]).Message
-			return total, &e
-		} else if err != nil {
-			return total, err
-		}
-		if i == 0 || r.outcome.Warnings > 0 {
-			total = r.outcome
+	existed := false
+	if fan.Creates {
+		table, err := (&planning{Runner: r}).Sharded(fan.Rule)
+		if existed = table != nil; err != nil {
+			return first, err
 		}
 	}
-	return total, nil
+	var done []string
+	var repeated error
+	for i, to := range steps {
+		parts := []part{r.stepPart(fan, to)}
+		err := r.runStep(p, parts, i == 0, report)
+		switch {
+		case err == nil && i == 0 && fan.Creates && !existed:
+			if err := r.acceptModel(fan); err != nil {
+				return first, err
+			}
+			fallthrough
+		case err == nil:
+			first.AffectedRows = max(first.AffectedRows, parts[0].end.AffectedRows)
+		case slices.Contains(alreadyDone, wire.AsError(err).Code):
+			repeated = err
+			continue
+		case i == 0:
+			return first, err
+		default:
+			return first, partialFailure(err, r.describeStep(to), done)
+		}
+		done = append(done, r.describeStep(to))
+	}
+	if done == nil {
+		return first, repeated
+	}
+	if repeated != nil {
+		r.noted, r.noteCount = nil, 0
+	}
+	return first, r.recordFan(p, fan, existed)
 }
 
-// commitFirst does what DDL would do on one server.
-func (r *Runner) commitFirst() error {
-	commit := &plan.Plan{Kind: plan.End, Transaction: plan.Transaction{Simple: true}}
-	if !r.Lease.InTransaction() || r.Lease.Finish(commit.Transaction) {
-		return nil
+func (r *Runner) describeStep(to shard.Shard) string {
+	return strings.TrimSuffix(r.Cluster.Nodes[to.Node]+"."+to.Table, ".")
+}
+
+func partialFailure(err error, failed string, done []string) error {
+	const listed = 8
+	if len(done) > listed {
+		done = []string{fmt.Sprintf("%s through %s", done[0], done[len(done)-1])}
 	}
-	node := r.Lease.Home(commit)
-	c, err := r.Lease.Join(r.task, node, commit)
-	if err != nil {
-		return err
+	e := *wire.AsError(err)
+	e.Message = wire.Errorf(e.Code, "%.200s (carpool: on %s; done: [%s]. Mend the cause and run the statement again)", e.Message, failed, strings.Join(done, ", ")).Message
+	return &e
+}
+
+// runStep keeps only the first step's rows and warnings.
+func (r *Runner) runStep(p *plan.Plan, parts []part, first bool, report sink) error {
+	defer r.Lease.Settle()
+	step := &plan.Plan{Traits: plan.Traits{Commits: true}}
+	if !first {
+		report = nil
 	}
-	_, err = c.Query(r.task, "COMMIT AND NO CHAIN NO RELEASE")
-	r.Lease.Ran(r.task, node, commit, err != nil)
+	err := (&crew{Runner: r, plan: step, parts: parts, into: report, silent: !first, tracked: true}).run()
+	if c := r.Lease.Held(parts[0].node); c != nil && p.ChangesServer {
+		c.Server.Retire()
+		if err == nil && p.ChangesDatabase && !c.Lost() {
+			return r.readDatabase(p, c)
+		}
+	}
 	return err
 }
 
-func (r *Runner) runStep(p *plan.Plan, step plan.Step) error {
-	defer r.Lease.Settle()
-	existed := false
-	if step.MayExist {
-		ref, err := r.firstShard(step.Rule)
-		if existed = ref.Table != nil; err != nil {
-			return err
-		}
-	}
-	if r.renames, r.outcome = r.renames[:0], (reply.Outcome{}); step.Rule != nil {
-		r.renames = append(r.renames, reply.Rename{Sent: step.Table, Asked: step.Rule.Name})
-	}
-	r.render(step.SQL, step.Suffix())
-	r.request.Binary = false
-	c, err := r.Lease.Conn(r.task, step.Node)
-	if err != nil {
-		return err
-	}
-	err = r.send(p, c, step.Node)
-	r.follow(p, c, aftermath{node: step.Node, err: err})
-	if err != nil || step.Undo == "" || existed {
-		return err
-	}
-	return r.checkFirstShard(c, step)
-}
-
-// checkFirstShard has the server read the definition, and takes the shard back if it cannot work.
-func (r *Runner) checkFirstShard(c *backend.Conn, step plan.Step) error {
-	ref, err := r.firstShard(step.Rule)
+// acceptModel has the server read the definition, and takes the table back if it cannot work.
+func (r *Runner) acceptModel(fan *plan.Fan) error {
+	r.schema.Add(1)
+	table, err := (&planning{Runner: r}).Sharded(fan.Rule)
 	switch {
 	case err != nil:
-	case ref.Table == nil:
+	case table == nil:
 		err = errors.New("the node's account cannot see it; see carpool check")
 	default:
-		err = plan.CheckShardable(step.Rule, ref.Table)
+		err = plan.CheckShardable(fan.Rule, table)
 	}
 	if err == nil {
 		return nil
 	}
-	if ref.Table != nil || !step.MayExist { // so this statement made it
-		_, undone := c.Query(r.task, step.Undo)
-		err = errors.Join(err, undone)
-		r.schema.Add(1)
+	if model := fan.Rule.Model; table != nil || !fan.MayExist { // so this statement made it
+		err = errors.Join(err, r.runText(&plan.Plan{}, model.Node, []byte("DROP TABLE "+model.Quoted)))
 	}
-	r.fetched = false
-	return wire.Refusef("%s cannot be sharded: %v", step.Rule, err)
+	return wire.Refusef("%s cannot be sharded: %v", fan.Rule, err)
+}
+
+// recordFan brings the ledger up to date. The DDL itself is done, so most failures here are only warnings.
+func (r *Runner) recordFan(p *plan.Plan, fan *plan.Fan, existed bool) (err error) {
+	book, rule := r.Cluster.Ledger, fan.Rule
+	if rule == nil {
+		return nil
+	}
+	book.Dropped(rule)
+	if fan.Creates && !existed {
+		err = book.Created(r.task, rule)
+	}
+	if err == nil && (fan.Empties || fan.Creates && !existed) {
+		err = book.Emptied(r.task, rule)
+	}
+	if err != nil {
+		r.Log.Warn("cannot record a table's layout", "table", rule.String(), "error", err)
+		r.warn(err.Error())
+	}
+	if fan.NextID <= 1 || !p.ChangesSchema {
+		return nil
+	}
+	r.schema.Add(1)
+	table, err := (&planning{Runner: r}).Sharded(rule)
+	if table != nil && table.AutoIncrement() != nil {
+		_, err = book.Observe(r.task, rule, table.AutoIncrement(), fan.NextID-1)
+	}
+	return err
 }

@@ -2,7 +2,7 @@ package exec
 
 import (
 	"bytes"
-	"cmp"
+	"slices"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
@@ -17,7 +17,7 @@ var ErrKilled = wire.Errorf(wire.CodeInterrupted, "Query execution was interrupt
 
 // A flight is the part of a statement that can be stopped.
 type flight struct {
-	running  *backend.Conn // has the client's own statement, and no other
+	running  []*backend.Conn // those that have the client's own statement, or a part of it
 	departed time.Duration
 	sent     bool
 	deadline netloop.Timer
@@ -31,8 +31,8 @@ func (r *Runner) Interrupt(err error) {
 		r.task.Interrupt = err
 	}
 	r.task.Wake()
-	if r.running != nil {
-		r.running.Cancel()
+	for _, c := range r.running {
+		c.Cancel()
 	}
 }
 
@@ -49,15 +49,16 @@ func (r *Runner) timeOut() {
 
 func (r *Runner) takeOff(c *backend.Conn) error {
 	if r.task.Interrupt != nil {
-		return cmp.Or(c.AwaitBlind(r.task), r.task.Interrupt)
+		return r.task.Interrupt
 	}
-	r.running, r.departed, r.sent = c, r.loop.Now(), true
+	r.running, r.departed, r.sent = append(r.running, c), r.loop.Now(), true
 	return nil
 }
 
-func (r *Runner) land(c *backend.Conn) {
-	r.running = nil
-	c.AwaitCancel(r.task)
+func (r *Runner) land(t *netloop.Task, c *backend.Conn) {
+	r.running = slices.DeleteFunc(r.running, func(other *backend.Conn) bool { return other == c })
+	c.AwaitCancel(t)
+	_ = c.AwaitBlind(t) // the connection is lost if that fails
 }
 
 // kill reports false if the statement is for a server.

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -14,63 +15,46 @@ import (
 
 var errStateLost = errors.New("its transaction or state was lost")
 
-// A target is where a statement goes.
-type target struct {
-	shard.Shard // Table is empty for an unsharded statement
-	index       int
-}
-
-// pass runs a statement on one server.
-func (r *Runner) pass(p *plan.Plan) error {
-	to, err := r.target(p)
-	if err != nil {
-		return err
-	}
+// pass runs a statement on one server, with the runner's names for its tables.
+func (r *Runner) pass(p *plan.Plan, to shard.Shard) error {
 	if p.Lookup != nil {
 		if answered, err := r.ride(p, to); answered || err != nil {
 			return err
 		}
 	}
 	defer r.rider.Alight()
-	r.render(p.Rewrite, to.Suffix())
-	c, err := r.Lease.Join(r.task, to.Node, p)
-	if err != nil {
+	r.render(p.Rewrite)
+	return r.deliver(p, to.Node)
+}
+
+// deliver sends the runner's request, and gives the client the server's answer.
+func (r *Runner) deliver(p *plan.Plan, node int) error {
+	l := &r.Lease
+	effect := p.IDEffect(&r.args, l.Pinned())
+	if err := r.ready(p, node, effect); err != nil {
 		return err
 	}
-	r.Out.Status = r.Lease.Status()
-	effect := p.IDEffect(&r.args, r.Lease.Pinned())
-	learned, err := r.lead(p, c, effect)
-	if err == nil {
-		err = r.send(p, c, to.Node)
-		r.follow(p, c, aftermath{node: to.Node, effect: effect, learned: learned, err: err})
-	}
-	r.Lease.Ran(r.task, to.Node, p, err != nil)
+	c := l.Held(node)
+	// If a name is wrong the statement itself will say so.
+	learned := len(p.Variables) > 0 && c.LearnDefaults(r.task, backend.WithSideEffects(p.Variables)) == nil
+	r.Out.Status = l.Status()
+	err := r.send(p, c, node)
+	r.follow(p, c, aftermath{node: node, effect: effect, learned: learned, err: err})
+	l.Ran(r.task, node, p, err)
 	r.last = c.Position()
-	if err == nil && p.Kind == plan.End && !r.Lease.InTransaction() && (p.Transaction.Release || r.Lease.Settings.Text("completion_type") == "RELEASE") {
+	switch {
+	case err != nil:
+	case p.Savepoint:
+		l.Saved(r.task, p.Saves)
+	case p.Kind == plan.End && !l.InTransaction() && (p.Transaction.Release || l.Settings.Text("completion_type") == "RELEASE"):
 		c.Doubt("the server is closing it")
-		r.Out.Close(errors.New("released by its client"))
+		r.Out.Close(errReleased)
 	}
 	return err
 }
 
-func (r *Runner) target(p *plan.Plan) (target, error) {
-	if p.Route == nil {
-		return target{Shard: shard.Shard{Node: r.Lease.Home(p)}}, nil
-	}
-	index, err := p.Route.Shard(&r.args, (*weigher)(r))
-	if err != nil {
-		return target{}, err
-	}
-	to := target{p.Route.Shards[index], index}
-	if to.Node != r.Cluster.Default && (len(p.Pins) > 0 || p.LocksChange || p.ReadsUserVariables && r.Lease.Pinned()) {
-		return to, wire.Refusef("user variables, locks and stored programs live on the default node, and %s is on %s", to.Table, r.Cluster.Nodes[to.Node])
-	}
-	r.renames = append(r.renames, reply.Rename{Sent: to.Table, Asked: p.Route.Name})
-	return to, nil
-}
-
 // ride offers a lookup for merging.
-func (r *Runner) ride(p *plan.Plan, to target) (answered bool, err error) {
+func (r *Runner) ride(p *plan.Plan, to shard.Shard) (answered bool, err error) {
 	l := &r.Lease
 	if !r.Config.MergeReads || !l.Free() || !l.Settings.PlainLookups || r.reading().ReadingID != l.Settings.ReadingID || r.wantsCursor() {
 		return false, nil
@@ -81,7 +65,7 @@ func (r *Runner) ride(p *plan.Plan, to target) (answered bool, err error) {
 	}
 	r.rider = lane.Rider{
 		Lookup: p.Lookup, Args: &r.args, Key: key, Server: l.Servers[to.Node], Want: l.Want(to.Node),
-		Shard: to.index, Suffix: to.Suffix(), Renames: r.renames, Out: &r.Out,
+		Shard: to.Number, Names: r.names, Renames: r.renames, Out: &r.Out,
 	}
 	if answered, err = r.lanes.Ride(r.task, &r.rider); answered {
 		r.outcome, r.foundRows, r.last = r.rider.Outcome, r.rider.Outcome.Rows, backend.Position{}
@@ -90,47 +74,47 @@ func (r *Runner) ride(p *plan.Plan, to target) (answered bool, err error) {
 }
 
 // render makes the runner's request: the statement as it is, or else rewritten.
-func (r *Runner) render(rewrite *plan.Template, suffix string) {
+func (r *Runner) render(rewrite *plan.Template) {
 	if r.request = r.args.Request(); rewrite == nil {
 		return
 	}
-	r.args.Facts = plan.Facts{
-		plan.RowCount: r.rowCount, plan.FoundRows: int64(r.foundRows), plan.ConnectionID: int64(r.ID),
-		plan.WarningCount: int64(r.warningCount), plan.ErrorCount: int64(r.errorCount()),
-	}
+	r.setFacts()
+	r.rendered.Binary = r.args.Binary
 	r.rendered.SQL, r.rendered.Params, r.args.Substituted = r.rendered.SQL[:0], r.rendered.Params[:0], r.args.Substituted[:0]
-	rewrite.Append(&r.rendered, &r.args, suffix)
+	rewrite.Append(&r.rendered, &r.args, r.names)
 	r.request.SQL = r.rendered.SQL
 	for _, s := range r.args.Substituted {
 		r.renames = append(r.renames, reply.Rename(s))
 	}
 }
 
-// lead gives the connection what the statement may read. It reports whether
-// the variables that the statement sets can be put back afterwards.
-func (r *Runner) lead(p *plan.Plan, c *backend.Conn, effect plan.IDEffect) (learned bool, err error) {
-	if p.ReadsDiagnostics && c.Position() != r.last {
-		return false, wire.Refusef("the last statement's diagnostics are on another connection; use SHOW WARNINGS, or a transaction")
+func (r *Runner) setFacts() {
+	r.args.Facts = plan.Facts{
+		plan.RowCount: r.rowCount, plan.FoundRows: int64(r.foundRows), plan.ConnectionID: int64(r.ID),
+		plan.WarningCount: int64(r.warningCount), plan.ErrorCount: int64(r.errorCount()),
 	}
-	if len(p.Variables) > 0 {
-		// If a name is wrong the statement itself will say so.
-		learned = c.LearnDefaults(r.task, backend.WithSideEffects(p.Variables)) == nil
+}
+
+// lead gives the connection what the statement may read.
+func (r *Runner) lead(p *plan.Plan, c *backend.Conn, effect plan.IDEffect) error {
+	if p.ReadsDiagnostics && c.Position() != r.last {
+		return cmp.Or(c.AwaitBlind(r.task), error(wire.Refusef("the last statement's diagnostics are on another connection; use SHOW WARNINGS, or a transaction")))
 	}
 	if (p.ReadsInsertID || effect == plan.UnknownID || r.Lease.Settings.AutoIsNull) && (c.InsertID != r.insertID || c.InsertIDUnknown) {
 		c.SendBlind(fmt.Sprintf("SET @@SESSION.last_insert_id=%d", r.insertID))
 		c.InsertID, c.InsertIDUnknown = r.insertID, false
 	}
-	return learned, nil
+	return nil
 }
 
 // send runs the runner's request and passes on the answer.
 func (r *Runner) send(p *plan.Plan, c *backend.Conn, node int) (err error) {
 	t := r.task
-	defer r.land(c)
+	defer r.land(t, c)
 	if err := r.takeOff(c); err != nil {
 		return err
 	}
-	cursor := r.wantsCursor() && p.Route == nil && node == r.Cluster.Default
+	cursor := r.wantsCursor() && p.Spread == nil && node == r.Cluster.Default
 	if cursor {
 		err = r.openCursor(c)
 	} else {

@@ -1,13 +1,14 @@
 package exec
 
 import (
-	"encoding/hex"
+	"errors"
 	"fmt"
 	"strings"
 	"unique"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
@@ -30,6 +31,9 @@ type planned struct {
 
 // reading returns the settings under which the statement's text is read.
 func (r *Runner) reading() *backend.Settings {
+	if r.inherited != nil {
+		return r.inherited
+	}
 	if r.prepared != nil {
 		return r.prepared.settings
 	}
@@ -96,15 +100,33 @@ func (p *planning) Known(database, name string) *schema.Table {
 	return ref.Table
 }
 
-func (p *planning) Sharded(rule *shard.Rule) (*schema.Table, error) {
-	ref, err := p.firstShard(rule)
+func (p *planning) get(database, name, shardKey string) (*schema.Table, error) {
+	ref, err := p.catalog.Get(p.task, catalog.Name{Server: p.Cluster.Servers[p.Cluster.Default], Database: database, Table: name, ShardKey: shardKey})
 	p.refs = append(p.refs, ref)
 	return ref.Table, err
 }
 
-func (r *Runner) firstShard(rule *shard.Rule) (catalog.Ref, error) {
-	first := rule.Shards[0]
-	return r.catalog.Get(r.task, catalog.Name{Server: r.Cluster.Servers[first.Node], Database: rule.Database, Table: first.Table, ShardKey: rule.Key})
+func (p *planning) Table(database, name string) (*schema.Table, error) {
+	return p.get(database, name, "")
+}
+
+func (p *planning) Sharded(rule *shard.Rule) (*schema.Table, error) {
+	book := p.Cluster.Ledger
+	for _, node := range rule.On {
+		if err := book.Verify(p.task, node); errors.Is(err, ledger.ErrLayoutChanged) {
+			return nil, err
+		}
+	}
+	table, err := p.get(rule.Database, rule.Model.Table, rule.Key)
+	if table != nil || err != nil || rule.Model.Number >= 0 {
+		return table, err
+	}
+	// Shards that were made without the proxy have no model yet.
+	shards, err := book.Shards(p.task, rule, shard.All())
+	if err != nil || len(shards) == 0 || book.Clone(p.task, rule, shards[0], rule.Model) != nil {
+		return nil, err
+	}
+	return p.get(rule.Database, rule.Model.Table, rule.Key)
 }
 
 func (p *planning) Programs(database string) (*schema.Programs, error) {
@@ -125,8 +147,18 @@ func (w *weigher) Weigh(column *schema.Column, text []byte, maxLength int) ([]by
 	r := (*Runner)(w)
 	settings := r.reading()
 	charset, _, _ := strings.Cut(settings.Text("collation_connection"), "_")
-	value := fmt.Sprintf("CONVERT(CONVERT(_%s X'%s' USING %s) USING %s)",
-		settings.Text("character_set_client"), hex.EncodeToString(text), charset, column.Charset)
+	return r.weigh(column, fmt.Sprintf("CONVERT(_%s X'%x' USING %s)", settings.Text("character_set_client"), text, charset), maxLength)
+}
+
+// A utf8Weigher is for strings that a server gave.
+type utf8Weigher struct{ *Runner }
+
+func (w utf8Weigher) Weigh(column *schema.Column, text []byte, maxLength int) ([]byte, error) {
+	return w.weigh(column, fmt.Sprintf("_utf8mb4 X'%x'", text), maxLength)
+}
+
+func (r *Runner) weigh(column *schema.Column, text string, maxLength int) ([]byte, error) {
+	value := fmt.Sprintf("CONVERT(%s USING %s)", text, column.Charset)
 	if maxLength > 0 {
 		value = fmt.Sprintf("LEFT(%s,%d)", value, maxLength)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/reply"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
@@ -77,7 +77,7 @@ func (r *Runner) describe(sql []byte) (*described, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Kind == plan.FanOut || p.Kind == plan.Explain {
+	if p.Kind == plan.FanOut || p.Kind == plan.LockShards || p.Kind == plan.Explain {
 		d.Description = r.describeLocally(p)
 		return d, nil
 	}
@@ -95,17 +95,24 @@ func (r *Runner) describe(sql []byte) (*described, error) {
 
 func (r *Runner) describeOnServer(p *plan.Plan) (*backend.Description, error) {
 	node := r.Lease.Home(p)
-	r.render(nil, "")
-	if p.Route != nil {
-		first := p.Route.Shards[0]
-		node, r.renames = first.Node, append(r.renames, reply.Rename{Sent: first.Table, Asked: p.Route.Name})
-		r.render(p.Rewrite, first.Suffix())
+	if r.render(nil); p.Spread != nil {
+		models := make([]shard.Shard, len(p.Spread.Refs))
+		for i, ref := range p.Spread.Refs {
+			if ref.Rule != nil {
+				models[i] = ref.Rule.Model
+			}
+		}
+		n := r.nameAll(p.Spread, models)
+		r.names, r.renames = n.names, append(r.renames, n.renames...)
+	}
+	if p.Spread != nil || p.Presents {
+		r.render(p.Rewrite)
 	}
 	c, err := r.Lease.Conn(r.task, node)
 	if err != nil {
 		return nil, err
 	}
-	defer r.land(c)
+	defer r.land(r.task, c)
 	if err := r.takeOff(c); err != nil {
 		return nil, err
 	}

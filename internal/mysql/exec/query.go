@@ -4,6 +4,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/reply"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
@@ -60,6 +61,7 @@ func (r *Runner) run(shaped bool) error {
 		r.loop.SetTimer(&r.deadline, limit)
 	}
 	r.outcome, r.renames, r.expendable, r.sent, r.fetched = reply.Outcome{}, r.renames[:0], false, false, false
+	r.spreading = spreading{}
 	p, err := r.plan(shaped)
 	if err == nil {
 		err = r.task.Interrupt
@@ -75,6 +77,9 @@ func (r *Runner) run(shaped bool) error {
 
 func (r *Runner) dispatch(p *plan.Plan) error {
 	l := &r.Lease
+	if err := r.commitIfDue(p); err != nil {
+		return err
+	}
 	switch p.Kind {
 	case plan.Begin:
 		if l.Begin(p.Transaction) {
@@ -83,6 +88,11 @@ func (r *Runner) dispatch(p *plan.Plan) error {
 	case plan.End:
 		if l.Finish(p.Transaction) {
 			return r.ok()
+		}
+		// A server would warn that it could not roll back a gather's tables.
+		if gathered := r.madeTemporary; l.Spread() || gathered && l.InTransaction() {
+			r.madeTemporary = false
+			return r.end(p.Transaction)
 		}
 	case plan.Autocommit:
 		if on, ok := r.args.Count(p.Operand); ok && on <= 1 && !l.InTransaction() && !l.Pinned() {
@@ -101,15 +111,22 @@ func (r *Runner) dispatch(p *plan.Plan) error {
 		}
 	case plan.FanOut:
 		return r.fanOut(p)
+	case plan.LockShards:
+		return r.lockShards()
 	case plan.Explain:
-		rows, err := p.Describe(&r.args, r.Cluster.Layout, (*weigher)(r))
-		if err == nil {
-			r.Out.Table(plan.ExplainColumns, rows, r.args.Binary)
-			r.outcome = reply.Outcome{HadRows: true, Columns: len(plan.ExplainColumns), Rows: uint64(len(rows))}
-		}
-		return err
+		return r.explain(p)
 	}
-	return r.pass(p)
+	switch {
+	case p.Spread != nil:
+		return r.spread(p)
+	case p.Presents:
+		return r.present(p)
+	case p.Savepoint:
+		if err := l.MaySave(p.Saves); err != nil {
+			return err
+		}
+	}
+	return r.pass(p, shard.Shard{Node: l.Home(p)})
 }
 
 // ok answers a statement that needed no server.

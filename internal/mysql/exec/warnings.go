@@ -2,12 +2,15 @@ package exec
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/reply"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 // diagnostics are a client's warnings, copied before its connection is lent to another.
@@ -21,7 +24,11 @@ type diagnostics struct {
 
 type condition struct{ level, code, message string }
 
-const levelError = "Error"
+const (
+	levelError    = "Error"
+	levelWarning  = "Warning"
+	maxConditions = 1024
+)
 
 func (d *diagnostics) clearWarnings() { d.conditions, d.warningCount = nil, 0 }
 
@@ -38,15 +45,44 @@ func (d *diagnostics) errorCount() (n int) {
 	return n
 }
 
-func (r *Runner) fetchWarnings(c *backend.Conn, failure error) error {
+func readConditions(t *netloop.Task, c *backend.Conn, renames reply.Renames) ([]condition, error) {
 	// MariaDB applies sql_select_limit unless there is a LIMIT.
-	rows, err := c.Query(r.task, "SHOW WARNINGS LIMIT 1024")
-	if err != nil {
-		return err
+	rows, err := c.Query(t, "SHOW WARNINGS LIMIT "+strconv.Itoa(maxConditions))
+	conditions := make([]condition, len(rows.Values))
+	for i := range conditions {
+		conditions[i] = condition{rows.Text(i, 0), rows.Text(i, 1), renames.Message(rows.Text(i, 2))}
 	}
-	r.conditions = make([]condition, len(rows.Values))
-	for i := range r.conditions {
-		r.conditions[i] = condition{rows.Text(i, 0), rows.Text(i, 1), r.renames.Message(rows.Text(i, 2))}
+	return conditions, err
+}
+
+// note collects the warnings of one part.
+func (r *Runner) note(t *netloop.Task, c *backend.Conn, renames reply.Renames, count uint16) {
+	conditions, err := readConditions(t, c, renames)
+	if err != nil {
+		c.Abort(err)
+	}
+	r.noted = append(r.noted, conditions[:min(len(conditions), maxConditions-len(r.noted))]...)
+	r.noteCount += max(int(count)-len(conditions), 0)
+}
+
+func (r *Runner) warn(message string) {
+	r.noted = append(r.noted, condition{levelWarning, strconv.Itoa(int(wire.CodeUnknown)), "carpool: " + message})
+}
+
+func (r *Runner) warningsNoted() uint16 { return uint16(min(len(r.noted)+r.noteCount, math.MaxUint16)) }
+
+// keepNotes makes the parts' warnings the client's, unless one server has answered it directly.
+func (r *Runner) keepNotes(failure error) {
+	if r.fetched || failure != nil {
+		return
+	}
+	r.conditions, r.warningCount, r.fetched = r.noted, len(r.noted)+r.noteCount, true
+}
+
+func (r *Runner) fetchWarnings(c *backend.Conn, failure error) error {
+	var err error
+	if r.conditions, err = readConditions(r.task, c, r.renames); err != nil {
+		return err
 	}
 	r.warningCount, r.fetched = max(len(r.conditions), int(r.outcome.Warnings)), true
 	if failure != nil {

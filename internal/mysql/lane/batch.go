@@ -100,7 +100,7 @@ func (b *batch) drop(r *Rider) {
 
 func (b *batch) run(t *netloop.Task, c *backend.Conn) error {
 	first := b.seats[0].rider
-	b.lookup.Merge(&b.query, first.Args, first.Suffix, b.keys)
+	b.lookup.Merge(&b.query, first.Args, first.Names, b.keys)
 	b.conn = c
 	defer c.AwaitCancel(t)
 	if err := c.Start(t, &b.query.Request, c.Settings); err != nil {

@@ -66,7 +66,7 @@ type Rider struct {
 	Server  *backend.Server
 	Want    backend.Want
 	Shard   int
-	Suffix  string
+	Names   []string
 	Renames reply.Renames
 	Out     *reply.Writer
 	// Outcome is set once the rider is answered.

@@ -4,9 +4,11 @@ package lease
 
 import (
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
@@ -17,6 +19,8 @@ import (
 type Cluster struct {
 	*shard.Layout
 	Servers []*backend.Server // by node
+	Ledger  *ledger.Ledger
+	Log     *slog.Logger
 }
 
 // A Lease is one client's claim on the cluster.
@@ -44,8 +48,8 @@ func (l *Lease) Free() bool { return !l.Pinned() && !l.InTransaction() && l.next
 func (l *Lease) Home(p *plan.Plan) int {
 	ofTransaction := p.Savepoint || p.Kind == plan.End || p.Kind == plan.Begin
 	anywhere := !p.UsesTables && !l.Pinned() && len(p.Pins) == 0 && !p.LocksChange && p.Kind != plan.Kill
-	if l.open && (ofTransaction || anywhere) {
-		return l.node
+	if ofTransaction || anywhere {
+		return l.First()
 	}
 	return l.Default
 }
@@ -87,7 +91,7 @@ func (l *Lease) Settle() (intact bool) {
 		if c == nil {
 			continue
 		}
-		if l.open && node == l.node || l.Pinned() && node == l.Default {
+		if l.branch(node) != nil || l.Pinned() && node == l.Default {
 			intact = intact && !c.Lost()
 			continue
 		}
@@ -135,8 +139,8 @@ func (l *Lease) End(t *netloop.Task) {
 			c.Doubt("it had a client's state")
 			c.Send(wire.ComResetConnection, nil)
 			_, _ = c.ReadAll(t)
-		default:
-			rollBack(t, c)
+		case l.branch(node) != nil:
+			l.undo(t, *l.branch(node), true)
 		}
 		c.Stream().SetTimeout(0)
 		l.held[node] = nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -12,21 +13,68 @@ import (
 // There are only so many different SET TRANSACTION statements, however they are spelled.
 const maxCharacteristics = 8
 
+const beginReadOnly = "START TRANSACTION READ ONLY"
+
 type transaction struct {
 	// begin has been answered and not sent: the first statement will choose the node.
 	begin string
-	// open is set while node has the transaction, or the locks of one.
-	open   bool
-	node   int
-	status wire.Status
+	// branches are the nodes that have the transaction, or the locks of one.
+	// The first runs a plain one, so that a transaction on one node pays nothing.
+	branches []branch
+	status   wire.Status
+	// loose is set if it writes nothing, so that every node can run a plain one.
+	loose      bool
+	secret     string
+	savepoints []string
+	marking    bool // a statement is under way that must be undone as a whole
+
 	// next holds SET TRANSACTION statements, for whichever connection starts one.
-	next     []string
-	nextSent bool
-	nextMode plan.Transaction // the latest of them that gave an access mode
+	next, applied []string
+	nextSent      bool
+	nextMode      plan.Transaction // the latest of them that gave an access mode
+}
+
+type branch struct {
+	node          int
+	xid           string // empty for a plain transaction
+	wrote, marked bool
+}
+
+func (l *Lease) open() bool { return len(l.branches) > 0 }
+
+func (l *Lease) branch(node int) *branch {
+	for i := range l.branches {
+		if l.branches[i].node == node {
+			return &l.branches[i]
+		}
+	}
+	return nil
 }
 
 // InTransaction reports whether the client has a transaction, on a server or not yet.
-func (l *Lease) InTransaction() bool { return l.open || l.begin != "" }
+func (l *Lease) InTransaction() bool { return l.open() || l.begin != "" }
+
+// Spread reports whether the transaction is on several nodes.
+func (l *Lease) Spread() bool { return len(l.branches) > 1 }
+
+// First returns the node with the plain transaction, or the one that would get it.
+func (l *Lease) First() int {
+	if l.open() {
+		return l.branches[0].node
+	}
+	return l.Default
+}
+
+// ReadOnly reports whether a statement could not write now.
+func (l *Lease) ReadOnly() bool {
+	if l.InTransaction() && l.status.Has(wire.StatusInReadOnly) {
+		return true
+	}
+	if l.next == nil && l.applied == nil {
+		return l.Settings.ReadOnly
+	}
+	return l.nextMode.ReadOnly || l.Settings.ReadOnly && !l.nextMode.ReadWrite
+}
 
 // Begin starts a transaction without a server, if it can.
 func (l *Lease) Begin(t plan.Transaction) bool {
@@ -34,22 +82,26 @@ func (l *Lease) Begin(t plan.Transaction) bool {
 	if !t.Simple || l.InTransaction() || l.Pinned() {
 		return false
 	}
+	l.defers(t.ReadOnly)
+	return true
+}
+
+// Chain starts a transaction straight after one has ended.
+func (l *Lease) Chain(readOnly bool) { l.defers(readOnly) }
+
+func (l *Lease) defers(readOnly bool) {
 	l.begin, l.status = "BEGIN", wire.StatusInTransaction
-	if t.ReadOnly {
-		l.begin = "START TRANSACTION READ ONLY"
+	if readOnly {
+		l.begin = beginReadOnly
 	}
-	if l.next == nil {
-		l.nextMode = plan.Transaction{}
-	}
-	if t.ReadOnly || l.nextMode.ReadOnly || l.Settings.ReadOnly && !l.nextMode.ReadWrite {
+	if readOnly || l.ReadOnly() {
 		l.status |= wire.StatusInReadOnly
 	}
-	return true
 }
 
 // Finish commits or rolls back a transaction that no server knows of, if that is all there is.
 func (l *Lease) Finish(t plan.Transaction) bool {
-	if !t.Simple || l.open || l.Pinned() || !l.Settings.PlainCommit {
+	if !t.Simple || l.open() || l.Pinned() || !l.Settings.PlainCommit {
 		return false
 	}
 	l.transaction = transaction{}
@@ -71,61 +123,107 @@ func (l *Lease) SetNext(sql string, t plan.Transaction) bool {
 
 // Join returns the connection for a statement, within the client's transaction. Ran must follow.
 func (l *Lease) Join(t *netloop.Task, node int, p *plan.Plan) (*backend.Conn, error) {
-	if l.open && l.node != node && p.UsesTables {
-		return nil, wire.Refusef("this transaction is on node %s, and cannot also use node %s", l.Nodes[l.node], l.Nodes[node])
+	starts := !l.open() && (l.begin != "" || !l.Settings.Autocommit && p.UsesTables)
+	if starts && node != l.Default && l.Pinned() { // its state may not work inside XA
+		if _, err := l.Join(t, l.Default, &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}); err != nil {
+			return nil, err
+		}
+		if err := l.held[l.Default].AwaitBlind(t); err != nil {
+			return nil, err
+		}
+	}
+	if p.Program >= schema.Commits && p.Calls && (l.Spread() || node != l.First()) {
+		return nil, wire.Refusef("a procedure that may commit cannot run in a transaction across nodes")
 	}
 	c, err := l.conn(t, node, p.IsUse() && l.Free())
-	if err != nil || l.open {
-		return c, err
+	switch {
+	case err != nil:
+	case !l.open():
+		err = l.joinFirst(t, c, node, p)
+	case p.UsesTables && l.branch(node) == nil:
+		err = l.joinLater(t, c, node)
 	}
-	if l.begin != "" || p.UsesTables || p.Kind == plan.Begin || p.Kind == plan.End {
-		for _, sql := range l.next {
-			if _, err := c.Query(t, sql); err != nil {
-				c.Doubt("its next transaction is half described")
-				return nil, err
-			}
-		}
-		l.nextSent = l.next != nil
-	}
-	if l.begin == "" {
-		return c, nil
-	}
-	if p.Reads {
-		c.SendBlind(l.begin)
-	} else if _, err := c.Query(t, l.begin); err != nil { // a write behind it would commit
-		c.Doubt("its transaction did not begin")
+	if err != nil {
 		return nil, err
 	}
-	l.begin, l.next, l.nextSent, l.open, l.node = "", nil, false, true, node
+	if b := l.branch(node); b != nil && !p.Reads && p.UsesTables && !p.Savepoint {
+		if b.wrote = true; l.marking && !b.marked {
+			b.marked = true
+			c.SendBlind("SAVEPOINT " + statementMark)
+		}
+	}
 	return c, nil
 }
 
-// Ran records what a statement did to the transaction. The connection's status must be fresh.
-func (l *Lease) Ran(t *netloop.Task, node int, p *plan.Plan, failed bool) {
-	c := l.held[node]
-	if l.open && (l.node != node || c.Lost()) {
-		return
+func (l *Lease) joinFirst(t *netloop.Task, c *backend.Conn, node int, p *plan.Plan) error {
+	if l.begin != "" || p.UsesTables || p.Kind == plan.Begin || p.Kind == plan.End {
+		if err := runAll(t, c, l.next); err != nil {
+			return err
+		}
+		l.nextSent = l.next != nil
 	}
-	// Without autocommit a table's lock lasts until COMMIT, even if the server's flag is off.
-	ended := !failed && (p.Commits || p.Kind == plan.End)
-	locked := !l.Settings.Autocommit && !ended && (l.open || p.UsesTables)
-	endedUnasked := l.open && p.Kind != plan.End
-	l.open, l.node = !c.Lost() && (c.InTransaction() || locked), node
-	if l.status = 0; l.open {
-		l.status = c.End.Status & (wire.StatusInTransaction | wire.StatusInReadOnly)
+	switch {
+	case l.begin == "" && (l.Settings.Autocommit || !p.UsesTables):
+		return nil
+	case l.begin == "":
+	case p.Reads:
+		c.SendBlind(l.begin)
+	default: // a write behind a BEGIN that failed would commit
+		if err := runAll(t, c, []string{l.begin}); err != nil {
+			return err
+		}
 	}
-	if l.nextSent && (l.open || !failed) {
-		l.next = nil
-	}
-	// Only COMMIT and ROLLBACK are sure to clear a transaction's isolation level and access mode.
-	if !l.open && (l.nextSent || endedUnasked) {
-		rollBack(t, c)
-	}
-	l.nextSent = false
+	l.opened(node)
+	return nil
 }
 
-func rollBack(t *netloop.Task, c *backend.Conn) {
-	if _, err := c.Query(t, "ROLLBACK AND NO CHAIN NO RELEASE"); err != nil {
-		c.Doubt("it could not roll back")
+func (l *Lease) opened(node int) {
+	l.begin, l.applied, l.next, l.nextSent, l.branches = "", l.next, nil, false, append(l.branches, branch{node: node})
+}
+
+// runAll leaves the connection in doubt if a statement fails.
+func runAll(t *netloop.Task, c *backend.Conn, statements []string) error {
+	for _, sql := range statements {
+		if _, err := c.Query(t, sql); err != nil {
+			c.Doubt("its transaction is half begun or half ended")
+			return err
+		}
+	}
+	return nil
+}
+
+// Ran records what a statement did to the transaction. The connection's status must be fresh.
+func (l *Lease) Ran(t *netloop.Task, node int, p *plan.Plan, failure error) {
+	c := l.held[node]
+	switch deadlocked := wire.HasCode(failure, wire.CodeDeadlock); {
+	case c.Lost() && l.open():
+		return
+	case l.Spread() && (deadlocked || failure != nil && node == l.First() && l.status.Has(wire.StatusInTransaction) && l.Settings.Autocommit && !c.InTransaction()):
+		l.Rollback(t)
+		return
+	case l.Spread() || l.open() && node != l.First():
+		l.status |= c.End.Status & (wire.StatusInTransaction | wire.StatusInReadOnly)
+		return
+	case l.open() && (deadlocked || failure == nil && (p.Kind == plan.Begin || p.Kind == plan.End)):
+		l.savepoints, l.branches[0].marked = nil, false
+	}
+	// Without autocommit a table's lock lasts until COMMIT, even if the server's flag is off.
+	ended := failure == nil && (p.Commits || p.Kind == plan.End)
+	wasOpen, nextSent := l.open(), l.nextSent
+	if !c.Lost() && (c.InTransaction() || !l.Settings.Autocommit && !ended && wasOpen) {
+		if !wasOpen {
+			l.opened(node)
+			l.branches[0].wrote = p.UsesTables && !p.Reads
+		}
+		l.status = c.End.Status & (wire.StatusInTransaction | wire.StatusInReadOnly)
+		return
+	}
+	if nextSent && failure == nil {
+		l.next = nil
+	}
+	l.transaction = transaction{next: l.next, nextMode: l.nextMode, branches: l.branches[:0]}
+	// Only COMMIT and ROLLBACK are sure to clear a transaction's isolation level and access mode.
+	if nextSent || wasOpen && p.Kind != plan.End {
+		_ = runAll(t, c, []string{plainRollback})
 	}
 }

@@ -177,6 +177,8 @@ func (a *Args) paramValue(p wire.Param) shard.Value {
 	case p.Type == wire.TypeDouble:
 		f := math.Float64frombits(wire.Integer(p.Value, true))
 		v.Kind, v.Data = shard.Float, a.decode(strconv.AppendFloat(a.decoded, f, 'f', -1, 64))
+	case p.Type == wire.TypeDate || p.Type == wire.TypeDateTime || p.Type == wire.TypeTimestamp:
+		v.Kind, v.Data = shard.String, a.decode(appendDate(a.decoded, p))
 	case p.Type == wire.TypeDecimal || p.Type == wire.TypeOldDecimal:
 		v.Kind = shard.Number
 	}

@@ -25,11 +25,15 @@ type builder struct {
 	// data is set for SELECT, INSERT, UPDATE and DELETE.
 	data bool
 
+	// calls is set if the statement itself calls a stored function.
+	calls bool
+
 	named    []*syntax.Table // whatever stands where a table may
 	called   []*syntax.Table // whatever stands before a parenthesis
 	tree     *syntax.Statement
 	unparsed error
 	edits    map[int]edit
+	labels   map[int]string // to follow the tokens before these
 	params   map[int32]int32
 }
 
@@ -73,7 +77,7 @@ func (b *builder) read() {
 	if !b.defines {
 		b.findState()
 	}
-	if b.data && (b.plan.Reusable || b.namesSharded() != nil) {
+	if b.data && (b.plan.Reusable || b.namesSharded() != nil || b.namesCatalog()) {
 		if b.tree, b.unparsed = syntax.Parse(b.Source, b.start); b.unparsed != nil {
 			b.tree = nil
 		}

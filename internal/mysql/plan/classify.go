@@ -110,6 +110,11 @@ func (b *builder) readDynamicText(i int) {
 	b.plan.Reusable = false
 	if b.At(i).Kind == scan.String && (i+1 == len(b.Tokens) || b.Is(i+1, "USING")) {
 		text := []byte(b.Name(i))
+		if inner, err := syntax.Tokenize(text, b.Mode); err == nil { // so that a table with a rule is refused
+			nested := &builder{Source: inner, Scope: b.Scope, plan: &Plan{}}
+			nested.findNames()
+			b.named = append(b.named, nested.named...)
+		}
 		l := scan.NewLexer(text, b.Mode)
 		effect, _ := schema.BodyEffect(b.Database, text, b.Mode)
 		if effect < schema.Keeps && l.Next().IsAny(text, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE") {

@@ -29,6 +29,9 @@ const (
 	byValues
 )
 
+// AssignsID reports whether the statement has LAST_INSERT_ID(x).
+func (p *Plan) AssignsID() bool { return p.insertID.change == assigned }
+
 // IDEffect returns the effect of one run. shadowed is set if a temporary table may hide the one that was planned for.
 func (p *Plan) IDEffect(a *Args, shadowed bool) IDEffect {
 	switch {

@@ -132,30 +132,30 @@ type Batch struct {
 }
 
 // Merge writes the query for keys, taking all else from a, the Args of one of them.
-func (l *Lookup) Merge(b *Batch, a *Args, suffix string, keys []*Key) {
+func (l *Lookup) Merge(b *Batch, a *Args, names []string, keys []*Key) {
 	b.SQL, b.Binary, b.Params, b.values = append(b.SQL[:0], "SELECT "...), a.Binary, b.Params[:0], b.values[:0]
 	slots := len(keys)
 	if a.Binary {
 		slots = paddedSize(slots)
 	}
-	l.items.Append(&b.Request, a, suffix)
+	l.items.Append(&b.Request, a, names)
 	b.SQL = append(b.SQL, ',')
 	if l.ByInteger() {
-		l.column.Append(&b.Request, a, suffix)
+		l.column.Append(&b.Request, a, names)
 	} else {
 		l.appendMask(b, a, keys, slots)
 	}
 	b.SQL = append(b.SQL, " AS carpool_key FROM "...)
-	l.from.Append(&b.Request, a, suffix)
+	l.from.Append(&b.Request, a, names)
 	b.SQL = append(b.SQL, " WHERE "...)
-	l.column.Append(&b.Request, a, suffix)
+	l.column.Append(&b.Request, a, names)
 	b.SQL = append(b.SQL, " IN ("...)
 	for i := range slots {
 		l.appendKey(b, keys[min(i, len(keys)-1)])
 		b.SQL = append(b.SQL, ',')
 	}
 	b.SQL[len(b.SQL)-1] = ')'
-	l.rest.Append(&b.Request, a, suffix)
+	l.rest.Append(&b.Request, a, names)
 	// An explicit limit overrides sql_select_limit, and bounds the result if the key is no longer unique.
 	b.Limit = slots + 1
 	b.SQL = strconv.AppendInt(append(b.SQL, " LIMIT "...), int64(b.Limit), 10)
@@ -177,7 +177,7 @@ func (l *Lookup) appendMask(b *Batch, a *Args, keys []*Key, slots int) {
 			b.SQL = append(b.SQL, '|')
 		}
 		b.SQL = append(b.SQL, '(')
-		l.column.Append(&b.Request, a, "")
+		l.column.Append(&b.Request, a, nil)
 		b.SQL = append(b.SQL, '=')
 		l.appendKey(b, keys[min(i, len(keys)-1)])
 		b.SQL = strconv.AppendInt(append(b.SQL, ")<<"...), int64(i), 10)

@@ -93,10 +93,10 @@ func (b *builder) findPrograms() error {
 			loaded[database] = programs
 		}
 		effect := programs.Effect(name, i >= len(b.called))
-		if b.Is(t.From-1, "CALL") && (effect == schema.NoProgram || !scan.IsASCII(name)) {
+		if i < len(b.called) && b.Is(t.From-1, "CALL") && (effect == schema.NoProgram || !scan.IsASCII(name)) {
 			effect = schema.Keeps
 		}
-		p.Program = max(p.Program, effect)
+		p.Program, b.calls = max(p.Program, effect), b.calls || i < len(b.called) && effect > schema.NoProgram
 	}
 	if p.Program > schema.NoProgram {
 		p.Reads, p.UsesTables, p.ReadsInsertID = false, true, true

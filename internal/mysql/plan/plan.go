@@ -21,6 +21,7 @@ const (
 	Kill
 	FanOut // DDL for several shards or nodes
 	Explain
+	LockShards // LOCK TABLES with a table that has a rule
 )
 
 // A Plan serves every statement of one shape. It never changes.
@@ -31,8 +32,8 @@ type Plan struct {
 	Reusable bool
 	// Rewrite is nil if the statement goes as it was written.
 	Rewrite *Template
-	// Route is nil if the statement names no sharded table.
-	Route *Route
+	// Spread is nil unless the statement reads or writes a table with a rule.
+	Spread *Spread
 	// Lookup is nil if the statement cannot be merged.
 	Lookup *Lookup
 
@@ -40,8 +41,11 @@ type Plan struct {
 	Operand     Operand     // of Autocommit and Kill
 	KillsQuery  bool        // and not the connection
 	Listing     Listing     // of Warnings
-	Steps       []Step      // of FanOut
-	Explained   *Plan
+	Fans        []Fan       // of FanOut
+	Saves       Savepoint   // of a statement on one
+	// Presents is set if its rows name models, in place of logical tables.
+	Presents  bool
+	Explained *Plan
 }
 
 // Traits are what a statement does besides answering.
@@ -74,9 +78,10 @@ type Traits struct {
 	ChangesSchema   bool
 	ChangesServer   bool // in a way that only new connections see
 
-	ReadsUserVariables bool
-	ReadsInsertID      bool
-	insertID           insertID
+	// UserVariables are those that it names, as it spells them.
+	UserVariables []string
+	ReadsInsertID bool
+	insertID      insertID
 	// CountsRows is set if FOUND_ROWS() may differ from the number of rows sent.
 	CountsRows bool
 	// Diagnostic is set if it leaves the warnings as they are.
@@ -100,7 +105,9 @@ func (t *Traits) ClearsWarnings(mariaDB bool) bool {
 type Catalog interface {
 	// Known returns an unsharded table if it is known without waiting.
 	Known(database, name string) *schema.Table
-	// Sharded describes a rule's first shard, or returns nil if that is missing.
+	// Table waits for an unsharded table, and returns nil if it is missing.
+	Table(database, name string) (*schema.Table, error)
+	// Sharded describes a rule's model, or returns nil if that is missing.
 	Sharded(rule *shard.Rule) (*schema.Table, error)
 	// Programs returns nil if they cannot be read.
 	Programs(database string) (*schema.Programs, error)

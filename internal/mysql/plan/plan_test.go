@@ -35,6 +35,8 @@ func (testCatalog) Known(_, _ string) *schema.Table {
 	return &schema.Table{Plain: true, Columns: []*schema.Column{id, name}, Unique: []schema.Index{{Name: "PRIMARY", Columns: []*schema.Column{id}, Seekable: true}}}
 }
 
+func (c testCatalog) Table(_, _ string) (*schema.Table, error) { return c.Known("", ""), nil }
+
 func (c testCatalog) Sharded(*shard.Rule) (*schema.Table, error) { return c.Known("", ""), nil }
 
 func (testCatalog) Programs(string) (*schema.Programs, error) {
@@ -50,29 +52,51 @@ func build(sql string) (*Plan, *Args, error) {
 	return p, args, err
 }
 
-// answer is what EXPLAIN ROUTE prints, or else the traits that are set.
+// answer is the SQL that could be sent for EXPLAIN ROUTE, or else the traits that are set.
 func answer(sql string) string {
 	p, args, err := build(sql)
-	var lines []string
-	if err == nil && p.Kind == Explain {
-		var rows [][]string
-		rows, err = p.Describe(args, testLayout, testCatalog{})
-		for _, row := range rows {
-			lines = append(lines, strings.Join(row, " | "))
-		}
-	} else if err == nil {
-		var set []string
-		for field, value := range reflect.ValueOf(p.Traits).Fields() {
-			if field.IsExported() && value.Kind() == reflect.Bool && value.Bool() {
-				set = append(set, field.Name)
-			} else if field.IsExported() && !value.IsZero() && field.Name != "Locks" {
-				set = append(set, fmt.Sprint(field.Name, "=", value))
-			}
-		}
-		lines = append(lines, strings.Join(append(set, [...]string{"KeepsID", "GeneratesID", "UnknownID"}[p.IDEffect(args, false)]), " "))
-	}
 	if err != nil {
 		return err.Error()
+	}
+	if p.Kind == Explain {
+		return describe(p.Explained, args)
+	}
+	var set []string
+	for field, value := range reflect.ValueOf(p.Traits).Fields() {
+		if field.IsExported() && value.Kind() == reflect.Bool && value.Bool() {
+			set = append(set, field.Name)
+		} else if field.IsExported() && !value.IsZero() && field.Name != "Locks" {
+			set = append(set, fmt.Sprint(field.Name, "=", value))
+		}
+	}
+	return strings.Join(append(set, [...]string{"KeepsID", "GeneratesID", "UnknownID"}[p.IDEffect(args, false)]), " ")
+}
+
+func describe(p *Plan, args *Args) string {
+	names := make([]string, maxRefs+2)
+	for i := range names {
+		names[i] = fmt.Sprint("$", i)
+	}
+	var lines []string
+	add := func(label string, t *Template) {
+		if t != nil {
+			lines = append(lines, label+": "+t.Text(args, names...))
+		}
+	}
+	add("whole", p.Rewrite)
+	for _, fan := range p.Fans {
+		add("fan-out", fan.SQL)
+	}
+	if s := p.Spread; s != nil {
+		for i, set := range s.Prune(args, testCatalog{}) {
+			add(fmt.Sprintf("$%d, shards %v", i, set), new(Template).text(s.Refs[i].Name).add(s.Refs[i].Filters))
+		}
+		if s.Scatter != nil {
+			add("merge", s.Scatter.Query)
+		}
+		if s.Change != nil {
+			add("find", s.Change.Find)
+		}
 	}
 	return strings.Join(lines, "\n")
 }
@@ -120,7 +144,7 @@ func TestAPlanTakesEachRunsValues(t *testing.T) {
 		t.Fatal(err)
 	}
 	var r wire.Request
-	p.Rewrite.Append(&r, args, "_0000")
+	p.Rewrite.Append(&r, args, []string{"`orders_0000`"})
 	if want := "/* other */ UPDATE `orders_0000` AS `orders` SET name = 'it''s' WHERE id = 20"; string(r.SQL) != want {
 		t.Errorf("got %s", r.SQL)
 	}
@@ -142,7 +166,7 @@ func FuzzBuild(f *testing.F) {
 		if key, ok := p.Lookup.Admit(args); ok {
 			var b Batch
 			p.Lookup.AppendShared(nil, args, &key)
-			p.Lookup.Merge(&b, args, "_0000", []*Key{&key, &key})
+			p.Lookup.Merge(&b, args, []string{"t"}, []*Key{&key, &key})
 			if merged, _, err := build(string(b.SQL)); err != nil || !merged.Reads || len(merged.Pins) > 0 {
 				t.Errorf("merged as %s: %v", b.SQL, err)
 			}

@@ -47,6 +47,9 @@ func (b *builder) assignments(i int) {
 			i++
 		}
 		value := b.operand(syntax.Span{From: i + 2, To: end})
+		if b.Is(i+2, "ON", "OFF") && end == i+3 {
+			value = map[bool]Operand{true: {form: oneOperand}, false: {form: zeroOperand}}[b.Is(i+2, "ON")]
+		}
 		switch name := b.assignment(i, value, global); {
 		case name == "autocommit" && first && end == len(b.Tokens) && value.Valid() && b.Is(i+1, "=", ":=") && b.start == 0:
 			b.plan.Kind, b.plan.Operand = Autocommit, value

@@ -1,11 +1,15 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/syntax"
 )
+
+// A statement across nodes can read so many user variables.
+const maxUserVariables = 256
 
 var (
 	functionFacts = map[string]Fact{"ROW_COUNT": RowCount, "FOUND_ROWS": FoundRows, "CONNECTION_ID": ConnectionID}
@@ -18,7 +22,9 @@ func (b *builder) findState() {
 	for i, token := range b.Tokens {
 		switch token.Kind {
 		case scan.UserVar:
-			b.plan.ReadsUserVariables = true
+			if name := b.Name(i); len(b.plan.UserVariables) <= maxUserVariables && !slices.Contains(b.plan.UserVariables, name) {
+				b.plan.UserVariables = append(b.plan.UserVariables, name)
+			}
 			into = b.Is(i-1, "INTO") || into && b.Is(i-1, ",") && b.At(i-2).Kind == scan.UserVar
 			if into || b.Is(i+1, ":=") {
 				b.pin(UserVariable, b.userVariable(i))

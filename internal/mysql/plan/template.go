@@ -16,7 +16,7 @@ type Template struct{ pieces []piece }
 type piece struct {
 	text  []byte
 	then  filler
-	hole  int32
+	hole  int32 // or which name
 	param int32
 	fact  Fact
 	asked string // the expression that fact replaces
@@ -27,7 +27,7 @@ type filler uint8
 const (
 	nothing filler = iota
 	holeFiller
-	suffixFiller
+	nameFiller
 	factFiller
 )
 
@@ -49,20 +49,21 @@ type Facts [ErrorCount + 1]int64
 // A Substitution is a rewrite that a column's label may repeat.
 type Substitution struct{ Sent, Asked string }
 
-// Append adds the text and its parameters to r. suffix names the shard.
-func (t *Template) Append(r *wire.Request, a *Args, suffix string) {
+// Append adds the text to r, with its parameters written out unless r is binary. names are those of its tables.
+func (t *Template) Append(r *wire.Request, a *Args, names []string) {
 	for i := range t.pieces {
 		p := &t.pieces[i]
 		r.SQL = append(r.SQL, p.text...)
 		switch p.then {
 		case holeFiller:
 			token := a.Holes[p.hole]
-			r.SQL = append(r.SQL, token.In(a.Text)...)
-			if token.Kind == scan.Param && int(p.param) < len(a.Params) {
+			if bound := token.Kind == scan.Param && int(p.param) < len(a.Params); bound && !r.Binary {
+				r.SQL = a.appendParam(r.SQL, a.Params[p.param])
+			} else if r.SQL = append(r.SQL, token.In(a.Text)...); bound {
 				r.Params = append(r.Params, a.Params[p.param])
 			}
-		case suffixFiller:
-			r.SQL = append(r.SQL, suffix...)
+		case nameFiller:
+			r.SQL = append(r.SQL, names[p.hole]...)
 		case factFiller:
 			// The branch not taken keeps the result's type.
 			format := "IF(1,%d,%s)"
@@ -103,10 +104,13 @@ func (t *Template) add(other *Template) *Template {
 	return t
 }
 
-// shardName adds the name of a logical table's shard.
-func (t *Template) shardName(logical string) *Template {
-	quoted := scan.QuoteName(logical)
-	return t.text(quoted[:len(quoted)-1]).fill(piece{then: suffixFiller}).text("`")
+func (t *Template) name(i int) *Template { return t.fill(piece{then: nameFiller, hole: int32(i)}) }
+
+// Text returns the SQL, with its parameters written out.
+func (t *Template) Text(a *Args, names ...string) string {
+	var r wire.Request
+	t.Append(&r, a, names)
+	return string(r.SQL)
 }
 
 // An edit replaces the tokens from its place in builder.edits up to to.
@@ -153,6 +157,9 @@ func (b *builder) copySpan(t *Template, s syntax.Span, comments bool) {
 			t.fill(piece{then: holeFiller, hole: token.Hole})
 		} else {
 			t.fill(piece{text: token.In(b.SQL)})
+		}
+		if label, ok := b.labels[i+1]; ok {
+			t.text(label)
 		}
 	}
 }

@@ -1,13 +1,25 @@
 package plan
 
+import "github.com/carpooldb/carpool/internal/mysql/scan"
+
 // A Transaction describes a statement that begins or ends one.
 type Transaction struct {
 	// Simple is set if the proxy knows every word, and so may answer for a server.
 	Simple              bool
 	ReadOnly, ReadWrite bool
+	Rollback, Chain     bool
 	// Release is set if the server will disconnect.
 	Release bool
 }
+
+// A Savepoint is a statement on one.
+type Savepoint struct{ Verb, Name string }
+
+// The verbs, besides ROLLBACK TO.
+const (
+	SetSavepoint     = "SAVEPOINT"
+	ReleaseSavepoint = "RELEASE SAVEPOINT"
+)
 
 func (b *builder) transaction() {
 	p, i := b.plan, b.skip(b.start+1, "WORK")
@@ -22,9 +34,16 @@ func (b *builder) transaction() {
 	case b.Is(b.start, "COMMIT", "ROLLBACK") && !b.Is(i, "TO"):
 		release := b.find(i, "RELEASE")
 		p.Kind, p.Transaction.Release = End, release < len(b.Tokens) && !b.Is(release-1, "NO")
+		p.Transaction.Rollback, p.Transaction.Chain = b.Is(b.start, "ROLLBACK"), b.phrase(i, "AND", "CHAIN")
 		p.Unpins = []Pin{{Reason: NextIsolation}}
 	default: // a savepoint, whose name is often used only once
 		p.UsesTables, p.Savepoint, p.Reusable = true, true, false
+		p.Saves = Savepoint{Verb: SetSavepoint, Name: scan.QuoteName(b.Name(len(b.Tokens) - 1))}
+		if b.Is(b.start, "RELEASE") {
+			p.Saves.Verb = ReleaseSavepoint
+		} else if !b.Is(b.start, "SAVEPOINT") {
+			p.Saves.Verb = "ROLLBACK TO"
+		}
 		return
 	}
 	if p.Kind == Begin {

@@ -14,6 +14,7 @@ const (
 	NoProgram Effect = iota
 	Runs             // it may read LAST_INSERT_ID()
 	Sets             // it may set variables, which the server reports unless it fails
+	Commits          // it may end the transaction
 	Keeps            // it may leave state that the server does not report
 )
 
@@ -78,6 +79,8 @@ func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[strin
 		case t.Is(body, ".") && recent[2].Is(body, "CALL") && mode.Name(body, recent[3]) != database,
 			t.Is(body, "(") && recent[2].Is(body, ".") && !recent[0].Is(body, "INTO") && mode.Name(body, recent[1]) != database:
 			effect = Keeps // a routine of another database is not known here
+		case t.IsAny(body, "COMMIT", "ROLLBACK", "START", "CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "AUTOCOMMIT"):
+			effect = max(effect, Commits)
 		case t.Is(body, "SET"):
 			effect = max(effect, Sets)
 		case t.Kind.IsName():

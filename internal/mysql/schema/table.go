@@ -3,6 +3,8 @@ package schema
 
 import (
 	"math"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -35,6 +37,12 @@ type Column struct {
 	AutoIncrement bool
 	Generated     bool
 	Invisible     bool
+	// Default is as the server shows it, and empty for none or NULL.
+	Default string
+	// Clocked is set if it takes the current time, at first or on update. Computed is set for any other default that is an expression.
+	Clocked, Computed bool
+	// JSON is also set for MariaDB's kind, which is text with a check.
+	JSON bool
 	// ASCIIWeights holds the collation's weight for each ASCII character. Only a shard key has it.
 	ASCIIWeights []string
 }
@@ -65,6 +73,18 @@ func (c *Column) Class() Class {
 	return Other
 }
 
+// In these collations an ASCII string's weights are those of its characters, in a row, and weights sort as the text does.
+var simpleCollations = regexp.MustCompile(
+	`^(utf8mb[34]|utf8|latin1|ascii)_(bin|nopad_bin|0900_bin|(general|swedish|unicode|unicode_520)(_nopad)?_ci|(0900|uca1400(_nopad)?)_ai_ci)$`)
+
+// SimplyCollated reports whether the column's weights are known to agree with its comparisons.
+func (c *Column) SimplyCollated() bool { return simpleCollations.MatchString(c.Collation) }
+
+// Pads reports whether the column compares as if it ended in spaces.
+func (c *Column) Pads() bool {
+	return c.Class() == Text && !strings.Contains(c.Collation, "nopad") && !strings.Contains(c.Collation, "0900")
+}
+
 // Bounds returns the least and the greatest value of an integer column.
 func (c *Column) Bounds() (least int64, greatest uint64) {
 	unused := 64 - integerBits[c.DataType]
@@ -79,6 +99,16 @@ func (t *Table) Column(name string) *Column {
 	for _, c := range t.Columns {
 		if strings.EqualFold(c.Name, name) {
 			return c
+		}
+	}
+	return nil
+}
+
+// Identity returns the columns of a key that tells every row apart, or nil.
+func (t *Table) Identity() []*Column {
+	for _, index := range t.Unique {
+		if index.Seekable && !slices.ContainsFunc(index.Columns, func(c *Column) bool { return c.Nullable }) {
+			return index.Columns
 		}
 	}
 	return nil

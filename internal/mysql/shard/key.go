@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"regexp"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 )
@@ -43,6 +43,9 @@ const (
 // ErrUnplaced reports a value whose shard cannot be told for certain.
 var ErrUnplaced = errors.New("the key's value does not have the column's type")
 
+// ErrOutside reports a key that no shard may hold.
+var ErrOutside = errors.New("the key is outside the table's ranges")
+
 // A Weigher asks a server for a string's weights in a column's collation,
 // after cutting it to maxLength characters if that is not 0.
 type Weigher interface {
@@ -58,10 +61,6 @@ type Key struct {
 	most   uint64
 }
 
-// In these collations an ASCII string's weights are those of its characters, in a row.
-var simpleCollations = regexp.MustCompile(
-	`^(utf8mb[34]|utf8|latin1|ascii)_(bin|nopad_bin|0900_bin|(general|swedish|unicode|unicode_520)(_nopad)?_ci|(0900|uca1400(_nopad)?)_ai_ci)$`)
-
 // NewKey checks that the table can be sharded by the rule's key.
 func NewKey(rule *Rule, table *schema.Table) (*Key, error) {
 	column := table.Column(rule.Key)
@@ -72,18 +71,50 @@ func NewKey(rule *Rule, table *schema.Table) (*Key, error) {
 	switch {
 	case column.Generated:
 		return nil, fmt.Errorf("its shard key %s is a generated column", column.Name)
+	case rule.Dated() && column.DataType != "date" && column.DataType != "datetime":
+		return nil, fmt.Errorf("its shard key %s is %s, and a %s needs a DATE or DATETIME", column.Name, column.Definition, rule.By)
+	case rule.Dated():
 	case k.class == schema.Integer:
 		k.least, k.most = column.Bounds()
+	case rule.By == config.ByRange:
+		return nil, fmt.Errorf("its shard key %s is %s, and a range needs an integer", column.Name, column.Definition)
 	case k.class == schema.Other:
 		return nil, fmt.Errorf("its shard key %s is %s, and a hash needs an integer, CHAR, VARCHAR, BINARY or VARBINARY", column.Name, column.Definition)
-	case k.class == schema.Text && !simpleCollations.MatchString(column.Collation):
+	case k.class == schema.Text && !column.SimplyCollated():
 		return nil, fmt.Errorf("its shard key %s has the collation %s; use a _bin, _general_ci, _unicode_ci or _ai_ci one", column.Name, column.Collation)
 	}
 	return k, nil
 }
 
-// Place returns the index of the shard for rows whose key is v.
+// Alike reports whether rows whose keys compare equal are in shards of the same number, on the same node.
+func (k *Key) Alike(other *Key) bool {
+	sameLength := k.class != schema.Bytes || k.Column.DataType == other.Column.DataType
+	return k.Rule.Alike(other.Rule) && k.class == other.class && k.Column.Collation == other.Column.Collation && sameLength
+}
+
+// Place returns the number of the shard for rows whose key is v.
 func (k *Key) Place(v Value, use Use, mode scan.Mode, server Weigher) (int, error) {
+	switch {
+	case k.Dated():
+		at, ok := dateOf(v)
+		if !ok {
+			return 0, ErrUnplaced
+		}
+		return k.period(at), nil
+	case k.By == config.ByRange:
+		n, ok := integerOf(v)
+		if n = n.clamp(k.least, k.most); !ok {
+			return 0, ErrUnplaced
+		}
+		number := n.magnitude / uint64(k.Width)
+		if (n.negative && n.magnitude > 0) || number >= uint64(len(k.Shards)) {
+			if use == Compared {
+				return 0, nil // no shard has it, so any will do
+			}
+			return 0, fmt.Errorf("%w, which hold 0 to %d", ErrOutside, k.Width*len(k.Shards)-1)
+		}
+		return int(number), nil
+	}
 	hash, err := k.hash(v, use, mode, server)
 	return int(hash % uint64(len(k.Shards))), err
 }
@@ -98,6 +129,9 @@ func (k *Key) hash(v Value, use Use, mode scan.Mode, server Weigher) (uint64, er
 			return 0, ErrUnplaced
 		}
 		return n.clamp(k.least, k.most).bits(), nil
+	}
+	if n, ok := scan.ParseUint(v.Data); ok && use == Stored && v.Kind == Number && !v.Negative && (v.Data[0] != '0' || n == 0 && len(v.Data) == 1) {
+		v.Kind = String // it is stored as it is written
 	}
 	if v.Kind != String && v.Kind != Binary {
 		return 0, ErrUnplaced // 5 equals '5' and '05'

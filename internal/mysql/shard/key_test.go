@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 )
@@ -36,10 +37,10 @@ func TestPlacement(t *testing.T) {
 		{tiny, Number, "7", 7}, {tiny, Number, "-1", 615}, {tiny, Number, "6.5", 7}, {tiny, Number, "300", 127}, {tiny, String, "007", 7},
 		{tiny, Float, "7e0", 7}, {tiny, Null, "", 0}, {tiny, Float, "6.5e0", unplaced}, {tiny, String, "7x", unplaced}, {tiny, Binary, "7", unplaced},
 		{big, Number, "18446744073709551615", 615}, {big, Number, "-5", 0}, {big, Float, "9007199254740993e0", unplaced},
-		{bytes, Binary, "ab\x00", crc("ab")}, {bytes, String, "abcde", crc("abcd")}, {bytes, Number, "5", unplaced},
+		{bytes, Binary, "ab\x00", crc("ab")}, {bytes, String, "abcde", crc("abcd")}, {bytes, Number, "5", crc("5")}, {bytes, Number, "05", unplaced},
 		{text, String, "e ", crc("E")}, {text, String, "é ", crc("E")}, {text, String, "abcd", crc("ABC")}, {text, String, "", 0},
 	} {
-		key, err := NewKey(&Rule{Key: "K", Shards: make([]Shard, shards)}, &schema.Table{Columns: []*schema.Column{c.column}})
+		key, err := NewKey(&Rule{Table: config.Table{Key: "K", By: config.ByHash}, Shards: make([]Shard, shards)}, &schema.Table{Columns: []*schema.Column{c.column}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -3,11 +3,17 @@
 package shard
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/scan"
 )
+
+// modelPrefix names the empty table that stands for one with no shard on the default node.
+const modelPrefix = "_cp_"
 
 // A Layout holds the rules of every sharded table.
 type Layout struct {
@@ -21,19 +27,22 @@ type Layout struct {
 
 // A Rule spreads one logical table over physical ones.
 type Rule struct {
-	Database, Name string
-	Key            string
-	Shards         []Shard
+	config.Table
+	// On are the nodes that hold it.
+	On []int
+	// Shards is empty for a dated table, whose shards come into being. A copy has one on each node.
+	Shards []Shard
+	// Model is on the default node, and has the table's definition.
+	Model Shard
 }
 
 // A Shard is one physical table, in a database of the logical one's name.
 type Shard struct {
-	Node  int
-	Table string
+	Node   int
+	Number int // as in its name
+	Table  string
+	Quoted string // with its database
 }
-
-// Suffix is what the shard's name adds to the logical table's.
-func (s Shard) Suffix() string { return s.Table[max(strings.LastIndexByte(s.Table, '_'), 0):] }
 
 // NewLayout reads a valid configuration.
 func NewLayout(cfg *config.MySQL) *Layout {
@@ -43,16 +52,33 @@ func NewLayout(cfg *config.MySQL) *Layout {
 	}
 	l.Default = slices.Index(l.Nodes, cfg.DefaultNode)
 	for _, table := range cfg.Tables {
-		rule := &Rule{Database: table.Database, Name: table.Name, Key: table.Key}
-		for i, node := range table.Nodes {
-			for range table.Shards[i] {
-				rule.Shards = append(rule.Shards, Shard{Node: slices.Index(l.Nodes, node), Table: table.PhysicalName(len(rule.Shards))})
-			}
-		}
-		folded := strings.ToLower(rule.Name)
+		rule, folded := l.newRule(table), strings.ToLower(table.Name)
 		l.Rules, l.byName[folded] = append(l.Rules, rule), append(l.byName[folded], rule)
 	}
 	return l
+}
+
+func (l *Layout) newRule(table config.Table) *Rule {
+	r := &Rule{Table: table}
+	for i, name := range table.Nodes {
+		node := slices.Index(l.Nodes, name)
+		if r.On = append(r.On, node); r.IsCopy() {
+			r.Shards = append(r.Shards, r.named(node, i, r.Name))
+		} else if !r.Dated() {
+			for range table.Shards[i] {
+				r.Shards = append(r.Shards, r.named(node, len(r.Shards), table.PhysicalName(len(r.Shards))))
+			}
+		}
+	}
+	r.Model = r.named(l.Default, -1, modelPrefix+r.Name)
+	if i := slices.IndexFunc(r.Shards, func(s Shard) bool { return s.Node == l.Default }); i >= 0 {
+		r.Model = r.Shards[i]
+	}
+	return r
+}
+
+func (r *Rule) named(node, number int, table string) Shard {
+	return Shard{Node: node, Number: number, Table: table, Quoted: scan.QuoteName(r.Database) + "." + scan.QuoteName(table)}
 }
 
 // Mentions reports whether some database has a sharded table of about this name.
@@ -68,16 +94,23 @@ func (l *Layout) Rule(database, name string, foldCase bool) *Rule {
 	return nil
 }
 
+// RulesOf returns the rules of one database.
+func (l *Layout) RulesOf(database string, foldCase bool) (rules []*Rule) {
+	for _, rule := range l.Rules {
+		if rule.Database == database || foldCase && strings.EqualFold(rule.Database, database) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
 // NodesOf returns the nodes that must have a database, the default one first.
 func (l *Layout) NodesOf(database string, foldCase bool) []int {
 	nodes := []int{l.Default}
-	for _, rule := range l.Rules {
-		if rule.Database != database && (!foldCase || !strings.EqualFold(rule.Database, database)) {
-			continue
-		}
-		for _, s := range rule.Shards {
-			if !slices.Contains(nodes, s.Node) {
-				nodes = append(nodes, s.Node)
+	for _, rule := range l.RulesOf(database, foldCase) {
+		for _, node := range rule.On {
+			if !slices.Contains(nodes, node) {
+				nodes = append(nodes, node)
 			}
 		}
 	}
@@ -85,4 +118,47 @@ func (l *Layout) NodesOf(database string, foldCase bool) []int {
 }
 
 // String returns the logical table's full name.
-func (r *Rule) String() string { return r.Database + "." + r.Name }
+func (r *Rule) String() string { return r.FullName() }
+
+// IsCopy reports whether every node has the whole table.
+func (r *Rule) IsCopy() bool { return r.By == config.ByCopy }
+
+// CopyOn returns a copy's table on a node.
+func (r *Rule) CopyOn(node int) Shard { return r.Shards[slices.Index(r.On, node)] }
+
+// Suffix is added to the names that must differ between the shards in one database.
+func (r *Rule) Suffix(s Shard) string {
+	if s == r.Model || r.IsCopy() {
+		return ""
+	}
+	return s.Table[len(r.Name):]
+}
+
+// Alike reports whether equal keys of both rules have shards of the same number, on the same node.
+func (r *Rule) Alike(other *Rule) bool {
+	return !r.Dated() && r.By == other.By && r.Width == other.Width && slices.Equal(r.On, other.On) && slices.Equal(r.Table.Shards, other.Table.Shards)
+}
+
+// Signature holds all that placement depends on, except a dated table's nodes, which may be added to.
+func (r *Rule) Signature() string {
+	text := fmt.Sprintf("by %s", r.By)
+	if !r.IsCopy() {
+		text += fmt.Sprintf(", key %s", strings.ToLower(r.Key))
+	}
+	if r.Width > 0 {
+		text += fmt.Sprintf(", width %d", r.Width)
+	}
+	if r.Table.Shards != nil {
+		text += fmt.Sprintf(", shards %v", r.Table.Shards)
+	}
+	if !r.Dated() {
+		text += fmt.Sprintf(", nodes %v", r.Nodes)
+	}
+	return text
+}
+
+// NamesShard returns SQL that is true if column holds the name of one of a logical table's shards.
+func NamesShard(column, table string) string {
+	n := utf8.RuneCountInString(table) + 1
+	return fmt.Sprintf("(LEFT(%s,%d)=%s AND SUBSTRING(%[1]s,%[2]d+1) REGEXP '^[0-9]{4,8}$')", column, n, scan.QuoteText(table+"_"))
+}

@@ -68,3 +68,12 @@ func IsZero(v Value) bool {
 	n, ok := integerOf(v)
 	return ok && n.magnitude == 0
 }
+
+// Whole returns what an integer column would store for v, or 0 if that is below zero.
+func Whole(v Value) (uint64, bool) {
+	n, ok := integerOf(v)
+	if n.negative {
+		return 0, ok
+	}
+	return n.magnitude, ok
+}

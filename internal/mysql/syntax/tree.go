@@ -124,6 +124,7 @@ type Insert struct {
 	ColumnsSpan     Span
 	SetForm         bool
 	Rows            []Row
+	Exprs           []*Expr // the values of Rows that are more than one literal
 	Query           *Query
 	Body            Span // VALUES ..., SET ... or the query
 	OnDuplicate     []Assignment

@@ -12,6 +12,7 @@ func (p *parser) modifiers() (ignore bool) {
 
 func (p *parser) insert() *Insert {
 	in := &Insert{Replace: p.sees("REPLACE")}
+	p.Insert = in
 	p.at++
 	in.Ignore = p.modifiers()
 	p.take("INTO")
@@ -33,6 +34,7 @@ func (p *parser) insert() *Insert {
 		var row Row
 		for _, set := range p.assignments() {
 			in.Columns, row.Values = append(in.Columns, set.Column.Name), append(row.Values, set.Value.Span)
+			in.Exprs = append(in.Exprs, set.Value)
 		}
 		row.Span = p.since(start + 1)
 		in.SetForm, in.Rows = true, []Row{row}
@@ -63,7 +65,7 @@ func (p *parser) row() Row {
 		if p.kind().IsValue() && p.Is(p.at+1, ",", ")") { // a bulk load needs no tree
 			p.at++
 		} else {
-			p.expr()
+			p.Insert.Exprs = append(p.Insert.Exprs, p.expr())
 		}
 		row.Values = append(row.Values, p.since(value))
 	}

@@ -20,6 +20,8 @@ const (
 	TypeDateTime   Type = 0x0C
 	TypeYear       Type = 0x0D
 	TypeVarchar    Type = 0x0F
+	TypeBit        Type = 0x10
+	TypeJSON       Type = 0xF5
 	TypeDecimal    Type = 0xF6
 	TypeTinyBlob   Type = 0xF9
 	TypeBlob       Type = 0xFC
@@ -39,6 +41,9 @@ func (t Type) IsNumber() bool {
 
 // FlagUnsigned marks an unsigned column.
 const FlagUnsigned = 0x20
+
+// CollationBinary marks a column that is not text.
+const CollationBinary = 63
 
 const collationUTF8MB4 = 45
 

@@ -18,6 +18,14 @@ const (
 	CodeUnknownDatabase    Code = 1049
 	CodeShuttingDown       Code = 1053
 	CodeSyntax             Code = 1064
+	CodeDuplicate          Code = 1062
+	CodeNotLocked          Code = 1100
+	CodeValueCount         Code = 1136
+	CodeTableDenied        Code = 1142
+	CodeDeadlock           Code = 1213
+	CodeCommitFailed       Code = 1180
+	CodeRoutineDenied      Code = 1370
+	CodeDatabaseDenied     Code = 1044
 	CodeUnknownThread      Code = 1094
 	CodeNotOwner           Code = 1095
 	CodeUnknown            Code = 1105
@@ -42,6 +50,8 @@ const (
 
 var sqlStates = map[Code]string{
 	CodeTooManyConnections: "08004",
+	CodeDuplicate:          "23000",
+	CodeValueCount:         "21S01",
 	CodeBadHandshake:       "08S01",
 	CodeAccessDenied:       "28000",
 	CodeNoDatabase:         "3D000",

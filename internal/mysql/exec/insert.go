@@ -1,0 +1,165 @@
+package exec
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+// maxPartParams leaves room under the protocol's limit for one more row.
+const maxPartParams = 60000
+
+func (r *Runner) newInsertion(p *plan.Plan) *insertion {
+	return &insertion{Runner: r, Insert: p.Spread.Insert, statement: p, ref: p.Spread.Refs[0]}
+}
+
+func (r *Runner) insert(p *plan.Plan) error {
+	in := r.newInsertion(p)
+	run := func() error {
+		return r.atOneTime(p.Spread.Clocked && (in.Select != nil || len(in.Rows) > 1 || in.ref.Rule.Dated()), in.run)
+	}
+	if in.Select != nil {
+		return r.Lease.Atomically(r.task, run)
+	}
+	return run()
+}
+
+func (in *insertion) run() (err error) {
+	if err := in.readRows(); err != nil {
+		return err
+	}
+	var unusedFrom uint64
+	id := in.ref.Table.AutoIncrement()
+	if id != nil {
+		if unusedFrom, err = in.number(id); err != nil {
+			return err
+		}
+	}
+	if in.ref.Key == nil {
+		return in.toEveryCopy(in.statement, in.ref, !in.statement.Spread.VolatileTail(), in.toCopy)
+	}
+	if err := in.place(); err != nil {
+		return err
+	}
+	if id != nil {
+		if err := in.checkIDs(id, unusedFrom); err != nil {
+			return err
+		}
+	}
+	in.Lease.Settle()
+	return in.send()
+}
+
+func (in *insertion) toCopy(node int) error {
+	for i := range in.rows {
+		in.rows[i].shard = in.ref.Rule.CopyOn(node)
+	}
+	if node == in.Cluster.Default {
+		return in.send()
+	}
+	parts, _ := in.parts()
+	return in.runSilently(in.statement, parts, nil)
+}
+
+// parts returns the statements, and the rows of each. Rows go one by one where the client must be told which were inserted.
+func (in *insertion) parts() (parts []part, rowsOf [][]int) {
+	singly := in.Conditional && (in.Returns || slices.ContainsFunc(in.rows, func(row newRow) bool { return row.generated }))
+	open := map[int]int{}
+	for i := range in.rows {
+		to := in.rows[i].shard
+		at, ok := open[to.Number]
+		if ok && !singly && len(parts[at].Params) < maxPartParams && (in.Select == nil || len(parts[at].SQL) < insertChunk) {
+			parts[at].SQL = append(parts[at].SQL, ',')
+		} else {
+			at, open[to.Number] = len(parts), len(parts)
+			parts, rowsOf = append(parts, in.newPart(to.Node, in.nameAll(&plan.Spread{Refs: []*plan.Ref{in.ref}}, []shard.Shard{to}), in.Head)), append(rowsOf, nil)
+		}
+		rowsOf[at] = append(rowsOf[at], i)
+		in.appendRow(&parts[at].Request, &in.rows[i])
+	}
+	for at := range parts {
+		in.Tail.Append(&parts[at].Request, &in.args, []string{in.rows[rowsOf[at][0]].shard.Quoted})
+	}
+	return parts, rowsOf
+}
+
+func (in *insertion) appendRow(r *wire.Request, row *newRow) {
+	r.SQL = append(r.SQL, '(')
+	for i, c := range row.cells {
+		if i > 0 {
+			r.SQL = append(r.SQL, ',')
+		}
+		switch {
+		case c.IsID && row.generated && r.Binary: // so that the prepared statement can be used again
+			r.SQL = append(r.SQL, '?')
+			r.Params = append(r.Params, wire.Param{Type: wire.TypeLongLong, Unsigned: true, Value: binary.LittleEndian.AppendUint64(nil, row.id)})
+		case c.known:
+			r.SQL = append(r.SQL, in.literal(c.value)...)
+		case c.IsDefault:
+			r.SQL = append(r.SQL, "DEFAULT"...)
+		default:
+			c.SQL.Append(r, &in.args, nil)
+		}
+	}
+	r.SQL = append(r.SQL, ')')
+}
+
+func (in *insertion) send() error {
+	t := in.top().written
+	parts, rowsOf := in.parts()
+	if len(parts) == 0 { // the server still checks the statement, and describes what it returns
+		parts, rowsOf = []part{in.nothing()}, [][]int{nil}
+	}
+	if err := in.runWrites(in.statement, parts); err != nil {
+		return err
+	}
+	var duplicates, last uint64
+	for at, one := range parts {
+		rows := rowsOf[at]
+		if numbers := counts.FindAll(one.end.Info, -1); len(numbers) > 1 {
+			n, _ := shard.Whole(shard.Value{Kind: shard.Number, Data: numbers[1]})
+			duplicates += n
+		} else if one.end.AffectedRows != 1 && in.Resolves {
+			duplicates++
+		}
+		for _, i := range rows {
+			// A server reports the id of the row that it inserted, or else of the one that it updated.
+			inserted := !in.Conditional || one.end.InsertID == in.rows[i].id || in.Returns && slices.Contains(t.returned.parts, at) && in.Ignores
+			if in.rows[i].generated && inserted && (t.generated == 0 || in.rows[i].id < t.generated) {
+				t.generated = in.rows[i].id
+			}
+			if i == len(in.rows)-1 {
+				last = one.end.InsertID
+			}
+		}
+	}
+	if t.InsertID = cmp.Or(t.generated, last, t.InsertID); len(in.rows) > 1 || in.Select != nil {
+		t.Info = fmt.Appendf(nil, "Records: %d  Duplicates: %d  Warnings: %d", len(in.rows), duplicates, in.warningsNoted())
+	}
+	t.returned.reorder(rowsOf)
+	return nil
+}
+
+// nothing is an INSERT of no rows.
+func (in *insertion) nothing() part {
+	model := in.ref.Rule.Model
+	one := in.newPart(model.Node, in.nameAll(&plan.Spread{Refs: []*plan.Ref{in.ref}}, []shard.Shard{model}), in.Empty)
+	in.Tail.Append(&one.Request, &in.args, []string{model.Quoted})
+	return one
+}
+
+// reorder puts returned rows in the order of the statement's own.
+func (c *capture) reorder(rowsOf [][]int) {
+	places, taken := map[*byte]int{}, map[int]int{}
+	for i, row := range c.rows {
+		part := c.parts[i]
+		places[&row[0]] = rowsOf[part][min(taken[part], len(rowsOf[part])-1)]
+		taken[part]++
+	}
+	slices.SortStableFunc(c.rows, func(a, b []byte) int { return places[&a[0]] - places[&b[0]] })
+}

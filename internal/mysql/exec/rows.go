@@ -1,0 +1,269 @@
+package exec
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+// valuesPerQuery is how many of an INSERT's expressions one query computes.
+const valuesPerQuery = 500
+
+// An insertion is one run of an INSERT into a table with a rule.
+type insertion struct {
+	*Runner
+	*plan.Insert
+	statement *plan.Plan
+	ref       *plan.Ref
+	rows      []newRow
+	// rehearsing is set if nothing may be computed or created.
+	rehearsing bool
+}
+
+type newRow struct {
+	cells     []cell
+	id        uint64
+	generated bool
+	shard     shard.Shard
+}
+
+type cell struct {
+	plan.Cell
+	value shard.Value
+	// known is set if value came from a server or the proxy, and stands in for the client's text.
+	known bool
+}
+
+func (row *newRow) find(is func(cell) bool) *cell { return &row.cells[slices.IndexFunc(row.cells, is)] }
+func (row *newRow) key() *cell                    { return row.find(func(c cell) bool { return c.IsKey }) }
+func (row *newRow) idCell() *cell                 { return row.find(func(c cell) bool { return c.IsID }) }
+
+// readRows takes the rows from VALUES or from the query.
+func (in *insertion) readRows() error {
+	for _, planned := range in.Rows {
+		row := newRow{cells: make([]cell, len(planned), len(planned)+2)}
+		for i, c := range planned {
+			if row.cells[i].Cell = c; c.IsKey || c.IsID {
+				row.cells[i].value = in.args.Value(c.Operand)
+			}
+		}
+		in.rows = append(in.rows, row)
+	}
+	if in.Select != nil {
+		if err := in.selectRows(); err != nil {
+			return err
+		}
+	}
+	for i := range in.rows {
+		row := &in.rows[i]
+		if in.AddsID {
+			row.cells = append(row.cells, cell{Cell: plan.Cell{IsID: true, IsDefault: true, IsKey: in.ref.Key != nil && in.ref.Key.Column.AutoIncrement}})
+		}
+		if in.AddsKey {
+			row.cells = append(row.cells, cell{Cell: plan.Cell{IsKey: true, IsDefault: true}})
+		}
+	}
+	return in.evaluate(in.expression)
+}
+
+func (in *insertion) selectRows() error {
+	found, err := in.values(in.Select.Text(&in.args), in.Ignores)
+	for _, values := range found {
+		if len(values) != in.Width {
+			return wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row 1")
+		}
+		var row newRow
+		for i, v := range values {
+			row.cells = append(row.cells, cell{Cell: plan.Cell{IsKey: i == in.Key, IsID: i == in.ID}, value: v, known: true})
+		}
+		in.rows = append(in.rows, row)
+	}
+	return err
+}
+
+// expression returns what must be computed for a cell before its row can be placed or copied, or "".
+func (in *insertion) expression(c *cell) string {
+	var sql string
+	switch {
+	case c.IsDefault && c.IsKey && !c.IsID:
+		sql = in.DefaultKey
+	case c.Evaluate:
+		sql = c.SQL.Text(&in.args)
+	}
+	if !c.IsKey || !in.ref.Rule.Dated() || c.IsDefault && sql == "" || c.value.Kind == shard.Null {
+		return sql
+	}
+	// Only a server knows every way to write a date, and how it rounds.
+	if _, err := in.ref.StoredShard(c.value, in.args.Mode, nil); err == nil {
+		return ""
+	}
+	if c.known {
+		sql = in.literal(c.value)
+	} else if sql == "" {
+		sql = c.SQL.Text(&in.args)
+	}
+	kind, _, _ := strings.Cut(in.ref.Key.Column.Definition, " ")
+	return "CAST(" + sql + " AS " + kind + ")"
+}
+
+func (in *insertion) evaluate(expression func(*cell) string) error {
+	var cells []*cell
+	var items []string
+	for _, row := range in.rows {
+		for i := range row.cells {
+			if sql := expression(&row.cells[i]); sql != "" {
+				cells, items = append(cells, &row.cells[i]), append(items, sql+" AS v")
+			}
+		}
+	}
+	if in.rehearsing && (items != nil || in.ref.Key.Column.AutoIncrement && in.AddsID) {
+		return errEnough
+	}
+	for some := range slices.Chunk(items, valuesPerQuery) {
+		found, err := in.values("SELECT "+strings.Join(some, ","), in.Ignores)
+		if err != nil {
+			return err
+		}
+		for i, v := range found[0] {
+			cells[i].value, cells[i].known, cells[i].IsDefault = v, true, false
+		}
+		cells = cells[len(some):]
+	}
+	return nil
+}
+
+// number gives ids to the rows that lack one. It returns the least id that is known to have been unused.
+func (in *insertion) number(column *schema.Column) (unusedFrom uint64, err error) {
+	settings, book := in.Lease.Settings, in.Cluster.Ledger
+	zeroIsValue := strings.Contains(settings.Text("sql_mode"), "NO_AUTO_VALUE_ON_ZERO")
+	var wanted, greatest uint64
+	for i := range in.rows {
+		row := &in.rows[i]
+		c := row.idCell()
+		id, whole := shard.Whole(c.value)
+		switch row.id = id; {
+		case c.IsDefault || c.value.Kind == shard.Null || shard.IsZero(c.value) && !zeroIsValue:
+			row.generated = true
+			wanted++
+		case !whole:
+			return 0, wire.Refusef("%s of %s must be a whole number, or NULL to generate one", column.Name, in.ref.Rule)
+		}
+		greatest = max(greatest, id)
+	}
+	if greatest > 0 {
+		if unusedFrom, err = book.Observe(in.task, in.ref.Rule, column, greatest); err != nil {
+			return 0, err
+		}
+	}
+	if wanted == 0 {
+		return unusedFrom, nil
+	}
+	series := ledger.Series{Step: max(settings.Number("auto_increment_increment"), 1), Offset: settings.Number("auto_increment_offset")}
+	id, err := book.Generate(in.task, in.ref.Rule, column, wanted, series)
+	if _, most := column.Bounds(); err == nil && id+(wanted-1)*series.Step > most {
+		return 0, wire.Refusef("%s of %s has no ids left; give it a wider type", column.Name, in.ref.Rule)
+	}
+	for i := range in.rows {
+		if row := &in.rows[i]; row.generated {
+			c := row.idCell()
+			c.value, c.known, c.IsDefault = shard.Value{Kind: shard.Number, Data: strconv.AppendUint(nil, id, 10)}, true, false
+			row.id, id = id, id+series.Step
+		}
+	}
+	return unusedFrom, err
+}
+
+// shardNumber returns that of a row's shard.
+func (in *insertion) shardNumber(c *cell) (number int, err error) {
+	key := in.ref.Key
+	switch {
+	case (c.IsDefault && key.Column.Default == "" || c.value.Kind == shard.Null) && !key.Dated() && (!key.Column.Nullable || key.Width == 0):
+		return 0, nil // where NULL, 0 and '' go, if the server takes the row at all
+	case c.value.Kind == shard.Null && !key.Column.Nullable:
+		return 0, &wire.Error{Code: 1048, State: "23000", Message: fmt.Sprintf("Column '%s' cannot be null", key.Column.Name)}
+	case c.known:
+		number, err = in.placeFound(in.ref, c.value)
+	default:
+		number, err = in.ref.StoredShard(c.value, in.args.Mode, (*weigher)(in.Runner))
+	}
+	if errors.Is(err, shard.ErrUnplaced) || errors.Is(err, shard.ErrOutside) {
+		return 0, wire.Refusef("%s has no shard for a row whose %s (%s) is %.40q: %v. Give it such a value, or change the rule",
+			key.Rule, key.Column.Name, key.Column.Definition, c.value.Data, err)
+	}
+	return number, err
+}
+
+// place finds every row's shard before it creates any.
+func (in *insertion) place() error {
+	shards, rule := map[int]shard.Shard{}, in.ref.Rule
+	for i := range in.rows {
+		number, err := in.shardNumber(in.rows[i].key())
+		if in.rows[i].shard.Number = number; err != nil {
+			return err
+		}
+	}
+	for i := range in.rows {
+		number := in.rows[i].shard.Number
+		var err error
+		if _, ok := shards[number]; !ok && rule.Dated() && !in.rehearsing {
+			shards[number], err = in.Cluster.Ledger.Period(in.task, rule, number)
+		} else if !ok {
+			shards[number], err = rule.Shard(number)
+		}
+		if err != nil {
+			return err
+		}
+		in.rows[i].shard = shards[number]
+	}
+	return nil
+}
+
+// checkIDs looks for a given id on the other shards, which no server would.
+func (in *insertion) checkIDs(column *schema.Column, unusedFrom uint64) error {
+	unique := slices.IndexFunc(in.ref.Table.Unique, func(index schema.Index) bool { return len(index.Columns) == 1 && index.Columns[0] == column })
+	if unique < 0 || column == in.ref.Key.Column {
+		return nil
+	}
+	clash := func(id uint64) error {
+		if in.Resolves {
+			return wire.Refusef("%s already has %s %d with another %s, and a row cannot move; delete it first", in.ref.Rule, column.Name, id, in.ref.Key.Column.Name)
+		}
+		return wire.Errorf(wire.CodeDuplicate, "Duplicate entry '%d' for key '%s'", id, in.ref.Table.Unique[unique].Name)
+	}
+	homes := map[uint64]int{}
+	var doubtful []string
+	for _, row := range in.rows {
+		if home, ok := homes[row.id]; ok && home != row.shard.Number && row.id > 0 {
+			return clash(row.id)
+		}
+		if homes[row.id] = row.shard.Number; !row.generated && row.id > 0 && row.id < unusedFrom {
+			doubtful = append(doubtful, strconv.FormatUint(row.id, 10))
+		}
+	}
+	for some := range slices.Chunk(doubtful, rowsPerChange) {
+		found, err := in.values(fmt.Sprintf("SELECT %s,%s FROM %s WHERE %[1]s IN (%[4]s)",
+			scan.QuoteName(column.Name), scan.QuoteName(in.ref.Key.Column.Name), in.ref.Quoted(), strings.Join(some, ",")), true)
+		if wire.HasCode(err, wire.CodeTableDenied) { // an account that may only insert
+			in.top().noted = nil
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, row := range found {
+			id, _ := shard.Whole(row[0])
+			if number, _ := in.placeFound(in.ref, row[1]); number != homes[id] {
+				return clash(id)
+			}
+		}
+	}
+	return nil
+}

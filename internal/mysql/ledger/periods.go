@@ -1,0 +1,119 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// listingLifetime bounds how long a shard that was dropped elsewhere is believed to exist.
+const listingLifetime = 10 * time.Second
+
+type listing struct {
+	shards  []shard.Shard
+	expires time.Duration
+}
+
+// Shards returns the shards in a set that exist, in order. Another proxy may
+// have made a dated one at any time, so only a shard's presence is remembered.
+func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]shard.Shard, error) {
+	within := func(all []shard.Shard) []shard.Shard {
+		return slices.DeleteFunc(slices.Clone(all), func(s shard.Shard) bool { return !set.Has(s.Number) })
+	}
+	if !rule.Dated() {
+		return within(rule.Shards), nil
+	}
+	l.mu.Lock()
+	known := l.periods[rule]
+	l.mu.Unlock()
+	wanted := 0
+	for _, run := range set {
+		wanted += run.Last - run.First + 1
+	}
+	if found := within(known.shards); len(found) == wanted && t.Loop().Now() < known.expires {
+		return found, nil
+	}
+	known = listing{expires: t.Loop().Now() + listingLifetime}
+	for _, node := range rule.On {
+		shards, err := l.listOn(t, rule, node)
+		if err != nil {
+			return nil, err
+		}
+		known.shards = append(known.shards, shards...)
+	}
+	slices.SortFunc(known.shards, func(a, b shard.Shard) int { return cmp.Compare(a.Number, b.Number) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.periods[rule] = known
+	return within(known.shards), nil
+}
+
+func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []shard.Shard, err error) {
+	server := l.servers[node]
+	rows, err := server.Query(t, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA="+scan.QuoteText(rule.Database)+
+		" AND "+shard.NamesShard("TABLE_NAME", rule.Name))
+	for i := range rows.Values {
+		digits, ours := strings.CutPrefix(rows.Text(i, 0), rule.Name+"_")
+		if _, err := time.Parse(rule.DateLayout(), digits); !ours || err != nil {
+			continue
+		}
+		number, _ := strconv.Atoi(digits)
+		switch s, err := rule.Shard(number); {
+		case err != nil || l.servers[s.Node].Node.Primary != server.Node.Primary:
+			return nil, fmt.Errorf("%w: %s is on %s, where its rule does not put it. Give the rule periods", ErrLayoutChanged, rows.Text(i, 0), server)
+		case s.Node == node:
+			shards = append(shards, s)
+		}
+	}
+	return shards, err
+}
+
+// Period returns a dated table's shard, and creates it if need be, outside any client's transaction.
+func (l *Ledger) Period(t *netloop.Task, rule *shard.Rule, number int) (shard.Shard, error) {
+	s, err := rule.Shard(number)
+	if err != nil {
+		return s, wire.Refusef("%s has no shard for a row: %v", rule, err)
+	}
+	if found, err := l.Shards(t, rule, shard.Set{{First: number, Last: number}}); len(found) > 0 || err != nil {
+		return s, err
+	}
+	if err := rule.MayCreate(s, time.Now()); err != nil {
+		return s, wire.Refusef("%s has no shard for a row: %v", rule, err)
+	}
+	if err := l.Clone(t, rule, rule.Model, s); err != nil {
+		return s, wire.Refusef("cannot create %s on %s: %v", s.Table, l.servers[s.Node], err)
+	}
+	return s, nil
+}
+
+var (
+	createHead      = regexp.MustCompile("^CREATE TABLE `(?:[^`]|``)+`")
+	namedConstraint = regexp.MustCompile("(?m)^( +CONSTRAINT `(?:[^`]|``)+)(` (?:FOREIGN KEY|CHECK))")
+)
+
+// Clone makes an empty table with the definition of another of the same rule.
+func (l *Ledger) Clone(t *netloop.Task, rule *shard.Rule, from, to shard.Shard) error {
+	rows, err := l.servers[from.Node].Query(t, "SHOW CREATE TABLE "+from.Quoted)
+	if err != nil {
+		return err
+	}
+	sql := createHead.ReplaceAllLiteralString(rows.Text(0, 1), "CREATE TABLE IF NOT EXISTS "+to.Quoted)
+	_, err = l.servers[to.Node].Query(t, namedConstraint.ReplaceAllString(sql, "${1}"+rule.Suffix(to)+"${2}"))
+	return err
+}
+
+// Dropped forgets which shards a table has.
+func (l *Ledger) Dropped(rule *shard.Rule) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.periods, rule)
+}

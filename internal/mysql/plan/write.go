@@ -1,0 +1,289 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/syntax"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+// An Insert is one into a table with a rule, taken apart so that each shard can get its rows.
+type Insert struct {
+	// Head and Tail take the shard's name. The rows go between them.
+	Head, Tail *Template
+	// Empty stands for Head and the rows, when there are none.
+	Empty *Template
+	Rows  []Row
+	// Select gives the rows instead. Key and ID are then their places in its result, or -1.
+	Select  *Template
+	Key, ID int
+	Width   int
+	// AddsID and AddsKey are set if Head names those columns and the rows lack them.
+	AddsID, AddsKey bool
+	// DefaultKey is an expression for the key's default, if that is known.
+	DefaultKey string
+	// Resolves is set if a duplicate is no error. Conditional is set if a row may then not be inserted.
+	Resolves, Conditional bool
+	Ignores, Returns      bool
+	volatileTail          bool
+}
+
+// A Row is one of VALUES. Neighbouring values that the proxy need not know share a cell.
+type Row []Cell
+
+// A Cell is one value or several.
+type Cell struct {
+	SQL         *Template
+	Operand     Operand
+	IsKey, IsID bool
+	IsDefault   bool
+	// Evaluate is set if its shard could not compute it, or every copy would get another value.
+	Evaluate bool
+}
+
+// A Change is an UPDATE or DELETE of a table with a rule.
+type Change struct {
+	Target int
+	// Limited is set if shards cannot each run it for themselves.
+	Limited          bool
+	Ignores, returns bool
+	// NewKey is the value that it gives to the key, if SetsKey.
+	SetsKey bool
+	NewKey  Operand
+	// Find completes a SELECT of the rows that it changes, and Head and Tail go around a condition
+	// that names them. They are nil if that cannot be done. They name logical tables.
+	Find, Head, Tail *Template
+}
+
+func (a *analysis) planInsert(in *syntax.Insert) error {
+	ref := a.Refs[0]
+	plan := &Insert{Resolves: in.Ignore || in.Replace || in.OnDuplicate != nil, Conditional: in.Ignore || in.OnDuplicate != nil, Ignores: in.Ignore, Returns: in.Returning != nil, Key: -1, ID: -1}
+	columns := in.Columns
+	if columns == nil && len(in.Rows) > 0 && len(in.Rows[0].Values) == 0 {
+		columns = []string{}
+	} else if columns == nil || len(columns) == 0 && (in.Query != nil || len(in.Rows[0].Values) > 0) {
+		for _, c := range ref.Table.Columns {
+			if !c.Invisible {
+				columns = append(columns, c.Name)
+			}
+		}
+	}
+	plan.Width = len(columns)
+	if id := ref.Table.AutoIncrement(); id != nil {
+		if plan.ID = ref.Table.Position(id, columns); plan.ID < 0 {
+			plan.AddsID, columns = true, append(slices.Clip(columns), id.Name)
+		}
+	}
+	if ref.Key != nil {
+		key := ref.Key.Column
+		if plan.Key, plan.DefaultKey = ref.Table.Position(key, columns[:plan.Width:plan.Width]), defaultOf(key); plan.Key < 0 && !key.AutoIncrement {
+			plan.AddsKey, columns = true, append(slices.Clip(columns), key.Name)
+		}
+	}
+	if err := a.checkUpsert(in); err != nil {
+		return err
+	}
+	if in.Query != nil {
+		plan.Select = a.part(in.Query.Span)
+	}
+	if err := a.planRows(in, plan); err != nil {
+		return err
+	}
+	a.rename()
+	quoted := make([]string, len(columns))
+	for i, name := range columns {
+		quoted[i] = scan.QuoteName(name)
+	}
+	list := " (" + strings.Join(quoted, ",") + ") "
+	plan.Head = a.part(syntax.Span{To: in.Table.To}).text(list + "VALUES ")
+	plan.Empty = a.part(syntax.Span{To: in.Table.To}).text(list + "SELECT " + strings.TrimSuffix(strings.Repeat("NULL,", len(columns)), ",") + " FROM DUAL WHERE FALSE ")
+	plan.volatileTail = slices.ContainsFunc(assignmentExprs(in.OnDuplicate), func(e *syntax.Expr) bool { return !a.steady(e) })
+	if a.builder.plan.Reusable || slices.ContainsFunc(a.Tokens, func(t syntax.Token) bool { return t.Kind == scan.Param }) || len(a.SQL) <= MaxReusable {
+		a.builder.plan.Rewrite = a.whole() // only to be prepared
+	} else {
+		a.builder.plan.Rewrite = new(Template).add(plan.Empty).add(a.part(syntax.Span{From: in.Body.To, To: len(a.Tokens)}))
+	}
+	plan.Tail = new(Template).text(" ").add(a.part(syntax.Span{From: in.Body.To, To: len(a.Tokens)}))
+	a.Spread.Insert = plan
+	return nil
+}
+
+// Returns reports whether a write has RETURNING.
+func (s *Spread) Returns() bool {
+	return s.Insert != nil && s.Insert.Returns || s.Change != nil && s.Change.returns
+}
+
+// VolatileTail reports whether an upsert can give each copy other values.
+func (s *Spread) VolatileTail() bool { return s.Insert.volatileTail }
+
+func defaultOf(key *schema.Column) string {
+	digits := strings.Trim(key.Default, "'")
+	switch _, isInteger := scan.ParseInt([]byte(digits)); {
+	case isInteger && key.Class() == schema.Integer:
+		return digits
+	case strings.HasPrefix(strings.ToLower(key.Default), "current_timestamp"):
+		return key.Default
+	case key.Default == "" && key.Nullable:
+		return "NULL"
+	}
+	return ""
+}
+
+func (a *analysis) checkUpsert(in *syntax.Insert) error {
+	ref := a.Refs[0]
+	for _, other := range a.Refs[1:] {
+		if other.syntax.From >= in.Body.To {
+			return wire.Refusef("an INSERT into %s cannot read another table after its rows", ref.Rule)
+		}
+	}
+	if a.Homebound && len(a.plan.Pins) > 0 {
+		return wire.Refusef("an INSERT into %s cannot assign variables", ref.Rule)
+	}
+	for _, set := range in.OnDuplicate {
+		column, v := ref.Table.Column(set.Column.Name), set.Value
+		if v.Kind == syntax.Call && len(v.Args) == 1 && (v.Name == "VALUES" || v.Name == "VALUE" || v.Name == "LAST_INSERT_ID") {
+			v = v.Args[0]
+		}
+		kept := v.Kind == syntax.Column && ref.Table.Column(v.Name) == column
+		if column != nil && ref.Key != nil && !kept && (column == ref.Key.Column || column.AutoIncrement) {
+			return errKeyChange(ref, column)
+		}
+	}
+	return nil
+}
+
+func errKeyChange(ref *Ref, column *schema.Column) error {
+	return wire.Refusef("%s of %s cannot be changed, since shards depend on it; delete the row and insert it again", column.Name, ref.Rule)
+}
+
+// ErrKeyChange refuses to move a row to another shard.
+func (r *Ref) ErrKeyChange() error { return errKeyChange(r, r.Key.Column) }
+
+func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
+	exprs := map[int]*syntax.Expr{}
+	for _, e := range in.Exprs {
+		exprs[e.From] = e
+	}
+	for n, row := range in.Rows {
+		if len(row.Values) != plan.Width {
+			return wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row %d", n+1)
+		}
+		var cells Row
+		plain := false // the last cell
+		for i, value := range row.Values {
+			cell := Cell{IsKey: i == plan.Key, IsID: i == plan.ID, Operand: a.operand(value), IsDefault: value.To-value.From == 1 && a.Is(value.From, "DEFAULT")}
+			if e := exprs[value.From]; e != nil && !cell.Operand.Valid() && !cell.IsDefault {
+				cell.Evaluate = cell.IsKey || cell.IsID || !a.steady(e)
+				if cell.Evaluate && namesColumn(e) {
+					return wire.Refusef("in an INSERT into %s, the value %.60q cannot refer to a column", a.Refs[0].Rule, a.Text(value))
+				}
+			}
+			ordinary := !cell.IsKey && !cell.IsID && !cell.Evaluate
+			if ordinary && plain {
+				a.copySpan(cells[len(cells)-1].SQL.text(","), value, false)
+				continue
+			}
+			cell.SQL, plain = a.part(value), ordinary
+			cells = append(cells, cell)
+		}
+		plan.Rows = append(plan.Rows, cells)
+	}
+	return nil
+}
+
+func namesColumn(e *syntax.Expr) (found bool) {
+	e.Walk(func(e *syntax.Expr) bool {
+		found = found || e.Kind == syntax.Column
+		return !found
+	})
+	return found
+}
+
+// written returns the refs that a change may alter.
+func (a *analysis) written(change *syntax.Change) (refs []int) {
+	for _, i := range a.top.refs {
+		named := slices.ContainsFunc(change.Targets, func(name string) bool { return a.folded(name) == a.folded(a.Refs[i].Label) })
+		set := slices.ContainsFunc(change.Set, func(set syntax.Assignment) bool {
+			r := a.columns[set.Column]
+			return r.ref == i && r.column != nil || r.column == nil && (set.Column.Qualifier == "" || a.folded(set.Column.Qualifier) == a.folded(a.Refs[i].Label))
+		})
+		if named || set || len(a.top.refs) == 1 {
+			a.Refs[i].Written, refs = true, append(refs, i)
+		}
+	}
+	return refs
+}
+
+func (a *analysis) planChange(change *syntax.Change) error {
+	written := a.written(change)
+	target := slices.IndexFunc(a.Refs, func(ref *Ref) bool { return ref.Written && ref.Rule != nil })
+	if target < 0 {
+		return nil
+	}
+	ref := a.Refs[target]
+	if len(written) > 1 {
+		return wire.Refusef("a statement that changes %s can change no other table", ref.Rule)
+	}
+	plan := &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil, Limited: change.Limit != nil || change.Returning != nil && change.OrderBy != nil}
+	a.Spread.Change = plan
+	if slices.Contains(a.preserved(change.From), target) && a.anchors(target) && !a.Homebound {
+		a.Anchor = target
+	}
+	rereads := !a.Homebound && (change.Returning == nil || change.OrderBy == nil)
+	for _, set := range change.Set {
+		column := a.columns[set.Column].column
+		rereads = rereads && a.within(set.Value, target) && !slices.ContainsFunc(a.Refs, func(other *Ref) bool { return set.Value.Contains(other.syntax.Span) })
+		switch {
+		case column == nil || ref.Key == nil || a.columns[set.Value] == resolved{target, column}:
+		case column == ref.Key.Column && a.operand(set.Value.Span).Valid() && !column.AutoIncrement:
+			plan.SetsKey, plan.NewKey = true, a.operand(set.Value.Span)
+		case column == ref.Key.Column || column.AutoIncrement:
+			if !a.keeps(change.Where, set) {
+				return errKeyChange(ref, column)
+			}
+		}
+	}
+	if rereads {
+		a.planRereading(change, plan)
+	}
+	return nil
+}
+
+// keeps reports whether a column is set to the constant that the condition compares it with.
+func (a *analysis) keeps(where *syntax.Expr, set syntax.Assignment) bool {
+	a.builder.plan.Reusable = false
+	return a.At(set.Value.From).Kind == scan.Integer && slices.ContainsFunc(where.Conjuncts(), func(e *syntax.Expr) bool {
+		return e.Kind == syntax.Compare && e.Name == "=" && a.columns[e.Args[0]] == a.columns[set.Column] &&
+			string(a.Text(e.Args[1].Span)) == string(a.Text(set.Value.Span))
+	})
+}
+
+func (a *analysis) planRereading(change *syntax.Change, plan *Change) {
+	ref, ignore := a.Refs[plan.Target], map[bool]string{true: "IGNORE "}[change.Ignore]
+	end, selection := len(a.Tokens), change.From.To
+	plan.Tail = &Template{}
+	if change.Returning != nil {
+		end = change.Returning[0].From - 1
+		plan.Tail.text(" ").add(a.part(syntax.Span{From: end, To: len(a.Tokens)}))
+	}
+	if change.Delete {
+		plan.Head = new(Template).text("DELETE " + ignore + "FROM " + ref.Quoted())
+	} else {
+		selection = change.Set[len(change.Set)-1].Value.To
+		plan.Head = new(Template).text("UPDATE " + ignore + ref.Quoted() + " AS " + scan.QuoteName(ref.Label) + " SET ").
+			add(a.part(syntax.Span{From: change.Set[0].Column.From, To: selection}))
+		if n := len(change.OrderBy); n > 0 && !slices.ContainsFunc(orderExprs(change.OrderBy), func(e *syntax.Expr) bool { return !a.steady(e) }) {
+			plan.Tail.text(" ORDER BY ").add(a.part(syntax.Span{From: change.OrderBy[0].From, To: change.OrderBy[n-1].To}))
+		}
+	}
+	plan.Find = new(Template).text(" FROM ").add(a.part(change.From.Span)).text(" ").add(a.part(syntax.Span{From: selection, To: end}))
+}
+
+// StoredShard returns the number of the shard for a key that is to be stored.
+func (r *Ref) StoredShard(v shard.Value, mode scan.Mode, server shard.Weigher) (int, error) {
+	return r.Key.Place(v, shard.Stored, mode, server)
+}
