@@ -1,12 +1,13 @@
 FUZZTIME   ?= 10s
 BENCHFLAGS ?=
+SEED       ?= 1
 # The race detector needs a C compiler.
 RACE       ?= $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env CC) >/dev/null && echo -race)
 
 MODULES := . e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
 
-.PHONY: build demo test e2e bench lint fuzz
+.PHONY: build demo test e2e bench lint fuzz soak
 
 build:
 	CGO_ENABLED=0 go build -o bin/carpool ./cmd/carpool
@@ -38,3 +39,7 @@ lint:
 fuzz:
 	@scripts/install server
 	scripts/fuzz $(FUZZTIME)
+
+soak:
+	@scripts/install server
+	go test ./internal/mysql -v -count=1 -timeout 2h -run '^TestRandomStatements$$' -statements 100000 -seed $(SEED)
