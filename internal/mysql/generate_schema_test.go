@@ -20,6 +20,7 @@ type fixtureColumn struct {
 	kind     valueKind
 	values   []string // literals that may be stored
 	nullable bool
+	primary  bool // the whole primary key
 	// A loose column holds different strings that compare equal. Which of them stands for a group is
 	// the server's choice, so no statement may show it.
 	loose bool
@@ -50,7 +51,7 @@ var (
 		"'2025-02-28 23:59:59'|'2025-03-01'|'2025-04-30 12:00:00'|'2025-2-3 4:5:6'|20250320110000|'2024-02-29 12:00:00'|'2024-12-31 23:59:59'|'2027-01-01 00:00:00'")
 
 	customersTable = &fixtureTable{name: "customers", size: 60, json: true, columns: []fixtureColumn{
-		{name: "id", values: customerIDs},
+		{name: "id", primary: true, values: customerIDs},
 		{name: "name", kind: textKind, loose: true, values: choices(`'Ada'|'ada'|'bo'|'bo '|'bo\t'|'Émile'|'emile'|'Zoë'|'zoe'|'O''Neil'|'Дима'|'陈'|''|'_x'|'NULL'|'Max'|'a?b'`)},
 		{name: "code", kind: textKind, nullable: true, values: choices("'A'|'a'|'B'|'b'|'Z'|'é'")},
 		{name: "country", kind: textKind, nullable: true, values: countryCodes},
@@ -59,7 +60,7 @@ var (
 		{name: "referrer", nullable: true, values: customerIDs},
 	}}
 	ordersTable = &fixtureTable{name: "orders", key: 1, size: 300, columns: []fixtureColumn{
-		{name: "id", values: integerLiterals(1, 380)},
+		{name: "id", primary: true, values: integerLiterals(1, 380)},
 		{name: "customer_id", values: customerIDs},
 		{name: "item_id", values: integerLiterals(0, 199)},
 		{name: "qty", nullable: true, values: choices("1|2|3|5|10|0|-1")},
@@ -68,7 +69,7 @@ var (
 		{name: "placed", kind: dateKind, values: choices("'2025-01-05 03:50:00.775'|'2025-02-13 11:07:00.153'|'2025-03-01'|'2025-04-20 01:20:00.3'|'2025-06-24 20:56:00.898'")},
 	}}
 	itemsTable = &fixtureTable{name: "items", size: 133, columns: []fixtureColumn{
-		{name: "id", values: integerLiterals(0, 199)},
+		{name: "id", primary: true, values: integerLiterals(0, 199)},
 		{name: "title", kind: textKind, loose: true, values: choices("'Bolt 1'|'bolt 1'|'chair 10'|'Desk 14'|'Éclair 7'|'eclair 7'|'lamp 8'|'zip 2'")},
 		{name: "price", kind: fractionKind, values: choices("1.97|37.53|82.92|112.40|180.9|199")},
 		// Quarters add up exactly, in any order.
@@ -88,7 +89,7 @@ var (
 		{name: "name", kind: textKind, values: choices("'Germany'|'France'|'Japan'|'Brazil'|'Italy'|'Kenya'|'Perú'")},
 	}}
 	notesTable = &fixtureTable{name: "notes", size: 20, columns: []fixtureColumn{
-		{name: "id", values: integerLiterals(1, 30)},
+		{name: "id", primary: true, values: integerLiterals(1, 30)},
 		{name: "customer_id", nullable: true, values: customerIDs},
 		{name: "body", kind: textKind, nullable: true, values: choices("'note 1'|'note 7'|'from orders'|''")},
 	}}

@@ -225,15 +225,15 @@ func (g *generator) comparison(c fixtureColumn) string {
 }
 
 // unstorableComparison uses a value that c cannot hold. Some index lookups round or wrap such a value
-// and find rows that a scan does not, so it is kept out of IN lists and most equalities.
+// and find rows that a scan does not, so only a whole primary key is tested for equality with it.
 func (g *generator) unstorableComparison(c fixtureColumn) string {
 	operator := g.pick(" < | <= | > | >= ")
 	if c.kind == dateKind {
 		return c.name + operator + bindable(g.pick("'2025-01-31 23:59:59.5'|'2025-02-01 00:00:00.0004'"))
 	}
 	literal := strings.ReplaceAll(g.pick("#.5|#.5|#.4|18446744073709551615|18446744073709551623|1e30"), "#", anyOf(g, c.values))
-	if g.aliases == 1 && g.chance(50) {
-		return c.name + " = " + literal // MariaDB's lookup would round a parameter
+	if c.primary && g.aliases == 1 && g.chance(60) {
+		operator = " = "
 	}
 	return c.name + operator + bindable(literal)
 }
