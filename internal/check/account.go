@@ -3,13 +3,9 @@ package check
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
-	"strings"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-
+	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 )
 
@@ -23,7 +19,6 @@ const (
 	codeTableDenied     = 1142
 	codeColumnDenied    = 1143
 	codeNoSuchTable     = 1146
-	codePluginNotLoaded = 1524
 )
 
 // An account is one login to one node.
@@ -34,36 +29,11 @@ type account struct {
 }
 
 func logIn(ctx context.Context, node config.Node, user, password string) (*account, error) {
-	options := mysql.NewConfig()
-	options.Net, options.Addr = config.SplitAddress(node.Primary)
-	options.User, options.Passwd = user, password
-	options.ReadTimeout = max(replyTimeout, node.ConnectTimeout)
-	options.TLS = node.TLS.Config
-	options.Logger = &mysql.NopLogger{}
-	connector, err := mysql.NewConnector(options)
+	db, grantee, err := login.Open(ctx, node, login.Options{User: user, Password: password, ReplyTimeout: max(replyTimeout, node.ConnectTimeout)})
 	if err != nil {
 		return nil, err
 	}
-	a := &account{name: user, db: sql.OpenDB(connector)}
-	a.db.SetMaxOpenConns(1)
-
-	ctx, cancel := context.WithTimeout(ctx, node.ConnectTimeout)
-	defer cancel()
-	var current string
-	if err := a.db.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&current); err != nil {
-		a.close()
-		if errors.Is(err, context.DeadlineExceeded) {
-			return nil, fmt.Errorf("no login within connect_timeout (%v)", node.ConnectTimeout)
-		}
-		if serverCode(err) == codePluginNotLoaded {
-			// MySQL picks a decoy plugin for an unknown account, even one that is off.
-			return nil, fmt.Errorf("%w (or the account does not exist)", err)
-		}
-		return nil, err
-	}
-	at := max(strings.LastIndexByte(current, '@'), 0)
-	a.grantee = quoteString(current[:at]) + "@" + quoteString(strings.TrimPrefix(current[at:], "@"))
-	return a, nil
+	return &account{name: user, grantee: grantee, db: db}, nil
 }
 
 func (a *account) close() { _ = a.db.Close() }
@@ -76,7 +46,7 @@ func (a *account) mayRun(ctx context.Context, statement string) (bool, error) {
 	if err == nil {
 		return true, prepared.Close()
 	}
-	switch serverCode(err) {
+	switch login.ServerCode(err) {
 	case codeDatabaseDenied, codeTableDenied, codeColumnDenied:
 		return false, nil
 	case codeUnknownDatabase, codeNoSuchTable, codeUnknownColumn:
@@ -87,7 +57,7 @@ func (a *account) mayRun(ctx context.Context, statement string) (bool, error) {
 
 type table struct{ database, name string }
 
-func (t table) quoted() string { return quoteName(t.database) + "." + quoteName(t.name) }
+func (t table) quoted() string { return login.QuoteName(t.database) + "." + login.QuoteName(t.name) }
 
 // visibleTables lists the base tables that information_schema shows the account.
 func (a *account) visibleTables(ctx context.Context) ([]table, error) {
@@ -108,14 +78,3 @@ func (a *account) visibleTables(ctx context.Context) ([]table, error) {
 	}
 	return tables, rows.Err()
 }
-
-// serverCode returns the number of an error that the server sent, or else 0.
-func serverCode(err error) uint16 {
-	if sent, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		return sent.Number
-	}
-	return 0
-}
-
-func quoteName(name string) string   { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-func quoteString(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

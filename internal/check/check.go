@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 )
 
@@ -95,7 +96,7 @@ func (c *nodeCheck) run(ctx context.Context) {
 		defer own.close()
 		c.checkServer(ctx, own)
 		c.checkNodeAccount(ctx, own)
-	case serverCode(err) == 0:
+	case login.ServerCode(err) == 0:
 		c.add(Failure, "%s is unreachable: %v", c.node.Primary, err)
 		return
 	default:

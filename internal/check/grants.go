@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 )
 
@@ -62,7 +63,7 @@ func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ..
 	var missing []string
 	for _, p := range probes {
 		for _, s := range database.shards {
-			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), quoteName(s.key)))
+			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), login.QuoteName(s.key)))
 			if err != nil {
 				return nil, err
 			}
@@ -76,7 +77,7 @@ func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ..
 }
 
 func (a *account) grant(database string, privileges ...string) string {
-	return fmt.Sprintf("GRANT %s ON %s.* TO %s", strings.Join(privileges, ", "), quoteName(database), a.grantee)
+	return fmt.Sprintf("GRANT %s ON %s.* TO %s", strings.Join(privileges, ", "), login.QuoteName(database), a.grantee)
 }
 
 // checkGrants checks an account that runs clients' statements.
@@ -116,8 +117,8 @@ func (a *account) levelWithoutSelect(ctx context.Context, database string) (Leve
 
 // reach tries USE. Without a grant the server does not say what exists.
 func (a *account) reach(ctx context.Context, database string) (hasAnyGrant, isMissing bool, err error) {
-	_, err = a.db.ExecContext(ctx, "USE "+quoteName(database))
-	switch serverCode(err) {
+	_, err = a.db.ExecContext(ctx, "USE "+login.QuoteName(database))
+	switch login.ServerCode(err) {
 	case codeDatabaseDenied:
 		return false, false, nil
 	case codeUnknownDatabase:
@@ -133,7 +134,7 @@ func (c *nodeCheck) checkDatabasesExist(ctx context.Context, own *account) error
 			return err
 		}
 		if isMissing {
-			c.add(Warning, "database %s has sharded tables but does not exist here: CREATE DATABASE %s", database.name, quoteName(database.name))
+			c.add(Warning, "database %s has sharded tables but does not exist here: CREATE DATABASE %s", database.name, login.QuoteName(database.name))
 		}
 	}
 	return nil

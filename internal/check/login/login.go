@@ -1,0 +1,72 @@
+// Package login connects commands such as check and audit straight to a node.
+package login
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/carpooldb/carpool/internal/config"
+)
+
+const codePluginNotLoaded = 1524
+
+// Options say who logs in, and how the session behaves.
+type Options struct {
+	User, Password string
+	ReplyTimeout   time.Duration     // 0 is no limit
+	Variables      map[string]string // session variables, with values in SQL
+}
+
+// Open returns a pool of one connection, and the account that the server took
+// it for, as GRANT spells it.
+func Open(ctx context.Context, node config.Node, opts Options) (db *sql.DB, grantee string, err error) {
+	driver := mysql.NewConfig()
+	driver.Net, driver.Addr = config.SplitAddress(node.Primary)
+	driver.User, driver.Passwd = opts.User, opts.Password
+	driver.ReadTimeout = opts.ReplyTimeout
+	driver.Params = opts.Variables
+	driver.TLS = node.TLS.Config
+	driver.Logger = &mysql.NopLogger{}
+	connector, err := mysql.NewConnector(driver)
+	if err != nil {
+		return nil, "", err
+	}
+	db = sql.OpenDB(connector)
+	db.SetMaxOpenConns(1)
+
+	ctx, cancel := context.WithTimeout(ctx, node.ConnectTimeout)
+	defer cancel()
+	var current string
+	if err := db.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&current); err != nil {
+		db.Close()
+		switch {
+		case errors.Is(err, context.DeadlineExceeded):
+			err = fmt.Errorf("no login within connect_timeout (%v)", node.ConnectTimeout)
+		case ServerCode(err) == codePluginNotLoaded:
+			// MySQL picks a decoy plugin for an unknown account, even one that is off.
+			err = fmt.Errorf("%w (or the account does not exist)", err)
+		}
+		return nil, "", err
+	}
+	at := max(strings.LastIndexByte(current, '@'), 0)
+	return db, quoteString(current[:at]) + "@" + quoteString(strings.TrimPrefix(current[at:], "@")), nil
+}
+
+// ServerCode returns the number of an error that the server sent, or else 0.
+func ServerCode(err error) uint16 {
+	if sent, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return sent.Number
+	}
+	return 0
+}
+
+// QuoteName quotes an identifier.
+func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+func quoteString(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
