@@ -4,6 +4,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,6 +127,9 @@ func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
 	}
 	if err == nil {
 		err = c.checkDatabasesExist(ctx, own)
+	}
+	if err == nil && len(c.cfg.Tables) > 0 {
+		err = errors.Join(c.checkOwnSchema(ctx, own), c.checkDatedTables(ctx, own))
 	}
 	if err != nil {
 		c.add(Failure, "checking the grants of %s: %v", own.name, err)

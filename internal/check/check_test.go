@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,8 +60,11 @@ func startServer(t *testing.T, flavor testbed.Flavor) *testbed.Server {
 		"CREATE TABLE shop.orders (id INT PRIMARY KEY)", "CREATE TABLE blog.posts (id INT PRIMARY KEY)",
 	}
 	for user, grants := range map[string][]string{
-		"app":     {"SELECT, INSERT, UPDATE, DELETE ON shop.*"},
-		"reader":  {"SELECT ON shop.*"},
+		"app":     {"SELECT, INSERT, UPDATE, DELETE, CREATE TEMPORARY TABLES ON shop.*"},
+		"reader":  {"SELECT, CREATE TEMPORARY TABLES ON shop.*"},
+		"plain":   {"SELECT, INSERT, UPDATE, DELETE ON shop.*"},
+		"keeper":  {"ALL ON `_carpool`.*", "ALL ON shop.*"},
+		"mended":  nil,
 		"logical": {"ALL ON shop.orders", "ALL ON blog.*"},
 		"blogger": {"ALL ON blog.*"},
 		"nobody":  nil,
@@ -78,26 +82,40 @@ func startServer(t *testing.T, flavor testbed.Flavor) *testbed.Server {
 
 func TestRealServers(t *testing.T) {
 	const (
-		sharded = ", tables: [{name: shop.orders, key: id, shards: 4}]"
-		admin   = ", user: " + testbed.AdminUser + ", password: " + testbed.AdminPassword
-		nobody  = ", user: nobody, password: " + password
+		sharded  = ", tables: [{name: shop.orders, key: id, shards: 4}]"
+		admin    = ", user: " + testbed.AdminUser + ", password: " + testbed.AdminPassword
+		nobody   = ", user: nobody, password: " + password
+		ranged   = ", tables: [{name: shop.items, key: id, by: range, shards: 2, width: 10}]"
+		dated    = ", tables: [{name: shop.events, key: at, by: month}]"
+		copied   = ", tables: [{name: shop.orders, by: copy}]"
+		noSchema = "warning...GRANT ALL ON `_carpool`.* TO ...WITH GRANT OPTION"
 	)
 	cases := []struct {
 		name, user, node, rest string
 		want                   []string
 	}{
 		{"all is well", "app", admin, sharded, nil},
-		{"one account for both", "app", "", sharded, nil},
+		{"one account for both", "app", "", sharded, []string{noSchema}},
 		{"unknown user", "stranger", admin, "", []string{"failure: node n1: ...refused user stranger: Error"}},
 		{"node account refused", "app", ", user: app, password: wrong", "", []string{"failure...refused the node's account app...1045"}},
 		{"read-only user", "reader", admin, sharded, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.* TO 'reader'@'%'"}},
 		{"no grants", "nobody", admin, sharded, []string{"failure...GRANT SELECT, INSERT, UPDATE, DELETE ON `shop`.* TO 'nobody'@'%'"}},
 		{"grant on the logical table", "logical", admin, sharded, []string{"failure...logical lacks SELECT"}},
 		{"user of another database", "blogger", admin, sharded, []string{"warning...blogger lacks SELECT"}},
-		{"user on the node's account", "stranger, backend_account: node", nobody, sharded, []string{"failure...nobody lacks SELECT"}},
-		{"shards hidden from the node", "app", nobody, sharded, []string{"warning...not merged: GRANT SELECT ON `shop`.* TO 'nobody'@'%'"}},
+		{"user on the node's account", "stranger, backend_account: node", nobody, sharded, []string{"failure...nobody lacks SELECT", noSchema}},
+		{"shards hidden from the node", "app", nobody, sharded, []string{"warning...not merged: GRANT SELECT ON `shop`.* TO 'nobody'@'%'", noSchema}},
 		{"tables hidden from the node", "blogger", nobody, "", []string{"warning...not merged: GRANT SELECT ON `blog`.*"}},
-		{"hidden but not merging", "app", nobody, sharded + ", merge_reads: off", nil},
+		{"hidden but not merging", "app", nobody, sharded + ", merge_reads: off", []string{noSchema}},
+		{"no grant option", "keeper", "", dated, []string{noSchema}},
+		{"no temporary tables", "plain", admin, sharded, []string{"warning...GRANT CREATE TEMPORARY TABLES ON `shop`.* TO 'plain'@'%'"}},
+		{"range", "app", admin, ranged, nil},
+		{"range, read-only", "reader", admin, ranged, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.*"}},
+		{"dated", "app", admin, dated, nil},
+		{"dated, no grants", "nobody", admin, dated, []string{"failure...nobody lacks SELECT"}},
+		{"dated, node cannot create", "app", "", dated, []string{noSchema, "warning...GRANT CREATE ON `shop`.* TO 'app'@'%'"}},
+		{"copy", "plain", admin, copied, nil},
+		{"copy, grant on the table", "logical", admin, copied, nil},
+		{"copy, read-only", "reader", admin, copied, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.*"}},
 		{"missing database", "x, backend_account: node", admin, ", tables: [{name: gone.t, key: id, shards: 2}]", []string{"warning...CREATE DATABASE `gone`"}},
 		{"large pool", "app", admin + ", max_connections: 101", "", []string{"warning...101 connections...max_connections=100"}},
 	}
@@ -116,8 +134,23 @@ func TestRealServers(t *testing.T) {
 				t.Run(c.name, func(t *testing.T) { expectProblems(t, run(t, server.Addr, c.user, c.node, c.rest), c.want...) })
 			}
 			t.Run("unix socket", func(t *testing.T) { expectProblems(t, run(t, "unix:"+server.Socket, "app", admin, sharded)) })
+			t.Run("the grants mend", func(t *testing.T) {
+				const node = ", user: mended, password: " + password
+				for _, finding := range run(t, server.Addr, "plain", node, dated) {
+					if _, grant, ok := strings.Cut(finding.Message, ": GRANT "); ok {
+						if err := server.Exec(t.Context(), "GRANT "+grant); err != nil {
+							t.Fatal(err)
+						}
+					}
+				}
+				expectProblems(t, run(t, server.Addr, "plain", node, dated))
+			})
 			t.Run("probes change nothing", func(t *testing.T) {
 				var rows int
+				const made = "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema IN ('shop', '_carpool')"
+				if err := server.DB().QueryRowContext(t.Context(), made).Scan(&rows); err != nil || rows != 2 {
+					t.Errorf("%d tables, error %v", rows, err)
+				}
 				if err := server.DB().QueryRowContext(t.Context(), "SELECT COUNT(*) FROM shop.orders_0000 WHERE id = 1").Scan(&rows); err != nil || rows != 1 {
 					t.Errorf("%d rows, error %v", rows, err)
 				}
@@ -161,4 +194,30 @@ func TestCompareReleases(t *testing.T) {
 	expectProblems(t, compare("10.11.6-MariaDB-log", "10.11.6-MariaDB-0+deb12u1"))
 	expectProblems(t, compare("10.11.6-MariaDB", "8.4.2"), "warning...a is MariaDB 10.11.6, b is MySQL 8.4.2")
 	expectProblems(t, compare("8.0.36-log", "8.4.2"), "warning...a is MySQL 8.0.36, b is MySQL 8.4.2")
+}
+
+func TestTheDefaultNodeHoldsTheModel(t *testing.T) {
+	cfg := parse(t, "users: [{name: app}], nodes: [{name: a, primary: a}, {name: b, primary: b}, {name: c, primary: c}],"+
+		"tables: [{name: d.t, key: k, shards: 3, nodes: [b]}]")
+	for i, want := range [][]string{{"_cp_t"}, {"t_0000", "t_0002"}, nil} {
+		c := nodeCheck{cfg: cfg, node: cfg.Nodes[i]}
+		if got := c.sampleTables(cfg.Tables[0]); !slices.Equal(got, want) {
+			t.Errorf("node %s: got %q, want %q", c.node.Name, got, want)
+		}
+	}
+}
+
+func TestOwnsSchema(t *testing.T) {
+	for grants, want := range map[string]bool{
+		"GRANT ALL PRIVILEGES ON `\\_carpool`.* TO `a`@`%` WITH GRANT OPTION":                                          true,
+		"GRANT ALL PRIVILEGES ON `%`.* TO `a`@`%` WITH GRANT OPTION":                                                   true,
+		"GRANT ALL PRIVILEGES ON *.* TO `a`@`%`\nGRANT USAGE ON `_carpool`.* TO `a`@`%` WITH GRANT OPTION":             true,
+		"GRANT ALL PRIVILEGES ON `carpool`.* TO `a`@`%` WITH GRANT OPTION":                                             false,
+		"GRANT SELECT, EXECUTE ON `_carpool`.* TO `a`@`%` WITH GRANT OPTION":                                           false,
+		"GRANT ALL PRIVILEGES ON *.* TO `a`@`%` WITH GRANT OPTION\nREVOKE INSERT, UPDATE ON `_carpool`.* FROM `a`@`%`": false,
+	} {
+		if got := ownsSchema(strings.Split(grants, "\n")); got != want {
+			t.Errorf("%s: got %v", grants, got)
+		}
+	}
 }

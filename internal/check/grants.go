@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/check/login"
-	"github.com/carpooldb/carpool/internal/config"
 )
 
 // A probe is a statement that needs one privilege and no other.
@@ -23,39 +22,9 @@ var (
 		{"UPDATE", func(t, c string) string { return "UPDATE " + t + " SET " + c + " = ?" }},
 		{"DELETE", func(t, _ string) string { return "DELETE FROM " + t }},
 	}
+	createProbe    = probe{"CREATE", func(t, c string) string { return "CREATE TABLE IF NOT EXISTS " + t + " (" + c + " INT)" }}
+	temporaryProbe = probe{"CREATE TEMPORARY TABLES", func(t, c string) string { return "CREATE TEMPORARY TABLE " + t + " (" + c + " INT)" }}
 )
-
-// A shardedDatabase is the part of one database's sharded tables on one node.
-type shardedDatabase struct {
-	name   string
-	shards []shard
-}
-
-type shard struct {
-	table
-	key string
-}
-
-// shardedDatabases gives the first and last shard of each table on the node:
-// enough to tell a grant on the database from grants on a few tables.
-func (c *nodeCheck) shardedDatabases() []shardedDatabase {
-	var databases []shardedDatabase
-	for _, rule := range c.cfg.Tables {
-		position := slices.Index(rule.Nodes, c.node.Name)
-		if position < 0 {
-			continue
-		}
-		i := slices.IndexFunc(databases, func(d shardedDatabase) bool { return d.name == rule.Database })
-		if i < 0 {
-			i, databases = len(databases), append(databases, shardedDatabase{name: rule.Database})
-		}
-		first := config.Table{Shards: rule.Shards[:position]}.ShardCount()
-		for _, number := range []int{first, first + rule.Shards[position] - 1} {
-			databases[i].shards = append(databases[i].shards, shard{table{rule.Database, rule.PhysicalName(number)}, rule.Key})
-		}
-	}
-	return databases
-}
 
 // lacks returns the privileges that the account is missing on any of the
 // database's shards.
@@ -87,6 +56,11 @@ func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 		if err != nil {
 			return err
 		}
+		if database.spread && !slices.Contains(missing, readProbe.privilege) {
+			if err := c.checkTemporaryTables(ctx, a, database); err != nil {
+				return err
+			}
+		}
 		if len(missing) == 0 {
 			continue
 		}
@@ -100,6 +74,15 @@ func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 			a.name, strings.Join(missing, ", "), database.name, a.grant(database.name, missing...))
 	}
 	return nil
+}
+
+func (c *nodeCheck) checkTemporaryTables(ctx context.Context, a *account, database shardedDatabase) error {
+	missing, err := a.lacks(ctx, database, temporaryProbe)
+	if len(missing) > 0 {
+		c.add(Warning, "%s cannot create temporary tables in %s, so only small joins across shards will work: %s",
+			a.name, database.name, a.grant(database.name, missing...))
+	}
+	return err
 }
 
 // levelWithoutSelect spares an account that plainly serves other databases.
