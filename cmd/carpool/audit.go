@@ -1,0 +1,32 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/carpooldb/carpool/internal/audit"
+)
+
+type auditCommand struct {
+	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
+}
+
+func (c *auditCommand) Run() error {
+	cfg, err := loadConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	findings := 0
+	err = audit.Run(context.Background(), cfg.MySQL, func(finding audit.Finding) {
+		findings++
+		fmt.Println(finding)
+	})
+	if err != nil {
+		return err
+	}
+	if findings > 0 {
+		return fmt.Errorf("the audit is not clean; findings: %d", findings)
+	}
+	fmt.Printf("ok: no findings; tables audited: %d\n", len(cfg.MySQL.Tables))
+	return nil
+}
