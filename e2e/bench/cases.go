@@ -5,6 +5,7 @@ type benchCase struct {
 	name     string
 	sysbench []string // the script and its flags
 	clients  []int
+	sharded  bool // Carpool fronts a sharded twin of the table, and HAProxy sits out
 }
 
 var cases = []benchCase{
@@ -22,5 +23,11 @@ var cases = []benchCase{
 		name:     "read-write",
 		sysbench: []string{"oltp_read_write", "--rand-type=uniform"},
 		clients:  []int{16},
+	},
+	{
+		name:     "sharded",
+		sysbench: []string{"oltp_point_select", "--db-ps-mode=disable", "--rand-type=uniform"},
+		clients:  []int{64},
+		sharded:  true,
 	},
 }

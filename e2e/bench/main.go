@@ -51,15 +51,16 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 	fmt.Fprintln(results, "- Figures are medians over the rounds. Ratios are taken within each round. Spread is the range over the median.")
 	for _, c := range opts.cases {
 		var rows []row
+		targets := r.targetsFor(c)
 		for _, clients := range opts.clientsFor(c) {
 			load := loadSpec{benchCase: c, clients: clients, duration: opts.duration}
-			samples, err := runRounds(r.targets, opts.rounds, load, progress, func(t target, l loadSpec) (sample, error) {
+			samples, err := runRounds(targets, opts.rounds, load, progress, func(t target, l loadSpec) (sample, error) {
 				return r.measure(ctx, t, l)
 			})
 			if err != nil {
 				return err
 			}
-			rows = append(rows, summarise(clients, opts.targets, samples)...)
+			rows = append(rows, summarise(clients, namesOf(targets), samples)...)
 		}
 		printTable(results, c, rows)
 	}
@@ -68,16 +69,18 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 
 func printRig(w io.Writer, r *rig, opts options) {
 	fmt.Fprintf(w, "\nserver: %s, pid %d\n", r.server.Addr, r.server.PID())
-	for _, t := range r.targets {
-		fmt.Fprintf(w, "\n%s: %s", t.name, t.addr)
-		if t.proxy != nil {
-			fmt.Fprintf(w, ", pid %d", t.proxy.pid())
-		}
-		fmt.Fprintln(w)
-		for _, c := range opts.cases {
-			clients := opts.clientsFor(c)
-			load := loadSpec{benchCase: c, clients: clients[len(clients)-1], duration: opts.duration}
-			fmt.Fprintf(w, "  %s %s\n", r.sysbench, strings.Join(load.args(t.addr), " "))
+	for _, server := range r.sharded.servers {
+		fmt.Fprintf(w, "server of shards: %s, pid %d\n", server.Addr, server.PID())
+	}
+	for _, c := range opts.cases {
+		clients := opts.clientsFor(c)
+		load := loadSpec{benchCase: c, clients: clients[len(clients)-1], duration: opts.duration}
+		for _, t := range r.targetsFor(c) {
+			fmt.Fprintf(w, "\n%s, %s: %s", c.name, t.name, t.addr)
+			if t.proxy != nil {
+				fmt.Fprintf(w, ", pid %d", t.proxy.pid())
+			}
+			fmt.Fprintf(w, "\n  %s %s\n", r.sysbench, strings.Join(load.args(t.addr), " "))
 		}
 	}
 	fmt.Fprintln(w, "\nCtrl-C stops everything.")

@@ -30,6 +30,10 @@ func (o options) clientsFor(c benchCase) []int {
 	return c.clients
 }
 
+func (o options) needsShards() bool {
+	return slices.Contains(o.targets, carpool) && slices.ContainsFunc(o.cases, func(c benchCase) bool { return c.sharded })
+}
+
 // parseOptions explains any error on usage.
 func parseOptions(args []string, usage io.Writer) (options, error) {
 	var caseNames []string

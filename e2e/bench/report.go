@@ -66,6 +66,9 @@ func median(values []float64) float64 {
 
 func printTable(w io.Writer, c benchCase, rows []row) {
 	fmt.Fprintf(w, "\n### %s\n\n`sysbench %s`, one table of %d rows.\n\n", c.name, strings.Join(c.sysbench, " "), tableRows)
+	if c.sharded {
+		fmt.Fprintf(w, "Carpool has it in %d shards on two servers, whose CPU time is summed. Direct is one unsharded server.\n\n", shardCount)
+	}
 	fmt.Fprintln(w, "| Clients | Target  | Queries/s | Spread | × direct | × HAProxy |  p99 ms | Proxy µs/query | Server µs/query |")
 	fmt.Fprintln(w, "|--------:|---------|----------:|-------:|---------:|----------:|--------:|---------------:|----------------:|")
 	for _, r := range rows {

@@ -14,6 +14,7 @@ import (
 type rig struct {
 	server   *testbed.Server
 	targets  []target
+	sharded  target // Carpool on servers of its own; zero unless a case needs it
 	sysbench string // the program's path
 	versions []string
 }
@@ -24,19 +25,27 @@ func startRig(ctx context.Context, opts options, progress io.Writer) (*rig, erro
 		return nil, fmt.Errorf("%w; `make bench` installs it", err)
 	}
 	fmt.Fprintln(progress, "starting", opts.server)
-	server, err := testbed.Start(ctx, opts.server, testbed.Options{Args: []string{
-		"--innodb-buffer-pool-size=512M",
-		"--max-connections=4096",
-	}})
+	server, err := startServer(ctx, opts.server)
 	if err != nil {
 		return nil, err
 	}
 	r := &rig{server: server, sysbench: sysbench}
-	if err := r.setUp(ctx, opts.targets, progress); err != nil {
+	err = r.setUp(ctx, opts.targets, progress)
+	if err == nil && opts.needsShards() {
+		err = r.setUpShards(ctx, progress)
+	}
+	if err != nil {
 		r.stop()
 		return nil, err
 	}
 	return r, nil
+}
+
+func startServer(ctx context.Context, flavor testbed.Flavor) (*testbed.Server, error) {
+	return testbed.Start(ctx, flavor, testbed.Options{Args: []string{
+		"--innodb-buffer-pool-size=512M",
+		"--max-connections=4096",
+	}})
 }
 
 func (r *rig) setUp(ctx context.Context, targets []string, progress io.Writer) error {
@@ -58,7 +67,7 @@ func (r *rig) setUp(ctx context.Context, targets []string, progress io.Writer) e
 		return err
 	}
 	for _, name := range targets {
-		t := target{name: name, addr: r.server.Addr}
+		t := target{name: name, addr: r.server.Addr, servers: []*testbed.Server{r.server}}
 		if name != direct {
 			fmt.Fprintln(progress, "starting", name)
 			if t.proxy, err = startProxy(ctx, name, r.server.Addr); err != nil {
@@ -77,6 +86,12 @@ func (r *rig) stop() {
 		if t.proxy != nil {
 			t.proxy.stop()
 		}
+	}
+	if r.sharded.proxy != nil {
+		r.sharded.proxy.stop()
+	}
+	for _, server := range r.sharded.servers {
+		server.Stop()
 	}
 	r.server.Stop()
 }
@@ -110,8 +125,14 @@ func (r *rig) cpuUsed(t target) (used cpuUsed, err error) {
 			return used, err
 		}
 	}
-	used.server, err = processCPU(r.server.PID())
-	return used, err
+	for _, server := range t.servers {
+		spent, err := processCPU(server.PID())
+		if err != nil {
+			return used, err
+		}
+		used.server += spent
+	}
+	return used, nil
 }
 
 // output runs a program to its end. A failure quotes the start of what it printed.

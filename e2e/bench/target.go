@@ -42,9 +42,18 @@ listen mysql
 
 // A target is an address that sysbench is pointed at.
 type target struct {
-	name  string
-	addr  string
-	proxy *proxy // nil for a direct connection
+	name    string
+	addr    string
+	proxy   *proxy            // nil for a direct connection
+	servers []*testbed.Server // whose CPU time counts
+}
+
+func namesOf(targets []target) []string {
+	var names []string
+	for _, t := range targets {
+		names = append(names, t.name)
+	}
+	return names
 }
 
 type proxy struct {
@@ -62,7 +71,8 @@ func startProxy(ctx context.Context, name, backend string) (*proxy, error) {
 	if name == haproxy {
 		return startHAProxy(ctx, addr, backend)
 	}
-	return startCarpool(ctx, addr, backend)
+	url := fmt.Sprintf("mysql://%s:%s@%s", testbed.AdminUser, testbed.AdminPassword, backend)
+	return startCarpool(ctx, addr, "--backend", url, "--listen", addr)
 }
 
 func startHAProxy(ctx context.Context, addr, backend string) (*proxy, error) {
@@ -83,7 +93,8 @@ func startHAProxy(ctx context.Context, addr, backend string) (*proxy, error) {
 	return launch(ctx, addr, version, "haproxy", "-db", "-f", config)
 }
 
-func startCarpool(ctx context.Context, addr, backend string) (*proxy, error) {
+// startCarpool takes flags for `carpool serve` that make it listen on addr.
+func startCarpool(ctx context.Context, addr string, flags ...string) (*proxy, error) {
 	root, err := output(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)
 	if err != nil {
 		return nil, err
@@ -96,8 +107,7 @@ func startCarpool(ctx context.Context, addr, backend string) (*proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	url := fmt.Sprintf("mysql://%s:%s@%s", testbed.AdminUser, testbed.AdminPassword, backend)
-	return launch(ctx, addr, version, program, "serve", "--backend", url, "--listen", addr)
+	return launch(ctx, addr, version, program, append([]string{"serve"}, flags...)...)
 }
 
 // launch returns once the program listens on addr. Its log goes to standard error.
