@@ -113,8 +113,8 @@ mysql:
   users:
     - {name: ` + user + `, password: ` + password + `}
   nodes:
-    - {name: n1, primary: %q}
-    - {name: n2, primary: %q}
+    - {name: n1, primary: %q, user: ` + testbed.AdminUser + `, password: ` + testbed.AdminPassword + `}
+    - {name: n2, primary: %q, user: ` + testbed.AdminUser + `, password: ` + testbed.AdminPassword + `}
   tables:
     - {name: ` + database + `.customers, key: id, shards: 8}
     - {name: ` + database + `.orders, key: customer_id, shards: 8}
