@@ -145,7 +145,10 @@ func TestDemo(t *testing.T) {
 	p := start(t, "demo", "--listen", "0")
 	addresses := p.await(`Carpool is on (\S+), in front of n1 \((\S+)\) and n2 \((\S+)\)`)
 	server := p.await(`-h (\S+) -P (\d+) -u app -psecret shop`)
-	for _, shown := range []string{`Bruno +Porto\s+-- went to n1.*customers_0002`, `Goran +Porto\s+-- went to n2.*customers_0007`, `went to n2.*orders_0007`, `default node.\s+-- went to n1`} {
+	for _, shown := range []string{
+		`Bruno +Porto\s+-- went to n1.*customers_0002`, `Goran +Porto\s+-- went to n2.*customers_0007`, `went to n2.*orders_0007`, `default node.\s+-- went to n1`,
+		`Lagos +6 +442\.50\s+Taipei +4 +267\.50`, `went to n2.*_0005.*\(merge`, `Asia +8 +330\.30\s+Europe +10 +168\.20`, `went to .*\(gather`,
+	} {
 		if !regexp.MustCompile(shown).MatchString(p.seen) {
 			t.Errorf("the tour lacks %q", shown)
 		}

@@ -33,7 +33,7 @@ func tour(ctx context.Context, out io.Writer, address string) error {
 			return fmt.Errorf("%s: %w", statement, err)
 		}
 	}
-	fmt.Fprintln(out, "customers (by id) and orders (by customer_id) each have 8 shards; notes is not sharded.")
+	fmt.Fprintln(out, "customers (by id) and orders (by customer_id) each have 8 shards; cities and notes are not sharded.")
 	for _, statement := range shownStatements {
 		if err := show(ctx, out, db, statement); err != nil {
 			return fmt.Errorf("%s: %w", statement, err)
@@ -65,7 +65,7 @@ func show(ctx context.Context, out io.Writer, db *sql.DB, statement string) erro
 		if tables := routes.cell(route, "tables"); tables != "" {
 			place += ", " + tables
 		}
-		fmt.Fprintf(out, "  -- went to %s\n", place)
+		fmt.Fprintf(out, "  -- went to %s (%s)\n", place, routes.cell(route, "tier"))
 	}
 	return nil
 }
