@@ -4,11 +4,13 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 )
 
@@ -95,7 +97,7 @@ func (c *nodeCheck) run(ctx context.Context) {
 		defer own.close()
 		c.checkServer(ctx, own)
 		c.checkNodeAccount(ctx, own)
-	case serverCode(err) == 0:
+	case login.ServerCode(err) == 0:
 		c.add(Failure, "%s is unreachable: %v", c.node.Primary, err)
 		return
 	default:
@@ -125,6 +127,9 @@ func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
 	}
 	if err == nil {
 		err = c.checkDatabasesExist(ctx, own)
+	}
+	if err == nil && len(c.cfg.Tables) > 0 {
+		err = errors.Join(c.checkOwnSchema(ctx, own), c.checkDatedTables(ctx, own))
 	}
 	if err != nil {
 		c.add(Failure, "checking the grants of %s: %v", own.name, err)

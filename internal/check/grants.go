@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/check/login"
 )
 
 // A probe is a statement that needs one privilege and no other.
@@ -22,39 +22,9 @@ var (
 		{"UPDATE", func(t, c string) string { return "UPDATE " + t + " SET " + c + " = ?" }},
 		{"DELETE", func(t, _ string) string { return "DELETE FROM " + t }},
 	}
+	createProbe    = probe{"CREATE", func(t, c string) string { return "CREATE TABLE IF NOT EXISTS " + t + " (" + c + " INT)" }}
+	temporaryProbe = probe{"CREATE TEMPORARY TABLES", func(t, c string) string { return "CREATE TEMPORARY TABLE " + t + " (" + c + " INT)" }}
 )
-
-// A shardedDatabase is the part of one database's sharded tables on one node.
-type shardedDatabase struct {
-	name   string
-	shards []shard
-}
-
-type shard struct {
-	table
-	key string
-}
-
-// shardedDatabases gives the first and last shard of each table on the node:
-// enough to tell a grant on the database from grants on a few tables.
-func (c *nodeCheck) shardedDatabases() []shardedDatabase {
-	var databases []shardedDatabase
-	for _, rule := range c.cfg.Tables {
-		position := slices.Index(rule.Nodes, c.node.Name)
-		if position < 0 {
-			continue
-		}
-		i := slices.IndexFunc(databases, func(d shardedDatabase) bool { return d.name == rule.Database })
-		if i < 0 {
-			i, databases = len(databases), append(databases, shardedDatabase{name: rule.Database})
-		}
-		first := config.Table{Shards: rule.Shards[:position]}.ShardCount()
-		for _, number := range []int{first, first + rule.Shards[position] - 1} {
-			databases[i].shards = append(databases[i].shards, shard{table{rule.Database, rule.PhysicalName(number)}, rule.Key})
-		}
-	}
-	return databases
-}
 
 // lacks returns the privileges that the account is missing on any of the
 // database's shards.
@@ -62,7 +32,7 @@ func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ..
 	var missing []string
 	for _, p := range probes {
 		for _, s := range database.shards {
-			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), quoteName(s.key)))
+			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), login.QuoteName(s.key)))
 			if err != nil {
 				return nil, err
 			}
@@ -76,7 +46,7 @@ func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ..
 }
 
 func (a *account) grant(database string, privileges ...string) string {
-	return fmt.Sprintf("GRANT %s ON %s.* TO %s", strings.Join(privileges, ", "), quoteName(database), a.grantee)
+	return fmt.Sprintf("GRANT %s ON %s.* TO %s", strings.Join(privileges, ", "), login.QuoteName(database), a.grantee)
 }
 
 // checkGrants checks an account that runs clients' statements.
@@ -85,6 +55,11 @@ func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 		missing, err := a.lacks(ctx, database, append([]probe{readProbe}, writeProbes...)...)
 		if err != nil {
 			return err
+		}
+		if database.spread && !slices.Contains(missing, readProbe.privilege) {
+			if err := c.checkTemporaryTables(ctx, a, database); err != nil {
+				return err
+			}
 		}
 		if len(missing) == 0 {
 			continue
@@ -99,6 +74,15 @@ func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 			a.name, strings.Join(missing, ", "), database.name, a.grant(database.name, missing...))
 	}
 	return nil
+}
+
+func (c *nodeCheck) checkTemporaryTables(ctx context.Context, a *account, database shardedDatabase) error {
+	missing, err := a.lacks(ctx, database, temporaryProbe)
+	if len(missing) > 0 {
+		c.add(Warning, "%s cannot create temporary tables in %s, so only small joins across shards will work: %s",
+			a.name, database.name, a.grant(database.name, missing...))
+	}
+	return err
 }
 
 // levelWithoutSelect spares an account that plainly serves other databases.
@@ -116,8 +100,8 @@ func (a *account) levelWithoutSelect(ctx context.Context, database string) (Leve
 
 // reach tries USE. Without a grant the server does not say what exists.
 func (a *account) reach(ctx context.Context, database string) (hasAnyGrant, isMissing bool, err error) {
-	_, err = a.db.ExecContext(ctx, "USE "+quoteName(database))
-	switch serverCode(err) {
+	_, err = a.db.ExecContext(ctx, "USE "+login.QuoteName(database))
+	switch login.ServerCode(err) {
 	case codeDatabaseDenied:
 		return false, false, nil
 	case codeUnknownDatabase:
@@ -133,7 +117,7 @@ func (c *nodeCheck) checkDatabasesExist(ctx context.Context, own *account) error
 			return err
 		}
 		if isMissing {
-			c.add(Warning, "database %s has sharded tables but does not exist here: CREATE DATABASE %s", database.name, quoteName(database.name))
+			c.add(Warning, "database %s has sharded tables but does not exist here: CREATE DATABASE %s", database.name, login.QuoteName(database.name))
 		}
 	}
 	return nil
