@@ -3,6 +3,7 @@ package mysql_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -43,7 +44,13 @@ func (w twin) say(line string, prepared bool) {
 
 func (w twin) compare(what string, do func(*client) answer) {
 	w.proxied.t.Helper()
-	if got, want := do(w.proxied), do(w.plain); got.String() != want.String() {
+	got, want := do(w.proxied), do(w.plain)
+	if strings.HasPrefix(what, "SELECT") && !strings.Contains(what, "ORDER BY") {
+		for _, r := range slices.Concat(got.results, want.results) {
+			slices.Sort(r.rows)
+		}
+	}
+	if got.String() != want.String() {
 		w.proxied.t.Errorf("%.300s:\n got %.600v %v\nwant %.600v %v", what, got, got.err, want, want.err)
 	}
 }

@@ -93,7 +93,9 @@ func (r *Runner) runFan(p *plan.Plan, fan *plan.Fan, report sink) (first wire.OK
 			}
 			fallthrough
 		case err == nil:
-			first.AffectedRows = max(first.AffectedRows, parts[0].end.AffectedRows)
+			if i == 0 || fan.Rule != nil && !fan.Rule.IsCopy() {
+				first.AffectedRows += parts[0].end.AffectedRows
+			}
 		case slices.Contains(alreadyDone, wire.AsError(err).Code):
 			repeated = err
 			continue

@@ -61,8 +61,12 @@ func (r *Runner) note(t *netloop.Task, c *backend.Conn, renames reply.Renames, c
 	if err != nil {
 		c.Abort(err)
 	}
-	r.noted = append(r.noted, conditions[:min(len(conditions), maxConditions-len(r.noted))]...)
 	r.noteCount += max(int(count)-len(conditions), 0)
+	const deprecated = "1287" // which is about the text, and so comes from every shard
+	earlier := r.noted
+	conditions = slices.DeleteFunc(conditions, func(c condition) bool { return c.code == deprecated && slices.Contains(earlier, c) })
+	kept := min(len(conditions), max(maxConditions-len(r.noted), 0))
+	r.noted, r.noteCount = append(r.noted, conditions[:kept]...), r.noteCount+len(conditions)-kept
 }
 
 func (r *Runner) warn(message string) {

@@ -159,8 +159,12 @@ func (r *Runner) changeFound(s *plan.Spread, home int) error {
 			seen[name], keys, named = true, append(keys, literals[0]), append(named, "("+strings.Join(literals[1:], ",")+")")
 		}
 	}
-	for from := 0; from == 0 || from < len(named); from += rowsPerChange {
-		to := min(from+rowsPerChange, len(named))
+	step := rowsPerChange
+	if c.Singly {
+		step = 1
+	}
+	for from := 0; from == 0 || from < len(named); from += step {
+		to := min(from+step, len(named))
 		condition := "FALSE"
 		if to > from {
 			condition = keyIn(ref.Key.Column, keys[from:to]) + " AND (" + quoteAll(identity) + ") IN (" + strings.Join(named[from:to], ",") + ")"

@@ -80,14 +80,14 @@ func (b *builder) presentCatalog() error {
 	return nil
 }
 
-// keepCatalogLabels repeats MySQL's habit of labelling these views' columns in capitals.
+// keepCatalogLabels labels these views' columns as MariaDB does, as written, or as MySQL does, in capitals.
 func (b *builder) keepCatalogLabels(q *syntax.Query) {
-	if b.Mode.MariaDB || q.From == nil || q.From.Derived != nil || slices.ContainsFunc(b.named, func(t *syntax.Table) bool { return !strings.EqualFold(b.databaseOf(t), catalogDatabase) }) {
+	if q.From == nil || q.From.Derived != nil || slices.ContainsFunc(b.named, func(t *syntax.Table) bool { return !strings.EqualFold(b.databaseOf(t), catalogDatabase) }) {
 		return
 	}
 	for _, item := range q.Items {
 		if item.Expr.Kind == syntax.Column && !item.Aliased {
-			b.label(item, strings.ToUpper(item.Expr.Name))
+			b.label(item, map[bool]string{true: item.Expr.Name, false: strings.ToUpper(item.Expr.Name)}[b.Mode.MariaDB])
 		}
 	}
 }

@@ -51,6 +51,8 @@ type Change struct {
 	// Limited is set if shards cannot each run it for themselves.
 	Limited          bool
 	Ignores, returns bool
+	// Singly is set if it returns its rows in an order.
+	Singly bool
 	// NewKey is the value that it gives to the key, if SetsKey.
 	SetsKey bool
 	NewKey  Operand
@@ -233,7 +235,8 @@ func (a *analysis) planChange(change *syntax.Change) error {
 	if slices.Contains(a.preserved(change.From), target) && a.anchors(target) && !a.Homebound {
 		a.Anchor = target
 	}
-	rereads := !a.Homebound && (change.Returning == nil || change.OrderBy == nil)
+	plan.Singly = change.Returning != nil && change.OrderBy != nil
+	rereads := !a.Homebound
 	for _, set := range change.Set {
 		column := a.columns[set.Column].column
 		rereads = rereads && a.within(set.Value, target) && !slices.ContainsFunc(a.Refs, func(other *Ref) bool { return set.Value.Contains(other.syntax.Span) })
