@@ -46,7 +46,7 @@ var currentTime = regexp.MustCompile(`(?i)^current_timestamp(\(\d?\))?$`)
 
 // markJSON finds MariaDB's JSON columns.
 func markJSON(t *netloop.Task, c *backend.Conn, table *schema.Table, database, name string) error {
-	if !c.Settings.Mode.MariaDB || !slices.ContainsFunc(table.Columns, func(c *schema.Column) bool { return c.DataType == "longtext" }) {
+	if !c.Initial.Mode.MariaDB || !slices.ContainsFunc(table.Columns, func(c *schema.Column) bool { return c.DataType == "longtext" }) {
 		return nil
 	}
 	rows, err := c.Query(t, "SELECT CONSTRAINT_NAME FROM information_schema.CHECK_CONSTRAINTS WHERE CONSTRAINT_SCHEMA="+database+
@@ -126,7 +126,7 @@ func loadPrograms(t *netloop.Task, c *backend.Conn, database string) (*schema.Pr
 			return nil, err
 		}
 		for row := range rows.Values {
-			mode := c.Settings.Mode.With(rows.Text(row, 2), "utf8mb4", "utf8mb4")
+			mode := c.Initial.Mode.With(rows.Text(row, 2), "utf8mb4", "utf8mb4")
 			programs = append(programs, schema.Program{Name: rows.Text(row, 0), Trigger: i == 1, Body: []byte(rows.Text(row, 1)), Mode: mode})
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"container/heap"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/carpooldb/carpool/internal/mysql/wire"
@@ -123,7 +122,7 @@ func (s *Sorter) Each(wait Wait, take func(row []byte) error) error {
 	for s.key = s.key[:0]; len(heads) > 0; {
 		r := heads[0]
 		if bytes.Compare(r.key, s.key) < 0 {
-			return fmt.Errorf("a shard sorted its rows in an order that the proxy does not know")
+			return wire.Refusef("a shard sent its rows out of order; if a key is compared with values of mixed types, give them its own")
 		}
 		s.key = append(s.key[:0], r.key...)
 		if err := take(r.row); err != nil {

@@ -193,7 +193,7 @@ func (g *gathering) load() (*naming, error) {
 		case one == nil:
 			n.names[i] = ref.Quoted()
 		case one.inline:
-			n.names[i], err = one.derived(g.Lease.Settings.Mode)
+			n.names[i], err = one.derived(g.args.Mode, g.args.Text)
 		default:
 			g.temporaries++
 			table := fmt.Sprintf("carpool_%d_rows", g.temporaries)

@@ -1,10 +1,14 @@
 package exec
 
 import (
+	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
@@ -64,8 +68,25 @@ func (l *load) selection() string {
 			format = "UNIX_TIMESTAMP(%s)"
 		}
 		items[i] = "CAST(" + fmt.Sprintf(format, scan.QuoteName(c.Name)) + " AS BINARY)"
+		if kindOf(c) == shard.Float { // whose last digits MySQL's CAST would cut
+			items[i] = fmt.Sprintf(format, scan.QuoteName(c.Name))
+		}
 	}
 	return strings.Join(items, ",")
+}
+
+// values returns a row as text.
+func (l *load) values(row int) [][]byte {
+	values := l.capture.values(row)
+	for i, data := range values {
+		if l.format.Types[i] != wire.TypeDouble || data == nil {
+			continue
+		}
+		if values[i] = bytes.ReplaceAll(data, []byte{0}, nil); l.format.Binary { // the zeros are those of UTF-16
+			values[i] = strconv.AppendFloat(nil, math.Float64frombits(wire.Integer(data, true)), 'e', -1, 64)
+		}
+	}
+	return values
 }
 
 func (l *load) appendValue(dst []byte, c *schema.Column, data []byte) []byte {
@@ -171,20 +192,23 @@ func (l *load) definition() string {
 	return " (" + strings.Join(parts, ",") + ") ENGINE=InnoDB"
 }
 
+// These treat MariaDB's JSON columns apart from other text.
+var buildsJSON = regexp.MustCompile(`(?i)json_(array|object|set|insert|replace)`)
+
 // derived returns a subquery that holds the rows, for where no temporary table can.
-func (l *load) derived(mode scan.Mode) (string, error) {
+func (l *load) derived(mode scan.Mode, sql []byte) (string, error) {
 	const advice = "grant CREATE TEMPORARY TABLES, and run it outside a read-only transaction"
 	var items, columns []string
 	for i, c := range l.columns {
 		name, item, declared := scan.QuoteName(c.Name), "%s", typeOf(c)
 		switch {
-		case c.DataType == "bit" || c.Invisible || mode.MariaDB && (c.DataType == "enum" || c.DataType == "set"),
+		case c.DataType == "bit" || c.Invisible || mode.MariaDB && (c.DataType == "enum" || c.DataType == "set" || c.JSON && buildsJSON.Match(sql)),
 			kindOf(c) == shard.Binary && c.Class() != schema.Bytes && !strings.HasSuffix(c.DataType, "blob"):
 			return "", wire.Refusef("%s.%s (%s) can be gathered only into a temporary table; %s", l.Name, c.Name, c.DataType, advice)
 		case kindOf(c) == shard.Binary && c.Class() == schema.Bytes:
 			item, declared = "UNHEX(%s)", fmt.Sprintf("VARCHAR(%d) CHARACTER SET ascii", 2*c.Length)
 		case kindOf(c) == shard.Binary:
-			item, declared = "UNHEX(%s)", "LONGTEXT CHARACTER SET ascii"
+			item, declared = "UNHEX(%s)", "MEDIUMTEXT CHARACTER SET ascii"
 		case c.DataType == "json":
 			item, declared = "CAST(%s AS JSON)", "LONGTEXT CHARACTER SET utf8mb4"
 		}
@@ -200,6 +224,8 @@ func (l *load) derived(mode scan.Mode) (string, error) {
 			text := string(data)
 			if kindOf(l.columns[at]) == shard.Binary {
 				text = hex.EncodeToString(data)
+			} else if l.columns[at].DataType == "year" && text == "0" { // which as text means 2000
+				text = "0000"
 			}
 			if rows[i] = append(rows[i], &text); data == nil {
 				rows[i][at] = nil

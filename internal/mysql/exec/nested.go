@@ -151,6 +151,9 @@ func (r *Runner) userVariables(names []string) (string, error) {
 	}
 	for i, name := range names {
 		v, _ := valueOf(&wire.Column{Type: rows.Types[4*i]}, rows.Values[0][4*i+1])
+		if v.Kind == shard.Float {
+			v.Data = rows.Values[0][4*i]
+		}
 		if items[i] = name + "=" + string(plan.AppendLiteral(nil, v)); v.Kind == shard.String {
 			items[i] = fmt.Sprintf("%s=_%s X'%x' COLLATE `%s`", name, rows.Text(0, 4*i+2), v.Data, rows.Text(0, 4*i+3))
 		}

@@ -50,12 +50,12 @@ func (l *Lease) joinLater(t *netloop.Task, c *backend.Conn, node int) error {
 // Rollback ends the transaction on every node. A connection that cannot is closed, which has the same effect.
 func (l *Lease) Rollback(t *netloop.Task) {
 	for _, b := range l.branches {
-		l.undo(t, b, true)
+		l.undo(t, b)
 	}
 	l.transaction = transaction{}
 }
 
-func (l *Lease) undo(t *netloop.Task, b branch, active bool) {
+func (l *Lease) undo(t *netloop.Task, b branch) {
 	c := l.held[b.node]
 	if c.AwaitBlind(t) != nil || c.Busy() {
 		c.Doubt("its state is unknown")
@@ -65,9 +65,7 @@ func (l *Lease) undo(t *netloop.Task, b branch, active bool) {
 		_ = runAll(t, c, []string{plainRollback})
 		return
 	}
-	if active {
-		_, _ = c.Query(t, "XA END "+b.xid) // which fails after a deadlock
-	}
+	_, _ = c.Query(t, "XA END "+b.xid) // which fails after a deadlock, or once it is prepared
 	_ = runAll(t, c, []string{"XA ROLLBACK " + b.xid})
 	if l.applied != nil {
 		_ = runAll(t, c, []string{plainRollback})
@@ -85,21 +83,32 @@ func (l *Lease) Commit(t *netloop.Task) (err error) {
 		}
 	}
 	switch {
-	case len(writers) == 1 && writers[0].xid != "":
-		err = runAll(t, l.held[writers[0].node], []string{"XA END " + writers[0].xid, "XA COMMIT " + writers[0].xid + " ONE PHASE"})
-	case slices.ContainsFunc(writers, func(b branch) bool { return b.xid != "" }):
+	case len(writers) > 1 && writers[1].xid != "":
 		readers = slices.DeleteFunc(readers, func(b branch) bool { return b.node == l.First() })
 		err = l.commitInTwoPhases(t, slices.DeleteFunc(writers, func(b branch) bool { return b.xid == "" }))
 	default:
 		for _, b := range writers {
-			err = cmp.Or(err, runAll(t, l.held[b.node], []string{plainCommit}))
+			err = cmp.Or(err, l.commitAlone(t, b))
 		}
 	}
-	for _, b := range readers { // last, so that their locks outlast the commit
-		l.undo(t, b, true)
+	// Last, so that their locks outlast the commit. A function may have written there unseen.
+	for _, b := range readers {
+		if err != nil {
+			l.undo(t, b)
+		} else if failure := l.commitAlone(t, b); writers == nil {
+			err = failure
+		}
 	}
 	l.transaction = transaction{}
 	return err
+}
+
+func (l *Lease) commitAlone(t *netloop.Task, b branch) error {
+	statements := []string{plainCommit}
+	if b.xid != "" {
+		statements = []string{"XA END " + b.xid, "XA COMMIT " + b.xid + " ONE PHASE"}
+	}
+	return runAll(t, l.held[b.node], statements)
 }
 
 // commitInTwoPhases records its decision inside the first node's transaction, whose commit is thus the commit of all.
@@ -115,9 +124,9 @@ func (l *Lease) commitInTwoPhases(t *netloop.Task, others []branch) error {
 		err = l.Ledger.Decide(t, l.First(), first, l.secret)
 	}
 	if err != nil {
-		l.undo(t, l.branches[0], true)
+		l.undo(t, l.branches[0])
 		for _, b := range others {
-			l.undo(t, b, true)
+			l.undo(t, b)
 		}
 		return wire.Errorf(wire.CodeCommitFailed, "carpool: the transaction was rolled back, since it could not commit on every node: %v", err)
 	}

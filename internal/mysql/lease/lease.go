@@ -140,7 +140,7 @@ func (l *Lease) End(t *netloop.Task) {
 			c.Send(wire.ComResetConnection, nil)
 			_, _ = c.ReadAll(t)
 		case l.branch(node) != nil:
-			l.undo(t, *l.branch(node), true)
+			l.undo(t, *l.branch(node))
 		}
 		c.Stream().SetTimeout(0)
 		l.held[node] = nil

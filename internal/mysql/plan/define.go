@@ -39,7 +39,9 @@ func (b *builder) placeDefinition(rule *shard.Rule) (err error) {
 		}
 	case b.Is(b.start, "SHOW", "DESCRIBE", "DESC", "EXPLAIN"):
 		return b.present(rule)
-	case rule == nil:
+	case rule == nil, b.Is(b.start, "SET", "DO", "CALL", "CHECKSUM") && !slices.ContainsFunc(b.named, b.isSplit):
+	case b.Is(b.start, "SET", "DO", "CALL"):
+		return wire.Refusef("%s cannot read the sharded table %s; use SELECT ... INTO a variable", b.upper(b.start), rule)
 	case b.phrase(b.start, "CREATE", "TABLE"):
 		err = b.createTable(rule)
 	case b.Is(b.start, "DROP") && b.Is(object, "TABLE", "TABLES"):
@@ -47,7 +49,7 @@ func (b *builder) placeDefinition(rule *shard.Rule) (err error) {
 		b.eachTable(first, Fan{Drops: true, Empties: true})
 	case b.Is(b.start, "TRUNCATE"):
 		b.eachTable(b.skip(object, "TABLE"), Fan{Empties: true})
-	case b.Is(b.start, "ANALYZE", "OPTIMIZE") && b.Is(object, "TABLE") && b.TableAt(object+1).To == len(b.Tokens):
+	case b.Is(b.start, "ANALYZE", "OPTIMIZE") && b.Is(object, "TABLE") && len(b.tableList(object+1)) == 1:
 		b.eachTable(object+1, Fan{Reports: true})
 	case b.Is(b.start, "ALTER") && b.has("TABLE"):
 		err = b.alterTable(rule, b.TableAt(b.skip(b.find(b.start, "TABLE")+1, "IF", "EXISTS")))
@@ -56,7 +58,7 @@ func (b *builder) placeDefinition(rule *shard.Rule) (err error) {
 	case b.Is(b.start, "LOCK"):
 		p.Kind, p.Traits = LockShards, Traits{Commits: true}
 	default:
-		return wire.Refusef("%s cannot use %s, which is spread over the nodes: views, triggers, routines and the like see only one server", b.upper(b.start), rule)
+		return wire.Refusef("%s cannot use %s, which is spread over the nodes: it would see only one server", b.upper(b.start), rule)
 	}
 	if p.Fans != nil {
 		p.Kind, p.Commits = FanOut, true
@@ -79,6 +81,9 @@ func (b *builder) eachTable(first int, fan Fan) {
 
 func (b *builder) createTable(rule *shard.Rule) error {
 	t := b.TableAt(b.skip(b.start+2, "IF", "NOT", "EXISTS"))
+	if t == nil {
+		return nil
+	}
 	own := b.rule(t)
 	switch like := b.TableAt(b.find(t.To, "LIKE") + 1); {
 	case own == nil && like != nil && b.rule(like) != nil:

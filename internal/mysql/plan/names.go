@@ -57,6 +57,9 @@ func (b *builder) readName(i int, listed bool) {
 }
 
 func (b *builder) rule(t *syntax.Table) *shard.Rule {
+	if t == nil {
+		return nil
+	}
 	return b.Layout.Rule(b.databaseOf(t), t.Name, b.Mode.FoldsNames)
 }
 
