@@ -181,15 +181,21 @@ func (w *crew) read(t *netloop.Task, c *backend.Conn, i int) (declined, failure 
 	case w.begun == nil:
 		w.begun = &h
 		w.err = w.into.begin(h)
-	case !slices.Equal(h.format.Types, w.begun.format.Types):
+	case !h.format.Fits(w.begun.format):
 		declined = wire.Refusef("the shards' columns differ; finish the last ALTER TABLE, or run carpool audit")
 	}
+	converts := h.format.Binary && !slices.Equal(h.format.Types, w.begun.format.Types)
 	for declined == nil && w.err == nil {
 		row, err := c.ReadRow(t)
 		if row == nil {
 			return nil, err
 		}
-		declined = w.into.row(t, i, row)
+		if converts {
+			row, declined = h.format.Convert(row, h.columns, w.begun.format)
+		}
+		if declined == nil {
+			declined = w.into.row(t, i, row)
+		}
 	}
 	if w.err == nil {
 		w.err = declined

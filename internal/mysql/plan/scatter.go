@@ -76,7 +76,7 @@ func (a *analysis) planScatter(q *syntax.Query) {
 	}
 	items := q.Items[len(q.Items)-1].To
 	s.Query = a.part(syntax.Span{To: items}).add(s.hidden).text(" ").add(a.part(syntax.Span{From: items, To: end}))
-	a.Spread.Scatter = s.Scatter
+	a.Scatter = s.Scatter
 }
 
 func (s *scattering) plan() bool {

@@ -104,13 +104,13 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	plan.Head = a.part(syntax.Span{To: in.Table.To}).text(list + "VALUES ")
 	plan.Empty = a.part(syntax.Span{To: in.Table.To}).text(list + "SELECT " + strings.TrimSuffix(strings.Repeat("NULL,", len(columns)), ",") + " FROM DUAL WHERE FALSE ")
 	plan.volatileTail = slices.ContainsFunc(assignmentExprs(in.OnDuplicate), func(e *syntax.Expr) bool { return !a.steady(e) })
-	if a.builder.plan.Reusable || slices.ContainsFunc(a.Tokens, func(t syntax.Token) bool { return t.Kind == scan.Param }) || len(a.SQL) <= MaxReusable {
-		a.builder.plan.Rewrite = a.whole() // only to be prepared
+	if len(a.SQL) <= MaxReusable || a.params != nil {
+		a.plan.Rewrite = a.whole() // only to be prepared
 	} else {
-		a.builder.plan.Rewrite = new(Template).add(plan.Empty).add(a.part(syntax.Span{From: in.Body.To, To: len(a.Tokens)}))
+		a.plan.Rewrite = new(Template).add(plan.Empty).add(a.part(syntax.Span{From: in.Body.To, To: len(a.Tokens)}))
 	}
 	plan.Tail = new(Template).text(" ").add(a.part(syntax.Span{From: in.Body.To, To: len(a.Tokens)}))
-	a.Spread.Insert = plan
+	a.Insert = plan
 	return nil
 }
 
@@ -231,7 +231,7 @@ func (a *analysis) planChange(change *syntax.Change) error {
 		return wire.Refusef("a statement that changes %s can change no other table", ref.Rule)
 	}
 	plan := &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil, Limited: change.Limit != nil || change.Returning != nil && change.OrderBy != nil}
-	a.Spread.Change = plan
+	a.Change = plan
 	if slices.Contains(a.preserved(change.From), target) && a.anchors(target) && !a.Homebound {
 		a.Anchor = target
 	}
@@ -258,7 +258,7 @@ func (a *analysis) planChange(change *syntax.Change) error {
 
 // keeps reports whether a column is set to the constant that the condition compares it with.
 func (a *analysis) keeps(where *syntax.Expr, set syntax.Assignment) bool {
-	a.builder.plan.Reusable = false
+	a.plan.Reusable = false
 	return a.At(set.Value.From).Kind == scan.Integer && slices.ContainsFunc(where.Conjuncts(), func(e *syntax.Expr) bool {
 		return e.Kind == syntax.Compare && e.Name == "=" && a.columns[e.Args[0]] == a.columns[set.Column] &&
 			string(a.Text(e.Args[1].Span)) == string(a.Text(set.Value.Span))

@@ -1,5 +1,10 @@
 package wire
 
+import (
+	"encoding/binary"
+	"slices"
+)
+
 // A binary row's bitmap of NULLs leaves its first two bits unused.
 const rowBitmapOffset = 2
 
@@ -101,4 +106,34 @@ func (f RowFormat) Append(dst []byte, values [][]byte) []byte {
 		}
 	}
 	return dst
+}
+
+// Fits reports whether f's rows can be given in other's format. A server may
+// choose another width for the same expression, depending on its plan.
+func (f RowFormat) Fits(other RowFormat) bool {
+	family := func(t Type) Type {
+		switch {
+		case t.IsInteger() || t == TypeYear:
+			return TypeLongLong
+		case t == TypeVarchar || t >= TypeTinyBlob && t <= TypeString:
+			return TypeString
+		}
+		return t
+	}
+	return slices.EqualFunc(f.Types, other.Types, func(a, b Type) bool { return family(a) == family(b) })
+}
+
+// Convert encodes a binary row in a format that it Fits.
+func (f RowFormat) Convert(row []byte, columns []Column, to RowFormat) ([]byte, error) {
+	values, err := f.Split(nil, row)
+	for i, value := range values {
+		if size := to.Types[i].fixedSize(); value != nil && size > 0 && size != len(value) {
+			unsigned := columns[i].Flags&FlagUnsigned != 0
+			n := Integer(value, unsigned)
+			if values[i] = binary.LittleEndian.AppendUint64(nil, n)[:size]; Integer(values[i], unsigned) != n {
+				err = Refusef("the shards' columns differ in width")
+			}
+		}
+	}
+	return to.Append(nil, values), err
 }

@@ -92,3 +92,18 @@ func FuzzPackets(f *testing.F) {
 		}
 	})
 }
+
+func TestRowsConvertBetweenWidths(t *testing.T) {
+	from, to := RowFormat{true, []Type{TypeLongLong, TypeBlob}}, RowFormat{true, []Type{TypeShort, TypeVarString}}
+	if !from.Fits(to) || from.Fits(RowFormat{true, []Type{TypeDouble, TypeBlob}}) {
+		t.Error("the wrong formats fit")
+	}
+	row := func(number string) []byte { return from.Append(nil, [][]byte{[]byte(number), []byte("x")}) }
+	got, err := from.Convert(row("\xfe\xff\xff\xff\xff\xff\xff\xff"), make([]Column, 2), to)
+	if want := to.Append(nil, [][]byte{{0xFE, 0xFF}, []byte("x")}); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("-2 became %q, %v", got, err)
+	}
+	if _, err := from.Convert(row("\x00\x00\x01\x00\x00\x00\x00\x00"), make([]Column, 2), to); err == nil {
+		t.Error("65536 fits in two bytes")
+	}
+}
