@@ -65,7 +65,7 @@ func (r *Runner) ride(p *plan.Plan, to shard.Shard) (answered bool, err error) {
 	}
 	r.rider = lane.Rider{
 		Lookup: p.Lookup, Args: &r.args, Key: key, Server: l.Servers[to.Node], Want: l.Want(to.Node),
-		Shard: to.Number, Names: r.names, Renames: r.renames, Out: &r.Out,
+		Sharded: p.Spread != nil, Shard: to.Number, Names: r.names, Renames: r.renames, Out: &r.Out,
 	}
 	if answered, err = r.lanes.Ride(r.task, &r.rider); answered {
 		r.outcome, r.foundRows, r.last = r.rider.Outcome, r.rider.Outcome.Rows, backend.Position{}

@@ -16,13 +16,6 @@ const (
 	minShare = 4
 )
 
-// A table caps the queries of all its lanes on one server.
-type table struct {
-	inFlight, limit int
-	queue           []*lane // called, and waiting for a place
-	singles         *lane   // riders whose batch failed
-}
-
 type lane struct {
 	owner           *Lanes
 	table           *table
@@ -30,7 +23,8 @@ type lane struct {
 	inFlight, limit int
 	maxRiders       int
 	// called is set from the call for a query until that query has its riders.
-	called bool
+	called   bool
+	calledAt time.Duration
 }
 
 func (l *lane) add(r *Rider) {
@@ -44,11 +38,9 @@ func (l *lane) call() {
 	if l.called || len(l.waiting) == 0 || l.inFlight >= l.limit {
 		return
 	}
-	if l.called = true; l.table.inFlight < l.table.limit {
-		l.depart()
-	} else {
-		l.table.queue = append(l.table.queue, l)
-	}
+	l.called, l.calledAt = true, l.owner.loop.Now()
+	l.table.queue = append(l.table.queue, l)
+	l.table.dispatch()
 }
 
 // observe sets the number of queries in flight. A server reads one query's keys
@@ -73,14 +65,8 @@ func (l *lane) depart() {
 
 // land ends one of the lane's queries.
 func (l *lane) land() {
-	tb := l.table
 	l.inFlight--
-	tb.inFlight--
-	if len(tb.queue) > 0 {
-		next := tb.queue[0]
-		tb.queue = slices.Delete(tb.queue, 0, 1)
-		next.depart()
-	}
+	l.table.land()
 	l.call()
 }
 

@@ -65,6 +65,7 @@ type Rider struct {
 	Key     plan.Key
 	Server  *backend.Server
 	Want    backend.Want
+	Sharded bool
 	Shard   int
 	Names   []string
 	Renames reply.Renames
@@ -143,8 +144,7 @@ func (ls *Lanes) open(r *Rider) *lane {
 	name := tableKey{r.Server, r.Lookup.Table}
 	tb := ls.tables[name]
 	if tb == nil {
-		tb = &table{limit: max(r.Server.Clients.Limit()/tableShare/ls.loops, 1)}
-		tb.singles = &lane{owner: ls, table: tb, limit: tb.limit, maxRiders: 1}
+		tb = newTable(ls, max(r.Server.Clients.Limit()/tableShare/ls.loops, 1), r.Sharded)
 		ls.tables[name] = tb
 	}
 	l := &lane{owner: ls, table: tb, limit: 1, maxRiders: r.Lookup.MaxKeys()}
