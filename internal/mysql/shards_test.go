@@ -247,3 +247,19 @@ func TestAChangedLayoutIsRefusedAtStart(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAccountWithoutGrantsChangesAndLearnsNothing(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		c.addUser(t, "nobody")
+		p := c.proxy(t, setup{tables: "{name: shop.log, key: at, by: year}", users: "{name: nobody, password: nobody}"})
+		owner, nobody := connect(t, p.addr, inShop), connect(t, p.addr, login{user: "nobody", password: "nobody"})
+		owner.run("CREATE TABLE log (id INT AUTO_INCREMENT PRIMARY KEY, at DATE)")
+		for _, sql := range []string{"INSERT INTO shop.log VALUES (2000000000, '2030-01-01')", "EXPLAIN ROUTE SELECT * FROM shop.log", "SELECT * FROM shop.log"} {
+			nobody.query(sql).expectError(t, wire.CodeTableDenied, "log")
+		}
+		connect(t, c.n1.Addr, inShop).expect("SHOW TABLES", "_cp_log")
+		owner.query("INSERT INTO log VALUES (9000000000, '2025-01-01')").expectError(t, 1264, "id")
+		owner.run("INSERT INTO log (at) VALUES ('2025-01-01')")
+		owner.expect("SELECT id FROM log", "1")
+	})
+}

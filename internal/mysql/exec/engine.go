@@ -5,6 +5,7 @@ package exec
 import (
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/catalog"
@@ -48,6 +49,7 @@ type Engine struct {
 	plans        cache[planKey, *planned]
 	descriptions cache[descriptionKey, *described]
 	weights      cache[string, []byte]
+	inserters    cache[inserter, time.Duration] // until when each is known to have the grant
 	idle         []*Runner
 	temporaries  uint64 // tables made so far
 }

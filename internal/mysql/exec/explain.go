@@ -19,6 +19,12 @@ type explanation struct {
 
 func (r *Runner) explain(p *plan.Plan) error {
 	e := &explanation{Runner: r}
+	// The plan shows a table's columns, so it is only for those who could run it.
+	if p.Explained.Spread != nil {
+		if _, err := r.describeOnServer(p.Explained); err != nil {
+			return err
+		}
+	}
 	r.setFacts()
 	if err := e.describe(p.Explained); err != nil {
 		return err

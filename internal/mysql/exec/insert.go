@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/reply"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
@@ -20,6 +22,9 @@ func (r *Runner) newInsertion(p *plan.Plan) *insertion {
 
 func (r *Runner) insert(p *plan.Plan) error {
 	in := r.newInsertion(p)
+	if err := in.checkGrant(); err != nil {
+		return err
+	}
 	run := func() error {
 		return r.atOneTime(p.Spread.Clocked && (in.Select != nil || len(in.Rows) > 1 || in.ref.Rule.Dated()), in.run)
 	}
@@ -27,6 +32,33 @@ func (r *Runner) insert(p *plan.Plan) error {
 		return r.Lease.Atomically(r.task, run)
 	}
 	return run()
+}
+
+type inserter struct {
+	profile backend.Profile
+	rule    *shard.Rule
+}
+
+// checkGrant keeps an account that may not insert from using up ids or creating shards.
+func (in *insertion) checkGrant() error {
+	l, rule := &in.Lease, in.ref.Rule
+	who := inserter{l.Profiles[l.Default], rule}
+	if !rule.Dated() && in.ref.Table.AutoIncrement() == nil || in.loop.Now() < in.inserters.entries[who].value {
+		return nil
+	}
+	defer l.Settle()
+	c, err := l.Conn(in.task, l.Default)
+	if err != nil {
+		return err
+	}
+	d, err := c.Prepare(in.task, []byte("INSERT INTO "+rule.Model.Quoted+" VALUES ()"), c.Settings)
+	if err != nil {
+		return reply.Renames{renameOf(in.ref, rule.Model.Table)}.Error(err)
+	}
+	if c.CloseStatement(d.ID); !l.Pinned() { // which a role would be
+		in.inserters.put(who, in.loop.Now()+descriptionLifetime, 1)
+	}
+	return nil
 }
 
 func (in *insertion) run() (err error) {

@@ -157,7 +157,9 @@ func (in *insertion) number(column *schema.Column) (unusedFrom uint64, err error
 		case !whole:
 			return 0, wire.Refusef("%s of %s must be a whole number, or NULL to generate one", column.Name, in.ref.Rule)
 		}
-		greatest = max(greatest, id)
+		if _, most := column.Bounds(); id <= most {
+			greatest = max(greatest, id)
+		}
 	}
 	if greatest > 0 {
 		if unusedFrom, err = book.Observe(in.task, in.ref.Rule, column, greatest); err != nil {
