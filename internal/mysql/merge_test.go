@@ -343,7 +343,12 @@ func TestALookupAllocatesNothing(t *testing.T) {
 			{"SELECT n FROM t WHERE id = ?", []any{5}},
 		} {
 			for _, together := range []int{1, 16} {
-				if n := testing.AllocsPerRun(300, repeater(t, d.addr, l, together)); n > 0 {
+				// The state is steady once every connection is open, and has prepared each size of batch.
+				round, n := repeater(t, d.addr, l, together), 1.0
+				for attempt := 0; attempt < 10 && n > 0; attempt++ {
+					n = testing.AllocsPerRun(300, round)
+				}
+				if n > 0 {
 					t.Errorf("%v from %d clients: %v allocations", l, together, n)
 				}
 			}

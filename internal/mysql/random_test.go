@@ -82,7 +82,12 @@ func compareTables(t *testing.T, w twin) {
 	}
 	for _, table := range fixtureTables {
 		q := trial{sql: "SELECT * FROM " + table.name}
-		if d := q.mismatch(q.on(w.proxied), q.on(w.plain)); d != "" {
+		got := q.on(w.proxied)
+		if got.isRefusal() { // an open transaction cannot read a shard newer than itself
+			w.say("COMMIT", false)
+			got = q.on(w.proxied)
+		}
+		if d := q.mismatch(got, q.on(w.plain)); d != "" {
 			t.Fatalf("the table %s differs: %s", table.name, d)
 		}
 	}

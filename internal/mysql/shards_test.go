@@ -56,8 +56,8 @@ func TestEveryTypeSurvivesTheJourney(t *testing.T) {
 	const columns = `id INT PRIMARY KEY, f FLOAT, d DOUBLE, n DECIMAL(30,10), z INT(4) ZEROFILL, y YEAR, tm TIME(3), ts TIMESTAMP(2) NULL, dt DATE,
 		l VARCHAR(5) CHARACTER SET latin1, c CHAR(3) COLLATE utf8mb4_bin, uc VARCHAR(5) COLLATE utf8mb4_unicode_ci, b VARBINARY(4), bl BLOB, j JSON`
 	eachFlavor(t, func(t *testing.T, c *cluster) {
-		c.addUser(t, "reader", "SELECT ON shop.*")
-		p := c.proxy(t, setup{tables: twoWays, users: "{name: reader, password: reader}"})
+		c.addUser(t, "viewer", "SELECT ON shop.*")
+		p := c.proxy(t, setup{tables: twoWays, users: "{name: viewer, password: viewer}"})
 		w := c.twin(t, p, inShop)
 		for _, sql := range []string{
 			"SET time_zone = '+03:00'", "CREATE TABLE t (" + columns + ")", "CREATE TABLE u (id INT PRIMARY KEY, e ENUM('z','a'), s SET('x','y'), bits BIT(9), g POINT)",
@@ -69,7 +69,7 @@ func TestEveryTypeSurvivesTheJourney(t *testing.T) {
 		} {
 			w.say(sql, false)
 		}
-		reader := c.twin(t, p, as("reader"))
+		reader := c.twin(t, p, as("viewer"))
 		for _, prepared := range []bool{false, true} {
 			w.say("SELECT *, f + 0e0, JSON_ARRAY(j) FROM t LEFT JOIN u USING (id) ORDER BY e, id", prepared)
 			reader.say("SELECT t.id, f + 0e0, d, n, y, tm, ts, dt, l, c, HEX(b), MD5(bl), JSON_LENGTH(j) FROM t LEFT JOIN u ON u.id = t.id ORDER BY uc, t.id", prepared)

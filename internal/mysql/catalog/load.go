@@ -74,7 +74,8 @@ func columns(rows backend.Rows) []*schema.Column {
 		}
 		c := all[i]
 		now := currentTime.MatchString(c.Default)
-		c.Clocked = now || strings.Contains(extra, "ON UPDATE")
+		c.Touched = strings.Contains(extra, "ON UPDATE")
+		c.Clocked = now || c.Touched
 		c.Computed = !now && (strings.Contains(extra, "DEFAULT_GENERATED") || strings.Contains(c.Default, "(") && !strings.HasPrefix(c.Default, "'"))
 	}
 	return all

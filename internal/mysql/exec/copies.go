@@ -78,6 +78,31 @@ func (l *load) identities() []string {
 	return conditions
 }
 
+// checkChildren refuses to replay a change of a referenced value as a delete and an insert, which foreign keys would treat otherwise.
+func (r *Runner) checkChildren(source, stale *load, node int) error {
+	rows, err := r.Cluster.Servers[node].Query(r.task, "SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
+		scan.QuoteText(source.Database)+" AND REFERENCED_TABLE_NAME="+scan.QuoteText(source.Name))
+	referenced := func(l *load, row int) (text string) {
+		values := l.values(row)
+		for i := range rows.Values {
+			if at := slices.Index(l.columns, l.Table.Column(rows.Text(i, 0))); at >= 0 {
+				text += fmt.Sprintf("%q", values[at])
+			}
+		}
+		return text
+	}
+	kept := map[string]bool{}
+	for i, identity := range source.identities() {
+		kept[identity+referenced(source, i)] = true
+	}
+	for i, identity := range stale.identities() {
+		if len(rows.Values) > 0 && !kept[identity+referenced(stale, i)] {
+			return wire.Refusef("a referenced key of %s can be changed only by a statement that every copy can repeat: without LIMIT, other tables or random values", source.Rule)
+		}
+	}
+	return err
+}
+
 // equalise makes a node's copy the same as the default node's.
 func (r *Runner) equalise(ref *plan.Ref, node int) error {
 	source, err := r.readCopy(ref, r.Cluster.Default)
@@ -107,6 +132,11 @@ func (r *Runner) equalise(ref *plan.Ref, node int) error {
 		_, ok := wanted[string(source.rows[i])]
 		return !ok
 	})
+	if len(missing) > 0 && len(gone)+len(changed) > 0 {
+		if err := r.checkChildren(source, stale, node); err != nil {
+			return err
+		}
+	}
 	run := func(sql []byte) error { return r.runText(proxyPlan(false), node, sql) }
 	remove := func(identities []string) error {
 		for some := range slices.Chunk(slices.Compact(identities), rowsPerChange) {

@@ -53,7 +53,12 @@ func (r *Runner) fanOut(p *plan.Plan) (err error) {
 	var first wire.OK
 	report := &presenter{clientSink: clientSink{Runner: r}}
 	for i := range p.Fans {
-		end, failure := r.runFan(p, &p.Fans[i], report)
+		var end wire.OK
+		fan := &p.Fans[i]
+		failure := r.atOneTime(fan.Rule != nil && !fan.Creates && !fan.Empties, func() (err error) {
+			end, err = r.runFan(p, fan, report)
+			return err
+		})
 		if first.AffectedRows = max(first.AffectedRows, end.AffectedRows); err == nil {
 			err = failure
 		}

@@ -82,6 +82,7 @@ func (r *Runner) values(sql string, lenient bool) ([][]shard.Value, error) {
 			return nil, &wire.Error{Code: wire.Code(code), State: failsWrites[code], Message: c.message}
 		}
 	}
+	r.valueColumns = found.columns
 	rows := make([][]shard.Value, len(found.rows))
 	for i := range rows {
 		for column, data := range found.values(i) {

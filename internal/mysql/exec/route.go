@@ -21,6 +21,7 @@ type spreading struct {
 	budget       *budget
 	noted        []condition
 	noteCount    int
+	valueColumns []wire.Column // of the latest query for values
 	written      *tally
 	lastAffected uint64            // by the latest part
 	inherited    *backend.Settings // how a nested statement is read
@@ -50,6 +51,8 @@ func (r *Runner) spread(p *plan.Plan) error {
 	case errors.Is(err, errOverBudget):
 		err = wire.Refusef("the statement needs more than %d rows from the shards at once, or very long ones; filter by a shard key, or raise gather_max_rows",
 			r.Config.GatherMaxRows)
+	case wire.HasCode(err, wire.CodeDefinitionChanged) && slices.ContainsFunc(s.Refs, func(ref *plan.Ref) bool { return ref.Rule != nil && ref.Rule.Dated() }):
+		err = wire.Refusef("a shard is newer than this transaction's snapshot, so it cannot be read; commit first, or use READ COMMITTED")
 	case errors.Is(err, combine.ErrDiskLimit):
 		err = wire.Refusef("cannot sort across the shards: %v; add a LIMIT, or raise that", err)
 	}

@@ -87,7 +87,27 @@ func (in *insertion) selectRows() error {
 		}
 		in.rows = append(in.rows, row)
 	}
+	for i := 0; i < in.Width && len(found) > 0; i++ {
+		if source, target := &in.valueColumns[i], in.Targets[i]; target != nil && in.changesOnTheWay(source, target) {
+			return wire.Refusef("%s would not reach %s as it does on one server; CAST it to %s", source.Name, target.Name, target.Definition)
+		}
+	}
 	return err
+}
+
+// changesOnTheWay reports a value whose text is not what a server would store in a numeric column.
+func (in *insertion) changesOnTheWay(source *wire.Column, target *schema.Column) bool {
+	const enumOrSet = 0x100 | 0x800
+	kind := kindOf(target)
+	switch {
+	case kind != shard.Number && kind != shard.Float || source.Type == wire.TypeNull || source.Type == wire.TypeYear || target.DataType == "bit":
+		return false
+	case source.Type == wire.TypeDecimal:
+		var precision, scale int
+		_, _ = fmt.Sscanf(target.Definition, "decimal(%d,%d)", &precision, &scale)
+		return in.Divides && source.Decimals > 0 && len(source.OrgTable) == 0 && (kind == shard.Float || scale > int(source.Decimals))
+	}
+	return !source.Type.IsNumber() && (source.Flags&enumOrSet != 0 || source.Collation == wire.CollationBinary)
 }
 
 // expression returns what must be computed for a cell before its row can be placed or copied, or "".
@@ -154,8 +174,8 @@ func (in *insertion) number(column *schema.Column) (unusedFrom uint64, err error
 		case c.IsDefault || c.value.Kind == shard.Null || shard.IsZero(c.value) && !zeroIsValue:
 			row.generated = true
 			wanted++
-		case !whole:
-			return 0, wire.Refusef("%s of %s must be a whole number, or NULL to generate one", column.Name, in.ref.Rule)
+		case !whole, id == 0 && !shard.IsZero(c.value) && in.ref.Key != nil && !c.IsKey:
+			return 0, wire.Refusef("%s of %s must be a whole number above zero, or NULL to generate one", column.Name, in.ref.Rule)
 		}
 		if _, most := column.Bounds(); id <= most {
 			greatest = max(greatest, id)

@@ -15,7 +15,25 @@ func (r *Runner) commitFirst() error {
 	if !r.Lease.InTransaction() {
 		return nil
 	}
+	if err := r.checkSyntax(); err != nil {
+		return err
+	}
 	return r.Lease.Commit(r.task)
+}
+
+// checkSyntax keeps a statement that no server would run from ending the transaction.
+func (r *Runner) checkSyntax() error {
+	c, err := r.Lease.Conn(r.task, r.Lease.First())
+	if err != nil {
+		return err
+	}
+	d, err := c.Prepare(r.task, r.args.Text, r.reading())
+	if err == nil {
+		c.CloseStatement(d.ID)
+	} else if wire.HasCode(err, wire.CodeSyntax) {
+		return err
+	}
+	return nil
 }
 
 // commitIfDue commits for a statement that would, where its own server cannot do that for every node.
@@ -44,6 +62,11 @@ func (r *Runner) commitIfDue(p *plan.Plan) error {
 // end commits or rolls back for the servers, where the client's own statement would not do.
 func (r *Runner) end(t plan.Transaction) (err error) {
 	l, completion := &r.Lease, r.Lease.Settings.Text("completion_type")
+	if !t.Simple {
+		if err := r.checkSyntax(); err != nil {
+			return err
+		}
+	}
 	readOnly := l.ReadOnly()
 	if t.Rollback {
 		l.Rollback(r.task)

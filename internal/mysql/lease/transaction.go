@@ -38,6 +38,7 @@ type branch struct {
 	node          int
 	xid           string // empty for a plain transaction
 	wrote, marked bool
+	active        bool // its server has reported a transaction
 }
 
 func (l *Lease) open() bool { return len(l.branches) > 0 }
@@ -133,7 +134,10 @@ func (l *Lease) Join(t *netloop.Task, node int, p *plan.Plan) (*backend.Conn, er
 		}
 	}
 	if p.Program >= schema.Commits && p.Calls && (l.Spread() || node != l.First()) {
-		return nil, wire.Refusef("a procedure that may commit cannot run in a transaction across nodes")
+		return nil, wire.Refusef("a procedure or EXECUTE, which may commit, cannot run in a transaction across nodes")
+	}
+	if node != l.Default && l.open() && l.Has(plan.Pin{Reason: plan.OtherState, Name: "XA"}) {
+		return nil, wire.Refusef("a client that uses XA itself can have transactions only on the default node")
 	}
 	c, err := l.conn(t, node, p.IsUse() && l.Free())
 	switch {
@@ -194,12 +198,18 @@ func runAll(t *netloop.Task, c *backend.Conn, statements []string) error {
 
 // Ran records what a statement did to the transaction. The connection's status must be fresh.
 func (l *Lease) Ran(t *netloop.Task, node int, p *plan.Plan, failure error) {
-	c := l.held[node]
+	c, dropped := l.held[node], false
+	if b := l.branch(node); b != nil {
+		dropped, b.active = b.active && !c.InTransaction(), c.InTransaction()
+	}
 	switch deadlocked := wire.HasCode(failure, wire.CodeDeadlock); {
 	case c.Lost() && l.open():
 		return
-	case l.Spread() && (deadlocked || failure != nil && node == l.First() && l.status.Has(wire.StatusInTransaction) && l.Settings.Autocommit && !c.InTransaction()):
+	case l.Spread() && (deadlocked || dropped && failure != nil):
 		l.Rollback(t)
+		return
+	case l.Spread() && dropped: // the client must not commit the rest
+		l.Doubt()
 		return
 	case l.Spread() || l.open() && node != l.First():
 		l.status |= c.End.Status & (wire.StatusInTransaction | wire.StatusInReadOnly)
@@ -213,7 +223,7 @@ func (l *Lease) Ran(t *netloop.Task, node int, p *plan.Plan, failure error) {
 	if !c.Lost() && (c.InTransaction() || !l.Settings.Autocommit && !ended && wasOpen) {
 		if !wasOpen {
 			l.opened(node)
-			l.branches[0].wrote = p.UsesTables && !p.Reads
+			l.branches[0].wrote, l.branches[0].active = p.UsesTables && !p.Reads, true
 		}
 		l.status = c.End.Status & (wire.StatusInTransaction | wire.StatusInReadOnly)
 		return

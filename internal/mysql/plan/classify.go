@@ -61,7 +61,8 @@ func (b *builder) classify() {
 			b.pin(OtherState, verb)
 		}
 	default:
-		p.UsesTables, p.Commits = true, b.Is(b.start, "OPTIMIZE", "REPAIR", "CHECK")
+		p.UsesTables, p.Commits = true, b.Is(b.start, "OPTIMIZE", "REPAIR", "CHECK", "RESET", "INSTALL", "UNINSTALL", "CACHE") ||
+			verb == "ANALYZE" && b.Is(next, "TABLE", "TABLES", "LOCAL", "NO_WRITE_TO_BINLOG")
 	}
 }
 
@@ -101,7 +102,7 @@ func (b *builder) dynamic(verb string) {
 	default:
 		b.opaque()
 		b.pinEveryVariable()
-		b.plan.Tracked = false // what it runs is not known here
+		b.plan.Tracked, b.plan.Program = false, schema.Commits // what it runs is not known here
 	}
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -128,6 +129,8 @@ func (b *builder) checkClause(rule *shard.Rule, table *schema.Table, i int) erro
 	switch isKey := strings.EqualFold(b.Name(subject), rule.Key); {
 	case b.Is(i, "RENAME") && !b.Is(i+1, "COLUMN", "INDEX", "KEY"), b.Is(i, "EXCHANGE", "DISCARD", "IMPORT"):
 		return fmt.Errorf("its rule goes by its name")
+	case rule.IsCopy() && b.Is(i, "ADD") && slices.ContainsFunc(b.Tokens[i:end], b.isVolatile):
+		return fmt.Errorf("each copy would give the existing rows other values; add the column, and then its default")
 	case rule.IsCopy() && b.Is(i, "ADD") && b.find(i, "AUTO_INCREMENT") >= end:
 	case b.Is(i, "MODIFY", "CHANGE") && isKey && b.keepsType(table.Column(rule.Key), subject, b.Is(i, "CHANGE")):
 	case b.Is(i, "DROP", "RENAME", "MODIFY", "CHANGE") && isKey, b.Is(i, "CONVERT") && !rule.IsCopy() && table.Column(rule.Key).Class() == schema.Text:
@@ -138,6 +141,10 @@ func (b *builder) checkClause(rule *shard.Rule, table *schema.Table, i int) erro
 		return errUnenforced(rule, "the new one")
 	}
 	return nil
+}
+
+func (b *builder) isVolatile(t syntax.Token) bool {
+	return t.Kind == scan.Word && volatileCalls[strings.ToUpper(string(t.In(b.SQL)))] && bytes.HasPrefix(b.SQL[t.End:], []byte("("))
 }
 
 // keepsType reports whether an integer key stays as it is, or becomes BIGINT.
@@ -207,14 +214,20 @@ func (b *builder) reference(fan *Fan, foreign int, t *syntax.Table) error {
 	if t.Database == "" {
 		t.Database = fan.Rule.Database
 	}
-	parent := b.rule(t)
+	parent, end, place := b.rule(t), b.find(t.To, ",", ")"), b.listed(fan.Rule.Key, foreign)
+	clears, follows := false, false
+	for i := t.To; i < end; i++ {
+		clears = clears || b.Is(i, "SET") && b.Is(i-1, "DELETE", "UPDATE")
+		follows = follows || b.phrase(i, "UPDATE", "CASCADE")
+	}
 	switch {
+	case parent != nil && parent.IsCopy() && !fan.Rule.IsCopy() && (foreign == 0 || place >= 0) && (clears || follows):
+		return wire.Refusef("a foreign key of %s cannot change its shard key; leave out SET NULL and ON UPDATE CASCADE", fan.Rule)
 	case parent != nil && parent.IsCopy():
 		b.replace(t.NameSpan, new(Template).text(parent.Model.Quoted))
 		return nil
 	case parent != nil && !fan.Rule.IsCopy() && fan.Rule.Alike(parent) && foreign > 0:
-		cascades := b.find(t.To, "SET", "UPDATE") < b.find(t.To, ",", ")") && b.find(t.To, "NULL", "DEFAULT") < b.find(t.To, ",", ")")
-		if place := b.listed(fan.Rule.Key, foreign); place >= 0 && place == b.listed(parent.Key, t.To) && !cascades {
+		if place >= 0 && place == b.listed(parent.Key, t.To) && !clears {
 			b.replace(t.NameSpan, new(Template).name(2+len(fan.Parents)))
 			fan.Parents = append(fan.Parents, parent)
 			return nil

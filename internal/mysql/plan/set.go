@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/syntax"
 )
 
@@ -22,7 +23,7 @@ func (b *builder) set() {
 	case b.Is(i, "STATEMENT") && b.start == 0 && b.At(i+1).Kind.IsName():
 		b.start = min(b.find(i, "FOR")+1, len(b.Tokens))
 		if b.classify(); p.Kind != Pass {
-			p.Kind = Pass
+			p.Kind, p.Calls, p.Program = Pass, true, schema.Commits
 			b.pin(OtherState, "SET STATEMENT")
 		}
 	case b.Is(i, "PASSWORD"), b.phrase(i, "DEFAULT", "ROLE"):

@@ -147,6 +147,11 @@ func (b *builder) ref(t *syntax.Table) (ref *Ref, err error) {
 }
 
 func (a *analysis) run() (err error) {
+	for i, t := range a.Tokens {
+		if t.Kind.IsName() && t.End-t.Start <= int32(len("`_rowid`")) && strings.EqualFold(a.Name(i), "_rowid") {
+			return wire.Refusef("_rowid cannot be used with a sharded table; name the column")
+		}
+	}
 	a.findCalls()
 	a.resolve()
 	if len(a.Refs) == 1 && a.tree.Insert == nil {

@@ -22,6 +22,9 @@ type Insert struct {
 	Select  *Template
 	Key, ID int
 	Width   int
+	// Targets are the columns of those places. Divides is set if the query may have digits that it does not show.
+	Targets []*schema.Column
+	Divides bool
 	// AddsID and AddsKey are set if Head names those columns and the rows lack them.
 	AddsID, AddsKey bool
 	// DefaultKey is an expression for the key's default, if that is known.
@@ -91,6 +94,10 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	}
 	if in.Query != nil {
 		plan.Select = a.part(in.Query.Span)
+		plan.Divides = slices.ContainsFunc(a.Tokens[in.Query.Span.From:in.Query.Span.To], func(t syntax.Token) bool { return t.IsAny(a.SQL, "/", "AVG") })
+		for _, name := range columns {
+			plan.Targets = append(plan.Targets, ref.Table.Column(name))
+		}
 	}
 	if err := a.planRows(in, plan); err != nil {
 		return err
@@ -232,11 +239,12 @@ func (a *analysis) planChange(change *syntax.Change) error {
 	}
 	plan := &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil, Limited: change.Limit != nil || change.Returning != nil && change.OrderBy != nil}
 	a.Change = plan
-	if slices.Contains(a.preserved(change.From), target) && a.anchors(target) && !a.Homebound {
+	divisible := !a.Homebound && !a.dependsOnEarlierRows()
+	if slices.Contains(a.preserved(change.From), target) && a.anchors(target) && divisible {
 		a.Anchor = target
 	}
 	plan.Singly = change.Returning != nil && change.OrderBy != nil
-	rereads := !a.Homebound
+	rereads := divisible
 	for _, set := range change.Set {
 		column := a.columns[set.Column].column
 		rereads = rereads && a.within(set.Value, target) && !slices.ContainsFunc(a.Refs, func(other *Ref) bool { return set.Value.Contains(other.syntax.Span) })
@@ -254,6 +262,15 @@ func (a *analysis) planChange(change *syntax.Change) error {
 		a.planRereading(change, plan)
 	}
 	return nil
+}
+
+func (a *analysis) dependsOnEarlierRows() bool {
+	for i := range a.Tokens {
+		if a.phrase(i, "ROWNUM", "(") || a.phrase(i, "RAND", "(") && !a.Is(i+2, ")") {
+			return true
+		}
+	}
+	return a.plan.AssignsID()
 }
 
 // keeps reports whether a column is set to the constant that the condition compares it with.

@@ -41,6 +41,8 @@ type Column struct {
 	Default string
 	// Clocked is set if it takes the current time, at first or on update. Computed is set for any other default that is an expression.
 	Clocked, Computed bool
+	// Touched is set if every UPDATE changes it.
+	Touched bool
 	// JSON is also set for MariaDB's kind, which is text with a check.
 	JSON bool
 	// ASCIIWeights holds the collation's weight for each ASCII character. Only a shard key has it.

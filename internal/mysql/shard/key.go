@@ -69,8 +69,8 @@ func NewKey(rule *Rule, table *schema.Table) (*Key, error) {
 	}
 	k := &Key{Rule: rule, Column: column, class: column.Class()}
 	switch {
-	case column.Generated:
-		return nil, fmt.Errorf("its shard key %s is a generated column", column.Name)
+	case column.Generated || column.Touched:
+		return nil, fmt.Errorf("its shard key %s is generated, or changes ON UPDATE", column.Name)
 	case rule.Dated() && column.DataType != "date" && column.DataType != "datetime":
 		return nil, fmt.Errorf("its shard key %s is %s, and a %s needs a DATE or DATETIME", column.Name, column.Definition, rule.By)
 	case rule.Dated():

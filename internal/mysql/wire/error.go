@@ -22,6 +22,7 @@ const (
 	CodeNotLocked          Code = 1100
 	CodeValueCount         Code = 1136
 	CodeTableDenied        Code = 1142
+	CodeDefinitionChanged  Code = 1412
 	CodeDeadlock           Code = 1213
 	CodeCommitFailed       Code = 1180
 	CodeRoutineDenied      Code = 1370
