@@ -94,7 +94,7 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	}
 	if in.Query != nil {
 		plan.Select = a.part(in.Query.Span)
-		plan.Divides = slices.ContainsFunc(a.Tokens[in.Query.Span.From:in.Query.Span.To], func(t syntax.Token) bool { return t.IsAny(a.SQL, "/", "AVG") })
+		plan.Divides = slices.ContainsFunc(a.Tokens[in.Body.From:in.Body.To], func(t syntax.Token) bool { return t.IsAny(a.SQL, "/", "AVG") })
 		for _, name := range columns {
 			plan.Targets = append(plan.Targets, ref.Table.Column(name))
 		}
