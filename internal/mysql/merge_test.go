@@ -232,8 +232,9 @@ func TestMergingCanBeTurnedOff(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		must(t, c.n1.Exec(t.Context(), lookupTables...))
 		d := c.depot(t, setup{mysql: "merge_reads: false"})
+		d.learn(t, "SELECT * FROM t WHERE id = 1") // or nothing would be merged in any case
 		lookups := texts("SELECT * FROM t WHERE id = ?", 1, 2, 5)
-		if d.together(t, inShop, nil, lookups).merged()+d.together(t, inShop, nil, lookups).merged() > 0 {
+		if d.together(t, inShop, nil, lookups).merged() > 0 {
 			t.Error("lookups were merged")
 		}
 	})

@@ -41,7 +41,8 @@ func (l *Ledger) Verify(t *netloop.Task, node int) error {
 		return nil
 	}
 	rows, err := l.servers[node].Query(t, "SELECT db, tbl, node, layout, nodes FROM _carpool.layouts")
-	if wire.HasCode(err, wire.CodeUnreachable) || wire.HasCode(err, wire.CodeConnectionLost) {
+	// An account without the schema has recorded nothing. Any other failure leaves the node unverified.
+	if err != nil && !isMissing(err) && !wire.HasCode(err, wire.CodeTableDenied) && !wire.HasCode(err, wire.CodeDatabaseDenied) {
 		return err
 	}
 	for i := range rows.Values {
