@@ -12,8 +12,9 @@ import (
 
 // A proxy is the network core and the doors that run on it.
 type proxy struct {
-	group *netloop.Group
-	mysql *mysql.Door
+	group   *netloop.Group
+	mysql   *mysql.Door
+	network config.Network
 }
 
 func startProxy(cfg *config.Config, log *slog.Logger) (*proxy, error) {
@@ -36,10 +37,15 @@ func startProxy(cfg *config.Config, log *slog.Logger) (*proxy, error) {
 		group.Close()
 		return nil, err
 	}
-	return &proxy{group: group, mysql: door}, nil
+	return &proxy{group: group, mysql: door, network: cfg.Network}, nil
 }
 
 func (p *proxy) mysqlAddresses() []string { return p.mysql.Addrs() }
+
+// reload reports whether the file also has changes that only a restart can apply.
+func (p *proxy) reload(cfg *config.Config) (needsRestart bool, err error) {
+	return cfg.Network != p.network, p.mysql.Reload(cfg.MySQL)
+}
 
 // shutdown lets clients finish until ctx ends.
 func (p *proxy) shutdown(ctx context.Context) error {

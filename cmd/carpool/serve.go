@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/pprof"
+	"slices"
 	"syscall"
 	"time"
 
@@ -52,10 +53,10 @@ func (c *serveCommand) Run(log *slog.Logger) (err error) {
 		}
 		defer func() { err = errors.Join(err, finish()) }()
 	}
-	return serve(cfg, log)
+	return c.serve(cfg, log)
 }
 
-func serve(cfg *config.Config, log *slog.Logger) error {
+func (c *serveCommand) serve(cfg *config.Config, log *slog.Logger) error {
 	// Signals are caught before "listening" is logged, so a supervisor may
 	// send one as soon as it reads that line.
 	signals := make(chan os.Signal, 4)
@@ -65,15 +66,13 @@ func serve(cfg *config.Config, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	for _, address := range running.mysqlAddresses() {
-		log.Info("listening", "door", "mysql", "address", address)
-	}
+	logListeners(running, nil, log)
 
-	log.Info("draining", "signal", awaitStop(signals, log), "timeout", drainTimeout)
+	log.Info("draining", "signal", awaitStop(signals, func() { c.reload(running, log) }), "timeout", drainTimeout)
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	go func() {
-		awaitStop(signals, log)
+		awaitStop(signals, func() {})
 		cancel()
 	}()
 	err = running.shutdown(ctx)
@@ -86,13 +85,42 @@ func serve(cfg *config.Config, log *slog.Logger) error {
 	return nil
 }
 
-func awaitStop(signals <-chan os.Signal, log *slog.Logger) os.Signal {
+func logListeners(running *proxy, except []string, log *slog.Logger) {
+	for _, address := range running.mysqlAddresses() {
+		if !slices.Contains(except, address) {
+			log.Info("listening", "door", "mysql", "address", address)
+		}
+	}
+}
+
+func (c *serveCommand) reload(running *proxy, log *slog.Logger) {
+	if c.Config == "" {
+		log.Warn("there is no file to reload")
+		return
+	}
+	before, needsRestart := running.mysqlAddresses(), false
+	cfg, err := c.load()
+	if err == nil {
+		needsRestart, err = running.reload(cfg)
+	}
+	if err != nil {
+		log.Error("reload failed, so nothing has changed", "error", err)
+		return
+	}
+	if needsRestart {
+		log.Warn("changes to the network section wait for a restart")
+	}
+	logListeners(running, before, log)
+	log.Info("reloaded", "file", c.Config)
+}
+
+func awaitStop(signals <-chan os.Signal, reload func()) os.Signal {
 	for {
 		received := <-signals
 		if received != syscall.SIGHUP {
 			return received
 		}
-		log.Warn("reloading on SIGHUP is not supported; restart to apply changes")
+		reload()
 	}
 }
 

@@ -110,7 +110,7 @@ func TestServe(t *testing.T) {
 		profile := filepath.Join(t.TempDir(), "cpu.prof")
 		p, db := serve(t, "--cpu-profile", profile)
 		p.signal(syscall.SIGHUP)
-		p.await("SIGHUP is not supported")
+		p.await("no file to reload")
 		expectAnswer(t, db, "SELECT 6 * 7", "42")
 		db.Close()
 		p.signal(syscall.SIGTERM)

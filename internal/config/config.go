@@ -33,6 +33,12 @@ type MySQL struct {
 	PoolWaitTimeout        time.Duration
 	StatementTimeout       time.Duration // 0 is no limit
 	IdleTransactionTimeout time.Duration // 0 is no limit
+	HealthInterval         time.Duration
+	FailoverTimeout        time.Duration
+	ReplicaWait            time.Duration
+	CrossNodeLockWait      time.Duration
+	RecoveryInterval       time.Duration
+	DecisionRetention      time.Duration
 	Users                  []User
 	Nodes                  []Node
 	GatherMaxRows          int
@@ -46,6 +52,7 @@ type User struct {
 	Name           string
 	Password       string
 	BackendAccount string // AccountOwn or AccountNode
+	Consistency    string // Eventual, Session, Global or Primary
 	Admin          bool
 	MaxClients     int // 0 leaves only the door's limit
 }
@@ -62,7 +69,7 @@ type NodeTLS struct {
 	Enabled       bool
 	CA, Cert, Key string
 	ServerName    string
-	Config        *tls.Config // made by Load; nil unless Enabled
+	Config        *tls.Config // made by Load; nil unless Enabled. See For.
 }
 
 // The values of a user's backend_account.
@@ -71,10 +78,22 @@ const (
 	AccountNode = "node"
 )
 
-// Node is a server that holds data, and the proxy's own account on it.
+// The values of a user's consistency: whose writes a read on a replica must see.
+const (
+	Eventual = "eventual"
+	Session  = "session"
+	Global   = "global"
+	Primary  = "primary"
+)
+
+// Node is the servers that hold one part of the data, and the proxy's own account on them.
 type Node struct {
 	Name               string
 	Primary            string // host:port, or unix:/path
+	Replicas           []Replica
+	Weight             int // of the server at Primary, while it is a replica
+	PrimaryWeight      int // of whichever server is the primary
+	MaxLag             time.Duration
 	User               string
 	Password           string
 	TLS                NodeTLS
@@ -82,6 +101,15 @@ type Node struct {
 	ConnectTimeout     time.Duration
 	ConnectionLifetime time.Duration
 }
+
+// Replica is a server that is expected to replicate, and may be promoted.
+type Replica struct {
+	Address string
+	Weight  int
+}
+
+// Servers lists all of a node's servers, starting with the one that the file calls primary.
+func (n *Node) Servers() []Replica { return append([]Replica{{n.Primary, n.Weight}}, n.Replicas...) }
 
 // Table is the rule that spreads one logical table over the nodes.
 type Table struct {

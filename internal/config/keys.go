@@ -5,7 +5,11 @@ import "time"
 // Every key of the file. A new one needs a row here, a place in config.go and
 // a row in docs/configuration.md.
 
-const maxClients = 1_000_000
+const (
+	maxClients  = 1_000_000
+	maxReplicas = 32
+	maxWeight   = 1_000_000
+)
 
 var fileSchema = &schema[Config]{keys: []key[Config]{
 	{name: "network", field: func(c *Config) field { return section[Network]{&c.Network, networkSchema} }},
@@ -32,6 +36,12 @@ var mysqlSchema = &schema[MySQL]{finish: finishMySQL, keys: []key[MySQL]{
 	{name: "idle_transaction_timeout", preset: "0s", field: func(m *MySQL) field { return optionalTimeout(&m.IdleTransactionTimeout) }},
 	{name: "gather_max_rows", preset: "250000", field: func(m *MySQL) field { return integer{&m.GatherMaxRows, 1, 100_000_000} }},
 	{name: "sort_max_disk", preset: "16GiB", field: func(m *MySQL) field { return size{&m.SortMaxDisk, 0, 1 << 40} }},
+	{name: "health_interval", preset: "500ms", field: func(m *MySQL) field { return duration{&m.HealthInterval, 10 * time.Millisecond, time.Minute} }},
+	{name: "failover_timeout", preset: "10s", field: func(m *MySQL) field { return duration{&m.FailoverTimeout, 0, time.Hour} }},
+	{name: "replica_wait", preset: "50ms", field: func(m *MySQL) field { return duration{&m.ReplicaWait, time.Millisecond, 5 * time.Second} }},
+	{name: "cross_node_lock_wait", preset: "10s", field: func(m *MySQL) field { return duration{&m.CrossNodeLockWait, time.Second, 8760 * time.Hour} }},
+	{name: "recovery_interval", preset: "2s", field: func(m *MySQL) field { return duration{&m.RecoveryInterval, 10 * time.Millisecond, time.Hour} }},
+	{name: "decision_retention", preset: "1h", field: func(m *MySQL) field { return duration{&m.DecisionRetention, time.Second, 8760 * time.Hour} }},
 	{name: "users", required: true, field: func(m *MySQL) field { return sectionList[User]{&m.Users, userSchema} }},
 	{name: "nodes", required: true, field: func(m *MySQL) field { return sectionList[Node]{&m.Nodes, nodeSchema} }},
 	{name: "default_node", field: func(m *MySQL) field { return text{&m.DefaultNode, nodeName} }},
@@ -42,6 +52,7 @@ var userSchema = &schema[User]{keys: []key[User]{
 	{name: "name", required: true, field: func(u *User) field { return text{&u.Name, accountName} }},
 	{name: "password", field: func(u *User) field { return secret{&u.Password} }},
 	{name: "backend_account", preset: AccountOwn, field: func(u *User) field { return choice{&u.BackendAccount, []string{AccountOwn, AccountNode}} }},
+	{name: "consistency", preset: Session, field: func(u *User) field { return choice{&u.Consistency, []string{Eventual, Session, Global, Primary}} }},
 	{name: "admin", preset: "false", field: func(u *User) field { return boolean{&u.Admin} }},
 	{name: "max_clients", preset: "0", field: func(u *User) field { return integer{&u.MaxClients, 0, maxClients} }},
 }}
@@ -60,9 +71,18 @@ var nodeTLSSchema = &schema[NodeTLS]{finish: finishNodeTLS, keys: []key[NodeTLS]
 	{name: "server_name", field: func(t *NodeTLS) field { return text{&t.ServerName, nameUpTo(253)} }},
 }}
 
-var nodeSchema = &schema[Node]{keys: []key[Node]{
+var replicaSchema = &schema[Replica]{shorthand: "address", keys: []key[Replica]{
+	{name: "address", required: true, field: func(r *Replica) field { return text{&r.Address, serverAddress} }},
+	{name: "weight", preset: "1", field: func(r *Replica) field { return integer{&r.Weight, 0, maxWeight} }},
+}}
+
+var nodeSchema = &schema[Node]{finish: finishNode, keys: []key[Node]{
 	{name: "name", required: true, field: func(n *Node) field { return text{&n.Name, nodeName} }},
 	{name: "primary", required: true, field: func(n *Node) field { return text{&n.Primary, serverAddress} }},
+	{name: "replicas", field: func(n *Node) field { return sectionList[Replica]{&n.Replicas, replicaSchema} }},
+	{name: "weight", preset: "1", field: func(n *Node) field { return integer{&n.Weight, 0, maxWeight} }},
+	{name: "primary_weight", preset: "0", field: func(n *Node) field { return integer{&n.PrimaryWeight, 0, maxWeight} }},
+	{name: "max_lag", preset: "5s", field: func(n *Node) field { return duration{&n.MaxLag, 100 * time.Millisecond, 24 * time.Hour} }},
 	{name: "user", field: func(n *Node) field { return text{&n.User, accountName} }},
 	{name: "password", field: func(n *Node) field { return secret{&n.Password} }},
 	{name: "tls", field: func(n *Node) field { return section[NodeTLS]{&n.TLS, nodeTLSSchema} }},

@@ -56,10 +56,18 @@ func TestLoadEveryKey(t *testing.T) {
 		Listen: []string{"127.0.0.1:9000", "unix:/run/carpool.sock"}, MaxPacket: 16 << 20,
 		LocalInfile: true, MaxClients: 500, GatherMaxRows: 250000, SortMaxDisk: 16 << 30, StatementTimeout: time.Minute, IdleTransactionTimeout: 30 * time.Second,
 		LoginTimeout: 2 * time.Second, PoolWaitTimeout: 250 * time.Millisecond, DefaultNode: "n2",
-		Users: []User{{Name: "app", Password: "hunter2", BackendAccount: AccountOwn}, {Name: "report", Password: "007", BackendAccount: AccountNode}},
+		HealthInterval: time.Second, FailoverTimeout: 20 * time.Second, ReplicaWait: 5 * time.Millisecond,
+		CrossNodeLockWait: 3 * time.Second, RecoveryInterval: 5 * time.Second, DecisionRetention: 24 * time.Hour,
+		Users: []User{
+			{Name: "app", Password: "hunter2", BackendAccount: AccountOwn, Consistency: Session},
+			{Name: "report", Password: "007", BackendAccount: AccountNode, Consistency: Global},
+		},
 		Nodes: []Node{
-			{Name: "n1", Primary: "db1:3307", User: "carpool", Password: "hunter3", MaxConnections: 1000, ConnectTimeout: time.Second, ConnectionLifetime: 90 * time.Minute},
-			{Name: "n2", Primary: "db2:3306", User: "app", Password: "hunter2", MaxConnections: 64, ConnectTimeout: 3 * time.Second, ConnectionLifetime: time.Hour},
+			{
+				Name: "n1", Primary: "db1:3307", Replicas: []Replica{{"db1:3308", 2}, {"db3:3306", 1}}, Weight: 3, PrimaryWeight: 4, MaxLag: 2 * time.Second,
+				User: "carpool", Password: "hunter3", MaxConnections: 1000, ConnectTimeout: time.Second, ConnectionLifetime: 90 * time.Minute,
+			},
+			{Name: "n2", Primary: "db2:3306", Weight: 1, MaxLag: 5 * time.Second, User: "app", Password: "hunter2", MaxConnections: 64, ConnectTimeout: 3 * time.Second, ConnectionLifetime: time.Hour},
 		},
 		Tables: []Table{
 			{Database: "shop", Name: "customers", Key: "id", By: ByHash, Nodes: []string{"n1", "n2"}, Shards: []int{4, 3}},
@@ -186,6 +194,9 @@ func TestErrors(t *testing.T) {
 		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: 'a:0'}", 3, "port from 1"},
 		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, password: p}", 3, `"password" needs "user"`},
 		{"mysql:\n  nodes: {name: n, primary: a}\n  users:\n  - name: a\n  - name: a", 5, `duplicate user "a"; the first is on line 4`},
+		{"mysql:\n  users: {name: a}\n  nodes:\n    name: n\n    primary: a\n    replicas:\n    - b\n    - a:3306", 8, `"a:3306" is listed twice in node "n"`},
+		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, replicas: [{weight: 2}]}", 3, `"address" is required`},
+		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, replicas: [" + strings.Repeat("b, ", 33) + "]}", 3, "a node can have 32"},
 		{strings.Replace(base, "n2", "n1", 1), 3, `duplicate node "n1"`},
 		{table("name: t, shards: 1"), 5, "not database.table"},
 		{table("name: d." + strings.Repeat("t", 60) + ", shards: 1"), 5, "longer than 59"},

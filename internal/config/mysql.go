@@ -32,6 +32,20 @@ func finishMySQL(m *MySQL, source *node) error {
 	return finishTables(m.Tables, nodeNames, source.at("tables"))
 }
 
+func finishNode(n *Node, source *node) error {
+	items := source.at("replicas").asList()
+	if len(items) > maxReplicas {
+		return errorAt(items[maxReplicas].line, "mysql.nodes.replicas: a node can have %d", maxReplicas)
+	}
+	addresses := namesOf(n.Servers(), func(r Replica) string { return r.Address })
+	for i, item := range items {
+		if slices.Index(addresses, addresses[i+1]) <= i {
+			return errorAt(item.line, "mysql.nodes.replicas: %s is listed twice in node %s", quote(addresses[i+1]), quote(n.Name))
+		}
+	}
+	return nil
+}
+
 func defaultAccount(n *Node, first User, source *node) error {
 	if n.User != "" {
 		return nil

@@ -11,6 +11,8 @@ import (
 // and the test of the documentation all work from it.
 type schema[T any] struct {
 	keys []key[T]
+	// shorthand is the key that a lone value stands for, if any.
+	shorthand string
 	// finish checks what concerns several keys, and fills in the defaults that
 	// depend on others. It runs once every key has been read from source.
 	finish func(section *T, source *node) error
@@ -110,6 +112,9 @@ func joinPath(parent, name string) string {
 }
 
 func (s *schema[T]) read(section *T, in input) error {
+	if s.shorthand != "" && in.kind == scalarNode {
+		in = in.with(&node{kind: mapNode, line: in.line, entries: []entry{{key: s.shorthand, line: in.line, value: in.node}}})
+	}
 	if in.kind != mapNode && !in.isEmpty() {
 		return in.errorf("expected keys, such as %q, each followed by a colon and a space", s.keys[0].name)
 	}

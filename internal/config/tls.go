@@ -53,7 +53,7 @@ func loadCertificates(cfg *Config, dir string, root *node) error {
 	}
 	for i, item := range source.at("nodes").asList() {
 		if n := &cfg.MySQL.Nodes[i]; n.TLS.Enabled {
-			if err := n.TLS.load(files, n.Primary); err != nil {
+			if err := n.TLS.load(files); err != nil {
 				return errorAt(item.at("tls").line, "mysql.nodes.tls: %v", err)
 			}
 		}
@@ -61,14 +61,21 @@ func loadCertificates(cfg *Config, dir string, root *node) error {
 	return nil
 }
 
-func (t *NodeTLS) load(files pemFiles, address string) (err error) {
-	t.Config = &tls.Config{ServerName: t.ServerName, MinVersion: tls.VersionTLS12}
-	if t.ServerName == "" {
-		t.Config.ServerName = "localhost"
-		if network, target := SplitAddress(address); network == "tcp" {
-			t.Config.ServerName, _, _ = net.SplitHostPort(target)
-		}
+// For returns the settings for one of the node's servers, or nil without TLS.
+func (t *NodeTLS) For(address string) *tls.Config {
+	if t.Config == nil || t.ServerName != "" {
+		return t.Config
 	}
+	named := t.Config.Clone()
+	named.ServerName = "localhost"
+	if network, target := SplitAddress(address); network == "tcp" {
+		named.ServerName, _, _ = net.SplitHostPort(target)
+	}
+	return named
+}
+
+func (t *NodeTLS) load(files pemFiles) (err error) {
+	t.Config = &tls.Config{ServerName: t.ServerName, MinVersion: tls.VersionTLS12}
 	if t.CA != "" {
 		authorities, err := files.read(t.CA)
 		if err != nil {

@@ -3,69 +3,105 @@ package mysql
 
 import (
 	"context"
-	"errors"
 	"log/slog"
+	"slices"
 
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/backend"
-	"github.com/carpooldb/carpool/internal/mysql/lease"
+	"github.com/carpooldb/carpool/internal/mysql/fleet"
 	"github.com/carpooldb/carpool/internal/mysql/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/session"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
+	"github.com/carpooldb/carpool/internal/mysql/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// A Door is a running MySQL proxy.
+// A Door is a running MySQL proxy. One goroutine at a time may use it.
 type Door struct {
-	group     *netloop.Group
+	group *netloop.Group
+	// home is the loop that watches the servers.
+	home      *netloop.Loop
+	log       *slog.Logger
 	host      *session.Host
-	listeners []*netloop.Listener
+	fleet     fleet.Fleet
+	memory    *ledger.Memory
+	nodes     []*topology.Node
+	recovery  *xa.Recovery
+	listeners []listener
+}
+
+type listener struct {
+	*netloop.Listener
+	configured string
 }
 
 // Start listens on the configured addresses. It refuses rules that do not match the stored tables.
 func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, error) {
-	cluster := &lease.Cluster{Layout: shard.NewLayout(cfg)}
-	for _, node := range cfg.Nodes {
-		cluster.Servers = append(cluster.Servers, backend.NewServer(node, cfg.PoolWaitTimeout))
+	d := &Door{group: group, home: group.Loops()[0], log: log}
+	d.host, d.memory = session.NewHost(group.Loops(), &d.fleet), ledger.NewMemory(&d.fleet.Schema)
+	d.nodes = d.configureNodes(cfg, nil, log)
+	cluster := d.newCluster(cfg, d.nodes)
+	err := d.verifyLayout(cluster)
+	if err == nil {
+		d.host.Configure(cfg, cluster)
+		d.listeners, err = d.listen(cfg.Listen)
 	}
-	cluster.Ledger, cluster.Log = ledger.New(cluster.Layout, cluster.Servers), log
-	if err := verifyLayout(group.Loops()[0], cluster); err != nil {
+	if err != nil {
+		closeNodes(d.nodes, nil)
 		return nil, err
 	}
-	d := &Door{group: group, host: session.NewHost(cfg, cluster, group.Loops(), log)}
-	for _, address := range cfg.Listen {
-		ln, err := group.Listen(address, d.host.Accept)
-		if err != nil {
-			d.stopListening()
-			return nil, err
-		}
-		d.listeners = append(d.listeners, ln)
-	}
+	d.startUpkeep(cfg, cluster)
+	d.home.Spawn(d.fleet.Run)
 	return d, nil
 }
 
-// verifyLayout leaves a node that cannot be reached to be verified before its first use.
-func verifyLayout(loop *netloop.Loop, cluster *lease.Cluster) error {
-	if len(cluster.Rules) == 0 {
-		return nil
-	}
-	results := make(chan error, len(cluster.Servers))
-	for node := range cluster.Servers {
-		loop.Post(func() {
-			loop.Go(netloop.JobFunc(func(t *netloop.Task) {
-				var err error
-				defer func() { results <- err }()
-				err = cluster.Ledger.Verify(t, node)
-			}))
-		})
-	}
-	var changed error
-	for range cluster.Servers {
-		if err := <-results; errors.Is(err, ledger.ErrLayoutChanged) {
-			changed = err
+// Reload applies another configuration and drops no client. If it fails, nothing has changed.
+func (d *Door) Reload(cfg *config.MySQL) error {
+	if len(cfg.Tables) > 0 {
+		trial := d.configureNodes(cfg, nil, slog.New(slog.DiscardHandler))
+		err := d.verifyLayout(d.newCluster(cfg, trial))
+		if closeNodes(trial, nil); err != nil {
+			return err
 		}
 	}
-	return changed
+	listeners, err := d.listen(cfg.Listen)
+	if err != nil {
+		return err
+	}
+	formerListeners, formerNodes := d.listeners, d.nodes
+	d.listeners, d.nodes = listeners, d.configureNodes(cfg, formerNodes, d.log)
+	cluster := d.newCluster(cfg, d.nodes)
+	d.host.Configure(cfg, cluster)
+	d.startUpkeep(cfg, cluster)
+	closeListeners(formerListeners, listeners)
+	closeNodes(formerNodes, d.nodes)
+	return nil
+}
+
+// listen keeps the listeners that the door has, and opens the others or none.
+func (d *Door) listen(addresses []string) (all []listener, err error) {
+	unused := slices.Clone(d.listeners)
+	for _, address := range addresses {
+		if i := slices.IndexFunc(unused, func(l listener) bool { return l.configured == address }); i >= 0 {
+			all = append(all, unused[i])
+			unused = slices.Delete(unused, i, i+1)
+			continue
+		}
+		ln, err := d.group.Listen(address, d.host.Accept)
+		if err != nil {
+			closeListeners(all, d.listeners)
+			return nil, err
+		}
+		all = append(all, listener{ln, address})
+	}
+	return all, nil
+}
+
+func closeListeners(listeners, except []listener) {
+	for _, l := range listeners {
+		if !slices.Contains(except, l) {
+			l.Close()
+		}
+	}
 }
 
 // Addrs returns the addresses in use, with the chosen ports in place of 0.
@@ -77,24 +113,16 @@ func (d *Door) Addrs() []string {
 	return addresses
 }
 
-func (d *Door) stopListening() {
-	for _, ln := range d.listeners {
-		ln.Close()
-	}
-}
-
 // Shutdown lets statements and transactions finish, until ctx ends. Closing the group cuts off the rest.
 func (d *Door) Shutdown(ctx context.Context) (err error) {
-	d.stopListening()
+	closeListeners(d.listeners, nil)
 	select {
 	case <-d.host.Drain():
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	d.group.Each(func(loop *netloop.Loop) {
-		for _, server := range d.host.Cluster.Servers {
-			server.CloseIdle(loop)
-		}
-	})
+	d.stopRecovery()
+	d.fleet.Meet(nil)
+	closeNodes(d.nodes, nil)
 	return err
 }

@@ -172,10 +172,21 @@ func TestALostConnection(t *testing.T) {
 		p := c.proxy(t, setup{nodes: []string{tp.addr}})
 		reader, writer := connect(t, p.addr, inShop), connect(t, p.addr, inShop)
 		writer.run("CREATE TABLE t (n INT)", "BEGIN", "INSERT INTO t VALUES (1)")
-		reader.send("SELECT SLEEP(2)")
-		awaitRunning(t, c, "SELECT SLEEP(2)", 1)
+		single := connect(t, p.addr, inShop)
+		single.run("CREATE TABLE once (n INT)")
+		single.send("INSERT INTO once VALUES (SLEEP(1))")
+		reader.send("SELECT SLEEP(1)")
+		awaitRunning(t, c, "INSERT INTO once VALUES (SLEEP(1))", 1)
+		awaitRunning(t, c, "SELECT SLEEP(1)", 1)
+		tp.take()
 		tp.cut()
-		reader.answer(false).expectError(t, wire.CodeConnectionLost, "node n1")
+		single.answer(false).expectError(t, wire.CodeConnectionLost, "outcome of the statement is unknown")
+		if a := reader.answer(false); a.err != nil || a.rows() != "0" {
+			t.Errorf("the read was not repeated: %v", a)
+		}
+		if sent := tp.take(); sent.count(wire.ComQuery, "INSERT") > 0 {
+			t.Errorf("the write was repeated: %q", sent)
+		}
 
 		// What follows must not run outside the transaction that the client believes it has.
 		writer.query("INSERT INTO t VALUES (2)").expectError(t, wire.CodeConnectionLost, "node n1")

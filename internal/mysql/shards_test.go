@@ -3,6 +3,7 @@ package mysql_test
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync"
 	"testing"
@@ -149,6 +150,7 @@ func TestCommitsAcrossNodes(t *testing.T) {
 		connect(t, c.n1.Addr, as("app")).query("SELECT * FROM _carpool.decisions").expectError(t, wire.CodeTableDenied, "")
 		connect(t, c.n1.Addr, inShop).expect("SELECT COUNT(*) FROM _carpool.decisions", "1")
 
+		app.run("SELECT v FROM t WHERE id = 2")
 		taps[1].take()
 		app.run("BEGIN", "UPDATE t SET v = 1 WHERE id = 2", "UPDATE t SET v = 1 WHERE id = 3", "COMMIT")
 		if sent := taps[1].take(); sent.count(wire.ComQuery, "") != 4 {
@@ -169,7 +171,7 @@ func TestCommitsAcrossNodes(t *testing.T) {
 		app.run("BEGIN", "UPDATE t SET v = 3")
 		app.ask(wire.ComPing, nil)
 		taps[1].cut()
-		app.query("COMMIT").expectError(t, wire.CodeCommitFailed, "rolled back")
+		app.query("COMMIT").expectError(t, wire.CodeRolledBack, "rolled back")
 		connect(t, c.n1.Addr, inShop).expect("SELECT v FROM t_0000 FOR UPDATE", "0")
 		rival.expect("SELECT v FROM t_0002 FOR UPDATE", "1")
 	})
@@ -232,7 +234,7 @@ func TestAChangedLayoutIsRefusedAtStart(t *testing.T) {
 			group, err := netloop.Start(netloop.Options{})
 			must(t, err)
 			defer group.Close()
-			_, err = mysql.Start(group, cfg.MySQL, nil)
+			_, err = mysql.Start(group, cfg.MySQL, slog.New(slog.DiscardHandler))
 			return err
 		}
 		must(t, start(c.n1.Addr, c.n2.Addr, "{name: shop.t, key: id, shards: [2, 2]}, {name: shop.log, key: at, by: year, periods: [-2024, 2025-]}"))

@@ -1,12 +1,14 @@
 package mysql_test
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
@@ -68,7 +70,7 @@ func (tp *tap) forward(from, to net.Conn) {
 		tp.mu.Lock()
 		if login, err := wire.ParseLogin(packet[wire.HeaderSize:]); seq == 1 && err == nil {
 			tp.users[login.User]++
-		} else if seq == 0 && length > 0 {
+		} else if seq == 0 && length > 0 && !bytes.HasPrefix(packet[wire.HeaderSize+1:], []byte(backend.Background)) {
 			tp.commands = append(tp.commands, string(packet[wire.HeaderSize:]))
 		}
 		tp.mu.Unlock()

@@ -62,6 +62,7 @@ type Conn struct {
 	eof      bool
 
 	out      []byte // written since the last send began
+	handed   int    // bytes written before out
 	wire     []byte // being sent
 	wireSent int
 	writer   *Task
@@ -174,6 +175,9 @@ func (c *Conn) RemoteAddr() net.Addr { return c.socket.remote }
 
 // Err returns why c ended, or nil while it is open.
 func (c *Conn) Err() error { return c.err }
+
+// HungUp reports that the peer has stopped sending, though there may be input left to read.
+func (c *Conn) HungUp() bool { return c.eof }
 
 // SetTimeout aborts c with ErrTimeout after d, unless it is called again first. Zero cancels.
 func (c *Conn) SetTimeout(d time.Duration) {

@@ -23,6 +23,18 @@ func (c *Conn) Commit(b []byte) {
 	}
 }
 
+// Written counts all the bytes written so far.
+func (c *Conn) Written() int { return c.handed + len(c.out) }
+
+// Unwrite takes back what followed an earlier value of Written, unless some of it has left.
+func (c *Conn) Unwrite(written int) bool {
+	if written < c.handed || c.state != open {
+		return false
+	}
+	c.out = c.out[:written-c.handed]
+	return true
+}
+
 // Backlog is the number of bytes written and not yet sent.
 func (c *Conn) Backlog() int { return len(c.out) + len(c.wire) - c.wireSent }
 
@@ -54,7 +66,7 @@ func (c *Conn) prepareSend() bool {
 		return false
 	}
 	if c.wire == nil {
-		if c.tls != nil {
+		if c.handed += len(c.out); c.tls != nil {
 			c.encrypt()
 		}
 		c.wire, c.out = c.out, nil

@@ -158,3 +158,17 @@ func (t *Task) Offload(fn func()) {
 		panic(cause)
 	}
 }
+
+// Spawn is Go for any goroutine. The channel closes when the job has ended, or if the loop has stopped.
+func (l *Loop) Spawn(job func(*Task)) <-chan struct{} {
+	ended := make(chan struct{})
+	if !l.Post(func() {
+		l.Go(JobFunc(func(t *Task) {
+			defer close(ended)
+			job(t)
+		}))
+	}) {
+		close(ended)
+	}
+	return ended
+}

@@ -31,7 +31,7 @@ func Open(ctx context.Context, node config.Node, opts Options) (db *sql.DB, gran
 	driver.User, driver.Passwd = opts.User, opts.Password
 	driver.ReadTimeout = opts.ReplyTimeout
 	driver.Params = opts.Variables
-	driver.TLS = node.TLS.Config
+	driver.TLS = node.TLS.For(node.Primary)
 	driver.Logger = &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(driver)
 	if err != nil {

@@ -14,13 +14,23 @@ mysql:
   idle_transaction_timeout: 30s
   login_timeout: 2s
   pool_wait_timeout: 250ms
+  health_interval: 1s
+  failover_timeout: 20s
+  replica_wait: 5ms
+  cross_node_lock_wait: 3s
+  recovery_interval: 5s
+  decision_retention: 24h
   users:
     - name: app
       password: hunter2
-    - {name: report, password: "007", backend_account: node}
+    - {name: report, password: "007", backend_account: node, consistency: global}
   nodes:
     - name: n1
       primary: db1:3307
+      replicas: [{address: db1:3308, weight: 2}, db3]
+      weight: 3
+      primary_weight: 4
+      max_lag: 2s
       user: carpool
       password: hunter3
       max_connections: 1000

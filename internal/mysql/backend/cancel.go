@@ -41,7 +41,7 @@ func (c *Conn) Cancel() {
 
 // kill logs in as c's own account, which needs no privilege for it.
 func (c *Conn) kill(t *netloop.Task) error {
-	return c.Server.aside(t, c.profile, func(other *Conn) error {
+	return c.Server.own.lend(t, Want{Profile: c.profile, Settings: ownSettings}, ownTimeout, func(other *Conn) error {
 		_, err := other.Query(t, fmt.Sprintf("KILL QUERY %d", c.ID))
 		return err
 	})

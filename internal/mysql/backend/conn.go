@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"io"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/stream"
@@ -37,6 +38,8 @@ type Conn struct {
 	defaults map[string]string
 	usedAt   time.Duration // of the latest USE
 	cancel   *cancellation
+	// privileged says whether the account can write in spite of read_only, once that has been asked.
+	privileged, privilegeKnown bool
 
 	statements     map[statementKey]*statement
 	statementBytes int
@@ -81,7 +84,27 @@ func (c *Conn) Abort(reason error) { c.stream.Abort(reason) }
 
 func (c *Conn) fail(cause error) *wire.Error {
 	c.stream.Abort(cause)
-	return wire.Errorf(wire.CodeConnectionLost, "carpool: lost the connection to %s: %v", c.Server, c.stream.Err())
+	return c.Server.trouble(wire.Errorf(wire.CodeConnectionLost, "carpool: lost the connection to %s: %v", c.Server, c.stream.Err()))
+}
+
+// Check returns the error of a connection that is already known to have ended.
+func (c *Conn) Check() error {
+	if c.Lost() || c.stream.HungUp() {
+		return c.fail(io.EOF)
+	}
+	return nil
+}
+
+// onItsLoop is for goroutines and loops that do not own c, which may be moving.
+func (c *Conn) onItsLoop(fn func(*Conn)) {
+	loop := c.stream.Loop()
+	loop.Post(func() {
+		if c.stream.Loop() == loop {
+			fn(c)
+		} else {
+			c.onItsLoop(fn)
+		}
+	})
 }
 
 // Send writes a command that has a reply.
@@ -221,7 +244,7 @@ func (c *Conn) finish(payload []byte) error {
 	if payload[0] == wire.MarkError {
 		c.pending--
 		c.End = wire.OK{Status: c.End.Status & wire.StatusOfSession}
-		return wire.ParseError(payload)
+		return c.heed(wire.ParseError(payload))
 	}
 	var err error
 	if c.End, err = wire.ParseOK(payload); err != nil {

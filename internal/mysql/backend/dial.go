@@ -23,24 +23,25 @@ const (
 
 // dial opens a connection and logs in, all within the node's connect_timeout.
 func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
-	s := p.server
+	s, node := p.server, p.server.node.Load()
 	c := &Conn{Server: s, pool: p, profile: profile, openedAt: t.Loop().Now(), generation: s.generation.Load()}
 	c.statements = map[statementKey]*statement{}
 	var err error
-	if c.stream.Conn, err = netloop.Dial(t, s.Node.Primary, s.Node.ConnectTimeout, (*idleWatcher)(c)); err != nil {
-		return nil, wire.Errorf(wire.CodeUnreachable, "carpool: cannot reach %s: %v", s, err)
+	if c.stream.Conn, err = netloop.Dial(t, s.Address, node.ConnectTimeout, (*idleWatcher)(c)); err != nil {
+		return nil, s.trouble(wire.Errorf(wire.CodeUnreachable, "carpool: cannot reach %s: %v", s, err))
 	}
-	c.stream.SetTimeout(max(c.openedAt+s.Node.ConnectTimeout-t.Loop().Now(), 1))
+	s.conns.Store(c, nil)
+	c.stream.SetTimeout(max(c.openedAt+node.ConnectTimeout-t.Loop().Now(), 1))
 	greeting, err := c.logIn(t)
 	if err == nil {
 		err = c.setUp(t, ModeOf(greeting))
 	}
 	if err != nil {
 		c.stream.Abort(err)
-		if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code != wire.CodeConnectionLost {
+		if refusal, ok := errors.AsType[*wire.Error](err); ok && !IsGone(refusal) {
 			return nil, &wire.Error{Code: refusal.Code, State: refusal.State, Message: fmt.Sprintf("carpool: %s says: %s", s, refusal.Message)}
 		}
-		return nil, wire.Errorf(wire.CodeUnreachable, "carpool: cannot log in to %s: %v", s, err)
+		return nil, s.trouble(wire.Errorf(wire.CodeUnreachable, "carpool: cannot log in to %s: %v", s, err))
 	}
 	c.stream.SetTimeout(0)
 	return c, nil
@@ -76,7 +77,7 @@ func (c *Conn) logIn(t *netloop.Task) (*wire.Greeting, error) {
 }
 
 func (c *Conn) secure(t *netloop.Task, login *wire.Login, offered wire.Capability) error {
-	node := &c.Server.Node.TLS
+	node := &c.Server.node.Load().TLS
 	switch {
 	case !node.Enabled:
 		return nil
@@ -85,7 +86,7 @@ func (c *Conn) secure(t *netloop.Task, login *wire.Login, offered wire.Capabilit
 	}
 	login.Capabilities |= wire.CapTLS
 	c.stream.Build(login.AppendTLSRequest)
-	return c.stream.StartTLS(t, tls.Client, node.Config)
+	return c.stream.StartTLS(t, tls.Client, node.For(c.Server.Address))
 }
 
 func (c *Conn) readLoginPacket(t *netloop.Task) ([]byte, error) {
@@ -134,7 +135,7 @@ func (c *Conn) authenticate(t *netloop.Task, password string, scramble []byte) e
 
 // private reports whether a password may travel as it is.
 func (c *Conn) private() bool {
-	return c.stream.Encrypted() || strings.HasPrefix(c.Server.Node.Primary, "unix:")
+	return c.stream.Encrypted() || strings.HasPrefix(c.Server.Address, "unix:")
 }
 
 // setUp turns the session tracker on, and reads what a new session starts with.

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -23,10 +24,11 @@ const quitTimeout = time.Second
 // A Pool lends at most limit connections to one server. Every loop shares it.
 type Pool struct {
 	server *Server
-	limit  int
-	wait   time.Duration
 
 	mu      sync.Mutex
+	limit   int
+	wait    time.Duration
+	closed  bool    // it keeps no idle connection
 	open    int     // lent, idle or being opened
 	idle    []*Conn // the most recently used is last
 	waiters []*waiter
@@ -51,7 +53,43 @@ type waiter struct {
 }
 
 // Limit is the most connections that the pool opens.
-func (p *Pool) Limit() int { return p.limit }
+func (p *Pool) Limit() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.limit
+}
+
+// resize leaves a pool that is too large to shrink as connections are released.
+func (p *Pool) resize(limit int, wait time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.limit, p.wait = limit, wait; p.open < limit && len(p.waiters) > 0; p.open++ {
+		p.grant(0, nil, nil)
+	}
+	p.dismissIdle(max(p.open-limit, 0))
+}
+
+func (p *Pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.dismissIdle(len(p.idle))
+}
+
+func (p *Pool) dismissIdle(n int) {
+	n = min(n, len(p.idle))
+	for _, c := range p.idle[:n] {
+		c.onItsLoop((*Conn).dismiss)
+	}
+	p.idle, p.open = slices.Delete(p.idle, 0, n), p.open-n
+}
+
+// dismiss says goodbye, so that the server logs no abort.
+func (c *Conn) dismiss() {
+	c.sendUnanswered(wire.ComQuit, nil)
+	c.stream.Close(netloop.ErrClosed)
+	c.stream.Resume()
+}
 
 // Borrow returns a connection with the wanted settings. Release gives it back.
 func (p *Pool) Borrow(t *netloop.Task, want Want) (*Conn, error) {
@@ -67,9 +105,9 @@ func (p *Pool) Borrow(t *netloop.Task, want Want) (*Conn, error) {
 }
 
 // Get is Borrow that leaves Restore to the caller.
-func (p *Pool) Get(t *netloop.Task, want Want) (*Conn, error) { return p.GetWithin(t, want, p.wait) }
+func (p *Pool) Get(t *netloop.Task, want Want) (*Conn, error) { return p.GetWithin(t, want, 0) }
 
-// GetWithin is Get with another limit on the wait for a full pool.
+// GetWithin is Get with another limit on the wait for a full pool, unless that is 0.
 func (p *Pool) GetWithin(t *netloop.Task, want Want, wait time.Duration) (*Conn, error) {
 	c, err := p.claim(t, want, wait)
 	if err != nil {
@@ -103,6 +141,7 @@ func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, err
 		p.idle = slices.Delete(p.idle, best, best+1)
 		return c, nil
 	}
+	wait = cmp.Or(wait, p.wait)
 	w := &waiter{want: want, task: t, arrived: t.Loop().Now()}
 	p.waiters = append(p.waiters, w)
 	for inTime := true; inTime && !w.granted && t.Interrupt == nil; {
@@ -163,7 +202,7 @@ func (c *Conn) suits(want Want) bool {
 }
 
 func (c *Conn) current(now time.Duration) bool {
-	lifetime := c.Server.Node.ConnectionLifetime
+	lifetime := c.Server.node.Load().ConnectionLifetime
 	return c.generation == c.Server.generation.Load() && (lifetime == 0 || now-c.openedAt < lifetime)
 }
 
@@ -183,34 +222,26 @@ func (c *Conn) Release() {
 	case c.Busy():
 		c.stream.Abort(errors.New("reply not read"))
 	case c.doubt != "" || c.InTransaction():
-		c.sendUnanswered(wire.ComQuit, nil)
-		c.stream.Close(netloop.ErrClosed)
-		c.stream.Resume()
+		c.dismiss()
 	default:
-		c.stream.Resume()
-		c.pool.park(c, loop)
-		return
+		if c.stream.Resume(); c.pool.park(c, loop) {
+			return
+		}
+		c.dismiss()
 	}
 	c.pool.vacate(loop)
 }
 
-func (p *Pool) closeIdle(loop *netloop.Loop) {
+// park reports false if the pool has no room for c.
+func (p *Pool) park(c *Conn, loop *netloop.Loop) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, c := range p.idle {
-		if c.stream.Loop() == loop {
-			c.sendUnanswered(wire.ComQuit, nil)
-			c.stream.Close(netloop.ErrClosed)
-		}
+	if p.closed || p.open > p.limit {
+		return false
 	}
-}
-
-func (p *Pool) park(c *Conn, loop *netloop.Loop) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if len(p.waiters) == 0 {
 		p.idle = append(p.idle, c)
-		return
+		return true
 	}
 	next := 0
 	if loop.Now()-p.waiters[0].arrived < maxPassingTime {
@@ -218,13 +249,14 @@ func (p *Pool) park(c *Conn, loop *netloop.Loop) {
 		next = max(slices.IndexFunc(near, func(w *waiter) bool { return c.suits(w.want) }), 0)
 	}
 	p.grant(next, c, loop)
+	return true
 }
 
 // vacate frees the place of a connection that has ended.
 func (p *Pool) vacate(loop *netloop.Loop) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.waiters) == 0 {
+	if len(p.waiters) == 0 || p.open > p.limit {
 		p.open--
 		return
 	}
@@ -252,6 +284,7 @@ func (w *idleWatcher) Feed(in []byte) (int, error) {
 
 func (w *idleWatcher) Closed(error) {
 	p := w.pool
+	p.server.conns.Delete((*Conn)(w))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if i := slices.Index(p.idle, (*Conn)(w)); i >= 0 { // so nobody is waiting

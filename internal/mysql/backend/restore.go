@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -95,6 +96,12 @@ func (c *Conn) LearnDefaults(t *netloop.Task, names []string) error {
 		c.defaults[v.Name] = v.Value
 	}
 	return err
+}
+
+// Variable returns the literal of a session variable's present value.
+func (c *Conn) Variable(t *netloop.Task, name string) (string, error) {
+	err := c.LearnDefaults(t, []string{name})
+	return cmp.Or(c.Settings.Value(name), c.defaults[name]), err
 }
 
 // ReadVariables asks the server for session variables, whose names must be plain words.

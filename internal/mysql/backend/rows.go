@@ -13,6 +13,7 @@ const maxOwnResult = 64 << 20
 
 // Rows are a small result that the proxy reads for itself.
 type Rows struct {
+	Names      []string
 	Types      []wire.Type
 	Collations []uint16
 	Values     [][][]byte // NULL is nil
@@ -48,6 +49,7 @@ func (c *Conn) ReadAll(t *netloop.Task) (Rows, error) {
 		if err != nil {
 			return rows, c.fail(err)
 		}
+		rows.Names = append(rows.Names, string(column.Name))
 		rows.Types, rows.Collations = append(rows.Types, column.Type), append(rows.Collations, column.Collation)
 	}
 	for size := 0; ; {

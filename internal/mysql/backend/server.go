@@ -5,6 +5,7 @@ package backend
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unique"
@@ -23,12 +24,15 @@ const (
 
 // A Server is one MySQL server. Every loop shares it.
 type Server struct {
-	Node    config.Node
+	Address string
 	Clients *Pool
 
-	own        *Pool
+	node       atomic.Pointer[config.Node]
+	troubled   func(error)
+	own, watch *Pool
 	greeting   atomic.Pointer[wire.Greeting]
 	generation atomic.Uint64
+	conns      sync.Map // all that are open, as keys
 }
 
 // A Login is all that a connection takes from its handshake. Only sessions with the same one can share it.
@@ -44,36 +48,48 @@ const LoginCapabilities = wire.CapFoundRows | wire.CapIgnoreSpace | wire.CapLoca
 // A Profile is a Login that compares in one step.
 type Profile = unique.Handle[Login]
 
-// NewServer makes the pools. It connects only on demand.
-func NewServer(node config.Node, poolWait time.Duration) *Server {
-	s := &Server{Node: node}
+// NewServer makes the pools, which connect only on demand. Any loop may call
+// troubled, with an error that suggests the server has gone or changed its role.
+func NewServer(address string, node *config.Node, poolWait time.Duration, troubled func(error)) *Server {
+	s := &Server{Address: address, troubled: troubled}
+	s.node.Store(node)
 	s.Clients = &Pool{server: s, limit: node.MaxConnections, wait: poolWait}
 	s.own = &Pool{server: s, limit: ownConnections, wait: ownTimeout}
+	s.watch = &Pool{server: s, limit: 1, wait: ownTimeout}
 	return s
 }
 
-func (s *Server) String() string { return fmt.Sprintf("node %s (%s)", s.Node.Name, s.Node.Primary) }
+// Reconfigure applies a reloaded file. Connections that are lent finish their work.
+func (s *Server) Reconfigure(node *config.Node, poolWait time.Duration) {
+	// A certificate may have changed under its old name.
+	if before := s.node.Swap(node); before.TLS.Enabled || node.TLS.Enabled {
+		s.Retire()
+	}
+	s.Clients.resize(node.MaxConnections, poolWait)
+}
+
+func (s *Server) String() string { return fmt.Sprintf("node %s (%s)", s.node.Load().Name, s.Address) }
+
+// Sever ends every connection, so that nobody goes on waiting for a server that has stopped answering.
+func (s *Server) Sever(reason error) {
+	for key := range s.conns.Range {
+		key.(*Conn).onItsLoop(func(c *Conn) { c.Abort(reason) })
+	}
+}
+
+// Close ends the idle connections, and the others when they are released.
+func (s *Server) Close() {
+	for _, p := range []*Pool{s.Clients, s.own, s.watch} {
+		p.close()
+	}
+}
 
 // Retire stops the reuse of the connections that are open now, which may have
 // outdated defaults or privileges.
 func (s *Server) Retire() { s.generation.Add(1) }
 
-// CloseIdle says goodbye on the loop's idle connections, so that the server logs no abort.
-func (s *Server) CloseIdle(loop *netloop.Loop) {
-	s.Clients.closeIdle(loop)
-	s.own.closeIdle(loop)
-}
-
-// Greeting returns the server's latest greeting, connecting if it has seen none.
-func (s *Server) Greeting(t *netloop.Task) (*wire.Greeting, error) {
-	if s.greeting.Load() == nil {
-		// A refused login will do: the greeting came before it.
-		if err := s.Own(t, func(*Conn) error { return nil }); s.greeting.Load() == nil {
-			return nil, err
-		}
-	}
-	return s.greeting.Load(), nil
-}
+// Greeting returns the server's latest greeting, or nil if it has sent none.
+func (s *Server) Greeting() *wire.Greeting { return s.greeting.Load() }
 
 var ownSettings = new(Settings).With(
 	Variable{varAutocommit, "1"},
@@ -82,24 +98,39 @@ var ownSettings = new(Settings).With(
 	Variable{varResultsCharset, "'utf8mb4'"},
 	Variable{varCollation, "'utf8mb4_general_ci'"},
 	Variable{varSelectLimit, "18446744073709551615"},
+	Variable{varLockWait, "2"},
 )
+
+// Should the proxy vanish without a word, the server soon frees the locks of its watch.
+var watchSettings = ownSettings.With(Variable{"wait_timeout", "10"})
 
 // Own runs work on a connection of the proxy's own account, for a bounded time.
 func (s *Server) Own(t *netloop.Task, work func(*Conn) error) error {
-	const utf8mb4 = 45
-	profile := unique.Make(Login{User: s.Node.User, Password: s.Node.Password, Collation: utf8mb4})
-	return s.aside(t, profile, work)
+	return s.own.lend(t, Want{Profile: s.ownProfile(), Settings: ownSettings}, ownTimeout, work)
 }
 
-// aside runs work outside the clients' pool.
-func (s *Server) aside(t *netloop.Task, profile Profile, work func(*Conn) error) error {
-	c, err := s.own.Borrow(t, Want{Profile: profile, Settings: ownSettings})
+// Watch is Own on one connection that is kept for short checks, which no other work can delay.
+func (s *Server) Watch(t *netloop.Task, work func(*Conn) error) error {
+	return s.watch.lend(t, Want{Profile: s.ownProfile(), Settings: watchSettings}, s.node.Load().ConnectTimeout, work)
+}
+
+func (s *Server) ownProfile() Profile {
+	const utf8mb4 = 45
+	node := s.node.Load()
+	return unique.Make(Login{User: node.User, Password: node.Password, Collation: utf8mb4})
+}
+
+func (p *Pool) lend(t *netloop.Task, want Want, timeout time.Duration, work func(*Conn) error) error {
+	c, err := p.Get(t, want)
 	if err != nil {
 		return err
 	}
 	defer c.Release()
-	c.stream.SetTimeout(ownTimeout)
+	c.stream.SetTimeout(timeout)
 	defer c.stream.SetTimeout(0)
+	if err := c.Restore(t, want); err != nil {
+		return err
+	}
 	return work(c)
 }
 
@@ -121,3 +152,6 @@ func ModeOf(g *wire.Greeting) scan.Mode {
 	mode.Version = major*10000 + minor*100 + patch
 	return mode
 }
+
+// Background begins the statements that the proxy sends in its own time, so that a server's logs tell them apart.
+const Background = "/* carpool */ "

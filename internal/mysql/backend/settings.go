@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unique"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
@@ -19,13 +20,14 @@ const (
 	varSelectLimit    = "sql_select_limit"
 	varCompletion     = "completion_type"
 	varAutoIsNull     = "sql_auto_is_null"
+	varLockWait       = "innodb_lock_wait_timeout"
 	varBufferResult   = "sql_buffer_result"
 )
 
 // BaseVariables names the variables that the settings of every client have.
 func BaseVariables() []string {
 	return []string{varAutocommit, varSQLMode, varClientCharset, varResultsCharset, varCollation,
-		varSelectLimit, varCompletion, varAutoIsNull, varBufferResult, "auto_increment_increment", "auto_increment_offset"}
+		varSelectLimit, varCompletion, varAutoIsNull, varBufferResult, varLockWait, "auto_increment_increment", "auto_increment_offset"}
 }
 
 // These and the database decide what a statement's text means.
@@ -44,6 +46,8 @@ type Settings struct {
 	PlainCommit bool
 	// AutoIsNull is set if IS NULL can read the last insert id.
 	AutoIsNull bool
+	// Unlogged is set if its writes may not reach the replicas.
+	Unlogged bool
 	// PlainLookups is set if nothing makes a lookup's answer differ from a merged one.
 	PlainLookups bool
 	// ID is equal for equal settings, and ReadingID for those that read statements alike.
@@ -89,6 +93,7 @@ func (s *Settings) With(variables ...Variable) *Settings {
 	next.ReadOnly = next.Value("tx_read_only") == "1" || next.Value("transaction_read_only") == "1"
 	next.PlainCommit = next.Text(varCompletion) == "NO_CHAIN"
 	next.AutoIsNull = next.Value(varAutoIsNull) == "1"
+	next.Unlogged = next.Value("sql_log_bin") != "" || next.Value("skip_replication") != ""
 	next.PlainLookups = next.Autocommit && !next.AutoIsNull && next.Value(varBufferResult) == "0" && next.Value(varSelectLimit) != "0"
 	next.Mode = s.Mode.With(next.Text(varSQLMode), next.Text(varClientCharset), next.Text(varCollation))
 	return next.identified()
@@ -103,6 +108,22 @@ func (s *Settings) WithAutocommit(on bool) *Settings {
 		return s.With(Variable{varAutocommit, "1"})
 	}
 	return s.With(Variable{varAutocommit, "0"})
+}
+
+// ForReplica returns s with writes refused, which a replica's own flag does not do for every account.
+func (s *Settings) ForReplica() *Settings {
+	if s.Mode.MariaDB {
+		return s.With(Variable{"tx_read_only", "1"})
+	}
+	return s.With(Variable{"transaction_read_only", "1"})
+}
+
+// WithLockWait returns s with waits for row locks no longer than limit.
+func (s *Settings) WithLockWait(limit time.Duration) *Settings {
+	if seconds := uint64(limit / time.Second); s.Number(varLockWait) > seconds {
+		return s.With(Variable{varLockWait, strconv.FormatUint(seconds, 10)})
+	}
+	return s
 }
 
 // WithDatabase returns s with another current database, named in UTF-8.

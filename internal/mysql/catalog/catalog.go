@@ -9,6 +9,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -36,7 +37,7 @@ type Catalog struct {
 
 // A Name is a physical table, or, without Table, the programs of a database.
 type Name struct {
-	Server          *backend.Server
+	Node            *topology.Node
 	Database, Table string
 	ShardKey        string // the column whose collation is needed too, if any
 }
@@ -140,15 +141,19 @@ func (c *Catalog) load(t *netloop.Task, e *entry) {
 	}()
 	generation := c.generation.Load()
 	var known Description
-	e.err = e.name.Server.Own(t, func(conn *backend.Conn) (err error) {
+	read := func(conn *backend.Conn) (err error) {
 		if e.name.Table == "" {
 			known.Programs, err = loadPrograms(t, conn, e.name.Database)
 		} else {
 			known.Table, err = loadTable(t, conn, e.name)
 		}
 		return err
-	})
+	}
+	e.err = e.name.Node.Try(t, topology.Describing, func(server *backend.Server) error { return server.Own(t, read) })
 	e.expires = c.loop.Now() + unknownLifetime
+	if backend.IsGone(e.err) && e.loaded && e.generation == generation && !e.known.empty() {
+		return // the other nodes can go on without this one
+	}
 	if e.err != nil {
 		known = Description{}
 		if !c.warned {

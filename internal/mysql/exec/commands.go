@@ -9,6 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/reply"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
@@ -19,19 +20,23 @@ func (r *Runner) Settle(wait time.Duration) error {
 	if l.Settings != nil {
 		return nil
 	}
-	want := backend.Want{Profile: l.Profiles[l.Default], Since: r.loop.Now()}
-	c, err := l.Servers[l.Default].Clients.GetWithin(r.task, want, wait)
-	if err != nil {
-		return err
-	}
-	want.Settings = c.Initial
-	// A name in another character set is for the server to read.
-	foreign := !scan.IsASCII(r.Database) && !c.Initial.Mode.Charset.IsUTF8()
-	if r.Database != "" && !foreign {
+	want, foreign := backend.Want{Profile: l.Profiles[l.Default], Since: r.loop.Now()}, false
+	err := l.Servers[l.Default].Try(r.task, topology.Describing, func(server *backend.Server) error {
+		want.Settings = nil
+		c, err := server.Clients.GetWithin(r.task, want, wait)
+		if err != nil {
+			return err
+		}
+		defer c.Release()
+		want.Settings = c.Initial
+		// A name in another character set is for the server to read.
+		if foreign = !scan.IsASCII(r.Database) && !c.Initial.Mode.Charset.IsUTF8(); r.Database == "" || foreign {
+			return nil
+		}
 		want.Settings = c.Initial.WithDatabase(r.Database)
-		err = c.Restore(r.task, want)
-	}
-	if c.Release(); err != nil {
+		return c.Restore(r.task, want)
+	})
+	if err != nil {
 		return err
 	}
 	l.Settings, l.Since = want.Settings, want.Since

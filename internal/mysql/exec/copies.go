@@ -10,6 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
@@ -80,7 +81,7 @@ func (l *load) identities() []string {
 
 // checkChildren refuses to replay a change of a referenced value as a delete and an insert, which foreign keys would treat otherwise.
 func (r *Runner) checkChildren(source, stale *load, node int) error {
-	rows, err := r.Cluster.Servers[node].Query(r.task, "SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
+	rows, err := r.Cluster.Servers[node].Query(r.task, topology.Describing, "SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
 		scan.QuoteText(source.Database)+" AND REFERENCED_TABLE_NAME="+scan.QuoteText(source.Name))
 	referenced := func(l *load, row int) (text string) {
 		values := l.values(row)

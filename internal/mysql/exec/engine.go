@@ -4,11 +4,11 @@ package exec
 
 import (
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/fleet"
 	"github.com/carpooldb/carpool/internal/mysql/lane"
 	"github.com/carpooldb/carpool/internal/mysql/lease"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
@@ -27,11 +27,10 @@ const (
 type Shared struct {
 	Config  *config.MySQL
 	Cluster *lease.Cluster
+	Fleet   *fleet.Fleet
 	Killer  Killer
 	Log     *slog.Logger
 	Loops   int
-	// schema counts the DDL that has passed through the proxy.
-	schema atomic.Uint64
 }
 
 // A Killer stops the proxy's own clients.
@@ -56,7 +55,7 @@ type Engine struct {
 
 // NewEngine returns the engine of a loop.
 func NewEngine(shared *Shared, loop *netloop.Loop) *Engine {
-	return &Engine{Shared: shared, loop: loop, catalog: catalog.New(loop, &shared.schema, shared.Log), lanes: lane.New(loop, shared.Loops)}
+	return &Engine{Shared: shared, loop: loop, catalog: catalog.New(loop, &shared.Fleet.Schema, shared.Log), lanes: lane.New(loop, shared.Loops)}
 }
 
 // A Client is what lasts between one client's statements.
@@ -94,6 +93,7 @@ type Runner struct {
 	outcome  reply.Outcome
 	quiet    bool     // the statement is the proxy's, so its answer is not the client's
 	names    []string // of the tables in request
+	attempts attempts
 	flight
 	spreading
 }

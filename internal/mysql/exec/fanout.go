@@ -49,7 +49,7 @@ func (r *Runner) fanOut(p *plan.Plan) (err error) {
 	if err := r.commitFirst(); err != nil {
 		return err
 	}
-	defer r.schema.Add(1)
+	defer r.Fleet.Schema.Add(1)
 	var first wire.OK
 	report := &presenter{clientSink: clientSink{Runner: r}}
 	for i := range p.Fans {
@@ -62,6 +62,9 @@ func (r *Runner) fanOut(p *plan.Plan) (err error) {
 		if first.AffectedRows = max(first.AffectedRows, end.AffectedRows); err == nil {
 			err = failure
 		}
+	}
+	if p.ChangesSchema {
+		r.Fleet.Announce(r.task)
 	}
 	if r.keepNotes(err); err != nil {
 		return err
@@ -143,7 +146,7 @@ func (r *Runner) runStep(p *plan.Plan, parts []part, first bool, report sink) er
 	}
 	err := (&crew{Runner: r, plan: step, parts: parts, into: report, silent: !first, tracked: true}).run()
 	if c := r.Lease.Held(parts[0].node); c != nil && p.ChangesServer {
-		c.Server.Retire()
+		r.Cluster.Servers[parts[0].node].Retire()
 		if err == nil && p.ChangesDatabase && !c.Lost() {
 			return r.readDatabase(p, c)
 		}
@@ -153,7 +156,7 @@ func (r *Runner) runStep(p *plan.Plan, parts []part, first bool, report sink) er
 
 // acceptModel has the server read the definition, and takes the table back if it cannot work.
 func (r *Runner) acceptModel(fan *plan.Fan) error {
-	r.schema.Add(1)
+	r.Fleet.Schema.Add(1)
 	table, err := (&planning{Runner: r}).Sharded(fan.Rule)
 	switch {
 	case err != nil:
@@ -191,7 +194,7 @@ func (r *Runner) recordFan(p *plan.Plan, fan *plan.Fan, existed bool) (err error
 	if fan.NextID <= 1 || !p.ChangesSchema {
 		return nil
 	}
-	r.schema.Add(1)
+	r.Fleet.Schema.Add(1)
 	table, err := (&planning{Runner: r}).Sharded(rule)
 	if table != nil && table.AutoIncrement() != nil {
 		_, err = book.Observe(r.task, rule, table.AutoIncrement(), fan.NextID-1)

@@ -25,10 +25,10 @@ type aftermath struct {
 // The answer has gone already, so if this fails all that can be done is to close the client.
 func (r *Runner) follow(p *plan.Plan, c *backend.Conn, a aftermath) {
 	if p.ChangesSchema {
-		r.schema.Add(1)
+		r.Fleet.Schema.Add(1)
 	}
 	if p.ChangesServer {
-		c.Server.Retire()
+		r.Cluster.Servers[a.node].Retire()
 	}
 	if c.Lost() {
 		return
@@ -48,7 +48,9 @@ func (r *Runner) follow(p *plan.Plan, c *backend.Conn, a aftermath) {
 		err = r.readPins(p, c, a.err)
 	}
 	if err != nil {
-		c.Abort(err)
+		if c.Abort(err); backend.IsGone(err) && (a.err != nil || p.AnyServer && !p.CountsRows) { // as if it had gone before the statement ended
+			return
+		}
 		if a.err != nil {
 			r.Out.Error(wire.AsError(a.err))
 		}
@@ -85,13 +87,19 @@ func (r *Runner) readCounters(p *plan.Plan, c *backend.Conn, a aftermath) error 
 
 func (r *Runner) readSettings(p *plan.Plan, c *backend.Conn, a aftermath) error {
 	l, o := &r.Lease, &r.outcome
+	if l.OnReplica(a.node) {
+		if o.StateChanged {
+			c.Doubt("its state changed unseen")
+		}
+		return nil
+	}
 	var names []string
 	if a.err == nil {
 		names = p.Variables
 	}
 	// The tracker is the backstop for what the tokens did not show. After an error it may never report.
 	unexplained := o.StateChanged && !p.Tracked || len(names) > 0 && !a.learned ||
-		a.err != nil && p.Program >= schema.Sets && !wire.HasCode(a.err, wire.CodeSyntax)
+		a.err != nil && p.Program >= schema.Sets && !wire.HasCode(a.err, wire.CodeSyntax) && (p.Calls || !backend.IsDemoted(a.err))
 	if unexplained {
 		r.pinForGood(c, a.node)
 	}
@@ -112,7 +120,7 @@ func (r *Runner) readSettings(p *plan.Plan, c *backend.Conn, a aftermath) error 
 }
 
 func (r *Runner) pinForGood(c *backend.Conn, node int) {
-	if node == r.Cluster.Default {
+	if node == r.Cluster.Default && !r.Lease.OnReplica(node) {
 		r.Lease.Pin(plan.Pin{Reason: plan.OtherState})
 	} else {
 		c.Doubt("its state changed unseen")

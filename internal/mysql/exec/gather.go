@@ -68,6 +68,7 @@ func (g *gathering) run() error {
 		return err
 	}
 	g.Lease.Settle()
+	g.Lease.LeaveReplicas() // where a temporary table would be refused, or logged as a write of their own
 	defer g.unload()
 	n, err := g.load()
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
@@ -60,7 +61,7 @@ func (r *Runner) atOneTime(needed bool, fn func() error) error {
 	if !needed || r.Lease.Settings.Value("timestamp") != "" {
 		return fn()
 	}
-	now, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, "SELECT UNIX_TIMESTAMP(NOW(6))")
+	now, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, topology.Describing, "SELECT UNIX_TIMESTAMP(NOW(6))")
 	if err != nil {
 		return err
 	}

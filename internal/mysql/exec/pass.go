@@ -11,6 +11,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/reply"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/xa"
 )
 
 var errStateLost = errors.New("its transaction or state was lost")
@@ -38,17 +39,31 @@ func (r *Runner) deliver(p *plan.Plan, node int) error {
 	// If a name is wrong the statement itself will say so.
 	learned := len(p.Variables) > 0 && c.LearnDefaults(r.task, backend.WithSideEffects(p.Variables)) == nil
 	r.Out.Status = l.Status()
+	wasOpen := l.InTransaction()
 	err := r.send(p, c, node)
 	r.follow(p, c, aftermath{node: node, effect: effect, learned: learned, err: err})
 	l.Ran(r.task, node, p, err)
 	r.last = c.Position()
 	switch {
+	case backend.IsGone(err) && r.sent:
+		return inDoubt(p, wasOpen, err)
 	case err != nil:
 	case p.Savepoint:
 		l.Saved(r.task, p.Saves)
 	case p.Kind == plan.End && !l.InTransaction() && (p.Transaction.Release || l.Settings.Text("completion_type") == "RELEASE"):
 		c.Doubt("the server is closing it")
 		r.Out.Close(errReleased)
+	}
+	return err
+}
+
+// inDoubt words the error of a statement whose server went before it answered.
+func inDoubt(p *plan.Plan, inTransaction bool, err error) error {
+	switch e := wire.AsError(err); {
+	case inTransaction && p.MayCommit():
+		return xa.Unknown(err)
+	case !inTransaction && p.Writes():
+		return wire.Errorf(e.Code, "%.400s; the outcome of the statement is unknown", e.Message)
 	}
 	return err
 }
@@ -63,8 +78,12 @@ func (r *Runner) ride(p *plan.Plan, to shard.Shard) (answered bool, err error) {
 	if !ok {
 		return false, nil
 	}
+	server, want, err := l.Route(r.task, to.Node)
+	if err != nil {
+		return false, err
+	}
 	r.rider = lane.Rider{
-		Lookup: p.Lookup, Args: &r.args, Key: key, Server: l.Servers[to.Node], Want: l.Want(to.Node),
+		Lookup: p.Lookup, Args: &r.args, Key: key, Server: server, Want: want,
 		Sharded: p.Spread != nil, Shard: to.Number, Names: r.names, Renames: r.renames, Out: &r.Out,
 	}
 	if answered, err = r.lanes.Ride(r.task, &r.rider); answered {
@@ -127,6 +146,9 @@ func (r *Runner) send(p *plan.Plan, c *backend.Conn, node int) (err error) {
 	if err == nil && p.LocalFile && c.Capabilities.Has(wire.CapLocalFiles) {
 		err = r.Out.RelayFile(t, c)
 	}
+	if err == nil && p.ChangesSchema { // before the client hears of it, and turns to another proxy
+		r.Fleet.Announce(t)
+	}
 	switch {
 	case err != nil:
 		err = r.renames.Error(err)
@@ -136,7 +158,7 @@ func (r *Runner) send(p *plan.Plan, c *backend.Conn, node int) (err error) {
 		r.Out.Foresee = cursor || p.Calls && r.args.Binary
 		r.outcome, err = r.Out.Relay(t, c, r.renames)
 	}
-	if cursor {
+	if r.Lease.NoteWrites(); cursor {
 		r.keepCursor(c, err == nil && c.End.Status.Has(wire.StatusCursorExists))
 	}
 	return err

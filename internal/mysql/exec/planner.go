@@ -8,10 +8,12 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/lease"
 	"github.com/carpooldb/carpool/internal/mysql/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
@@ -25,8 +27,9 @@ type planKey struct {
 
 // planned is a plan and the descriptions that it was made from.
 type planned struct {
-	plan *plan.Plan
-	refs []catalog.Ref
+	plan    *plan.Plan
+	refs    []catalog.Ref
+	cluster *lease.Cluster
 }
 
 // reading returns the settings under which the statement's text is read.
@@ -57,7 +60,7 @@ func (r *Runner) scanAside(request wire.Request) {
 // plan returns the plan for the runner's args.
 func (r *Runner) plan(shaped bool) (*plan.Plan, error) {
 	reading := r.reading()
-	if r.prepared != nil && r.prepared.planned != nil && r.holds(r.prepared.planned) {
+	if r.prepared != nil && r.prepared.planned != nil && r.prepared.planned.cluster == r.Cluster && r.holds(r.prepared.planned) {
 		return r.prepared.planned.plan, nil
 	}
 	if known := r.plans.entries[planKey{reading.ReadingID, string(r.args.Shape)}].value; shaped && known != nil && r.holds(known) {
@@ -74,7 +77,7 @@ func (r *Runner) plan(shaped bool) (*plan.Plan, error) {
 	p, err := plan.Build(r.args.Text, reading.Mode, scope)
 	if err == nil && shaped && p.Reusable {
 		const overhead = 4 // a plan's size over its statement's, roughly
-		r.plans.put(planKey{reading.ReadingID, string(r.args.Shape)}, &planned{p, made.refs}, overhead*len(r.args.Text))
+		r.plans.put(planKey{reading.ReadingID, string(r.args.Shape)}, &planned{p, made.refs, r.Cluster}, overhead*len(r.args.Text))
 	}
 	return p, err
 }
@@ -95,13 +98,13 @@ type planning struct {
 }
 
 func (p *planning) Known(database, name string) *schema.Table {
-	ref := p.catalog.Peek(catalog.Name{Server: p.Cluster.Servers[p.Cluster.Default], Database: database, Table: name})
+	ref := p.catalog.Peek(catalog.Name{Node: p.Cluster.Servers[p.Cluster.Default], Database: database, Table: name})
 	p.refs = append(p.refs, ref)
 	return ref.Table
 }
 
 func (p *planning) get(database, name, shardKey string) (*schema.Table, error) {
-	ref, err := p.catalog.Get(p.task, catalog.Name{Server: p.Cluster.Servers[p.Cluster.Default], Database: database, Table: name, ShardKey: shardKey})
+	ref, err := p.catalog.Get(p.task, catalog.Name{Node: p.Cluster.Servers[p.Cluster.Default], Database: database, Table: name, ShardKey: shardKey})
 	p.refs = append(p.refs, ref)
 	return ref.Table, err
 }
@@ -130,9 +133,9 @@ func (p *planning) Sharded(rule *shard.Rule) (*schema.Table, error) {
 }
 
 func (p *planning) Programs(database string) (*schema.Programs, error) {
-	name := catalog.Name{Server: p.Cluster.Servers[p.Cluster.Default], Database: database}
+	name := catalog.Name{Node: p.Cluster.Servers[p.Cluster.Default], Database: database}
 	ref, err := p.catalog.Get(p.task, name)
-	if p.task.Interrupt != nil || wire.HasCode(err, wire.CodeUnreachable) && len(p.Cluster.Servers) == 1 {
+	if p.task.Interrupt != nil || backend.IsGone(err) && (len(p.Cluster.Servers) == 1 || name.Node.Replicated()) {
 		return nil, err
 	}
 	// Otherwise the client's own account, or another node, may work all the same.
@@ -166,7 +169,7 @@ func (r *Runner) weigh(column *schema.Column, text string, maxLength int) ([]byt
 	if known, ok := r.weights.entries[sql]; ok {
 		return known.value, nil
 	}
-	rows, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, sql)
+	rows, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, topology.Describing, sql)
 	if err != nil {
 		return nil, err
 	}

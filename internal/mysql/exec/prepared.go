@@ -49,9 +49,13 @@ func (r *Runner) Prepare(id uint32, sql []byte) (*Prepared, error) {
 	}
 	l, out := &r.Lease, &r.Out
 	d := r.descriptions.entries[descriptionKey{l.Profiles[l.Default], l.Settings.ID, string(sql)}].value
-	if d == nil || d.schema != r.schema.Load() || d.expires <= r.loop.Now() || l.Pinned() {
+	if d == nil || d.schema != r.Fleet.Schema.Load() || d.expires <= r.loop.Now() || l.Pinned() {
+		r.beginAttempts()
 		var err error
-		if d, err = r.describe(sql); err != nil {
+		for again := true; again; again = err != nil && r.retry(nil, err) {
+			d, err = r.describe(sql)
+		}
+		if err != nil {
 			r.rowCount = -1
 			r.failWith(wire.AsError(err))
 		}
@@ -71,7 +75,7 @@ func (r *Runner) Prepare(id uint32, sql []byte) (*Prepared, error) {
 }
 
 func (r *Runner) describe(sql []byte) (*described, error) {
-	d := &described{sql: bytes.Clone(sql), schema: r.schema.Load(), expires: r.loop.Now() + descriptionLifetime}
+	d := &described{sql: bytes.Clone(sql), schema: r.Fleet.Schema.Load(), expires: r.loop.Now() + descriptionLifetime}
 	r.prepared, r.renames, r.expendable = nil, r.renames[:0], true
 	p, err := r.plan(r.scan(wire.Request{SQL: d.sql, Binary: true}))
 	if err != nil {

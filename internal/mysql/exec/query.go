@@ -2,7 +2,6 @@ package exec
 
 import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/reply"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
@@ -60,16 +59,10 @@ func (r *Runner) run(shaped bool) error {
 	if limit := r.Config.StatementTimeout; limit > 0 {
 		r.loop.SetTimer(&r.deadline, limit)
 	}
-	r.outcome, r.renames, r.expendable, r.sent, r.fetched = reply.Outcome{}, r.renames[:0], false, false, false
-	r.spreading = spreading{}
-	p, err := r.plan(shaped)
-	if err == nil {
-		err = r.task.Interrupt
-	}
-	if err == nil {
-		r.expendable = p.Reads || (r.Lease.InTransaction() || !r.Lease.Settings.Autocommit) && p.UsesTables && !p.Commits && !p.Calls
-		r.expendable = r.expendable && !r.Out.More
-		err = r.dispatch(p)
+	r.beginAttempts()
+	p, err := r.attempt(shaped)
+	for err != nil && r.retry(p, err) {
+		p, err = r.attempt(shaped)
 	}
 	r.loop.StopTimer(&r.deadline)
 	return r.conclude(p, err)
@@ -157,6 +150,7 @@ func (r *Runner) conclude(p *plan.Plan, err error) error {
 
 // release gives back what the command borrowed. A client whose transaction or state was lost gets err, and is closed.
 func (r *Runner) release(err error) error {
+	r.Lease.EndStatement()
 	intact := r.Lease.Settle()
 	if r.Out.Status = r.Lease.Status(); !intact {
 		if err != nil {

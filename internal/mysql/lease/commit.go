@@ -3,22 +3,11 @@ package lease
 import (
 	"cmp"
 	"crypto/rand"
-	"crypto/sha256"
-	"fmt"
-	"hash/crc32"
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
-)
-
-// xaFormat marks a branch as Carpool's, and the version of its name.
-const xaFormat = 0x43504C31
-
-const (
-	plainCommit   = "COMMIT AND NO CHAIN NO RELEASE"
-	plainRollback = "ROLLBACK AND NO CHAIN NO RELEASE"
 )
 
 // joinLater brings another node into the transaction.
@@ -30,10 +19,11 @@ func (l *Lease) joinLater(t *netloop.Task, c *backend.Conn, node int) error {
 	case !l.loose:
 		if l.secret == "" {
 			l.secret = rand.Text()
+			_ = l.Ledger.Prepare(t, l.First()) // without the schema it can still commit if only one node writes
+			l.decider = l.Ledger.Identity(l.First())
 		}
-		// It names the decision, the node that will hold it, and the connection that must be gone before recovery.
-		name := sha256.Sum256([]byte(l.secret))
-		b.xid = fmt.Sprintf("'carpool-%x','%08x-%d',%d", name[:16], crc32.ChecksumIEEE([]byte(l.Nodes[l.First()])), c.ID, xaFormat)
+		b.name = xa.NewBranch(l.secret, l.decider, len(l.branches))
+		b.xid = b.name.String()
 		begin = "XA START " + b.xid
 	}
 	statements := append(slices.Clone(l.applied), begin)
@@ -62,13 +52,13 @@ func (l *Lease) undo(t *netloop.Task, b branch) {
 		return
 	}
 	if b.xid == "" {
-		_ = runAll(t, c, []string{plainRollback})
+		_ = runAll(t, c, []string{xa.PlainRollback})
 		return
 	}
-	_, _ = c.Query(t, "XA END "+b.xid) // which fails after a deadlock, or once it is prepared
+	_, _ = c.Query(t, "XA END "+b.xid) // which fails after a deadlock
 	_ = runAll(t, c, []string{"XA ROLLBACK " + b.xid})
 	if l.applied != nil {
-		_ = runAll(t, c, []string{plainRollback})
+		_ = runAll(t, c, []string{xa.PlainRollback})
 	}
 }
 
@@ -81,6 +71,10 @@ func (l *Lease) Commit(t *netloop.Task) (err error) {
 		} else {
 			readers = append(readers, b)
 		}
+	}
+	if err := l.checkBranches(t); err != nil && writers != nil {
+		l.Rollback(t)
+		return xa.RolledBack(err)
 	}
 	switch {
 	case len(writers) > 1 && writers[1].xid != "":
@@ -103,49 +97,44 @@ func (l *Lease) Commit(t *netloop.Task) (err error) {
 	return err
 }
 
-func (l *Lease) commitAlone(t *netloop.Task, b branch) error {
-	statements := []string{plainCommit}
-	if b.xid != "" {
-		statements = []string{"XA END " + b.xid, "XA COMMIT " + b.xid + " ONE PHASE"}
-	}
-	return runAll(t, l.held[b.node], statements)
-}
-
-// commitInTwoPhases records its decision inside the first node's transaction, whose commit is thus the commit of all.
-func (l *Lease) commitInTwoPhases(t *netloop.Task, others []branch) error {
-	first := l.held[l.First()]
-	err := l.Ledger.Prepare(t, l.First())
-	for _, b := range others {
-		if err == nil {
-			err = runAll(t, l.held[b.node], []string{"XA END " + b.xid, "XA PREPARE " + b.xid})
+// checkBranches fails if a node has dropped its part of the transaction, or must not commit it.
+func (l *Lease) checkBranches(t *netloop.Task) error {
+	for _, b := range l.branches {
+		if err := l.held[b.node].Check(); err != nil {
+			return err
 		}
-	}
-	if err == nil {
-		err = l.Ledger.Decide(t, l.First(), first, l.secret)
-	}
-	if err != nil {
-		l.undo(t, l.branches[0])
-		for _, b := range others {
-			l.undo(t, b)
-		}
-		return wire.Errorf(wire.CodeCommitFailed, "carpool: the transaction was rolled back, since it could not commit on every node: %v", err)
-	}
-	if err := runAll(t, first, []string{plainCommit}); err != nil {
-		for _, b := range others {
-			l.abandon(b, err)
-		}
-		return wire.Errorf(wire.CodeCommitFailed, "carpool: the outcome of the commit is unknown: %v", err)
-	}
-	for _, b := range others {
-		if _, err := l.held[b.node].Query(t, "XA COMMIT "+b.xid); err != nil {
-			l.abandon(b, err)
+		if b.wrote {
+			if err := l.mayWrite(t, b.node); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// abandon leaves a prepared branch on its server, where it keeps its changes and its locks.
-func (l *Lease) abandon(b branch, cause error) {
-	l.held[b.node].Abort(cause)
-	l.Log.Error("a prepared transaction is in doubt", "node", l.Nodes[b.node], "xid", b.xid, "decided_on", l.Nodes[l.First()], "error", cause)
+func (l *Lease) commitAlone(t *netloop.Task, b branch) error {
+	statements := []string{xa.PlainCommit}
+	if b.xid != "" {
+		statements = []string{"XA END " + b.xid, "XA COMMIT " + b.xid + " ONE PHASE"}
+	}
+	err := runAll(t, l.held[b.node], statements)
+	if b.wrote && backend.IsGone(err) {
+		return xa.Unknown(err)
+	}
+	return err
+}
+
+func (l *Lease) commitInTwoPhases(t *netloop.Task, others []branch) error {
+	parts := make([]xa.Part, len(others))
+	for i, b := range others {
+		parts[i] = xa.Part{Node: b.node, Conn: l.held[b.node], Branch: b.name}
+	}
+	l.Touch(l.First())
+	err := l.Coordinator.Commit(t, l.secret, xa.Part{Node: l.First(), Conn: l.held[l.First()]}, parts)
+	if l.applied != nil && err != nil {
+		for _, p := range parts {
+			p.Doubt("it may still have the transaction's isolation level")
+		}
+	}
+	return err
 }

@@ -4,23 +4,24 @@ package lease
 
 import (
 	"errors"
-	"log/slog"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
-	"github.com/carpooldb/carpool/internal/mysql/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 // A Cluster is the servers and what is on them. Every loop shares it.
 type Cluster struct {
 	*shard.Layout
-	Servers []*backend.Server // by node
-	Ledger  *ledger.Ledger
-	Log     *slog.Logger
+	*xa.Coordinator
+	// LockWait bounds a wait for a row in a transaction across nodes.
+	LockWait time.Duration
+	// Replicated is set if some node has replicas.
+	Replicated bool
 }
 
 // A Lease is one client's claim on the cluster.
@@ -33,7 +34,16 @@ type Lease struct {
 
 	held []*backend.Conn // by node
 	transaction
-	pins map[plan.Pin]struct{}
+	routing
+	pins   map[plan.Pin]struct{}
+	undone bool
+}
+
+// Move takes a client that holds no connection to the cluster of another configuration.
+func (l *Lease) Move(to *Cluster) {
+	if l.Cluster, l.withLockWait = to, (derived{}); l.held != nil {
+		l.held = make([]*backend.Conn, len(to.Servers))
+	}
 }
 
 // Want describes the connection to a node that the client needs.
@@ -64,23 +74,40 @@ func (l *Lease) conn(t *netloop.Task, node int, anyDatabase bool) (*backend.Conn
 	}
 	want := l.Want(node)
 	want.AnyDatabase = anyDatabase
-	if c := l.held[node]; c != nil {
-		err := c.Restore(t, want)
-		if wire.HasCode(err, wire.CodeUnknownDatabase) && c.Settings.Database == "" {
-			want.Settings = want.Settings.WithDatabase("")
-			err = c.Restore(t, want)
-		}
-		return c, err
+	if l.open() && !l.loose && (l.Spread() || node != l.First()) {
+		want.Settings = l.boundedSettings()
 	}
-	pool := l.Servers[node].Clients
-	c, err := pool.Borrow(t, want)
+	if c := l.held[node]; c != nil {
+		return c, l.reuse(t, node, want)
+	}
+	borrow := l.Servers[node].Borrow
+	if replica := l.replica(t, node); replica != nil {
+		borrow, want.Settings = replica.Clients.Borrow, l.replicaSettings()
+	}
+	c, err := borrow(t, want)
 	if wire.HasCode(err, wire.CodeUnknownDatabase) {
 		// A session outlives its database, and not every node has it.
 		want.Settings = want.Settings.WithDatabase("")
-		c, err = pool.Borrow(t, want)
+		c, err = borrow(t, want)
 	}
 	l.held[node] = c
 	return c, err
+}
+
+func (l *Lease) reuse(t *netloop.Task, node int, want backend.Want) error {
+	c := l.held[node]
+	if l.OnReplica(node) {
+		want.Settings = l.replicaSettings()
+	} else if err := l.Servers[node].Deposed(c.Server, false); err != nil {
+		c.Abort(err)
+		return err
+	}
+	err := c.Restore(t, want)
+	if wire.HasCode(err, wire.CodeUnknownDatabase) && c.Settings.Database == "" {
+		want.Settings = want.Settings.WithDatabase("")
+		err = c.Restore(t, want)
+	}
+	return err
 }
 
 // Settle gives back the connections that nothing keeps. It reports false if

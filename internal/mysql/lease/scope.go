@@ -55,11 +55,15 @@ func (l *Lease) Consistently(t *netloop.Task, parts func() error) error {
 
 func (l *Lease) implicitly(t *netloop.Task, parts func() error) error {
 	l.defers(false)
+	writes := !l.loose
 	if err := parts(); err != nil {
 		l.Rollback(t)
+		l.undone = writes
 		return err
 	}
-	return l.Commit(t)
+	err := l.Commit(t)
+	l.undone = writes && wire.HasCode(err, wire.CodeRolledBack)
+	return err
 }
 
 // MaySave refuses a savepoint that could not be remembered.

@@ -7,6 +7,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -25,6 +26,7 @@ type transaction struct {
 	// loose is set if it writes nothing, so that every node can run a plain one.
 	loose      bool
 	secret     string
+	decider    uint64
 	savepoints []string
 	marking    bool // a statement is under way that must be undone as a whole
 
@@ -36,7 +38,8 @@ type transaction struct {
 
 type branch struct {
 	node          int
-	xid           string // empty for a plain transaction
+	name          xa.Branch
+	xid           string // the same as SQL; empty for a plain transaction
 	wrote, marked bool
 	active        bool // its server has reported a transaction
 }
@@ -140,6 +143,15 @@ func (l *Lease) Join(t *netloop.Task, node int, p *plan.Plan) (*backend.Conn, er
 		return nil, wire.Refusef("a client that uses XA itself can have transactions only on the default node")
 	}
 	c, err := l.conn(t, node, p.IsUse() && l.Free())
+	if err == nil && p.Writes() {
+		l.Touch(node)
+		err = l.mayWrite(t, node)
+	} else if err == nil && l.open() && p.MayCommit() && l.branches[0].wrote {
+		if err = l.checkBranches(t); err != nil {
+			c.Abort(err)
+			return nil, xa.RolledBack(err)
+		}
+	}
 	switch {
 	case err != nil:
 	case !l.open():
@@ -234,6 +246,6 @@ func (l *Lease) Ran(t *netloop.Task, node int, p *plan.Plan, failure error) {
 	l.transaction = transaction{next: l.next, nextMode: l.nextMode, branches: l.branches[:0]}
 	// Only COMMIT and ROLLBACK are sure to clear a transaction's isolation level and access mode.
 	if nextSent || wasOpen && p.Kind != plan.End {
-		_ = runAll(t, c, []string{plainRollback})
+		_ = runAll(t, c, []string{xa.PlainRollback})
 	}
 }

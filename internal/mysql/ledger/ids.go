@@ -6,6 +6,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -35,10 +36,10 @@ func (s Series) from(n uint64) uint64 {
 func (l *Ledger) with(rule *shard.Rule, fn func(*counter)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.counters[rule] == nil {
-		l.counters[rule] = &counter{block: firstBlock}
+	if l.counters[nameOf(rule)] == nil {
+		l.counters[nameOf(rule)] = &counter{block: firstBlock}
 	}
-	fn(l.counters[rule])
+	fn(l.counters[nameOf(rule)])
 }
 
 // Generate returns the first of n consecutive ids that no proxy will give again.
@@ -75,10 +76,11 @@ func (l *Ledger) Observe(t *netloop.Task, rule *shard.Rule, column *schema.Colum
 
 // reserve takes a block of at least n ids from floor on.
 func (l *Ledger) reserve(t *netloop.Task, rule *shard.Rule, column *schema.Column, floor, n uint64) (start uint64, err error) {
-	l.with(rule, func(c *counter) { n, c.block = n+c.block, min(2*c.block, maxBlock) })
+	var reached uint64 // of which a promoted replica may not have heard
+	l.with(rule, func(c *counter) { n, c.block, reached = n+c.block, min(2*c.block, maxBlock), c.end })
 	// holder is empty once two proxies have had blocks.
 	update := fmt.Sprintf("UPDATE _carpool.ids SET next_id=LAST_INSERT_ID(GREATEST(next_id,%d)+%d), holder=IF(holder=%s,holder,'')%s",
-		floor, n, scan.QuoteText(l.self), whereTable(rule))
+		max(floor, reached), n, scan.QuoteText(l.self), whereTable(rule))
 	end, err := l.exec(t, rule.On[0], update)
 	if err == nil && end.AffectedRows == 0 {
 		if err = l.startCounter(t, rule, column); err == nil {
@@ -106,7 +108,7 @@ func (l *Ledger) startCounter(t *netloop.Task, rule *shard.Rule, column *schema.
 	}
 	var greatest uint64
 	for _, s := range shards {
-		rows, err := l.servers[s.Node].Query(t, fmt.Sprintf("SELECT MAX(%s) FROM %s WHERE %[1]s<=%[3]d", scan.QuoteName(column.Name), s.Quoted, uint64(maxObserved)))
+		rows, err := l.nodes[s.Node].Query(t, topology.Serving, fmt.Sprintf("SELECT MAX(%s) FROM %s WHERE %[1]s<=%[3]d", scan.QuoteName(column.Name), s.Quoted, uint64(maxObserved)))
 		if err != nil {
 			return err
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -37,12 +37,12 @@ func (l *Ledger) Created(t *netloop.Task, rule *shard.Rule) error {
 // Verify compares the rules with a node's records, until it has done so once.
 // A record counts only while the node has tables of it.
 func (l *Ledger) Verify(t *netloop.Task, node int) error {
-	if l.nodes[node].verified.Load() {
+	if l.states[node].verified.Load() {
 		return nil
 	}
-	rows, err := l.servers[node].Query(t, "SELECT db, tbl, node, layout, nodes FROM _carpool.layouts")
+	rows, err := l.nodes[node].Query(t, topology.Describing, "SELECT db, tbl, node, layout, nodes FROM _carpool.layouts")
 	// An account without the schema has recorded nothing. Any other failure leaves the node unverified.
-	if err != nil && !isMissing(err) && !wire.HasCode(err, wire.CodeTableDenied) && !wire.HasCode(err, wire.CodeDatabaseDenied) {
+	if err != nil && !isMissing(err) && !isDenied(err) {
 		return err
 	}
 	for i := range rows.Values {
@@ -51,14 +51,14 @@ func (l *Ledger) Verify(t *netloop.Task, node int) error {
 		if difference == "" || l.layout.RulesOf(database, false) == nil {
 			continue
 		}
-		stored, err := l.servers[node].Query(t, fmt.Sprintf("SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA=%s AND (%s OR %s) LIMIT 1",
+		stored, err := l.nodes[node].Query(t, topology.Describing, fmt.Sprintf("SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA=%s AND (%s OR %s) LIMIT 1",
 			scan.QuoteText(database), shard.NamesShard("TABLE_NAME", table), isCopyOf(table, rows.Text(i, 3))))
 		if err != nil {
 			return err
 		}
 		if len(stored.Values) > 0 {
 			return fmt.Errorf("%w: %s.%s on %s %s. Restore the rule, or move the rows and delete its row in _carpool.layouts",
-				ErrLayoutChanged, database, table, l.servers[node], difference)
+				ErrLayoutChanged, database, table, l.nodes[node], difference)
 		}
 	}
 	for _, rule := range l.layout.Rules {
@@ -68,7 +68,7 @@ func (l *Ledger) Verify(t *netloop.Task, node int) error {
 			}
 		}
 	}
-	l.nodes[node].verified.Store(true)
+	l.states[node].verified.Store(true)
 	return nil
 }
 
@@ -79,7 +79,7 @@ func isCopyOf(table, layout string) string {
 func (l *Ledger) difference(node int, rule *shard.Rule, recordedNode, layout, nodes string) string {
 	sameServer := func(name string) bool {
 		i := slices.Index(l.layout.Nodes, name)
-		return i >= 0 && l.servers[i].Node.Primary == l.servers[node].Node.Primary
+		return i >= 0 && l.nodes[i].Config().Primary == l.nodes[node].Config().Primary
 	}
 	switch {
 	case rule == nil:

@@ -3,14 +3,18 @@
 package ledger
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
+	mathrand "math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -24,6 +28,7 @@ const tableKey = "db VARBINARY(256) NOT NULL, tbl VARBINARY(256) NOT NULL, PRIMA
 var schemaStatements = []string{
 	"CREATE DATABASE IF NOT EXISTS _carpool",
 	"CREATE TABLE IF NOT EXISTS _carpool.version (version INT NOT NULL PRIMARY KEY) ENGINE=InnoDB",
+	"CREATE TABLE IF NOT EXISTS _carpool.identity (one BOOL NOT NULL PRIMARY KEY, id BIGINT UNSIGNED NOT NULL) ENGINE=InnoDB",
 	"CREATE TABLE IF NOT EXISTS _carpool.layouts (" + tableKey + ", node BLOB NOT NULL, layout BLOB NOT NULL, nodes BLOB NOT NULL) ENGINE=InnoDB",
 	"CREATE TABLE IF NOT EXISTS _carpool.ids (" + tableKey + ", next_id BIGINT UNSIGNED NOT NULL, holder VARBINARY(32) NOT NULL) ENGINE=InnoDB",
 	"CREATE TABLE IF NOT EXISTS _carpool.decisions (id BINARY(32) NOT NULL PRIMARY KEY, committed BOOL NOT NULL, made_at DATETIME NOT NULL, KEY (made_at)) ENGINE=InnoDB",
@@ -33,67 +38,108 @@ var schemaStatements = []string{
 	"INSERT IGNORE INTO _carpool.version VALUES (" + version + ")",
 }
 
-// A Ledger is shared by every loop.
+// A Ledger is shared by every loop. It serves one configuration.
 type Ledger struct {
-	layout  *shard.Layout
-	servers []*backend.Server
-	self    string // this process, among the proxies
-	nodes   []nodeState
-
-	mu       sync.Mutex
-	counters map[*shard.Rule]*counter
-	periods  map[*shard.Rule]listing
+	*Memory
+	layout *shard.Layout
+	nodes  []*topology.Node
+	states []nodeState
 }
 
-type nodeState struct{ ready, verified atomic.Bool }
+type nodeState struct {
+	identity        atomic.Uint64 // 0 until it is known
+	ready, verified atomic.Bool
+}
+
+// Memory is the part of a ledger that outlasts a reload.
+type Memory struct {
+	self   string // this process, among the proxies
+	schema *atomic.Uint64
+
+	mu       sync.Mutex
+	counters map[tableName]*counter
+	periods  map[tableName]listing
+}
+
+type tableName struct{ database, name string }
+
+func nameOf(rule *shard.Rule) tableName { return tableName{rule.Database, rule.Name} }
+
+// NewMemory returns an empty one. Adding to schema outdates what it knows of tables.
+func NewMemory(schema *atomic.Uint64) *Memory {
+	return &Memory{self: rand.Text(), schema: schema, counters: map[tableName]*counter{}, periods: map[tableName]listing{}}
+}
 
 // New returns a ledger that has read nothing yet.
-func New(layout *shard.Layout, servers []*backend.Server) *Ledger {
-	return &Ledger{
-		layout: layout, servers: servers, self: rand.Text(), nodes: make([]nodeState, len(servers)),
-		counters: map[*shard.Rule]*counter{}, periods: map[*shard.Rule]listing{},
-	}
+func New(layout *shard.Layout, nodes []*topology.Node, memory *Memory) *Ledger {
+	return &Ledger{Memory: memory, layout: layout, nodes: nodes, states: make([]nodeState, len(nodes))}
 }
 
 // Prepare makes the schema on a node, unless it is there.
 func (l *Ledger) Prepare(t *netloop.Task, node int) error {
-	if l.nodes[node].ready.Load() {
+	if l.states[node].ready.Load() {
 		return nil
 	}
-	server := l.servers[node]
-	rows, _ := server.Query(t, "SELECT MAX(version) FROM _carpool.version")
-	switch found := rows.Text(0, 0); found {
-	case version:
-	case "":
-		for _, sql := range schemaStatements {
-			if _, err := server.Query(t, sql); err != nil {
-				return wire.Refusef("cannot make the _carpool schema on %s: %v; see carpool check", server, err)
-			}
-		}
-	default:
-		return wire.Refusef("the _carpool schema on %s has version %s, and this release knows %s", server, found, version)
+	err := l.Identify(t, node)
+	if !isMissing(err) && (err != nil || l.states[node].ready.Load()) {
+		return err
 	}
-	l.nodes[node].ready.Store(true)
-	return nil
+	// A schema that was dropped gets its old identity, which transactions under way are named by.
+	identity := fmt.Sprintf("INSERT IGNORE INTO _carpool.identity VALUES (TRUE,%d)", cmp.Or(l.Identity(node), mathrand.Uint64()|1))
+	for _, sql := range slices.Insert(slices.Clone(schemaStatements), len(schemaStatements)-1, identity) {
+		if _, err := l.write(t, node, sql); backend.IsGone(err) {
+			return err
+		} else if err != nil {
+			return wire.Refusef("cannot make the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
+		}
+	}
+	return l.Identify(t, node)
 }
 
-// exec runs a statement on the schema, and returns how it ended.
+// Identify reads the version and identity of a node's schema, and makes nothing.
+func (l *Ledger) Identify(t *netloop.Task, node int) error {
+	rows, err := l.nodes[node].Query(t, topology.Upkeep, backend.Background+"SELECT MAX(version), (SELECT id FROM _carpool.identity) FROM _carpool.version")
+	identity, _ := scan.ParseUint([]byte(rows.Text(0, 1)))
+	switch found := rows.Text(0, 0); {
+	case isDenied(err):
+		return wire.Refusef("cannot make the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
+	case found != "" && found != version:
+		return wire.Refusef("the _carpool schema on %s has version %s, and this release knows %s", l.nodes[node], found, version)
+	case found != "" && identity != 0:
+		l.states[node].identity.Store(identity)
+		l.states[node].ready.Store(true)
+	}
+	return err
+}
+
+// Identity returns the number that a node's data bears under any name and on any of its servers, or 0 if it is not known.
+func (l *Ledger) Identity(node int) uint64 { return l.states[node].identity.Load() }
+
+func (l *Ledger) write(t *netloop.Task, node int, sql string) (end wire.OK, err error) {
+	err = l.nodes[node].Write(t, func(c *backend.Conn) error {
+		_, err := c.Query(t, sql)
+		end = wire.OK{AffectedRows: c.End.AffectedRows, InsertID: c.End.InsertID}
+		return err
+	})
+	return end, err
+}
+
+// exec runs a statement on the schema, which must be safe to repeat, and returns how it ended.
 func (l *Ledger) exec(t *netloop.Task, node int, sql string) (end wire.OK, err error) {
 	for range 2 {
 		if err = l.Prepare(t, node); err != nil {
 			return end, err
 		}
-		err = l.servers[node].Own(t, func(c *backend.Conn) error {
-			_, err := c.Query(t, sql)
-			end = wire.OK{AffectedRows: c.End.AffectedRows, InsertID: c.End.InsertID}
-			return err
-		})
-		if !isMissing(err) {
+		if end, err = l.write(t, node, sql); !isMissing(err) {
 			break
 		}
-		l.nodes[node].ready.Store(false)
+		l.states[node].ready.Store(false)
 	}
 	return end, err
+}
+
+func isDenied(err error) bool {
+	return wire.HasCode(err, wire.CodeTableDenied) || wire.HasCode(err, wire.CodeDatabaseDenied)
 }
 
 func isMissing(err error) bool {
@@ -106,37 +152,4 @@ func keyOf(rule *shard.Rule) string {
 
 func whereTable(rule *shard.Rule) string {
 	return fmt.Sprintf(" WHERE db=%s AND tbl=%s", scan.QuoteText(rule.Database), scan.QuoteText(rule.Name))
-}
-
-// Decide records the decision to commit, inside the transaction that c has open on node.
-func (l *Ledger) Decide(t *netloop.Task, node int, c *backend.Conn, secret string) error {
-	call := "CALL _carpool.decide(" + scan.QuoteText(secret) + ")"
-	_, err := c.Query(t, call)
-	switch {
-	case isMissing(err):
-		l.nodes[node].ready.Store(false)
-		err = l.Prepare(t, node)
-	case wire.HasCode(err, wire.CodeRoutineDenied):
-		err = l.grant(t, node, c)
-	default:
-		return err
-	}
-	if err == nil {
-		_, err = c.Query(t, call)
-	}
-	return err
-}
-
-// grant lets c's account call the procedure, which gives it no way to read or forge a decision.
-func (l *Ledger) grant(t *netloop.Task, node int, c *backend.Conn) error {
-	rows, err := c.Query(t, "SELECT CAST(LEFT(CURRENT_USER(), CHAR_LENGTH(CURRENT_USER()) - LOCATE('@', REVERSE(CURRENT_USER()))) AS BINARY),"+
-		" CAST(SUBSTRING_INDEX(CURRENT_USER(), '@', -1) AS BINARY) LIMIT 1")
-	if err != nil {
-		return err
-	}
-	grant := "GRANT EXECUTE ON PROCEDURE _carpool.decide TO " + scan.QuoteName(rows.Text(0, 0)) + "@" + scan.QuoteName(rows.Text(0, 1))
-	if _, err := l.exec(t, node, grant); err != nil {
-		return wire.Refusef("a transaction across nodes needs %s on %s: %v", grant, l.servers[node], err)
-	}
-	return nil
 }

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -19,7 +21,9 @@ import (
 const listingLifetime = 10 * time.Second
 
 type listing struct {
+	rule    *shard.Rule // whose nodes a reload may renumber
 	shards  []shard.Shard
+	schema  uint64
 	expires time.Duration
 }
 
@@ -33,16 +37,16 @@ func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]sha
 		return within(rule.Shards), nil
 	}
 	l.mu.Lock()
-	known := l.periods[rule]
+	known := l.periods[nameOf(rule)]
 	l.mu.Unlock()
 	wanted := 0
 	for _, run := range set {
 		wanted += run.Last - run.First + 1
 	}
-	if found := within(known.shards); len(found) == wanted && t.Loop().Now() < known.expires {
+	if found := within(known.shards); len(found) == wanted && known.rule == rule && t.Loop().Now() < known.expires && known.schema == l.schema.Load() {
 		return found, nil
 	}
-	known = listing{expires: t.Loop().Now() + listingLifetime}
+	known = listing{rule: rule, schema: l.schema.Load(), expires: t.Loop().Now() + listingLifetime}
 	for _, node := range rule.On {
 		shards, err := l.listOn(t, rule, node)
 		if err != nil {
@@ -53,13 +57,13 @@ func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]sha
 	slices.SortFunc(known.shards, func(a, b shard.Shard) int { return cmp.Compare(a.Number, b.Number) })
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.periods[rule] = known
+	l.periods[nameOf(rule)] = known
 	return within(known.shards), nil
 }
 
 func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []shard.Shard, err error) {
-	server := l.servers[node]
-	rows, err := server.Query(t, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA="+scan.QuoteText(rule.Database)+
+	server := l.nodes[node]
+	rows, err := server.Query(t, topology.Upkeep, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA="+scan.QuoteText(rule.Database)+
 		" AND "+shard.NamesShard("TABLE_NAME", rule.Name))
 	for i := range rows.Values {
 		digits, ours := strings.CutPrefix(rows.Text(i, 0), rule.Name+"_")
@@ -68,7 +72,7 @@ func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []s
 		}
 		number, _ := strconv.Atoi(digits)
 		switch s, err := rule.Shard(number); {
-		case err != nil || l.servers[s.Node].Node.Primary != server.Node.Primary:
+		case err != nil || l.nodes[s.Node].Config().Primary != server.Config().Primary:
 			return nil, fmt.Errorf("%w: %s is on %s, where its rule does not put it. Give the rule periods", ErrLayoutChanged, rows.Text(i, 0), server)
 		case s.Node == node:
 			shards = append(shards, s)
@@ -89,8 +93,10 @@ func (l *Ledger) Period(t *netloop.Task, rule *shard.Rule, number int) (shard.Sh
 	if err := rule.MayCreate(s, time.Now()); err != nil {
 		return s, wire.Refusef("%s has no shard for a row: %v", rule, err)
 	}
-	if err := l.Clone(t, rule, rule.Model, s); err != nil {
-		return s, wire.Refusef("cannot create %s on %s: %v", s.Table, l.servers[s.Node], err)
+	if err := l.Clone(t, rule, rule.Model, s); backend.IsGone(err) {
+		return s, err
+	} else if err != nil {
+		return s, wire.Refusef("cannot create %s on %s: %v", s.Table, l.nodes[s.Node], err)
 	}
 	return s, nil
 }
@@ -102,12 +108,12 @@ var (
 
 // Clone makes an empty table with the definition of another of the same rule.
 func (l *Ledger) Clone(t *netloop.Task, rule *shard.Rule, from, to shard.Shard) error {
-	rows, err := l.servers[from.Node].Query(t, "SHOW CREATE TABLE "+from.Quoted)
+	rows, err := l.nodes[from.Node].Query(t, topology.Describing, "SHOW CREATE TABLE "+from.Quoted)
 	if err != nil {
 		return err
 	}
 	sql := createHead.ReplaceAllLiteralString(rows.Text(0, 1), "CREATE TABLE IF NOT EXISTS "+to.Quoted)
-	_, err = l.servers[to.Node].Query(t, namedConstraint.ReplaceAllString(sql, "${1}"+rule.Suffix(to)+"${2}"))
+	_, err = l.write(t, to.Node, namedConstraint.ReplaceAllString(sql, "${1}"+rule.Suffix(to)+"${2}"))
 	return err
 }
 
@@ -115,5 +121,5 @@ func (l *Ledger) Clone(t *netloop.Task, rule *shard.Rule, from, to shard.Shard) 
 func (l *Ledger) Dropped(rule *shard.Rule) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.periods, rule)
+	delete(l.periods, nameOf(rule))
 }

@@ -64,6 +64,7 @@ func (b *builder) build() (*Plan, error) {
 	if err := b.place(); err != nil {
 		return nil, err
 	}
+	b.Work(func() { b.plan.AnyServer = b.suitsReplica() })
 	if len(b.edits) > 0 && b.plan.Rewrite == nil {
 		b.Work(func() { b.plan.Rewrite = b.whole() })
 	}

@@ -52,6 +52,8 @@ type Plan struct {
 type Traits struct {
 	// Reads is set if it changes no data.
 	Reads bool
+	// AnyServer is set for a query that a replica could answer.
+	AnyServer bool
 	// UsesTables is set if it can start a transaction.
 	UsesTables bool
 	// Savepoint is set if it sets, releases or returns to one.
@@ -91,6 +93,14 @@ type Traits struct {
 	ReadsDiagnostics bool
 	// LocalFile is set for LOAD DATA LOCAL.
 	LocalFile bool
+}
+
+// Writes reports whether the statement may change what is replicated.
+func (t *Traits) Writes() bool { return !t.Reads && (t.UsesTables || t.Commits) && !t.Savepoint }
+
+// MayCommit reports whether the statement could commit the open transaction.
+func (p *Plan) MayCommit() bool {
+	return p.Kind == End && !p.Transaction.Rollback || p.Kind == Begin || p.Kind == Autocommit || p.Commits || p.Program >= schema.Commits
 }
 
 // IsUse reports whether the statement is USE.

@@ -36,7 +36,7 @@ func (s *Session) read(t *netloop.Task) (err error) {
 	case length == 0:
 		return errMalformed
 	}
-	limit := s.host.Config.MaxPacket
+	limit := s.era.Config.MaxPacket
 	s.runner.Command, err = s.Out.ReadInto(t, s.runner.Command[:0], limit)
 	if wire.HasCode(err, wire.CodePacketTooLarge) {
 		return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than %d bytes (carpool: max_packet)", limit)

@@ -3,15 +3,13 @@
 package session
 
 import (
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/exec"
-	"github.com/carpooldb/carpool/internal/mysql/lease"
+	"github.com/carpooldb/carpool/internal/mysql/fleet"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -24,34 +22,22 @@ const (
 
 // A Host knows every client of a door. Every loop shares it.
 type Host struct {
-	exec.Shared
-	engines  []*exec.Engine // by loop
-	users    map[string]*config.User
+	loops    []*netloop.Loop
+	fleet    *fleet.Fleet
+	era      atomic.Pointer[era]
 	draining atomic.Bool
 
 	mu       sync.Mutex
 	sessions map[uint32]*Session
-	owners   map[uint32]*config.User // of those who have logged in
-	perUser  map[*config.User]int
+	owners   map[uint32]string // of those who have logged in
+	perUser  map[string]int
 	latestID uint32
 	drained  chan struct{} // closed when the last client leaves a draining host
 }
 
-// NewHost returns a host with no clients.
-func NewHost(cfg *config.MySQL, cluster *lease.Cluster, loops []*netloop.Loop, log *slog.Logger) *Host {
-	h := &Host{
-		Shared: exec.Shared{Config: cfg, Cluster: cluster, Log: log, Loops: len(loops)},
-		users:  map[string]*config.User{}, sessions: map[uint32]*Session{}, owners: map[uint32]*config.User{},
-		perUser: map[*config.User]int{}, latestID: firstID,
-	}
-	h.Killer = h
-	for i := range cfg.Users {
-		h.users[cfg.Users[i].Name] = &cfg.Users[i]
-	}
-	for _, loop := range loops {
-		h.engines = append(h.engines, exec.NewEngine(&h.Shared, loop))
-	}
-	return h
+// NewHost returns a host with no clients. Configure must come before the first.
+func NewHost(loops []*netloop.Loop, fleet *fleet.Fleet) *Host {
+	return &Host{loops: loops, fleet: fleet, sessions: map[uint32]*Session{}, owners: map[uint32]string{}, perUser: map[string]int{}, latestID: firstID}
 }
 
 // enrol numbers a new client, unless there are too many.
@@ -61,8 +47,8 @@ func (h *Host) enrol(s *Session) error {
 	if h.draining.Load() {
 		return errShuttingDown
 	}
-	if len(h.sessions) >= h.Config.MaxClients {
-		return wire.Errorf(wire.CodeTooManyConnections, "Too many connections (carpool: max_clients is %d)", h.Config.MaxClients)
+	if limit := s.era.Config.MaxClients; len(h.sessions) >= limit {
+		return wire.Errorf(wire.CodeTooManyConnections, "Too many connections (carpool: max_clients is %d)", limit)
 	}
 	for s.ID == 0 || h.sessions[s.ID] != nil {
 		if h.latestID++; h.latestID > lastID {
@@ -79,16 +65,16 @@ func (h *Host) admit(id uint32, user *config.User) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.disown(id)
-	if user.MaxClients > 0 && h.perUser[user] >= user.MaxClients {
+	if user.MaxClients > 0 && h.perUser[user.Name] >= user.MaxClients {
 		return wire.Errorf(wire.CodeUserLimit, "User '%s' has exceeded the 'max_clients' resource (current value: %d)", user.Name, user.MaxClients)
 	}
-	h.owners[id] = user
-	h.perUser[user]++
+	h.owners[id] = user.Name
+	h.perUser[user.Name]++
 	return nil
 }
 
 func (h *Host) disown(id uint32) {
-	if user := h.owners[id]; user != nil {
+	if user, ok := h.owners[id]; ok {
 		h.perUser[user]--
 		delete(h.owners, id)
 	}
@@ -120,7 +106,7 @@ func (h *Host) Kill(by *config.User, id uint64, queryOnly bool) (ours bool, err 
 	switch {
 	case s == nil:
 		return true, wire.Errorf(wire.CodeUnknownThread, "Unknown thread id: %d", id)
-	case owner != by && !by.Admin:
+	case owner != by.Name && !by.Admin:
 		return true, wire.Errorf(wire.CodeNotOwner, "You are not owner of thread %d", id)
 	}
 	// Read now, so that a statement begun after the KILL is not hit.

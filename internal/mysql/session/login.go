@@ -28,7 +28,7 @@ var errBadHandshake = wire.Errorf(wire.CodeBadHandshake, "Bad handshake")
 
 // greeting presents the default node's server, since drivers choose their dialect by it.
 func (s *Session) greeting(t *netloop.Task) (*wire.Greeting, error) {
-	cfg, cluster := s.host.Config, s.host.Cluster
+	cfg, cluster := s.era.Config, s.era.Cluster
 	server, err := cluster.Servers[cluster.Default].Greeting(t)
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func (s *Session) greeting(t *netloop.Task) (*wire.Greeting, error) {
 }
 
 func (s *Session) greet(t *netloop.Task) error {
-	cfg, out := s.host.Config, &s.Out
+	cfg, out := s.era.Config, &s.Out
 	s.scramble = wire.NewScramble()
 	g, err := s.greeting(t)
 	if err != nil {
@@ -89,7 +89,11 @@ func (s *Session) changeUser(t *netloop.Task, argument []byte) error {
 	}
 	s.statements.clear()
 	s.runner.Forget()
-	s.Out.SetTimeout(s.host.Config.LoginTimeout)
+	if s.catchUp(); s.runner.Shared != &s.era.Shared { // a password that a reload has changed must not work
+		s.runner.Close()
+		s.runner = s.era.engines[s.loop.Index()].Take(t, &s.Client)
+	}
+	s.Out.SetTimeout(s.era.Config.LoginTimeout)
 	return s.logIn(t, login, true)
 }
 
@@ -102,7 +106,8 @@ func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool) err
 		return err
 	}
 	s.login = wire.Login{Capabilities: login.Capabilities, Collation: login.Collation}
-	s.User, s.Database, s.Lease.Profiles = user, login.Database, s.host.profiles(user, s.login)
+	s.Database = login.Database
+	s.become(user)
 	if err := s.runner.Settle(loginPoolWait); err != nil && !backend.IsPoolFull(err) {
 		return err
 	}
@@ -111,7 +116,7 @@ func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool) err
 
 // authenticate treats an unknown user as one whose password is never right.
 func (s *Session) authenticate(t *netloop.Task, login wire.Login, mayAskAgain bool) (*config.User, error) {
-	user, password := s.host.users[login.User], "no such user"
+	user, password := s.era.users[login.User], "no such user"
 	if user != nil {
 		password = user.Password
 	}
@@ -149,9 +154,9 @@ func (s *Session) accessDenied(login wire.Login) error {
 }
 
 // profiles returns how a client logs in to each node.
-func (h *Host) profiles(user *config.User, login wire.Login) []backend.Profile {
-	profiles := make([]backend.Profile, len(h.Config.Nodes))
-	for i, node := range h.Config.Nodes {
+func profiles(cfg *config.MySQL, user *config.User, login wire.Login) []backend.Profile {
+	profiles := make([]backend.Profile, len(cfg.Nodes))
+	for i, node := range cfg.Nodes {
 		account := backend.Login{User: user.Name, Password: user.Password, Capabilities: login.Capabilities & backend.LoginCapabilities, Collation: login.Collation}
 		if user.BackendAccount == config.AccountNode {
 			account.User, account.Password = node.User, node.Password

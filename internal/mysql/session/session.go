@@ -29,6 +29,7 @@ var (
 type Session struct {
 	exec.Client
 	host *Host
+	era  *era
 	loop *netloop.Loop
 
 	login      wire.Login // without its proof
@@ -44,7 +45,8 @@ type Session struct {
 // Accept greets a new connection.
 func (h *Host) Accept(c *netloop.Conn) netloop.Handler {
 	s := &Session{host: h, loop: c.Loop()}
-	s.Out.Conn, s.Out.Patience, s.Lease.Cluster = c, patience, h.Cluster
+	s.Out.Conn, s.Out.Patience = c, patience
+	s.catchUp()
 	s.timer.Fire = s.timeOut
 	if err := h.enrol(s); err != nil {
 		s.refuse(err)
@@ -69,7 +71,8 @@ func (s *Session) start() {
 
 // Run serves the login, or the commands that have arrived.
 func (s *Session) Run(t *netloop.Task) {
-	s.runner = s.host.engines[s.loop.Index()].Take(t, &s.Client)
+	s.catchUp()
+	s.runner = s.era.engines[s.loop.Index()].Take(t, &s.Client)
 	returned := false
 	defer func() {
 		if !returned {
@@ -94,7 +97,7 @@ func (s *Session) Run(t *netloop.Task) {
 
 // rest puts an idle session in its proper state.
 func (s *Session) rest() {
-	switch limit := s.host.Config.IdleTransactionTimeout; {
+	switch limit := s.era.Config.IdleTransactionTimeout; {
 	case s.busy && s.User == nil:
 		s.Out.Close(errShuttingDown)
 	case s.busy:
@@ -121,7 +124,7 @@ func (s *Session) refuse(err error) {
 func (s *Session) timeOut() {
 	if s.runner != nil {
 		s.runner.Abandon()
-	} else if limit := s.host.Config.IdleTransactionTimeout; limit > 0 && !s.busy && s.Lease.InTransaction() {
+	} else if limit := s.era.Config.IdleTransactionTimeout; limit > 0 && !s.busy && s.Lease.InTransaction() {
 		s.Out.Seq = 1 // the client will read it as the answer to its next command
 		s.refuse(wire.Errorf(wire.CodeIdleTimeout, "carpool: the transaction was rolled back after %v idle (idle_transaction_timeout)", limit))
 	}

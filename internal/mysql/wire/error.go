@@ -10,43 +10,51 @@ type Code uint16
 
 // The errors that Carpool raises or acts on.
 const (
-	CodeTooManyConnections Code = 1040
-	CodeBadHandshake       Code = 1043
-	CodeAccessDenied       Code = 1045
-	CodeNoDatabase         Code = 1046
-	CodeUnknownCommand     Code = 1047
-	CodeUnknownDatabase    Code = 1049
-	CodeShuttingDown       Code = 1053
-	CodeSyntax             Code = 1064
-	CodeDuplicate          Code = 1062
-	CodeNotLocked          Code = 1100
-	CodeValueCount         Code = 1136
-	CodeTableDenied        Code = 1142
-	CodeDefinitionChanged  Code = 1412
-	CodeDeadlock           Code = 1213
-	CodeCommitFailed       Code = 1180
-	CodeRoutineDenied      Code = 1370
-	CodeDatabaseDenied     Code = 1044
-	CodeUnknownThread      Code = 1094
-	CodeNotOwner           Code = 1095
-	CodeUnknown            Code = 1105
-	CodeNoSuchTable        Code = 1146
-	CodePacketTooLarge     Code = 1153
-	CodeOutOfOrder         Code = 1156
-	CodeConnectionLost     Code = 1158
-	CodeWrongArguments     Code = 1210
-	CodeUserLimit          Code = 1226
-	CodeNotSupported       Code = 1235
-	CodeUnknownStatement   Code = 1243
-	CodeNoSuchRoutine      Code = 1305
-	CodeInterrupted        Code = 1317
-	CodeNoCursor           Code = 1421
-	CodeUnreachable        Code = 1429
-	CodeTooManyStatements  Code = 1461
-	CodeMalformedPacket    Code = 1835
-	CodeTimeout            Code = 3024
-	CodeInsecureTransport  Code = 3159
-	CodeIdleTimeout        Code = 4031
+	CodeTooManyConnections  Code = 1040
+	CodeBadHandshake        Code = 1043
+	CodeAccessDenied        Code = 1045
+	CodeNoDatabase          Code = 1046
+	CodeUnknownCommand      Code = 1047
+	CodeUnknownDatabase     Code = 1049
+	CodeShuttingDown        Code = 1053
+	CodeSyntax              Code = 1064
+	CodeDuplicate           Code = 1062
+	CodeNotLocked           Code = 1100
+	CodeValueCount          Code = 1136
+	CodeTableDenied         Code = 1142
+	CodeDefinitionChanged   Code = 1412
+	CodeDeadlock            Code = 1213
+	CodeCommitUnknown       Code = 1180
+	CodeRoutineDenied       Code = 1370
+	CodeDatabaseDenied      Code = 1044
+	CodeUnknownThread       Code = 1094
+	CodeNotOwner            Code = 1095
+	CodeUnknown             Code = 1105
+	CodeNoSuchTable         Code = 1146
+	CodePacketTooLarge      Code = 1153
+	CodeOutOfOrder          Code = 1156
+	CodeConnectionLost      Code = 1158
+	CodeWrongArguments      Code = 1210
+	CodeUserLimit           Code = 1226
+	CodeNotSupported        Code = 1235
+	CodeUnknownStatement    Code = 1243
+	CodeNoSuchRoutine       Code = 1305
+	CodeInterrupted         Code = 1317
+	CodeNoCursor            Code = 1421
+	CodeUnreachable         Code = 1429
+	CodeTooManyStatements   Code = 1461
+	CodeMalformedPacket     Code = 1835
+	CodeTimeout             Code = 3024
+	CodeInsecureTransport   Code = 3159
+	CodeIdleTimeout         Code = 4031
+	CodeOptionPrevents      Code = 1290
+	CodeUnknownXID          Code = 1397
+	CodeRolledBack          Code = 1402
+	CodeReadOnlyTransaction Code = 1792
+	CodeReadOnlyMode        Code = 1836
+	CodeConnectionKilled    Code = 1927
+	CodeStatementTimeout    Code = 1969
+	CodeSessionKilled       Code = 3169
 )
 
 var sqlStates = map[Code]string{
@@ -67,6 +75,8 @@ var sqlStates = map[Code]string{
 	CodeUserLimit:          "42000",
 	CodeNotSupported:       "42000",
 	CodeNoSuchRoutine:      "42000",
+	CodeCommitUnknown:      "08007",
+	CodeRolledBack:         "XA100",
 	CodeInterrupted:        "70100",
 	CodeTooManyStatements:  "42000",
 }

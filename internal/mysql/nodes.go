@@ -1,0 +1,80 @@
+package mysql
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/lease"
+	"github.com/carpooldb/carpool/internal/mysql/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
+	"github.com/carpooldb/carpool/internal/mysql/xa"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// configureNodes returns the file's nodes, which are the former ones where the names match.
+func (d *Door) configureNodes(cfg *config.MySQL, former []*topology.Node, log *slog.Logger) []*topology.Node {
+	nodes := make([]*topology.Node, len(cfg.Nodes))
+	for i, node := range cfg.Nodes {
+		if at := slices.IndexFunc(former, func(n *topology.Node) bool { return n.Name == node.Name }); at >= 0 {
+			nodes[i] = former[at]
+		} else {
+			nodes[i] = topology.NewNode(node.Name, d.home, log)
+		}
+		nodes[i].Configure(cfg, &cfg.Nodes[i])
+	}
+	return nodes
+}
+
+func closeNodes(nodes, except []*topology.Node) {
+	for _, node := range nodes {
+		if !slices.Contains(except, node) {
+			node.Close()
+		}
+	}
+}
+
+func (d *Door) newCluster(cfg *config.MySQL, nodes []*topology.Node) *lease.Cluster {
+	layout := shard.NewLayout(cfg)
+	return &lease.Cluster{
+		Layout: layout, LockWait: cfg.CrossNodeLockWait, Replicated: slices.ContainsFunc(nodes, (*topology.Node).Replicated),
+		Coordinator: &xa.Coordinator{Servers: nodes, Ledger: ledger.New(layout, nodes, d.memory), Log: d.log},
+	}
+}
+
+// verifyLayout leaves a node that cannot be reached to be verified before its first use.
+func (d *Door) verifyLayout(cluster *lease.Cluster) error {
+	if len(cluster.Rules) == 0 {
+		return nil
+	}
+	failures := make([]error, len(cluster.Servers))
+	var running []<-chan struct{}
+	for node := range cluster.Servers {
+		running = append(running, d.home.Spawn(func(t *netloop.Task) { failures[node] = cluster.Ledger.Verify(t, node) }))
+	}
+	for _, ended := range running {
+		<-ended
+	}
+	if i := slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, ledger.ErrLayoutChanged) }); i >= 0 {
+		return failures[i]
+	}
+	return nil
+}
+
+// startUpkeep points the background work at a cluster. With one node there is no transaction to recover.
+func (d *Door) startUpkeep(cfg *config.MySQL, cluster *lease.Cluster) {
+	d.fleet.Meet(cluster.Servers[cluster.Default])
+	if d.stopRecovery(); len(cluster.Servers) > 1 && len(cluster.Rules) > 0 {
+		d.recovery = &xa.Recovery{Coordinator: cluster.Coordinator, Interval: cfg.RecoveryInterval, Retention: cfg.DecisionRetention}
+		d.home.Call(func() { d.recovery.Start(d.home) })
+	}
+}
+
+func (d *Door) stopRecovery() {
+	if d.recovery != nil {
+		d.home.Call(d.recovery.Stop)
+		d.recovery = nil
+	}
+}

@@ -1,0 +1,56 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+)
+
+var (
+	// These describe the server that is asked, and are not its replicated data.
+	localDatabases = []string{catalogDatabase, "performance_schema", "mysql", "sys"}
+	localFunctions = []string{
+		"IS_FREE_LOCK", "IS_USED_LOCK", "LASTVAL", "SETVAL", "LOAD_FILE", "UUID_SHORT", "BINLOG_GTID_POS",
+		"MASTER_GTID_WAIT", "MASTER_POS_WAIT", "SOURCE_POS_WAIT", "WAIT_FOR_EXECUTED_GTID_SET",
+	}
+	// Plugins offer their commands as functions.
+	commandPrefixes = []string{"GROUP_REPLICATION_", "ASYNCHRONOUS_CONNECTION_", "SERVICE_", "KEYRING_", "AUDIT_", "VERSION_TOKENS_"}
+	// Of all variables, these are read in order to learn which server answered.
+	namingVariables = []string{"server_id", "server_uuid", "hostname", "port"}
+)
+
+// suitsReplica reports whether the statement is a query that takes no lock, changes nothing, and reads only what is replicated.
+func (b *builder) suitsReplica() bool {
+	p := b.plan
+	if !b.data || !p.Reads || len(p.Pins) > 0 || p.LocksChange || p.ReadsInsertID || b.start > 0 {
+		return false
+	}
+	for _, t := range b.named {
+		if slices.Contains(localDatabases, strings.ToLower(b.databaseOf(t))) {
+			return false
+		}
+	}
+	for i, token := range b.Tokens {
+		switch token.Kind {
+		case scan.SystemVar:
+			if _, name := systemVariable(strings.ToLower(b.Name(i))); !slices.Contains(namingVariables, name) {
+				return false
+			}
+		case scan.Word, scan.QuotedName:
+			if b.needsPrimary(i) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (b *builder) needsPrimary(i int) bool {
+	if b.Is(i+1, "(") {
+		name := strings.ToUpper(b.Name(i))
+		return slices.Contains(localFunctions, name) || slices.ContainsFunc(commandPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	}
+	return b.Is(i, "FOR") && (b.Is(i+1, "UPDATE", "SHARE") || b.Is(i-1, "VALUE")) || b.phrase(i, "LOCK", "IN") || b.Is(i, "INTO") ||
+		b.Is(i, "CURRVAL") && b.Is(i-1, ".")
+}

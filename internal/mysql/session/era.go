@@ -1,0 +1,66 @@
+package session
+
+import (
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/exec"
+	"github.com/carpooldb/carpool/internal/mysql/lease"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
+)
+
+// An era is the time of one configuration. A client stays in its own for as long as it holds a connection.
+type era struct {
+	exec.Shared
+	engines []*exec.Engine // by loop
+	users   map[string]*config.User
+	marks   map[string]*topology.Marks // by user
+}
+
+// Configure begins an era. One goroutine at a time may call it.
+func (h *Host) Configure(cfg *config.MySQL, cluster *lease.Cluster) {
+	e := &era{
+		Shared: exec.Shared{Config: cfg, Cluster: cluster, Fleet: h.fleet, Killer: h, Log: cluster.Log, Loops: len(h.loops)},
+		users:  map[string]*config.User{}, marks: map[string]*topology.Marks{},
+	}
+	before := h.era.Load()
+	for i, user := range cfg.Users {
+		e.users[user.Name], e.marks[user.Name] = &cfg.Users[i], new(topology.Marks)
+		if before == nil {
+			continue
+		}
+		if marks := before.marks[user.Name]; marks != nil {
+			e.marks[user.Name] = marks
+		}
+		if was := before.users[user.Name]; was != nil && was.Consistency != user.Consistency {
+			e.marks[user.Name].Note(topology.Everywhere)
+		}
+	}
+	for _, loop := range h.loops {
+		e.engines = append(e.engines, exec.NewEngine(&e.Shared, loop))
+	}
+	h.era.Store(e)
+}
+
+// catchUp moves a client to the present era, if it can go. One whose user is gone goes on as it was.
+func (s *Session) catchUp() {
+	now := s.host.era.Load()
+	if now == s.era || s.Lease.Holds() {
+		return
+	}
+	s.era = now
+	s.Lease.Move(now.Cluster)
+	if s.User != nil {
+		s.become(s.User)
+	}
+}
+
+// become takes the present era's settings for a user.
+func (s *Session) become(user *config.User) {
+	marks := s.era.marks[user.Name]
+	if marks != nil {
+		user = s.era.users[user.Name]
+	} else {
+		marks = new(topology.Marks)
+	}
+	s.User, s.Lease.Profiles = user, profiles(s.era.Config, user, s.login)
+	s.Lease.SetConsistency(user.Consistency, marks)
+}
