@@ -56,3 +56,28 @@ func formatFlags(args []string) []string {
 		return name != "--lower-case-table-names" && name != "--innodb-page-size"
 	})
 }
+
+func replicationFlags(flavor Flavor) []string {
+	flags := []string{"--log-bin=binlog", "--relay-log=relay", "--sync-binlog=0", "--report-host=127.0.0.1"}
+	if flavor == MySQL {
+		return append(flags, "--log-replica-updates", "--gtid-mode=ON", "--enforce-gtid-consistency=ON",
+			"--replica-parallel-workers=1") // several can be left with gaps by kill -9
+	}
+	return append(flags, "--log-slave-updates")
+}
+
+func groupFlags() []string {
+	return []string{
+		"--plugin-load-add=group_replication.so",
+		"--group-replication-group-name=ca9b0010-0000-4000-8000-000000000001",
+		"--group-replication-start-on-boot=OFF",
+		// This stack uses the server's own port. XCom's would listen on every interface.
+		"--group-replication-communication-stack=MYSQL",
+		"--group-replication-recovery-get-public-key=ON",
+		"--group-replication-recovery-reconnect-interval=1",
+		"--group-replication-member-expel-timeout=0", // on top of a fixed five seconds of silence
+		"--group-replication-autorejoin-tries=0",
+		"--group-replication-exit-state-action=READ_ONLY",
+		"--group-replication-message-cache-size=128M", // the least allowed
+	}
+}

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,7 +26,8 @@ func startGuard(script, argument string, held ...*os.File) (*guard, error) {
 		return nil, fmt.Errorf("start a guard: %w", err)
 	}
 	defer stdin.Close()
-	shell := exec.Command("/bin/sh", "-c", "read -r _; "+script, "carpool-guard", argument)
+	// An orphaned group with a frozen process in it is sent SIGHUP, which a server survives.
+	shell := exec.Command("/bin/sh", "-c", "trap '' HUP; read -r _; "+script, "carpool-guard", argument)
 	shell.Stdin = stdin
 	shell.ExtraFiles = held
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -48,6 +50,7 @@ type process struct {
 	log    string
 	exited chan struct{}
 	err    error // set before exited is closed
+	frozen bool
 }
 
 // startProcess runs cmd in the process group of a guard that kills the group.
@@ -82,6 +85,33 @@ func startProcess(dir *workDir, cmd *exec.Cmd) (*process, error) {
 func (p *process) kill() {
 	_ = p.cmd.Process.Kill() // fails only if it has exited already
 	<-p.exited
+}
+
+func (p *process) dead() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *process) freeze() {
+	if p.frozen || p.cmd.Process.Signal(syscall.SIGSTOP) != nil {
+		return
+	}
+	p.frozen = true
+	// Threads stop one by one, and the last of them could still answer a query.
+	for {
+		if _, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
+}
+
+func (p *process) thaw() {
+	_ = p.cmd.Process.Signal(syscall.SIGCONT) // fails only if it has exited already
+	p.frozen = false
 }
 
 // failure describes an exited process, with the end of its log.

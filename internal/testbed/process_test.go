@@ -33,6 +33,7 @@ func runParent(flavor Flavor) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
+	s.Freeze() // the harder case, since the kernel then signals the guard too
 	fmt.Printf("%d %q\n", s.PID(), s.dir.path)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	return 0

@@ -49,14 +49,19 @@ type Server struct {
 	dir          *workDir
 	db           *sql.DB
 
-	mu      sync.Mutex
-	process *process
-	stopped bool
+	mu       sync.Mutex
+	process  *process
+	stopped  bool
+	readOnly bool // how it comes up at its next launch
 }
 
 // Start returns a new, empty server that accepts logins. ctx bounds the start
 // alone: the server runs until Stop or the end of this program.
 func Start(ctx context.Context, flavor Flavor, opts Options) (*Server, error) {
+	return startServer(ctx, flavor, opts.Args, false)
+}
+
+func startServer(ctx context.Context, flavor Flavor, args []string, readOnly bool) (*Server, error) {
 	in, err := machinePlaces().find(flavor)
 	if err != nil {
 		return nil, err
@@ -65,7 +70,7 @@ func Start(ctx context.Context, flavor Flavor, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", flavor, err)
 	}
-	s := &Server{Flavor: flavor, Socket: dir.join("server.sock"), installation: in, args: opts.Args, dir: dir}
+	s := &Server{Flavor: flavor, Socket: dir.join("server.sock"), installation: in, args: args, dir: dir, readOnly: readOnly}
 	if err := s.start(ctx); err != nil {
 		s.Stop()
 		return nil, fmt.Errorf("start %s: %w", flavor, err)
@@ -112,6 +117,9 @@ func (s *Server) launch(ctx context.Context) error {
 		return err
 	}
 	flags := serverFlags(s.Flavor, s.dir, s.Socket, port, s.args)
+	if s.readOnly {
+		flags = append(flags, "--"+dialects[s.Flavor].readOnly+"=ON")
+	}
 	p, err := startProcess(s.dir, exec.Command(s.installation.server, flags...))
 	if err != nil {
 		return err
@@ -169,6 +177,42 @@ func (s *Server) Kill() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.process.kill()
+}
+
+// Freeze suspends the server, as a hung machine would: connections stay open
+// and nothing answers. Kill, Stop and Restart still work.
+func (s *Server) Freeze() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.process.freeze()
+}
+
+// Thaw lets a frozen server carry on.
+func (s *Server) Thaw() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.process.thaw()
+}
+
+// running reports whether the server can answer, being neither dead nor frozen.
+func (s *Server) running() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.process.dead() && !s.process.frozen
+}
+
+// revive thaws the server, or restarts it if it is dead.
+func (s *Server) revive(ctx context.Context) error {
+	if s.Thaw(); s.running() {
+		return nil
+	}
+	return s.Restart(ctx)
+}
+
+func (s *Server) launchReadOnly(on bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readOnly = on
 }
 
 // Restart starts the server again with the same address and data, killing it first if it runs.

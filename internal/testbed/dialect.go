@@ -1,0 +1,34 @@
+package testbed
+
+// A dialect is how a flavor spells what replication needs.
+type dialect struct {
+	readOnly string // the strictest variable, which is also a flag
+	position string // selects all the GTIDs that a server has
+	wait     string // takes a position and selects 0 once it is reached
+	follow   string // takes a host, port, user and password
+	delay    string // takes seconds
+
+	// Columns of SHOW REPLICA STATUS.
+	receiving, applying, received string
+}
+
+var dialects = map[Flavor]dialect{
+	MariaDB: {
+		readOnly: "read_only",
+		position: "SELECT @@gtid_binlog_pos",
+		wait:     "SELECT MASTER_GTID_WAIT('%s', 0.2)",
+		follow: "CHANGE MASTER TO MASTER_HOST='%s', MASTER_PORT=%s, MASTER_USER='%s', MASTER_PASSWORD='%s', " +
+			"MASTER_CONNECT_RETRY=1, MASTER_USE_GTID=slave_pos",
+		delay:     "CHANGE MASTER TO MASTER_DELAY=%d",
+		receiving: "Slave_IO_Running", applying: "Slave_SQL_Running", received: "Gtid_IO_Pos",
+	},
+	MySQL: {
+		readOnly: "super_read_only",
+		position: "SELECT @@gtid_executed",
+		wait:     "SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 0.2)",
+		follow: "CHANGE REPLICATION SOURCE TO SOURCE_HOST='%s', SOURCE_PORT=%s, SOURCE_USER='%s', SOURCE_PASSWORD='%s', " +
+			"SOURCE_CONNECT_RETRY=1, SOURCE_RETRY_COUNT=86400, SOURCE_AUTO_POSITION=1, GET_SOURCE_PUBLIC_KEY=1",
+		delay:     "CHANGE REPLICATION SOURCE TO SOURCE_DELAY=%d",
+		receiving: "Replica_IO_Running", applying: "Replica_SQL_Running", received: "Retrieved_Gtid_Set",
+	},
+}
