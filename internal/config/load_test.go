@@ -156,6 +156,12 @@ mysql:
 	expectEqual(t, got, []string{"n1 007 1", "n2 007 2", "n3 007 2"})
 }
 
+func TestAddressesInAListWithinBraces(t *testing.T) {
+	m := mustParse(t, "mysql: {listen: [127.0.0.1:1, localhost:02], users: [name: a], nodes: {name: n, primary: a, replicas: [10.0.0.1:7, db:8 , address: c:9]}}").MySQL
+	expectEqual(t, m.Listen, []string{"127.0.0.1:1", "localhost:2"})
+	expectEqual(t, m.Nodes[0].Replicas, []Replica{{"10.0.0.1:7", 1}, {"db:8", 1}, {"c:9", 1}})
+}
+
 func TestErrors(t *testing.T) {
 	table := func(rest string) string { return base + "  tables:\n    - {key: k, " + rest + "}\n" }
 	bomb := "a0: &a0 [x, x]\n"

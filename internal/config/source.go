@@ -37,7 +37,7 @@ func parseDocument(data []byte) (ast.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens := lexer.Tokenize(maskReferences(source))
+	tokens := joinColons(lexer.Tokenize(maskReferences(source)))
 	if err := checkTokens(tokens); err != nil {
 		return nil, err
 	}

@@ -45,6 +45,9 @@ func TestMain(m *testing.M) {
 	} else {
 		fmt.Fprintln(os.Stderr, err)
 	}
+	if sharedGroup != nil {
+		sharedGroup.Stop()
+	}
 	for _, server := range started {
 		server.Stop()
 	}
@@ -85,7 +88,7 @@ func (c *cluster) addUser(t *testing.T, name string, grants ...string) {
 type setup struct {
 	mysql, node, users, tables string
 	network                    netloop.Options
-	nodes                      []string // addresses; the default is n1, and n2 too if there are tables
+	nodes                      []string // each an address, then any replicas; the default is n1, and n2 too if there are tables
 	dir                        string
 }
 
@@ -94,7 +97,7 @@ type proxy struct {
 	addr string
 }
 
-func (c *cluster) proxy(t *testing.T, s setup) *proxy {
+func (c *cluster) config(t *testing.T, s setup) *config.MySQL {
 	t.Helper()
 	if s.nodes == nil {
 		if s.nodes = []string{c.n1.Addr}; s.tables != "" {
@@ -103,7 +106,8 @@ func (c *cluster) proxy(t *testing.T, s setup) *proxy {
 	}
 	var nodes []string
 	for i, address := range s.nodes {
-		nodes = append(nodes, fmt.Sprintf("{name: n%d, primary: %q, %s}", i+1, address, s.node))
+		primary, replicas, _ := strings.Cut(address, ", ")
+		nodes = append(nodes, fmt.Sprintf("{name: n%d, primary: %q, replicas: [%s], %s}", i+1, primary, replicas, s.node))
 	}
 	if s.dir == "" {
 		s.dir = t.TempDir()
@@ -116,12 +120,16 @@ func (c *cluster) proxy(t *testing.T, s setup) *proxy {
 		testbed.AdminUser, testbed.AdminPassword, s.users, strings.Join(nodes, ", "), s.tables, s.mysql), 0o600))
 	cfg, err := config.Load(path)
 	must(t, err)
+	return cfg.MySQL
+}
 
+func (c *cluster) proxy(t *testing.T, s setup) *proxy {
+	t.Helper()
 	var log errorLog
 	s.network.Log, s.network.NoDelay = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelError})), true
 	group, err := netloop.Start(s.network)
 	must(t, err)
-	door, err := mysql.Start(group, cfg.MySQL, s.network.Log)
+	door, err := mysql.Start(group, c.config(t, s), s.network.Log)
 	t.Cleanup(func() {
 		if door != nil {
 			ctx, cancel := context.WithCancel(context.Background())

@@ -19,6 +19,7 @@ type tap struct {
 
 	mu       sync.Mutex
 	commands []string // each with its first byte
+	own      commands // the proxy's background work
 	conns    []net.Conn
 	users    map[string]int
 }
@@ -70,7 +71,9 @@ func (tp *tap) forward(from, to net.Conn) {
 		tp.mu.Lock()
 		if login, err := wire.ParseLogin(packet[wire.HeaderSize:]); seq == 1 && err == nil {
 			tp.users[login.User]++
-		} else if seq == 0 && length > 0 && !bytes.HasPrefix(packet[wire.HeaderSize+1:], []byte(backend.Background)) {
+		} else if length > 0 && bytes.HasPrefix(packet[wire.HeaderSize+1:], []byte(backend.Background)) {
+			tp.own = append(tp.own, string(packet[wire.HeaderSize:]))
+		} else if seq == 0 && length > 0 {
 			tp.commands = append(tp.commands, string(packet[wire.HeaderSize:]))
 		}
 		tp.mu.Unlock()
@@ -96,6 +99,12 @@ func (tp *tap) logins(user string) int {
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
 	return tp.users[user]
+}
+
+func (tp *tap) background(words string) int {
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	return tp.own.count(wire.ComQuery, words)
 }
 
 // take returns the commands since it was last called.

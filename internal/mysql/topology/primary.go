@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"slices"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
@@ -93,6 +94,7 @@ func (n *Node) Try(t *netloop.Task, purpose Purpose, attempt func(*backend.Serve
 		switch err = attempt(server); {
 		case err == nil || t.Interrupt != nil:
 			return err
+		case !slices.Contains(n.Servers(), server): // a reload has replaced it
 		case tries == 1 && wire.HasCode(err, wire.CodeConnectionLost) && t.Loop().Now()-began < hurryTime:
 		case !backend.IsGone(err) && !backend.IsDemoted(err), !n.Replicated(), t.Loop().Now()-began >= n.view.Load().cfg.FailoverTimeout:
 			return err

@@ -1,0 +1,71 @@
+package mysql_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+func TestEveryProxySeesDDLAtOnce(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		s := setup{tables: twoWays + ", {name: shop.events, key: at, by: year}"}
+		var all []*client
+		for range 3 {
+			all = append(all, connect(t, c.proxy(t, s).addr, inShop))
+		}
+		all[0].run("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE whole (id INT PRIMARY KEY)")
+		row := ""
+		for i, changer := range all {
+			for _, other := range all {
+				other.run(fmt.Sprintf("REPLACE INTO t VALUES (0%s), (3%[1]s)", row))
+				other.expect("SELECT a.* FROM t a JOIN t b ON a.id = b.id + 3", "3"+row)
+				if _, a := other.prepare("SELECT * FROM whole"); len(a.packets) != i+2 {
+					t.Errorf("a prepare described %d columns, not %d", len(a.packets)-1, i+1)
+				}
+			}
+			changer.run(fmt.Sprintf("ALTER TABLE whole ADD c%d INT", i), fmt.Sprintf("ALTER TABLE t ADD c%d INT DEFAULT 7", i))
+			row += ",7"
+		}
+
+		// Rows are placed by the key's new type.
+		all[0].run("DROP TABLE t", "CREATE TABLE t (id VARCHAR(9) PRIMARY KEY)")
+		all[1].run("INSERT INTO t VALUES ('1'), ('2'), ('3'), ('4')")
+		for _, id := range []string{"1", "2", "3", "4"} {
+			all[0].expect("SELECT id FROM t WHERE id = '"+id+"'", id)
+		}
+
+		year := time.Now().Year()
+		const create = "CREATE TABLE events (at DATE)"
+		all[0].run(create)
+		for i, writer := range all {
+			writer.run(fmt.Sprintf("INSERT INTO events VALUES ('%d-01-01')", year+i))
+			for _, reader := range all {
+				reader.expect("SELECT COUNT(*) FROM events", fmt.Sprint(i+1))
+			}
+		}
+		all[0].run("DROP TABLE events", create)
+		all[1].run(fmt.Sprintf("INSERT INTO events VALUES ('%d-01-01')", year))
+		all[2].expect("SELECT COUNT(*) FROM events", "1")
+	})
+}
+
+func TestADeadlockAcrossNodesEnds(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		s := setup{tables: twoWays, mysql: "cross_node_lock_wait: 1s"}
+		p := c.proxy(t, s)
+		first, second := connect(t, p.addr, inShop), connect(t, p.addr, inShop)
+		first.run("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (0, 0), (2, 0)", "SET innodb_lock_wait_timeout = 100000")
+		first.run("BEGIN", "UPDATE t SET v = 1 WHERE id = 0")
+		second.run("BEGIN", "UPDATE t SET v = 2 WHERE id = 2")
+		first.send("UPDATE t SET v = 1 WHERE id = 2")
+		second.send("UPDATE t SET v = 2 WHERE id = 0")
+		const lockWaitTimeout = wire.Code(1205)
+		for _, c := range []*client{first, second} {
+			c.answer(false).expectError(t, lockWaitTimeout, "")
+		}
+		first.run("ROLLBACK")
+		first.expect("SELECT @@innodb_lock_wait_timeout", "100000")
+	})
+}
