@@ -22,7 +22,7 @@ type Finding struct {
 func (f Finding) String() string { return f.Table + ": " + f.Message }
 
 // Run audits every table that has a rule, and reports each finding as it is made.
-// It fails if it cannot log in to every node, since any of them may hold a stray shard.
+// It fails if it cannot log in to every node's primary, since any of them may hold a stray shard.
 func Run(ctx context.Context, cfg *config.MySQL, report func(Finding)) error {
 	nodes, err := connect(ctx, cfg)
 	defer nodes.close()

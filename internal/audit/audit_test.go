@@ -172,6 +172,7 @@ func TestRealServers(t *testing.T) {
 				expectFindings(t, parse(t, n1.Addr, n1.Addr, hashed))
 			})
 			t.Run("placement", func(t *testing.T) { testPlacement(t, n1) })
+			t.Run("primary", func(t *testing.T) { testPrimary(t, n1, n2) })
 		})
 	}
 }

@@ -33,18 +33,33 @@ type cluster []*node
 func connect(ctx context.Context, cfg *config.MySQL) (cluster, error) {
 	var nodes cluster
 	for _, c := range cfg.Nodes {
-		// There is no reply timeout: a scan takes as long as the shard is large.
-		db, _, err := login.Open(ctx, c, login.Options{User: c.User, Password: c.Password, Variables: sessionVariables})
-		if err == nil {
-			n := &node{name: c.Name, address: c.Primary, db: db}
+		primary, err := openPrimary(ctx, c)
+		if err != nil {
+			return nodes, fmt.Errorf("node %s: %w", c.Name, err)
+		}
+		if err = primary.Err; err == nil {
+			n := &node{name: c.Name, address: primary.Address, db: primary.DB}
 			nodes = append(nodes, n)
-			err = db.QueryRowContext(ctx, "SELECT @@lower_case_table_names <> 0").Scan(&n.foldCase)
+			err = n.db.QueryRowContext(ctx, "SELECT @@lower_case_table_names <> 0").Scan(&n.foldCase)
 		}
 		if err != nil {
-			return nodes, fmt.Errorf("node %s (%s): %w", c.Name, c.Primary, err)
+			return nodes, fmt.Errorf("node %s (%s): %w", c.Name, primary.Address, err)
 		}
 	}
 	return nodes, nil
+}
+
+// openPrimary passes over the replicas, whose lag would show as findings.
+func openPrimary(ctx context.Context, c config.Node) (*login.Server, error) {
+	// There is no reply timeout: a scan takes as long as the shard is large.
+	servers := login.OpenAll(ctx, c, login.Options{User: c.User, Password: c.Password, Variables: sessionVariables})
+	primary, err := servers.Primary()
+	for _, s := range servers {
+		if s != primary {
+			s.Close()
+		}
+	}
+	return primary, err
 }
 
 func (c cluster) close() {
@@ -53,7 +68,7 @@ func (c cluster) close() {
 	}
 }
 
-// sameServer reports whether two nodes have one address, and so the same tables.
+// sameServer reports whether two nodes have one primary, and so the same tables.
 func (c cluster) sameServer(n *node, name string) bool {
 	for _, other := range c {
 		if other.name == name {
@@ -73,31 +88,8 @@ func (n *node) fold(name string) string {
 
 // query returns a short result as text, with NULL as "".
 func (n *node) query(ctx context.Context, statement string, args ...any) ([][]string, error) {
-	rows, err := n.db.QueryContext(ctx, statement, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	columns, err := rows.Columns()
-	if err != nil {
-		return nil, err
-	}
-	cells, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
-	for i := range cells {
-		targets[i] = &cells[i]
-	}
-	var result [][]string
-	for rows.Next() {
-		if err := rows.Scan(targets...); err != nil {
-			return nil, err
-		}
-		row := make([]string, len(cells))
-		for i, cell := range cells {
-			row[i] = cell.String
-		}
-		result = append(result, row)
-	}
-	return result, rows.Err()
+	_, rows, err := login.Query(ctx, n.db, statement, args...)
+	return rows, err
 }
 
 // column returns the first column of a short result.

@@ -3,6 +3,8 @@ package check
 import (
 	"context"
 	"database/sql"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/check/login"
@@ -19,24 +21,45 @@ const (
 	codeTableDenied     = 1142
 	codeColumnDenied    = 1143
 	codeNoSuchTable     = 1146
+	codePrivilegeDenied = 1227
+	codeXAFailed        = 1401
 )
 
-// An account is one login to one node.
+// An account is one login to one server.
 type account struct {
 	name    string
 	grantee string // 'user'@'host', as GRANT spells it
 	db      *sql.DB
 }
 
-func logIn(ctx context.Context, node config.Node, user, password string) (*account, error) {
-	db, grantee, err := login.Open(ctx, node, login.Options{User: user, Password: password, ReplyTimeout: max(replyTimeout, node.ConnectTimeout)})
+func loginOptions(node config.Node, user, password string) login.Options {
+	return login.Options{User: user, Password: password, ReplyTimeout: max(replyTimeout, node.ConnectTimeout)}
+}
+
+func logIn(ctx context.Context, node config.Node, address string, user config.User) (*account, error) {
+	db, grantee, err := login.Open(ctx, node, address, loginOptions(node, user.Name, user.Password))
 	if err != nil {
 		return nil, err
 	}
-	return &account{name: user, grantee: grantee, db: db}, nil
+	return &account{name: user.Name, grantee: grantee, db: db}, nil
 }
 
 func (a *account) close() { _ = a.db.Close() }
+
+// show runs a SHOW of variables, and has their names in lower case.
+func (a *account) show(ctx context.Context, statement string) (map[string]string, error) {
+	_, rows, err := login.Query(ctx, a.db, statement)
+	values := make(map[string]string, len(rows))
+	for _, row := range rows {
+		values[strings.ToLower(row[0])] = row[1]
+	}
+	return values, err
+}
+
+func (a *account) grants(ctx context.Context) ([]string, error) {
+	_, rows, err := login.Query(ctx, a.db, "SHOW GRANTS")
+	return slices.Concat(rows...), err
+}
 
 // mayRun asks the server whether the account has the grants for a statement,
 // by preparing it. Unlike reading SHOW GRANTS, that takes in roles and

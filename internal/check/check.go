@@ -74,7 +74,9 @@ func Run(ctx context.Context, cfg *config.MySQL) Report {
 	releases := map[string]string{}
 	for _, c := range checks {
 		report = append(report, c.report...)
-		releases[c.node.Name] = c.release
+		if c.primary != nil {
+			releases[c.node.Name] = c.primary.release()
+		}
 	}
 	return append(report, compareReleases(cfg.Nodes, releases)...)
 }
@@ -82,7 +84,8 @@ func Run(ctx context.Context, cfg *config.MySQL) Report {
 type nodeCheck struct {
 	cfg     *config.MySQL
 	node    config.Node
-	release string // empty until the server has told it
+	servers []*server
+	primary *server // nil unless it is among servers
 	report  Report
 }
 
@@ -91,23 +94,51 @@ func (c *nodeCheck) add(level Level, format string, args ...any) {
 }
 
 func (c *nodeCheck) run(ctx context.Context) {
-	own, err := logIn(ctx, c.node, c.node.User, c.node.Password)
+	opened := login.OpenAll(ctx, c.node, loginOptions(c.node, c.node.User, c.node.Password))
+	primary, err := opened.Primary()
+	for _, o := range opened {
+		defer o.Close()
+		level := Warning
+		if o == primary {
+			level = Failure
+		}
+		if s := c.checkServer(ctx, o, level); s != nil {
+			c.servers = append(c.servers, s)
+			if o == primary {
+				c.primary = s
+			}
+		}
+	}
 	switch {
-	case err == nil:
-		defer own.close()
-		c.checkServer(ctx, own)
-		c.checkNodeAccount(ctx, own)
-	case login.ServerCode(err) == 0:
-		c.add(Failure, "%s is unreachable: %v", c.node.Primary, err)
+	case err != nil:
+		c.add(Failure, "%v", err)
 		return
-	default:
-		c.add(Failure, "%s refused the node's account %s: %v", c.node.Primary, c.node.User, err)
+	case c.primary != nil:
+		c.checkReplication(ctx)
+		c.checkNodeAccount(ctx, c.primary.own)
+	case login.ServerCode(primary.Err) == 0:
+		return // a server that only refused the node's account may yet admit the users
 	}
 	for _, user := range c.cfg.Users {
 		if user.BackendAccount == config.AccountOwn && !c.isNodeAccount(user) {
-			c.checkUser(ctx, user, own)
+			c.checkUser(ctx, user, primary.Address)
+			c.checkUserOnReplicas(ctx, user)
 		}
 	}
+}
+
+func (c *nodeCheck) replicas() []*server {
+	return slices.DeleteFunc(slices.Clone(c.servers), func(s *server) bool { return s == c.primary })
+}
+
+func (c *nodeCheck) checkReplication(ctx context.Context) {
+	if len(c.node.Replicas) == 0 {
+		return
+	}
+	c.add(OK, "%s is the primary", c.primary.address)
+	c.checkReplicas(ctx)
+	c.checkLogs()
+	c.checkAcknowledgement(ctx)
 }
 
 func (c *nodeCheck) isNodeAccount(user config.User) bool {
@@ -134,22 +165,35 @@ func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
 	if err != nil {
 		c.add(Failure, "checking the grants of %s: %v", own.name, err)
 	}
+	if len(c.cfg.Tables) > 0 && len(c.cfg.Nodes) > 1 {
+		c.checkRecovery(ctx)
+	}
 }
 
-// checkUser takes the node's own account, or nil if that was refused.
-func (c *nodeCheck) checkUser(ctx context.Context, user config.User, own *account) {
-	client, err := logIn(ctx, c.node, user.Name, user.Password)
+func (c *nodeCheck) checkUser(ctx context.Context, user config.User, primary string) {
+	client, err := logIn(ctx, c.node, primary, user)
 	if err != nil {
-		c.add(Failure, "%s refused user %s: %v", c.node.Primary, user.Name, err)
+		c.add(Failure, "%s refused user %s: %v", primary, user.Name, err)
 		return
 	}
 	defer client.close()
 	c.add(OK, "user %s logs in", user.Name)
 	err = c.checkGrants(ctx, client)
-	if err == nil && own != nil && c.cfg.MergeReads {
-		err = c.checkTablesVisible(ctx, own, client)
+	if err == nil && c.primary != nil && c.cfg.MergeReads {
+		err = c.checkTablesVisible(ctx, c.primary.own, client)
 	}
 	if err != nil {
 		c.add(Failure, "checking the grants of %s: %v", user.Name, err)
+	}
+}
+
+func (c *nodeCheck) checkUserOnReplicas(ctx context.Context, user config.User) {
+	for _, s := range c.replicas() {
+		client, err := logIn(ctx, c.node, s.address, user)
+		if err != nil {
+			c.add(Warning, "replica %s refused user %s: %v; give it the same account as on the primary", s.address, user.Name, err)
+			continue
+		}
+		client.close()
 	}
 }

@@ -178,10 +178,10 @@ func TestUnreachableNodes(t *testing.T) {
 }
 
 func TestNodesOnOneServerShareItsLimit(t *testing.T) {
-	cfg := parse(t, "users: [{name: app}], nodes: [{name: a, primary: db}, {name: b, primary: db}, {name: c, primary: other}]")
-	for i, want := range [][]string{{"128 connections"}, {"128 connections"}, nil} {
+	cfg := parse(t, "users: [{name: app}], nodes: [{name: a, primary: db}, {name: b, primary: x, replicas: [{address: db}]}, {name: c, primary: other}]")
+	for i, want := range [][]string{{"128 connections"}, nil, nil} {
 		c := nodeCheck{cfg: cfg, node: cfg.Nodes[i]}
-		c.judgeSettings(serverSettings{flushAtCommit: 1, maxConnections: 100})
+		c.judgeSettings(&server{address: c.node.Primary, globals: map[string]string{"innodb_flush_log_at_trx_commit": "1", "max_connections": "100"}})
 		expectProblems(t, c.report, want...)
 	}
 }

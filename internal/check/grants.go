@@ -73,7 +73,7 @@ func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 		c.add(level, "%s lacks %s on the sharded tables of %s; shards need a grant on the database, not on the logical table: %s",
 			a.name, strings.Join(missing, ", "), database.name, a.grant(database.name, missing...))
 	}
-	return nil
+	return c.checkBoundByReadOnly(ctx, a)
 }
 
 func (c *nodeCheck) checkTemporaryTables(ctx context.Context, a *account, database shardedDatabase) error {

@@ -3,50 +3,74 @@ package check
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 )
 
-type serverSettings struct {
-	version        string
-	binlog         bool
-	syncBinlog     int64
-	flushAtCommit  int
-	maxConnections int
+// A server is one that the node's account has logged in to.
+type server struct {
+	address string
+	own     *account
+	role    login.Role
+	globals map[string]string
 }
 
-func (c *nodeCheck) checkServer(ctx context.Context, own *account) {
-	var s serverSettings
-	err := own.db.QueryRowContext(ctx,
-		"SELECT @@version, @@log_bin, @@sync_binlog, @@innodb_flush_log_at_trx_commit, @@max_connections").
-		Scan(&s.version, &s.binlog, &s.syncBinlog, &s.flushAtCommit, &s.maxConnections)
-	if err != nil {
-		c.add(Failure, "reading the server's settings: %v", err)
-		return
+func (s *server) on(name string) bool { return s.globals[name] == "ON" }
+
+func (s *server) release() string { return releaseOf(s.globals["version"]) }
+
+func (s *server) dialect() *dialect {
+	if strings.HasPrefix(s.release(), "MariaDB") {
+		return mariaDB
 	}
-	c.release = releaseOf(s.version)
-	c.add(OK, "%s is %s, and the node's account %s logs in", c.node.Primary, c.release, own.name)
+	return mySQL
+}
+
+func (s *server) hasGTIDs() bool {
+	return s.on("log_bin") && (s.dialect() == mariaDB || s.on("gtid_mode"))
+}
+
+// checkServer returns nil for a server that is of no use, which it reports at the given level.
+func (c *nodeCheck) checkServer(ctx context.Context, opened *login.Server, level Level) *server {
+	switch {
+	case login.ServerCode(opened.Err) != 0:
+		c.add(level, "%s refused the node's account %s: %v", opened.Address, c.node.User, opened.Err)
+		return nil
+	case opened.Err != nil:
+		c.add(level, "%s is unreachable: %v", opened.Address, opened.Err)
+		return nil
+	}
+	s := &server{address: opened.Address, role: opened.Role, own: &account{name: c.node.User, grantee: opened.Grantee, db: opened.DB}}
+	var err error
+	if s.globals, err = s.own.show(ctx, "SHOW GLOBAL VARIABLES"); err != nil {
+		c.add(level, "reading the settings of %s: %v", s.address, err)
+		return nil
+	}
+	c.add(OK, "%s is %s, and the node's account %s logs in", s.address, s.release(), s.own.name)
 	c.judgeSettings(s)
+	return s
 }
 
-func (c *nodeCheck) judgeSettings(s serverSettings) {
-	if s.binlog && s.syncBinlog != 1 {
-		c.add(Warning, "sync_binlog=%d: a power cut can drop acknowledged commits from the binlog; set it to 1", s.syncBinlog)
+func (c *nodeCheck) judgeSettings(s *server) {
+	if value := s.globals["sync_binlog"]; s.on("log_bin") && value != "1" {
+		c.add(Warning, "sync_binlog=%s on %s: a power cut can drop acknowledged commits from the binlog; set it to 1", value, s.address)
 	}
-	if s.flushAtCommit != 1 {
-		c.add(Warning, "innodb_flush_log_at_trx_commit=%d: a crash can lose acknowledged commits; set it to 1", s.flushAtCommit)
+	if value := s.globals["innodb_flush_log_at_trx_commit"]; value != "1" {
+		c.add(Warning, "innodb_flush_log_at_trx_commit=%s on %s: a crash can lose acknowledged commits; set it to 1", value, s.address)
 	}
 	pooled := 0
 	for _, node := range c.cfg.Nodes {
-		if node.Primary == c.node.Primary {
+		if slices.ContainsFunc(node.Servers(), func(listed config.Replica) bool { return listed.Address == s.address }) {
 			pooled += node.MaxConnections
 		}
 	}
 	// The proxy's own connections come on top, so an equal limit is too low.
-	if pooled >= s.maxConnections {
+	if limit, err := strconv.Atoi(s.globals["max_connections"]); err == nil && pooled >= limit {
 		c.add(Warning, "the proxy may open %d connections to %s, plus its own, but the server has max_connections=%d",
-			pooled, c.node.Primary, s.maxConnections)
+			pooled, s.address, limit)
 	}
 }
 

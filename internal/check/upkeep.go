@@ -20,24 +20,12 @@ var allPrivileges = []string{
 
 // checkOwnSchema reads SHOW GRANTS, because preparing a GRANT or a CREATE PROCEDURE checks no privilege.
 func (c *nodeCheck) checkOwnSchema(ctx context.Context, own *account) error {
-	rows, err := own.db.QueryContext(ctx, "SHOW GRANTS")
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	var grants []string
-	for rows.Next() {
-		var grant string
-		if err := rows.Scan(&grant); err != nil {
-			return err
-		}
-		grants = append(grants, grant)
-	}
-	if rows.Err() == nil && !ownsSchema(grants) {
+	grants, err := own.grants(ctx)
+	if err == nil && !ownsSchema(grants) {
 		c.add(Warning, "the node's account %s cannot keep the %s schema, which sharded tables need: %s WITH GRANT OPTION",
 			own.name, ownSchema, own.grant(ownSchema, "ALL"))
 	}
-	return rows.Err()
+	return err
 }
 
 var databaseGrant = regexp.MustCompile("^(GRANT|REVOKE) ([A-Z, ]+) ON (?:\\*|[`\"](.+?)[`\"])\\.\\* (?:TO|FROM) ")

@@ -1,4 +1,4 @@
-// Package login connects commands such as check and audit straight to a node.
+// Package login connects commands such as check and audit straight to a node's servers.
 package login
 
 import (
@@ -25,13 +25,13 @@ type Options struct {
 
 // Open returns a pool of one connection, and the account that the server took
 // it for, as GRANT spells it.
-func Open(ctx context.Context, node config.Node, opts Options) (db *sql.DB, grantee string, err error) {
+func Open(ctx context.Context, node config.Node, address string, opts Options) (db *sql.DB, grantee string, err error) {
 	driver := mysql.NewConfig()
-	driver.Net, driver.Addr = config.SplitAddress(node.Primary)
+	driver.Net, driver.Addr = config.SplitAddress(address)
 	driver.User, driver.Passwd = opts.User, opts.Password
 	driver.ReadTimeout = opts.ReplyTimeout
 	driver.Params = opts.Variables
-	driver.TLS = node.TLS.For(node.Primary)
+	driver.TLS = node.TLS.For(address)
 	driver.Logger = &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(driver)
 	if err != nil {
@@ -56,6 +56,34 @@ func Open(ctx context.Context, node config.Node, opts Options) (db *sql.DB, gran
 	}
 	at := max(strings.LastIndexByte(current, '@'), 0)
 	return db, quoteString(current[:at]) + "@" + quoteString(strings.TrimPrefix(current[at:], "@")), nil
+}
+
+// Query returns a short result as text, with NULL as "".
+func Query(ctx context.Context, db *sql.DB, statement string, args ...any) (columns []string, result [][]string, err error) {
+	rows, err := db.QueryContext(ctx, statement, args...)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer rows.Close()
+	columns, err = rows.Columns()
+	if err != nil {
+		return nil, nil, err
+	}
+	cells, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
+	for i := range cells {
+		targets[i] = &cells[i]
+	}
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return nil, nil, err
+		}
+		row := make([]string, len(cells))
+		for i, cell := range cells {
+			row[i] = cell.String
+		}
+		result = append(result, row)
+	}
+	return columns, result, rows.Err()
 }
 
 // ServerCode returns the number of an error that the server sent, or else 0.

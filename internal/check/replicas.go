@@ -1,0 +1,138 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/check/login"
+)
+
+const (
+	// maxLagWait keeps the check short when max_lag is long.
+	maxLagWait = 5 * time.Second
+	// minLagWait is not zero, which to MySQL means for ever.
+	minLagWait = 10 * time.Millisecond
+)
+
+// answerSettings are the globals that can make two servers answer one query differently.
+var answerSettings = []string{
+	"time_zone", "system_time_zone", "lower_case_table_names", "character_set_server", "collation_server",
+	"group_concat_max_len", "div_precision_increment", "lc_time_names",
+}
+
+// health is a server's own account of how it replicates.
+type health struct {
+	denied  bool
+	stopped string // why it is not replicating, and the remedy
+	lag     time.Duration
+}
+
+// readHealth asks what the proxy's health check asks.
+func (s *server) readHealth(ctx context.Context) (h health, err error) {
+	if s.role.Grouped {
+		if s.role.Outside != "" {
+			h.stopped = "it " + s.role.Outside + "; its error log says why, and START GROUP_REPLICATION rejoins"
+		}
+		h.denied = s.role.GroupDenied
+		return h, nil
+	}
+	names, sources, err := login.Query(ctx, s.own.db, s.dialect().status)
+	if login.ServerCode(err) == codePrivilegeDenied {
+		return health{denied: true}, nil
+	}
+	if len(sources) == 0 {
+		h.stopped = "it has no source; point it at the primary with " + s.dialect().follow
+	}
+	for _, source := range sources {
+		column := func(name string) string {
+			if i := slices.Index(names, name); i >= 0 {
+				return source[i]
+			}
+			return ""
+		}
+		// The errors' texts can quote a row or a statement, so only their numbers are shown.
+		if d := s.dialect(); column(d.receiving) != "Yes" || column(d.applying) != "Yes" {
+			h.stopped = fmt.Sprintf("%s=%s, %s=%s, Last_IO_Errno=%s, Last_SQL_Errno=%s; mend any error, then START REPLICA",
+				d.receiving, column(d.receiving), d.applying, column(d.applying), column("Last_IO_Errno"), column("Last_SQL_Errno"))
+		}
+		seconds, _ := strconv.ParseUint(column(s.dialect().behind), 10, 31) // NULL while it is stopped
+		// Whole seconds can count almost one too many.
+		h.lag = max(h.lag, time.Duration(seconds)*time.Second-time.Second)
+	}
+	return h, err
+}
+
+func (c *nodeCheck) checkReplicas(ctx context.Context) {
+	var position string
+	if c.primary.hasGTIDs() {
+		if err := c.primary.own.db.QueryRowContext(ctx, c.primary.dialect().position).Scan(&position); err != nil {
+			c.add(Warning, "reading the position of %s: %v", c.primary.address, err)
+		}
+	}
+	taken := time.Now()
+	for _, s := range c.servers {
+		h, err := s.readHealth(ctx)
+		if h.denied { // the primary too may be a replica one day
+			c.add(Warning, "the node's account %s cannot check the health of %s, so its lag and role are judged with less to go on: GRANT %s TO %s",
+				s.own.name, s.address, s.healthPrivilege(), s.own.grantee)
+		}
+		if err == nil && s != c.primary {
+			err = c.judgeReplica(ctx, s, h, position, taken)
+		}
+		if err != nil {
+			c.add(Warning, "checking the replication of %s: %v", s.address, err)
+		}
+		c.compareWithPrimary(s)
+	}
+}
+
+func (s *server) healthPrivilege() string {
+	if s.role.Grouped {
+		return "SELECT ON performance_schema.replication_group_members"
+	}
+	return s.dialect().statusPrivilege + " ON *.*"
+}
+
+// judgeReplica takes the primary's position, empty without GTIDs, and when that was read.
+func (c *nodeCheck) judgeReplica(ctx context.Context, s *server, h health, position string, taken time.Time) error {
+	late := h.lag > c.node.MaxLag
+	// A group reports no lag, and a replica none for what it has yet to receive.
+	if !late && h.stopped == "" && position != "" && s.hasGTIDs() && s.dialect() == c.primary.dialect() {
+		wait := max(min(c.node.MaxLag, maxLagWait)-time.Since(taken), minLagWait)
+		var reached bool
+		if err := s.own.db.QueryRowContext(ctx, s.dialect().wait, position, wait.Seconds()).Scan(&reached); err != nil {
+			return err
+		}
+		if !reached && c.node.MaxLag > maxLagWait {
+			c.add(Warning, "replica %s is more than %v behind, and gets no reads beyond max_lag (%v)", s.address, maxLagWait, c.node.MaxLag)
+			return nil
+		}
+		late = !reached
+	}
+	switch {
+	case h.stopped != "":
+		c.add(Warning, "replica %s is not replicating, so it gets no reads: %s", s.address, h.stopped)
+	case s.role.Writable:
+		c.add(Warning, "replica %s is not read-only, so it gets no reads; set read_only=ON", s.address)
+	case late:
+		c.add(Warning, "replica %s is further behind than max_lag (%v), so it gets no reads; let it catch up, or raise max_lag", s.address, c.node.MaxLag)
+	case !h.denied:
+		c.add(OK, "replica %s is replicating, within max_lag", s.address)
+	}
+	return nil
+}
+
+func (c *nodeCheck) compareWithPrimary(s *server) {
+	const consequence = "so an answer may depend on the server"
+	if s.release() != c.primary.release() {
+		c.add(Warning, "replica %s is %s and its primary is %s, %s; run one version on both", s.address, s.release(), c.primary.release(), consequence)
+	}
+	for _, name := range answerSettings {
+		if got, want := s.globals[name], c.primary.globals[name]; got != want {
+			c.add(Warning, "replica %s has %s=%s, unlike its primary, %s; set it to %s", s.address, name, got, consequence, want)
+		}
+	}
+}
