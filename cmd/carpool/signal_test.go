@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"database/sql"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -118,6 +119,41 @@ func TestServe(t *testing.T) {
 		if info, err := os.Stat(profile); err != nil || info.Size() == 0 {
 			t.Errorf("the profile is missing or empty: %v", err)
 		}
+	})
+
+	t.Run("reloads its file, and commits while it drains", func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "carpool.yaml")
+		write := func(users string) {
+			const file = "mysql:\n  listen: 0\n  nodes: {name: n1, primary: %q, user: %s, password: %s}\n  users: [%s]\n"
+			if err := os.WriteFile(path, fmt.Appendf(nil, file, node.Addr, testbed.AdminUser, testbed.AdminPassword, users), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		write("{name: first, backend_account: node}")
+		p := start(t, "serve", "--config", path)
+		address := p.await(`msg=listening door=mysql address=(\S+)`)[0]
+		tx, err := connect(t, "first@tcp("+address+")/").BeginTx(t.Context(), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		write("{name: second, backend_account: node}")
+		p.signal(syscall.SIGHUP)
+		p.await("msg=reloaded")
+		write("{name: third, backend_acount: node}")
+		p.signal(syscall.SIGHUP)
+		p.await(`nothing has changed.*carpool.yaml:4: .*backend_account`)
+		expectAnswer(t, connect(t, "second@tcp("+address+")/"), "SELECT 1", "1")
+
+		if err := node.Exec(t.Context(), "CREATE DATABASE drained", "CREATE TABLE drained.t (n INT)"); err != nil {
+			t.Fatal(err)
+		}
+		p.signal(syscall.SIGTERM)
+		p.await("msg=draining")
+		if _, err := tx.ExecContext(t.Context(), "INSERT INTO drained.t VALUES (7)"); err != nil || tx.Commit() != nil {
+			t.Fatalf("while draining: %v", err)
+		}
+		p.expectSuccess()
+		expectAnswer(t, node.DB(), "SELECT n FROM drained.t", "7")
 	})
 
 	t.Run("drains a transaction until a second signal", func(t *testing.T) {

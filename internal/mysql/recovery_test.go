@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -101,7 +102,10 @@ func TestACommitLeavesItsConnectionsAsTheyWere(t *testing.T) {
 		}
 		// Its schema may be dropped under it.
 		c.everywhere(t, "DROP DATABASE IF EXISTS _carpool")
-		app.run("UPDATE t SET v = 1")
+		if a := app.query("UPDATE t SET v = v + 1"); a.err != nil {
+			a.expectError(t, wire.CodeRolledBack, "")
+			app.run("UPDATE t SET v = v + 1")
+		}
 		app.expect("SELECT SUM(v) FROM t", "2")
 	})
 }

@@ -26,11 +26,8 @@ const purgeBatch = 1000
 func (l *Ledger) Decide(t *netloop.Task, node int, c *backend.Conn, secret string) error {
 	call := "CALL _carpool.decide(" + scan.QuoteText(secret) + ")"
 	_, err := c.Query(t, call)
-	if isMissing(err) {
+	if isMissing(err) { // the next transaction makes the schema, since this one now has a lock on its name
 		l.states[node].ready.Store(false)
-		if err = l.Prepare(t, node); err == nil {
-			_, err = c.Query(t, call)
-		}
 	}
 	if wire.HasCode(err, wire.CodeRoutineDenied) {
 		if err = l.grant(t, node, c); err == nil {

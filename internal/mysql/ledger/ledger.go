@@ -101,6 +101,8 @@ func (l *Ledger) Identify(t *netloop.Task, node int) error {
 	rows, err := l.nodes[node].Query(t, topology.Upkeep, backend.Background+"SELECT MAX(version), (SELECT id FROM _carpool.identity) FROM _carpool.version")
 	identity, _ := scan.ParseUint([]byte(rows.Text(0, 1)))
 	switch found := rows.Text(0, 0); {
+	case isMissing(err):
+		l.states[node].ready.Store(false)
 	case isDenied(err):
 		return wire.Refusef("cannot make the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
 	case found != "" && found != version:

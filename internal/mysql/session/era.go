@@ -38,6 +38,17 @@ func (h *Host) Configure(cfg *config.MySQL, cluster *lease.Cluster) {
 		e.engines = append(e.engines, exec.NewEngine(&e.Shared, loop))
 	}
 	h.era.Store(e)
+
+	// Idle clients move now, so that they do not keep the caches of every past era.
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range h.sessions {
+		s.loop.Post(func() {
+			if !s.busy && !s.closed {
+				s.catchUp()
+			}
+		})
+	}
 }
 
 // catchUp moves a client to the present era, if it can go. One whose user is gone goes on as it was.

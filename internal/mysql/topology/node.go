@@ -152,7 +152,9 @@ func (n *Node) TroubledSince(when time.Time) bool {
 
 func (n *Node) troubled(m *member, err error) {
 	if n.Replicated() {
-		n.hurry()
+		if !m.down.Load() { // which is no news
+			n.hurry()
+		}
 		return
 	}
 	// The address may be a service's name, which now leads to another server.

@@ -27,6 +27,7 @@ type member struct {
 	fresh, wanted    atomic.Uint64
 	behind, catching atomic.Bool
 	caughtUp         netloop.Signal
+	down             atomic.Bool
 
 	// Only the home loop uses these.
 	reading
@@ -97,6 +98,7 @@ func (n *Node) record(m *member, r reading) {
 		n.log.Warn("a health check was refused, so lag and roles are judged without it; see carpool check", "server", m.Address, "error", r.denied)
 	}
 	m.reading = r
+	m.down.Store(r.failure != nil)
 }
 
 func probe(t *netloop.Task, server *backend.Server) (r reading) {
