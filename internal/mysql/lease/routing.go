@@ -31,11 +31,13 @@ type derived struct{ from, to *backend.Settings }
 // SetConsistency says whose writes the client's reads must see. shared are those of its user.
 func (l *Lease) SetConsistency(consistency string, shared *topology.Marks) {
 	before := l.marks
-	switch l.consistency, l.marks = consistency, &l.own; {
-	case consistency == config.Global:
+	switch l.consistency = consistency; consistency {
+	case config.Global:
 		l.marks = shared
-	case consistency == config.Eventual:
+	case config.Eventual:
 		l.marks = nil
+	default:
+		l.marks = &l.own
 	}
 	if l.marks != nil && l.marks != before && l.held != nil { // its earlier writes were noted elsewhere, or not at all
 		l.marks.Note(topology.Everywhere)

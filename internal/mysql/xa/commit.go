@@ -53,7 +53,7 @@ func Unknown(cause error) error {
 // Commit commits on every node or on none. It leaves each connection without a transaction, or ended.
 func (c *Coordinator) Commit(t *netloop.Task, secret string, first Part, others []Part) error {
 	if err := c.decide(t, secret, &first, others); err != nil {
-		first.end(t, PlainRollback)
+		_ = first.end(t, PlainRollback) // a connection that fails is closed, which does the same
 		c.endBranches(t, others, false)
 		return RolledBack(err)
 	}
