@@ -3,6 +3,8 @@ package audit
 import (
 	"context"
 	"fmt"
+	"strconv"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
@@ -16,17 +18,30 @@ var periodNumbers = map[string]string{
 	config.ByDay:   "YEAR(%[1]s) * 10000 + MONTH(%[1]s) * 100 + DAY(%[1]s)",
 }
 
+var periodLengths = map[string][3]int{config.ByYear: {1, 0, 0}, config.ByMonth: {0, 1, 0}, config.ByDay: {0, 0, 1}}
+
+// Digits that fit 64 bits stand for their number. They are matched in hexadecimal, where $ cannot pass over a newline.
+const kingshardHash = "IF(IF(HEX(%[1]s) REGEXP '^(3[0-9])+$', CAST(%[1]s AS DECIMAL(65)) <= 18446744073709551615, FALSE), CAST(%[1]s AS UNSIGNED), CRC32(%[1]s))"
+
 // placement returns SQL for the number of a row's shard, which is NULL if it has none.
 // It repeats package shard on purpose: the server's answer is a check on the proxy's.
-func placement(rule config.Table, column *schema.Column) (string, error) {
+func placement(rule config.Table, column *schema.Column, number int) (string, error) {
 	key, class := login.QuoteName(column.Name), column.Class()
 	var hash string
 	switch {
-	case rule.Dated() && (column.DataType == "date" || column.DataType == "datetime"):
+	case rule.Dated() && (column.DataType == "date" || column.DataType == "datetime" || column.DataType == "timestamp" && rule.TimeZone != ""):
 		return fmt.Sprintf(periodNumbers[rule.By], key), nil
+	case rule.Dated() && class == schema.Integer && rule.TimeZone != "":
+		start, err := time.ParseInLocation(rule.DateLayout(), strconv.Itoa(number), rule.Location())
+		step := periodLengths[rule.By]
+		return fmt.Sprintf("IF(%[1]s >= %[2]d AND %[1]s < %[3]d, %[4]d, NULL)", key, start.Unix(), start.AddDate(step[0], step[1], step[2]).Unix(), number), err
+	case rule.By == config.ByKingshardHash && class == schema.Bytes:
+		hash = fmt.Sprintf(kingshardHash, key)
+	case rule.By == config.ByKingshardHash && class == schema.Text:
+		hash = fmt.Sprintf(kingshardHash, "CAST(CONVERT("+key+" USING utf8mb4) AS BINARY)")
 	case rule.By == config.ByRange && class == schema.Integer:
 		return fmt.Sprintf("IF(%[1]s < 0, NULL, %[1]s DIV %[2]d)", key, rule.Width), nil
-	case rule.By == config.ByHash && class == schema.Integer:
+	case rule.Hashed() && class == schema.Integer:
 		hash = fmt.Sprintf("CAST(%s AS UNSIGNED)", key)
 	case rule.By == config.ByHash && class == schema.Bytes:
 		hash = fmt.Sprintf("CRC32(TRIM(TRAILING X'00' FROM %s))", key)
@@ -58,7 +73,7 @@ func (a *tableAudit) checkRows(ctx context.Context, p *part) error {
 	if key == nil {
 		return fmt.Errorf("it has no column %s, which is its shard key", a.rule.Key)
 	}
-	shard, err := placement(a.rule, key)
+	shard, err := placement(a.rule, key, p.number)
 	if err != nil {
 		return err
 	}

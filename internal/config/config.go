@@ -10,7 +10,20 @@ import (
 // Config is the whole file. A door whose section is absent is nil.
 type Config struct {
 	Network Network
+	Log     Log
+	Admin   *Admin
 	MySQL   *MySQL
+}
+
+// Log configures the process's own log.
+type Log struct {
+	Level string // debug, info, warn or error
+}
+
+// Admin configures the HTTP API.
+type Admin struct {
+	Listen         []string
+	User, Password string
 }
 
 // Network configures the core that every door runs on.
@@ -39,6 +52,11 @@ type MySQL struct {
 	CrossNodeLockWait      time.Duration
 	RecoveryInterval       time.Duration
 	DecisionRetention      time.Duration
+	Online                 bool
+	Allow                  []string // addresses and CIDR blocks; none allows all
+	Block                  []string // statements, each standing for its shape
+	MaxShapes              int
+	QueryLog               QueryLog
 	Users                  []User
 	Nodes                  []Node
 	GatherMaxRows          int
@@ -46,6 +64,21 @@ type MySQL struct {
 	DefaultNode            string
 	Tables                 []Table
 }
+
+// QueryLog says which statements are logged, and where.
+type QueryLog struct {
+	Mode     string // LogOff, LogSlow or LogAll
+	SlowTime time.Duration
+	File     string // empty for standard error; Load makes it absolute
+	Literals bool
+}
+
+// The values of query_log's mode.
+const (
+	LogOff  = "off"
+	LogSlow = "slow"
+	LogAll  = "all"
+)
 
 // User is an account that clients log in with.
 type User struct {
@@ -91,8 +124,9 @@ type Node struct {
 	Name               string
 	Primary            string // host:port, or unix:/path
 	Replicas           []Replica
-	Weight             int // of the server at Primary, while it is a replica
-	PrimaryWeight      int // of whichever server is the primary
+	Drained            []string // the addresses of those that get no new work
+	Weight             int      // of the server at Primary, while it is a replica
+	PrimaryWeight      int      // of whichever server is the primary
 	MaxLag             time.Duration
 	User               string
 	Password           string
@@ -118,12 +152,16 @@ type Table struct {
 	Key      string // empty for ByCopy
 	By       string
 	Nodes    []string  // never empty
-	Shards   []int     // how many consecutive shards each of Nodes holds, for ByHash and ByRange
+	Shards   []int     // how many consecutive shards each of Nodes holds, unless it is dated or a copy
 	Width    int       // the keys in each shard, for ByRange
 	Periods  []Periods // what each of Nodes holds of a dated table; without it they take turns
 	Window   int       // how many periods from today's a shard may create itself
 	// AllowUnique accepts unique keys that hold only within each shard.
 	AllowUnique bool
+	// ExactKeys promises that a text key of ByKingshardHash is only ever spelled as it is stored.
+	ExactKeys bool
+	// TimeZone is that of a dated table whose key is Unix seconds or a TIMESTAMP. See Location.
+	TimeZone string
 }
 
 // Periods are a run of shards, by the numbers in their names, such as 202601.
@@ -137,4 +175,6 @@ const (
 	ByMonth = "month"
 	ByDay   = "day"
 	ByCopy  = "copy"
+	// ByKingshardHash places rows where kingshard's hash rule does.
+	ByKingshardHash = "kingshard_hash"
 )

@@ -29,6 +29,9 @@ func (f boolean) read(in input) error {
 func (f boolean) write(p *printer)           { p.value(strconv.FormatBool(*f.to)) }
 func (boolean) describe(s setting) []setting { return s.accepting("boolean") }
 
+// flag is a boolean that only some sections may have.
+type flag struct{ boolean }
+
 type integer struct {
 	to       *int
 	min, max int

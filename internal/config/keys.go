@@ -6,13 +6,20 @@ import "time"
 // a row in docs/configuration.md.
 
 const (
-	maxClients  = 1_000_000
-	maxReplicas = 32
-	maxWeight   = 1_000_000
+	maxClients = 1_000_000
+	maxWeight  = 1_000_000
+)
+
+// Limits that changes at run time must keep too.
+const (
+	MaxReplicas = 32
+	MaxRules    = 5000 // in each of allow and block
 )
 
 var fileSchema = &schema[Config]{keys: []key[Config]{
 	{name: "network", field: func(c *Config) field { return section[Network]{&c.Network, networkSchema} }},
+	{name: "log", field: func(c *Config) field { return section[Log]{&c.Log, logSchema} }},
+	{name: "admin", field: func(c *Config) field { return optionalSection[Admin]{&c.Admin, adminSchema} }},
 	{name: "mysql", field: func(c *Config) field { return optionalSection[MySQL]{&c.MySQL, mysqlSchema} }},
 }}
 
@@ -21,6 +28,23 @@ var networkSchema = &schema[Network]{keys: []key[Network]{
 	{name: "driver", preset: "auto", field: func(n *Network) field { return choice{&n.Driver, []string{"auto", "epoll", "portable"}} }},
 	{name: "tcp_nodelay", preset: "true", field: func(n *Network) field { return boolean{&n.TCPNoDelay} }},
 	{name: "busy_poll", preset: "200us", field: func(n *Network) field { return duration{&n.BusyPoll, 0, 10 * time.Millisecond} }},
+}}
+
+var logSchema = &schema[Log]{keys: []key[Log]{
+	{name: "level", preset: "info", field: func(l *Log) field { return choice{&l.Level, []string{"debug", "info", "warn", "error"}} }},
+}}
+
+var adminSchema = &schema[Admin]{finish: finishAdmin, keys: []key[Admin]{
+	{name: "listen", preset: "127.0.0.1:9797", field: func(a *Admin) field { return textList{&a.Listen, listenAddress} }},
+	{name: "user", preset: "admin", field: func(a *Admin) field { return text{&a.User, accountName} }},
+	{name: "password", field: func(a *Admin) field { return secret{&a.Password} }},
+}}
+
+var queryLogSchema = &schema[QueryLog]{keys: []key[QueryLog]{
+	{name: "mode", preset: LogSlow, field: func(q *QueryLog) field { return choice{&q.Mode, []string{LogOff, LogSlow, LogAll}} }},
+	{name: "slow_time", preset: "1s", field: func(q *QueryLog) field { return duration{&q.SlowTime, 0, 24 * time.Hour} }},
+	{name: "file", field: func(q *QueryLog) field { return text{&q.File, filePath} }},
+	{name: "literals", preset: "true", field: func(q *QueryLog) field { return boolean{&q.Literals} }},
 }}
 
 var mysqlSchema = &schema[MySQL]{finish: finishMySQL, keys: []key[MySQL]{
@@ -42,6 +66,11 @@ var mysqlSchema = &schema[MySQL]{finish: finishMySQL, keys: []key[MySQL]{
 	{name: "cross_node_lock_wait", preset: "10s", field: func(m *MySQL) field { return duration{&m.CrossNodeLockWait, time.Second, 8760 * time.Hour} }},
 	{name: "recovery_interval", preset: "2s", field: func(m *MySQL) field { return duration{&m.RecoveryInterval, 10 * time.Millisecond, time.Hour} }},
 	{name: "decision_retention", preset: "1h", field: func(m *MySQL) field { return duration{&m.DecisionRetention, time.Second, 8760 * time.Hour} }},
+	{name: "online", preset: "true", field: func(m *MySQL) field { return boolean{&m.Online} }},
+	{name: "allow", field: func(m *MySQL) field { return textList{&m.Allow, clientRange} }},
+	{name: "block", field: func(m *MySQL) field { return textList{&m.Block, blockedStatement} }},
+	{name: "max_shapes", preset: "2000", field: func(m *MySQL) field { return integer{&m.MaxShapes, 0, 100_000} }},
+	{name: "query_log", field: func(m *MySQL) field { return section[QueryLog]{&m.QueryLog, queryLogSchema} }},
 	{name: "users", required: true, field: func(m *MySQL) field { return sectionList[User]{&m.Users, userSchema} }},
 	{name: "nodes", required: true, field: func(m *MySQL) field { return sectionList[Node]{&m.Nodes, nodeSchema} }},
 	{name: "default_node", field: func(m *MySQL) field { return text{&m.DefaultNode, nodeName} }},
@@ -80,6 +109,7 @@ var nodeSchema = &schema[Node]{finish: finishNode, keys: []key[Node]{
 	{name: "name", required: true, field: func(n *Node) field { return text{&n.Name, nodeName} }},
 	{name: "primary", required: true, field: func(n *Node) field { return text{&n.Primary, serverAddress} }},
 	{name: "replicas", field: func(n *Node) field { return sectionList[Replica]{&n.Replicas, replicaSchema} }},
+	{name: "drained", field: func(n *Node) field { return textList{&n.Drained, serverAddress} }},
 	{name: "weight", preset: "1", field: func(n *Node) field { return integer{&n.Weight, 0, maxWeight} }},
 	{name: "primary_weight", preset: "0", field: func(n *Node) field { return integer{&n.PrimaryWeight, 0, maxWeight} }},
 	{name: "max_lag", preset: "5s", field: func(n *Node) field { return duration{&n.MaxLag, 100 * time.Millisecond, 24 * time.Hour} }},
@@ -94,13 +124,17 @@ var nodeSchema = &schema[Node]{finish: finishNode, keys: []key[Node]{
 var tableSchema = &schema[Table]{keys: []key[Table]{
 	{name: "name", required: true, field: func(t *Table) field { return tableName{t} }},
 	{name: "key", field: func(t *Table) field { return text{&t.Key, identifier} }},
-	{name: "by", preset: ByHash, field: func(t *Table) field { return choice{&t.By, []string{ByHash, ByRange, ByYear, ByMonth, ByDay, ByCopy}} }},
+	{name: "by", preset: ByHash, field: func(t *Table) field {
+		return choice{&t.By, []string{ByHash, ByRange, ByYear, ByMonth, ByDay, ByCopy, ByKingshardHash}}
+	}},
 	{name: "shards", field: func(t *Table) field { return shardCounts{&t.Shards} }},
 	{name: "nodes", field: func(t *Table) field { return textList{&t.Nodes, nodeName} }},
 	{name: "width", field: func(t *Table) field { return count{integer{&t.Width, 1, 1_000_000_000_000_000}} }},
 	{name: "periods", field: func(t *Table) field { return periodList{&t.Periods} }},
 	{name: "window", field: func(t *Table) field { return count{integer{&t.Window, 1, 10_000}} }},
 	{name: "allow_unique", preset: "false", field: func(t *Table) field { return boolean{&t.AllowUnique} }},
+	{name: "exact_keys", field: func(t *Table) field { return flag{boolean{&t.ExactKeys}} }},
+	{name: "time_zone", field: func(t *Table) field { return text{&t.TimeZone, timeZone} }},
 }}
 
 var (

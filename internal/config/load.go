@@ -37,6 +37,12 @@ func Load(path string) (*Config, error) {
 		return nil, &Error{File: path, Cause: err.Error()}
 	}
 	return parse(path, data, os.LookupEnv, func(cfg *Config, root *node) error {
+		if m := cfg.MySQL; m != nil && m.QueryLog.File != "" && !filepath.IsAbs(m.QueryLog.File) {
+			dir, err := filepath.Abs(filepath.Dir(path))
+			if m.QueryLog.File = filepath.Join(dir, m.QueryLog.File); err != nil {
+				return err
+			}
+		}
 		return loadCertificates(cfg, filepath.Dir(path), root)
 	})
 }

@@ -52,10 +52,13 @@ func TestLoadEveryKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable", BusyPoll: 200 * time.Microsecond})
+	expectEqual(t, cfg.Log, Log{"warn"})
+	expectEqual(t, cfg.Admin, &Admin{[]string{"0.0.0.0:9800"}, "ops", "hunter4"})
 	expectEqual(t, cfg.MySQL, &MySQL{
 		Listen: []string{"127.0.0.1:9000", "unix:/run/carpool.sock"}, MaxPacket: 16 << 20,
 		LocalInfile: true, MaxClients: 500, GatherMaxRows: 250000, SortMaxDisk: 16 << 30, StatementTimeout: time.Minute, IdleTransactionTimeout: 30 * time.Second,
 		LoginTimeout: 2 * time.Second, PoolWaitTimeout: 250 * time.Millisecond, DefaultNode: "n2",
+		MaxShapes: 10, Allow: []string{"10.0.0.0/8", "::1"}, Block: []string{"DELETE FROM t"}, QueryLog: QueryLog{LogAll, 5 * time.Millisecond, "/var/log/q.log", false},
 		HealthInterval: time.Second, FailoverTimeout: 20 * time.Second, ReplicaWait: 5 * time.Millisecond,
 		CrossNodeLockWait: 3 * time.Second, RecoveryInterval: 5 * time.Second, DecisionRetention: 24 * time.Hour,
 		Users: []User{
@@ -64,7 +67,7 @@ func TestLoadEveryKey(t *testing.T) {
 		},
 		Nodes: []Node{
 			{
-				Name: "n1", Primary: "db1:3307", Replicas: []Replica{{"db1:3308", 2}, {"db3:3306", 1}}, Weight: 3, PrimaryWeight: 4, MaxLag: 2 * time.Second,
+				Name: "n1", Primary: "db1:3307", Replicas: []Replica{{"db1:3308", 2}, {"db3:3306", 1}}, Drained: []string{"db3:3306"}, Weight: 3, PrimaryWeight: 4, MaxLag: 2 * time.Second,
 				User: "carpool", Password: "hunter3", MaxConnections: 1000, ConnectTimeout: time.Second, ConnectionLifetime: 90 * time.Minute,
 			},
 			{Name: "n2", Primary: "db2:3306", Weight: 1, MaxLag: 5 * time.Second, User: "app", Password: "hunter2", MaxConnections: 64, ConnectTimeout: 3 * time.Second, ConnectionLifetime: time.Hour},
@@ -78,7 +81,7 @@ func TestLoadEveryKey(t *testing.T) {
 
 func TestEmptyFilesAndSections(t *testing.T) {
 	for _, source := range []string{"", "# nothing\n", "---\n", "{}", "network:\nmysql:\n", "network: {}\nmysql: ~\n", "network:\n  loops:\n"} {
-		expectEqual(t, mustParse(t, source), &Config{Network: Network{Driver: "auto", TCPNoDelay: true, BusyPoll: 200 * time.Microsecond}})
+		expectEqual(t, mustParse(t, source), &Config{Log: Log{"info"}, Network: Network{Driver: "auto", TCPNoDelay: true, BusyPoll: 200 * time.Microsecond}})
 	}
 }
 
@@ -203,6 +206,15 @@ func TestErrors(t *testing.T) {
 		{"mysql:\n  users: {name: a}\n  nodes:\n    name: n\n    primary: a\n    replicas:\n    - b\n    - a:3306", 8, `"a:3306" is listed twice in node "n"`},
 		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, replicas: [{weight: 2}]}", 3, `"address" is required`},
 		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, replicas: [" + strings.Repeat("b, ", 33) + "]}", 3, "a node can have 32"},
+		{"admin:\n  listen: [1, '0.0.0.0:2']", 2, `"0.0.0.0:2" is not loopback, so it needs a password`},
+		{"admin:\n  listen: example.com:2\n  password: ''", 2, "needs a password"},
+		{"admin:\n  user: a:b", 2, "colon"},
+		{base + "  allow: 10.0.0.0/33", 4, "not an IP address or a CIDR block"},
+		{base + "  block: ['/* only */ ;']", 4, "is no statement"},
+		{base + "  block: ['DO 1; DO 2']", 4, "more than one statement"},
+		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, drained: b}", 3, `"b:3306" is not a server of node "n"`},
+		{table("name: d.t, by: day, time_zone: Mars/Olympus"), 5, "is not a time zone"},
+		{table("name: d.t, shards: 2, exact_keys: true"), 5, `"exact_keys" does not go with by: hash`},
 		{strings.Replace(base, "n2", "n1", 1), 3, `duplicate node "n1"`},
 		{table("name: t, shards: 1"), 5, "not database.table"},
 		{table("name: d." + strings.Repeat("t", 60) + ", shards: 1"), 5, "longer than 59"},
@@ -265,7 +277,7 @@ func TestPrintHidesSecrets(t *testing.T) {
 	if strings.Contains(printed, "hunter") || strings.Contains(printed, "007") {
 		t.Errorf("a secret is shown:\n%s", printed)
 	}
-	want := mustParse(t, strings.NewReplacer("hunter2", hiddenSecret, "hunter3", hiddenSecret, "007", hiddenSecret).Replace(readFull(t)))
+	want := mustParse(t, strings.NewReplacer("hunter2", hiddenSecret, "hunter3", hiddenSecret, "hunter4", hiddenSecret, "007", hiddenSecret).Replace(readFull(t)))
 	expectEqual(t, mustParse(t, printed), want)
 }
 

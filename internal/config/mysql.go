@@ -10,6 +10,11 @@ func finishMySQL(m *MySQL, source *node) error {
 	if i := repeatedListener(m.Listen); i >= 0 {
 		return errorAt(source.at("listen").asList()[i].line, "mysql.listen: %s is listed twice", quote(m.Listen[i]))
 	}
+	for _, name := range []string{"allow", "block"} {
+		if items := source.at(name).asList(); len(items) > MaxRules {
+			return errorAt(items[MaxRules].line, "mysql.%s: the list can have %d items", name, MaxRules)
+		}
+	}
 	userNames := namesOf(m.Users, func(u User) string { return u.Name })
 	if err := checkUnique("mysql.users", "user", userNames, source.at("users")); err != nil {
 		return err
@@ -34,13 +39,18 @@ func finishMySQL(m *MySQL, source *node) error {
 
 func finishNode(n *Node, source *node) error {
 	items := source.at("replicas").asList()
-	if len(items) > maxReplicas {
-		return errorAt(items[maxReplicas].line, "mysql.nodes.replicas: a node can have %d", maxReplicas)
+	if len(items) > MaxReplicas {
+		return errorAt(items[MaxReplicas].line, "mysql.nodes.replicas: a node can have %d", MaxReplicas)
 	}
 	addresses := namesOf(n.Servers(), func(r Replica) string { return r.Address })
 	for i, item := range items {
 		if slices.Index(addresses, addresses[i+1]) <= i {
 			return errorAt(item.line, "mysql.nodes.replicas: %s is listed twice in node %s", quote(addresses[i+1]), quote(n.Name))
+		}
+	}
+	for i, item := range source.at("drained").asList() {
+		if !slices.Contains(addresses, n.Drained[i]) {
+			return errorAt(item.line, "mysql.nodes.drained: %s is not a server of node %s", quote(n.Drained[i]), quote(n.Name))
 		}
 	}
 	return nil

@@ -23,12 +23,15 @@ type printer struct {
 // An omittable field is not printed while it is unset.
 type omittable interface{ unset() bool }
 
-func (f count) unset() bool          { return *f.to == 0 }
-func (f shardCounts) unset() bool    { return *f.to == nil }
-func (f periodList) unset() bool     { return *f.to == nil }
-func (f text) unset() bool           { return *f.to == "" }
-func (f sectionList[T]) unset() bool { return *f.to == nil }
-func (f section[T]) unset() bool     { return reflect.ValueOf(f.to).Elem().IsZero() }
+func (f flag) unset() bool               { return !*f.to }
+func (f textList) unset() bool           { return len(*f.to) == 0 }
+func (f optionalSection[T]) unset() bool { return *f.to == nil }
+func (f count) unset() bool              { return *f.to == 0 }
+func (f shardCounts) unset() bool        { return *f.to == nil }
+func (f periodList) unset() bool         { return *f.to == nil }
+func (f text) unset() bool               { return *f.to == "" }
+func (f sectionList[T]) unset() bool     { return *f.to == nil }
+func (f section[T]) unset() bool         { return reflect.ValueOf(f.to).Elem().IsZero() }
 
 // value ends the line that a key began.
 func (p *printer) value(yaml string) { p.out.WriteString(" " + yaml + "\n") }

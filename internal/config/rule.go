@@ -18,13 +18,16 @@ type ruleKind struct {
 	window        int
 }
 
+var datedKeys = []string{"periods", "window", "time_zone"}
+
 var ruleKinds = map[string]ruleKind{
-	ByHash:  {needs: []string{"key", "shards"}},
-	ByRange: {needs: []string{"key", "shards", "width"}},
-	ByYear:  {[]string{"key"}, []string{"periods", "window"}, "2006", 50},
-	ByMonth: {[]string{"key"}, []string{"periods", "window"}, "200601", 240},
-	ByDay:   {[]string{"key"}, []string{"periods", "window"}, "20060102", 1830},
-	ByCopy:  {},
+	ByHash:          {needs: []string{"key", "shards"}},
+	ByKingshardHash: {needs: []string{"key", "shards"}, allows: []string{"exact_keys"}},
+	ByRange:         {needs: []string{"key", "shards", "width"}},
+	ByYear:          {[]string{"key"}, datedKeys, "2006", 50},
+	ByMonth:         {[]string{"key"}, datedKeys, "200601", 240},
+	ByDay:           {[]string{"key"}, datedKeys, "20060102", 1830},
+	ByCopy:          {},
 }
 
 // DateLayout is how package time spells the number in a dated shard's name.
@@ -33,12 +36,15 @@ func (t Table) DateLayout() string { return ruleKinds[t.By].dateLayout }
 // Dated reports whether the table has a shard for each year, month or day.
 func (t Table) Dated() bool { return t.DateLayout() != "" }
 
+// Hashed reports whether neighbouring keys are far apart.
+func (t Table) Hashed() bool { return t.By == ByHash || t.By == ByKingshardHash }
+
 // Digits is the length of the number in a shard's name.
 func (t Table) Digits() int { return max(len(t.DateLayout()), shardSuffix-1) }
 
 func finishRule(t *Table, allNodes int, source *node) error {
 	kind := ruleKinds[t.By]
-	for _, name := range []string{"key", "shards", "width", "periods", "window"} {
+	for _, name := range []string{"key", "shards", "width", "periods", "window", "time_zone", "exact_keys"} {
 		switch given, needed := !source.at(name).isEmpty(), slices.Contains(kind.needs, name); {
 		case needed && !given:
 			return errorAt(source.line, "mysql.tables: %q is required with by: %s", name, t.By)

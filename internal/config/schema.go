@@ -215,14 +215,7 @@ func (f optionalSection[T]) read(in input) error {
 	return f.schema.read(*f.to, in)
 }
 
-func (f optionalSection[T]) write(p *printer) {
-	if *f.to == nil {
-		p.value("{}")
-		return
-	}
-	f.schema.writeBlock(p, *f.to)
-}
-
+func (f optionalSection[T]) write(p *printer)             { f.schema.writeBlock(p, *f.to) }
 func (f optionalSection[T]) describe(s setting) []setting { return f.schema.describe(s.path) }
 
 // sectionList is a list of sections. Element i comes from asList()[i].

@@ -109,6 +109,9 @@ func chooseNodes(t *Table, nodeNames []string, list *node) error {
 			return err
 		}
 	}
+	if t.Periods != nil || t.By != ByCopy && len(t.Shards) > 1 { // a node may hold several runs
+		return nil
+	}
 	return checkUnique("mysql.tables.nodes", "node", t.Nodes, list)
 }
 

@@ -4,6 +4,13 @@ network:
   driver: portable
   tcp_nodelay: false
 
+log: {level: warn}
+
+admin:
+  listen: 0.0.0.0:9800
+  user: ops
+  password: hunter4
+
 mysql:
   listen: [127.0.0.1:9000, "unix:/run/carpool.sock"]
   merge_reads: false
@@ -20,6 +27,11 @@ mysql:
   cross_node_lock_wait: 3s
   recovery_interval: 5s
   decision_retention: 24h
+  online: false
+  allow: [10.1.2.3/8, "::1"]
+  block: DELETE FROM t
+  max_shapes: 10
+  query_log: {mode: all, slow_time: 5ms, file: /var/log/q.log, literals: false}
   users:
     - name: app
       password: hunter2
@@ -28,6 +40,7 @@ mysql:
     - name: n1
       primary: db1:3307
       replicas: [{address: db1:3308, weight: 2}, db3]
+      drained: db3
       weight: 3
       primary_weight: 4
       max_lag: 2s

@@ -178,7 +178,7 @@ func (l *load) definition() string {
 	}
 	var leading []*schema.Column
 	for _, index := range l.Table.Unique {
-		holds := l.Key == nil || !l.Rule.AllowUnique || slices.Contains(index.Columns, l.Key.Column)
+		holds := l.Key == nil || l.Key.Keeps(index)
 		if holds && index.Seekable && !slices.ContainsFunc(index.Columns, func(c *schema.Column) bool { return !slices.Contains(l.columns, c) }) {
 			kind := map[bool]string{true: "PRIMARY", false: "UNIQUE"}[index.Name == "PRIMARY"]
 			parts, leading = append(parts, kind+" KEY ("+quoteAll(index.Columns)+")"), append(leading, index.Columns[0])

@@ -153,12 +153,16 @@ func (w *weigher) Weigh(column *schema.Column, text []byte, maxLength int) ([]by
 	return r.weigh(column, fmt.Sprintf("CONVERT(_%s X'%x' USING %s)", settings.Text("character_set_client"), text, charset), maxLength)
 }
 
+func (w *weigher) TimeZone() string { return w.Lease.Settings.Text("time_zone") }
+
 // A utf8Weigher is for strings that a server gave.
 type utf8Weigher struct{ *Runner }
 
 func (w utf8Weigher) Weigh(column *schema.Column, text []byte, maxLength int) ([]byte, error) {
 	return w.weigh(column, fmt.Sprintf("_utf8mb4 X'%x'", text), maxLength)
 }
+
+func (w utf8Weigher) TimeZone() string { return (*weigher)(w.Runner).TimeZone() }
 
 func (r *Runner) weigh(column *schema.Column, text string, maxLength int) ([]byte, error) {
 	value := fmt.Sprintf("CONVERT(%s USING %s)", text, column.Charset)

@@ -199,7 +199,7 @@ func (r *Runner) literal(v shard.Value) string {
 
 // placeFound places a value that a server gave, in UTF-8.
 func (r *Runner) placeFound(ref *plan.Ref, v shard.Value) (int, error) {
-	if ref.Rule.Dated() && len(v.Data) > len("2006-01-02") {
+	if ref.Rule.Dated() && v.Kind == shard.String && len(v.Data) > len("2006-01-02") {
 		v.Data = v.Data[:len("2006-01-02")]
 	}
 	return ref.StoredShard(v, scan.Mode{}, utf8Weigher{r})

@@ -43,6 +43,8 @@ func (testCatalog) Programs(string) (*schema.Programs, error) {
 	return &schema.Programs{Routines: map[string]schema.Effect{"pure": schema.Runs}, Triggers: map[string]schema.Effect{"audited": schema.Keeps}}, nil
 }
 
+func (testCatalog) TimeZone() string { return "" }
+
 func (testCatalog) Weigh(_ *schema.Column, text []byte, _ int) ([]byte, error) { return text, nil }
 
 func build(sql string) (*Plan, *Args, error) {

@@ -121,7 +121,7 @@ func (s *scattering) plan() bool {
 }
 
 func (s *scattering) isAnchorKey(e *syntax.Expr) bool {
-	return s.columns[e] == resolved{s.Anchor, s.Refs[s.Anchor].Key.Column}
+	return s.columns[e] == resolved{s.Anchor, s.Refs[s.Anchor].Key.Column} && !s.Refs[s.Anchor].Key.Loose()
 }
 
 // among returns the index of an expression that is certainly the same as e, or -1.

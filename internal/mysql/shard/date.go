@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
 )
 
 // dateOf reads a date, or a date and time, written in full. Servers read many other forms, each in its own way.
@@ -22,6 +23,23 @@ func dateOf(v Value) (time.Time, bool) {
 	// MySQL may round the last second of a day up.
 	roundsOver := at.Nanosecond() >= 5e8 && at.Add(time.Second).Day() != at.Day()
 	return at, err == nil && at.Year() >= 1000 && !roundsOver
+}
+
+// moment reads the value of a dated table's key.
+func (k *Key) moment(v Value, server Weigher) (time.Time, bool) {
+	if k.class == schema.Integer {
+		const endOfYear9999 = 253402214400
+		n, ok := integerOf(v)
+		// A fraction would be rounded to be stored, and not to be compared.
+		ok = ok && n == n.clamp(k.least, k.most) && !n.negative && n.magnitude < endOfYear9999 && !bytes.ContainsRune(v.Data, '.')
+		return time.Unix(int64(n.magnitude), 0).In(k.zone), ok
+	}
+	at, ok := dateOf(v)
+	if k.Column.DataType == "timestamp" { // whose text means another moment in another zone
+		zone := server.TimeZone()
+		ok = ok && (zone == "" || zone == k.TimeZone)
+	}
+	return at, ok
 }
 
 func (r *Rule) period(at time.Time) int {
@@ -53,7 +71,7 @@ func (r *Rule) Shard(number int) (Shard, error) {
 	}
 	for i, run := range r.Periods {
 		if run.First <= number && number <= run.Last && err == nil {
-			return r.named(r.On[i], number, name), nil
+			return r.named(r.runs[i], number, name), nil
 		}
 	}
 	return Shard{}, fmt.Errorf("no node holds the %s %d; add it to the table's periods", r.By, number)

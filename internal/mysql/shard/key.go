@@ -50,6 +50,8 @@ var ErrOutside = errors.New("the key is outside the table's ranges")
 // after cutting it to maxLength characters if that is not 0.
 type Weigher interface {
 	Weigh(column *schema.Column, text []byte, maxLength int) ([]byte, error)
+	// TimeZone is the one that the session has set, if any.
+	TimeZone() string
 }
 
 // A Key is a rule together with its key column.
@@ -71,16 +73,17 @@ func NewKey(rule *Rule, table *schema.Table) (*Key, error) {
 	switch {
 	case column.Generated || column.Touched:
 		return nil, fmt.Errorf("its shard key %s is generated, or changes ON UPDATE", column.Name)
-	case rule.Dated() && column.DataType != "date" && column.DataType != "datetime":
-		return nil, fmt.Errorf("its shard key %s is %s, and a %s needs a DATE or DATETIME", column.Name, column.Definition, rule.By)
-	case rule.Dated():
-	case k.class == schema.Integer:
+	case k.class == schema.Integer && (!rule.Dated() || rule.zone != nil):
 		k.least, k.most = column.Bounds()
+	case rule.Dated() && column.DataType != "date" && column.DataType != "datetime" && (column.DataType != "timestamp" || rule.zone == nil):
+		return nil, fmt.Errorf("its shard key %s is %s, and a %s needs a DATE or DATETIME, or with time_zone an integer or TIMESTAMP",
+			column.Name, column.Definition, rule.By)
+	case rule.Dated():
 	case rule.By == config.ByRange:
 		return nil, fmt.Errorf("its shard key %s is %s, and a range needs an integer", column.Name, column.Definition)
 	case k.class == schema.Other:
 		return nil, fmt.Errorf("its shard key %s is %s, and a hash needs an integer, CHAR, VARCHAR, BINARY or VARBINARY", column.Name, column.Definition)
-	case k.class == schema.Text && !column.SimplyCollated():
+	case k.class == schema.Text && !column.SimplyCollated() && rule.By == config.ByHash:
 		return nil, fmt.Errorf("its shard key %s has the collation %s; use a _bin, _general_ci, _unicode_ci or _ai_ci one", column.Name, column.Collation)
 	}
 	return k, nil
@@ -89,14 +92,14 @@ func NewKey(rule *Rule, table *schema.Table) (*Key, error) {
 // Alike reports whether rows whose keys compare equal are in shards of the same number, on the same node.
 func (k *Key) Alike(other *Key) bool {
 	sameLength := k.class != schema.Bytes || k.Column.DataType == other.Column.DataType
-	return k.Rule.Alike(other.Rule) && k.class == other.class && k.Column.Collation == other.Column.Collation && sameLength
+	return k.Rule.Alike(other.Rule) && k.class == other.class && k.Column.Collation == other.Column.Collation && sameLength && !k.Loose() && !other.Loose()
 }
 
 // Place returns the number of the shard for rows whose key is v.
 func (k *Key) Place(v Value, use Use, mode scan.Mode, server Weigher) (int, error) {
 	switch {
 	case k.Dated():
-		at, ok := dateOf(v)
+		at, ok := k.moment(v, server)
 		if !ok {
 			return 0, ErrUnplaced
 		}
@@ -139,6 +142,9 @@ func (k *Key) hash(v Value, use Use, mode scan.Mode, server Weigher) (uint64, er
 	maxLength := 0
 	if use == Stored {
 		maxLength = k.Column.Length
+	}
+	if k.By == config.ByKingshardHash {
+		return k.hashAsKingshard(v, use, mode)
 	}
 	if k.class == schema.Bytes {
 		if v.Kind == String && mode.Converts {

@@ -17,6 +17,8 @@ func (upperCase) Weigh(_ *schema.Column, text []byte, _ int) ([]byte, error) {
 	return []byte(strings.ToUpper(strings.ReplaceAll(string(text), "é", "e"))), nil
 }
 
+func (upperCase) TimeZone() string { return "" }
+
 // Rows are stored by these results, so none may ever change.
 func TestPlacement(t *testing.T) {
 	const shards, unplaced = 1000, -1

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/carpooldb/carpool/internal/config"
@@ -28,8 +29,9 @@ type Layout struct {
 // A Rule spreads one logical table over physical ones.
 type Rule struct {
 	config.Table
-	// On are the nodes that hold it.
-	On []int
+	// On are the nodes that hold it, each once, and runs are those of its runs of shards.
+	On, runs []int
+	zone     *time.Location // nil without time_zone
 	// Shards is empty for a dated table, whose shards come into being. A copy has one on each node.
 	Shards []Shard
 	// Model is on the default node, and has the table's definition.
@@ -59,10 +61,13 @@ func NewLayout(cfg *config.MySQL) *Layout {
 }
 
 func (l *Layout) newRule(table config.Table) *Rule {
-	r := &Rule{Table: table}
+	r := &Rule{Table: table, zone: table.Location()}
 	for i, name := range table.Nodes {
 		node := slices.Index(l.Nodes, name)
-		if r.On = append(r.On, node); r.IsCopy() {
+		if !slices.Contains(r.On, node) {
+			r.On = append(r.On, node)
+		}
+		if r.runs = append(r.runs, node); r.IsCopy() {
 			r.Shards = append(r.Shards, r.named(node, i, r.Name))
 		} else if !r.Dated() {
 			for range table.Shards[i] {
@@ -136,7 +141,7 @@ func (r *Rule) Suffix(s Shard) string {
 
 // Alike reports whether equal keys of both rules have shards of the same number, on the same node.
 func (r *Rule) Alike(other *Rule) bool {
-	return !r.Dated() && r.By == other.By && r.Width == other.Width && slices.Equal(r.On, other.On) && slices.Equal(r.Table.Shards, other.Table.Shards)
+	return !r.Dated() && r.By == other.By && r.Width == other.Width && slices.Equal(r.runs, other.runs) && slices.Equal(r.Table.Shards, other.Table.Shards)
 }
 
 // Signature holds all that placement depends on, except a dated table's nodes, which may be added to.
@@ -147,6 +152,9 @@ func (r *Rule) Signature() string {
 	}
 	if r.Width > 0 {
 		text += fmt.Sprintf(", width %d", r.Width)
+	}
+	if r.TimeZone != "" {
+		text += ", time zone " + r.TimeZone
 	}
 	if r.Table.Shards != nil {
 		text += fmt.Sprintf(", shards %v", r.Table.Shards)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 )
 
@@ -64,8 +63,8 @@ func (k *Key) Matching(operator string, v Value, mode scan.Mode, server Weigher)
 		if number, err := k.Place(v, Compared, mode, server); err == nil {
 			return Set{{number, number}}
 		}
-	case k.By != config.ByHash && (operator[0] == '<' || operator[0] == '>') && operator != "<>":
-		if number, ok := k.bound(operator, v); ok && operator[0] == '<' {
+	case !k.Hashed() && (operator[0] == '<' || operator[0] == '>') && operator != "<>":
+		if number, ok := k.bound(operator, v, server); ok && operator[0] == '<' {
 			return Merged([]Run{{0, number}})
 		} else if ok {
 			return Set{{max(number, 0), beyond}}
@@ -75,9 +74,9 @@ func (k *Key) Matching(operator string, v Value, mode scan.Mode, server Weigher)
 }
 
 // bound returns the last shard for an upper bound, or the first for a lower.
-func (k *Key) bound(operator string, v Value) (int, bool) {
+func (k *Key) bound(operator string, v Value, server Weigher) (int, bool) {
 	if k.Dated() {
-		at, ok := dateOf(v)
+		at, ok := k.moment(v, server)
 		if operator == "<" {
 			at = at.Add(-time.Nanosecond)
 		}

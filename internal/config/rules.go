@@ -1,0 +1,67 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+)
+
+const maxBlockedStatement = 16 << 10
+
+var (
+	clientRange      = grammar{"IP address or CIDR block", ParseClientRange}
+	blockedStatement = grammar{"statement of up to " + formatSize(maxBlockedStatement), ParseBlockedStatement}
+)
+
+// ParseClientRange returns an item of allow in its usual spelling.
+func ParseClientRange(text string) (string, error) {
+	prefix := ClientRange(text)
+	switch {
+	case !prefix.IsValid():
+		return "", errors.New("is not an IP address or a CIDR block such as 10.0.0.0/8")
+	case prefix.IsSingleIP():
+		return prefix.Addr().String(), nil
+	}
+	return prefix.String(), nil
+}
+
+// ClientRange returns the addresses that an item of allow stands for.
+func ClientRange(text string) netip.Prefix {
+	const mappedBits = 96
+	prefix, _ := netip.ParsePrefix(text)
+	if address, err := netip.ParseAddr(text); err == nil {
+		prefix = netip.PrefixFrom(address, address.BitLen())
+	}
+	if prefix.Addr().Is4In6() {
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
+	}
+	return prefix.Masked()
+}
+
+// ParseBlockedStatement checks an item of block.
+func ParseBlockedStatement(sql string) (string, error) {
+	if len(sql) > maxBlockedStatement {
+		return "", fmt.Errorf("is longer than %s", formatSize(maxBlockedStatement))
+	}
+	_, rest := scan.Split([]byte(sql), BlockMode)
+	switch {
+	case !utf8.ValidString(sql) || strings.ContainsFunc(sql, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }):
+		return "", errors.New("has a character that cannot be printed")
+	case BlockedShape(sql) == "":
+		return "", errors.New("is no statement")
+	case BlockedShape(string(rest)) != "":
+		return "", errors.New("is more than one statement; give each by itself")
+	}
+	return sql, nil
+}
+
+// BlockMode is how an item of block is read: as the newest server would by default.
+var BlockMode = scan.Mode{Version: 999999}
+
+// BlockedShape returns the shape that an item of block stands for.
+func BlockedShape(sql string) string { return string(scan.AppendDigest(nil, []byte(sql), BlockMode)) }

@@ -1,0 +1,121 @@
+package scan
+
+import "bytes"
+
+// A digester writes a statement's tokens in one spelling.
+type digester struct {
+	out   []byte
+	start int
+	// operand is set if the latest token can end an expression, so that a sign after it is an operator.
+	operand bool
+	// lists holds where each open parenthesis is, as far as they are tracked.
+	lists [8]int
+	depth int
+}
+
+// AppendDigest appends the shape by which people know a statement. It is the same whatever
+// the spacing, comments, letter case, quoting of names, values, or lengths of lists of values.
+func AppendDigest(dst, sql []byte, mode Mode) []byte {
+	d := digester{out: dst, start: len(dst)}
+	l := NewLexer(sql, mode)
+	for t := l.Next(); t.Kind != End; t = l.Next() {
+		switch {
+		case t.Kind.IsValue() || t.Kind == Unclosed:
+			d.value()
+		case t.Kind == Word || t.Kind == Symbol:
+			ahead := l
+			d.word(sql, t, &ahead)
+		case t.Kind == QuotedName:
+			d.space()
+			from := len(d.out)
+			d.out, d.operand = mode.AppendUnquoted(d.out, t.In(sql), QuotedName), true
+			lower(d.out[from:])
+		default:
+			d.write(t.In(sql), true)
+		}
+	}
+	for d.endsWith(";") {
+		d.out = d.out[:len(d.out)-1]
+	}
+	return d.out
+}
+
+func (d *digester) word(sql []byte, t Token, ahead *Lexer) {
+	text := t.In(sql)
+	switch {
+	case t.IsAny(sql, "NULL", "TRUE", "FALSE") && !d.endsWithWord("is") && !d.endsWithWord("not"):
+		d.value()
+	case t.IsAny(sql, "-", "+") && !d.operand && ahead.Next().Kind.IsValue():
+	case t.Kind == Word && (text[0] == '_' || t.Is(sql, "N")) && !d.endsWith(".") && introduces(t, ahead.Next()):
+	case t.Is(sql, "("):
+		if d.write(text, false); d.depth < len(d.lists) {
+			d.lists[d.depth] = len(d.out) - 1
+		}
+		d.depth++
+	case t.Is(sql, ")"):
+		d.closeList()
+	case t.IsAny(sql, ",", ".", ";"):
+		d.out, d.operand = append(d.out, text...), false
+	case t.Is(sql, "!="):
+		d.write([]byte("<>"), false)
+	default:
+		d.write(text, t.Kind == Word && !t.IsAny(sql, "SELECT", "WHERE", "AND", "OR", "NOT", "BETWEEN", "WHEN", "THEN", "ELSE", "DO", "INTERVAL"))
+	}
+}
+
+// introduces reports whether a word gives the character set of the string after it.
+func introduces(word, next Token) bool {
+	return (next.Kind == String || next.Kind == Bits) && (word.End-word.Start > 1 || word.End == next.Start)
+}
+
+func (d *digester) value() {
+	if !d.endsWith("?") { // strings that touch are one
+		d.write([]byte("?"), true)
+	}
+}
+
+// closeList shortens the values after IN or VALUES, and drops a row that repeats the one before.
+func (d *digester) closeList() {
+	d.out, d.operand = append(d.out, ')'), true
+	if d.depth = max(d.depth-1, 0); d.depth >= len(d.lists) || d.lists[d.depth] <= d.start || d.lists[d.depth] >= len(d.out) {
+		return
+	}
+	open := d.lists[d.depth]
+	before, list := digester{out: d.out[:open-1], start: d.start}, d.out[open:]
+	listed := before.endsWithWord("in") || before.endsWithWord("values") || before.endsWithWord("value") || before.endsWith("(...),")
+	if listed && len(list) > len("()") && len(bytes.Trim(list, "(?,) ")) == 0 {
+		d.out = append(d.out[:open], "(...)"...)
+	}
+	if list = d.out[open:]; before.endsWith(",") && bytes.HasSuffix(before.out[d.start:len(before.out)-1], list) {
+		d.out = d.out[:open-len(", ")]
+	}
+}
+
+func (d *digester) write(text []byte, operand bool) {
+	d.space()
+	d.out, d.operand = append(d.out, text...), operand
+	lower(d.out[len(d.out)-len(text):])
+}
+
+func (d *digester) space() {
+	if len(d.out) > d.start && !d.endsWith("(") && !d.endsWith(".") {
+		d.out = append(d.out, ' ')
+	}
+}
+
+func (d *digester) endsWith(text string) bool {
+	return len(d.out)-d.start >= len(text) && string(d.out[len(d.out)-len(text):]) == text
+}
+
+func (d *digester) endsWithWord(word string) bool {
+	at := len(d.out) - len(word)
+	return d.endsWith(word) && (at == d.start || !inWord[d.out[at-1]])
+}
+
+func lower(text []byte) {
+	for i, c := range text {
+		if c >= 'A' && c <= 'Z' {
+			text[i] = c + 'a' - 'A'
+		}
+	}
+}
