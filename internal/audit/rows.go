@@ -29,8 +29,10 @@ func placement(rule config.Table, column *schema.Column, number int) (string, er
 	key, class := login.QuoteName(column.Name), column.Class()
 	var hash string
 	switch {
-	case rule.Dated() && (column.DataType == "date" || column.DataType == "datetime" || column.DataType == "timestamp" && rule.TimeZone != ""):
+	case rule.Dated() && (column.DataType == "date" || column.DataType == "datetime"):
 		return fmt.Sprintf(periodNumbers[rule.By], key), nil
+	case rule.Dated() && column.DataType == "timestamp" && rule.TimeZone != "":
+		return fmt.Sprintf(periodNumbers[rule.By], "CONVERT_TZ("+key+", @@SESSION.time_zone, @@GLOBAL.time_zone)"), nil
 	case rule.Dated() && class == schema.Integer && rule.TimeZone != "":
 		start, err := time.ParseInLocation(rule.DateLayout(), strconv.Itoa(number), rule.Location())
 		step := periodLengths[rule.By]

@@ -19,6 +19,8 @@ type weigher struct {
 	node *node
 }
 
+func (weigher) TimeZone() string { return "" }
+
 func (w weigher) Weigh(column *schema.Column, text []byte, _ int) (weights []byte, err error) {
 	err = w.node.db.QueryRowContext(w.ctx, fmt.Sprintf("SELECT WEIGHT_STRING(CONVERT(_utf8mb4 X'%X' USING %s) COLLATE %s)",
 		text, column.Charset, column.Collation)).Scan(&weights)
