@@ -77,7 +77,7 @@ func testPlacement(t *testing.T, server *testbed.Server) {
 			}
 			key, err := shard.NewKey(shard.NewLayout(cfg).Rules[0], &p.table)
 			must(t, err)
-			expression, err := placement(cfg.Tables[0], column)
+			expression, err := placement(cfg.Tables[0], column, 0)
 			must(t, err)
 			got, err := p.node.query(t.Context(), "SELECT "+expression+", "+literal(column)+" FROM d.t ORDER BY n")
 			must(t, err)
