@@ -5,17 +5,21 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/exec"
 	"github.com/carpooldb/carpool/internal/mysql/fleet"
 	"github.com/carpooldb/carpool/internal/mysql/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/querylog"
 	"github.com/carpooldb/carpool/internal/mysql/session"
+	"github.com/carpooldb/carpool/internal/mysql/stats"
 	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// A Door is a running MySQL proxy. One goroutine at a time may use it.
+// A Door is a running MySQL proxy. One goroutine at a time may change it.
 type Door struct {
 	group *netloop.Group
 	// home is the loop that watches the servers.
@@ -23,6 +27,9 @@ type Door struct {
 	log       *slog.Logger
 	host      *session.Host
 	fleet     fleet.Fleet
+	oversight exec.Oversight
+	stopOnce  sync.Once
+	stopped   chan struct{}
 	memory    *ledger.Memory
 	nodes     []*topology.Node
 	recovery  *xa.Recovery
@@ -36,17 +43,23 @@ type listener struct {
 
 // Start listens on the configured addresses. It refuses rules that do not match the stored tables.
 func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, error) {
-	d := &Door{group: group, home: group.Loops()[0], log: log}
-	d.host, d.memory = session.NewHost(group.Loops(), &d.fleet), ledger.NewMemory(&d.fleet.Schema)
+	file, err := querylog.Open(cfg.QueryLog.File)
+	if err != nil {
+		return nil, err
+	}
+	d := &Door{group: group, home: group.Loops()[0], log: log, stopped: make(chan struct{})}
+	d.oversight.Tables, d.oversight.QueryLog = make([]stats.Table, len(group.Loops())), querylog.Start(file)
+	d.oversight.Configure(cfg)
+	d.host, d.memory = session.NewHost(group.Loops(), &d.fleet, &d.oversight), ledger.NewMemory(&d.fleet.Schema)
 	d.nodes = d.configureNodes(cfg, nil, log)
 	cluster := d.newCluster(cfg, d.nodes)
-	err := d.verifyLayout(cluster)
-	if err == nil {
+	if err = d.verifyLayout(cluster); err == nil {
 		d.host.Configure(cfg, cluster)
 		d.listeners, err = d.listen(cfg.Listen)
 	}
 	if err != nil {
 		closeNodes(d.nodes, nil)
+		d.oversight.QueryLog.Close()
 		return nil, err
 	}
 	d.startUpkeep(cfg, cluster)
@@ -63,10 +76,17 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 			return err
 		}
 	}
-	listeners, err := d.listen(cfg.Listen)
+	file, err := querylog.Open(cfg.QueryLog.File)
 	if err != nil {
 		return err
 	}
+	listeners, err := d.listen(cfg.Listen)
+	if err != nil {
+		querylog.Discard(file)
+		return err
+	}
+	d.oversight.QueryLog.Switch(file)
+	d.oversight.Configure(cfg)
 	formerListeners, formerNodes := d.listeners, d.nodes
 	d.listeners, d.nodes = listeners, d.configureNodes(cfg, formerNodes, d.log)
 	cluster := d.newCluster(cfg, d.nodes)
@@ -76,6 +96,15 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 	closeNodes(formerNodes, d.nodes)
 	return nil
 }
+
+// Adjust is a Reload that keeps every cache. Only the rules, the log's settings and the nodes' servers may differ.
+func (d *Door) Adjust(cfg *config.MySQL) {
+	d.oversight.Configure(cfg)
+	d.configureNodes(cfg, d.nodes, d.log)
+}
+
+// SetConsole makes the admin statements work.
+func (d *Door) SetConsole(console exec.Console) { d.oversight.SetConsole(console) }
 
 // listen keeps the listeners that the door has, and opens the others or none.
 func (d *Door) listen(addresses []string) (all []listener, err error) {
@@ -124,5 +153,9 @@ func (d *Door) Shutdown(ctx context.Context) (err error) {
 	d.stopRecovery()
 	d.fleet.Meet(nil)
 	closeNodes(d.nodes, nil)
+	d.stopOnce.Do(func() {
+		close(d.stopped)
+		d.oversight.QueryLog.Close()
+	})
 	return err
 }

@@ -39,7 +39,7 @@ func closeNodes(nodes, except []*topology.Node) {
 func (d *Door) newCluster(cfg *config.MySQL, nodes []*topology.Node) *lease.Cluster {
 	layout := shard.NewLayout(cfg)
 	return &lease.Cluster{
-		Layout: layout, LockWait: cfg.CrossNodeLockWait, Replicated: slices.ContainsFunc(nodes, (*topology.Node).Replicated),
+		Layout: layout, LockWait: cfg.CrossNodeLockWait,
 		Coordinator: &xa.Coordinator{Servers: nodes, Ledger: ledger.New(layout, nodes, d.memory), Log: d.log},
 	}
 }

@@ -87,6 +87,15 @@ func (ln *Listener) Close() {
 	ln.stops = nil
 }
 
+// Bind returns a plain listener on host:port or unix:/path, for a server that does not run on the loops.
+func Bind(address string) (net.Listener, error) {
+	sockets, err := bind(address, 1)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
+	}
+	return sockets[0], nil
+}
+
 // bind returns one listening socket, or one for each loop where SO_REUSEPORT balances them.
 func bind(address string, loops int) ([]net.Listener, error) {
 	network, target := splitAddress(address)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 // The queue is first come, first served, except that a free connection may
@@ -32,6 +33,8 @@ type Pool struct {
 	open    int     // lent, idle or being opened
 	idle    []*Conn // the most recently used is last
 	waiters []*waiter
+
+	borrows, waits, timeouts uint64
 }
 
 // A Want describes the connection that a session needs.
@@ -59,6 +62,16 @@ func (p *Pool) Limit() int {
 	return p.limit
 }
 
+// Status describes the pool.
+func (p *Pool) Status() status.Pool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return status.Pool{
+		Node: p.server.node.Load().Name, Address: p.server.Address, Limit: p.limit, InUse: p.open - len(p.idle), Idle: len(p.idle),
+		Waiting: len(p.waiters), Borrows: p.borrows, Waits: p.waits, Timeouts: p.timeouts,
+	}
+}
+
 // resize leaves a pool that is too large to shrink as connections are released.
 func (p *Pool) resize(limit int, wait time.Duration) {
 	p.mu.Lock()
@@ -69,11 +82,12 @@ func (p *Pool) resize(limit int, wait time.Duration) {
 	p.dismissIdle(max(p.open-limit, 0))
 }
 
-func (p *Pool) close() {
+func (p *Pool) setClosed(closed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.closed = true
-	p.dismissIdle(len(p.idle))
+	if p.closed = closed; closed {
+		p.dismissIdle(len(p.idle))
+	}
 }
 
 func (p *Pool) dismissIdle(n int) {
@@ -130,6 +144,7 @@ func (p *Pool) GetWithin(t *netloop.Task, want Want, wait time.Duration) (*Conn,
 func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.borrows++
 	best := p.bestIdle(want, t.Loop())
 	if best < 0 && p.open < p.limit {
 		p.open++
@@ -142,6 +157,7 @@ func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, err
 		return c, nil
 	}
 	wait = cmp.Or(wait, p.wait)
+	p.waits++
 	w := &waiter{want: want, task: t, arrived: t.Loop().Now()}
 	p.waiters = append(p.waiters, w)
 	for inTime := true; inTime && !w.granted && t.Interrupt == nil; {
@@ -155,6 +171,7 @@ func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, err
 	if t.Interrupt != nil {
 		return nil, t.Interrupt
 	}
+	p.timeouts++
 	return nil, poolFullError{wire.Errorf(wire.CodeTooManyConnections,
 		"carpool: the pool of %s is full: all %d connections stayed busy for %v (max_connections, pool_wait_timeout)", p.server, p.limit, wait)}
 }

@@ -4,6 +4,7 @@ package backend
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -53,7 +54,7 @@ type Profile = unique.Handle[Login]
 func NewServer(address string, node *config.Node, poolWait time.Duration, troubled func(error)) *Server {
 	s := &Server{Address: address, troubled: troubled}
 	s.node.Store(node)
-	s.Clients = &Pool{server: s, limit: node.MaxConnections, wait: poolWait}
+	s.Clients = &Pool{server: s, limit: node.MaxConnections, wait: poolWait, closed: slices.Contains(node.Drained, address)}
 	s.own = &Pool{server: s, limit: ownConnections, wait: ownTimeout}
 	s.watch = &Pool{server: s, limit: 1, wait: ownTimeout}
 	return s
@@ -62,10 +63,11 @@ func NewServer(address string, node *config.Node, poolWait time.Duration, troubl
 // Reconfigure applies a reloaded file. Connections that are lent finish their work.
 func (s *Server) Reconfigure(node *config.Node, poolWait time.Duration) {
 	// A certificate may have changed under its old name.
-	if before := s.node.Swap(node); before.TLS.Enabled || node.TLS.Enabled {
+	if before := s.node.Swap(node); before.TLS.Config != node.TLS.Config {
 		s.Retire()
 	}
 	s.Clients.resize(node.MaxConnections, poolWait)
+	s.Clients.setClosed(slices.Contains(node.Drained, s.Address))
 }
 
 func (s *Server) String() string { return fmt.Sprintf("node %s (%s)", s.node.Load().Name, s.Address) }
@@ -80,7 +82,7 @@ func (s *Server) Sever(reason error) {
 // Close ends the idle connections, and the others when they are released.
 func (s *Server) Close() {
 	for _, p := range []*Pool{s.Clients, s.own, s.watch} {
-		p.close()
+		p.setClosed(true)
 	}
 }
 

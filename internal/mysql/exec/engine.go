@@ -25,12 +25,13 @@ const (
 
 // Shared is what the engines of all loops have in common.
 type Shared struct {
-	Config  *config.MySQL
-	Cluster *lease.Cluster
-	Fleet   *fleet.Fleet
-	Killer  Killer
-	Log     *slog.Logger
-	Loops   int
+	Config    *config.MySQL
+	Cluster   *lease.Cluster
+	Fleet     *fleet.Fleet
+	Oversight *Oversight
+	Killer    Killer
+	Log       *slog.Logger
+	Loops     int
 }
 
 // A Killer stops the proxy's own clients.
@@ -66,6 +67,8 @@ type Client struct {
 	Lease lease.Lease
 	// Database is the one to start in, until the lease has settings.
 	Database string
+	// Active is when its latest statement began or ended, and TransactionBegan is 0 outside one.
+	Active, TransactionBegan time.Duration
 
 	insertID  uint64
 	rowCount  int64
@@ -94,6 +97,8 @@ type Runner struct {
 	quiet    bool     // the statement is the proxy's, so its answer is not the client's
 	names    []string // of the tables in request
 	attempts attempts
+	hints    hints
+	trace
 	flight
 	spreading
 }
@@ -107,7 +112,7 @@ func (e *Engine) Take(t *netloop.Task, c *Client) *Runner {
 		r = &Runner{Engine: e}
 		r.deadline.Fire = r.timeOut
 	}
-	r.Client, r.task = c, t
+	r.Client, r.task, r.trace = c, t, trace{}
 	return r
 }
 

@@ -65,7 +65,7 @@ func (e *explanation) describe(p *plan.Plan) error {
 			}
 		}
 	case p.Spread == nil:
-		e.add("unsharded"+mergeable, e.newPart(e.Cluster.Default, nil, p.Rewrite))
+		e.add("unsharded"+mergeable, e.newPart(e.tableHome(), nil, p.Rewrite))
 	case p.Spread.Insert != nil:
 		return e.describeInsert(p)
 	default:

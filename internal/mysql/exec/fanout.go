@@ -30,6 +30,7 @@ func (r *Runner) steps(fan *plan.Fan) (steps []shard.Shard, err error) {
 func (r *Runner) stepPart(fan *plan.Fan, to shard.Shard) part {
 	n := &naming{}
 	if rule := fan.Rule; rule != nil {
+		n.shards = 1
 		n.names, n.renames = []string{to.Quoted, rule.Suffix(to)}, append(n.renames, renameTo(to.Table, rule.Name))
 		for _, parent := range fan.Parents {
 			like := parent.Model

@@ -150,7 +150,7 @@ func (g *gathering) fetches(i int, one *load) (parts []part) {
 		one.Filters.Append(&p.Request, &g.args, nil)
 		p.SQL = fmt.Appendf(p.SQL, "%s LIMIT %d", narrowing, one.budget.limit+1)
 		if one.Lock.Append(&p.Request, &g.args, nil); one.Rule != nil {
-			p.renames = append(p.renames, renameOf(one.Ref, from.Table))
+			p.renames, p.shards = append(p.renames, renameOf(one.Ref, from.Table)), 1
 		}
 		parts = append(parts, p)
 	}

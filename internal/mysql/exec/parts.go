@@ -21,6 +21,7 @@ type part struct {
 	node int
 	wire.Request
 	renames reply.Renames
+	shards  int // that it names
 	// end is its OK, once it has run.
 	end wire.OK
 }
@@ -134,6 +135,7 @@ func (w *crew) runPart(t *netloop.Task, c *backend.Conn, i int) error {
 	if err := top.takeOff(c); err != nil {
 		return err
 	}
+	top.shards += one.shards
 	failure := c.Start(t, &one.Request, w.reading())
 	var declined error
 	if failure == nil {

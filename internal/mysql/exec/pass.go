@@ -71,11 +71,8 @@ func inDoubt(p *plan.Plan, inTransaction bool, err error) error {
 // ride offers a lookup for merging.
 func (r *Runner) ride(p *plan.Plan, to shard.Shard) (answered bool, err error) {
 	l := &r.Lease
-	if !r.Config.MergeReads || !l.Free() || !l.Settings.PlainLookups || r.reading().ReadingID != l.Settings.ReadingID || r.wantsCursor() {
-		return false, nil
-	}
-	key, ok := p.Lookup.Admit(&r.args)
-	if !ok {
+	key, fits := p.Lookup.Admit(&r.args)
+	if r.merging = r.hindrance(fits); r.merging != plan.Alone {
 		return false, nil
 	}
 	server, want, err := l.Route(r.task, to.Node)
@@ -87,9 +84,28 @@ func (r *Runner) ride(p *plan.Plan, to shard.Shard) (answered bool, err error) {
 		Sharded: p.Spread != nil, Shard: to.Number, Names: r.names, Renames: r.renames, Out: &r.Out,
 	}
 	if answered, err = r.lanes.Ride(r.task, &r.rider); answered {
-		r.outcome, r.foundRows, r.last = r.rider.Outcome, r.rider.Outcome.Rows, backend.Position{}
+		r.outcome, r.foundRows, r.last, r.merging = r.rider.Outcome, r.rider.Outcome.Rows, backend.Position{}, plan.Merged
+	} else if r.rider.Boarded {
+		r.merging = plan.BatchFailed
 	}
 	return answered, err
+}
+
+// hindrance says why a lookup cannot be merged, or Alone if it lacks only company.
+func (r *Runner) hindrance(valuesFit bool) plan.Merging {
+	switch l := &r.Lease; {
+	case !r.Config.MergeReads:
+		return plan.MergingOff
+	case l.Pinned():
+		return plan.Pinned
+	case !l.Free() || !l.Settings.Autocommit:
+		return plan.InTransaction
+	case !l.Settings.PlainLookups || r.reading().ReadingID != l.Settings.ReadingID || r.wantsCursor():
+		return plan.OtherSettings
+	case !valuesFit:
+		return plan.OtherValue
+	}
+	return plan.Alone
 }
 
 // render makes the runner's request: the statement as it is, or else rewritten.

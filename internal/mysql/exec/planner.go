@@ -13,6 +13,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/stats"
 	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
@@ -22,12 +23,14 @@ const maxReadOnLoop = 64 << 10
 
 type planKey struct {
 	reading unique.Handle[string]
+	node    int // of its hint
 	shape   string
 }
 
 // planned is a plan and the descriptions that it was made from.
 type planned struct {
 	plan    *plan.Plan
+	shape   stats.Shape
 	refs    []catalog.Ref
 	cluster *lease.Cluster
 }
@@ -57,27 +60,33 @@ func (r *Runner) scanAside(request wire.Request) {
 	r.task.Offload(func() { r.args.Reset(request, r.reading().Mode) })
 }
 
-// plan returns the plan for the runner's args.
+// plan returns the plan for the runner's args, and finds their shape and hints.
 func (r *Runner) plan(shaped bool) (*plan.Plan, error) {
 	reading := r.reading()
-	if r.prepared != nil && r.prepared.planned != nil && r.prepared.planned.cluster == r.Cluster && r.holds(r.prepared.planned) {
-		return r.prepared.planned.plan, nil
+	r.readHints()
+	if s := r.prepared; s != nil && s.planned != nil && s.planned.cluster == r.Cluster && r.holds(s.planned) {
+		r.shape = s.planned.shape
+		return s.planned.plan, nil
 	}
-	if known := r.plans.entries[planKey{reading.ReadingID, string(r.args.Shape)}].value; shaped && known != nil && r.holds(known) {
-		if r.prepared != nil {
+	if known := r.plans.entries[planKey{reading.ReadingID, r.hints.node, string(r.args.Shape)}].value; shaped && known != nil && r.holds(known) {
+		if r.shape = known.shape; r.prepared != nil {
 			r.prepared.planned = known
 		}
 		return known.plan, nil
 	}
+	r.shape = r.digest()
 	made := &planning{Runner: r}
 	scope := plan.Scope{Layout: r.Cluster.Layout, Catalog: made, Database: reading.Database, Work: func(fn func()) { fn() }}
+	if r.hints.node != noNode {
+		scope.Layout = scope.Layout.Bare(r.hints.node)
+	}
 	if len(r.args.Text) > maxReadOnLoop {
 		scope.Work = r.task.Offload
 	}
 	p, err := plan.Build(r.args.Text, reading.Mode, scope)
 	if err == nil && shaped && p.Reusable {
-		const overhead = 4 // a plan's size over its statement's, roughly
-		r.plans.put(planKey{reading.ReadingID, string(r.args.Shape)}, &planned{p, made.refs, r.Cluster}, overhead*len(r.args.Text))
+		const overhead = 5 // a plan's size over its statement's, roughly
+		r.plans.put(planKey{reading.ReadingID, r.hints.node, string(r.args.Shape)}, &planned{p, r.shape, made.refs, r.Cluster}, overhead*len(r.args.Text))
 	}
 	return p, err
 }
@@ -97,14 +106,16 @@ type planning struct {
 	refs []catalog.Ref
 }
 
+func (p *planning) node() *topology.Node { return p.Cluster.Servers[p.tableHome()] }
+
 func (p *planning) Known(database, name string) *schema.Table {
-	ref := p.catalog.Peek(catalog.Name{Node: p.Cluster.Servers[p.Cluster.Default], Database: database, Table: name})
+	ref := p.catalog.Peek(catalog.Name{Node: p.node(), Database: database, Table: name})
 	p.refs = append(p.refs, ref)
 	return ref.Table
 }
 
 func (p *planning) get(database, name, shardKey string) (*schema.Table, error) {
-	ref, err := p.catalog.Get(p.task, catalog.Name{Node: p.Cluster.Servers[p.Cluster.Default], Database: database, Table: name, ShardKey: shardKey})
+	ref, err := p.catalog.Get(p.task, catalog.Name{Node: p.node(), Database: database, Table: name, ShardKey: shardKey})
 	p.refs = append(p.refs, ref)
 	return ref.Table, err
 }
@@ -133,7 +144,7 @@ func (p *planning) Sharded(rule *shard.Rule) (*schema.Table, error) {
 }
 
 func (p *planning) Programs(database string) (*schema.Programs, error) {
-	name := catalog.Name{Node: p.Cluster.Servers[p.Cluster.Default], Database: database}
+	name := catalog.Name{Node: p.node(), Database: database}
 	ref, err := p.catalog.Get(p.task, name)
 	if p.task.Interrupt != nil || backend.IsGone(err) && (len(p.Cluster.Servers) == 1 || name.Node.Replicated()) {
 		return nil, err

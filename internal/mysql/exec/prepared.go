@@ -2,6 +2,7 @@ package exec
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 	"unique"
 
@@ -78,10 +79,10 @@ func (r *Runner) describe(sql []byte) (*described, error) {
 	d := &described{sql: bytes.Clone(sql), schema: r.Fleet.Schema.Load(), expires: r.loop.Now() + descriptionLifetime}
 	r.prepared, r.renames, r.expendable = nil, r.renames[:0], true
 	p, err := r.plan(r.scan(wire.Request{SQL: d.sql, Binary: true}))
-	if err != nil {
+	if err = cmp.Or(r.checkRules(p), err); err != nil {
 		return nil, err
 	}
-	if p.Kind == plan.FanOut || p.Kind == plan.LockShards || p.Kind == plan.Explain {
+	if p.Kind == plan.FanOut || p.Kind == plan.LockShards || p.Kind == plan.Explain || p.Kind == plan.Admin {
 		d.Description = r.describeLocally(p)
 		return d, nil
 	}
@@ -98,7 +99,7 @@ func (r *Runner) describe(sql []byte) (*described, error) {
 }
 
 func (r *Runner) describeOnServer(p *plan.Plan) (*backend.Description, error) {
-	node := r.Lease.Home(p)
+	node := r.home(p)
 	if r.render(nil); p.Spread != nil {
 		models := make([]shard.Shard, len(p.Spread.Refs))
 		for i, ref := range p.Spread.Refs {

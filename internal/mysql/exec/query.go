@@ -3,7 +3,6 @@ package exec
 import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
@@ -13,6 +12,9 @@ func (r *Runner) Query(sql []byte) error {
 	if r.Lease.Settings == nil {
 		if done, err := r.killUnsettled(sql); done {
 			return err
+		}
+		if plan.IsAdmin(sql, scan.Mode{}) {
+			return r.administer(sql, scan.Mode{}, false)
 		}
 		if err := r.Settle(r.Config.PoolWaitTimeout); err != nil {
 			return err
@@ -59,13 +61,22 @@ func (r *Runner) run(shaped bool) error {
 	if limit := r.Config.StatementTimeout; limit > 0 {
 		r.loop.SetTimer(&r.deadline, limit)
 	}
+	r.Active = r.loop.Now()
 	r.beginAttempts()
 	p, err := r.attempt(shaped)
 	for err != nil && r.retry(p, err) {
 		p, err = r.attempt(shaped)
 	}
 	r.loop.StopTimer(&r.deadline)
-	return r.conclude(p, err)
+	if err = r.conclude(p, err); !r.Lease.InTransaction() {
+		r.TransactionBegan = 0
+	} else if r.TransactionBegan == 0 {
+		r.TransactionBegan = r.Active
+	}
+	if !r.quiet {
+		r.record(err)
+	}
+	return err
 }
 
 func (r *Runner) dispatch(p *plan.Plan) error {
@@ -108,6 +119,8 @@ func (r *Runner) dispatch(p *plan.Plan) error {
 		return r.lockShards()
 	case plan.Explain:
 		return r.explain(p)
+	case plan.Admin:
+		return r.administer(r.args.Text, r.args.Mode, r.args.Binary)
 	}
 	switch {
 	case p.Spread != nil:
@@ -119,7 +132,7 @@ func (r *Runner) dispatch(p *plan.Plan) error {
 			return err
 		}
 	}
-	return r.pass(p, shard.Shard{Node: l.Home(p)})
+	return r.passWhole(p)
 }
 
 // ok answers a statement that needed no server.

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -49,7 +50,7 @@ func (r *Runner) retry(p *plan.Plan, err error) bool {
 		a.writes = true
 		l.Touch(l.Default)
 	}
-	if l.Rewind(r.task, &a.checkpoint); !onReplica && l.Replicated {
+	if l.Rewind(r.task, &a.checkpoint); !onReplica && l.Replicated() {
 		r.task.Sleep(topology.RetryPause)
 	}
 	l.Checkpoint(&a.checkpoint)
@@ -97,16 +98,16 @@ func (r *Runner) hadNoEffect(p *plan.Plan, demoted bool) bool {
 // attempt plans and runs the statement in the runner's args, once.
 func (r *Runner) attempt(shaped bool) (*plan.Plan, error) {
 	r.outcome, r.renames, r.expendable, r.sent, r.fetched = reply.Outcome{}, r.renames[:0], false, false, false
-	r.spreading = spreading{}
+	r.spreading, r.trace = spreading{}, trace{}
 	p, err := r.plan(shaped)
-	if err != nil {
+	if err = cmp.Or(r.checkRules(p), err); err != nil {
 		return nil, err
 	}
-	if r.task.Interrupt != nil {
+	if r.merging = p.Unmerged; r.task.Interrupt != nil {
 		return p, r.task.Interrupt
 	}
 	r.expendable = p.Reads || (r.Lease.InTransaction() || !r.Lease.Settings.Autocommit) && p.UsesTables && !p.Commits && !p.Calls
-	if r.expendable = r.expendable && !r.Out.More; !r.attempts.primaryOnly && !r.wantsCursor() {
+	if r.expendable = r.expendable && !r.Out.More; !r.attempts.primaryOnly && !r.hints.primary && !r.wantsCursor() {
 		r.Lease.AllowReplicas(p)
 	}
 	return p, r.dispatch(p)

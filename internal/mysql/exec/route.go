@@ -42,6 +42,7 @@ func (r *Runner) spread(p *plan.Plan) error {
 		if number, err := ref.Key.Place(r.args.Value(s.Exact), shard.Compared, r.args.Mode, (*weigher)(r)); err == nil {
 			to := ref.Rule.Shards[number]
 			r.names, r.renames = append(r.names[:0], to.Quoted), append(r.renames, renameOf(ref, to.Table))
+			r.shards++
 			return r.pass(p, to)
 		}
 	}
@@ -137,6 +138,7 @@ func (r *Runner) oneNode(s *plan.Spread, targets [][]shard.Shard) (node int, sha
 type naming struct {
 	names   []string
 	renames reply.Renames
+	shards  int
 }
 
 func (r *Runner) nameAll(s *plan.Spread, shards []shard.Shard) *naming {
@@ -146,6 +148,7 @@ func (r *Runner) nameAll(s *plan.Spread, shards []shard.Shard) *naming {
 			n.names = append(n.names, ref.Quoted())
 		} else {
 			n.names, n.renames = append(n.names, shards[i].Quoted), append(n.renames, renameOf(ref, shards[i].Table))
+			n.shards++
 		}
 	}
 	return n
@@ -179,7 +182,7 @@ func (r *Runner) newPart(node int, n *naming, sql *plan.Template) part {
 	} else {
 		sql.Append(&one.Request, &r.args, n.names)
 	}
-	one.renames = slices.Clip(n.renames)
+	one.renames, one.shards = slices.Clip(n.renames), n.shards
 	for _, s := range r.args.Substituted {
 		one.renames = append(one.renames, reply.Rename(s))
 	}
@@ -192,6 +195,7 @@ func (r *Runner) runWhole(p *plan.Plan, sql *plan.Template, node int, n *naming)
 	switch {
 	case r.into == nil:
 		r.request, r.renames = one.Request, append(r.renames[:0], one.renames...)
+		r.shards += one.shards
 		return r.deliver(p, node)
 	case p.Reads || r.top().written == nil || p.Spread == nil || p.Spread.Change == nil:
 		return r.runParts(p, []part{one}, r.into)

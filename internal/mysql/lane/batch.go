@@ -67,7 +67,7 @@ func (ls *Lanes) newBatch(riders []*Rider) *batch {
 	b.lookup, b.aboard, b.renames = first.Lookup, len(riders), append(b.renames[:0], first.Renames...)
 	b.seats, b.keys, b.buffer, b.columns = b.seats[:0], b.keys[:0], b.buffer[:0], b.columns[:0]
 	for _, r := range riders {
-		r.state, r.batch = riding, b
+		r.state, r.batch, r.Boarded = riding, b, true
 		b.seats = append(b.seats, seat{rider: r, key: r.Key.Bits})
 	}
 	slices.SortFunc(b.seats, func(a, b seat) int { return cmp.Compare(a.key, b.key) })

@@ -70,6 +70,8 @@ type Rider struct {
 	Names   []string
 	Renames reply.Renames
 	Out     *reply.Writer
+	// Boarded is set once it has been in a batch.
+	Boarded bool
 	// Outcome is set once the rider is answered.
 	Outcome reply.Outcome
 

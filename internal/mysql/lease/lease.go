@@ -20,8 +20,6 @@ type Cluster struct {
 	*xa.Coordinator
 	// LockWait bounds a wait for a row in a transaction across nodes.
 	LockWait time.Duration
-	// Replicated is set if some node has replicas.
-	Replicated bool
 }
 
 // A Lease is one client's claim on the cluster.

@@ -44,3 +44,8 @@ func (l *Lease) LostConnection() bool {
 func (c *Cluster) Switching(since time.Time) bool {
 	return slices.ContainsFunc(c.Servers, func(n *topology.Node) bool { return n.TroubledSince(since) })
 }
+
+// Replicated reports whether some node has replicas.
+func (c *Cluster) Replicated() bool {
+	return slices.ContainsFunc(c.Servers, (*topology.Node).Replicated)
+}

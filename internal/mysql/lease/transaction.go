@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
@@ -60,6 +61,15 @@ func (l *Lease) InTransaction() bool { return l.open() || l.begin != "" }
 
 // Spread reports whether the transaction is on several nodes.
 func (l *Lease) Spread() bool { return len(l.branches) > 1 }
+
+// Branches names the transaction's nodes, and its first XA branch if it has one.
+func (l *Lease) Branches() (nodes []string, xid string) {
+	nodes = []string{}
+	for _, b := range l.branches {
+		nodes, xid = append(nodes, l.Nodes[b.node]), cmp.Or(xid, b.xid)
+	}
+	return nodes, xid
+}
 
 // First returns the node with the plain transaction, or the one that would get it.
 func (l *Lease) First() int {

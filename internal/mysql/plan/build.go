@@ -48,11 +48,20 @@ func Build(sql []byte, mode scan.Mode, scope Scope) (*Plan, error) {
 		return &Plan{Traits: Traits{UsesTables: true, Pins: []Pin{{Reason: OtherState}}}}, nil
 	case err != nil:
 		return nil, wire.Refusef("the statement is too long: %v", err)
+	case IsAdmin(sql, mode):
+		return &Plan{Kind: Admin}, nil
 	case source.Is(0, "EXPLAIN") && source.Is(1, "ROUTE") && len(source.Tokens) > 2:
 		return explain(source, scope)
 	}
 	b := &builder{Source: source, Scope: scope}
 	return b.build()
+}
+
+// IsAdmin reports whether a statement is for the proxy, in its own words or kingshard's.
+func IsAdmin(sql []byte, mode scan.Mode) bool {
+	l := scan.NewLexer(sql, mode)
+	first := l.Next()
+	return first.IsAny(sql, "CARPOOL", "ADMIN") || first.Is(sql, "SHOW") && l.Next().Is(sql, "CARPOOL")
 }
 
 func (b *builder) build() (*Plan, error) {
@@ -74,6 +83,12 @@ func (b *builder) build() (*Plan, error) {
 // read learns all that the tokens alone can tell.
 func (b *builder) read() {
 	b.classify()
+	if b.start > 0 && b.plan.Wraps == nil {
+		b.plan.Wraps = scan.AppendDigest(nil, b.SQL[b.At(b.start).Start:], b.Mode)
+	}
+	if b.data && b.plan.Reads {
+		b.plan.Unmerged = NotPlain
+	}
 	b.findNames()
 	if !b.defines {
 		b.findState()

@@ -33,7 +33,11 @@ type condition struct {
 
 // findLookup goes by an allowlist. Whatever it does not know is run alone.
 func (b *builder) findLookup(table *schema.Table) {
-	if table == nil || !table.Plain || !b.isPlainSelect() {
+	if !b.isPlainSelect() {
+		return
+	}
+	if table == nil || !table.Plain {
+		b.plan.Unmerged = UnknownTable
 		return
 	}
 	q := b.tree.Query
@@ -41,12 +45,14 @@ func (b *builder) findLookup(table *schema.Table) {
 	for _, e := range q.Where.Conjuncts() {
 		c, ok := b.condition(e, q.From.Table, table)
 		if !ok {
+			b.plan.Unmerged = OtherConditions
 			return
 		}
 		conditions = append(conditions, c)
 	}
 	l := &Lookup{Table: b.fullName(q.From.Table), key: uniqueKey(table, conditions), rest: &Template{}}
 	if l.key == nil {
+		b.plan.Unmerged = NoUniqueKey
 		return
 	}
 	for _, c := range conditions {
@@ -68,7 +74,7 @@ func (b *builder) findLookup(table *schema.Table) {
 	}
 	l.class, l.from = l.key.Class(), b.part(q.From.Span)
 	l.items = b.part(syntax.Span{From: q.Items[0].From, To: q.Items[len(q.Items)-1].To})
-	b.plan.Lookup = l
+	b.plan.Lookup, b.plan.Unmerged = l, SeveralShards // unless it is offered to a lane
 }
 
 func (b *builder) isPlainSelect() bool {

@@ -21,6 +21,7 @@ const (
 	Kill
 	FanOut // DDL for several shards or nodes
 	Explain
+	Admin      // for the proxy itself
 	LockShards // LOCK TABLES with a table that has a rule
 )
 
@@ -36,6 +37,10 @@ type Plan struct {
 	Spread *Spread
 	// Lookup is nil if the statement cannot be merged.
 	Lookup *Lookup
+	// Unmerged says why Lookup is nil.
+	Unmerged Merging
+	// Wraps is the digest of the statement inside PREPARE, EXECUTE IMMEDIATE or SET STATEMENT.
+	Wraps []byte
 
 	Transaction Transaction // of Begin, End and NextTransaction
 	Operand     Operand     // of Autocommit and Kill

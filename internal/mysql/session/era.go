@@ -18,7 +18,7 @@ type era struct {
 // Configure begins an era. One goroutine at a time may call it.
 func (h *Host) Configure(cfg *config.MySQL, cluster *lease.Cluster) {
 	e := &era{
-		Shared: exec.Shared{Config: cfg, Cluster: cluster, Fleet: h.fleet, Killer: h, Log: cluster.Log, Loops: len(h.loops)},
+		Shared: exec.Shared{Config: cfg, Cluster: cluster, Fleet: h.fleet, Oversight: h.oversight, Killer: h, Log: cluster.Log, Loops: len(h.loops)},
 		users:  map[string]*config.User{}, marks: map[string]*topology.Marks{},
 	}
 	before := h.era.Load()

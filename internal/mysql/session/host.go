@@ -4,11 +4,13 @@ package session
 
 import (
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/exec"
 	"github.com/carpooldb/carpool/internal/mysql/fleet"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -22,10 +24,11 @@ const (
 
 // A Host knows every client of a door. Every loop shares it.
 type Host struct {
-	loops    []*netloop.Loop
-	fleet    *fleet.Fleet
-	era      atomic.Pointer[era]
-	draining atomic.Bool
+	loops     []*netloop.Loop
+	oversight *exec.Oversight
+	fleet     *fleet.Fleet
+	era       atomic.Pointer[era]
+	draining  atomic.Bool
 
 	mu       sync.Mutex
 	sessions map[uint32]*Session
@@ -36,12 +39,15 @@ type Host struct {
 }
 
 // NewHost returns a host with no clients. Configure must come before the first.
-func NewHost(loops []*netloop.Loop, fleet *fleet.Fleet) *Host {
-	return &Host{loops: loops, fleet: fleet, sessions: map[uint32]*Session{}, owners: map[uint32]string{}, perUser: map[string]int{}, latestID: firstID}
+func NewHost(loops []*netloop.Loop, fleet *fleet.Fleet, oversight *exec.Oversight) *Host {
+	return &Host{loops: loops, fleet: fleet, oversight: oversight, sessions: map[uint32]*Session{}, owners: map[uint32]string{}, perUser: map[string]int{}, latestID: firstID}
 }
 
 // enrol numbers a new client, unless there are too many.
 func (h *Host) enrol(s *Session) error {
+	if from, ok := s.Out.RemoteAddr().(*net.TCPAddr); ok && !h.oversight.Allows(from.AddrPort().Addr()) {
+		return wire.Errorf(wire.CodeHostNotAllowed, "Host '%s' is not allowed to connect (carpool: allow)", from.IP)
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.draining.Load() {

@@ -108,7 +108,8 @@ func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool) err
 	s.login = wire.Login{Capabilities: login.Capabilities, Collation: login.Collation}
 	s.Database = login.Database
 	s.become(user)
-	if err := s.runner.Settle(loginPoolWait); err != nil && !backend.IsPoolFull(err) {
+	// An admin may have come to see why the node is down.
+	if err := s.runner.Settle(loginPoolWait); err != nil && !backend.IsPoolFull(err) && (!user.Admin || !backend.IsGone(err)) {
 		return err
 	}
 	return s.runner.Ping()

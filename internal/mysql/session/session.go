@@ -45,7 +45,7 @@ type Session struct {
 // Accept greets a new connection.
 func (h *Host) Accept(c *netloop.Conn) netloop.Handler {
 	s := &Session{host: h, loop: c.Loop()}
-	s.Out.Conn, s.Out.Patience = c, patience
+	s.Out.Conn, s.Out.Patience, s.Active = c, patience, c.Loop().Now()
 	s.catchUp()
 	s.timer.Fire = s.timeOut
 	if err := h.enrol(s); err != nil {

@@ -86,6 +86,9 @@ func (r *Rule) named(node, number int, table string) Shard {
 	return Shard{Node: node, Number: number, Table: table, Quoted: scan.QuoteName(r.Database) + "." + scan.QuoteName(table)}
 }
 
+// Bare returns a layout in which every table is whole, on one node.
+func (l *Layout) Bare(node int) *Layout { return &Layout{Nodes: l.Nodes, Default: node} }
+
 // Mentions reports whether some database has a sharded table of about this name.
 func (l *Layout) Mentions(name string) bool { return l.byName[strings.ToLower(name)] != nil }
 

@@ -58,6 +58,9 @@ func (n *Node) decide() {
 	if slices.Contains(n.members, v.latest) && (v.latest.failure == nil || v.primary != nil) {
 		v.incumbent = v.latest
 	}
+	if v.drained = v.primary != nil && n.drained(v.primary); v.drained && !before.drained {
+		v.since = n.home.Now()
+	}
 	if len(n.members) > 1 {
 		n.rotate(v)
 	}
@@ -104,6 +107,8 @@ func standIn(claimants []*member, latest *member) *member {
 	return sources[0]
 }
 
+func (n *Node) drained(m *member) bool { return slices.Contains(n.node.Drained, m.Address) }
+
 func (m *member) whyNotPrimary() string {
 	switch {
 	case !m.taken:
@@ -120,16 +125,17 @@ func (m *member) whyNotPrimary() string {
 
 // rotate chooses the replicas that may answer reads.
 func (n *Node) rotate(v *view) {
-	if v.primary != nil {
+	if v.primary != nil && !v.drained {
 		v.weight = n.node.PrimaryWeight
 	}
 	for _, m := range n.members {
 		state := "primary"
-		if m != v.primary {
+		if m.unfit = ""; m != v.primary {
 			state = n.whyNotReplica(m)
+			m.unfit = state
 		}
 		if state == "" {
-			if state = "replica"; m.weight > 0 {
+			if state = "replica"; m.weight > 0 && !n.drained(m) {
 				v.rotation, v.weight = append(v.rotation, share{m, m.weight}), v.weight+m.weight
 			}
 		}
@@ -171,7 +177,7 @@ func (n *Node) whyNotReplica(m *member) string {
 		raise(&m.fresh, s.tick)
 	}
 	// Without the server's own account of itself, only positions can vouch for it.
-	if lag > n.node.MaxLag || m.denied != nil && !reached && m.fresh.Load() == 0 {
+	if m.lagged = lag; lag > n.node.MaxLag || m.denied != nil && !reached && m.fresh.Load() == 0 {
 		return "it is further behind than max_lag"
 	}
 	return ""

@@ -48,6 +48,8 @@ type view struct {
 	// While several servers claim to be the primary, standIn may answer what a replica could.
 	disputed bool
 	standIn  *member
+	// drained is set if the primary takes no new work.
+	drained bool
 	// deciding is set until every server has been asked once.
 	deciding bool
 	outage   string        // why there is no primary

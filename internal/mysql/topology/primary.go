@@ -32,7 +32,7 @@ func (n *Node) serverFor(v *view, purpose Purpose) *backend.Server {
 	switch {
 	case purpose == Describing && v.incumbent != nil:
 		return v.incumbent.Server
-	case v.primary == nil || purpose == Serving && n.debts.Load() > 0:
+	case v.primary == nil || purpose == Serving && (v.drained || n.debts.Load() > 0):
 		return nil
 	}
 	return v.primary.Server
@@ -52,7 +52,10 @@ func (n *Node) await(t *netloop.Task, purpose Purpose, began time.Duration) (ser
 		return server, nil
 	}
 	since, limit := v.since, v.cfg.FailoverTimeout
-	if v.primary != nil {
+	switch {
+	case v.drained && len(v.members) == 1:
+		limit = 0 // no other can take over
+	case v.primary != nil && !v.drained:
 		since = time.Duration(n.indebtedAt.Load())
 	}
 	deadline := min(began+limit, since+patientTimeouts*limit)
@@ -71,6 +74,8 @@ func (n *Node) await(t *netloop.Task, purpose Purpose, began time.Duration) (ser
 		return server, nil
 	case t.Interrupt != nil:
 		return nil, t.Interrupt
+	case v.drained:
+		return nil, OutageError{wire.Errorf(wire.CodeUnreachable, "carpool: %s is drained", v.primary.Server)}
 	case v.primary != nil:
 		return nil, OutageError{wire.Errorf(wire.CodeUnreachable, "carpool: %s has yet to finish a committed transaction", n)}
 	}

@@ -33,6 +33,8 @@ type member struct {
 	reading
 	weight   int
 	watched  bool
+	lagged   time.Duration
+	unfit    string // why it is no use as a replica
 	reported string // its state, as last logged
 	warned   bool
 }

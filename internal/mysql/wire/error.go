@@ -47,6 +47,9 @@ const (
 	CodeTimeout             Code = 3024
 	CodeInsecureTransport   Code = 3159
 	CodeIdleTimeout         Code = 4031
+	CodeHostNotAllowed      Code = 1130
+	CodeNotAllowed          Code = 1148
+	CodePrivilegeNeeded     Code = 1227
 	CodeOptionPrevents      Code = 1290
 	CodeUnknownXID          Code = 1397
 	CodeRolledBack          Code = 1402
@@ -75,6 +78,8 @@ var sqlStates = map[Code]string{
 	CodeUserLimit:          "42000",
 	CodeNotSupported:       "42000",
 	CodeNoSuchRoutine:      "42000",
+	CodeNotAllowed:         "42000",
+	CodePrivilegeNeeded:    "42000",
 	CodeCommitUnknown:      "08007",
 	CodeRolledBack:         "XA100",
 	CodeInterrupted:        "70100",

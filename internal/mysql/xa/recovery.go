@@ -9,6 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 const (
@@ -91,6 +92,22 @@ func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
 		t.Park()
 	}
 	return errors.Join(err, failure)
+}
+
+// Doubtful lists the parts on a node that await recovery.
+func (c *Coordinator) Doubtful(t *netloop.Task, node int) (rows []status.Transaction) {
+	n := c.Servers[node]
+	branches, err := []Branch(nil), errNoPrimary
+	if server := n.Current(topology.Upkeep); server != nil {
+		branches, err = orphans(t, server)
+	}
+	if err != nil {
+		return []status.Transaction{{State: "unknown: " + err.Error(), Nodes: []string{n.Name}}}
+	}
+	for _, b := range branches {
+		rows = append(rows, status.Transaction{State: "in doubt", Nodes: []string{n.Name}, XID: b.String()})
+	}
+	return rows
 }
 
 // orphans lists the prepared branches that have no connection.

@@ -1,0 +1,144 @@
+// Package querylog writes statements as lines of JSON. It drops lines rather than make anyone wait.
+package querylog
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// MaxText is how much of a statement is logged.
+	MaxText      = 4096
+	maxQueued    = 4096
+	batchBytes   = 64 << 10
+	closeTimeout = time.Second
+)
+
+// A statement with one of these may hold a credential, so only its shape is logged.
+var mayHoldSecret = regexp.MustCompile(`(?i)identified|passw|secret|token|_(en|de)crypt|://`)
+
+// A Line is one statement that has ended.
+type Line struct {
+	Time     time.Time `json:"time"`
+	Message  string    `json:"msg"`
+	Duration float64   `json:"duration_ms"`
+	Session  uint32    `json:"session"`
+	User     string    `json:"user"`
+	Client   string    `json:"client"`
+	Database string    `json:"database"`
+	Rows     uint64    `json:"rows"`
+	Shards   int       `json:"shards"`
+	Merged   bool      `json:"merged"`
+	Error    uint16    `json:"error,omitempty"`
+	Shape    string    `json:"shape"`
+	SQL      string    `json:"sql,omitempty"`
+	// Dropped counts the lines that were lost since the one before.
+	Dropped uint64 `json:"dropped,omitempty"`
+}
+
+// A Log is safe for any goroutine.
+type Log struct {
+	file       atomic.Pointer[os.File]
+	queue      chan *Line
+	dropped    atomic.Uint64
+	stop, done chan struct{}
+}
+
+// Open returns the file to append to, which is standard error without a path.
+func Open(path string) (*os.File, error) {
+	if path == "" {
+		return os.Stderr, nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("mysql.query_log.file: %w", err)
+	}
+	return file, nil
+}
+
+// Discard closes a file from Open.
+func Discard(file *os.File) {
+	if file != os.Stderr {
+		_ = file.Close()
+	}
+}
+
+// Start writes to file until Close.
+func Start(file *os.File) *Log {
+	l := &Log{queue: make(chan *Line, maxQueued), stop: make(chan struct{}), done: make(chan struct{})}
+	l.file.Store(file)
+	go l.run()
+	return l
+}
+
+// Switch goes on in another file.
+func (l *Log) Switch(file *os.File) { Discard(l.file.Swap(file)) }
+
+// Close writes what is queued, unless that takes long.
+func (l *Log) Close() {
+	close(l.stop)
+	select {
+	case <-l.done:
+	case <-time.After(closeTimeout):
+	}
+	Discard(l.file.Load())
+}
+
+// Add queues the line that build makes, if there is room.
+func (l *Log) Add(build func() *Line) {
+	if len(l.queue) < cap(l.queue) {
+		select {
+		case l.queue <- build():
+			return
+		default:
+		}
+	}
+	l.dropped.Add(1)
+}
+
+// Dropped counts the lines that found the queue full, or could not be written.
+func (l *Log) Dropped() uint64 { return l.dropped.Load() }
+
+func (l *Log) run() {
+	defer close(l.done)
+	var batch bytes.Buffer
+	encoder := json.NewEncoder(&batch)
+	encoder.SetEscapeHTML(false)
+	var lines, reported uint64
+	for {
+		select {
+		case line := <-l.queue:
+			if mayHoldSecret.MatchString(line.SQL) {
+				line.SQL = ""
+			}
+			line.Dropped = l.Dropped() - reported
+			reported += line.Dropped
+			_ = encoder.Encode(line) // none of its types can fail
+			if lines++; len(l.queue) == 0 || batch.Len() >= batchBytes {
+				l.write(batch.Bytes(), lines)
+				batch.Reset()
+				lines = 0
+			}
+		case <-l.stop:
+			if len(l.queue) == 0 {
+				return
+			}
+		}
+	}
+}
+
+func (l *Log) write(batch []byte, lines uint64) {
+	_, err := l.file.Load().Write(batch)
+	if errors.Is(err, os.ErrClosed) { // by Switch
+		_, err = l.file.Load().Write(batch)
+	}
+	if err != nil {
+		l.dropped.Add(lines)
+	}
+}

@@ -1,0 +1,95 @@
+package mysql
+
+import (
+	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/stats"
+	"github.com/carpooldb/carpool/internal/mysql/topology"
+	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/status"
+)
+
+// A node that has not described itself in this time is left out of a report.
+const reportTimeout = 30 * time.Second
+
+// askNodes puts a question to all nodes at once, on the home loop, and joins their answers in order.
+func askNodes[Row any](d *Door, nodes int, ask func(t *netloop.Task, node int) []Row) (rows []Row) {
+	answers := make([]chan []Row, nodes)
+	for node := range answers {
+		answers[node] = make(chan []Row, 1)
+		d.home.Spawn(func(t *netloop.Task) { answers[node] <- ask(t, node) })
+	}
+	timeout := time.After(reportTimeout)
+	for _, answer := range answers {
+		select {
+		case some := <-answer:
+			rows = append(rows, some...)
+		case <-timeout:
+			return rows
+		case <-d.stopped:
+			return rows
+		}
+	}
+	return rows
+}
+
+// Servers describes every node's. Like the other reports it is for any goroutine but a loop's, at any time.
+func (d *Door) Servers() []status.Server {
+	nodes := d.host.Cluster().Servers
+	return askNodes(d, len(nodes), func(t *netloop.Task, node int) []status.Server { return nodes[node].Status(t) })
+}
+
+// Pools describes the clients' connections to each server.
+func (d *Door) Pools() (pools []status.Pool) {
+	for _, node := range d.host.Cluster().Servers {
+		for _, server := range node.Servers() {
+			pools = append(pools, server.Clients.Status())
+		}
+	}
+	return pools
+}
+
+// Sessions describes the clients.
+func (d *Door) Sessions() []status.Session { return d.host.Sessions() }
+
+// Queries sums up the statements by shape.
+func (d *Door) Queries() []status.Query {
+	sum := stats.Sum{}
+	d.group.Each(func(loop *netloop.Loop) { sum.Add(&d.oversight.Tables[loop.Index()]) })
+	return sum.Queries()
+}
+
+// ResetQueries forgets the shapes.
+func (d *Door) ResetQueries() {
+	d.group.Each(func(loop *netloop.Loop) { d.oversight.Tables[loop.Index()].Reset() })
+}
+
+// Totals counts all statements.
+func (d *Door) Totals() status.Totals {
+	totals := status.Totals{Clients: d.host.Clients(), LogDropped: d.oversight.QueryLog.Dropped()}
+	d.group.Each(func(loop *netloop.Loop) { d.oversight.Tables[loop.Index()].AddTotals(&totals, loop.Now()) })
+	return totals
+}
+
+// Shards lists the physical tables of every rule.
+func (d *Door) Shards() []status.Shard {
+	cluster := d.host.Cluster()
+	shards := askNodes(d, len(cluster.Servers), cluster.Ledger.Survey)
+	slices.SortStableFunc(shards, status.CompareShards)
+	return shards
+}
+
+// Transactions lists those in doubt, and then the clients' open ones.
+func (d *Door) Transactions() (doubtful []status.Transaction) {
+	if cluster := d.host.Cluster(); len(cluster.Servers) > 1 && len(cluster.Rules) > 0 {
+		doubtful = askNodes(d, len(cluster.Servers), cluster.Doubtful)
+	}
+	return append(doubtful, d.host.Transactions()...)
+}
+
+// Claims reports whether a server that is not yet a node's would claim to be its primary.
+func (d *Door) Claims(node *config.Node, address string) bool {
+	return slices.Contains(askNodes(d, 1, func(t *netloop.Task, _ int) []bool { return []bool{topology.Claims(t, node, address)} }), true)
+}

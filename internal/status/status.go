@@ -1,0 +1,119 @@
+// Package status holds the rows in which a running proxy describes itself.
+// A field's JSON name is also its column's name in SHOW CARPOOL.
+package status
+
+import (
+	"cmp"
+	"time"
+)
+
+// The roles of a server.
+const (
+	Primary = "primary"
+	Replica = "replica"
+)
+
+// The states of a server.
+const (
+	Up      = "up"
+	Down    = "down"
+	Unfit   = "unfit" // it answers, and gets no work
+	Drained = "drained"
+)
+
+// A Server is one of a node's. Without a primary, the last one keeps that role.
+type Server struct {
+	Node      string    `json:"node"`
+	Address   string    `json:"address"`
+	Role      string    `json:"role"`
+	State     string    `json:"state"`
+	Weight    int       `json:"weight"`
+	Lag       float64   `json:"lag_seconds"`
+	CheckedAt time.Time `json:"checked_at"`
+	Reason    string    `json:"reason"`
+}
+
+// A Pool is the clients' connections to one server.
+type Pool struct {
+	Node     string `json:"node"`
+	Address  string `json:"address"`
+	Limit    int    `json:"max_connections"`
+	InUse    int    `json:"in_use"`
+	Idle     int    `json:"idle"`
+	Waiting  int    `json:"waiting"`
+	Borrows  uint64 `json:"borrows"`
+	Waits    uint64 `json:"waits"`
+	Timeouts uint64 `json:"timeouts"`
+}
+
+// A Session is one client.
+type Session struct {
+	ID            uint32   `json:"id"`
+	User          string   `json:"user"`
+	Address       string   `json:"address"`
+	Database      string   `json:"database"`
+	State         string   `json:"state"`
+	Seconds       float64  `json:"seconds"`
+	InTransaction bool     `json:"in_transaction"`
+	PinnedBy      []string `json:"pinned_by"`
+	Shape         string   `json:"shape"`
+}
+
+// A Query sums up the statements of one shape.
+type Query struct {
+	Shape     string   `json:"shape"`
+	Count     uint64   `json:"count"`
+	Errors    uint64   `json:"errors"`
+	Rows      uint64   `json:"rows"`
+	Total     float64  `json:"total_ms"`
+	P50       float64  `json:"p50_ms"`
+	P95       float64  `json:"p95_ms"`
+	P99       float64  `json:"p99_ms"`
+	Max       float64  `json:"max_ms"`
+	Shards    float64  `json:"shards"`
+	Merged    float64  `json:"merged"`
+	NotMerged []string `json:"not_merged"`
+}
+
+// A Shard is one physical table.
+type Shard struct {
+	Table    string `json:"table"`
+	Rule     string `json:"rule"`
+	Key      string `json:"key"`
+	Node     string `json:"node"`
+	Physical string `json:"physical"`
+	State    string `json:"state"`
+	Rows     uint64 `json:"rows"`
+	Bytes    uint64 `json:"bytes"`
+}
+
+// CompareShards orders by table and number.
+func CompareShards(a, b Shard) int {
+	return cmp.Or(cmp.Compare(a.Table, b.Table), cmp.Compare(a.Physical, b.Physical))
+}
+
+// A Transaction is a client's open one, or a prepared part that has no client.
+type Transaction struct {
+	State   string   `json:"state"`
+	Session uint32   `json:"session"`
+	User    string   `json:"user"`
+	Seconds float64  `json:"seconds"`
+	Nodes   []string `json:"nodes"`
+	XID     string   `json:"xid"`
+}
+
+// Totals count since the proxy started.
+type Totals struct {
+	Clients    int    `json:"clients"`
+	PerSecond  uint64 `json:"statements_per_second"`
+	Statements uint64 `json:"statements"`
+	Errors     uint64 `json:"errors"`
+	Slow       uint64 `json:"slow"`
+	LogDropped uint64 `json:"log_lines_dropped"`
+}
+
+// A Table is an admin statement's answer. Without columns it is a plain OK.
+type Table struct {
+	Columns []string
+	Rows    [][]string
+}
