@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/carpooldb/carpool/e2e/internal/harness"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -46,7 +47,7 @@ func TestTranscriptsMatch(t *testing.T) {
 	for _, app := range apps {
 		databases = append(databases, app.name)
 	}
-	eachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {
+	harness.EachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {
 		plain := startPlain(t, flavor, databases)
 		want := map[string]string{}
 		for _, layout := range layouts {
@@ -69,23 +70,7 @@ func TestTranscriptsMatch(t *testing.T) {
 	})
 }
 
-func eachFlavor(t *testing.T, test func(t *testing.T, flavor testbed.Flavor)) {
-	flavors, err := testbed.Flavors()
-	must(t, err)
-	for _, flavor := range flavors {
-		t.Run(string(flavor), func(t *testing.T) {
-			t.Parallel()
-			test(t, flavor)
-		})
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Must
 
 // firstDifference is empty if the transcripts are equal.
 func firstDifference(got, want string) string {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/carpooldb/carpool/e2e/internal/harness"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -31,7 +32,8 @@ func startGauge(t *testing.T, spread layout) gauge {
 	for range max(spread.nodes, 1) {
 		nodes = append(nodes, startServer(t, flavors[0], []string{"gauged"}))
 	}
-	addr, pid := launchProxy(t, built(t, buildPlainProxy), proxyConfig(spread, nodes, []string{"gauged"}))
+	proxy := harness.StartProxy(t, harness.PlainCarpool, proxyConfig(spread, nodes, []string{"gauged"}))
+	addr, pid := proxy.Addr, proxy.PID()
 	g := gauge{connect(t, addr, ""), pid, nodes}
 	_, err = g.db.ExecContext(t.Context(), "DO 1")
 	must(t, err)

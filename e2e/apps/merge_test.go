@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/carpooldb/carpool/e2e/internal/harness"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -21,7 +22,7 @@ const clients = 48
 func TestLookupsMerge(t *testing.T) {
 	databases := []string{"django", "sequelize", "gorm"}
 	programs := map[string]program{"django": django, "sequelize": sequelize, "gorm": gorm}
-	eachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {
+	harness.EachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {
 		for _, layout := range layouts {
 			t.Run(layout.name, func(t *testing.T) {
 				proxied := startProxied(t, flavor, layout, databases)

@@ -7,12 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/carpooldb/carpool/e2e/internal/harness"
 )
 
 // timeout bounds one run of a program, or one wait. Only a hang comes near it.
@@ -32,7 +31,7 @@ var (
 		return cmd
 	}
 
-	gorm program = func(t *testing.T) *exec.Cmd { return bounded(t, built(t, buildGORM)) }
+	gorm program = func(t *testing.T) *exec.Cmd { return bounded(t, buildGORM(t)) }
 )
 
 func python(script string) program {
@@ -65,7 +64,7 @@ func (p program) transcript(t *testing.T, to target) string {
 func bounded(t *testing.T, program string, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
-	return command(ctx, program, args...)
+	return harness.Command(ctx, program, args...)
 }
 
 // output runs a client that must succeed, and returns its standard output.
@@ -102,39 +101,6 @@ func installed(t *testing.T, language string, manifests ...string) string {
 	return dir
 }
 
-var (
-	binDir          string
-	buildProxy      = goBuild("../..", "./cmd/carpool", true)
-	buildPlainProxy = goBuild("../..", "./cmd/carpool", false)
-	buildGORM       = goBuild(".", "./gorm", true)
-)
+var buildGORM = harness.Build(".", "./gorm", true)
 
-func TestMain(m *testing.M) {
-	var err error
-	if binDir, err = os.MkdirTemp("", "carpool-apps-"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer os.RemoveAll(binDir)
-	m.Run()
-}
-
-// goBuild builds a program on first use, with the race detector if it may and these tests have it.
-func goBuild(dir, pkg string, mayRace bool) func() (string, error) {
-	return sync.OnceValues(func() (string, error) {
-		info, ok := debug.ReadBuildInfo()
-		race := mayRace && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-		path := filepath.Join(binDir, fmt.Sprint(filepath.Base(pkg), "-", mayRace))
-		build := command(context.Background(), "go", "-C", dir, "build", fmt.Sprint("-race=", race), "-o", path, pkg)
-		if out, err := build.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
-		}
-		return path, nil
-	})
-}
-
-func built(t *testing.T, build func() (string, error)) string {
-	path, err := build()
-	must(t, err)
-	return path
-}
+func TestMain(m *testing.M) { harness.Main(m) }

@@ -1,18 +1,11 @@
 package apps
 
 import (
-	"bufio"
-	"context"
 	"database/sql"
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
-	"strings"
-	"syscall"
 	"testing"
-	"time"
 
+	"github.com/carpooldb/carpool/e2e/internal/harness"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -23,8 +16,6 @@ const (
 )
 
 const poolSize = 4
-
-var listening = regexp.MustCompile(`msg=listening door=mysql address=(\S+)`)
 
 // A target is what a client connects to: a plain server, or a proxy.
 type target struct {
@@ -49,8 +40,8 @@ func startProxied(t *testing.T, flavor testbed.Flavor, layout layout, databases 
 	for range layout.nodes {
 		nodes = append(nodes, startServer(t, flavor, databases))
 	}
-	addr, _ := launchProxy(t, built(t, buildProxy), proxyConfig(layout, nodes, databases))
-	return target{name: "the proxy", addr: addr, servers: nodes}
+	proxy := harness.StartProxy(t, harness.Carpool, proxyConfig(layout, nodes, databases))
+	return target{name: "the proxy", addr: proxy.Addr, servers: nodes}
 }
 
 func startServer(t *testing.T, flavor testbed.Flavor, databases []string) *testbed.Server {
@@ -89,47 +80,4 @@ func proxyConfig(layout layout, nodes []*testbed.Server, databases []string) []b
 		}
 	}
 	return config
-}
-
-// launchProxy returns the address and process id of a carpool that must exit cleanly when the test ends.
-func launchProxy(t *testing.T, program string, config []byte) (string, int) {
-	path := filepath.Join(t.TempDir(), "carpool.yaml")
-	must(t, os.WriteFile(path, config, 0o600))
-	ctx, kill := context.WithCancel(context.Background())
-	t.Cleanup(kill)
-	proxy := command(ctx, program, "serve", "--config", path)
-	stderr, err := proxy.StderrPipe()
-	must(t, err)
-	must(t, proxy.Start())
-
-	var log strings.Builder // belongs to the goroutine until addrs is closed
-	addrs := make(chan string, 1)
-	go func() {
-		defer close(addrs)
-		for lines := bufio.NewScanner(stderr); lines.Scan(); {
-			fmt.Fprintln(&log, lines.Text())
-			if match := listening.FindStringSubmatch(lines.Text()); match != nil {
-				addrs <- match[1]
-			}
-		}
-	}()
-	t.Cleanup(func() {
-		defer time.AfterFunc(timeout, kill).Stop()
-		_ = proxy.Process.Signal(syscall.SIGTERM) // Wait tells if it has ended already
-		for range addrs {
-		}
-		if err := proxy.Wait(); err != nil {
-			t.Errorf("the proxy ended with %v", err)
-		}
-		if t.Failed() {
-			t.Logf("the proxy's log:\n%s", &log)
-		}
-	})
-
-	defer time.AfterFunc(timeout, kill).Stop()
-	addr, ok := <-addrs
-	if !ok {
-		t.Fatal("the proxy did not listen")
-	}
-	return addr, proxy.Process.Pid
 }

@@ -1,4 +1,4 @@
-package apps
+package harness
 
 import (
 	"context"
@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// command makes a child that dies with the tests, even if they panic or time out.
-func command(ctx context.Context, program string, args ...string) *exec.Cmd {
+// Command makes a child that dies with the tests, even if they panic or time out.
+func Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package apps
-
-import "os/exec"
-
-var command = exec.CommandContext

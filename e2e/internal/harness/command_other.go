@@ -1,0 +1,8 @@
+//go:build !linux
+
+package harness
+
+import "os/exec"
+
+// Command makes a child, which only Linux can tie to the life of the tests.
+var Command = exec.CommandContext

@@ -1,0 +1,76 @@
+// Package harness builds and runs the real carpool for black-box tests.
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+var binDir string
+
+// Main is the TestMain of a package that builds programs.
+func Main(m *testing.M) {
+	var err error
+	if binDir, err = os.MkdirTemp("", "carpool-e2e-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(binDir)
+	m.Run()
+}
+
+// A Program returns the path of an executable, which it builds on first use.
+type Program func(t *testing.T) string
+
+// The proxy, for tests in a directory directly below e2e. PlainCarpool never has the race detector.
+var (
+	Carpool      = Build("../..", "./cmd/carpool", true)
+	PlainCarpool = Build("../..", "./cmd/carpool", false)
+)
+
+// Build describes a Go program, which gets the race detector if it may and the tests have it.
+func Build(dir, pkg string, mayRace bool) Program {
+	once := sync.OnceValues(func() (string, error) {
+		info, ok := debug.ReadBuildInfo()
+		race := mayRace && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+		path := filepath.Join(binDir, fmt.Sprint(filepath.Base(pkg), "-", mayRace))
+		build := Command(context.Background(), "go", "-C", dir, "build", fmt.Sprint("-race=", race), "-o", path, pkg)
+		if out, err := build.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
+		}
+		return path, nil
+	})
+	return func(t *testing.T) string {
+		path, err := once()
+		Must(t, err)
+		return path
+	}
+}
+
+// EachFlavor runs test in parallel for each flavor of server that was asked for.
+func EachFlavor(t *testing.T, test func(t *testing.T, flavor testbed.Flavor)) {
+	flavors, err := testbed.Flavors()
+	Must(t, err)
+	for _, flavor := range flavors {
+		t.Run(string(flavor), func(t *testing.T) {
+			t.Parallel()
+			test(t, flavor)
+		})
+	}
+}
+
+// Must ends the test at an error.
+func Must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

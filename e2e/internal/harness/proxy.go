@@ -1,0 +1,135 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// timeout bounds the proxy's start and its exit. Only a hang comes near it.
+const timeout = time.Minute
+
+var (
+	listening = regexp.MustCompile(`msg=listening door=mysql address=(\S+)\s`)
+	// The proxy survives a panic, and one that is killed has no exit status to report a race with.
+	alarming = regexp.MustCompile(`(?m)^.*(panic|internal error|DATA RACE).*$`)
+)
+
+// A Proxy is one `carpool serve` process.
+type Proxy struct {
+	Addr string
+
+	process *os.Process
+	log     proxyLog
+	exited  chan struct{}
+	err     error // set before exited is closed
+	killed  bool
+}
+
+// StartProxy returns a proxy that listens. Unless it is killed, it must exit cleanly when the test ends.
+func StartProxy(t *testing.T, program Program, config []byte) *Proxy {
+	path := filepath.Join(t.TempDir(), "carpool.yaml")
+	Must(t, os.WriteFile(path, config, 0o600))
+	ctx, kill := context.WithCancel(context.Background())
+	t.Cleanup(kill)
+	p := &Proxy{exited: make(chan struct{}), log: proxyLog{addr: make(chan string, 1)}}
+	cmd := Command(ctx, program(t), "serve", "--config", path)
+	cmd.Stderr = &p.log
+	Must(t, cmd.Start())
+	p.process = cmd.Process
+	go func() {
+		p.err = cmd.Wait()
+		close(p.exited)
+	}()
+	t.Cleanup(func() {
+		defer time.AfterFunc(timeout, kill).Stop()
+		p.stop(t)
+	})
+
+	defer time.AfterFunc(timeout, kill).Stop()
+	select {
+	case p.Addr = <-p.log.addr:
+	case <-p.exited:
+		t.Fatal("the proxy did not listen")
+	}
+	return p
+}
+
+func (p *Proxy) stop(t *testing.T) {
+	p.Thaw()
+	p.signal(syscall.SIGTERM)
+	if <-p.exited; p.err != nil && !p.killed {
+		t.Errorf("the proxy ended with %v", p.err)
+	}
+	if line := alarming.FindString(p.Log()); line != "" {
+		t.Errorf("the proxy logged: %s", line)
+	}
+	if t.Failed() {
+		t.Logf("the log of the proxy at %s:\n%s", p.Addr, p.Log())
+	}
+}
+
+// PID is the proxy's process id.
+func (p *Proxy) PID() int { return p.process.Pid }
+
+// Kill ends the proxy as kill -9 does, and returns once it is gone.
+func (p *Proxy) Kill() {
+	select {
+	case <-p.exited: // by itself, which stop must still report
+	default:
+		p.killed = true
+		p.signal(syscall.SIGKILL)
+		<-p.exited
+	}
+}
+
+// Freeze suspends the proxy, and returns once its last thread has stopped.
+func (p *Proxy) Freeze() {
+	p.signal(syscall.SIGSTOP)
+	for err := error(syscall.EINTR); errors.Is(err, syscall.EINTR); {
+		_, err = syscall.Wait4(p.PID(), nil, syscall.WUNTRACED, nil)
+	}
+}
+
+// Thaw lets a frozen proxy carry on.
+func (p *Proxy) Thaw() { p.signal(syscall.SIGCONT) }
+
+func (p *Proxy) signal(signal syscall.Signal) {
+	_ = p.process.Signal(signal) // fails only if it has exited, which stop reports
+}
+
+// Log is what the proxy has written to standard error so far.
+func (p *Proxy) Log() string {
+	p.log.mu.Lock()
+	defer p.log.mu.Unlock()
+	return p.log.text.String()
+}
+
+// A proxyLog keeps the proxy's output, and announces the address in it.
+type proxyLog struct {
+	addr chan string
+
+	mu        sync.Mutex
+	text      strings.Builder
+	announced bool
+}
+
+func (l *proxyLog) Write(b []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.text.Write(b)
+	if !l.announced {
+		if match := listening.FindStringSubmatch(l.text.String()); match != nil {
+			l.announced = true
+			l.addr <- match[1]
+		}
+	}
+	return len(b), nil
+}
