@@ -7,7 +7,7 @@ RACE       ?= $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env 
 MODULES := . e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
 
-.PHONY: build demo test e2e bench lint fuzz soak
+.PHONY: build demo test e2e bench lint fuzz soak soak-faults
 
 build:
 	CGO_ENABLED=0 go build -o bin/carpool ./cmd/carpool
@@ -43,3 +43,10 @@ fuzz:
 soak:
 	@scripts/install server
 	go test ./internal/mysql -v -count=1 -timeout 2h -run '^TestRandomStatements$$' -statements 100000 -seed $(SEED)
+
+soak-faults: export CARPOOL_TEST_SERVERS = mariadb,mysql
+soak-faults:
+	@scripts/install mariadb mysql
+	go test ./internal/mysql -v -count=1 -timeout 2h -run '^TestNoReadIsStale$$' -pairs 100000
+	go -C e2e test ./faults -v -count=1 -timeout 1h -run CrashMatrix -full
+	go -C e2e test ./faults -v -count=1 -timeout 2h -run BankSoak -faults 200 -seed $(SEED)

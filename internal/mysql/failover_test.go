@@ -5,8 +5,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/testbed"
 )
 
 // A load is clients that each count their acknowledged writes, and read them back.
@@ -128,6 +130,8 @@ func TestNoWriteWhileTwoClaimToBePrimary(t *testing.T) {
 		p := r.start(t, s)
 		app, open := connect(t, p.addr, as("app")), connect(t, p.addr, as("app"))
 		open.run("BEGIN", "UPDATE kv SET v = 1 WHERE id = 1")
+		own := connect(t, p.addr, as("app"))
+		own.run("XA START 'a'", "UPDATE kv SET v = 1 WHERE id = 2", "XA END 'a'")
 		must(t, r.Members[1].Exec(t.Context(), "SET GLOBAL read_only = 0"))
 		eventually(t, "a refusal", func() bool { return app.query("DO 0").err != nil })
 
@@ -136,6 +140,7 @@ func TestNoWriteWhileTwoClaimToBePrimary(t *testing.T) {
 			c.expect("SELECT SUM(v) FROM kv", "0")
 		}
 		open.query("COMMIT").expectError(t, wire.CodeRolledBack, "each claim to be the primary")
+		own.query("XA COMMIT 'a' ONE PHASE").expectError(t, wire.CodeConnectionLost, "each claim to be the primary")
 		for _, member := range r.Members {
 			connect(t, member.Addr, inShop).expect("SELECT SUM(v) FROM kv", "0")
 		}
@@ -145,13 +150,35 @@ func TestNoWriteWhileTwoClaimToBePrimary(t *testing.T) {
 	})
 }
 
+func TestAPromotedReplicaThatLoggedNothing(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		set, err := testbed.StartReplicated(t.Context(), c.flavor, 2, testbed.Options{Args: []string{"--log-slave-updates=0"}})
+		must(t, err)
+		t.Cleanup(set.Stop)
+		r, m := (&replicated{cluster: c, Set: set}).emptied(t), set.Members
+		p := r.start(t, setup{node: "max_lag: 1h", mysql: "health_interval: 20ms"})
+		app, next := connect(t, p.addr, as("app")), connect(t, m[1].Addr, inShop)
+		must(t, r.Delay(t.Context(), m[2], time.Hour))
+		app.run("UPDATE kv SET v = 9 WHERE id = 2")
+		next.await("SELECT v FROM kv WHERE id = 2", "9")
+		must(t, m[0].Exec(t.Context(), "SET GLOBAL read_only = 1"))
+		next.run("STOP REPLICA", "RESET REPLICA ALL", "SET GLOBAL read_only = 0")
+		eventually(t, "the new primary", func() bool { return p.Servers()[1].Role == "primary" })
+		for range 200 {
+			app.expect("SELECT v FROM kv WHERE id = 2", "9")
+		}
+	})
+}
+
 func TestNoServerIsPromoted(t *testing.T) {
 	eachReplicated(t, func(t *testing.T, r *replicated) {
-		// No check runs unless trouble calls for it, and this account could write in spite of read_only.
+		// No check runs unless trouble calls for it, and this account and its procedure could write in spite of read_only.
 		admin := connect(t, r.start(t, setup{mysql: "failover_timeout: 100ms, health_interval: 1m"}).addr, inShop)
-		admin.run("UPDATE kv SET v = 1 WHERE id = 0")
+		admin.run("CREATE PROCEDURE put() UPDATE kv SET v = 3 WHERE id = 0", "UPDATE kv SET v = 1 WHERE id = 0")
+		app := connect(t, r.start(t, setup{mysql: "failover_timeout: 100ms, health_interval: 1m"}).addr, as("app"))
+		app.run("DO 0")
 		must(t, r.Members[0].Exec(t.Context(), "SET GLOBAL read_only = 1"))
-		if a := admin.query("UPDATE kv SET v = 2 WHERE id = 0"); a.err == nil {
+		if a := admin.query("UPDATE kv SET v = 2 WHERE id = 0"); a.err == nil || app.query("CALL put()").err == nil {
 			t.Error("a read-only server was written to")
 		}
 		eventually(t, "the outage", func() bool { return admin.query("DO 0").err != nil })

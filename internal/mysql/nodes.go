@@ -22,6 +22,9 @@ func (d *Door) configureNodes(cfg *config.MySQL, former []*topology.Node, log *s
 			nodes[i] = former[at]
 		} else {
 			nodes[i] = topology.NewNode(node.Name, d.home, log)
+			if former != nil {
+				nodes[i].AssumeWritten()
+			}
 		}
 		nodes[i].Configure(cfg, &cfg.Nodes[i])
 	}

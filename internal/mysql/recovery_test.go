@@ -109,3 +109,68 @@ func TestACommitLeavesItsConnectionsAsTheyWere(t *testing.T) {
 		app.expect("SELECT SUM(v) FROM t", "2")
 	})
 }
+
+func TestALostReplyIsNeverCalledARollback(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		tp, direct := newTap(t, c.n1.Addr), connect(t, c.n1.Addr, inShop)
+		direct.run("CREATE TABLE kv (id INT PRIMARY KEY, v INT)", "INSERT INTO kv VALUES (7, 0)", bumpFunction, hiddenView)
+		p := c.proxy(t, setup{nodes: []string{tp.addr}})
+		for _, script := range []string{
+			"SELECT n FROM hidden",
+			"BEGIN; $; COMMIT",
+			"BEGIN; $; LOCK TABLES kv WRITE",
+			"SET autocommit = 0; LOCK TABLES kv WRITE; $; UNLOCK TABLES",
+			"SET autocommit = 0; $; SET autocommit = 1, time_zone = '+01:00'",
+			"XA START 'a'; $; XA END 'a'; XA COMMIT 'a' ONE PHASE",
+		} {
+			direct.run("UPDATE kv SET v = 0")
+			app, statements := connect(t, p.addr, inShop), strings.Split(strings.Replace(script, "$", "UPDATE kv SET v = 1", 1), "; ")
+			last := len(statements) - 1
+			app.run(statements[:last]...)
+			tp.muteAt(statements[last])
+			app.send(statements[last])
+			if strings.HasPrefix(statements[last], "LOCK") { // which would keep a reader out
+				direct.await("SELECT COUNT(*) FROM information_schema.INNODB_TRX WHERE trx_rows_modified > 0", "0")
+			} else {
+				direct.await("SELECT v FROM kv", "1")
+			}
+			tp.cut()
+			if a := app.answer(false); a.err == nil || !strings.Contains(a.err.Message, "is unknown") {
+				t.Errorf("%s: got %v", script, a)
+			}
+			direct.expect("SELECT v FROM kv", "1")
+		}
+	})
+}
+
+func TestAPurgedDecisionIsNotTakenForARollback(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		n1, _, _ := withLedger(t, c)
+		first, later := newTap(t, c.n1.Addr), newTap(t, c.n2.Addr)
+		app := connect(t, c.proxy(t, setup{tables: twoWays, mysql: quickRecovery, nodes: []string{first.addr, later.addr}}).addr, inShop)
+		first.muteAt("COMMIT AND NO CHAIN")
+		app.send("UPDATE t SET v = v + 1")
+		n1.await("SELECT v FROM t_0000", "1")
+		later.cut()
+		n1.await("SELECT COUNT(*) FROM _carpool.decisions", "0")
+		first.cut()
+		app.answer(false).expectError(t, wire.CodeCommitUnknown, "unknown")
+		app.expect("SELECT v FROM t", "1; 1")
+	})
+}
+
+func TestRecoveryAsksEveryClone(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		n1, n2, identity := withLedger(t, c)
+		n2.run("UPDATE _carpool.identity SET id = CONV('" + identity + "', 16, 10)")
+		c.addUser(t, "node", "ALL ON *.*")
+		owner, id, _ := leaveInDoubt(t, c, 6, identity)
+		n1.run("INSERT INTO _carpool.decisions VALUES ('"+id+"', TRUE, UTC_TIMESTAMP())", "ALTER USER node IDENTIFIED BY 'other'")
+		owner.conn.Close()
+		tp := newTap(t, c.n2.Addr)
+		c.proxy(t, setup{tables: twoWays, mysql: quickRecovery, nodes: []string{c.n1.Addr, tp.addr}, node: "user: node, password: node"})
+		eventually(t, "several searches", func() bool { return tp.background("IS_USED_LOCK") > 10 || n2.run("XA RECOVER") == "" })
+		n1.run("ALTER USER node IDENTIFIED BY 'node'")
+		n2.await("SELECT id FROM t_0002", "6")
+	})
+}

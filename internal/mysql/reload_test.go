@@ -133,3 +133,21 @@ func TestReloadingReplicas(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyATransactionFinishesOnAReplacedServer(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		c.everywhere(t, "CREATE TABLE shop.t (n INT)")
+		p := c.proxy(t, setup{})
+		open, pinned := connect(t, p.addr, inShop), connect(t, p.addr, inShop)
+		open.run("BEGIN", "INSERT INTO t VALUES (1)")
+		pinned.run("SET @a = 2")
+		must(t, p.Reload(c.config(t, setup{})))
+		pinned.expect("SELECT @a", "2")
+
+		must(t, p.Reload(c.config(t, setup{nodes: []string{c.n2.Addr}})))
+		open.run("COMMIT", "INSERT INTO t VALUES (3)")
+		pinned.query("INSERT INTO t VALUES (@a)").expectError(t, wire.CodeConnectionLost, "no longer in the configuration")
+		connect(t, c.n1.Addr, inShop).expect("SELECT n FROM t", "1")
+		connect(t, c.n2.Addr, inShop).expect("SELECT n FROM t", "3")
+	})
+}

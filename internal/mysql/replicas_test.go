@@ -15,11 +15,15 @@ import (
 
 var pairs = flag.Int("pairs", 2000, "how many writes are read back beside a delayed replica, for each consistency")
 
+const (
+	bumpFunction = "CREATE FUNCTION bump() RETURNS INT DETERMINISTIC BEGIN UPDATE kv SET v = v + 1 WHERE id = 7; RETURN 1; END"
+	hiddenView   = "CREATE VIEW hidden AS SELECT bump() AS n"
+)
+
 func TestWhatReplicasAnswer(t *testing.T) {
 	eachReplicated(t, func(t *testing.T, r *replicated) {
 		primary, replica := portOf(r.Members[0]), portOf(r.Members[1])
-		r.exec(t, "USE shop", "CREATE FUNCTION bump() RETURNS INT DETERMINISTIC BEGIN UPDATE kv SET v = v + 1 WHERE id = 7; RETURN 1; END",
-			"CREATE VIEW hidden AS SELECT bump() AS n")
+		r.exec(t, "USE shop", bumpFunction, hiddenView)
 		p := r.start(t, setup{nodes: []string{addresses(r.Members[:2]...)}, mysql: "replica_wait: 5s", users: appWith("eventual") + ", {name: strict, consistency: primary, backend_account: node}"})
 		app := connect(t, p.addr, as("app"))
 		app.awaitReaders(r.Members[1])
@@ -46,14 +50,18 @@ func TestWhatReplicasAnswer(t *testing.T) {
 		}
 		connect(t, p.addr, login{user: "strict"}).expect("SELECT @@port", primary)
 
-		// An account that read_only does not bind must not write on a replica either.
-		admin := connect(t, p.addr, inShop)
+		// An account that read_only does not bind must not write on a replica, even through a function that the proxy cannot see.
+		r.exec(t, "CREATE USER blind IDENTIFIED BY 'blind'", "GRANT REPLICATION CLIENT ON *.* TO blind")
+		blind := r.start(t, setup{nodes: []string{addresses(r.Members[:2]...)}, mysql: "replica_wait: 5s", node: "user: blind, password: blind"})
+		admin := connect(t, blind.addr, inShop)
+		admin.awaitReaders(r.Members[1])
 		admin.run("SELECT n FROM hidden")
 		admin.expect("SELECT v, @@port FROM kv WHERE id = 7", "3,"+replica)
 		connect(t, r.Members[0].Addr, inShop).expect("SELECT v FROM kv WHERE id = 7", "3")
 
 		// What a replica lacks is no error.
-		must(t, r.Members[0].Exec(t.Context(), "SET sql_log_bin = 0", "CREATE TABLE shop.unlogged (id INT)"))
+		must(t, r.Members[0].Exec(t.Context(), "SET sql_log_bin = 0", "CREATE TABLE shop.unlogged (id INT)", "CREATE DATABASE unlogged"))
+		connect(t, p.addr, login{database: "unlogged"}).expect("SELECT DATABASE()", "unlogged")
 		app.expect("SELECT COUNT(*) FROM unlogged", "0")
 		app.query("SELECT * FROM missing").expectError(t, wire.CodeNoSuchTable, "missing")
 	})
@@ -174,6 +182,42 @@ func TestNoReadIsStale(t *testing.T) {
 			v--
 			return app.run(fmt.Sprintf("UPDATE kv SET v = %d WHERE id = 0", v), fmt.Sprintf("SELECT @@port FROM kv WHERE id = 0 AND v <> %d", v)) == portOf(slow)
 		})
+	})
+}
+
+func TestUnusualWritesAreReadBack(t *testing.T) {
+	eachReplicated(t, func(t *testing.T, r *replicated) {
+		m := r.Members
+		r.exec(t, "USE shop", bumpFunction, hiddenView, "CREATE VIEW nested AS SELECT n FROM hidden")
+		must(t, r.Delay(t.Context(), m[1], time.Hour))
+		s := setup{nodes: []string{addresses(m[:2]...)}, node: "max_lag: 1h", users: appWith("session")}
+		global := s
+		global.users = appWith("global")
+		for i, write := range []func(p *proxy, writer *client){
+			func(_ *proxy, writer *client) { writer.run("BEGIN", "SELECT n FROM nested", "COMMIT") },
+			func(_ *proxy, writer *client) {
+				writer.run("XA START 'a'", "DO bump()", "XA END 'a'", "XA PREPARE 'a'", "XA COMMIT 'a'")
+			},
+			func(p *proxy, writer *client) {
+				writer.run("DO bump()")
+				renamed := r.config(t, global)
+				renamed.Nodes[0].Name, renamed.DefaultNode = "other", "other"
+				must(t, p.Reload(renamed))
+				eventually(t, "the replica", func() bool { return p.Servers()[1].State == "up" })
+			},
+			func(p *proxy, writer *client) {
+				must(t, p.Reload(r.config(t, s)))
+				writer.run("BEGIN", "DO bump()")
+				must(t, p.Reload(r.config(t, global)))
+				writer.run("COMMIT")
+			},
+		} {
+			p := r.start(t, global)
+			reader := connect(t, p.addr, as("app"))
+			reader.awaitReaders(m[1])
+			write(p, connect(t, p.addr, as("app")))
+			reader.expect("SELECT v FROM kv WHERE id = 7", fmt.Sprint(i+1))
+		}
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
@@ -16,6 +17,7 @@ import (
 type tap struct {
 	addr string
 	gate sync.RWMutex
+	mute atomic.Pointer[string]
 
 	mu       sync.Mutex
 	commands []string // each with its first byte
@@ -46,9 +48,10 @@ func newTap(t *testing.T, server string) *tap {
 			tp.mu.Lock()
 			tp.conns = append(tp.conns, down, up)
 			tp.mu.Unlock()
-			go tp.forward(down, up)
+			replies := &mutable{to: down}
+			go tp.forward(down, up, replies)
 			go func() {
-				_, _ = io.Copy(down, up)
+				_, _ = io.Copy(replies, up)
 				down.Close()
 			}()
 		}
@@ -56,7 +59,23 @@ func newTap(t *testing.T, server string) *tap {
 	return tp
 }
 
-func (tp *tap) forward(from, to net.Conn) {
+// A mutable drops what is written to it once it is muted.
+type mutable struct {
+	to    io.Writer
+	muted atomic.Bool
+}
+
+func (m *mutable) Write(p []byte) (int, error) {
+	if m.muted.Load() {
+		return len(p), nil
+	}
+	return m.to.Write(p)
+}
+
+// muteAt drops all replies on the next connection that sends these words.
+func (tp *tap) muteAt(words string) { tp.mute.Store(&words) }
+
+func (tp *tap) forward(from, to net.Conn, replies *mutable) {
 	defer to.Close()
 	for {
 		packet := make([]byte, wire.HeaderSize)
@@ -77,6 +96,9 @@ func (tp *tap) forward(from, to net.Conn) {
 			tp.commands = append(tp.commands, string(packet[wire.HeaderSize:]))
 		}
 		tp.mu.Unlock()
+		if words := tp.mute.Load(); words != nil && bytes.Contains(packet, []byte(*words)) && tp.mute.CompareAndSwap(words, nil) {
+			replies.muted.Store(true)
+		}
 		tp.gate.RLock()
 		_, err := to.Write(packet)
 		if tp.gate.RUnlock(); err != nil {

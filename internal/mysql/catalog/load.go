@@ -131,7 +131,18 @@ func loadPrograms(t *netloop.Task, c *backend.Conn, database string) (*schema.Pr
 			programs = append(programs, schema.Program{Name: rows.Text(row, 0), Trigger: i == 1, Body: []byte(rows.Text(row, 1)), Mode: mode})
 		}
 	}
+	views, err := c.Query(t, "SELECT TABLE_NAME, VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA="+name)
+	if err != nil {
+		return nil, err
+	}
+	definitions := map[string]string{}
+	for i := range views.Values {
+		definitions[views.Text(i, 0)] = views.Text(i, 1)
+	}
 	var all *schema.Programs
-	t.Offload(func() { all = schema.NewPrograms(database, programs) })
+	t.Offload(func() {
+		all = schema.NewPrograms(database, programs)
+		all.AddViews(definitions)
+	})
 	return all, nil
 }

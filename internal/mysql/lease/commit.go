@@ -104,7 +104,7 @@ func (l *Lease) checkBranches(t *netloop.Task) error {
 			return err
 		}
 		if b.wrote {
-			if err := l.mayWrite(t, b.node); err != nil {
+			if err := l.mayWrite(t, b.node, false); err != nil {
 				return err
 			}
 		}

@@ -39,9 +39,7 @@ type Lease struct {
 
 // Move takes a client that holds no connection to the cluster of another configuration.
 func (l *Lease) Move(to *Cluster) {
-	if l.Cluster, l.withLockWait = to, (derived{}); l.held != nil {
-		l.held = make([]*backend.Conn, len(to.Servers))
-	}
+	l.Cluster, l.withLockWait, l.held = to, derived{}, nil
 }
 
 // Want describes the connection to a node that the client needs.
@@ -78,15 +76,17 @@ func (l *Lease) conn(t *netloop.Task, node int, anyDatabase bool) (*backend.Conn
 	if c := l.held[node]; c != nil {
 		return c, l.reuse(t, node, want)
 	}
-	borrow := l.Servers[node].Borrow
 	if replica := l.replica(t, node); replica != nil {
-		borrow, want.Settings = replica.Clients.Borrow, l.replicaSettings()
+		want.Settings = l.replicaSettings()
+		c, err := replica.Clients.Borrow(t, want)
+		l.held[node] = c
+		return c, err
 	}
-	c, err := borrow(t, want)
+	c, err := l.Servers[node].Borrow(t, want)
 	if wire.HasCode(err, wire.CodeUnknownDatabase) {
 		// A session outlives its database, and not every node has it.
 		want.Settings = want.Settings.WithDatabase("")
-		c, err = borrow(t, want)
+		c, err = l.Servers[node].Borrow(t, want)
 	}
 	l.held[node] = c
 	return c, err
@@ -96,11 +96,17 @@ func (l *Lease) reuse(t *netloop.Task, node int, want backend.Want) error {
 	c := l.held[node]
 	if l.OnReplica(node) {
 		want.Settings = l.replicaSettings()
-	} else if err := l.Servers[node].Deposed(c.Server, false); err != nil {
+		return c.Restore(t, want)
+	}
+	err := l.Servers[node].Deposed(c.Server, false)
+	if l.Pinned() && !l.open() && !l.Servers[node].Has(c.Server) { // only a transaction may finish there
+		err = wire.Errorf(wire.CodeConnectionLost, "carpool: %s is no longer in the configuration", c.Server)
+	}
+	if err != nil {
 		c.Abort(err)
 		return err
 	}
-	err := c.Restore(t, want)
+	err = c.Restore(t, want)
 	if wire.HasCode(err, wire.CodeUnknownDatabase) && c.Settings.Database == "" {
 		want.Settings = want.Settings.WithDatabase("")
 		err = c.Restore(t, want)

@@ -11,8 +11,8 @@ import (
 // routing is what decides between a node's primary and its replicas.
 type routing struct {
 	consistency string
-	// marks are the writes that its reads must see: its own, or all its user's.
-	marks   *topology.Marks
+	// Both are always kept, since a reload may change which is needed.
+	shared  *topology.Marks
 	own     topology.Marks
 	touched topology.Touched // and not yet noted for good
 
@@ -30,18 +30,17 @@ type derived struct{ from, to *backend.Settings }
 
 // SetConsistency says whose writes the client's reads must see. shared are those of its user.
 func (l *Lease) SetConsistency(consistency string, shared *topology.Marks) {
-	before := l.marks
-	switch l.consistency = consistency; consistency {
+	l.consistency, l.shared = consistency, shared
+}
+
+func (l *Lease) marks() *topology.Marks {
+	switch l.consistency {
 	case config.Global:
-		l.marks = shared
+		return l.shared
 	case config.Eventual:
-		l.marks = nil
-	default:
-		l.marks = &l.own
+		return nil
 	}
-	if l.marks != nil && l.marks != before && l.held != nil { // its earlier writes were noted elsewhere, or not at all
-		l.marks.Note(topology.Everywhere)
-	}
+	return &l.own
 }
 
 // AllowReplicas lets the statement that is starting use them, if it and the client can.
@@ -76,7 +75,7 @@ func (l *Lease) replica(t *netloop.Task, node int) (server *backend.Server) {
 	case l.routed != nil && l.routedNode == node:
 		server = l.routed
 	default:
-		server = l.Servers[node].Replica(t, l.marks)
+		server = l.Servers[node].Replica(t, l.marks())
 	}
 	l.tried = l.tried || server != nil
 	return server
@@ -102,8 +101,9 @@ func (l *Lease) Touch(node int) { l.touched.Add(l.Servers[node]) }
 
 // NoteWrites makes later reads see what the client has written. It must come before the client is told.
 func (l *Lease) NoteWrites() {
-	if l.touched != 0 && l.marks != nil {
-		l.marks.Note(l.touched)
+	if l.touched != 0 {
+		l.own.Note(l.touched)
+		l.shared.Note(l.touched)
 	}
 }
 
@@ -116,7 +116,8 @@ func (l *Lease) EndStatement() {
 }
 
 // mayWrite refuses a write, unsent, on a server that is not its node's one primary.
-func (l *Lease) mayWrite(t *netloop.Task, node int) error {
+// A stored program may run as an account that read_only does not bind.
+func (l *Lease) mayWrite(t *netloop.Task, node int, program bool) error {
 	n, c := l.Servers[node], l.held[node]
 	if !n.Replicated() {
 		return nil
@@ -124,6 +125,9 @@ func (l *Lease) mayWrite(t *netloop.Task, node int) error {
 	if err := n.Deposed(c.Server, true); err != nil {
 		c.Abort(err)
 		return err
+	}
+	if program {
+		return c.CheckReadOnly(t)
 	}
 	return c.CheckWritable(t)
 }

@@ -155,7 +155,7 @@ func (l *Lease) Join(t *netloop.Task, node int, p *plan.Plan) (*backend.Conn, er
 	c, err := l.conn(t, node, p.IsUse() && l.Free())
 	if err == nil && p.Writes() {
 		l.Touch(node)
-		err = l.mayWrite(t, node)
+		err = l.mayWrite(t, node, p.Calls || p.Program > schema.NoProgram || p.IsXA())
 	} else if err == nil && l.open() && p.MayCommit() && l.branches[0].wrote {
 		if err = l.checkBranches(t); err != nil {
 			c.Abort(err)

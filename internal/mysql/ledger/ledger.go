@@ -104,7 +104,7 @@ func (l *Ledger) Identify(t *netloop.Task, node int) error {
 	case isMissing(err):
 		l.states[node].ready.Store(false)
 	case isDenied(err):
-		return wire.Refusef("cannot make the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
+		return wire.Refusef("cannot use the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
 	case found != "" && found != version:
 		return wire.Refusef("the _carpool schema on %s has version %s, and this release knows %s", l.nodes[node], found, version)
 	case found != "" && identity != 0:
@@ -113,6 +113,9 @@ func (l *Ledger) Identify(t *netloop.Task, node int) error {
 	}
 	return err
 }
+
+// Absent reports an error of Identify that means the node has no schema.
+func Absent(err error) bool { return isMissing(err) }
 
 // Identity returns the number that a node's data bears under any name and on any of its servers, or 0 if it is not known.
 func (l *Ledger) Identity(node int) uint64 { return l.states[node].identity.Load() }

@@ -80,9 +80,11 @@ func (b *builder) findPrograms() error {
 	if b.defines && !p.Calls {
 		return nil
 	}
-	candidates := b.called
-	if !p.Reads && p.UsesTables {
+	candidates, writes := b.called, !p.Reads && p.UsesTables
+	if writes {
 		candidates = slices.Concat(b.called, b.named)
+	} else if b.data { // any of these may be a view
+		candidates = slices.Concat(b.called, slices.DeleteFunc(slices.Clone(b.named), func(t *syntax.Table) bool { return b.rule(t) != nil || b.isLocal(t) }))
 	}
 	loaded := map[string]*schema.Programs{"": nil}
 	for i, t := range candidates {
@@ -96,6 +98,12 @@ func (b *builder) findPrograms() error {
 			loaded[database] = programs
 		}
 		effect := programs.Effect(name, i >= len(b.called))
+		if i >= len(b.called) && !writes {
+			effect = schema.NoProgram
+		}
+		if i >= len(b.called) && programs.Calls(name) {
+			effect = max(effect, schema.Runs)
+		}
 		if i < len(b.called) && b.Is(t.From-1, "CALL") && (effect == schema.NoProgram || !scan.IsASCII(name)) {
 			effect = schema.Keeps
 		}

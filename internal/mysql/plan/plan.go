@@ -3,6 +3,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
 )
@@ -101,11 +103,17 @@ type Traits struct {
 }
 
 // Writes reports whether the statement may change what is replicated.
-func (t *Traits) Writes() bool { return !t.Reads && (t.UsesTables || t.Commits) && !t.Savepoint }
+func (t *Traits) Writes() bool {
+	return !t.Reads && ((t.UsesTables || t.Commits) && !t.Savepoint || t.IsXA())
+}
+
+// IsXA reports whether it is a step of the client's own XA transaction.
+func (t *Traits) IsXA() bool { return slices.Contains(t.Pins, Pin{OtherState, "XA"}) }
 
 // MayCommit reports whether the statement could commit the open transaction.
 func (p *Plan) MayCommit() bool {
-	return p.Kind == End && !p.Transaction.Rollback || p.Kind == Begin || p.Kind == Autocommit || p.Commits || p.Program >= schema.Commits
+	return p.Kind == End && !p.Transaction.Rollback || p.Kind == Begin || p.Kind == Autocommit || p.Commits || p.Program >= schema.Commits || p.IsXA() ||
+		slices.Contains(p.Variables, "autocommit") || slices.Contains(p.Pins, Pin{Reason: TableLocks}) || slices.Contains(p.Unpins, Pin{Reason: TableLocks})
 }
 
 // IsUse reports whether the statement is USE.

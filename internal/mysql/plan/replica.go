@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/syntax"
 )
 
 var (
@@ -23,13 +24,8 @@ var (
 // suitsReplica reports whether the statement is a query that takes no lock, changes nothing, and reads only what is replicated.
 func (b *builder) suitsReplica() bool {
 	p := b.plan
-	if !b.data || !p.Reads || len(p.Pins) > 0 || p.LocksChange || p.ReadsInsertID || b.start > 0 {
+	if !b.data || !p.Reads || len(p.Pins) > 0 || p.LocksChange || p.ReadsInsertID || b.start > 0 || slices.ContainsFunc(b.named, b.isLocal) {
 		return false
-	}
-	for _, t := range b.named {
-		if slices.Contains(localDatabases, strings.ToLower(b.databaseOf(t))) {
-			return false
-		}
 	}
 	for i, token := range b.Tokens {
 		switch token.Kind {
@@ -44,6 +40,10 @@ func (b *builder) suitsReplica() bool {
 		}
 	}
 	return true
+}
+
+func (b *builder) isLocal(t *syntax.Table) bool {
+	return slices.Contains(localDatabases, strings.ToLower(b.databaseOf(t)))
 }
 
 func (b *builder) needsPrimary(i int) bool {

@@ -30,9 +30,6 @@ func (h *Host) Configure(cfg *config.MySQL, cluster *lease.Cluster) {
 		if marks := before.marks[user.Name]; marks != nil {
 			e.marks[user.Name] = marks
 		}
-		if was := before.users[user.Name]; was != nil && was.Consistency != user.Consistency {
-			e.marks[user.Name].Note(topology.Everywhere)
-		}
 	}
 	for _, loop := range h.loops {
 		e.engines = append(e.engines, exec.NewEngine(&e.Shared, loop))

@@ -28,6 +28,7 @@ type Node struct {
 	retiredAt  atomic.Int64
 	debts      atomic.Int32
 	indebtedAt atomic.Int64  // on the loops' clock
+	born       atomic.Uint64 // the mark of its arrival by a reload
 	floor      atomic.Uint64 // the mark of the latest commit that recovery made
 
 	// Only the home loop uses these.
@@ -131,6 +132,11 @@ func (n *Node) Servers() (servers []*backend.Server) {
 		servers = append(servers, m.Server)
 	}
 	return servers
+}
+
+// Has reports whether a server is still one of the configuration's.
+func (n *Node) Has(server *backend.Server) bool {
+	return !n.Closed() && slices.ContainsFunc(n.view.Load().members, func(m *member) bool { return m.Server == server })
 }
 
 // Retire stops the reuse of the connections that are open now.

@@ -123,7 +123,9 @@ func probe(t *netloop.Task, server *backend.Server) (r reading) {
 // positions returns SQL for what a server has logged and applied, which is NULL without GTIDs.
 func positions(c *backend.Conn) (logged, applied string) {
 	if c.Initial.Mode.MariaDB {
-		return "IF(@@GLOBAL.log_bin,@@GLOBAL.gtid_binlog_pos,NULL)", "@@GLOBAL.gtid_slave_pos"
+		// A promoted replica may not have logged what it replicated.
+		return "IF(@@GLOBAL.log_bin,CONCAT_WS(',',NULLIF(@@GLOBAL.gtid_binlog_pos,''),IF(@@GLOBAL.log_slave_updates,NULL,NULLIF(@@GLOBAL.gtid_slave_pos,''))),NULL)",
+			"@@GLOBAL.gtid_slave_pos"
 	}
 	executed := "IF(@@GLOBAL.gtid_mode='ON',@@GLOBAL.gtid_executed,NULL)"
 	return executed, executed

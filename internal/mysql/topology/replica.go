@@ -54,6 +54,9 @@ func raise(value *atomic.Uint64, to uint64) {
 // Recovered records a commit that was finished after its client's mark.
 func (n *Node) Recovered() { raise(&n.floor, clock.Load()+1) }
 
+// AssumeWritten is for a node that clients may have written to under another name.
+func (n *Node) AssumeWritten() { n.born.Store(clock.Load() + 1) }
+
 // Replica returns one that has the marked writes, or nil if the primary should answer. marks may be nil.
 func (n *Node) Replica(t *netloop.Task, marks *Marks) *backend.Server {
 	v := n.view.Load()
@@ -72,7 +75,7 @@ func (n *Node) Replica(t *netloop.Task, marks *Marks) *backend.Server {
 	}
 	var need uint64
 	if marks != nil {
-		need = marks[n.slot].Load()
+		need = max(marks[n.slot].Load(), n.born.Load())
 	}
 	if need > 0 {
 		need = max(need, n.floor.Load())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
@@ -61,7 +62,8 @@ func (c *Coordinator) Commit(t *netloop.Task, secret string, first Part, others 
 	committed := failure == nil
 	if !committed {
 		var err error
-		if committed, err = c.Ledger.Outcome(t, first.Node, others[0].Branch.ID); err != nil {
+		committed, err = c.Ledger.Outcome(t, first.Node, others[0].Branch.ID)
+		if err != nil || !committed && backend.IsGone(failure) && !anyPrepared(t, others) {
 			for _, p := range others {
 				p.Abort(failure)
 			}
@@ -73,6 +75,14 @@ func (c *Coordinator) Commit(t *netloop.Task, secret string, first Part, others 
 		return RolledBack(failure)
 	}
 	return nil
+}
+
+// anyPrepared reports whether a branch is still there, and so its decision cannot have been purged.
+func anyPrepared(t *netloop.Task, parts []Part) bool {
+	return slices.ContainsFunc(parts, func(p Part) bool {
+		branches, _ := prepared(t, p.Server) // one that cannot be asked proves nothing
+		return slices.Contains(branches, p.Branch)
+	})
 }
 
 // decide does all that comes before the commit point.
@@ -88,6 +98,7 @@ func (c *Coordinator) decide(t *netloop.Task, secret string, first *Part, others
 	preparing := func(b Branch) []string {
 		return []string{"DO GET_LOCK(" + b.lock() + ",0)", impatience, "XA END " + b.String(), "XA PREPARE " + b.String()}
 	}
+	first.SendBlind(impatience)
 	for _, p := range others {
 		p.send(preparing(p.Branch)...)
 	}
@@ -97,7 +108,6 @@ func (c *Coordinator) decide(t *netloop.Task, secret string, first *Part, others
 	if err != nil {
 		return err
 	}
-	first.SendBlind(impatience)
 	switch err := c.Ledger.Decide(t, first.Node, first.Conn, secret); {
 	case wire.HasCode(err, wire.CodeDuplicate):
 		return errors.New("recovery had given it up")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/netloop"
 	"github.com/carpooldb/carpool/internal/status"
@@ -160,7 +161,7 @@ func (r *Recovery) deciders(t *netloop.Task, b Branch) (nodes []int, err error) 
 		switch {
 		case err == nil && b.Decider != 0 && r.Ledger.Identity(node) == b.Decider:
 			nodes = append(nodes, node)
-		case errors.Is(err, errNoPrimary) || backend.IsGone(err):
+		case err != nil && !ledger.Absent(err):
 			return nil, fmt.Errorf("its decision may be on %s: %w", n, err)
 		}
 	}
