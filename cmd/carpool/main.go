@@ -36,7 +36,8 @@ func run(args []string) int {
 		fmt.Fprintf(os.Stderr, "carpool: %s\nSee carpool --help.\n", hidePasswords(err.Error()))
 		return exitUsage
 	}
-	if err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, nil))); err == nil {
+	level := new(slog.LevelVar)
+	if err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), level); err == nil {
 		return 0
 	}
 	if _, ok := errors.AsType[*config.Error](err); ok {

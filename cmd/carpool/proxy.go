@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"runtime"
 
+	"github.com/carpooldb/carpool/internal/admin"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -14,10 +15,12 @@ import (
 type proxy struct {
 	group   *netloop.Group
 	mysql   *mysql.Door
-	network config.Network
+	console *admin.Console
+	api     *admin.Server
 }
 
-func startProxy(cfg *config.Config, log *slog.Logger) (*proxy, error) {
+// startProxy takes the file that cfg was read from, if any, and the level that log goes by.
+func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (*proxy, error) {
 	group, err := netloop.Start(netloop.Options{
 		Loops:    cfg.Network.Loops,
 		Driver:   netloop.Driver(cfg.Network.Driver),
@@ -37,19 +40,23 @@ func startProxy(cfg *config.Config, log *slog.Logger) (*proxy, error) {
 		group.Close()
 		return nil, err
 	}
-	return &proxy{group: group, mysql: door, network: cfg.Network}, nil
+	p := &proxy{group: group, mysql: door, console: admin.NewConsole(door, cfg, path, log, level)}
+	door.SetConsole(p.console.Run)
+	if p.api, err = p.console.Serve(); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
 }
 
 func (p *proxy) mysqlAddresses() []string { return p.mysql.Addrs() }
 
-// reload reports whether the file also has changes that only a restart can apply.
-func (p *proxy) reload(cfg *config.Config) (needsRestart bool, err error) {
-	return cfg.Network != p.network, p.mysql.Reload(cfg.MySQL)
-}
-
 // shutdown lets clients finish until ctx ends.
 func (p *proxy) shutdown(ctx context.Context) error {
 	defer p.group.Close()
+	if p.console.Stop(); p.api != nil { // which answers offline meanwhile
+		defer p.api.Close()
+	}
 	return p.mysql.Shutdown(ctx)
 }
 

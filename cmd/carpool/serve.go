@@ -41,7 +41,7 @@ func (c *serveCommand) load() (*config.Config, error) {
 	return config.FromBackend(c.Backend, c.Listen)
 }
 
-func (c *serveCommand) Run(log *slog.Logger) (err error) {
+func (c *serveCommand) Run(log *slog.Logger, level *slog.LevelVar) (err error) {
 	cfg, err := c.load()
 	if err != nil {
 		return err
@@ -53,20 +53,23 @@ func (c *serveCommand) Run(log *slog.Logger) (err error) {
 		}
 		defer func() { err = errors.Join(err, finish()) }()
 	}
-	return c.serve(cfg, log)
+	return c.serve(cfg, log, level)
 }
 
-func (c *serveCommand) serve(cfg *config.Config, log *slog.Logger) error {
+func (c *serveCommand) serve(cfg *config.Config, log *slog.Logger, level *slog.LevelVar) error {
 	// Signals are caught before "listening" is logged, so a supervisor may
 	// send one as soon as it reads that line.
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
 
-	running, err := startProxy(cfg, log)
+	running, err := startProxy(cfg, c.Config, log, level)
 	if err != nil {
 		return err
 	}
 	logListeners(running, nil, log)
+	for _, address := range running.api.Addrs {
+		log.Info("listening", "door", "admin", "address", address)
+	}
 
 	log.Info("draining", "signal", awaitStop(signals, func() { c.reload(running, log) }), "timeout", drainTimeout)
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
@@ -98,17 +101,14 @@ func (c *serveCommand) reload(running *proxy, log *slog.Logger) {
 		log.Warn("there is no file to reload")
 		return
 	}
-	before, needsRestart := running.mysqlAddresses(), false
+	before := running.mysqlAddresses()
 	cfg, err := c.load()
 	if err == nil {
-		needsRestart, err = running.reload(cfg)
+		err = running.console.Reload(cfg)
 	}
 	if err != nil {
 		log.Error("reload failed, so nothing has changed", "error", err)
 		return
-	}
-	if needsRestart {
-		log.Warn("changes to the network section wait for a restart")
 	}
 	logListeners(running, before, log)
 	log.Info("reloaded", "file", c.Config)

@@ -1,0 +1,162 @@
+// Package admin is how operators see and steer a running proxy. One set of
+// operations is behind its statements, its HTTP API, and kingshard's forms of both.
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/status"
+)
+
+var (
+	errStopping = errors.New("the proxy is shutting down")
+	errNoFile   = errors.New("the proxy was started without a configuration file")
+)
+
+// A Door is the MySQL proxy. Its reports are safe to call at any time.
+type Door interface {
+	Reload(*config.MySQL) error
+	Adjust(*config.MySQL)
+	Claims(node *config.Node, address string) bool
+	ResetQueries()
+
+	Servers() []status.Server
+	Pools() []status.Pool
+	Sessions() []status.Session
+	Queries() []status.Query
+	Shards() []status.Shard
+	Transactions() []status.Transaction
+	Totals() status.Totals
+}
+
+// A Console holds the configuration that is running, and makes one change to it at a time.
+type Console struct {
+	door  Door
+	path  string // empty without a file
+	log   *slog.Logger
+	level *slog.LevelVar
+
+	// Neither of these changes once it is stored.
+	running, saved atomic.Pointer[config.Config]
+	stopping       atomic.Bool
+	changing       sync.Mutex
+}
+
+// NewConsole takes the configuration that door was started with, and the variable that log goes by.
+func NewConsole(door Door, cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) *Console {
+	c := &Console{door: door, path: path, log: log, level: level}
+	c.saved.Store(cfg)
+	c.adopt(cfg)
+	return c
+}
+
+func (c *Console) adopt(cfg *config.Config) {
+	c.running.Store(cfg)
+	_ = c.level.UnmarshalText([]byte(cfg.Log.Level)) // the file allows only slog's own names
+}
+
+// Online reports whether a balancer should send clients.
+func (c *Console) Online() bool { return c.running.Load().MySQL.Online && !c.stopping.Load() }
+
+// Stop waits for the change under way, and refuses any other.
+func (c *Console) Stop() {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	c.stopping.Store(true)
+}
+
+// Reload replaces the configuration with one that was read from the file. If it fails, nothing has changed.
+func (c *Console) Reload(cfg *config.Config) error {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	before := c.running.Load()
+	if err := c.door.Reload(cfg.MySQL); err != nil {
+		return err
+	}
+	if lost := config.Changes(c.saved.Load(), before); lost != nil {
+		c.log.Warn("the file has replaced changes that were not saved", "settings", lost)
+	}
+	if cfg.Network != before.Network {
+		cfg.Network = before.Network
+		c.log.Warn("changes to the network section wait for a restart")
+	}
+	// Its password goes with its addresses: the new ones may need none.
+	if !slices.Equal(adminAddresses(cfg), adminAddresses(before)) {
+		cfg.Admin = before.Admin
+		c.log.Warn("admin.listen has changed, so the admin section waits for a restart")
+	}
+	c.saved.Store(cfg)
+	c.adopt(cfg)
+	return nil
+}
+
+func adminAddresses(cfg *config.Config) []string {
+	if cfg.Admin == nil {
+		return nil
+	}
+	return cfg.Admin.Listen
+}
+
+// A fieldError is a mistake in one part of a request.
+type fieldError struct{ field, cause string }
+
+func (e *fieldError) Error() string { return e.field + ": " + e.cause }
+
+func badField(field, format string, args ...any) error {
+	return &fieldError{field, fmt.Sprintf(format, args...)}
+}
+
+// An operator is the console as one person uses it.
+type operator struct {
+	*Console
+	name string
+}
+
+// change applies what edit does to a copy of the configuration, unless it fails. details are for the log.
+func (o operator) change(edit func(*config.Config) error, action string, details ...any) error {
+	o.changing.Lock()
+	defer o.changing.Unlock()
+	if o.stopping.Load() {
+		return errStopping
+	}
+	cfg := o.running.Load().Clone()
+	if err := edit(cfg); err != nil {
+		return err
+	}
+	o.door.Adjust(cfg.MySQL)
+	o.adopt(cfg)
+	o.log.Info(action, append(details, "by", o.name)...)
+	return nil
+}
+
+func (o operator) set(name, value string) error {
+	return o.change(func(cfg *config.Config) error {
+		err := cfg.Set(name, value)
+		switch {
+		case err == nil:
+			return nil
+		case slices.Contains(config.Settable, name):
+			return badField("value", "%v", err)
+		}
+		return badField("name", "%v", err)
+	}, "changed a setting", "name", name, "value", value)
+}
+
+func (o operator) save() error {
+	if o.path == "" {
+		return errNoFile
+	}
+	return o.change(func(cfg *config.Config) error {
+		err := config.Save(o.path, o.saved.Load(), cfg)
+		if err == nil {
+			o.saved.Store(cfg)
+		}
+		return err
+	}, "saved the changes", "file", o.path)
+}

@@ -1,0 +1,135 @@
+package admin
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// Limits of the HTTP server.
+const (
+	maxConnections = 256
+	maxHeader      = 16 << 10
+	readTimeout    = 10 * time.Second
+	writeTimeout   = 2 * time.Minute
+)
+
+// A Server serves the HTTP API.
+type Server struct {
+	// Addrs are those in use, with the chosen ports in place of 0.
+	Addrs []string
+	http  *http.Server
+}
+
+// Serve listens on the admin addresses, or on none if one fails.
+func (c *Console) Serve() (*Server, error) {
+	var open atomic.Int32
+	s := &Server{http: &http.Server{
+		Handler: c.handler(), MaxHeaderBytes: maxHeader, ReadTimeout: readTimeout, WriteTimeout: writeTimeout,
+		ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				open.Add(-1)
+			} else if state == http.StateNew && open.Add(1) > maxConnections {
+				_ = conn.Close()
+			}
+		},
+	}}
+	for _, address := range adminAddresses(c.running.Load()) {
+		ln, err := netloop.Bind(address)
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
+		if ln.Addr().Network() == "tcp" {
+			address = ln.Addr().String()
+		}
+		s.Addrs = append(s.Addrs, address)
+		go func() { _ = s.http.Serve(ln) }() // which only Close ends
+	}
+	return s, nil
+}
+
+// Close ends the listeners and their connections.
+func (s *Server) Close() { _ = s.http.Close() }
+
+func (c *Console) handler() http.Handler {
+	api := http.NewServeMux()
+	for _, r := range routes() {
+		api.HandleFunc(strings.Replace(r.pattern, " /", " /api/v1/", 1), func(w http.ResponseWriter, request *http.Request) {
+			answer, err := r.serve(operator{c, "http " + request.RemoteAddr}, request)
+			if bad, ok := errors.AsType[*fieldError](err); ok {
+				respond(w, http.StatusBadRequest, failure{bad.Error(), bad.field})
+			} else if err != nil {
+				respond(w, http.StatusConflict, failure{Message: err.Error()})
+			} else {
+				respond(w, http.StatusOK, answer)
+			}
+		})
+	}
+	all := http.NewServeMux()
+	all.Handle("/", c.guard(http.NewCrossOriginProtection().Handler(api)))
+	all.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		respond(w, map[bool]int{true: http.StatusOK, false: http.StatusServiceUnavailable}[c.Online()], c.proxyStatus())
+	})
+	return all
+}
+
+func (r route) serve(o operator, request *http.Request) (any, error) {
+	if r.get != nil {
+		return r.get(o, values{"limit": request.URL.Query().Get("limit")})
+	}
+	v, err := readBody(request.Body, r.fields)
+	if err != nil {
+		return nil, err
+	}
+	return "ok", r.do(o, v)
+}
+
+func (c *Console) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		account := c.running.Load().Admin
+		user, password, _ := request.BasicAuth()
+		given, wanted := sha256.Sum256([]byte(user+":"+password)), sha256.Sum256([]byte(account.User+":"+account.Password))
+		switch {
+		case account.Password != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1:
+			w.Header().Set("WWW-Authenticate", `Basic realm="carpool", charset="UTF-8"`)
+			respond(w, http.StatusUnauthorized, failure{Message: "the user or password is missing or wrong"})
+		case account.Password == "" && !namesThisMachine(request):
+			respond(w, http.StatusForbidden, failure{Message: "without admin.password, the host in the URL must be a loopback address or localhost"})
+		default:
+			next.ServeHTTP(w, request)
+		}
+	})
+}
+
+// namesThisMachine keeps out a web page whose own name has been pointed at loopback.
+func namesThisMachine(request *http.Request) bool {
+	_, overSocket := request.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
+	host, _, _ := net.SplitHostPort(request.Host)
+	return overSocket || config.IsLocal(net.JoinHostPort(cmp.Or(host, strings.Trim(request.Host, "[]")), "0")) && !strings.HasPrefix(request.Host, "unix:")
+}
+
+type failure struct {
+	Message string `json:"message"`
+	Field   string `json:"field,omitempty"`
+}
+
+func respond(w http.ResponseWriter, code int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(value) // it fails only if the client has gone
+}
