@@ -22,6 +22,7 @@ type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Run the proxy."`
 	Check   checkCommand   `cmd:"" help:"Validate a configuration and the nodes that it names."`
 	Audit   auditCommand   `cmd:"" help:"Look for rows and shards that break their rules."`
+	Import  importCommand  `cmd:"" help:"Convert the configuration of another proxy."`
 	Demo    demoCommand    `cmd:"" help:"Run a throwaway sharded cluster with sample data."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }

@@ -1,0 +1,181 @@
+package kingshard
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/config"
+)
+
+// A schema is what one of kingshard's users sees, or in an old file all of them.
+type schema struct {
+	users       []string
+	nodes       []string // those of its rules included
+	defaultNode string
+	rules       []rule
+}
+
+// A layout is the one schema that Carpool has for all its users.
+type layout struct {
+	users       []user
+	nodes       []node
+	defaultNode string
+	rules       []rule
+}
+
+func (im *importer) readSchemas(top section, users []user, nodes []node) (schemas []schema) {
+	key := "schema_list"
+	switch {
+	case top.has(key) && top.has("schema"):
+		im.note("schema is ignored, as there is a schema_list.")
+	case top.has("schema"):
+		key = "schema"
+	}
+	everyone, nodeNames := userNames(users), mapped(nodes, node.name)
+	lines := map[string]int{}
+	var strangers []string
+	for _, item := range top.At(key).Items() {
+		s := im.section(item, "user", "nodes", "default", "shard", "db")
+		sc := im.readSchema(s, nodeNames)
+		if sc.users = everyone; key == "schema_list" || s.has("user") {
+			sc.users = []string{s.required("user")}
+		}
+		for _, name := range sc.users {
+			im.checkUnique(lines, "schema for user", name, s.line("user"))
+		}
+		switch {
+		case im.err != nil:
+			return nil
+		case !slices.Contains(everyone, sc.users[0]):
+			strangers = append(strangers, sc.users[0])
+		case im.User == "":
+			schemas = append(schemas, sc)
+		case slices.Contains(sc.users, im.User):
+			sc.users = []string{im.User}
+			schemas = append(schemas, sc)
+		}
+	}
+	switch {
+	case schemas == nil && im.User != "":
+		im.fail(top.line(key), "%s has no schema for %s", key, named("user", im.User))
+	case schemas == nil:
+		im.fail(top.line(key), "%s has no schema for any of the users", key)
+	case strangers != nil && im.User == "":
+		im.note("Left out, as user_list has no such name: the schema of %s.", named("user", strangers...))
+	}
+	return schemas
+}
+
+func (im *importer) readSchema(s section, nodeNames []string) schema {
+	sc := schema{nodes: s.list("nodes"), defaultNode: s.required("default")}
+	s.checkNodes("nodes", sc.nodes, nodeNames)
+	s.checkNodes("default", []string{sc.defaultNode}, nodeNames)
+	sc.nodes = append(sc.nodes, sc.defaultNode)
+	lines := map[string]int{}
+	for _, item := range s.At("shard").Items() {
+		r := im.readRule(item, s.text("db"), nodeNames)
+		im.checkUnique(lines, "rule for table", r.id(), r.source.line("table"))
+		sc.rules, sc.nodes = append(sc.rules, r), append(sc.nodes, r.Nodes...)
+	}
+	return sc
+}
+
+func (s section) checkNodes(key string, names, known []string) {
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			s.im.fail(s.line(key), "%s: unknown %s; the file has %s", key, named("node", name), named("node", known...))
+			return
+		}
+	}
+}
+
+// merge takes the schemas in order, and leaves out each that disagrees with those before it.
+func (im *importer) merge(users []user, schemas []schema, nodes []node) layout {
+	l := layout{defaultNode: schemas[0].defaultNode}
+	var kept, dropped []schema
+	byTable := map[string]rule{}
+	for _, sc := range schemas {
+		if why := sc.conflict(l.defaultNode, byTable); why != "" {
+			im.note("User %s is left out: Carpool has one layout for all users, and %s. Convert it with --user, for a proxy of its own.", config.Quote(sc.users[0]), why)
+			dropped = append(dropped, sc)
+			continue
+		}
+		kept = append(kept, sc)
+		for _, r := range sc.rules {
+			if _, ok := byTable[r.id()]; !ok {
+				byTable[r.id()], l.rules = r, append(l.rules, r)
+			}
+		}
+	}
+	im.chooseUsers(&l, users, kept, dropped)
+	im.chooseNodes(&l, nodes, kept, dropped)
+	for _, sc := range kept {
+		im.noteGains(sc, l)
+	}
+	return l
+}
+
+func (sc schema) conflict(defaultNode string, byTable map[string]rule) string {
+	if sc.defaultNode != defaultNode {
+		return "its default node is " + config.Quote(sc.defaultNode) + ", not " + config.Quote(defaultNode)
+	}
+	for _, r := range sc.rules {
+		if earlier, ok := byTable[r.id()]; ok && !r.placesAs(earlier) {
+			return "it has another rule for " + config.Quote(r.FullName())
+		}
+	}
+	return ""
+}
+
+func (im *importer) chooseUsers(l *layout, users []user, kept, dropped []schema) {
+	var without []string
+	for _, u := range users {
+		owns := func(sc schema) bool { return slices.Contains(sc.users, u.name) }
+		if slices.ContainsFunc(kept, owns) {
+			l.users = append(l.users, u)
+		} else if im.User == "" && !slices.ContainsFunc(dropped, owns) {
+			without = append(without, u.name)
+		}
+	}
+	if without != nil {
+		im.note("Left out for having no schema: %s.", named("user", without...))
+	}
+}
+
+// chooseNodes keeps the nodes of a user who is left out away from the rest.
+func (im *importer) chooseNodes(l *layout, nodes []node, kept, dropped []schema) {
+	var unused []string
+	for _, n := range nodes {
+		uses := func(sc schema) bool { return slices.Contains(sc.nodes, n.Name) }
+		if slices.ContainsFunc(kept, uses) || im.User == "" && !slices.ContainsFunc(dropped, uses) {
+			l.nodes = append(l.nodes, n)
+		} else {
+			unused = append(unused, n.Name)
+		}
+	}
+	if unused != nil {
+		im.note("Left out for being in no converted schema: %s.", named("node", unused...))
+	}
+}
+
+func (im *importer) noteGains(sc schema, l layout) {
+	had := map[string]bool{}
+	for _, r := range sc.rules {
+		had[r.id()] = true
+	}
+	var gains, tables []string
+	for _, r := range l.rules {
+		if !had[r.id()] {
+			tables = append(tables, r.FullName())
+		}
+	}
+	if tables != nil {
+		gains = append(gains, "the rules for "+named("table", tables...))
+	}
+	if nodes := slices.DeleteFunc(mapped(l.nodes, node.name), func(name string) bool { return slices.Contains(sc.nodes, name) }); len(nodes) > 0 {
+		gains = append(gains, named("node", nodes...))
+	}
+	if gains != nil {
+		im.note("All users share one layout, so %s will also have %s.", named("user", sc.users...), strings.Join(gains, " and "))
+	}
+}

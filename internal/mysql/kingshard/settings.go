@@ -1,0 +1,96 @@
+package kingshard
+
+import (
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/config"
+)
+
+func (im *importer) writeLogLevel(top section) {
+	switch level := strings.ToLower(top.text("log_level")); level {
+	case "":
+	case "debug", "info", "warn", "error":
+		im.out.add(top.line("log_level"), "log:")
+		im.out.text(top.line("log_level"), "  level", level)
+	default:
+		im.note("log_level %s is not debug, info, warn or error, so info applies.", config.Quote(level))
+	}
+}
+
+func (im *importer) writeAdmin(top section) {
+	user, password := top.text("web_user"), top.secret("web_password")
+	var listen []string
+	for _, key := range []string{"web_addr", "prometheus_addr"} {
+		address := top.listener(key)
+		if address != "" && password == "" && !config.IsLocal(address) {
+			_, port, _ := net.SplitHostPort(address)
+			address = net.JoinHostPort("127.0.0.1", port)
+			im.note("%s is moved to %s, as there is no web_password. Set admin.password to serve other machines.", key, address)
+		}
+		if address != "" && !slices.Contains(listen, address) {
+			listen = append(listen, address)
+		}
+	}
+	if listen == nil {
+		if user != "" || password != "" {
+			im.note("web_user and web_password are not carried over, as there is no web_addr.")
+		}
+		return
+	}
+	im.out.add(top.line("web_addr"), "admin:")
+	im.out.list(top.line("web_addr"), "  listen", listen)
+	if user != "" {
+		im.out.text(top.line("web_user"), "  user", user)
+	}
+	if top.text("prometheus_addr") != "" {
+		im.note("/metrics has Carpool's metric names, not kingshard's, so dashboards and alerts must change.")
+	}
+	if password != "" {
+		im.writeSecret(top.line("web_password"), "  password", password)
+		im.note("Everything on admin.listen but /healthz needs the admin login, /metrics included.")
+	}
+}
+
+func (im *importer) writeQueryLog(top section) {
+	mode := config.LogSlow
+	switch text := top.text("log_sql"); strings.ToLower(text) {
+	case "", "on", "true", "yes", "y", "1":
+	case "off", "false", "no", "n", "0":
+		mode = config.LogOff
+	default:
+		im.fail(top.line("log_sql"), "log_sql: %s is neither on nor off", config.Quote(text))
+	}
+	im.out.add(top.line("log_sql"), "  query_log:")
+	im.out.text(top.line("log_sql"), "    mode", mode)
+	// It is kept while the log is off, since an admin statement may turn that on.
+	slow := top.number("slow_log_time")
+	if slow > 0 || mode == config.LogSlow {
+		im.out.add(top.line("slow_log_time"), "    slow_time: %dms", slow)
+	}
+	if slow == 0 && mode == config.LogSlow {
+		im.note("Every statement is logged, as in kingshard without slow_log_time. Raise mysql.query_log.slow_time to log fewer.")
+	}
+	dir := top.text("log_path")
+	if dir == "" {
+		return
+	}
+	im.out.text(top.line("log_path"), "    file", filepath.Join(dir, "sql.log"))
+	im.note("sql.log now holds JSON lines. There is no sys.log: the process logs to standard error.")
+	if !filepath.IsAbs(dir) {
+		im.note("log_path is relative, and now starts at the directory of carpool.yaml.")
+	}
+}
+
+func (im *importer) noteCharset(top section) {
+	switch charset := top.text("proxy_charset"); strings.ToLower(charset) {
+	case "":
+	case "utf8", "utf8mb3", "utf8mb4":
+		im.note("proxy_charset is not carried over: each client chooses its own character set.")
+	default:
+		im.note("proxy_charset is not carried over: each client chooses its own character set. "+
+			"Text keys that are not ASCII were hashed in %s and are now hashed in UTF-8, so run `carpool audit`.", config.Quote(charset))
+	}
+}

@@ -1,0 +1,4 @@
+DELETE FROM buyers
+
+-- too slow
+SELECT * FROM sales WHERE note LIKE "%${x}"
