@@ -119,7 +119,7 @@ var cases = []struct {
 		[]string{"n1.t_2025 is on the wrong node", "n1._cp_t is a model and must be empty, but has 1 row", "t_2026 has 1 row...k = '2027-01-01'"}},
 	{"months", "{name: d.t, key: k, by: month}",
 		create("k DATETIME", "t_202601 ('2026-01-31 23:59:59')"), create("k DATETIME", "t_202602 ('2025-02-01'), (NULL)"),
-		[]string{"n1._cp_t is missing", "t_202602 has 2 rows"}},
+		[]string{"t_202602 has 2 rows"}},
 	{"days", "{name: d.t, key: k, by: day}",
 		create("k DATE", "_cp_t", "t_19700101 ('1970-01-01')"), create("k DATE", "t_19691231 ('1969-12-31')", "t_19700102 ('1970-01-03')"),
 		[]string{"t_19700102 has 1 row"}},

@@ -141,7 +141,9 @@ func (a *tableAudit) checkLayout(found []*part) (placed []*part) {
 		}
 	}
 	for _, name := range a.required() {
-		if !present[strings.ToLower(name)] {
+		// The proxy makes the model when it first meets shards that were made without it.
+		unmade := len(placed) > 0 && strings.HasSuffix(name, "."+modelPrefix+a.rule.Name)
+		if !present[strings.ToLower(name)] && !unmade {
 			a.add("%s is missing", name)
 		}
 	}

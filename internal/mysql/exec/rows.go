@@ -123,7 +123,7 @@ func (in *insertion) expression(c *cell) string {
 		return sql
 	}
 	// Only a server knows every way to write a date, and how it rounds.
-	if _, err := in.ref.StoredShard(c.value, in.args.Mode, nil); err == nil {
+	if _, err := in.ref.StoredShard(c.value, in.args.Mode, (*weigher)(in.Runner)); err == nil {
 		return ""
 	}
 	if c.known {
@@ -132,7 +132,10 @@ func (in *insertion) expression(c *cell) string {
 		sql = c.SQL.Text(&in.args)
 	}
 	kind, _, _ := strings.Cut(in.ref.Key.Column.Definition, " ")
-	return "CAST(" + sql + " AS " + kind + ")"
+	if strings.Contains(kind, "int") { // Unix seconds, whose fraction a column rounds
+		return "CAST(" + sql + " AS DECIMAL(20))"
+	}
+	return "CAST(" + sql + " AS " + strings.Replace(kind, "timestamp", "datetime", 1) + ")"
 }
 
 func (in *insertion) evaluate(expression func(*cell) string) error {
