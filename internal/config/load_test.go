@@ -165,6 +165,11 @@ func TestAddressesInAListWithinBraces(t *testing.T) {
 	expectEqual(t, m.Nodes[0].Replicas, []Replica{{"10.0.0.1:7", 1}, {"db:8", 1}, {"c:9", 1}})
 }
 
+func TestABlankItemBeforeAKey(t *testing.T) {
+	m := mustParse(t, base+"  allow:\n  -\n  online: no\n  block:\n  - DO 1\n  - # none\n\n  max_shapes: 3\n").MySQL
+	expectEqual(t, fmt.Sprint(m.Allow, m.Online, m.Block, m.MaxShapes), "[] false [DO 1] 3")
+}
+
 func TestErrors(t *testing.T) {
 	table := func(rest string) string { return base + "  tables:\n    - {key: k, " + rest + "}\n" }
 	bomb := "a0: &a0 [x, x]\n"

@@ -14,7 +14,6 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 )
@@ -37,7 +36,7 @@ func parseDocument(data []byte) (ast.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens := joinColons(lexer.Tokenize(maskReferences(source)))
+	tokens := tokenize(source)
 	if err := checkTokens(tokens); err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 )
@@ -66,7 +65,7 @@ func findSpots(text string) (root *spot, comments []extent, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	tokens := joinColons(lexer.Tokenize(maskReferences(source)))
+	tokens := tokenize(source)
 	f := spotter{extents: map[*token.Token]extent{}, anchors: map[string]*spot{}}
 	if !f.measure(text, tokens) {
 		return nil, nil, errLayout

@@ -89,6 +89,7 @@ type setup struct {
 	mysql, node, users, tables string
 	network                    netloop.Options
 	nodes                      []string // each an address, then any replicas; the default is n1, and n2 too if there are tables
+	top                        string   // whole lines, before the mysql section
 	dir                        string
 }
 
@@ -98,6 +99,12 @@ type proxy struct {
 }
 
 func (c *cluster) config(t *testing.T, s setup) *config.MySQL {
+	t.Helper()
+	cfg, _ := c.file(t, s)
+	return cfg.MySQL
+}
+
+func (c *cluster) file(t *testing.T, s setup) (*config.Config, string) {
 	t.Helper()
 	if s.nodes == nil {
 		if s.nodes = []string{c.n1.Addr}; s.tables != "" {
@@ -116,11 +123,11 @@ func (c *cluster) config(t *testing.T, s setup) *config.MySQL {
 		s.mysql = "listen: '127.0.0.1:0', " + s.mysql
 	}
 	path := filepath.Join(s.dir, "carpool.yaml")
-	must(t, os.WriteFile(path, fmt.Appendf(nil, "mysql: {users: [{name: %s, password: %s}, %s], nodes: [%s], tables: [%s], %s}",
-		testbed.AdminUser, testbed.AdminPassword, s.users, strings.Join(nodes, ", "), s.tables, s.mysql), 0o600))
+	must(t, os.WriteFile(path, fmt.Appendf(nil, "%s\nmysql: {users: [{name: %s, password: %s}, %s], nodes: [%s], tables: [%s], %s}",
+		s.top, testbed.AdminUser, testbed.AdminPassword, s.users, strings.Join(nodes, ", "), s.tables, s.mysql), 0o600))
 	cfg, err := config.Load(path)
 	must(t, err)
-	return cfg.MySQL
+	return cfg, path
 }
 
 func (c *cluster) proxy(t *testing.T, s setup) *proxy {

@@ -15,9 +15,10 @@ import (
 
 // A tap stands between the proxy and a server. It records commands, and can hold them back.
 type tap struct {
-	addr string
-	gate sync.RWMutex
-	mute atomic.Pointer[string]
+	addr  string
+	close func()
+	gate  sync.RWMutex
+	mute  atomic.Pointer[string]
 
 	mu       sync.Mutex
 	commands []string // each with its first byte
@@ -30,10 +31,11 @@ func newTap(t *testing.T, server string) *tap {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	tp := &tap{addr: ln.Addr().String(), users: map[string]int{}}
-	t.Cleanup(func() {
+	tp.close = func() {
 		ln.Close()
 		tp.cut()
-	})
+	}
+	t.Cleanup(tp.close)
 	go func() {
 		for {
 			down, err := ln.Accept()

@@ -1,10 +1,35 @@
 package config
 
 import (
+	"slices"
 	"strings"
 
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/token"
 )
+
+func tokenize(source string) token.Tokens {
+	return fillBlankItems(joinColons(lexer.Tokenize(maskReferences(source))))
+}
+
+// fillBlankItems gives a lone dash a null, or else the library takes the next key at its column for its item.
+func fillBlankItems(tokens token.Tokens) (filled token.Tokens) {
+	for i, tk := range tokens {
+		if filled.Add(tk); tk.Type != token.SequenceEntryType {
+			continue
+		}
+		next := slices.IndexFunc(tokens[i+1:], func(tk *token.Token) bool { return tk.Type != token.CommentType })
+		if next < 0 {
+			continue
+		}
+		if after := tokens[i+1+next]; after.Type != token.SequenceEntryType && after.Position.Line > tk.Position.Line && after.Position.Column == tk.Position.Column {
+			at := *tk.Position
+			at.Column += 2
+			filled.Add(token.New("~", "", &at))
+		}
+	}
+	return filled
+}
 
 // joinColons mends the library's reading of {a: [host:3306]}, where it takes the
 // colon for a key's. In YAML one that no space follows is part of the text.
