@@ -6,6 +6,7 @@ type benchCase struct {
 	sysbench []string // the script and its flags
 	clients  []int
 	sharded  bool // Carpool fronts a sharded twin of the table, and HAProxy sits out
+	steered  bool // Carpool with statistics and rules faces one without
 }
 
 var cases = []benchCase{
@@ -29,5 +30,11 @@ var cases = []benchCase{
 		sysbench: []string{"oltp_point_select", "--db-ps-mode=disable", "--rand-type=uniform"},
 		clients:  []int{64},
 		sharded:  true,
+	},
+	{
+		name:     "rules",
+		sysbench: []string{"oltp_point_select", "--db-ps-mode=disable", "--rand-type=uniform"},
+		clients:  []int{64},
+		steered:  true,
 	},
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -14,7 +15,7 @@ type row struct {
 	sample          // the median of each figure
 	spread  float64 // the range of the query rates, over their median
 
-	toDirect, toHAProxy float64 // zero if that target was not run
+	toDirect, toHAProxy, toBare float64 // zero if that target was not run
 }
 
 func summarise(clients int, targets []string, samples map[string][]sample) []row {
@@ -34,6 +35,7 @@ func summarise(clients int, targets []string, samples map[string][]sample) []row
 			spread:    (slices.Max(rates) - slices.Min(rates)) / median(rates),
 			toDirect:  medianRatio(own, samples[direct]),
 			toHAProxy: medianRatio(own, samples[haproxy]),
+			toBare:    medianRatio(own, samples[bare]),
 		})
 	}
 	return rows
@@ -69,11 +71,16 @@ func printTable(w io.Writer, c benchCase, rows []row) {
 	if c.sharded {
 		fmt.Fprintf(w, "Carpool has it in %d shards on two servers, whose CPU time is summed. Direct is one unsharded server.\n\n", shardCount)
 	}
-	fmt.Fprintln(w, "| Clients | Target  | Queries/s | Spread | × direct | × HAProxy |  p99 ms | Proxy µs/query | Server µs/query |")
+	baseline := "× direct"
+	if c.steered {
+		baseline = "  × bare"
+		fmt.Fprintf(w, "Carpool has its statistics and slow log, %d blocked shapes and an allow list. Bare is Carpool with none of them.\n\n", blockedShapes)
+	}
+	fmt.Fprintln(w, "| Clients | Target  | Queries/s | Spread | "+baseline+" | × HAProxy |  p99 ms | Proxy µs/query | Server µs/query |")
 	fmt.Fprintln(w, "|--------:|---------|----------:|-------:|---------:|----------:|--------:|---------------:|----------------:|")
 	for _, r := range rows {
 		fmt.Fprintf(w, "| %7d | %-7s | %9.0f | %5.0f%% | %8s | %9s | %7.2f | %14s | %15.1f |\n",
-			r.clients, r.target, r.perSecond, 100*r.spread, orDash("%.2f", r.toDirect), orDash("%.2f", r.toHAProxy),
+			r.clients, r.target, r.perSecond, 100*r.spread, orDash("%.2f", cmp.Or(r.toDirect, r.toBare)), orDash("%.2f", r.toHAProxy),
 			r.p99Millis, orDash("%.1f", r.proxyMicros), r.serverMicros)
 	}
 }

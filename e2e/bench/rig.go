@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/testbed"
@@ -14,8 +15,9 @@ import (
 type rig struct {
 	server   *testbed.Server
 	targets  []target
-	sharded  target // Carpool on servers of its own; zero unless a case needs it
-	sysbench string // the program's path
+	sharded  target   // Carpool on servers of its own; zero unless a case needs it
+	steered  []target // Carpool without and with statistics and rules
+	sysbench string   // the program's path
 	versions []string
 }
 
@@ -33,6 +35,9 @@ func startRig(ctx context.Context, opts options, progress io.Writer) (*rig, erro
 	err = r.setUp(ctx, opts.targets, progress)
 	if err == nil && opts.needsShards() {
 		err = r.setUpShards(ctx, progress)
+	}
+	if err == nil && slices.ContainsFunc(opts.cases, func(c benchCase) bool { return c.steered }) {
+		err = r.setUpRules(ctx)
 	}
 	if err != nil {
 		r.stop()
@@ -82,7 +87,7 @@ func (r *rig) setUp(ctx context.Context, targets []string, progress io.Writer) e
 }
 
 func (r *rig) stop() {
-	for _, t := range r.targets {
+	for _, t := range slices.Concat(r.targets, r.steered) {
 		if t.proxy != nil {
 			t.proxy.stop()
 		}

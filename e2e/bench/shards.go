@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 
 	"github.com/carpooldb/carpool/internal/testbed"
 )
@@ -41,16 +39,7 @@ func (r *rig) setUpShards(ctx context.Context, progress io.Writer) (err error) {
 	if t.addr, err = testbed.FreeAddr(); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "carpool-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir) // Carpool has read the file once it listens
-	config := filepath.Join(dir, "carpool.yaml")
-	if err := os.WriteFile(config, fmt.Appendf(nil, shardedConfig, t.addr, t.servers[0].Addr, t.servers[1].Addr, shardCount), 0o600); err != nil {
-		return err
-	}
-	if t.proxy, err = startCarpool(ctx, t.addr, "--config", config); err != nil {
+	if t.proxy, err = startConfigured(ctx, t.addr, fmt.Appendf(nil, shardedConfig, t.addr, t.servers[0].Addr, t.servers[1].Addr, shardCount)); err != nil {
 		return fmt.Errorf("start the sharded %s: %w", carpool, err)
 	}
 	fmt.Fprintf(progress, "loading %d rows through it\n", tableRows)
@@ -59,6 +48,9 @@ func (r *rig) setUpShards(ctx context.Context, progress io.Writer) (err error) {
 }
 
 func (r *rig) targetsFor(c benchCase) []target {
+	if c.steered {
+		return r.steered
+	}
 	if !c.sharded {
 		return r.targets
 	}

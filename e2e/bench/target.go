@@ -93,6 +93,20 @@ func startHAProxy(ctx context.Context, addr, backend string) (*proxy, error) {
 	return launch(ctx, addr, version, "haproxy", "-db", "-f", config)
 }
 
+// startConfigured takes a file that makes Carpool listen on addr.
+func startConfigured(ctx context.Context, addr string, config []byte) (*proxy, error) {
+	dir, err := os.MkdirTemp("", "carpool-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir) // Carpool has read the file once it listens
+	path := filepath.Join(dir, "carpool.yaml")
+	if err := os.WriteFile(path, config, 0o600); err != nil {
+		return nil, err
+	}
+	return startCarpool(ctx, addr, "--config", path)
+}
+
 // startCarpool takes flags for `carpool serve` that make it listen on addr.
 func startCarpool(ctx context.Context, addr string, flags ...string) (*proxy, error) {
 	root, err := output(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)

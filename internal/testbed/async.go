@@ -70,10 +70,14 @@ func (s *Set) checkReplica(member *Server) (*async, error) {
 	return a, s.checkRunning(member)
 }
 
+// An XA step that was under way is logged just after read_only is set, and nothing tells when the last has been.
+const stragglerTime = 250 * time.Millisecond
+
 func (a *async) switchover(ctx context.Context, s *Set, from, to *Server) error {
 	if err := from.demote(ctx); err != nil {
 		return err
 	}
+	time.Sleep(stragglerTime)
 	if err := catchUp(ctx, from, to); err != nil {
 		return err
 	}

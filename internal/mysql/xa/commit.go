@@ -103,7 +103,8 @@ func (c *Coordinator) decide(t *netloop.Task, secret string, first *Part, others
 		p.send(preparing(p.Branch)...)
 	}
 	for _, p := range others {
-		err = cmp.Or(err, p.read(t, len(preparing(p.Branch))))
+		// A prepare can land just after read_only is set, and so miss the next primary.
+		err = cmp.Or(err, p.read(t, len(preparing(p.Branch))), c.checkPrimary(t, p))
 	}
 	if err != nil {
 		return err
@@ -129,12 +130,10 @@ func (c *Coordinator) endBranches(t *netloop.Task, parts []Part, commit bool) {
 			_, _ = p.Query(t, "XA END "+p.Branch.String()) // which fails once it is prepared
 		}
 		// On a former primary it would start a history of its own, and so stop replication.
-		if node := c.Servers[p.Node]; node.Replicated() {
-			if err := cmp.Or(node.Deposed(p.Server, true), p.CheckReadOnly(t)); err != nil {
-				p.Abort(err)
-			}
+		if err := c.checkPrimary(t, p); err != nil {
+			p.Abort(err)
 		}
-		if p.end(t, verb(commit)+p.Branch.String(), "DO RELEASE_LOCK("+p.Branch.lock()+")") != nil {
+		if p.end(t, verb(commit)+p.Branch.String(), "DO RELEASE_LOCK("+p.Branch.lock()+")") != nil || c.checkPrimary(t, p) != nil {
 			failed = append(failed, p)
 		}
 	}
@@ -144,6 +143,14 @@ func (c *Coordinator) endBranches(t *netloop.Task, parts []Part, commit bool) {
 			c.insist(t, p.Node, p.Branch)
 		}
 	}
+}
+
+// checkPrimary is needed because servers do not hold XA's steps strictly to read_only.
+func (c *Coordinator) checkPrimary(t *netloop.Task, p Part) error {
+	if node := c.Servers[p.Node]; node.Replicated() {
+		return cmp.Or(node.Deposed(p.Server, true), p.CheckReadOnly(t))
+	}
+	return nil
 }
 
 func verb(commit bool) string {

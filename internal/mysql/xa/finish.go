@@ -43,6 +43,9 @@ func (c *Coordinator) finish(t *netloop.Task, node int, b Branch, commit bool) (
 				t.Sleep(closingTime)
 			}
 		}
+		if err := c.checkPrimary(t, Part{Node: node, Conn: conn}); err != nil { // again, after the pauses
+			return err
+		}
 		_, err := conn.Query(t, verb(commit)+b.String())
 		// MariaDB reports a branch that changed nothing as rolled back.
 		if found = !wire.HasCode(err, wire.CodeUnknownXID); !found || wire.HasCode(err, wire.CodeRolledBack) {
