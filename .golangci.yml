@@ -28,6 +28,7 @@ linters:
         codecs-and-plans:
           files:
             - "**/internal/mysql/{wire,scan,syntax,shard,plan}/**"
+            - "**/internal/kv/{resp,store,value,script,command}/**"
           deny:
             - pkg: net$
               desc: codecs and plans know bytes, not the network
@@ -47,6 +48,7 @@ linters:
             - $all
             - "!$test"
             - "!**/internal/netloop/**"
+            - "!**/internal/kv/offheap/**"
             - "!**/internal/testbed/**"
             - "!${base-path}/cmd/**"
             - "!${base-path}/e2e/**"
@@ -63,6 +65,8 @@ linters:
             - "!${base-path}/cmd/**"
           deny:
             - pkg: github.com/carpooldb/carpool/internal/mysql$
+              desc: only cmd and the demo wire up a door
+            - pkg: github.com/carpooldb/carpool/internal/kv$
               desc: only cmd and the demo wire up a door
         testbed:
           files:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/carpooldb/carpool/internal/audit"
+	"github.com/carpooldb/carpool/internal/config"
 )
 
 type auditCommand struct {
@@ -15,6 +16,9 @@ func (c *auditCommand) Run() error {
 	cfg, err := loadConfig(c.Config)
 	if err != nil {
 		return err
+	}
+	if cfg.MySQL == nil {
+		return &config.Error{File: c.Config, Cause: "nothing to audit: there is no mysql section"}
 	}
 	findings := 0
 	err = audit.Run(context.Background(), cfg.MySQL, func(finding audit.Finding) {

@@ -27,7 +27,7 @@ func (c *checkCommand) Run() error {
 		out = os.Stderr // so that standard output is a file that loads
 	}
 	fmt.Fprintln(out, check.Finding{Level: check.OK, Message: "the configuration is valid"})
-	if c.Offline {
+	if c.Offline || cfg.MySQL == nil {
 		return nil
 	}
 	report := check.Run(context.Background(), cfg.MySQL)

@@ -28,7 +28,7 @@ func (c *demoCommand) Run() error {
 			if err != nil {
 				return "", nil, err
 			}
-			return running.mysqlAddresses()[0], running.close, nil
+			return running.mysql.Addrs()[0], running.close, nil
 		},
 	})
 }

@@ -60,8 +60,8 @@ func hidePasswords(message string) string {
 // loadConfig refuses a file that opens no door, as there is nothing to run.
 func loadConfig(path string) (*config.Config, error) {
 	cfg, err := config.Load(path)
-	if err == nil && cfg.MySQL == nil {
-		return nil, &config.Error{File: path, Cause: "nothing to serve: add a mysql section"}
+	if err == nil && cfg.MySQL == nil && cfg.KV == nil {
+		return nil, &config.Error{File: path, Cause: "nothing to serve: add a mysql section or a kv section"}
 	}
 	return cfg, err
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
+	"sync"
 
 	"github.com/carpooldb/carpool/internal/admin"
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/kv"
 	"github.com/carpooldb/carpool/internal/mysql"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -15,6 +17,7 @@ import (
 type proxy struct {
 	group   *netloop.Group
 	mysql   *mysql.Door
+	kv      *kv.Door
 	console *admin.Console
 	api     *admin.Server
 }
@@ -35,34 +38,84 @@ func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.L
 	if wanted := len(group.Loops()) + 2; runtime.GOMAXPROCS(0) < wanted {
 		runtime.GOMAXPROCS(wanted)
 	}
-	door, err := mysql.Start(group, cfg.MySQL, log)
-	if err != nil {
-		group.Close()
-		return nil, err
-	}
-	p := &proxy{group: group, mysql: door, console: admin.NewConsole(door, cfg, path, log, level)}
-	door.SetConsole(p.console.Run)
-	if p.api, err = p.console.Serve(); err != nil {
+	p := &proxy{group: group}
+	if err := p.open(cfg, path, log, level); err != nil {
 		p.close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *proxy) mysqlAddresses() []string { return p.mysql.Addrs() }
+func (p *proxy) open(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (err error) {
+	if cfg.KV != nil {
+		if p.kv, err = kv.Start(p.group, cfg.KV, log); err != nil {
+			return err
+		}
+	}
+	var door admin.Door // which stays nil without the mysql section
+	if cfg.MySQL != nil {
+		if p.mysql, err = mysql.Start(p.group, cfg.MySQL, log); err != nil {
+			return err
+		}
+		door = p.mysql
+	}
+	if p.console = admin.NewConsole(door, cfg, path, log, level); p.mysql != nil {
+		p.mysql.SetConsole(p.console.Run)
+	}
+	p.api, err = p.console.Serve()
+	return err
+}
 
-// shutdown lets clients finish until ctx ends.
-func (p *proxy) shutdown(ctx context.Context) error {
+// A listener is one address of a door.
+type listener struct{ door, address string }
+
+func (p *proxy) listeners() (all []listener) {
+	add := func(door string, addresses []string) {
+		for _, address := range addresses {
+			all = append(all, listener{door, address})
+		}
+	}
+	if p.mysql != nil {
+		add("mysql", p.mysql.Addrs())
+	}
+	if p.kv != nil {
+		add("kv", p.kv.Addrs())
+	}
+	add("admin", p.api.Addrs)
+	return all
+}
+
+func (p *proxy) reload(cfg *config.Config) error {
+	err := p.console.Reload(cfg)
+	if err == nil && p.kv != nil {
+		p.kv.Reload(cfg.KV)
+	}
+	return err
+}
+
+// shutdown lets clients finish until ctx ends. It returns only a failure to store.
+func (p *proxy) shutdown(ctx context.Context) (err error) {
 	defer p.group.Close()
-	if p.console.Stop(); p.api != nil { // which answers offline meanwhile
+	if p.console != nil {
+		p.console.Stop()
+	}
+	if p.api != nil { // which answers offline meanwhile
 		defer p.api.Close()
 	}
-	return p.mysql.Shutdown(ctx)
+	var doors sync.WaitGroup
+	if p.mysql != nil {
+		doors.Go(func() { _ = p.mysql.Shutdown(ctx) }) // it can only report that ctx ended
+	}
+	if p.kv != nil {
+		doors.Go(func() { err = p.kv.Shutdown(ctx) })
+	}
+	doors.Wait()
+	return err
 }
 
 // close waits for no client.
 func (p *proxy) close() {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
-	_ = p.shutdown(ctx) // it can only report the clients that were cut off
+	_ = p.shutdown(ctx) // the start has failed, or there is no kv door
 }

@@ -21,14 +21,18 @@ type serveCommand struct {
 	Config     string   `placeholder:"FILE" help:"The configuration file."`
 	Backend    string   `placeholder:"URL" help:"Serve one server without a file: mysql://user:password@host:port."`
 	Listen     []string `placeholder:"ADDR" sep:"none" help:"With --backend, where to listen (default 127.0.0.1:9696). May repeat."`
+	KV         []string `name:"kv" placeholder:"ADDR" sep:"none" help:"Serve the Redis-compatible store there, without a file. May repeat."`
+	Dir        string   `placeholder:"DIR" help:"With --kv, where to store the data."`
 	CPUProfile string   `name:"cpu-profile" placeholder:"FILE" help:"Record a Go CPU profile until exit."`
 }
 
 func (c *serveCommand) Validate() error {
 	switch {
-	case (c.Config == "") == (c.Backend == ""):
-		return errors.New("give either --config FILE or --backend URL")
-	case c.Config != "" && len(c.Listen) > 0:
+	case (c.Config == "") == (c.Backend == "" && c.KV == nil):
+		return errors.New("give either --config FILE or --backend URL or --kv ADDR")
+	case c.Dir != "" && c.KV == nil:
+		return errors.New("--dir goes with --kv; in a file, set kv.dir")
+	case c.Backend == "" && len(c.Listen) > 0:
 		return errors.New("--listen goes with --backend; in a file, set mysql.listen")
 	}
 	return nil
@@ -38,7 +42,14 @@ func (c *serveCommand) load() (*config.Config, error) {
 	if c.Config != "" {
 		return loadConfig(c.Config)
 	}
-	return config.FromBackend(c.Backend, c.Listen)
+	cfg, err := config.Parse("command line", nil, nil)
+	if c.Backend != "" {
+		cfg, err = config.FromBackend(c.Backend, c.Listen)
+	}
+	if err == nil && c.KV != nil {
+		err = cfg.AddKV(c.KV, c.Dir)
+	}
+	return cfg, err
 }
 
 func (c *serveCommand) Run(log *slog.Logger, level *slog.LevelVar) (err error) {
@@ -67,9 +78,6 @@ func (c *serveCommand) serve(cfg *config.Config, log *slog.Logger, level *slog.L
 		return err
 	}
 	logListeners(running, nil, log)
-	for _, address := range running.api.Addrs {
-		log.Info("listening", "door", "admin", "address", address)
-	}
 
 	log.Info("draining", "signal", awaitStop(signals, func() { c.reload(running, log) }), "timeout", drainTimeout)
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
@@ -78,20 +86,20 @@ func (c *serveCommand) serve(cfg *config.Config, log *slog.Logger, level *slog.L
 		awaitStop(signals, func() {})
 		cancel()
 	}()
-	err = running.shutdown(ctx)
+	if err = running.shutdown(ctx); err != nil {
+		return err
+	}
 	if ctx.Err() != nil {
 		log.Warn("closed the connections that had not drained")
-	} else if err != nil {
-		return err
 	}
 	log.Info("stopped")
 	return nil
 }
 
-func logListeners(running *proxy, except []string, log *slog.Logger) {
-	for _, address := range running.mysqlAddresses() {
-		if !slices.Contains(except, address) {
-			log.Info("listening", "door", "mysql", "address", address)
+func logListeners(running *proxy, except []listener, log *slog.Logger) {
+	for _, l := range running.listeners() {
+		if !slices.Contains(except, l) {
+			log.Info("listening", "door", l.door, "address", l.address)
 		}
 	}
 }
@@ -101,10 +109,10 @@ func (c *serveCommand) reload(running *proxy, log *slog.Logger) {
 		log.Warn("there is no file to reload")
 		return
 	}
-	before := running.mysqlAddresses()
+	before := running.listeners()
 	cfg, err := c.load()
 	if err == nil {
-		err = running.console.Reload(cfg)
+		err = running.reload(cfg)
 	}
 	if err != nil {
 		log.Error("reload failed, so nothing has changed", "error", err)

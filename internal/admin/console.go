@@ -48,7 +48,7 @@ type Console struct {
 	changing       sync.Mutex
 }
 
-// NewConsole takes the configuration that door was started with, and the variable that log goes by.
+// NewConsole takes a door that is nil without the mysql section, the configuration, and the variable that log goes by.
 func NewConsole(door Door, cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) *Console {
 	c := &Console{door: door, path: path, log: log, level: level}
 	c.saved.Store(cfg)
@@ -62,7 +62,9 @@ func (c *Console) adopt(cfg *config.Config) {
 }
 
 // Online reports whether a balancer should send clients.
-func (c *Console) Online() bool { return c.running.Load().MySQL.Online && !c.stopping.Load() }
+func (c *Console) Online() bool {
+	return (c.door == nil || c.running.Load().MySQL.Online) && !c.stopping.Load()
+}
 
 // Stop waits for the change under way, and refuses any other.
 func (c *Console) Stop() {
@@ -76,8 +78,17 @@ func (c *Console) Reload(cfg *config.Config) error {
 	c.changing.Lock()
 	defer c.changing.Unlock()
 	before := c.running.Load()
-	if err := c.door.Reload(cfg.MySQL); err != nil {
-		return err
+	if (cfg.MySQL == nil) != (before.MySQL == nil) || (cfg.KV == nil) != (before.KV == nil) {
+		return errors.New("only a restart can add or remove a door")
+	}
+	if c.door != nil {
+		if err := c.door.Reload(cfg.MySQL); err != nil {
+			return err
+		}
+	}
+	if now, was := cfg.KV, before.KV; now != nil && (!slices.Equal(now.Listen, was.Listen) || now.Dir != was.Dir || now.Fsync != was.Fsync) {
+		now.Listen, now.Dir, now.Fsync = was.Listen, was.Dir, was.Fsync
+		c.log.Warn("changes to kv.listen, kv.dir and kv.fsync wait for a restart")
 	}
 	if lost := config.Changes(c.saved.Load(), before); lost != nil {
 		c.log.Warn("the file has replaced changes that were not saved", "settings", lost)

@@ -67,6 +67,9 @@ func (s *Server) Close() { _ = s.http.Close() }
 func (c *Console) handler() http.Handler {
 	api := http.NewServeMux()
 	for _, r := range routes() {
+		if c.door == nil {
+			break
+		}
 		api.HandleFunc(strings.Replace(r.pattern, " /", " /api/v1/", 1), func(w http.ResponseWriter, request *http.Request) {
 			answer, err := r.serve(operator{c, "http " + request.RemoteAddr}, request)
 			if bad, ok := errors.AsType[*fieldError](err); ok {

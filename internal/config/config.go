@@ -13,6 +13,7 @@ type Config struct {
 	Log     Log
 	Admin   *Admin
 	MySQL   *MySQL
+	KV      *KV
 }
 
 // Log configures the process's own log.
@@ -63,6 +64,18 @@ type MySQL struct {
 	SortMaxDisk            int
 	DefaultNode            string
 	Tables                 []Table
+}
+
+// KV configures the kv door.
+type KV struct {
+	Listen     []string
+	TLS        ListenerTLS
+	Password   string
+	MaxClients int
+	Dir        string // empty stores nothing; Load makes it absolute
+	Fsync      string // always, everysec or no
+	MaxMemory  int    // 0 is no limit
+	Eviction   string
 }
 
 // QueryLog says which statements are logged, and where.

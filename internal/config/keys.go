@@ -21,6 +21,7 @@ var fileSchema = &schema[Config]{keys: []key[Config]{
 	{name: "log", field: func(c *Config) field { return section[Log]{&c.Log, logSchema} }},
 	{name: "admin", field: func(c *Config) field { return optionalSection[Admin]{&c.Admin, adminSchema} }},
 	{name: "mysql", field: func(c *Config) field { return optionalSection[MySQL]{&c.MySQL, mysqlSchema} }},
+	{name: "kv", field: func(c *Config) field { return optionalSection[KV]{&c.KV, kvSchema} }},
 }}
 
 var networkSchema = &schema[Network]{keys: []key[Network]{
@@ -76,6 +77,21 @@ var mysqlSchema = &schema[MySQL]{finish: finishMySQL, keys: []key[MySQL]{
 	{name: "default_node", field: func(m *MySQL) field { return text{&m.DefaultNode, nodeName} }},
 	{name: "tables", field: func(m *MySQL) field { return sectionList[Table]{&m.Tables, tableSchema} }},
 }}
+
+var kvSchema = &schema[KV]{finish: finishKV, keys: []key[KV]{
+	{name: "listen", preset: "127.0.0.1:6379", field: func(k *KV) field { return textList{&k.Listen, listenAddress} }},
+	{name: "tls", field: func(k *KV) field { return section[ListenerTLS]{&k.TLS, listenerTLSSchema} }},
+	{name: "password", field: func(k *KV) field { return secret{&k.Password} }},
+	{name: "max_clients", preset: "20000", field: func(k *KV) field { return integer{&k.MaxClients, 1, maxClients} }},
+	{name: "dir", field: func(k *KV) field { return text{&k.Dir, filePath} }},
+	{name: "fsync", preset: "everysec", field: func(k *KV) field { return choice{&k.Fsync, []string{"always", "everysec", "no"}} }},
+	{name: "max_memory", preset: "0B", field: func(k *KV) field { return size{&k.MaxMemory, 0, 1 << 44} }},
+	{name: "eviction", preset: "noeviction", field: func(k *KV) field { return choice{&k.Eviction, evictionPolicies} }},
+}}
+
+var evictionPolicies = []string{
+	"noeviction", "allkeys-lru", "allkeys-lfu", "allkeys-random", "volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl",
+}
 
 var userSchema = &schema[User]{keys: []key[User]{
 	{name: "name", required: true, field: func(u *User) field { return text{&u.Name, accountName} }},

@@ -37,11 +37,20 @@ func Load(path string) (*Config, error) {
 		return nil, &Error{File: path, Cause: err.Error()}
 	}
 	return parse(path, data, os.LookupEnv, func(cfg *Config, root *node) error {
-		if m := cfg.MySQL; m != nil && m.QueryLog.File != "" && !filepath.IsAbs(m.QueryLog.File) {
-			dir, err := filepath.Abs(filepath.Dir(path))
-			if m.QueryLog.File = filepath.Join(dir, m.QueryLog.File); err != nil {
-				return err
+		dir, err := filepath.Abs(filepath.Dir(path))
+		if err != nil {
+			return err
+		}
+		anchor := func(file *string) {
+			if *file != "" && !filepath.IsAbs(*file) {
+				*file = filepath.Join(dir, *file)
 			}
+		}
+		if cfg.MySQL != nil {
+			anchor(&cfg.MySQL.QueryLog.File)
+		}
+		if cfg.KV != nil {
+			anchor(&cfg.KV.Dir)
 		}
 		return loadCertificates(cfg, filepath.Dir(path), root)
 	})

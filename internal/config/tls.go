@@ -26,9 +26,9 @@ func checkPair(path, cert, key string, source *node) error {
 
 func finishListenerTLS(t *ListenerTLS, source *node) error {
 	if t.Required && t.Cert == "" {
-		return errorAt(source.at("required").line, `mysql.tls: "required" needs "cert" and "key"`)
+		return errorAt(source.at("required").line, `tls: "required" needs "cert" and "key"`)
 	}
-	return checkPair("mysql.tls", t.Cert, t.Key, source)
+	return checkPair("tls", t.Cert, t.Key, source)
 }
 
 func finishNodeTLS(t *NodeTLS, source *node) error {
@@ -40,16 +40,17 @@ func finishNodeTLS(t *NodeTLS, source *node) error {
 
 // loadCertificates reads the files of every tls section, whose relative paths start at dir.
 func loadCertificates(cfg *Config, dir string, root *node) error {
+	source, files := root.at("mysql"), pemFiles(dir)
+	if cfg.KV != nil {
+		if err := cfg.KV.TLS.load(files); err != nil {
+			return errorAt(root.at("kv").at("tls").line, "kv.tls: %v", err)
+		}
+	}
 	if cfg.MySQL == nil {
 		return nil
 	}
-	source, files := root.at("mysql"), pemFiles(dir)
-	if t := &cfg.MySQL.TLS; t.Cert != "" {
-		pairs, err := files.pair(t.Cert, t.Key)
-		if err != nil {
-			return errorAt(source.at("tls").line, "mysql.tls: %v", err)
-		}
-		t.Config = &tls.Config{Certificates: pairs, MinVersion: tls.VersionTLS12}
+	if err := cfg.MySQL.TLS.load(files); err != nil {
+		return errorAt(source.at("tls").line, "mysql.tls: %v", err)
 	}
 	for i, item := range source.at("nodes").asList() {
 		if n := &cfg.MySQL.Nodes[i]; n.TLS.Enabled {
@@ -59,6 +60,15 @@ func loadCertificates(cfg *Config, dir string, root *node) error {
 		}
 	}
 	return nil
+}
+
+func (t *ListenerTLS) load(files pemFiles) error {
+	if t.Cert == "" {
+		return nil
+	}
+	pairs, err := files.pair(t.Cert, t.Key)
+	t.Config = &tls.Config{Certificates: pairs, MinVersion: tls.VersionTLS12}
+	return err
 }
 
 // For returns the settings for one of the node's servers, or nil without TLS.

@@ -1,0 +1,216 @@
+package command
+
+import (
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+const (
+	errNoAuth = resp.Error("NOAUTH Authentication required.")
+	errOOM    = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
+	errBusy   = resp.Error("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.")
+)
+
+// An Outcome says what became of a command.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Done    Outcome = iota
+	Stalled         // by a script; send it again in a moment
+	Away            // its reply comes by Link.Resume, or after Timeout by Unblock
+)
+
+// A Call runs commands for one goroutine, and appends their replies to its Writer.
+type Call struct {
+	resp.Writer
+	// Position is what Storage must have before the replies so far may go.
+	Position uint64
+	// Timeout is that of a command that went Away. 0 is none.
+	Timeout time.Duration
+
+	srv      *Server
+	counters *counters
+	tx       store.Tx
+	client   *Client
+	cmd      *command
+	args     [][]byte
+
+	// locked is set while stripes are held, and hasGate while every other command is kept out.
+	locked, hasGate bool
+	// mayBlock is unset inside a transaction or a script.
+	mayBlock, blocked bool
+	// retrying is set for the Call that runs blocked commands again.
+	retrying, inScript bool
+	// full is set if memory was over its limit when the client's command began.
+	full bool
+	// dirty is set once the running command has changed something, and wrote once any since the client's own has.
+	dirty, wrote, rewritten bool
+	effects                 []byte
+	ready                   []dbKey
+
+	positions []int
+	helper    *Call
+	worker    *worker
+}
+
+// NewCall returns a Call with counters of its own.
+func (s *Server) NewCall() *Call { return s.newCall(s.newCounters()) }
+
+func (s *Server) newCall(counters *counters) *Call {
+	c := &Call{srv: s, counters: counters}
+	c.tx.Store, c.tx.Expired = &s.store, c.expired
+	return c
+}
+
+// Tick reads the clock. Commands that arrive together share one reading.
+func (c *Call) Tick() { c.tx.Now = time.Now().UnixMilli() }
+
+// Execute runs a client's command, which has at least its name.
+func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
+	c.client, c.V3, c.Timeout, c.wrote, client.activeAt = client, client.v3.Load(), 0, false, c.tx.Now
+	start := len(c.B)
+	cmd, err := c.srv.table.find(args, client.latest)
+	if client.latest = cmd; err == nil {
+		err = c.admit(cmd)
+	}
+	switch {
+	case err != nil:
+		c.reject(cmd, err)
+	case client.queue != nil && !cmd.is(unqueued):
+		c.enqueue(cmd, args)
+	case cmd.is(exclusive|aside) || client.queue != nil && client.queue.detaches(cmd):
+		outcome = c.detach(cmd, args)
+	default:
+		outcome = c.runAlone(cmd, args)
+	}
+	if outcome == Done && (client.silent || client.skips > 0) {
+		c.B, client.skips = c.B[:start], max(client.skips-1, 0)
+	}
+	return outcome
+}
+
+func (c *Call) admit(cmd *command) error {
+	client, flags := c.client, cmd.flags
+	if client.queue != nil && cmd.name == "exec" {
+		flags |= client.queue.flags & (writes | grows)
+	}
+	if c.full = flags&(writes|exclusive) != 0 && c.srv.MaxMemory.Load() > 0 && !c.makeRoom(); !client.loggedIn && !cmd.is(forGuests) {
+		if client.loggedIn = *c.srv.Password.Load() == ""; !client.loggedIn {
+			return errNoAuth
+		}
+	}
+	switch {
+	case client.queue != nil && cmd.is(noMulti):
+		return errorf("Command not allowed inside a transaction")
+	case c.full && flags&grows != 0:
+		return errOOM
+	case !c.V3 && client.listening() && !cmd.is(whileListening):
+		return errorf("Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", cmd.name)
+	case c.srv.gate.held.Load() && !cmd.is(whileBusy) && c.srv.busy():
+		return errBusy
+	case flags&writes != 0:
+		return c.storageErr()
+	}
+	return nil
+}
+
+func (c *Call) storageErr() error {
+	if c.srv.Storage == nil {
+		return nil
+	}
+	if err := c.srv.Storage.Err(); err != nil {
+		return Unstored(err)
+	}
+	return nil
+}
+
+// Unstored is the error for a write that storage cannot take.
+func Unstored(cause error) error {
+	return resp.Error("MISCONF Errors writing to the AOF file: " + cause.Error())
+}
+
+func (c *Call) reject(cmd *command, err error) {
+	if c.counters.errors.Add(1); cmd != nil {
+		c.counters.commands[cmd.id].rejected.Add(1)
+	}
+	switch q := c.client.queue; {
+	case q != nil && cmd != nil && cmd.name == "exec":
+		c.endTransaction()
+		err = resp.Error("EXECABORT Transaction discarded because of: " + trimCode(err))
+	case q != nil:
+		q.spoiled = true
+	}
+	c.Fail(err)
+}
+
+func (c *Call) runAlone(cmd *command, args [][]byte) Outcome {
+	stripes := c.stripes(cmd, args)
+	if q := c.client.queue; q != nil && cmd.name == "exec" {
+		stripes = q.stripes | c.client.watchedStripes
+	}
+	if !c.enter(stripes) {
+		return Stalled
+	}
+	c.tx.DB, c.mayBlock, c.blocked = c.client.db, true, false
+	c.run(cmd, args)
+	if c.leave(); c.blocked {
+		return Away
+	}
+	return Done
+}
+
+// run runs one command, whose stripes are held, and records its effect.
+func (c *Call) run(cmd *command, args [][]byte) {
+	c.cmd, c.args, c.tx.Writing, c.dirty, c.rewritten = cmd, args, cmd.is(writes), false, false
+	start, counters := len(c.B), &c.counters.commands[cmd.id]
+	var began time.Time
+	// Reading the clock would be a good part of a fast command's cost.
+	if limit := c.srv.slowMicros.Load(); !cmd.is(fast) || limit >= 0 && limit < 1000 {
+		began = time.Now()
+	}
+	if c.srv.channels.monitors.Load() > 0 {
+		c.monitor(cmd, args)
+	}
+	if err := cmd.run(c); err != nil {
+		c.B = c.B[:start]
+		c.Fail(err)
+		counters.failed.Add(1)
+		c.counters.errors.Add(1)
+	}
+	if c.dirty && !c.rewritten {
+		c.record(c.tx.DB, c.args)
+	}
+	if c.dirty = false; !c.retrying {
+		counters.calls.Add(1)
+	}
+	if !began.IsZero() {
+		c.timed(cmd, args, time.Since(began))
+	}
+	c.tx.EndCommand()
+}
+
+// runInside runs a command as a step of another: a transaction, a script or a replay.
+func (c *Call) runInside(cmd *command, args [][]byte) {
+	outer, outerArgs := c.cmd, c.args
+	locks := !c.locked && !cmd.is(exclusive|aside)
+	if locks {
+		c.lock(c.stripes(cmd, args))
+	}
+	c.mayBlock = false
+	if c.run(cmd, args); locks {
+		c.unlock()
+	}
+	c.cmd, c.args, c.rewritten = outer, outerArgs, false
+}
+
+// Recover frees what a command that panicked still holds.
+func (c *Call) Recover() {
+	if c.helper != nil {
+		c.helper.Recover()
+	}
+	c.ready = nil
+	c.leave()
+}

@@ -1,0 +1,108 @@
+package command
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// MaxBacklog is how far a subscriber may fall behind before it is disconnected.
+const MaxBacklog = 32 << 20
+
+// A Link is a client's connection. Any goroutine may call its methods, none of which waits.
+type Link interface {
+	// Resume ends a command that was Away. The reply may go once Storage has its position.
+	Resume(reply []byte, position uint64)
+	// HasMail asks for a call of TakeMail.
+	HasMail()
+	// Kill closes the connection.
+	Kill()
+	// Addrs returns the client's address and the server's.
+	Addrs() (remote, local string)
+}
+
+// A Client is what lasts between one connection's commands.
+type Client struct {
+	ID int64
+	// Leaving is set once the connection must close after its replies.
+	Leaving bool
+
+	link     Link
+	loggedIn bool
+	db       int
+	v3       atomic.Bool
+	latest   *command
+	// These are in Unix milliseconds.
+	connectedAt, activeAt         int64
+	name, libraryName, libVersion string
+	// silent is set by CLIENT REPLY OFF, and skips counts the replies to drop for SKIP.
+	silent bool
+	skips  int
+
+	transaction
+	waiter *waiter
+	// detached is set while one of its commands runs on a goroutine, which then owns all the above.
+	detached      bool
+	subscriptions [kinds]map[string]bool
+	mail          mailbox
+}
+
+// NewClient numbers a connection.
+func (s *Server) NewClient(link Link) *Client {
+	now := time.Now().UnixMilli()
+	return &Client{ID: s.clientIDs.Add(1), link: link, loggedIn: *s.Password.Load() == "", connectedAt: now, activeAt: now}
+}
+
+// Guest reports whether the client has yet to log in.
+func (c *Client) Guest() bool { return !c.loggedIn }
+
+// Returned must be called on the client's own goroutine, after Resume.
+func (c *Client) Returned() { c.detached, c.waiter = false, nil }
+
+type mailbox struct {
+	sync.Mutex
+	messages []byte
+	full     bool
+}
+
+func (c *Client) deliver(message []byte) {
+	m := &c.mail
+	m.Lock()
+	defer m.Unlock()
+	switch {
+	case m.full:
+	case len(m.messages)+len(message) > MaxBacklog:
+		m.messages, m.full = nil, true
+		c.link.Kill()
+	default:
+		if m.messages = append(m.messages, message...); len(m.messages) == len(message) {
+			c.link.HasMail()
+		}
+	}
+}
+
+// TakeMail returns the messages that others have sent the client.
+func (c *Client) TakeMail() (messages []byte) {
+	c.mail.Lock()
+	defer c.mail.Unlock()
+	messages, c.mail.messages = c.mail.messages, nil
+	return messages
+}
+
+// Forget drops all that the server holds for a client that is not Away.
+func (c *Call) Forget(client *Client) {
+	c.client = client
+	c.endTransaction()
+	for kind := range kinds {
+		for name := range client.subscriptions[kind] {
+			c.srv.channels.remove(kind, name, client)
+		}
+		client.subscriptions[kind] = nil
+	}
+}
+
+// Detached reports whether one of the client's commands is running on another goroutine.
+func (c *Client) Detached() bool { return c.detached }
+
+// Subscribed reports whether others can send the client messages. It must not be Detached.
+func (c *Client) Subscribed() bool { return c.listening() || len(c.subscriptions[monitorKind]) > 0 }

@@ -1,0 +1,112 @@
+package command
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+const maxKeptBuffer = 1 << 20
+
+var errBadRecord = errors.New("it is not a list of commands")
+
+// propagate logs a command in place of the running one, whose effect depends on the time, on chance or on
+// waiting. It may be called several times. An argument is a string, bytes, an integer or a float64.
+func (c *Call) propagate(args ...any) {
+	if c.rewritten = true; c.srv.Storage == nil {
+		return
+	}
+	spelled := make([][]byte, len(args))
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case []byte:
+			spelled[i] = arg
+		case string:
+			spelled[i] = []byte(arg)
+		case int:
+			spelled[i] = strconv.AppendInt(nil, int64(arg), 10)
+		case int64:
+			spelled[i] = strconv.AppendInt(nil, arg, 10)
+		case float64:
+			spelled[i] = resp.AppendFloat(nil, arg)
+		default:
+			panic("an argument has no spelling")
+		}
+	}
+	c.record(c.tx.DB, spelled)
+}
+
+// logging reports whether effects are kept, so that a hot command can spare the cost of propagate.
+func (c *Call) logging() bool { return c.srv.Storage != nil }
+
+// record adds a command to the effects. Their form is stored: for each its database, the number
+// of its arguments, and each of those after its length, with every number a uvarint.
+func (c *Call) record(db int, args [][]byte) {
+	if c.srv.Storage == nil {
+		return
+	}
+	c.effects = binary.AppendUvarint(binary.AppendUvarint(c.effects, uint64(db)), uint64(len(args)))
+	for _, arg := range args {
+		c.effects = append(binary.AppendUvarint(c.effects, uint64(len(arg))), arg...)
+	}
+}
+
+// store makes nobody wait for a key that only expired.
+func (c *Call) store() {
+	if position := c.srv.Storage.Append(c.effects); c.wrote {
+		c.Position = position
+	}
+	if c.effects = c.effects[:0]; cap(c.effects) > maxKeptBuffer {
+		c.effects = nil
+	}
+}
+
+// Replay runs a record that Storage was given. It is for the time before there are clients or Storage.
+func (c *Call) Replay(record []byte) error {
+	number := func() int {
+		n, size := binary.Uvarint(record)
+		if size <= 0 || n > uint64(max(len(record)-size, store.Databases)) {
+			return -1
+		}
+		record = record[size:]
+		return int(n)
+	}
+	for len(record) > 0 {
+		db, count := number(), number()
+		if db < 0 || db >= store.Databases || count <= 0 {
+			return errBadRecord
+		}
+		var args [][]byte
+		for range count {
+			length := number()
+			if length < 0 || length > len(record) {
+				return errBadRecord
+			}
+			args, record = append(args, record[:length:length]), record[length:]
+		}
+		if err := c.replay(db, args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// replay stops the clock, so that keys expire where the log says they did.
+func (c *Call) replay(db int, args [][]byte) error {
+	cmd, err := c.srv.table.find(args, nil)
+	if err != nil || !cmd.is(writes) {
+		return fmt.Errorf("%.40q is not a write that this release knows", args[0])
+	}
+	if c.client == nil {
+		c.client = &Client{loggedIn: true}
+	}
+	c.tx.Now, c.tx.DB, c.B = 0, db, c.B[:0]
+	if c.runInside(cmd, args); len(c.B) > 0 && c.B[0] == '-' {
+		return fmt.Errorf("%s failed: %s", cmd.name, c.B[1:len(c.B)-2])
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+package command
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+)
+
+const maxSubscriptions = 1 << 20 // of one client
+
+// A kind of subscription has names of its own.
+type kind int
+
+const (
+	channelKind kind = iota
+	patternKind
+	shardKind
+	monitorKind // whose only name is empty
+	kinds
+)
+
+var kindPrefixes = [kinds]string{"", "p", "s"}
+
+const subscribing = noScript | whileListening
+
+var pubSubCommands = []command{
+	{name: "subscribe", arity: -2, flags: subscribing, run: channelKind.subscribe},
+	{name: "psubscribe", arity: -2, flags: subscribing, run: patternKind.subscribe},
+	{name: "ssubscribe", arity: -2, flags: subscribing | noMulti, run: shardKind.subscribe},
+	{name: "unsubscribe", arity: -1, flags: subscribing, run: channelKind.unsubscribe},
+	{name: "punsubscribe", arity: -1, flags: subscribing, run: patternKind.unsubscribe},
+	{name: "sunsubscribe", arity: -1, flags: subscribing, run: shardKind.unsubscribe},
+	{name: "publish", arity: 3, flags: fast, run: channelKind.publish},
+	{name: "spublish", arity: 3, flags: fast, run: shardKind.publish},
+	{name: "pubsub|channels", arity: -2, run: channelKind.list},
+	{name: "pubsub|shardchannels", arity: -2, run: shardKind.list},
+	{name: "pubsub|numsub", arity: -2, run: channelKind.count},
+	{name: "pubsub|shardnumsub", arity: -2, run: shardKind.count},
+	{name: "pubsub|numpat", arity: 2, run: countPatterns},
+}
+
+type channels struct {
+	sync.RWMutex
+	subscribers [kinds]map[string]map[*Client]bool
+	monitors    atomic.Int32
+}
+
+func (ch *channels) add(k kind, name string, client *Client) {
+	ch.Lock()
+	defer ch.Unlock()
+	if ch.subscribers[k] == nil {
+		ch.subscribers[k] = map[string]map[*Client]bool{}
+	}
+	if ch.subscribers[k][name] == nil {
+		ch.subscribers[k][name] = map[*Client]bool{}
+	}
+	if client.subscriptions[k] == nil {
+		client.subscriptions[k] = map[string]bool{}
+	}
+	ch.subscribers[k][name][client], client.subscriptions[k][name] = true, true
+	ch.monitors.Store(int32(len(ch.subscribers[monitorKind][""])))
+}
+
+func (ch *channels) remove(k kind, name string, client *Client) {
+	ch.Lock()
+	defer ch.Unlock()
+	delete(client.subscriptions[k], name)
+	if delete(ch.subscribers[k][name], client); len(ch.subscribers[k][name]) == 0 {
+		delete(ch.subscribers[k], name)
+	}
+	ch.monitors.Store(int32(len(ch.subscribers[monitorKind][""])))
+}
+
+// names counts those of a kind that have a subscriber.
+func (ch *channels) names(k kind) int {
+	ch.RLock()
+	defer ch.RUnlock()
+	return len(ch.subscribers[k])
+}
+
+// publish returns the number of deliveries.
+func (ch *channels) publish(k kind, channel, payload []byte) (receivers int) {
+	ch.RLock()
+	defer ch.RUnlock()
+	receivers = broadcast(ch.subscribers[k][string(channel)], []byte(kindPrefixes[k]+"message"), channel, payload)
+	if k != channelKind {
+		return receivers
+	}
+	for pattern, clients := range ch.subscribers[patternKind] {
+		if matches([]byte(pattern), channel) {
+			receivers += broadcast(clients, []byte("pmessage"), []byte(pattern), channel, payload)
+		}
+	}
+	return receivers
+}
+
+func broadcast(clients map[*Client]bool, parts ...[]byte) int {
+	encoded := map[bool][]byte{}
+	for client := range clients {
+		w := resp.Writer{V3: client.v3.Load()}
+		if encoded[w.V3] == nil {
+			w.Push(len(parts))
+			for _, part := range parts {
+				w.Bulk(part)
+			}
+			encoded[w.V3] = w.B
+		}
+		client.deliver(encoded[w.V3])
+	}
+	return len(clients)
+}
+
+func (c *Client) listening() bool {
+	return len(c.subscriptions[channelKind])+len(c.subscriptions[patternKind])+len(c.subscriptions[shardKind]) > 0
+}
+
+// confirm takes a nil name if there was nothing to unsubscribe from.
+func (k kind) confirm(c *Call, verb string, name []byte) {
+	own := &c.client.subscriptions
+	c.Push(3)
+	if c.Text(kindPrefixes[k] + verb); name == nil {
+		c.Null()
+	} else {
+		c.Bulk(name)
+	}
+	if k == shardKind {
+		c.Int(len(own[shardKind]))
+	} else {
+		c.Int(len(own[channelKind]) + len(own[patternKind]))
+	}
+}
+
+func (k kind) subscribe(c *Call) error {
+	if len(c.client.subscriptions[k])+len(c.args) > maxSubscriptions {
+		return errorf("a client can have %d subscriptions of a kind", maxSubscriptions)
+	}
+	for _, name := range c.args[1:] {
+		c.srv.channels.add(k, string(name), c.client)
+		k.confirm(c, "subscribe", append([]byte{}, name...))
+	}
+	return nil
+}
+
+func (k kind) unsubscribe(c *Call) error {
+	names := slices.Sorted(maps.Keys(c.client.subscriptions[k]))
+	if len(c.args) > 1 {
+		names = nil
+		for _, name := range c.args[1:] {
+			names = append(names, string(name))
+		}
+	}
+	for _, name := range names {
+		if c.srv.channels.remove(k, name, c.client); c.mayBlock { // so that no message follows the end of its subscription
+			c.B = append(c.B, c.client.TakeMail()...)
+		}
+		k.confirm(c, "unsubscribe", append([]byte{}, name...))
+	}
+	if len(names) == 0 {
+		k.confirm(c, "unsubscribe", nil)
+	}
+	return nil
+}
+
+func (k kind) publish(c *Call) error {
+	c.Int(c.srv.channels.publish(k, c.args[1], c.args[2]))
+	return nil
+}
+
+func (k kind) list(c *Call) error {
+	if len(c.args) > 3 {
+		return errSubcommand(c)
+	}
+	ch := &c.srv.channels
+	ch.RLock()
+	names := slices.Sorted(maps.Keys(ch.subscribers[k]))
+	ch.RUnlock()
+	c.Texts(slices.DeleteFunc(names, func(name string) bool { return len(c.args) == 3 && !matches(c.args[2], []byte(name)) })...)
+	return nil
+}
+
+func (k kind) count(c *Call) error {
+	ch := &c.srv.channels
+	ch.RLock()
+	defer ch.RUnlock()
+	c.Array(2 * len(c.args[2:]))
+	for _, name := range c.args[2:] {
+		c.Bulk(name)
+		c.Int(len(ch.subscribers[k][string(name)]))
+	}
+	return nil
+}
+
+func countPatterns(c *Call) error {
+	c.Int(c.srv.channels.names(patternKind))
+	return nil
+}

@@ -1,0 +1,64 @@
+package command
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+)
+
+// A scanning is one call of SCAN, HSCAN, SSCAN or ZSCAN.
+type scanning struct {
+	cursor        uint64
+	count         int
+	pattern, kind []byte // nil if any will do
+}
+
+func (c *Call) cursorArg(i int) (uint64, error) {
+	cursor, err := strconv.ParseUint(string(c.args[i]), 10, 64)
+	if n, ok := resp.ParseInt(c.args[i]); ok { // as strtoul has it
+		return uint64(n), nil
+	} else if err != nil && len(c.args[i]) > 0 {
+		return 0, errorf("invalid cursor")
+	}
+	return cursor, nil
+}
+
+// scanArgs reads the cursor at i, and the options after it. Only SCAN's own takes TYPE.
+func (c *Call) scanArgs(i int) (s scanning, err error) {
+	s.count = 10
+	s.cursor, err = c.cursorArg(i)
+	for at := i + 1; at < len(c.args) && err == nil; at += 2 {
+		switch {
+		case at+1 == len(c.args):
+			err = errSyntax
+		case c.is(at, "match"):
+			s.pattern = append([]byte{}, c.args[at+1]...)
+		case c.is(at, "type") && i == 1:
+			s.kind = append([]byte{}, c.args[at+1]...)
+		case c.is(at, "count"):
+			var count int64
+			if count, err = c.intArg(at + 1); err == nil && count < 1 {
+				err = errSyntax
+			}
+			s.count = int(min(count, math.MaxInt32))
+		default:
+			err = errSyntax
+		}
+	}
+	return s, err
+}
+
+func (s *scanning) wants(name []byte) bool { return s.pattern == nil || matches(s.pattern, name) }
+
+// scanReply answers with what scan writes, which returns the next cursor and the number of values.
+func (c *Call) scanReply(scan func() (next uint64, values int)) {
+	start := len(c.B)
+	next, values := scan()
+	c.Insert(start, (*resp.Writer).Array, values)
+	body := append([]byte(nil), c.B[start:]...)
+	c.B = c.B[:start]
+	c.Array(2)
+	c.Text(strconv.FormatUint(next, 10))
+	c.B = append(c.B, body...)
+}

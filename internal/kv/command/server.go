@@ -1,0 +1,103 @@
+package command
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/script"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+// A Server is what all clients share.
+type Server struct {
+	Settings
+	// Host is the door. Storage is nil without a directory. Both are set before the first client comes.
+	Host    Host
+	Storage Storage
+
+	store     store.Store
+	table     table
+	gate      gate
+	interests [store.Stripes]map[dbKey]*interest // each under its stripe's lock
+	// interested counts the clients that watch or wait.
+	interested atomic.Int64
+	channels   channels
+	scripts    *script.Engine
+	slowLog    slowLog
+	started    time.Time
+	clientIDs  atomic.Int64
+
+	mu       sync.Mutex
+	counters []*counters
+}
+
+// A Host has the clients' connections.
+type Host interface {
+	// EachClient visits every client on that client's own goroutine, and waits. Only an aside command may call it.
+	EachClient(visit func(*Client))
+	// Clients counts those connected now, and all that ever were accepted or refused.
+	Clients() (connected, accepted, refused int64)
+	Addrs() []string
+	// Panicked reports a panic that was survived.
+	Panicked(cause any)
+}
+
+// Storage keeps what commands do.
+type Storage interface {
+	// Append copies a record, which is whole or absent after a crash, and returns its position. It must not wait.
+	Append(record []byte) uint64
+	// Err is why writes must be refused now, or nil.
+	Err() error
+}
+
+// Settings are what CONFIG SET can change.
+type Settings struct {
+	Password  atomic.Pointer[string]
+	MaxMemory atomic.Int64 // 0 is no limit
+
+	policy atomic.Pointer[policy]
+	events atomic.Uint32
+	// slowMicros is negative if nothing is slow.
+	slowMicros, slowLength atomic.Int64
+	busyMillis             atomic.Int64
+}
+
+// NewServer returns one with no keys.
+func NewServer() *Server {
+	s := &Server{table: newTable(), scripts: script.New(), started: time.Now()}
+	s.gate.turn = make(chan struct{}, 1)
+	s.Password.Store(new(string))
+	s.policy.Store(&policies[0])
+	s.slowMicros.Store(10000)
+	s.slowLength.Store(128)
+	s.busyMillis.Store(5000)
+	return s
+}
+
+// counters belong to one loop, so that no two cores share them.
+type counters struct {
+	commands                                []commandCounters // by id
+	hits, misses, expired, evicted, changes atomic.Int64
+	errors                                  atomic.Int64
+	blocked                                 atomic.Int64 // now, once summed
+}
+
+type commandCounters struct{ calls, micros, rejected, failed atomic.Int64 }
+
+func (s *Server) newCounters() *counters {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counters = append(s.counters, &counters{commands: make([]commandCounters, len(s.table.all))})
+	return s.counters[len(s.counters)-1]
+}
+
+// total sums one counter over the loops.
+func (s *Server) total(pick func(*counters) *atomic.Int64) (sum int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.counters {
+		sum += pick(c).Load()
+	}
+	return sum
+}

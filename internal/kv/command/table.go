@@ -1,0 +1,211 @@
+// Package command runs Redis's commands on the store. It knows no socket.
+package command
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+// A command is a row of the table that dispatch, COMMAND and the documentation all read.
+type command struct {
+	// name is in lower case. A subcommand's is like config|get.
+	name string
+	// arity counts the name too. A negative one is the least.
+	arity int
+	flags flags
+	keys  keySpec
+	// run writes the reply, or else returns an error before it has changed anything.
+	run func(*Call) error
+
+	id    int
+	group string
+	subs  map[string]*command
+}
+
+type flags uint32
+
+const (
+	writes      flags = 1 << iota
+	grows             // it is refused when memory is full
+	fast              // it takes constant or logarithmic time
+	blocks            // it may call Block
+	everyStripe       // it uses keys that its arguments do not name
+	noScript
+	// exclusive commands run on a goroutine, with every other kept out. They hold no stripe.
+	exclusive
+	// aside commands run on a goroutine, and may wait. They hold no stripe.
+	aside
+	unqueued // it runs at once inside MULTI
+	noMulti
+	forGuests      // it needs no login
+	whileListening // a RESP2 subscriber may send it
+	whileBusy      // it runs during a script that takes too long
+	hidesArgs      // from SLOWLOG and MONITOR
+)
+
+func (c *command) is(any flags) bool { return c.flags&any != 0 }
+
+// A keySpec finds a command's keys: from first to last, which may count from the end, and then those of find.
+type keySpec struct {
+	first, last, step int
+	// find appends positions. It must bear any arguments that meet the arity.
+	find func(args [][]byte, positions []int) []int
+}
+
+var (
+	firstArg    = keySpec{first: 1, last: 1, step: 1}
+	secondArg   = keySpec{first: 2, last: 2, step: 1}
+	firstTwo    = keySpec{first: 1, last: 2, step: 1}
+	everyArg    = keySpec{first: 1, last: -1, step: 1}
+	allButLast  = keySpec{first: 1, last: -2, step: 1}
+	everySecond = keySpec{first: 1, last: -1, step: 2}
+)
+
+// andCounted adds the keys that follow their number, which is at a position.
+func (k keySpec) andCounted(at int) keySpec {
+	k.find = func(args [][]byte, positions []int) []int {
+		if n, ok := resp.ParseInt(args[at]); ok && n < int64(len(args)-at) {
+			for i := range int(n) {
+				positions = append(positions, at+1+i)
+			}
+		}
+		return positions
+	}
+	return k
+}
+
+func (k keySpec) positions(args [][]byte, positions []int) []int {
+	for i := k.first; i > 0 && i <= (k.last+len(args))%len(args); i += k.step {
+		positions = append(positions, i)
+	}
+	if k.find != nil {
+		return k.find(args, positions)
+	}
+	return positions
+}
+
+func maskOf(key []byte) store.Mask { return 1 << store.StripeOf(key) }
+
+func (c *Call) stripes(cmd *command, args [][]byte) (mask store.Mask) {
+	switch {
+	case cmd.is(everyStripe):
+		return store.Everything
+	case cmd.is(exclusive | aside):
+		return 0
+	case cmd.keys.last == 1 && cmd.keys.find == nil:
+		return maskOf(args[1])
+	}
+	c.positions = cmd.keys.positions(args, c.positions[:0])
+	for _, i := range c.positions {
+		mask |= maskOf(args[i])
+	}
+	return mask
+}
+
+// A group is commands as Redis's documentation groups them.
+type group struct {
+	name     string
+	commands []command
+}
+
+func groups() []group {
+	return []group{
+		{"string", stringCommands}, {"bitmap", bitmapCommands}, {"hyperloglog", hyperLogLogCommands}, {"hash", hashCommands},
+		{"list", listCommands}, {"set", setCommands}, {"sorted-set", sortedSetCommands}, {"geo", geoCommands}, {"stream", streamCommands},
+		{"generic", slices.Concat(keyCommands, expiryCommands, sortCommands, dumpCommands)}, {"transactions", transactionCommands},
+		{"pubsub", pubSubCommands}, {"scripting", scriptCommands}, {"connection", slices.Concat(connectionCommands, clientCommands)},
+		{"server", slices.Concat(databaseCommands, serverCommands, storageCommands)},
+	}
+}
+
+type table struct {
+	all    []*command // by id, containers and subcommands too
+	byName map[string]*command
+}
+
+// newTable makes a container for each subcommand that has none.
+func newTable() table {
+	t := table{byName: map[string]*command{}}
+	add := func(cmd command) *command {
+		cmd.id = len(t.all)
+		t.all = append(t.all, &cmd)
+		return &cmd
+	}
+	for _, g := range groups() {
+		for _, cmd := range g.commands {
+			cmd.group = g.name
+			name, sub, _ := strings.Cut(cmd.name, "|")
+			if sub == "" {
+				t.byName[name] = add(cmd)
+				continue
+			}
+			if t.byName[name] == nil {
+				t.byName[name] = add(command{name: name, arity: -2, group: g.name})
+			}
+			container := t.byName[name]
+			if container.subs == nil {
+				container.subs = map[string]*command{"help": add(command{name: name + "|help", arity: 2, group: g.name, run: container.help})}
+			}
+			container.subs[sub] = add(cmd)
+		}
+	}
+	return t
+}
+
+func (c *command) help(call *Call) error {
+	var lines []string
+	for name := range c.subs {
+		lines = append(lines, strings.ToUpper(name))
+	}
+	slices.Sort(lines)
+	call.Array(len(lines) + 1)
+	call.Status(strings.ToUpper(c.name) + " <subcommand> [<arg> [value] [opt] ...]. Subcommands are:")
+	for _, line := range lines {
+		call.Status(line)
+	}
+	return nil
+}
+
+func lookUp(commands map[string]*command, name []byte) *command {
+	var lower [32]byte
+	if len(name) > len(lower) {
+		return nil
+	}
+	for i, c := range name {
+		lower[i] = toLower(c)
+	}
+	return commands[string(lower[:len(name)])]
+}
+
+// find checks the arity too, and returns the command even if that is wrong. guess may be the one.
+func (t *table) find(args [][]byte, guess *command) (*command, error) {
+	cmd := guess
+	if cmd == nil || !isWord(args[0], cmd.name) || strings.IndexByte(cmd.name, '|') >= 0 {
+		cmd = lookUp(t.byName, args[0])
+	}
+	switch {
+	case cmd == nil:
+		return nil, unknownCommand(args)
+	case cmd.subs != nil && len(args) > 1:
+		if cmd = lookUp(cmd.subs, args[1]); cmd == nil {
+			return nil, errorf("unknown subcommand '%.128s'. Try %s HELP.", args[1], strings.ToUpper(string(args[0])))
+		}
+	}
+	if cmd.arity > 0 && len(args) != cmd.arity || len(args) < -cmd.arity {
+		return cmd, errArity(cmd)
+	}
+	return cmd, nil
+}
+
+func unknownCommand(args [][]byte) error {
+	const shown = 128
+	var rest []byte
+	for i := 1; i < len(args) && len(rest) < shown; i++ {
+		rest = fmt.Appendf(rest, "'%s' ", args[i][:min(len(args[i]), shown-len(rest))])
+	}
+	return errorf("unknown command '%.128s', with args beginning with: %s", args[0], rest)
+}

@@ -1,0 +1,124 @@
+package command
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+const (
+	evictionSamples = 10
+	// A command evicts at most so many keys, and leaves the rest to Upkeep.
+	evictionsPerCommand = 128
+	// UpkeepInterval is how often Upkeep should be called, and upkeepTime how long it may take.
+	UpkeepInterval = 100 * time.Millisecond
+	upkeepTime     = UpkeepInterval / 4
+)
+
+// A policy evicts the sample with the highest score.
+type policy struct {
+	name           string
+	volatile, uses bool
+	score          func(store.Sample) int64 // nil evicts nothing
+}
+
+func byIdle(s store.Sample) int64   { return int64(s.Idle) }
+func byCount(s store.Sample) int64  { return -int64(s.Count) }
+func byExpiry(s store.Sample) int64 { return -s.ExpiresAt }
+func byChance(store.Sample) int64   { return rand.Int64() }
+
+var policies = []policy{
+	{name: "noeviction"},
+	{name: "allkeys-lru", score: byIdle},
+	{name: "allkeys-lfu", score: byCount, uses: true},
+	{name: "allkeys-random", score: byChance},
+	{name: "volatile-lru", score: byIdle, volatile: true},
+	{name: "volatile-lfu", score: byCount, volatile: true, uses: true},
+	{name: "volatile-random", score: byChance, volatile: true},
+	{name: "volatile-ttl", score: byExpiry, volatile: true},
+}
+
+// SetEviction reports false if there is no such policy.
+func (s *Server) SetEviction(name string) bool {
+	i := slices.IndexFunc(policies, func(p policy) bool { return p.name == name })
+	if i >= 0 {
+		s.policy.Store(&policies[i])
+		s.store.CountsUses.Store(policies[i].uses)
+	}
+	return i >= 0
+}
+
+func (s *Server) overLimit() bool {
+	limit := s.MaxMemory.Load()
+	return limit > 0 && s.store.Used() > limit
+}
+
+// makeRoom reports false if memory is over its limit and nothing can go. The Call must hold no stripe.
+func (c *Call) makeRoom() bool {
+	for n := 0; n < evictionsPerCommand && c.srv.overLimit(); n++ {
+		db, key, ok := c.chooseVictim(c.srv.policy.Load())
+		if !ok {
+			return false
+		}
+		if !c.enter(maskOf(key)) {
+			break // the command itself will stall
+		}
+		if c.tx.DB = db; c.tx.Delete(key) {
+			c.counters.evicted.Add(1)
+			c.dropped(db, key, evictedEvents, "evicted")
+		}
+		c.leave()
+	}
+	return true
+}
+
+func (c *Call) chooseVictim(p *policy) (db int, key []byte, found bool) {
+	best, samples, start := int64(math.MinInt64), 0, rand.IntN(store.Stripes)
+	for i := 0; i < store.Stripes && samples < evictionSamples && p.score != nil; i++ {
+		stripe := (start + i) % store.Stripes
+		c.lock(1 << stripe)
+		for other := range store.Databases {
+			s, ok := c.tx.Sample(stripe, other, p.volatile)
+			if !ok {
+				continue
+			}
+			if samples++; !found || p.score(s) > best {
+				best, db, key, found = p.score(s), other, append(key[:0], s.Key...), true
+			}
+		}
+		c.unlock()
+	}
+	return db, key, found
+}
+
+// Upkeep deletes expired keys, and evicts down to the limit, for a bounded time.
+func (c *Call) Upkeep() {
+	c.Tick()
+	deadline := time.Now().Add(upkeepTime)
+	c.client, c.ready = &Client{}, append(c.ready, c.srv.gate.takeUnserved()...)
+	c.leave()
+	start := rand.IntN(store.Stripes)
+	for due := store.Everything; due != 0 && time.Now().Before(deadline); {
+		for i := range store.Stripes {
+			stripe := (start + i) % store.Stripes
+			if due&(1<<stripe) == 0 {
+				continue
+			}
+			if !c.enter(1 << stripe) {
+				return
+			}
+			if !c.tx.Sweep(stripe) {
+				due &^= 1 << stripe
+			}
+			c.leave()
+		}
+	}
+	for c.srv.overLimit() && c.makeRoom() && time.Now().Before(deadline) {
+	}
+}
+
+// Used is the memory of all keys and values.
+func (s *Server) Used() int64 { return s.store.Used() }

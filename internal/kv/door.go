@@ -1,0 +1,140 @@
+// Package kv is the kv door: a Redis-compatible store, joined to its listeners and its files.
+package kv
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/kv/command"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Door is a running store. One goroutine at a time may change it.
+type Door struct {
+	group     *netloop.Group
+	log       *slog.Logger
+	config    atomic.Pointer[config.KV]
+	server    *command.Server
+	storage   storage // nil without a directory
+	desks     []*desk // by loop
+	listeners []*netloop.Listener
+	addrs     atomic.Pointer[[]string]
+
+	connected, accepted, refused atomic.Int64
+
+	stop   chan struct{}
+	upkeep sync.WaitGroup
+}
+
+// storage is the files, as the door needs them.
+type storage interface {
+	// Await calls done, on any goroutine, once the record at a position is as durable as fsync asks, or cannot be.
+	Await(position uint64, done func(error))
+	// Close stores what has been appended, and unlocks the directory.
+	Close() error
+}
+
+// A desk is what the clients of one loop share.
+type desk struct {
+	*command.Call
+	args     [][]byte
+	sessions map[*session]struct{}
+}
+
+// Start loads the directory, if there is one, and listens.
+func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err error) {
+	d := &Door{group: group, log: log, server: command.NewServer(), stop: make(chan struct{})}
+	d.server.Host = d
+	d.addrs.Store(new([]string))
+	if d.Reload(cfg); cfg.Dir != "" {
+		if d.storage, err = openStorage(cfg, d.server, log); err != nil {
+			return nil, err
+		}
+	}
+	for range group.Loops() {
+		d.desks = append(d.desks, &desk{Call: d.server.NewCall(), sessions: map[*session]struct{}{}})
+	}
+	d.upkeep.Go(d.keepUp)
+	var addrs []string
+	for _, address := range cfg.Listen {
+		ln, err := group.Listen(address, d.accept)
+		if err != nil {
+			_ = d.Shutdown(context.Background()) // nothing has been written
+			return nil, err
+		}
+		d.listeners, addrs = append(d.listeners, ln), append(addrs, ln.Addr())
+	}
+	d.addrs.Store(&addrs)
+	return d, nil
+}
+
+// Reload applies the password, the certificate and the limits. The rest waits for a restart.
+func (d *Door) Reload(cfg *config.KV) {
+	d.config.Store(cfg)
+	d.server.Password.Store(&cfg.Password)
+	d.server.MaxMemory.Store(int64(cfg.MaxMemory))
+	d.server.SetEviction(cfg.Eviction)
+}
+
+func (d *Door) keepUp() {
+	call, heap, ticker := d.server.NewCall(), newHeapKeeper(), time.NewTicker(command.UpkeepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			call.Upkeep()
+			heap.follow(d.server.Used())
+		case <-d.stop:
+			return
+		}
+	}
+}
+
+// Addrs returns the addresses in use, with the chosen ports in place of 0.
+func (d *Door) Addrs() []string { return *d.addrs.Load() }
+
+// Clients counts those connected now, and all that were accepted or refused.
+func (d *Door) Clients() (connected, accepted, refused int64) {
+	return d.connected.Load(), d.accepted.Load(), d.refused.Load()
+}
+
+// EachClient visits every client on its loop. A loop must not call it.
+func (d *Door) EachClient(visit func(*command.Client)) {
+	d.eachSession(func(s *session) { visit(s.client) })
+}
+
+func (d *Door) eachSession(visit func(*session)) {
+	d.group.Each(func(loop *netloop.Loop) {
+		for s := range d.desks[loop.Index()].sessions {
+			visit(s)
+		}
+	})
+}
+
+// Panicked logs a panic that ended one command.
+func (d *Door) Panicked(cause any) {
+	d.log.Error("internal error", "panic", cause, "stack", string(debug.Stack()))
+}
+
+// Shutdown lets the commands under way finish, until ctx ends, and then closes the files.
+func (d *Door) Shutdown(ctx context.Context) error {
+	const pause = 5 * time.Millisecond
+	for _, ln := range d.listeners {
+		ln.Close()
+	}
+	for d.eachSession((*session).leave); d.connected.Load() > 0 && ctx.Err() == nil; d.eachSession((*session).leave) {
+		time.Sleep(pause)
+	}
+	d.eachSession(func(s *session) { s.conn.Abort(netloop.ErrStopped) })
+	d.group.Each(func(loop *netloop.Loop) { d.desks[loop.Index()].Close() })
+	close(d.stop)
+	if d.upkeep.Wait(); d.storage != nil {
+		return d.storage.Close()
+	}
+	return nil
+}

@@ -1,0 +1,281 @@
+package kv
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/kv/command"
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+const (
+	handshakeTimeout = 10 * time.Second
+	// stallPause is how soon a command that met a long script is tried again.
+	stallPause = 5 * time.Millisecond
+	// A pipeline's replies are handed over at this size, so that a slow reader pauses it.
+	replyBatch = 64 << 10
+	usualReply = 256
+)
+
+var (
+	errLeft   = errors.New("the client left")
+	errKilled = errors.New("killed, or too far behind")
+	errHTTP   = errors.New("it spoke HTTP")
+)
+
+// A session is one client's connection. Feed is paused while a command is away or stalled, or replies are held.
+type session struct {
+	door   *Door
+	desk   *desk
+	conn   *netloop.Conn
+	client *command.Client
+	parser resp.Parser
+	timer  netloop.Timer
+
+	away, stalled, closed bool
+	// held are replies that wait for their writes to be stored, in order. The rest wait behind them.
+	held    []heldReplies
+	failure error // to close with, after those
+}
+
+type heldReplies struct {
+	replies  []byte
+	position uint64
+}
+
+func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
+	s, cfg := &session{door: d, desk: d.desks[conn.Loop().Index()], conn: conn}, d.config.Load()
+	s.client, s.timer.Fire, s.desk.sessions[s] = d.server.NewClient(s), s.timeOut, struct{}{}
+	_, overTCP := conn.RemoteAddr().(*net.TCPAddr)
+	switch full := d.connected.Add(1) > int64(cfg.MaxClients); {
+	case full:
+		d.refused.Add(1)
+		conn.Write([]byte("-ERR max number of clients reached\r\n"))
+		conn.Close(errLeft)
+		return s
+	case overTCP && cfg.TLS.Config != nil:
+		conn.Pause()
+		conn.Loop().Go(netloop.JobFunc(func(t *netloop.Task) { s.secure(t, cfg.TLS.Config, cfg.TLS.Required) }))
+	}
+	d.accepted.Add(1)
+	return s
+}
+
+// secure tells TLS by its first byte, with which no command begins.
+func (s *session) secure(t *netloop.Task, settings *tls.Config, required bool) {
+	const handshakeRecord = 0x16
+	first, err := s.conn.Peek(t, 1)
+	switch {
+	case err == nil && first[0] == handshakeRecord:
+		s.conn.SetTimeout(handshakeTimeout)
+		err = s.conn.StartTLS(t, tls.Server, settings)
+		s.conn.SetTimeout(0)
+	case err == nil && required:
+		s.conn.Write([]byte("-ERR this server takes only TLS connections (carpool: tls.required)\r\n"))
+		err = errLeft
+	}
+	if err != nil {
+		s.conn.Close(err)
+	}
+	s.conn.Resume()
+}
+
+// Feed runs the commands that have arrived, until one of them must wait.
+func (s *session) Feed(in []byte) (used int, _ error) {
+	call, finished := s.desk.Call, false
+	defer func() {
+		if !finished {
+			call.Recover()
+		}
+	}()
+	call.Tick()
+	call.B, call.Position = s.conn.Buffer(usualReply), 0
+	start := len(call.B)
+	for used < len(in) && len(call.B)-start < replyBatch && !s.away && !s.stalled && s.failure == nil {
+		n := s.serve(in[used:])
+		if used += n; n == 0 {
+			break
+		}
+	}
+	if replies := call.B[start:]; call.Position == 0 {
+		s.conn.Commit(call.B)
+	} else {
+		s.conn.Commit(call.B[:start])
+		s.hold(append([]byte(nil), replies...), call.Position)
+	}
+	call.B, finished = nil, true
+	s.settle()
+	return used, nil
+}
+
+// serve runs the first command, and returns its length, or 0 if it is incomplete or must be tried again.
+func (s *session) serve(in []byte) (used int) {
+	desk := s.desk
+	s.parser.Guest = s.client.Guest()
+	var err error
+	switch desk.args, used, err = s.parser.Parse(in, desk.args); {
+	case err != nil:
+		desk.Fail(err)
+		s.failure = err
+	case used == 0 || len(desk.args) == 0:
+	case in[0] != '*' && (string(desk.args[0]) == "POST" || string(desk.args[0]) == "Host:"): // a web page can send that
+		s.failure = errHTTP
+	default:
+		switch desk.Execute(s.client, desk.args) {
+		case command.Stalled:
+			s.stalled, used = true, 0
+			s.conn.Loop().SetTimer(&s.timer, stallPause)
+		case command.Away:
+			if s.away = true; desk.Timeout > 0 {
+				s.conn.Loop().SetTimer(&s.timer, desk.Timeout)
+			}
+		case command.Done:
+			if s.client.Leaving {
+				s.failure = errLeft
+			}
+		}
+	}
+	clear(desk.args)
+	return used
+}
+
+// settle puts the connection in the state that the session's calls for.
+func (s *session) settle() {
+	switch {
+	case len(s.held) > 0 || s.away || s.stalled:
+		if s.conn.Pause(); s.away && s.conn.HungUp() {
+			s.HungUp()
+		}
+	case s.failure != nil:
+		s.conn.Close(s.failure)
+	default:
+		s.conn.Resume()
+	}
+}
+
+func (s *session) hold(replies []byte, position uint64) {
+	if s.held = append(s.held, heldReplies{replies, position}); len(s.held) == 1 {
+		s.awaitStorage()
+	}
+}
+
+func (s *session) awaitStorage() {
+	s.door.storage.Await(s.held[0].position, func(err error) { s.conn.Loop().Post(func() { s.release(err) }) })
+}
+
+// release sends the first held replies. If their writes are not stored it acknowledges none, and so cannot go on.
+func (s *session) release(failure error) {
+	if failure != nil {
+		var w resp.Writer
+		w.Fail(command.Unstored(failure))
+		s.conn.Write(w.B)
+		s.conn.Close(failure)
+		return
+	}
+	s.conn.Write(s.held[0].replies)
+	if s.held = s.held[1:]; len(s.held) > 0 {
+		s.awaitStorage()
+		return
+	}
+	s.held = nil
+	s.takeMail()
+	s.settle()
+}
+
+// Resume takes the reply of a command that was away.
+func (s *session) Resume(reply []byte, position uint64) {
+	s.conn.Loop().Post(func() {
+		s.conn.Loop().StopTimer(&s.timer)
+		s.client.Returned()
+		switch s.away = false; {
+		case s.closed:
+			s.forget()
+			return
+		case position > 0 || len(s.held) > 0:
+			s.hold(reply, position)
+		default:
+			s.conn.Write(reply)
+			s.takeMail()
+		}
+		if s.client.Leaving {
+			s.failure = errLeft
+		}
+		s.settle()
+	})
+}
+
+func (s *session) timeOut() {
+	if s.stalled {
+		s.stalled = false
+		s.settle()
+	} else {
+		s.desk.Unblock(s.client, nil)
+	}
+}
+
+// HasMail has the client's messages sent.
+func (s *session) HasMail() { s.conn.Loop().Post(s.takeMail) }
+
+// takeMail lets no message overtake the reply that confirms its subscription.
+func (s *session) takeMail() {
+	if len(s.held) > 0 || s.away && s.client.Detached() {
+		return
+	}
+	if s.conn.Write(s.client.TakeMail()); s.conn.Backlog() > command.MaxBacklog && s.client.Subscribed() {
+		s.conn.Abort(errKilled)
+	}
+}
+
+// Kill closes the connection.
+func (s *session) Kill() { s.conn.Loop().Post(func() { s.conn.Abort(errKilled) }) }
+
+// Addrs returns the client's address, and the listener's.
+func (s *session) Addrs() (remote, local string) {
+	remote, overSocket := "", true
+	if address, ok := s.conn.RemoteAddr().(*net.TCPAddr); ok {
+		remote, overSocket = address.String(), false
+	}
+	for _, address := range s.door.Addrs() {
+		if network, target := config.SplitAddress(address); overSocket && network == "unix" {
+			return target + ":0", target + ":0"
+		} else if !overSocket && network == "tcp" {
+			return remote, target
+		}
+	}
+	return remote, ""
+}
+
+// HungUp ends a wait at once, so that nothing is popped for a client that has gone.
+func (s *session) HungUp() {
+	if s.away && s.desk.Unblock(s.client, nil) {
+		s.failure = errLeft
+	}
+}
+
+// leave closes the connection once no command is under way.
+func (s *session) leave() {
+	s.failure = netloop.ErrStopped
+	s.HungUp()
+	s.settle()
+}
+
+// Closed drops what the server holds for the client, once its command has returned.
+func (s *session) Closed(error) {
+	s.closed = true
+	s.conn.Loop().StopTimer(&s.timer)
+	if s.away {
+		s.desk.Unblock(s.client, nil)
+	} else {
+		s.forget()
+	}
+}
+
+func (s *session) forget() {
+	s.desk.Forget(s.client)
+	delete(s.desk.sessions, s)
+	s.door.connected.Add(-1)
+}

@@ -1,0 +1,160 @@
+package store
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"github.com/carpooldb/carpool/internal/kv/offheap"
+)
+
+const (
+	// Databases is how many there are.
+	Databases  = 16
+	stripeBits = 6
+	// Stripes is how many locks there are.
+	Stripes = 1 << stripeBits
+)
+
+// A Mask is a set of stripes.
+type Mask uint64
+
+// Everything is every stripe.
+const Everything = ^Mask(0)
+
+var seed = maphash.MakeSeed()
+
+func hashOf(key []byte) uint64 { return maphash.Bytes(seed, key) }
+func stripeOf(hash uint64) int { return int(hash >> (64 - stripeBits)) }
+
+// StripeOf returns the number of a key's stripe.
+func StripeOf(key []byte) int { return stripeOf(hashOf(key)) }
+
+// A Store holds every database. The zero one is empty.
+type Store struct {
+	stripes [Stripes]stripe
+	used    atomic.Int64
+	// CountsUses has keys record how often they are used, and not how lately.
+	CountsUses atomic.Bool
+}
+
+type stripe struct {
+	sync.Mutex
+	tables [Databases]table
+	_      [56]byte // so that no two locks share a cache line
+}
+
+// Used is the memory of all keys and values.
+func (s *Store) Used() int64 { return s.used.Load() }
+
+// A Tx is one goroutine's access to the store. It may use the keys of the stripes that it has locked.
+type Tx struct {
+	*Store
+	DB int
+	// Now is in Unix milliseconds. While it is 0 no key expires.
+	Now int64
+	// Writing must be set for a command that changes in place what Get returns.
+	Writing bool
+	// Expired is told of each key that is deleted for its age.
+	Expired func(db int, key []byte)
+
+	held    Mask
+	grown   int
+	retired []offheap.Block
+	untidy  []place
+}
+
+type place struct {
+	*table
+	hash uint64
+}
+
+// Lock takes stripes in order. The Tx must hold none.
+func (tx *Tx) Lock(stripes Mask) {
+	for tx.held = stripes; stripes != 0; stripes &= stripes - 1 {
+		tx.stripes[bits.TrailingZeros64(uint64(stripes))].Lock()
+	}
+}
+
+// Unlock ends the command, and gives back the stripes.
+func (tx *Tx) Unlock() {
+	tx.EndCommand()
+	for ; tx.held != 0; tx.held &= tx.held - 1 {
+		tx.stripes[bits.TrailingZeros64(uint64(tx.held))].Unlock()
+	}
+}
+
+// EndCommand frees what the command's strings and keys may have pointed into.
+func (tx *Tx) EndCommand() {
+	if tx.grown != 0 || len(tx.untidy)+len(tx.retired) > 0 {
+		tx.tidy()
+	}
+}
+
+func (tx *Tx) tidy() {
+	for _, p := range tx.untidy {
+		if p.directory == nil {
+			continue
+		}
+		if s := p.directory[p.index(p.hash)]; s.untidy {
+			tx.rebuild(p.table, p.hash)
+		}
+	}
+	for _, block := range tx.retired {
+		block.Free()
+	}
+	clear(tx.retired)
+	tx.used.Add(int64(tx.grown))
+	tx.untidy, tx.retired, tx.grown = tx.untidy[:0], tx.retired[:0], 0
+}
+
+func (tx *Tx) rebuild(t *table, hash uint64) *segment {
+	old := t.directory[t.index(hash)]
+	old.preserve()
+	tx.grown += t.rebuild(hash)
+	tx.retired = append(tx.retired, old.block)
+	return t.directory[t.index(hash)]
+}
+
+func (tx *Tx) table(hash uint64) *table {
+	stripe := stripeOf(hash)
+	if tx.held&(1<<stripe) == 0 {
+		panic("a command used a key that it did not declare")
+	}
+	return &tx.stripes[stripe].tables[tx.DB]
+}
+
+// Size counts a database's keys, and those of them that expire. It needs every stripe.
+func (tx *Tx) Size(db int) (keys, volatile int) {
+	for i := range tx.stripes {
+		for s := range tx.stripes[i].tables[db].segments() {
+			keys, volatile = keys+s.count, volatile+s.volatile
+		}
+	}
+	return keys, volatile
+}
+
+// Flush empties a database. It needs every stripe.
+func (tx *Tx) Flush(db int) {
+	for i := range tx.stripes {
+		t := &tx.stripes[i].tables[db]
+		for s := range t.segments() {
+			if tx.grown -= s.bytes(); s.unsaved != nil {
+				s.unsaved.orphaned = true
+			} else {
+				tx.retired = append(tx.retired, s.block)
+			}
+		}
+		*t = table{}
+	}
+}
+
+// Swap exchanges two databases. It needs every stripe.
+func (tx *Tx) Swap(a, b int) {
+	tx.EndCommand()
+	for i := range tx.stripes {
+		tables := &tx.stripes[i].tables
+		tables[a], tables[b] = tables[b], tables[a]
+	}
+}
