@@ -4,7 +4,10 @@ package kv
 import (
 	"context"
 	"log/slog"
+	"net"
 	"runtime/debug"
+	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -97,6 +100,18 @@ func (d *Door) keepUp() {
 
 // Addrs returns the addresses in use, with the chosen ports in place of 0.
 func (d *Door) Addrs() []string { return *d.addrs.Load() }
+
+// Parameters returns settings by Redis's names, each followed by its value.
+func (d *Door) Parameters() []string {
+	cfg, port := d.config.Load(), "0"
+	for _, address := range slices.Backward(d.Addrs()) {
+		if network, target := config.SplitAddress(address); network == "tcp" {
+			_, port, _ = net.SplitHostPort(target)
+		}
+	}
+	logs := map[bool]string{true: "yes", false: "no"}[cfg.Dir != ""]
+	return []string{"port", port, "maxclients", strconv.Itoa(cfg.MaxClients), "dir", cfg.Dir, "appendonly", logs, "appendfsync", cfg.Fsync}
+}
 
 // Clients counts those connected now, and all that were accepted or refused.
 func (d *Door) Clients() (connected, accepted, refused int64) {

@@ -52,6 +52,7 @@ type Call struct {
 	ready                   []dbKey
 
 	positions []int
+	digits    [20]byte
 	helper    *Call
 	worker    *worker
 }

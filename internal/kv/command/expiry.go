@@ -1,3 +1,147 @@
 package command
 
-var expiryCommands = []command{}
+import "math"
+
+// A timeForm is how a command spells a time.
+type timeForm struct {
+	unit     int64 // in milliseconds
+	absolute bool
+}
+
+var (
+	inSeconds = timeForm{unit: 1000}
+	inMillis  = timeForm{unit: 1}
+	atSeconds = timeForm{1000, true}
+	atMillis  = timeForm{1, true}
+)
+
+var expiryCommands = []command{
+	{name: "expire", arity: -3, flags: writes | fast, keys: firstArg, run: inSeconds.expire},
+	{name: "pexpire", arity: -3, flags: writes | fast, keys: firstArg, run: inMillis.expire},
+	{name: "expireat", arity: -3, flags: writes | fast, keys: firstArg, run: atSeconds.expire},
+	{name: "pexpireat", arity: -3, flags: writes | fast, keys: firstArg, run: atMillis.expire},
+	{name: "ttl", arity: 2, flags: fast, keys: firstArg, run: inSeconds.ttl},
+	{name: "pttl", arity: 2, flags: fast, keys: firstArg, run: inMillis.ttl},
+	{name: "expiretime", arity: 2, flags: fast, keys: firstArg, run: atSeconds.ttl},
+	{name: "pexpiretime", arity: 2, flags: fast, keys: firstArg, run: atMillis.ttl},
+	{name: "persist", arity: 2, flags: writes | fast, keys: firstArg, run: persistKey},
+}
+
+func (c *Call) timeFormArg(i int) (timeForm, bool) {
+	switch {
+	case c.is(i, "ex"):
+		return inSeconds, true
+	case c.is(i, "px"):
+		return inMillis, true
+	case c.is(i, "exat"):
+		return atSeconds, true
+	}
+	return atMillis, c.is(i, "pxat")
+}
+
+func (f timeForm) base(c *Call) int64 {
+	if f.absolute {
+		return 0
+	}
+	return c.tx.Now
+}
+
+// arg returns an argument of at least least in Unix milliseconds.
+func (f timeForm) arg(c *Call, i int, least int64) (int64, error) {
+	n, err := c.intArg(i)
+	if err == nil && (n < least || n > (math.MaxInt64-f.base(c))/f.unit) {
+		err = errorf("invalid expire time in '%s' command", c.cmd.name)
+	}
+	return f.base(c) + n*f.unit, err
+}
+
+func (f timeForm) positiveArg(c *Call, i int) (int64, error) { return f.arg(c, i, 1) }
+
+// expireAt takes a key that exists.
+func (c *Call) expireAt(key []byte, at int64) {
+	if at <= c.tx.Now {
+		c.remove(key)
+		c.propagate("DEL", key)
+		return
+	}
+	c.tx.SetExpiry(key, at)
+	if c.touched(key, genericEvents, "expire"); c.logging() {
+		c.propagate("PEXPIREAT", key, at)
+	}
+}
+
+func (c *Call) persist(key []byte) {
+	c.tx.SetExpiry(key, 0)
+	c.touched(key, genericEvents, "persist")
+}
+
+type expiryConditions struct{ nx, xx, gt, lt bool }
+
+func (c *Call) expiryConditions() (o expiryConditions, err error) {
+	for i := 3; i < len(c.args); i++ {
+		switch {
+		case c.is(i, "nx"):
+			o.nx = true
+		case c.is(i, "xx"):
+			o.xx = true
+		case c.is(i, "gt"):
+			o.gt = true
+		case c.is(i, "lt"):
+			o.lt = true
+		default:
+			return o, errorf("Unsupported option %s", c.args[i])
+		}
+	}
+	if o.nx && (o.xx || o.gt || o.lt) {
+		err = errorf("NX and XX, GT or LT options at the same time are not compatible")
+	} else if o.gt && o.lt {
+		err = errorf("GT and LT options at the same time are not compatible")
+	}
+	return o, err
+}
+
+// allow takes a key without an expiry to last for ever.
+func (o expiryConditions) allow(current, next int64) bool {
+	if current == 0 {
+		return !o.xx && !o.gt
+	}
+	return !o.nx && (!o.gt || next > current) && (!o.lt || next < current)
+}
+
+func (f timeForm) expire(c *Call) error {
+	o, err := c.expiryConditions()
+	if err != nil {
+		return err
+	}
+	at, err := f.arg(c, 2, math.MinInt64/f.unit)
+	if err != nil {
+		return err
+	}
+	item, found := c.get(c.args[1])
+	applies := found && o.allow(item.ExpiresAt, at)
+	if c.Flag(applies); applies {
+		c.expireAt(c.args[1], at)
+	}
+	return nil
+}
+
+func (f timeForm) ttl(c *Call) error {
+	switch item, _, found := c.tx.Peek(c.args[1]); {
+	case !found:
+		c.Int(-2)
+	case item.ExpiresAt == 0:
+		c.Int(-1)
+	default:
+		left := uint64(max(item.ExpiresAt-f.base(c), 0))
+		c.Int64(int64((left + uint64(f.unit)/2) / uint64(f.unit)))
+	}
+	return nil
+}
+
+func persistKey(c *Call) error {
+	item, _ := c.get(c.args[1])
+	if c.Flag(item.ExpiresAt != 0); item.ExpiresAt != 0 {
+		c.persist(c.args[1])
+	}
+	return nil
+}

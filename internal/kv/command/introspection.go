@@ -1,3 +1,166 @@
 package command
 
-var serverCommands = []command{}
+import (
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+const (
+	noReplication = "replication is not supported"
+	noCluster     = "This instance has cluster support disabled"
+)
+
+var serverCommands = []command{
+	{name: "info", arity: -1, flags: everyStripe, run: info},
+	{name: "time", arity: 1, flags: fast, run: serverTime},
+	{name: "role", arity: 1, flags: fast | noScript, run: role},
+	{name: "monitor", arity: 1, flags: noScript | noMulti, run: startMonitor},
+	{name: "config|get", arity: -3, flags: noScript, run: configGet},
+	{name: "config|set", arity: -4, flags: noScript | hidesArgs, run: configSet},
+	{name: "config|resetstat", arity: 2, flags: noScript, run: configResetstat},
+	{name: "config|rewrite", arity: 2, flags: noScript, run: refusing("CONFIG REWRITE is not supported; edit carpool's file")},
+	{name: "command", arity: -1, run: commandInfo},
+	{name: "command|info", arity: -2, run: commandInfo},
+	{name: "command|docs", arity: -2, run: commandDocs},
+	{name: "command|count", arity: 2, run: func(c *Call) error { return answering(len(c.srv.table.byName))(c) }},
+	{name: "command|list", arity: -2, run: commandList},
+	{name: "command|getkeys", arity: -3, run: commandGetkeys},
+	{name: "slowlog|get", arity: -2, run: slowlogGet},
+	{name: "slowlog|len", arity: 2, run: func(c *Call) error { return answering(len(c.srv.slowLog.latest(-1)))(c) }},
+	{name: "slowlog|reset", arity: 2, run: slowlogReset},
+	{name: "latency|latest", arity: 2, run: nothing},
+	{name: "latency|history", arity: 3, run: nothing},
+	{name: "latency|histogram", arity: -2, run: func(c *Call) error { c.Map(0); return nil }},
+	{name: "latency|reset", arity: -2, run: answering(0)},
+	{name: "memory|usage", arity: -3, keys: secondArg, run: inspecting(memoryUsage)},
+	{name: "memory|stats", arity: 2, flags: everyStripe, run: memoryStats},
+	{name: "memory|purge", arity: 2, flags: aside | noScript, run: memoryPurge},
+	{name: "module|list", arity: 2, flags: noScript, run: nothing},
+	{name: "acl|whoami", arity: 2, flags: noScript, run: func(c *Call) error { c.Text(defaultUser); return nil }},
+	{name: "acl|users", arity: 2, flags: noScript, run: func(c *Call) error { c.Texts(defaultUser); return nil }},
+	{name: "wait", arity: 3, flags: noScript, run: wait},
+
+	{name: "replicaof", arity: 3, flags: noScript, run: refusing(noReplication)},
+	{name: "slaveof", arity: 3, flags: noScript, run: refusing(noReplication)},
+	{name: "sync", arity: 1, flags: noScript, run: refusing(noReplication)},
+	{name: "psync", arity: -3, flags: noScript, run: refusing(noReplication)},
+	{name: "replconf", arity: -1, flags: noScript, run: refusing(noReplication)},
+	{name: "failover", arity: -1, flags: noScript, run: refusing(noReplication)},
+	{name: "waitaof", arity: 4, flags: noScript, run: refusing("WAITAOF is not supported; use fsync: always")},
+	{name: "migrate", arity: -6, run: refusing("MIGRATE is not supported; use DUMP and RESTORE")},
+	{name: "debug", arity: -2, flags: noScript, run: refusing("DEBUG command not allowed")},
+	{name: "cluster", arity: -2, run: refusing(noCluster)},
+	{name: "readonly", arity: 1, run: refusing(noCluster)},
+	{name: "readwrite", arity: 1, run: refusing(noCluster)},
+	{name: "asking", arity: 1, run: refusing(noCluster)},
+}
+
+func refusing(reason string) func(*Call) error {
+	return func(*Call) error { return errorf("%s", reason) }
+}
+
+// nothing answers for what the server has none of.
+func nothing(c *Call) error {
+	c.Array(0)
+	return nil
+}
+
+func serverTime(c *Call) error {
+	now := time.Now()
+	c.Texts(strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond()/1000))
+	return nil
+}
+
+func role(c *Call) error {
+	c.Array(3)
+	c.Text("master")
+	c.Int(0)
+	return nothing(c)
+}
+
+func wait(c *Call) error {
+	replicas, err := c.intArg(1)
+	if err == nil && replicas > 0 {
+		return errorf(noReplication)
+	}
+	c.Int(0)
+	return err
+}
+
+func startMonitor(c *Call) error {
+	c.srv.channels.add(monitorKind, "", c.client)
+	c.OK()
+	return nil
+}
+
+// latest returns the newest first, and all of them for a negative n.
+func (l *slowLog) latest(n int) []slowEntry {
+	l.Lock()
+	entries := slices.Clone(l.entries)
+	l.Unlock()
+	if slices.Reverse(entries); n >= 0 && n < len(entries) {
+		return entries[:n]
+	}
+	return entries
+}
+
+func slowlogGet(c *Call) (err error) {
+	n := int64(10)
+	if len(c.args) > 3 {
+		return errSubcommand(c)
+	} else if len(c.args) == 3 {
+		n, err = c.rangeArg(2, -1, 1<<63-1, errorf("count should be greater than or equal to -1"))
+	}
+	entries := c.srv.slowLog.latest(int(n))
+	c.Array(len(entries))
+	for _, e := range entries {
+		c.Array(6)
+		c.Int64(e.id)
+		c.Int64(e.at)
+		c.Int64(e.micros)
+		c.Texts(e.args...)
+		c.Text(e.address)
+		c.Text(e.name)
+	}
+	return err
+}
+
+func slowlogReset(c *Call) error {
+	c.srv.slowLog.Lock()
+	defer c.srv.slowLog.Unlock()
+	c.srv.slowLog.entries = nil
+	c.OK()
+	return nil
+}
+
+func memoryUsage(c *Call, _ store.Item, usage store.Usage) error {
+	if len(c.args) != 3 && (len(c.args) != 5 || !c.is(3, "samples")) {
+		return errSyntax
+	}
+	c.Int(usage.Bytes)
+	return nil
+}
+
+func memoryStats(c *Call) error {
+	keys, used := 0, c.srv.Used()
+	for db := range store.Databases {
+		n, _ := c.tx.Size(db)
+		keys += n
+	}
+	c.Map(5)
+	for i, n := range []int64{c.srv.notePeak(), used, int64(keys), used / int64(max(keys, 1)), used} {
+		c.Text([]string{"peak.allocated", "total.allocated", "keys.count", "keys.bytes-per-key", "dataset.bytes"}[i])
+		c.Int64(n)
+	}
+	return nil
+}
+
+func memoryPurge(c *Call) error {
+	debug.FreeOSMemory()
+	c.OK()
+	return nil
+}

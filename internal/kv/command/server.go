@@ -21,12 +21,14 @@ type Server struct {
 	gate      gate
 	interests [store.Stripes]map[dbKey]*interest // each under its stripe's lock
 	// interested counts the clients that watch or wait.
-	interested atomic.Int64
-	channels   channels
-	scripts    *script.Engine
-	slowLog    slowLog
-	started    time.Time
-	clientIDs  atomic.Int64
+	interested      atomic.Int64
+	channels        channels
+	scripts         *script.Engine
+	slowLog         slowLog
+	started         time.Time
+	peak, perSecond atomic.Int64
+	processed       int64 // as of the latest Upkeep
+	clientIDs       atomic.Int64
 
 	mu       sync.Mutex
 	counters []*counters
@@ -38,7 +40,8 @@ type Host interface {
 	EachClient(visit func(*Client))
 	// Clients counts those connected now, and all that ever were accepted or refused.
 	Clients() (connected, accepted, refused int64)
-	Addrs() []string
+	// Parameters returns the names and values, in turn, of those that only the file can set.
+	Parameters() []string
 	// Panicked reports a panic that was survived.
 	Panicked(cause any)
 }

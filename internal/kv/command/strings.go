@@ -1,3 +1,352 @@
 package command
 
-var stringCommands = []command{}
+import (
+	"math"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+const stores = writes | grows | fast
+
+var stringCommands = []command{
+	{name: "get", arity: 2, flags: fast, keys: firstArg, run: get},
+	{name: "getdel", arity: 2, flags: writes | fast, keys: firstArg, run: getdel},
+	{name: "getex", arity: -2, flags: writes | fast, keys: firstArg, run: getex},
+	{name: "getset", arity: 3, flags: stores, keys: firstArg, run: getset},
+	{name: "mget", arity: -2, flags: fast, keys: everyArg, run: mget},
+	{name: "set", arity: -3, flags: stores, keys: firstArg, run: set},
+	{name: "setnx", arity: 3, flags: stores, keys: firstArg, run: setnx},
+	{name: "setex", arity: 4, flags: stores, keys: firstArg, run: inSeconds.setex},
+	{name: "psetex", arity: 4, flags: stores, keys: firstArg, run: inMillis.setex},
+	{name: "mset", arity: -3, flags: writes | grows, keys: everySecond, run: mset},
+	{name: "msetnx", arity: -3, flags: writes | grows, keys: everySecond, run: msetnx},
+	{name: "append", arity: 3, flags: stores, keys: firstArg, run: appendString},
+	{name: "strlen", arity: 2, flags: fast, keys: firstArg, run: strlen},
+	{name: "getrange", arity: 4, keys: firstArg, run: getrange},
+	{name: "substr", arity: 4, keys: firstArg, run: getrange},
+	{name: "setrange", arity: 4, flags: writes | grows, keys: firstArg, run: setrange},
+	{name: "incr", arity: 2, flags: stores, keys: firstArg, run: func(c *Call) error { return c.increase(1) }},
+	{name: "decr", arity: 2, flags: stores, keys: firstArg, run: func(c *Call) error { return c.increase(-1) }},
+	{name: "incrby", arity: 3, flags: stores, keys: firstArg, run: incrby},
+	{name: "decrby", arity: 3, flags: stores, keys: firstArg, run: decrby},
+	{name: "incrbyfloat", arity: 3, flags: stores, keys: firstArg, run: incrbyfloat},
+	{name: "lcs", arity: -3, keys: firstTwo, run: lcs},
+}
+
+// replyString answers with the first key's string, or null.
+func (c *Call) replyString() (item store.Item, found bool, err error) {
+	switch item, found = c.get(c.args[1]); {
+	case item.Object != nil:
+		err = errWrongType
+	case found:
+		c.Bulk(item.String)
+	default:
+		c.Null()
+	}
+	return item, found, err
+}
+
+func get(c *Call) error {
+	_, _, err := c.replyString()
+	return err
+}
+
+func getdel(c *Call) error {
+	_, found, err := c.replyString()
+	if found && err == nil {
+		c.remove(c.args[1])
+	}
+	return err
+}
+
+func getset(c *Call) error {
+	_, _, err := c.replyString()
+	if err == nil {
+		c.setString(c.args[1], c.args[2], 0)
+	}
+	return err
+}
+
+func mget(c *Call) error {
+	c.Array(len(c.args) - 1)
+	for _, key := range c.args[1:] {
+		if text, found, _ := c.getString(key); found { // another type counts as missing
+			c.Bulk(text)
+		} else {
+			c.Null()
+		}
+	}
+	return nil
+}
+
+func (c *Call) setString(key, text []byte, expiresAt int64) {
+	c.put(key, store.Item{String: text, ExpiresAt: expiresAt})
+	c.changed(key, stringEvents, "set")
+}
+
+func (c *Call) setExpiring(key, text []byte, expiresAt int64) {
+	c.setString(key, text, expiresAt)
+	if c.notify(genericEvents, "expire", c.tx.DB, key); c.logging() {
+		c.propagate("SET", key, text, "PXAT", expiresAt)
+	}
+}
+
+// setOptions are those of SET and GETEX.
+type setOptions struct {
+	nx, xx, get, keepsExpiry, persists bool
+	expiry                             timeForm
+	expiryAt                           int // the argument that has it, or 0
+}
+
+func (c *Call) setOptions(from int, ofSet bool) (o setOptions, err error) {
+	for i := from; i < len(c.args); i++ {
+		form, timed := c.timeFormArg(i)
+		switch {
+		case ofSet && c.is(i, "nx") && !o.xx:
+			o.nx = true
+		case ofSet && c.is(i, "xx") && !o.nx:
+			o.xx = true
+		case ofSet && c.is(i, "get"):
+			o.get = true
+		case ofSet && c.is(i, "keepttl") && o.expiryAt == 0:
+			o.keepsExpiry = true
+		case !ofSet && c.is(i, "persist") && o.expiryAt == 0:
+			o.persists = true
+		case timed && i+1 < len(c.args) && !o.keepsExpiry && !o.persists && (o.expiryAt == 0 || o.expiry == form):
+			i++
+			o.expiry, o.expiryAt = form, i
+		default:
+			return o, errSyntax
+		}
+	}
+	return o, nil
+}
+
+func set(c *Call) error {
+	key, text := c.args[1], c.args[2]
+	if len(c.args) == 3 {
+		c.setString(key, text, 0)
+		c.OK()
+		return nil
+	}
+	o, err := c.setOptions(3, true)
+	var expiresAt int64
+	if err == nil && o.expiryAt > 0 {
+		expiresAt, err = o.expiry.positiveArg(c, o.expiryAt)
+	}
+	var old store.Item
+	var found bool
+	if err == nil && o.get {
+		old, found, err = c.replyString()
+	} else if o.nx || o.xx || o.keepsExpiry {
+		old, found = c.get(key)
+	}
+	switch {
+	case err != nil:
+		return err
+	case o.nx && found || o.xx && !found:
+		if !o.get {
+			c.Null()
+		}
+		return nil
+	case o.keepsExpiry:
+		c.setString(key, text, old.ExpiresAt)
+	case expiresAt > 0:
+		c.setExpiring(key, text, expiresAt)
+	default:
+		c.setString(key, text, 0)
+	}
+	if !o.get {
+		c.OK()
+	}
+	return nil
+}
+
+func getex(c *Call) error {
+	o, err := c.setOptions(2, false)
+	if err != nil {
+		return err
+	}
+	item, found, err := c.replyString()
+	switch {
+	case !found || err != nil:
+	case o.expiryAt > 0:
+		var at int64
+		if at, err = o.expiry.positiveArg(c, o.expiryAt); err == nil {
+			c.expireAt(c.args[1], at)
+		}
+	case o.persists && item.ExpiresAt != 0:
+		c.persist(c.args[1])
+	}
+	return err
+}
+
+func setnx(c *Call) error {
+	_, found := c.get(c.args[1])
+	if c.Flag(!found); !found {
+		c.setString(c.args[1], c.args[2], 0)
+	}
+	return nil
+}
+
+func (f timeForm) setex(c *Call) error {
+	at, err := f.positiveArg(c, 2)
+	if err == nil {
+		c.setExpiring(c.args[1], c.args[3], at)
+		c.OK()
+	}
+	return err
+}
+
+func (c *Call) setPairs() {
+	for i := 1; i < len(c.args); i += 2 {
+		c.setString(c.args[i], c.args[i+1], 0)
+	}
+}
+
+func mset(c *Call) error {
+	if len(c.args)%2 == 0 {
+		return errArity(c.cmd)
+	}
+	c.setPairs()
+	c.OK()
+	return nil
+}
+
+func msetnx(c *Call) error {
+	if len(c.args)%2 == 0 {
+		return errArity(c.cmd)
+	}
+	for i := 1; i < len(c.args); i += 2 {
+		if _, found := c.get(c.args[i]); found {
+			c.Int(0)
+			return nil
+		}
+	}
+	c.setPairs()
+	c.Int(1)
+	return nil
+}
+
+// overwrite puts a piece into the first key's string, and answers with its length.
+func (c *Call) overwrite(offset int64, piece []byte, event string) error {
+	if offset > int64(resp.MaxBulk-len(piece)) {
+		return errTooLong
+	}
+	text := c.grow(c.args[1], int(offset)+len(piece))
+	copy(text[offset:], piece)
+	c.changed(c.args[1], stringEvents, event)
+	c.Int(len(text))
+	return nil
+}
+
+func appendString(c *Call) error {
+	text, _, err := c.getString(c.args[1])
+	if err != nil {
+		return err
+	}
+	return c.overwrite(int64(len(text)), c.args[2], "append")
+}
+
+func setrange(c *Call) error {
+	offset, err := c.intArg(2)
+	if err != nil {
+		return err
+	} else if offset < 0 {
+		return errorf("offset is out of range")
+	}
+	text, _, err := c.getString(c.args[1])
+	if err != nil || len(c.args[3]) == 0 {
+		c.Int(len(text))
+		return err
+	}
+	return c.overwrite(offset, c.args[3], "setrange")
+}
+
+func strlen(c *Call) error {
+	text, _, err := c.getString(c.args[1])
+	c.Int(len(text))
+	return err
+}
+
+func getrange(c *Call) error {
+	first, err := c.intArg(2)
+	last, lastErr := c.intArg(3)
+	if err != nil || lastErr != nil {
+		return errNotInteger
+	}
+	text, _, err := c.getString(c.args[1])
+	length, reversed := int64(len(text)), first < 0 && last < 0 && first > last
+	if first < 0 {
+		first = max(first+length, 0)
+	}
+	if last < 0 {
+		last = max(last+length, 0)
+	}
+	if last = min(last, length-1); reversed || first > last {
+		first, last = 0, -1
+	}
+	c.Bulk(text[first : last+1])
+	return err
+}
+
+func (c *Call) increase(by int64) error {
+	key := c.args[1]
+	item, found := c.get(key)
+	n, ok := resp.ParseInt(item.String)
+	switch {
+	case item.Object != nil:
+		return errWrongType
+	case found && !ok:
+		return errNotInteger
+	case by > 0 && n > math.MaxInt64-by || by < 0 && n < math.MinInt64-by:
+		return errorf("increment or decrement would overflow")
+	}
+	item.String = strconv.AppendInt(c.digits[:0], n+by, 10)
+	c.put(key, item)
+	c.changed(key, stringEvents, "incrby")
+	c.Int64(n + by)
+	return nil
+}
+
+func incrby(c *Call) error {
+	by, err := c.intArg(2)
+	if err != nil {
+		return err
+	}
+	return c.increase(by)
+}
+
+func decrby(c *Call) error {
+	by, err := c.intArg(2)
+	if err != nil {
+		return err
+	} else if by == math.MinInt64 {
+		return errorf("decrement would overflow")
+	}
+	return c.increase(-by)
+}
+
+func incrbyfloat(c *Call) error {
+	key := c.args[1]
+	item, found := c.get(key)
+	if item.Object != nil {
+		return errWrongType
+	} else if !found {
+		item.String = []byte("0")
+	}
+	_, valid := resp.ParseFloat(item.String)
+	if _, err := c.floatArg(2); err != nil || !valid {
+		return errNotFloat
+	}
+	if item.String, valid = addDecimals(item.String, c.args[2]); !valid {
+		return errorf("increment would produce NaN or Infinity")
+	}
+	c.put(key, item)
+	c.changed(key, stringEvents, "incrbyfloat")
+	c.propagate("SET", key, item.String, "KEEPTTL")
+	c.Bulk(item.String)
+	return nil
+}

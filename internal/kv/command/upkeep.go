@@ -97,6 +97,10 @@ func (c *Call) chooseVictim(p *policy) (db int, key []byte, found bool) {
 // Upkeep deletes expired keys, and evicts down to the limit, for a bounded time.
 func (c *Call) Upkeep() {
 	c.Tick()
+	c.srv.notePeak()
+	processed := c.srv.commandsProcessed()
+	c.srv.perSecond.Store(max(processed-c.srv.processed, 0) * int64(time.Second/UpkeepInterval))
+	c.srv.processed = processed
 	deadline := time.Now().Add(upkeepTime)
 	c.client, c.ready = &Client{}, append(c.ready, c.srv.gate.takeUnserved()...)
 	c.leave()

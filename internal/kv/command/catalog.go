@@ -1,0 +1,150 @@
+package command
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+)
+
+// Commands lists the names in each group, with subcommands after a bar.
+func Commands() map[string][]string {
+	names := map[string][]string{}
+	for _, g := range groups() {
+		for _, cmd := range g.commands {
+			names[g.name] = append(names[g.name], cmd.name)
+		}
+	}
+	return names
+}
+
+func sortedCommands(byName map[string]*command) []*command {
+	return slices.SortedFunc(maps.Values(byName), func(a, b *command) int { return strings.Compare(a.name, b.name) })
+}
+
+// namedCommands returns all of them if none is named, and nil for an unknown one.
+func (c *Call) namedCommands() (commands []*command) {
+	if len(c.args) <= 2 {
+		return sortedCommands(c.srv.table.byName)
+	}
+	for _, arg := range c.args[2:] {
+		name, sub, nested := bytes.Cut(arg, []byte("|"))
+		cmd := lookUp(c.srv.table.byName, name)
+		if cmd != nil && nested {
+			cmd = lookUp(cmd.subs, sub)
+		}
+		commands = append(commands, cmd)
+	}
+	return commands
+}
+
+func (c *command) hasKeys() bool { return c.keys.first > 0 || c.keys.find != nil }
+
+func (c *command) flagNames() (names []string) {
+	for i, holds := range []bool{
+		c.is(writes), !c.is(writes|exclusive) && c.hasKeys(), c.is(grows), c.group == "pubsub", c.is(noScript), c.is(blocks),
+		c.is(fast), c.is(forGuests), c.is(noMulti), c.keys.find != nil, c.is(whileBusy),
+	} {
+		if holds {
+			names = append(names, [...]string{"write", "readonly", "denyoom", "pubsub", "noscript", "blocking", "fast", "no_auth", "no_multi", "movablekeys", "allow_busy"}[i])
+		}
+	}
+	return names
+}
+
+func (c *command) categories() []string {
+	category := map[string]string{"generic": "keyspace", "sorted-set": "sortedset", "transactions": "transaction", "server": "admin"}[c.group]
+	if category == "" {
+		category = c.group
+	}
+	names := []string{"@" + category, map[bool]string{true: "@fast", false: "@slow"}[c.is(fast)]}
+	if c.is(writes) || c.hasKeys() {
+		names = slices.Insert(names, 0, map[bool]string{true: "@write", false: "@read"}[c.is(writes)])
+	}
+	return names
+}
+
+func writeStatuses(w *resp.Writer, names []string) {
+	w.Set(len(names))
+	for _, name := range names {
+		w.Status(name)
+	}
+}
+
+func (c *command) describe(w *resp.Writer) {
+	w.Array(10)
+	w.Text(c.name)
+	w.Int(c.arity)
+	writeStatuses(w, c.flagNames())
+	w.Int(c.keys.first)
+	w.Int(c.keys.last)
+	w.Int(c.keys.step)
+	writeStatuses(w, c.categories())
+	w.Set(0) // tips
+	w.Set(0) // key specifications
+	w.Array(len(c.subs))
+	for _, sub := range sortedCommands(c.subs) {
+		sub.describe(w)
+	}
+}
+
+func commandInfo(c *Call) error {
+	commands := c.namedCommands()
+	c.Array(len(commands))
+	for _, cmd := range commands {
+		if cmd == nil {
+			c.Null()
+		} else {
+			cmd.describe(&c.Writer)
+		}
+	}
+	return nil
+}
+
+func commandDocs(c *Call) error {
+	commands := slices.DeleteFunc(c.namedCommands(), func(cmd *command) bool { return cmd == nil })
+	c.Map(len(commands))
+	for _, cmd := range commands {
+		c.Text(cmd.name)
+		c.Map(1)
+		c.Text("group")
+		c.Text(cmd.group)
+	}
+	return nil
+}
+
+func commandList(c *Call) error {
+	if len(c.args) > 2 && (len(c.args) != 5 || !c.is(2, "filterby") || !c.is(3, "pattern") && !c.is(3, "aclcat") && !c.is(3, "module")) {
+		return errSyntax
+	}
+	var names []string
+	for _, cmd := range c.srv.table.all {
+		if len(c.args) == 2 || c.is(3, "pattern") && matches(bytes.ToLower(c.args[4]), []byte(cmd.name)) ||
+			c.is(3, "aclcat") && slices.Contains(cmd.categories(), "@"+strings.ToLower(string(c.args[4]))) {
+			names = append(names, cmd.name)
+		}
+	}
+	c.Texts(names...)
+	return nil
+}
+
+func commandGetkeys(c *Call) error {
+	args := c.args[2:]
+	switch cmd, err := c.srv.table.find(args, nil); {
+	case cmd == nil:
+		return errorf("Invalid command specified")
+	case !cmd.hasKeys():
+		return errorf("The command has no key arguments")
+	case err != nil:
+		return errorf("Invalid number of arguments specified for command")
+	default:
+		positions := cmd.keys.positions(args, nil)
+		c.Array(len(positions))
+		for _, i := range positions {
+			c.Bulk(args[i])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package command
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+const maxSlowLength = 1 << 20
+
+// A parameter without parse cannot be set. parse checks a value, and returns how to apply it.
+type parameter struct {
+	name  string
+	value string
+	parse func(text string) (apply func(), err error)
+}
+
+func integerParameter(name string, to *atomic.Int64, least, most int64) parameter {
+	return parameter{name, strconv.FormatInt(to.Load(), 10), func(text string) (func(), error) {
+		n, ok := resp.ParseInt([]byte(text))
+		if !ok {
+			return nil, errors.New("argument couldn't be parsed into an integer")
+		} else if n < least || n > most {
+			return nil, fmt.Errorf("argument must be between %d and %d inclusive", least, most)
+		}
+		return func() { to.Store(n) }, nil
+	}}
+}
+
+func (s *Server) parameters() []parameter {
+	all := []parameter{
+		{"maxmemory", strconv.FormatInt(s.MaxMemory.Load(), 10), s.parseMaxMemory},
+		{"maxmemory-policy", s.policy.Load().name, s.parsePolicy},
+		{"notify-keyspace-events", events(s.events.Load()).String(), s.parseEvents},
+		{"requirepass", *s.Password.Load(), func(text string) (func(), error) { return func() { s.Password.Store(&text) }, nil }},
+		integerParameter("slowlog-log-slower-than", &s.slowMicros, -1, math.MaxInt64),
+		integerParameter("slowlog-max-len", &s.slowLength, 0, maxSlowLength),
+		integerParameter("busy-reply-threshold", &s.busyMillis, 0, math.MaxInt64),
+		integerParameter("lua-time-limit", &s.busyMillis, 0, math.MaxInt64),
+	}
+	fixed := append(s.Host.Parameters(), "databases", strconv.Itoa(store.Databases), "proto-max-bulk-len", strconv.Itoa(resp.MaxBulk),
+		"maxmemory-samples", strconv.Itoa(evictionSamples), "save", "", "timeout", "0", "hz", "10", "cluster-enabled", "no", "dbfilename", "dump.rdb")
+	for pair := range slices.Chunk(fixed, 2) {
+		all = append(all, parameter{name: pair[0], value: pair[1]})
+	}
+	return all
+}
+
+var memoryValue = regexp.MustCompile(`^(\d{1,18})(?:b?|([kmg])(b?))$`)
+
+func (s *Server) parseMaxMemory(text string) (func(), error) {
+	match := memoryValue.FindStringSubmatch(strings.ToLower(text))
+	if match == nil {
+		return nil, errors.New("argument must be a memory value")
+	}
+	n, _ := strconv.ParseInt(match[1], 10, 64)
+	if base := map[string]int64{"": 1000, "b": 1024}[match[3]]; match[2] != "" {
+		for range strings.Index("kmg", match[2]) + 1 {
+			n = min(n, math.MaxInt64/base) * base
+		}
+	}
+	return func() { s.MaxMemory.Store(n) }, nil
+}
+
+func (s *Server) parsePolicy(text string) (func(), error) {
+	var names []string
+	for _, p := range policies {
+		if names = append(names, p.name); strings.EqualFold(text, p.name) {
+			return func() { s.SetEviction(p.name) }, nil
+		}
+	}
+	return nil, errors.New("argument(s) must be one of the following: " + strings.Join(names, ", "))
+}
+
+func (s *Server) parseEvents(text string) (func(), error) {
+	set, ok := parseEvents(text)
+	if !ok {
+		return nil, errors.New("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.") //nolint:staticcheck // Redis's own words
+	}
+	return func() { s.events.Store(uint32(set)) }, nil
+}
+
+func configGet(c *Call) error {
+	found := slices.DeleteFunc(c.srv.parameters(), func(p parameter) bool {
+		return !slices.ContainsFunc(c.args[2:], func(pattern []byte) bool { return matches(bytes.ToLower(pattern), []byte(p.name)) })
+	})
+	c.Map(len(found))
+	for _, p := range found {
+		c.Text(p.name)
+		c.Text(p.value)
+	}
+	return nil
+}
+
+// configSet changes all or nothing. One that is fixed may be set to what it is.
+func configSet(c *Call) error {
+	if len(c.args)%2 != 0 {
+		return errSyntax
+	}
+	all := c.srv.parameters()
+	var changes []func()
+	for pair := range slices.Chunk(textsOf(c.args[2:]), 2) {
+		i := slices.IndexFunc(all, func(p parameter) bool { return strings.EqualFold(p.name, pair[0]) })
+		if i < 0 {
+			return errorf("Unknown option or number of arguments for CONFIG SET - '%s'", pair[0])
+		}
+		apply, err := func() {}, error(nil)
+		if all[i].parse != nil {
+			apply, err = all[i].parse(pair[1])
+		} else if pair[1] != all[i].value {
+			err = errors.New("can't set immutable config")
+		}
+		if err != nil {
+			return errorf("CONFIG SET failed (possibly related to argument '%s') - %v", pair[0], err)
+		}
+		changes = append(changes, apply)
+	}
+	for _, apply := range changes {
+		apply()
+	}
+	c.OK()
+	return nil
+}
+
+func configResetstat(c *Call) error {
+	c.srv.mu.Lock()
+	defer c.srv.mu.Unlock()
+	for _, loop := range c.srv.counters {
+		all := []*atomic.Int64{&loop.hits, &loop.misses, &loop.expired, &loop.evicted, &loop.errors}
+		for i := range loop.commands {
+			one := &loop.commands[i]
+			all = append(all, &one.calls, &one.micros, &one.rejected, &one.failed)
+		}
+		for _, counter := range all {
+			counter.Store(0)
+		}
+	}
+	c.OK()
+	return nil
+}

@@ -1,0 +1,160 @@
+package command
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/offheap"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+type infoSection struct {
+	name  string
+	lines func(*Call) []string
+	// onRequest keeps it out of a plain INFO.
+	onRequest bool
+}
+
+func infoSections() []infoSection {
+	return []infoSection{
+		{name: "Server", lines: (*Call).serverInfo},
+		{name: "Clients", lines: (*Call).clientsInfo},
+		{name: "Memory", lines: (*Call).memoryInfo},
+		{name: "Persistence", lines: (*Call).persistenceInfo},
+		{name: "Stats", lines: (*Call).statsInfo},
+		{name: "Replication", lines: func(*Call) []string {
+			return infoLines("role", "master", "connected_slaves", 0, "master_repl_offset", 0)
+		}},
+		{name: "CPU", lines: cpuInfo},
+		{name: "Commandstats", lines: (*Call).commandStats, onRequest: true},
+		{name: "Cluster", lines: func(*Call) []string { return infoLines("cluster_enabled", 0) }},
+		{name: "Keyspace", lines: (*Call).keyspaceInfo},
+	}
+}
+
+func info(c *Call) error {
+	asked := func(name string) bool {
+		return slices.ContainsFunc(c.args[1:], func(arg []byte) bool { return strings.EqualFold(string(arg), name) })
+	}
+	var sections []string
+	for _, s := range infoSections() {
+		if asked(s.name) || asked("all") || asked("everything") || !s.onRequest && (len(c.args) == 1 || asked("default")) {
+			sections = append(sections, strings.Join(append([]string{"# " + s.name}, s.lines(c)...), "\r\n")+"\r\n")
+		}
+	}
+	c.Verbatim(strings.Join(sections, "\r\n"))
+	return nil
+}
+
+// infoLines takes names and values in turn.
+func infoLines(pairs ...any) (lines []string) {
+	for pair := range slices.Chunk(pairs, 2) {
+		lines = append(lines, fmt.Sprint(pair[0], ":", pair[1]))
+	}
+	return lines
+}
+
+func (s *Server) hostParameter(name string) string {
+	all := s.Host.Parameters()
+	return all[slices.Index(all, name)+1]
+}
+
+func (c *Call) serverInfo() []string {
+	up := int64(time.Since(c.srv.started).Seconds())
+	return infoLines("redis_version", redisVersion, "server_name", "carpool", "redis_mode", "standalone", "os", runtime.GOOS, "arch_bits", 64,
+		"process_id", os.Getpid(), "run_id", fmt.Sprintf("%040x", c.srv.started.UnixNano()), "tcp_port", c.srv.hostParameter("port"),
+		"server_time_usec", time.Now().UnixMicro(), "uptime_in_seconds", up, "uptime_in_days", up/(24*60*60), "hz", 10)
+}
+
+func (c *Call) clientsInfo() []string {
+	connected, _, _ := c.srv.Host.Clients()
+	return infoLines("connected_clients", connected, "maxclients", c.srv.hostParameter("maxclients"),
+		"blocked_clients", c.srv.total(func(n *counters) *atomic.Int64 { return &n.blocked }), "tracking_clients", 0)
+}
+
+func humanBytes(n int64) string {
+	size, unit := float64(n), ""
+	for _, larger := range []string{"K", "M", "G", "T"} {
+		if size >= 1024 {
+			size, unit = size/1024, larger
+		}
+	}
+	if unit == "" {
+		return fmt.Sprint(n, "B")
+	}
+	return fmt.Sprintf("%.2f%s", size, unit)
+}
+
+// notePeak returns the most memory that has been seen in use.
+func (s *Server) notePeak() int64 {
+	peak := max(s.peak.Load(), s.Used())
+	s.peak.Store(peak)
+	return peak
+}
+
+func (c *Call) memoryInfo() (lines []string) {
+	used, resident := c.srv.Used(), offheap.Resident()
+	for i, n := range []int64{used, resident, c.srv.notePeak(), c.srv.MaxMemory.Load()} {
+		name := []string{"used_memory", "used_memory_rss", "used_memory_peak", "maxmemory"}[i]
+		lines = append(lines, infoLines(name, n, name+"_human", humanBytes(n))...)
+	}
+	return append(lines, infoLines("used_memory_dataset", used, "maxmemory_policy", c.srv.policy.Load().name,
+		"mem_fragmentation_ratio", fmt.Sprintf("%.2f", float64(resident)/float64(max(used, 1))))...)
+}
+
+func (s *Server) commandsProcessed() (sum int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, loop := range s.counters {
+		for i := range loop.commands {
+			sum += loop.commands[i].calls.Load()
+		}
+	}
+	return sum
+}
+
+func (c *Call) statsInfo() []string {
+	s := c.srv
+	_, accepted, refused := s.Host.Clients()
+	return infoLines("total_connections_received", accepted, "total_commands_processed", s.commandsProcessed(),
+		"instantaneous_ops_per_sec", s.perSecond.Load(), "rejected_connections", refused,
+		"expired_keys", s.total(func(n *counters) *atomic.Int64 { return &n.expired }),
+		"evicted_keys", s.total(func(n *counters) *atomic.Int64 { return &n.evicted }),
+		"keyspace_hits", s.total(func(n *counters) *atomic.Int64 { return &n.hits }),
+		"keyspace_misses", s.total(func(n *counters) *atomic.Int64 { return &n.misses }),
+		"pubsub_channels", s.channels.names(channelKind), "pubsub_patterns", s.channels.names(patternKind), "pubsubshard_channels", s.channels.names(shardKind),
+		"total_error_replies", s.total(func(n *counters) *atomic.Int64 { return &n.errors }))
+}
+
+func cpuInfo(*Call) []string {
+	user, system := offheap.CPUTime()
+	return infoLines("used_cpu_sys", fmt.Sprintf("%.6f", system.Seconds()), "used_cpu_user", fmt.Sprintf("%.6f", user.Seconds()))
+}
+
+func (c *Call) commandStats() (lines []string) {
+	for id, cmd := range c.srv.table.all {
+		calls := c.srv.total(func(n *counters) *atomic.Int64 { return &n.commands[id].calls })
+		rejected := c.srv.total(func(n *counters) *atomic.Int64 { return &n.commands[id].rejected })
+		if calls+rejected == 0 {
+			continue
+		}
+		micros := c.srv.total(func(n *counters) *atomic.Int64 { return &n.commands[id].micros })
+		lines = append(lines, fmt.Sprintf("cmdstat_%s:calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d", cmd.name,
+			calls, micros, float64(micros)/float64(max(calls, 1)), rejected, c.srv.total(func(n *counters) *atomic.Int64 { return &n.commands[id].failed })))
+	}
+	return lines
+}
+
+func (c *Call) keyspaceInfo() (lines []string) {
+	for db := range store.Databases {
+		if keys, volatile := c.tx.Size(db); keys > 0 {
+			lines = append(lines, fmt.Sprintf("db%d:keys=%d,expires=%d,avg_ttl=0", db, keys, volatile))
+		}
+	}
+	return lines
+}

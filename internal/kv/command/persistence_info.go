@@ -1,0 +1,3 @@
+package command
+
+func (c *Call) persistenceInfo() []string { return []string{"loading:0"} }
