@@ -102,11 +102,7 @@ func (c *serveCommand) reload(running *proxy, log *slog.Logger) {
 		return
 	}
 	before := running.mysqlAddresses()
-	cfg, err := c.load()
-	if err == nil {
-		err = running.console.Reload(cfg)
-	}
-	if err != nil {
+	if err := running.console.Reload(c.load); err != nil {
 		log.Error("reload failed, so nothing has changed", "error", err)
 		return
 	}

@@ -76,7 +76,7 @@ func TestWebPagesCannotUseAnOpenListener(t *testing.T) {
 func TestAReloadCannotLeaveAListenerOpen(t *testing.T) {
 	c := newConsole(t, "{listen: '0.0.0.0:1', password: first}")
 	for _, step := range [][2]string{{"{listen: '0.0.0.0:1', password: second}", "second"}, {"{listen: 1}", "second"}, {"{}", "second"}} {
-		if err := c.Reload(parse(t, step[0])); err != nil {
+		if err := c.Reload(func() (*config.Config, error) { return parse(t, step[0]), nil }); err != nil {
 			t.Fatal(err)
 		}
 		if answer(c, "GET", "http://localhost/api/v1/rules") != http.StatusUnauthorized || answer(c, "GET", "http://admin:"+step[1]+"@localhost/api/v1/rules") != http.StatusOK {

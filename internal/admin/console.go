@@ -71,10 +71,14 @@ func (c *Console) Stop() {
 	c.stopping.Store(true)
 }
 
-// Reload replaces the configuration with one that was read from the file. If it fails, nothing has changed.
-func (c *Console) Reload(cfg *config.Config) error {
+// Reload replaces the configuration with the file's, which load reads while no save is under way. If it fails, nothing has changed.
+func (c *Console) Reload(load func() (*config.Config, error)) error {
 	c.changing.Lock()
 	defer c.changing.Unlock()
+	cfg, err := load()
+	if err != nil {
+		return err
+	}
 	before := c.running.Load()
 	if err := c.door.Reload(cfg.MySQL); err != nil {
 		return err

@@ -84,7 +84,8 @@ func either(opt, yes, no string) (bool, error) {
 	return opt == yes, nil
 }
 
-// turnServer holds the caller to the role it named, so that a script cannot drain a replica that has been promoted.
+// turnServer holds the caller to the role it named, so that a script
+// cannot drain a replica that has been promoted, nor believe that it has promoted one.
 func turnServer(o operator, opt, role string, v values) error {
 	down, err := either(opt, "down", "up")
 	if err != nil {
@@ -93,7 +94,7 @@ func turnServer(o operator, opt, role string, v values) error {
 	address, _ := splitAddr(v["addr"])
 	usual, _ := config.ParseServerAddress(address)
 	for _, s := range o.kingshardServers() {
-		if down && s.Node == v["node"] && s.Address == strings.TrimPrefix(usual, "unix:") && s.Type != role {
+		if s.Node == v["node"] && s.Address == strings.TrimPrefix(usual, "unix:") && s.Type != role {
 			return badField("addr", "%s is a %s of node %s", s.Address, s.Type, s.Node)
 		}
 	}

@@ -57,6 +57,7 @@ func unblock(o operator, v values) error { return o.block(v["sql"], false) }
 
 func resetQueries(o operator, _ values) error {
 	o.door.ResetQueries()
+	o.log.Info("reset the statistics", "by", o.name)
 	return nil
 }
 

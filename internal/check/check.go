@@ -12,6 +12,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/querylog"
 )
 
 // A Level says how much a finding matters.
@@ -71,6 +72,9 @@ func Run(ctx context.Context, cfg *config.MySQL) Report {
 	running.Wait()
 
 	var report Report
+	if err := querylog.Probe(cfg.QueryLog.File); err != nil {
+		report = append(report, Finding{Level: Failure, Message: err.Error()})
+	}
 	releases := map[string]string{}
 	for _, c := range checks {
 		report = append(report, c.report...)
@@ -160,7 +164,7 @@ func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
 		err = c.checkDatabasesExist(ctx, own)
 	}
 	if err == nil && len(c.cfg.Tables) > 0 {
-		err = errors.Join(c.checkOwnSchema(ctx, own), c.checkDatedTables(ctx, own))
+		err = errors.Join(c.checkOwnSchema(ctx, own), c.checkDatedTables(ctx, own), c.checkKeys(ctx, own))
 	}
 	if err != nil {
 		c.add(Failure, "checking the grants of %s: %v", own.name, err)

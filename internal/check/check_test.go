@@ -117,6 +117,8 @@ func TestRealServers(t *testing.T) {
 		{"copy, grant on the table", "logical", admin, copied, nil},
 		{"copy, read-only", "reader", admin, copied, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.*"}},
 		{"missing database", "x, backend_account: node", admin, ", tables: [{name: gone.t, key: id, shards: 2}]", []string{"warning...CREATE DATABASE `gone`"}},
+		{"key of the wrong type", "app", admin, ", tables: [{name: shop.orders, key: id, by: year}]", []string{"failure...shop.orders cannot be served...DATE"}},
+		{"log out of reach", "app", admin, ", query_log: {file: /nonexistent/sql.log}", []string{"failure: mysql.query_log.file"}},
 		{"large pool", "app", admin + ", max_connections: 101", "", []string{"warning...101 connections...max_connections=100"}},
 	}
 	flavors, err := testbed.Flavors()

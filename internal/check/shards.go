@@ -14,11 +14,11 @@ const anyColumn = "id"
 // A shardedDatabase is the part of one database's sharded tables on one node.
 type shardedDatabase struct {
 	name   string
-	shards []shard
+	shards []sample
 	spread bool // some table is more than a copy
 }
 
-type shard struct {
+type sample struct {
 	table
 	key string
 }
@@ -34,7 +34,7 @@ func (c *nodeCheck) databasesOf(rules []config.Table) []shardedDatabase {
 				i, databases = len(databases), append(databases, shardedDatabase{name: rule.Database})
 			}
 			d := &databases[i]
-			d.shards = append(d.shards, shard{table{rule.Database, name}, cmp.Or(rule.Key, anyColumn)})
+			d.shards = append(d.shards, sample{table{rule.Database, name}, cmp.Or(rule.Key, anyColumn)})
 			d.spread = d.spread || rule.By != config.ByCopy
 		}
 	}

@@ -52,12 +52,24 @@ func ParseBlockedStatement(sql string) (string, error) {
 	switch {
 	case !utf8.ValidString(sql) || strings.ContainsFunc(sql, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }):
 		return "", errors.New("has a character that cannot be printed")
+	case isVersioned([]byte(sql)):
+		return "", errors.New("has a /*! comment, which only some servers run; give the statement as yours reads it")
 	case BlockedShape(sql) == "":
 		return "", errors.New("is no statement")
 	case BlockedShape(string(rest)) != "":
 		return "", errors.New("is more than one statement; give each by itself")
 	}
 	return sql, nil
+}
+
+func isVersioned(sql []byte) bool {
+	l := scan.NewLexer(sql, scan.Mode{MariaDB: true, Version: BlockMode.Version})
+	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {
+		if text := string(t.In(sql)); strings.HasPrefix(text, "/*!") || strings.HasPrefix(text, "/*M!") {
+			return true
+		}
+	}
+	return false
 }
 
 // BlockMode is how an item of block is read: as the newest server would by default.

@@ -287,6 +287,11 @@ func TestTheProxyAndTheAuditAgreeWithKingshardsHash(t *testing.T) {
 				lookup := fmt.Sprintf("SELECT COUNT(*) FROM %s WHERE k = %s", table.name, literal)
 				app.expect(lookup, d.plain.run(lookup))
 			}
+			if table.keyType == "VARCHAR(30)" {
+				app.run("SET NAMES gbk", "INSERT INTO "+table.name+" VALUES ('\xd6\xd0', -2)", "SET NAMES utf8mb4")
+				node, name := d.shard(table, table.rows["'中'"])
+				node.expect("SELECT k FROM "+name+" WHERE n = -2", "中")
+			}
 		}
 	})
 }

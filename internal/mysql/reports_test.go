@@ -129,6 +129,9 @@ func TestHints(t *testing.T) {
 			t.Error(got.err)
 		}
 		app.query("/*n2*/ SELECT * FROM t").expectError(t, wire.CodeNoSuchTable, "shop.t")
+		app.run("/*n2*/ BEGIN", "/*n2*/ INSERT INTO local VALUES (1)", "/*n2*/ ROLLBACK", "/*n2*/ BEGIN", "/*n2*/ INSERT INTO local VALUES (2)", "/*n2*/ COMMIT")
+		app.expect("/*n2*/ SELECT n FROM local", "2")
+		app.query("/*n2*/ EXECUTE s").expectError(t, wire.CodeNotSupported, "default node")
 		app.query("/*n2*/ SET @a = 1").expectError(t, wire.CodeNotSupported, "default node")
 		connect(t, p.addr, as("reader")).query("/*n2*/ DELETE FROM t_0003").expectError(t, wire.CodeTableDenied, "")
 	})

@@ -40,7 +40,13 @@ func TestTheBlocklist(t *testing.T) {
 				app.query(spelling).expectError(t, wire.CodeNotAllowed, "blocklist")
 			}
 			if c.mariaDB() {
-				app.query("SET STATEMENT max_statement_time = 9 FOR "+sql).expectError(t, wire.CodeNotAllowed, "blocklist")
+				const limited = "SET STATEMENT max_statement_time = 9 FOR "
+				for _, spelling := range []string{
+					limited + sql, limited + limited + sql, "ANALYZE FORMAT=JSON " + sql, "EXECUTE IMMEDIATE _utf8'DELETE FROM whole ' 'WHERE id IN (1)'",
+					limited + "EXECUTE IMMEDIATE N'" + limited + sql + "'",
+				} {
+					app.query(spelling).expectError(t, wire.CodeNotAllowed, "blocklist")
+				}
 			}
 			pinned.query(sql).expectError(t, wire.CodeNotAllowed, "blocklist")
 			app.execute(early, 1, 2).expectError(t, wire.CodeNotAllowed, "blocklist")
@@ -136,6 +142,7 @@ func TestChangingServers(t *testing.T) {
 			"CARPOOL ADD SERVER '" + r.n2.Addr + "' TO n1":              "second primary",
 			"CARPOOL REMOVE SERVER '" + m[0].Addr + "' FROM n1":         "is the primary",
 			nodeStatement + "('down','n1','slave','" + m[0].Addr + "')": "is a master",
+			nodeStatement + "('up','n1','master','" + m[1].Addr + "')":  "is a slave",
 		} {
 			p.root.query(sql).expectError(t, wire.CodeUnknown, cause)
 		}
@@ -254,9 +261,7 @@ func TestSavedChangesOutliveARestart(t *testing.T) {
 
 		// A reload goes back to the file.
 		p.do("CARPOOL BLOCK 'DO 1'")
-		saved, err := config.Load(p.path)
-		must(t, err)
-		must(t, p.Console.Reload(saved))
+		must(t, p.Console.Reload(func() (*config.Config, error) { return config.Load(p.path) }))
 		connect(t, p.addr, inShop).run("DO 1")
 	})
 }
@@ -282,6 +287,7 @@ func TestBadAdminRequestsChangeNothing(t *testing.T) {
 			`POST /proxy/allow_ips {"allow_ips": []}`:                              "allow_ips",
 			`DELETE /rules/allow {"address": "10.0.0.1"}`:                          "address",
 			`POST /proxy/black_sqls {"sql": " -- "}`:                               "sql",
+			`POST /rules/block {"sql": "DO /*!90000 1 + */ 1"}`:                    "sql",
 			`DELETE /proxy/black_sqls {"sql": "DO 1"}`:                             "sql",
 			`PUT /proxy/slow_sql/time {"slow_time": -1}`:                           "slow_time",
 			`PUT /proxy/slow_sql/time {"slow_time": "5"}`:                          "slow_time",

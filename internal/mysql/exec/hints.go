@@ -6,6 +6,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
@@ -41,9 +42,14 @@ func (r *Runner) tableHome() int {
 	return r.Cluster.Default
 }
 
-// home returns the node for a statement that names no table with a rule. A transaction's own statements take no hint.
+// hinted reports whether the statement goes where a hint says. A transaction's own statements never do.
+func (r *Runner) hinted(p *plan.Plan) bool {
+	return r.hints.node != noNode && p.Kind == plan.Pass && !p.Savepoint
+}
+
+// home returns the node for a statement that names no table with a rule.
 func (r *Runner) home(p *plan.Plan) int {
-	if r.hints.node != noNode && p.Kind == plan.Pass && !p.Savepoint {
+	if r.hinted(p) {
 		return r.hints.node
 	}
 	return r.Lease.Home(p)
@@ -52,9 +58,12 @@ func (r *Runner) home(p *plan.Plan) int {
 // passWhole runs a statement that needs no placing.
 func (r *Runner) passWhole(p *plan.Plan) error {
 	l, node := &r.Lease, r.home(p)
-	if r.hints.node == node && node != l.Default {
+	if r.hinted(p) && node != l.Default {
 		if len(p.Pins) > 0 || p.LocksChange || len(p.Unpins) > 0 && !p.Commits {
 			return wire.Refusef("variables, locks, temporary tables and other such state can be kept only on the default node; drop the hint")
+		}
+		if p.Calls && p.Program >= schema.Commits && node != l.First() {
+			return wire.Refusef("a procedure or EXECUTE, which may commit, can run only on the default node; drop the hint")
 		}
 		if p.Commits {
 			if err := r.commitFirst(); err != nil {

@@ -82,7 +82,7 @@ func (r *Runner) checkRules(p *plan.Plan) error {
 	if len(blocked) == 0 || r.quiet || p != nil && p.Kind == plan.Admin {
 		return nil
 	}
-	if blocked[r.shape.ID] || p != nil && p.Wraps != nil && blocked[stats.NewShape(p.Wraps).ID] {
+	if blocked[r.shape.ID] || p != nil && slices.ContainsFunc(p.Wraps, func(inner []byte) bool { return blocked[stats.NewShape(inner).ID] }) {
 		return wire.Errorf(wire.CodeNotAllowed, "carpool: statements of this shape are on the blocklist: %.300s", r.shape.Text)
 	}
 	return nil

@@ -221,8 +221,12 @@ func (in *insertion) shardNumber(c *cell) (number int, err error) {
 		number, err = in.ref.StoredShard(c.value, in.args.Mode, (*weigher)(in.Runner))
 	}
 	if errors.Is(err, shard.ErrUnplaced) || errors.Is(err, shard.ErrOutside) {
+		text := string(c.value.Data)
+		if c.value.Negative {
+			text = "-" + text
+		}
 		return 0, wire.Refusef("%s has no shard for a row whose %s (%s) is %.40q: %v. Give it such a value, or change the rule",
-			key.Rule, key.Column.Name, key.Column.Definition, c.value.Data, err)
+			key.Rule, key.Column.Name, key.Column.Definition, text, err)
 	}
 	return number, err
 }

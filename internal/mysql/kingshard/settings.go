@@ -46,11 +46,11 @@ func (im *importer) writeAdmin(top section) {
 		im.out.text(top.line("web_user"), "  user", user)
 	}
 	if top.text("prometheus_addr") != "" {
-		im.note("/metrics has Carpool's metric names, not kingshard's, so dashboards and alerts must change.")
+		im.note("kingshard's metrics are not served, so dashboards and alerts must change.")
 	}
 	if password != "" {
 		im.writeSecret(top.line("web_password"), "  password", password)
-		im.note("Everything on admin.listen but /healthz needs the admin login, /metrics included.")
+		im.note("Everything on admin.listen but /healthz needs the admin login.")
 	}
 }
 

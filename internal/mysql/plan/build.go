@@ -83,9 +83,7 @@ func (b *builder) build() (*Plan, error) {
 // read learns all that the tokens alone can tell.
 func (b *builder) read() {
 	b.classify()
-	if b.start > 0 && b.plan.Wraps == nil {
-		b.plan.Wraps = scan.AppendDigest(nil, b.SQL[b.At(b.start).Start:], b.Mode)
-	}
+	b.findWrapped()
 	if b.data && b.plan.Reads {
 		b.plan.Unmerged = NotPlain
 	}

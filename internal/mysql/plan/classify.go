@@ -111,7 +111,6 @@ func (b *builder) readDynamicText(i int) {
 	b.plan.Reusable = false
 	if b.At(i).Kind == scan.String && (i+1 == len(b.Tokens) || b.Is(i+1, "USING")) {
 		text := []byte(b.Name(i))
-		b.plan.Wraps = scan.AppendDigest(nil, text, b.Mode)
 		if inner, err := syntax.Tokenize(text, b.Mode); err == nil { // so that a table with a rule is refused
 			nested := &builder{Source: inner, Scope: b.Scope, plan: &Plan{}}
 			nested.findNames()

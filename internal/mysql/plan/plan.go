@@ -41,8 +41,8 @@ type Plan struct {
 	Lookup *Lookup
 	// Unmerged says why Lookup is nil.
 	Unmerged Merging
-	// Wraps is the digest of the statement inside PREPARE, EXECUTE IMMEDIATE or SET STATEMENT.
-	Wraps []byte
+	// Wraps has the digests of the statements inside PREPARE, EXECUTE IMMEDIATE, ANALYZE or SET STATEMENT.
+	Wraps [][]byte
 
 	Transaction Transaction // of Begin, End and NextTransaction
 	Operand     Operand     // of Autocommit and Kill

@@ -21,7 +21,7 @@ const (
 )
 
 // A statement with one of these may hold a credential, so only its shape is logged.
-var mayHoldSecret = regexp.MustCompile(`(?i)identified|passw|secret|token|_(en|de)crypt|://`)
+var mayHoldSecret = regexp.MustCompile(`(?i)identified|passw|secret|token|crypt|(en|de)code|sha\d*\s*\(|md5|://`)
 
 // A Line is one statement that has ended.
 type Line struct {
@@ -60,6 +60,19 @@ func Open(path string) (*os.File, error) {
 		return nil, fmt.Errorf("mysql.query_log.file: %w", err)
 	}
 	return file, nil
+}
+
+// Probe reports what would stop Open, and leaves no file behind.
+func Probe(path string) error {
+	_, absent := os.Lstat(path)
+	file, err := Open(path)
+	if err != nil {
+		return err
+	}
+	if Discard(file); absent != nil && path != "" {
+		return os.Remove(path)
+	}
+	return nil
 }
 
 // Discard closes a file from Open.
@@ -133,7 +146,28 @@ func (l *Log) run() {
 	}
 }
 
+// followRotation starts a new file if the old one has been moved away. Failing that, the old one goes on.
+func (l *Log) followRotation() {
+	file := l.file.Load()
+	open, err := file.Stat()
+	if file == os.Stderr || err != nil || !open.Mode().IsRegular() {
+		return
+	}
+	if named, err := os.Stat(file.Name()); err == nil && os.SameFile(open, named) {
+		return
+	}
+	fresh, err := Open(file.Name())
+	switch {
+	case err != nil:
+	case l.file.CompareAndSwap(file, fresh):
+		Discard(file)
+	default:
+		Discard(fresh)
+	}
+}
+
 func (l *Log) write(batch []byte, lines uint64) {
+	l.followRotation()
 	_, err := l.file.Load().Write(batch)
 	if errors.Is(err, os.ErrClosed) { // by Switch
 		_, err = l.file.Load().Write(batch)

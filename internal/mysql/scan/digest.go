@@ -11,6 +11,14 @@ type digester struct {
 	// lists holds where each open parenthesis is, as far as they are tracked.
 	lists [8]int
 	depth int
+	// rows is set after VALUES, and secret where a bare or quoted name would be a password.
+	rows, secret bool
+}
+
+// A sign after one of these words belongs to its number.
+var beforeOperand = []string{
+	"SELECT", "DISTINCT", "ALL", "WHERE", "HAVING", "ON", "BY", "AND", "OR", "XOR", "NOT", "BETWEEN", "LIKE", "RLIKE", "REGEXP",
+	"DIV", "MOD", "BINARY", "CASE", "WHEN", "THEN", "ELSE", "DO", "INTERVAL", "DEFAULT", "RETURN",
 }
 
 // AppendDigest appends the shape by which people know a statement. It is the same whatever
@@ -20,7 +28,7 @@ func AppendDigest(dst, sql []byte, mode Mode) []byte {
 	l := NewLexer(sql, mode)
 	for t := l.Next(); t.Kind != End; t = l.Next() {
 		switch {
-		case t.Kind.IsValue() || t.Kind == Unclosed:
+		case t.Kind.IsValue() || t.Kind == Unclosed || d.hides(sql, t):
 			d.value()
 		case t.Kind == Word || t.Kind == Symbol:
 			ahead := l
@@ -30,6 +38,8 @@ func AppendDigest(dst, sql []byte, mode Mode) []byte {
 			from := len(d.out)
 			d.out, d.operand = mode.AppendUnquoted(d.out, t.In(sql), QuotedName), true
 			lower(d.out[from:])
+		case t.Kind == UserVar && t.End-t.Start > 2 && !inWord[sql[t.Start+1]]:
+			d.write(mode.AppendUnquoted([]byte("@"), t.In(sql)[1:], QuotedName), true)
 		default:
 			d.write(t.In(sql), true)
 		}
@@ -40,10 +50,25 @@ func AppendDigest(dst, sql []byte, mode Mode) []byte {
 	return d.out
 }
 
+// hides reports whether a name stands where a password does. The server refuses it, but it must not be shown.
+func (d *digester) hides(sql []byte, t Token) bool {
+	d.secret = d.secret || t.Is(sql, "IDENTIFIED") || t.Is(sql, "PASSWORD") && d.endsWithWord("set") && len(d.out)-d.start == len("set")
+	if t.Kind == QuotedName && d.endsWith("password =") {
+		return true
+	}
+	return d.secret && t.Kind.IsName() && !t.IsAny(sql, "PASSWORD", "RANDOM") &&
+		(d.endsWithWord("by") || d.endsWithWord("as") || d.endsWithWord("using") || d.endsWithWord("replace") || d.endsWith("=") || d.endsWith("("))
+}
+
 func (d *digester) word(sql []byte, t Token, ahead *Lexer) {
 	text := t.In(sql)
 	switch {
-	case t.IsAny(sql, "NULL", "TRUE", "FALSE") && !d.endsWithWord("is") && !d.endsWithWord("not"):
+	case t.IsAny(sql, "NULL", "TRUE", "FALSE") && !d.endsWithWord("is") && !d.endsWithWord("is not") && (!d.endsWithWord("not") || !t.Is(sql, "NULL")):
+		d.value()
+	case t.Is(sql, "N") && d.endsWith(`\`): // an old spelling of NULL
+		if d.out = d.out[:len(d.out)-1]; d.endsWith(" ") {
+			d.out = d.out[:len(d.out)-1]
+		}
 		d.value()
 	case t.IsAny(sql, "-", "+") && !d.operand && ahead.Next().Kind.IsValue():
 	case t.Kind == Word && (text[0] == '_' || t.Is(sql, "N")) && !d.endsWith(".") && introduces(t, ahead.Next()):
@@ -59,7 +84,8 @@ func (d *digester) word(sql []byte, t Token, ahead *Lexer) {
 	case t.Is(sql, "!="):
 		d.write([]byte("<>"), false)
 	default:
-		d.write(text, t.Kind == Word && !t.IsAny(sql, "SELECT", "WHERE", "AND", "OR", "NOT", "BETWEEN", "WHEN", "THEN", "ELSE", "DO", "INTERVAL"))
+		d.rows = d.rows || t.IsAny(sql, "VALUES", "VALUE")
+		d.write(text, t.Kind == Word && !t.IsAny(sql, beforeOperand...))
 	}
 }
 
@@ -86,9 +112,18 @@ func (d *digester) closeList() {
 	if listed && len(list) > len("()") && len(bytes.Trim(list, "(?,) ")) == 0 {
 		d.out = append(d.out[:open], "(...)"...)
 	}
-	if list = d.out[open:]; before.endsWith(",") && bytes.HasSuffix(before.out[d.start:len(before.out)-1], list) {
+	if list = d.out[open:]; d.inRows() && before.endsWith(",") && bytes.HasSuffix(before.out[d.start:len(before.out)-1], list) {
 		d.out = d.out[:open-len(", ")]
 	}
+}
+
+// inRows reports whether a parenthesis that has just closed is one of the rows after VALUES or IN.
+func (d *digester) inRows() bool {
+	if d.depth == 0 {
+		return d.rows
+	}
+	outer := d.lists[d.depth-1]
+	return outer > d.start && outer <= len(d.out) && (&digester{out: d.out[:outer-1], start: d.start}).endsWithWord("in")
 }
 
 func (d *digester) write(text []byte, operand bool) {

@@ -17,7 +17,11 @@ var spellings = map[string][]string{
 	"insert into t (a, b) values (...)":                     {"INSERT INTO t(a,b) VALUES(1,2)", "INSERT INTO t (a, b) VALUES (1, 'a'), (2, NULL), (?, ?)"},
 	"insert into t values (?, now ())":                      {"INSERT INTO t VALUES (1, NOW())", "INSERT INTO t VALUES (1, NOW()), (2, NOW())"},
 	"select min (?), @a, @@port, n ? from t":                {"SELECT MIN(1), @A, @@PORT, n 'alias' FROM t"},
-	"create user u identified by ?":                         {"CREATE USER u IDENTIFIED BY 'secret'"},
+	"create user u identified by ?":                         {"CREATE USER u IDENTIFIED BY 'secret'", "CREATE USER u IDENTIFIED BY secret", "CREATE USER u IDENTIFIED BY `secret`"},
+	"select ? like ?, not ?, ? xor ?":                       {"SELECT 1 LIKE -1, NOT TRUE, \\N XOR +2", "SELECT 1 LIKE 1, NOT 1, NULL XOR 2"},
+	"select @a, (a), (a)":                                   {"SELECT @`a`, (a), (a)", "SELECT @'A',(a),(a)"},
+	"create table t (a int not null default ?)":             {"CREATE TABLE t (a INT NOT NULL DEFAULT -1)"},
+	"set password = ?":                                      {"SET PASSWORD = secret", "SET PASSWORD = `secret`"},
 	"":                                                      {"", " ; ", "-- nothing"},
 }
 

@@ -144,7 +144,7 @@ func (k *Key) hash(v Value, use Use, mode scan.Mode, server Weigher) (uint64, er
 		maxLength = k.Column.Length
 	}
 	if k.By == config.ByKingshardHash {
-		return k.hashAsKingshard(v, use, mode)
+		return k.hashAsKingshard(v, use, mode, server)
 	}
 	if k.class == schema.Bytes {
 		if v.Kind == String && mode.Converts {

@@ -2,8 +2,8 @@
 #
 # - All users share one layout, so user "root" will also have the rules for tables "store.buyers",
 #   "store.goods", "store.ledgers", "store.sales", "store.visits".
-# - /metrics has Carpool's metric names, not kingshard's, so dashboards and alerts must change.
-# - Everything on admin.listen but /healthz needs the admin login, /metrics included.
+# - kingshard's metrics are not served, so dashboards and alerts must change.
+# - Everything on admin.listen but /healthz needs the admin login.
 # - The statements of "testdata/refused.sql" are copied into mysql.block. That file is not read
 #   again.
 # - The blacklist's line 3 is left out, as it is no statement.
