@@ -1,0 +1,139 @@
+package value
+
+import (
+	"encoding/binary"
+	"iter"
+	"sort"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+const (
+	maxPackedMembers  = 128
+	maxPackedIntegers = 512
+)
+
+// A Set is a dict without values, or while it is small and has only integers, an ascending array of those.
+// The members that it returns are valid until it next changes.
+type Set struct{ dict }
+
+// NewSet returns an empty one.
+func NewSet() *Set { return &Set{dict{width: 2}} }
+
+// Type implements store.Object.
+func (s *Set) Type() store.Type { return store.Set }
+
+// Clone implements store.Object.
+func (s *Set) Clone() store.Object { return &Set{s.clone()} }
+
+// Has finds nothing in a nil Set.
+func (s *Set) Has(member []byte) (found bool) {
+	switch {
+	case s == nil:
+	case s.width == 0:
+		_, found = s.get(member)
+	default:
+		_, found = s.findInteger(member)
+	}
+	return found
+}
+
+// Add copies the member.
+func (s *Set) Add(member []byte) (added bool) {
+	if s.width != 0 {
+		n, ok := resp.ParseInt(member)
+		if ok {
+			i, found := s.search(n)
+			if found {
+				return false
+			}
+			if s.count < maxPackedIntegers {
+				s.insertInteger(i, n)
+				return true
+			}
+		}
+		var spelled dict
+		for integer := range s.All() {
+			spelled.set(integer, nil, maxPackedMembers)
+		}
+		s.dict = spelled
+	}
+	return s.set(member, nil, maxPackedMembers)
+}
+
+// Remove reports whether there was such a member.
+func (s *Set) Remove(member []byte) bool {
+	if s.width == 0 {
+		return s.remove(member)
+	}
+	i, found := s.findInteger(member)
+	if width := int(s.width); found {
+		s.splice(i*width, (i+1)*width, 0)
+		s.count--
+	}
+	return found
+}
+
+// All yields the members: those of a small set in the order they came, or ascending if all were integers.
+func (s *Set) All() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		s.each(func(member, _ []byte) bool { return yield(member) })
+	}
+}
+
+func (s *Set) findInteger(member []byte) (i int, found bool) {
+	if n, ok := resp.ParseInt(member); ok {
+		return s.search(n)
+	}
+	return 0, false
+}
+
+func (s *Set) search(n int64) (i int, found bool) {
+	i = sort.Search(int(s.count), func(i int) bool { return s.integer(i) >= n })
+	return i, i < int(s.count) && s.integer(i) == n
+}
+
+func (s *Set) insertInteger(i int, n int64) {
+	width := s.width
+	for width < 8 && n != n<<(64-8*width)>>(64-8*width) {
+		width *= 2
+	}
+	if width > s.width {
+		narrow := s.dict
+		s.dict = dict{width: width}
+		for j := range int(narrow.count) {
+			s.insertInteger(j, narrow.integer(j))
+		}
+	}
+	var whole [8]byte
+	binary.LittleEndian.PutUint64(whole[:], uint64(n))
+	copy(s.splice(i*int(width), i*int(width), int(width)), whole[:])
+	s.count++
+}
+
+func (d *dict) integer(i int) int64 {
+	switch d.width {
+	case 2:
+		return int64(int16(binary.LittleEndian.Uint16(d.packed[2*i:])))
+	case 4:
+		return int64(int32(binary.LittleEndian.Uint32(d.packed[4*i:])))
+	}
+	return int64(binary.LittleEndian.Uint64(d.packed[8*i:]))
+}
+
+func (d *dict) appendInteger(dst []byte, i int) []byte {
+	return strconv.AppendInt(dst, d.integer(i), 10)
+}
+
+// eachInteger overwrites nothing that it has yielded, so that callers may keep members as they do those of other forms.
+func (d *dict) eachInteger(yield func(member, _ []byte) bool) {
+	const digitsPerByte = 3
+	text := make([]byte, 0, digitsPerByte*len(d.packed))
+	for i := range int(d.count) {
+		if text = d.appendInteger(text[len(text):], i); !yield(text[:len(text):len(text)], nil) {
+			return
+		}
+	}
+}
