@@ -1,3 +1,238 @@
 package command
 
-var bitmapCommands = []command{}
+import (
+	"crypto/subtle"
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+var bitmapCommands = []command{
+	{name: "setbit", arity: 4, flags: writes | grows, keys: firstArg, run: setbit},
+	{name: "getbit", arity: 3, flags: fast, keys: firstArg, run: getbit},
+	{name: "bitcount", arity: -2, keys: firstArg, run: bitcount},
+	{name: "bitpos", arity: -3, keys: firstArg, run: bitpos},
+	{name: "bitop", arity: -4, flags: writes | grows, keys: keySpec{first: 2, last: -1, step: 1}, run: bitop},
+	{name: "bitfield", arity: -2, flags: writes | grows, keys: firstArg, run: bitfield},
+	{name: "bitfield_ro", arity: -2, flags: fast, keys: firstArg, run: bitfield},
+}
+
+const (
+	maxBitOffset = 8*resp.MaxBulk - 1
+	errBitOffset = resp.Error("ERR bit offset is not an integer or out of range")
+)
+
+// bitAt counts from the highest bit of the first byte, and reads zeros after the end.
+func bitAt(text []byte, offset int64) byte {
+	if offset>>3 >= int64(len(text)) {
+		return 0
+	}
+	return text[offset>>3] >> (7 - offset&7) & 1
+}
+
+func putBit(text []byte, offset int64, bit byte) {
+	shift := 7 - offset&7
+	text[offset>>3] = text[offset>>3]&^(1<<shift) | bit<<shift
+}
+
+func setbit(c *Call) error {
+	offset, err := c.rangeArg(2, 0, maxBitOffset, errBitOffset)
+	if err != nil {
+		return err
+	}
+	bit, err := c.rangeArg(3, 0, 1, resp.Error("ERR bit is not an integer or out of range"))
+	if err != nil {
+		return err
+	}
+	text, _, err := c.getString(c.args[1])
+	if err != nil {
+		return err
+	}
+	old, length := bitAt(text, offset), int(offset>>3)+1
+	if c.Int(int(old)); old != byte(bit) || length > len(text) {
+		putBit(c.grow(c.args[1], max(length, len(text))), offset, byte(bit))
+		c.changed(c.args[1], stringEvents, "setbit")
+	}
+	return nil
+}
+
+func getbit(c *Call) error {
+	offset, err := c.rangeArg(2, 0, maxBitOffset, errBitOffset)
+	if err != nil {
+		return err
+	}
+	text, _, err := c.getString(c.args[1])
+	c.Int(int(bitAt(text, offset)))
+	return err
+}
+
+// A bitRange is as a client gave it: both ends are in it, and may count from the end.
+type bitRange struct {
+	start, end int64
+	inBits     bool
+}
+
+// unitOfBitRange reads BIT or BYTE, if there is an argument i.
+func (c *Call) unitOfBitRange(i int) (inBits bool, err error) {
+	if inBits = c.is(i, "bit"); i < len(c.args) && !inBits && !c.is(i, "byte") {
+		return false, errSyntax
+	}
+	return inBits, nil
+}
+
+// offsets returns that of the first bit, and of the one after the last. An end before the string means its first unit.
+func (r bitRange) offsets(text []byte) (from, to int64) {
+	length, unit := int64(len(text)), int64(8)
+	if r.inBits {
+		length, unit = 8*length, 1
+	}
+	place := func(index int64) int64 {
+		if index < 0 {
+			return max(index+length, 0)
+		}
+		return min(index, length)
+	}
+	return place(r.start) * unit, min(place(r.end)+1, length) * unit
+}
+
+func bitcount(c *Call) error {
+	text, found, err := c.getString(c.args[1])
+	r := bitRange{end: -1}
+	switch {
+	case !found || len(c.args) == 2:
+	case len(c.args) == 3 || len(c.args) > 5:
+		return errSyntax
+	default:
+		if r.start, err = c.intArg(2); err != nil {
+			return err
+		}
+		if r.end, err = c.intArg(3); err == nil && r.start < 0 && r.start > r.end {
+			text = nil // and Redis does not read the unit
+		} else if err == nil {
+			r.inBits, err = c.unitOfBitRange(4)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	from, to := r.offsets(text)
+	c.Int64(countBits(text, from, to))
+	return nil
+}
+
+func countBits(text []byte, from, to int64) (count int64) {
+	if from >= to {
+		return 0
+	}
+	text = text[from>>3 : (to+7)>>3]
+	count = -int64(bits.OnesCount8(text[0]&^(0xff>>(from&7))) + bits.OnesCount8(text[len(text)-1]&(1<<(-to&7)-1)))
+	for ; len(text) >= 8; text = text[8:] {
+		count += int64(bits.OnesCount64(binary.LittleEndian.Uint64(text)))
+	}
+	for _, b := range text {
+		count += int64(bits.OnesCount8(b))
+	}
+	return count
+}
+
+func bitpos(c *Call) error {
+	bit, err := c.intArg(2)
+	if err != nil {
+		return err
+	} else if bit != 0 && bit != 1 {
+		return errorf("The bit argument must be 1 or 0.")
+	}
+	text, found, err := c.getString(c.args[1])
+	if !found {
+		c.Int64(-bit)
+		return err
+	}
+	r, err := c.bitposRange()
+	if err != nil {
+		return err
+	}
+	from, to := r.offsets(text)
+	// Without an end, the zeros after the string count.
+	if offset := findBit(text, from, to, byte(bit)); offset < to || from < to && bit == 0 && len(c.args) < 5 {
+		c.Int64(offset)
+	} else {
+		c.Int(-1)
+	}
+	return nil
+}
+
+func (c *Call) bitposRange() (r bitRange, err error) {
+	if r.end = -1; len(c.args) > 6 {
+		return r, errSyntax
+	}
+	if len(c.args) > 3 {
+		r.start, err = c.intArg(3)
+	}
+	if err == nil {
+		r.inBits, err = c.unitOfBitRange(5)
+	}
+	if err == nil && len(c.args) > 4 {
+		r.end, err = c.intArg(4)
+	}
+	return r, err
+}
+
+// findBit returns to or more if there is none.
+func findBit(text []byte, from, to int64, bit byte) int64 {
+	other := uint64(bit) - 1 // 64 of the other bit
+	for from < to && bitAt(text, from) != bit {
+		from++
+		for from&7 == 0 && from+64 <= to && binary.LittleEndian.Uint64(text[from>>3:]) == other {
+			from += 64
+		}
+	}
+	return from
+}
+
+func bitop(c *Call) error {
+	and, or, not := c.is(1, "and"), c.is(1, "or"), c.is(1, "not")
+	switch {
+	case !and && !or && !not && !c.is(1, "xor"):
+		return errSyntax
+	case not && len(c.args) != 4:
+		return errorf("BITOP NOT must be called with a single source key.")
+	}
+	var result []byte
+	for i, key := range c.args[3:] {
+		text, _, err := c.getString(key)
+		if err != nil {
+			return err
+		}
+		result = append(result, make([]byte, max(len(text)-len(result), 0))...)
+		switch {
+		case not:
+			mergeWords(result, text, func(_, b uint64) uint64 { return ^b })
+		case or:
+			mergeWords(result, text, func(a, b uint64) uint64 { return a | b })
+		case and && i > 0:
+			mergeWords(result, text, func(a, b uint64) uint64 { return a & b })
+			clear(result[len(text):])
+		default: // which copies the first source of AND
+			subtle.XORBytes(result, result, text)
+		}
+	}
+	if c.Int(len(result)); len(result) == 0 {
+		c.remove(c.args[2])
+		return nil
+	}
+	c.put(c.args[2], store.Item{String: result})
+	c.changed(c.args[2], stringEvents, "set")
+	return nil
+}
+
+// mergeWords changes as many bytes of dst as src has.
+func mergeWords(dst, src []byte, merge func(dst, src uint64) uint64) {
+	for ; len(src) >= 8; dst, src = dst[8:], src[8:] {
+		binary.LittleEndian.PutUint64(dst, merge(binary.LittleEndian.Uint64(dst), binary.LittleEndian.Uint64(src)))
+	}
+	for i, b := range src {
+		dst[i] = byte(merge(uint64(dst[i]), uint64(b)))
+	}
+}

@@ -1,3 +1,353 @@
 package command
 
-var sortedSetCommands = []command{}
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
+
+var sortedSetCommands = []command{
+	{name: "zadd", arity: -4, flags: writes | grows | fast, keys: firstArg, run: zadd},
+	{name: "zincrby", arity: 4, flags: writes | grows | fast, keys: firstArg, run: zincrby},
+	{name: "zrem", arity: -3, flags: writes | fast, keys: firstArg, run: zrem},
+	{name: "zcard", arity: 2, flags: fast, keys: firstArg, run: zcard},
+	{name: "zscore", arity: 3, flags: fast, keys: firstArg, run: zscore},
+	{name: "zmscore", arity: -3, flags: fast, keys: firstArg, run: zmscore},
+	{name: "zrank", arity: -3, flags: fast, keys: firstArg, run: lowestFirst.zrank},
+	{name: "zrevrank", arity: -3, flags: fast, keys: firstArg, run: highestFirst.zrank},
+	{name: "zrandmember", arity: -2, keys: firstArg, run: zrandmember},
+	{name: "zscan", arity: -3, keys: firstArg, run: zscan},
+
+	{name: "zcount", arity: 4, flags: fast, keys: firstArg, run: byScore.zcount},
+	{name: "zlexcount", arity: 4, flags: fast, keys: firstArg, run: byLex.zcount},
+	{name: "zrange", arity: -4, keys: firstArg, run: sortedQuery{open: true}.zrange},
+	{name: "zrevrange", arity: -4, keys: firstArg, run: sortedQuery{reversed: true}.zrange},
+	{name: "zrangebyscore", arity: -4, keys: firstArg, run: sortedQuery{by: byScore}.zrange},
+	{name: "zrevrangebyscore", arity: -4, keys: firstArg, run: sortedQuery{by: byScore, reversed: true}.zrange},
+	{name: "zrangebylex", arity: -4, keys: firstArg, run: sortedQuery{by: byLex}.zrange},
+	{name: "zrevrangebylex", arity: -4, keys: firstArg, run: sortedQuery{by: byLex, reversed: true}.zrange},
+	{name: "zrangestore", arity: -5, flags: writes | grows, keys: firstTwo, run: zrangestore},
+	{name: "zremrangebyrank", arity: 4, flags: writes, keys: firstArg, run: byRank.zremrange},
+	{name: "zremrangebyscore", arity: 4, flags: writes, keys: firstArg, run: byScore.zremrange},
+	{name: "zremrangebylex", arity: 4, flags: writes, keys: firstArg, run: byLex.zremrange},
+
+	{name: "zpopmin", arity: -2, flags: writes | fast, keys: firstArg, run: lowestFirst.zpop},
+	{name: "zpopmax", arity: -2, flags: writes | fast, keys: firstArg, run: highestFirst.zpop},
+	{name: "bzpopmin", arity: -3, flags: writes | fast | blocks, keys: allButLast, run: lowestFirst.bzpop},
+	{name: "bzpopmax", arity: -3, flags: writes | fast | blocks, keys: allButLast, run: highestFirst.bzpop},
+	{name: "zmpop", arity: -4, flags: writes, keys: keySpec{}.andCounted(1), run: zmpop},
+	{name: "bzmpop", arity: -5, flags: writes | blocks, keys: keySpec{}.andCounted(2), run: bzmpop},
+
+	{name: "zunion", arity: -3, keys: keySpec{}.andCounted(1), run: sortedUnion.reply},
+	{name: "zinter", arity: -3, keys: keySpec{}.andCounted(1), run: sortedInter.reply},
+	{name: "zdiff", arity: -3, keys: keySpec{}.andCounted(1), run: sortedDiff.reply},
+	{name: "zunionstore", arity: -4, flags: writes | grows, keys: firstArg.andCounted(2), run: sortedUnion.store},
+	{name: "zinterstore", arity: -4, flags: writes | grows, keys: firstArg.andCounted(2), run: sortedInter.store},
+	{name: "zdiffstore", arity: -4, flags: writes | grows, keys: firstArg.andCounted(2), run: sortedDiff.store},
+	{name: "zintercard", arity: -3, keys: keySpec{}.andCounted(1), run: zintercard},
+}
+
+// A sortedOrder is the end of a sorted set from which a command counts.
+type sortedOrder bool
+
+const (
+	lowestFirst  sortedOrder = false
+	highestFirst sortedOrder = true
+)
+
+// noSortedSet stands for every missing key, and must stay empty.
+var noSortedSet = value.NewSortedSet()
+
+// sortedSet reads a missing key as an empty set, to which nothing may be added.
+func (c *Call) sortedSet(key []byte) (*value.SortedSet, error) {
+	z, err := object[*value.SortedSet](c, key)
+	if z == nil {
+		return noSortedSet, err
+	}
+	return z, nil
+}
+
+// scoredArray announces members. With scores, RESP3 has pairs and RESP2 a flat list.
+func (c *Call) scoredArray(members int, withScores bool) {
+	if withScores && !c.V3 {
+		members *= 2
+	}
+	c.Array(members)
+}
+
+func (c *Call) scoredMember(member []byte, score float64, withScores bool) {
+	if withScores && c.V3 {
+		c.Array(2)
+	}
+	if c.Bulk(member); withScores {
+		c.Float(score)
+	}
+}
+
+func (c *Call) scoredRange(z *value.SortedSet, from, to int, reversed, withScores bool) {
+	c.scoredArray(to-from, withScores)
+	for member, score := range z.Range(from, to, reversed) {
+		c.scoredMember(member, score, withScores)
+	}
+}
+
+// zaddOptions are named after ZADD's.
+type zaddOptions struct{ nx, xx, gt, lt, ch, incr bool }
+
+// take reports whether an argument is an option.
+func (o *zaddOptions) take(arg []byte) bool {
+	switch {
+	case isWord(arg, "nx"):
+		o.nx = true
+	case isWord(arg, "xx"):
+		o.xx = true
+	case isWord(arg, "gt"):
+		o.gt = true
+	case isWord(arg, "lt"):
+		o.lt = true
+	case isWord(arg, "ch"):
+		o.ch = true
+	case isWord(arg, "incr"):
+		o.incr = true
+	default:
+		return false
+	}
+	return true
+}
+
+func zadd(c *Call) error    { return c.parseAndAddScores(zaddOptions{}) }
+func zincrby(c *Call) error { return c.parseAndAddScores(zaddOptions{incr: true}) }
+
+func (c *Call) parseAndAddScores(o zaddOptions) error {
+	first := 2
+	for first < len(c.args) && o.take(c.args[first]) {
+		first++
+	}
+	switch rest := len(c.args) - first; {
+	case rest == 0 || rest%2 != 0:
+		return errSyntax
+	case o.nx && o.xx:
+		return errorf("XX and NX options at the same time are not compatible")
+	case o.nx && (o.gt || o.lt) || o.gt && o.lt:
+		return errorf("GT, LT, and/or NX options at the same time are not compatible")
+	case o.incr && rest > 2:
+		return errorf("INCR option supports a single increment-element pair")
+	}
+	scores := make([]float64, 0, 16)
+	for i := first; i < len(c.args); i += 2 {
+		score, err := c.floatArg(i)
+		if err != nil {
+			return err
+		}
+		scores = append(scores, score)
+	}
+	return c.addScores(o, scores, 2)
+}
+
+// addScores is the end of ZADD and GEOADD. The members are the last of each group of stride arguments.
+func (c *Call) addScores(o zaddOptions, scores []float64, stride int) (err error) {
+	key := c.args[1]
+	var z *value.SortedSet
+	if o.xx {
+		z, err = c.sortedSet(key)
+	} else {
+		z, err = objectOrNew(c, key, value.NewSortedSet)
+	}
+	if err != nil {
+		return err
+	}
+	added, updated, event := 0, 0, "zadd"
+	result, applied := 0.0, false
+	for i, score := range scores {
+		member := c.args[len(c.args)-1-(len(scores)-1-i)*stride]
+		old, exists := z.Score(member)
+		if exists && o.incr {
+			score += old
+		}
+		switch {
+		case exists && (o.nx || o.gt && score <= old || o.lt && score >= old) || !exists && o.xx:
+			continue
+		case math.IsNaN(score):
+			return errorf("resulting score is not a number (NaN)")
+		case !exists:
+			z.Set(member, score)
+			added++
+		case score != old:
+			z.Set(member, score)
+			updated++
+		}
+		result, applied = score, true
+	}
+	switch {
+	case o.incr && applied:
+		event = "zincr"
+		c.Float(result)
+	case o.incr:
+		c.Null()
+	case o.ch:
+		c.Int(added + updated)
+	default:
+		c.Int(added)
+	}
+	if added+updated > 0 {
+		c.changed(key, sortedSetEvents, event)
+	}
+	return nil
+}
+
+func zrem(c *Call) error {
+	z, err := c.sortedSet(c.args[1])
+	if err != nil {
+		return err
+	}
+	before := z.Len()
+	for _, member := range c.args[2:] {
+		z.Remove(member)
+	}
+	if c.Int(before - z.Len()); z.Len() < before {
+		c.changed(c.args[1], sortedSetEvents, "zrem")
+	}
+	return nil
+}
+
+func zcard(c *Call) error {
+	z, err := c.sortedSet(c.args[1])
+	c.Int(z.Len())
+	return err
+}
+
+func zscore(c *Call) error {
+	z, err := c.sortedSet(c.args[1])
+	for _, member := range c.args[2:] {
+		if score, found := z.Score(member); found {
+			c.Float(score)
+		} else {
+			c.Null()
+		}
+	}
+	return err
+}
+
+func zmscore(c *Call) error {
+	c.Array(len(c.args) - 2)
+	return zscore(c)
+}
+
+func (order sortedOrder) zrank(c *Call) error {
+	withScore := c.is(3, "withscore")
+	switch {
+	case len(c.args) > 4:
+		return errArity(c.cmd)
+	case len(c.args) == 4 && !withScore:
+		return errSyntax
+	}
+	z, err := c.sortedSet(c.args[1])
+	rank, found := z.Rank(c.args[2])
+	if order == highestFirst {
+		rank = z.Len() - 1 - rank
+	}
+	switch {
+	case found && withScore:
+		score, _ := z.Score(c.args[2])
+		c.Array(2)
+		c.Int(rank)
+		c.Float(score)
+	case found:
+		c.Int(rank)
+	case withScore:
+		c.NullArray()
+	default:
+		c.Null()
+	}
+	return err
+}
+
+func zrandmember(c *Call) error {
+	if len(c.args) > 2 {
+		return zrandmembers(c)
+	}
+	z, err := c.sortedSet(c.args[1])
+	if z.Len() == 0 {
+		c.Null()
+		return err
+	}
+	member, _ := z.At(rand.IntN(z.Len()))
+	c.Bulk(member)
+	return nil
+}
+
+func zrandmembers(c *Call) error {
+	count, err := c.rangeArg(2, -math.MaxInt64, math.MaxInt64, nil)
+	withScores := c.is(3, "withscores")
+	switch {
+	case err != nil:
+		return err
+	case len(c.args) > 4 || len(c.args) == 4 && !withScores:
+		return errSyntax
+	case withScores && max(count, -count) > math.MaxInt64/2:
+		return errorf("value is out of range")
+	}
+	z, err := c.sortedSet(c.args[1])
+	switch {
+	case z.Len() == 0 || count >= int64(z.Len()):
+		c.scoredRange(z, 0, z.Len(), true, withScores)
+	case count < 0:
+		return c.scoredWithRepeats(z, -count, withScores)
+	default:
+		c.scoredArray(int(count), withScores)
+		moved := make(map[int]int, count) // a shuffle of the ranks, as the distance of each from its place
+		for i := range int(count) {
+			j := i + rand.IntN(z.Len()-i)
+			member, score := z.At(j + moved[j])
+			moved[j] = i + moved[i] - j
+			c.scoredMember(member, score, withScores)
+		}
+	}
+	return err
+}
+
+// scoredWithRepeats has limits, as the size of the set is none to its reply.
+func (c *Call) scoredWithRepeats(z *value.SortedSet, count int64, withScores bool) error {
+	const most = 1 << 24
+	if count > most {
+		return errorf("value is out of range")
+	}
+	start := len(c.B)
+	c.scoredArray(int(count), withScores)
+	for range count {
+		member, score := z.At(rand.IntN(z.Len()))
+		if len(c.B)-start+len(member) > resp.MaxBulk {
+			return errorf("value is out of range")
+		}
+		c.scoredMember(member, score, withScores)
+	}
+	return nil
+}
+
+func zscan(c *Call) error {
+	if _, err := c.cursorArg(2); err != nil {
+		return err
+	}
+	z, err := c.sortedSet(c.args[1])
+	var s scanning
+	if z.Len() > 0 { // Redis does not read the options for a missing key
+		s, err = c.scanArgs(2)
+	}
+	if err != nil {
+		return err
+	}
+	c.scanReply(func() (next uint64, values int) {
+		var room [40]byte
+		next = z.Scan(s.cursor, s.count, func(member []byte, score float64) {
+			if s.wants(member) {
+				c.Bulk(member)
+				c.Bulk(resp.AppendFloat(room[:0], score))
+				values += 2
+			}
+		})
+		return next, values
+	})
+	return nil
+}

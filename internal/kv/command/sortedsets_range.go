@@ -1,0 +1,223 @@
+package command
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
+
+// A sortedAxis is what the bounds of a range measure.
+type sortedAxis uint8
+
+const (
+	byRank sortedAxis = iota
+	byScore
+	byLex
+)
+
+// A sortedBound is one end of a range. Its axis says which field counts.
+type sortedBound struct {
+	rank     int64
+	score    float64
+	lex      []byte // with its first byte, one of ( [ - +
+	excluded bool
+}
+
+type sortedSpan struct {
+	by       sortedAxis
+	min, max sortedBound
+}
+
+func (by sortedAxis) bound(arg []byte) (b sortedBound, err error) {
+	var ok bool
+	text, excluded := bytes.CutPrefix(arg, []byte("("))
+	switch b.excluded = excluded; by {
+	case byRank:
+		b.rank, ok = resp.ParseInt(arg)
+		err = errNotInteger
+	case byScore:
+		b.score, ok = parseScoreBound(text)
+		err = resp.Error("ERR min or max is not a float")
+	case byLex:
+		b.lex, ok = arg, excluded || len(arg) > 0 && arg[0] == '[' || string(arg) == "-" || string(arg) == "+"
+		err = resp.Error("ERR min or max not valid string range item")
+	}
+	if ok {
+		return b, nil
+	}
+	return b, err
+}
+
+// parseScoreBound takes more than a score may be: nothing at all, leading space, and overflow.
+func parseScoreBound(text []byte) (float64, bool) {
+	if score, ok := resp.ParseFloat(text); ok || len(text) == 0 {
+		return score, true
+	}
+	text = bytes.TrimLeft(text, " \t\n\v\f\r")
+	if score, ok := resp.ParseFloat(text); ok {
+		return score, true
+	}
+	score, err := strconv.ParseFloat(string(text), 64)
+	return score, errors.Is(err, strconv.ErrRange) || err == nil && score == 0
+}
+
+func (by sortedAxis) span(low, high []byte) (s sortedSpan, err error) {
+	s.by = by
+	if s.min, err = by.bound(low); err == nil {
+		s.max, err = by.bound(high)
+	}
+	return s, err
+}
+
+// ranks returns the first rank in the span and the one after its last.
+func (s *sortedSpan) ranks(z *value.SortedSet) (from, to int) {
+	from = s.by.countBefore(z, &s.min, s.min.excluded)
+	return from, max(from, s.by.countBefore(z, &s.max, !s.max.excluded))
+}
+
+func (by sortedAxis) countBefore(z *value.SortedSet, b *sortedBound, orAt bool) int {
+	switch {
+	case by == byRank:
+		length := int64(z.Len())
+		rank := min(b.rank, length)
+		if rank < 0 {
+			rank += length
+		}
+		if orAt {
+			rank++
+		}
+		return int(min(max(rank, 0), length))
+	case by == byScore:
+		return z.CountBelow(b.score, orAt)
+	case b.lex[0] == '-':
+		return 0
+	case b.lex[0] == '+':
+		return z.Len()
+	}
+	return z.CountBefore(b.lex[1:], orAt)
+}
+
+// spanned reads a key and two bounds.
+func (by sortedAxis) spanned(c *Call) (z *value.SortedSet, from, to int, err error) {
+	span, err := by.span(c.args[2], c.args[3])
+	if err != nil {
+		return nil, 0, 0, err
+	}
+	z, err = c.sortedSet(c.args[1])
+	from, to = span.ranks(z)
+	return z, from, to, err
+}
+
+func (by sortedAxis) zcount(c *Call) error {
+	_, from, to, err := by.spanned(c)
+	c.Int(to - from)
+	return err
+}
+
+func (by sortedAxis) zremrange(c *Call) error {
+	z, from, to, err := by.spanned(c)
+	if c.Int(to - from); from < to {
+		z.RemoveRange(from, to)
+		c.changed(c.args[1], sortedSetEvents, c.cmd.name)
+	}
+	return err
+}
+
+// A sortedQuery is a call of ZRANGE or one of its kind.
+type sortedQuery struct {
+	by sortedAxis
+	// open is set if options may choose the axis and the direction.
+	open, reversed, withScores, stores bool
+	offset, limit                      int64
+}
+
+func (q *sortedQuery) readOptions(c *Call, first int) (err error) {
+	q.limit = -1
+	for i := first; i < len(c.args) && err == nil; i++ {
+		switch {
+		case c.is(i, "withscores") && !q.stores:
+			q.withScores = true
+		case c.is(i, "limit") && i+2 < len(c.args):
+			if q.offset, err = c.intArg(i + 1); err == nil {
+				q.limit, err = c.intArg(i + 2)
+			}
+			i += 2
+		case c.is(i, "rev") && q.open && !q.reversed:
+			q.reversed = true
+		case c.is(i, "byscore") && q.open && q.by == byRank:
+			q.by = byScore
+		case c.is(i, "bylex") && q.open && q.by == byRank:
+			q.by = byLex
+		default:
+			err = errSyntax
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case q.by == byRank && q.limit != -1:
+		return errorf("syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX")
+	case q.by == byLex && q.withScores:
+		return errorf("syntax error, WITHSCORES not supported in combination with BYLEX")
+	}
+	return nil
+}
+
+// find reads the key at a position, and the bounds and options after it.
+func (q *sortedQuery) find(c *Call, at int) (z *value.SortedSet, from, to int, err error) {
+	if err := q.readOptions(c, at+3); err != nil {
+		return nil, 0, 0, err
+	}
+	low, high := c.args[at+1], c.args[at+2]
+	if q.reversed && q.by != byRank {
+		low, high = high, low
+	}
+	span, err := q.by.span(low, high)
+	if err != nil {
+		return nil, 0, 0, err
+	}
+	z, err = c.sortedSet(c.args[at])
+	switch from, to = span.ranks(z); {
+	case q.by == byRank && q.reversed:
+		return z, z.Len() - to, z.Len() - from, err
+	case q.by == byRank:
+		return z, from, to, err
+	case q.offset < 0 || q.offset >= int64(to-from):
+		return z, 0, 0, err
+	}
+	skipped := int(q.offset)
+	taken := to - from - skipped
+	if q.limit >= 0 {
+		taken = int(min(int64(taken), q.limit))
+	}
+	if q.reversed {
+		return z, to - skipped - taken, to - skipped, nil
+	}
+	return z, from + skipped, from + skipped + taken, nil
+}
+
+func (q sortedQuery) zrange(c *Call) error {
+	z, from, to, err := q.find(c, 1)
+	if err == nil {
+		c.scoredRange(z, from, to, q.reversed, q.withScores)
+	}
+	return err
+}
+
+func zrangestore(c *Call) error {
+	q := sortedQuery{open: true, stores: true}
+	z, from, to, err := q.find(c, 2)
+	if err != nil {
+		return err
+	}
+	result := value.NewSortedSet()
+	for member, score := range z.Range(from, to, false) {
+		result.Set(member, score)
+	}
+	c.Int(result.Len())
+	c.storeResult(c.args[1], result, sortedSetEvents, "zrangestore")
+	return nil
+}
