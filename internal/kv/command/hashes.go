@@ -1,3 +1,236 @@
 package command
 
-var hashCommands = []command{}
+import (
+	"math"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
+
+var hashCommands = []command{
+	{name: "hset", arity: -4, flags: writes | grows | fast, keys: firstArg, run: hset},
+	{name: "hmset", arity: -4, flags: writes | grows | fast, keys: firstArg, run: hmset},
+	{name: "hsetnx", arity: 4, flags: writes | grows | fast, keys: firstArg, run: hsetnx},
+	{name: "hincrby", arity: 4, flags: writes | grows | fast, keys: firstArg, run: hincrby},
+	{name: "hincrbyfloat", arity: 4, flags: writes | grows | fast, keys: firstArg, run: hincrbyfloat},
+	{name: "hdel", arity: -3, flags: writes | fast, keys: firstArg, run: hdel},
+	{name: "hget", arity: 3, flags: fast, keys: firstArg, run: hget},
+	{name: "hmget", arity: -3, flags: fast, keys: firstArg, run: hmget},
+	{name: "hexists", arity: 3, flags: fast, keys: firstArg, run: hexists},
+	{name: "hstrlen", arity: 3, flags: fast, keys: firstArg, run: hstrlen},
+	{name: "hlen", arity: 2, flags: fast, keys: firstArg, run: hlen},
+	{name: "hgetall", arity: 2, keys: firstArg, run: hgetall},
+	{name: "hkeys", arity: 2, keys: firstArg, run: hkeys},
+	{name: "hvals", arity: 2, keys: firstArg, run: hvals},
+	{name: "hrandfield", arity: -2, keys: firstArg, run: hrandfield},
+	{name: "hscan", arity: -3, keys: firstArg, run: hscan},
+}
+
+func (c *Call) setFields() (added int, err error) {
+	if len(c.args)%2 != 0 {
+		return 0, errArity(c.cmd)
+	}
+	hash, err := objectOrNew(c, c.args[1], value.NewHash)
+	if err != nil {
+		return 0, err
+	}
+	for i := 2; i < len(c.args); i += 2 {
+		if hash.Set(c.args[i], c.args[i+1]) {
+			added++
+		}
+	}
+	c.changed(c.args[1], hashEvents, "hset")
+	return added, nil
+}
+
+func hset(c *Call) error {
+	added, err := c.setFields()
+	c.Int(added)
+	return err
+}
+
+func hmset(c *Call) error {
+	_, err := c.setFields()
+	c.OK()
+	return err
+}
+
+func hsetnx(c *Call) error {
+	hash, err := objectOrNew(c, c.args[1], value.NewHash)
+	if err != nil {
+		return err
+	}
+	_, found := hash.Get(c.args[2])
+	if !found {
+		hash.Set(c.args[2], c.args[3])
+		c.changed(c.args[1], hashEvents, "hset")
+	}
+	c.Flag(!found)
+	return nil
+}
+
+func hincrby(c *Call) error {
+	increment, err := c.intArg(3)
+	if err != nil {
+		return err
+	}
+	hash, err := objectOrNew(c, c.args[1], value.NewHash)
+	if err != nil {
+		return err
+	}
+	sum := increment
+	if text, found := hash.Get(c.args[2]); found {
+		current, ok := resp.ParseInt(text)
+		if !ok {
+			return errorf("hash value is not an integer")
+		}
+		if sum += current; (sum < current) != (increment < 0) {
+			return errorf("increment or decrement would overflow")
+		}
+	}
+	var room [20]byte
+	hash.Set(c.args[2], strconv.AppendInt(room[:0], sum, 10))
+	c.changed(c.args[1], hashEvents, "hincrby")
+	c.Int64(sum)
+	return nil
+}
+
+func hincrbyfloat(c *Call) error {
+	key, field := c.args[1], c.args[2]
+	if increment, err := c.floatArg(3); err != nil {
+		return err
+	} else if math.IsInf(increment, 0) {
+		return errorf("value is NaN or Infinity")
+	}
+	hash, err := object[*value.Hash](c, key)
+	if err != nil {
+		return err
+	}
+	current, found := hash.Get(field)
+	if !found {
+		current = []byte("0")
+	} else if _, ok := resp.ParseFloat(current); !ok {
+		return errorf("hash value is not a float")
+	}
+	sum, ok := addDecimals(current, c.args[3])
+	if !ok {
+		return errorf("increment would produce NaN or Infinity")
+	}
+	if hash == nil {
+		hash = value.NewHash()
+		c.put(key, store.Item{Object: hash})
+	}
+	hash.Set(field, sum)
+	c.changed(key, hashEvents, "hincrbyfloat")
+	c.propagate("hset", key, field, sum)
+	c.Bulk(sum)
+	return nil
+}
+
+func hdel(c *Call) error {
+	hash, err := object[*value.Hash](c, c.args[1])
+	removed := 0
+	for _, field := range c.args[2:] {
+		if hash != nil && hash.Remove(field) {
+			removed++
+		}
+	}
+	if removed > 0 {
+		c.changed(c.args[1], hashEvents, "hdel")
+	}
+	c.Int(removed)
+	return err
+}
+
+func hget(c *Call) error {
+	hash, err := object[*value.Hash](c, c.args[1])
+	c.replyField(hash, c.args[2])
+	return err
+}
+
+func hmget(c *Call) error {
+	hash, err := object[*value.Hash](c, c.args[1])
+	start := len(c.B)
+	c.Array(len(c.args) - 2)
+	for _, field := range c.args[2:] {
+		if c.replyField(hash, field); len(c.B)-start > maxRepeatedBytes {
+			return errRepeatedBytes
+		}
+	}
+	return err
+}
+
+func (c *Call) replyField(hash *value.Hash, field []byte) {
+	if text, found := hash.Get(field); found {
+		c.Bulk(text)
+	} else {
+		c.Null()
+	}
+}
+
+func hexists(c *Call) error {
+	hash, err := object[*value.Hash](c, c.args[1])
+	_, found := hash.Get(c.args[2])
+	c.Flag(found)
+	return err
+}
+
+func hstrlen(c *Call) error {
+	hash, err := object[*value.Hash](c, c.args[1])
+	text, _ := hash.Get(c.args[2])
+	c.Int(len(text))
+	return err
+}
+
+func hlen(c *Call) error {
+	hash, err := object[*value.Hash](c, c.args[1])
+	if hash == nil {
+		c.Int(0)
+		return err
+	}
+	c.Int(hash.Len())
+	return nil
+}
+
+func hgetall(c *Call) error { return c.replyHash((*resp.Writer).Map, true, true) }
+func hkeys(c *Call) error   { return c.replyHash((*resp.Writer).Array, true, false) }
+func hvals(c *Call) error   { return c.replyHash((*resp.Writer).Array, false, true) }
+
+func (c *Call) replyHash(announce func(*resp.Writer, int), fields, values bool) error {
+	hash, err := object[*value.Hash](c, c.args[1])
+	if hash == nil {
+		announce(&c.Writer, 0)
+		return err
+	}
+	announce(&c.Writer, hash.Len())
+	for field, text := range hash.All() {
+		if fields {
+			c.Bulk(field)
+		}
+		if values {
+			c.Bulk(text)
+		}
+	}
+	return nil
+}
+
+func hrandfield(c *Call) error {
+	if len(c.args) == 2 {
+		return replyRandomEntry[*value.Hash](c)
+	}
+	count, err := c.rangeArg(2, -math.MaxInt64, math.MaxInt64, nil)
+	withValues := len(c.args) == 4 && c.is(3, "withvalues")
+	switch {
+	case err != nil:
+		return err
+	case len(c.args) > 3 && !withValues:
+		return errSyntax
+	case withValues && max(count, -count) > math.MaxInt64/2:
+		return errTooManyDraws
+	}
+	return replyRandomEntries[*value.Hash](c, int(count), withValues)
+}
+
+func hscan(c *Call) error { return scanEntries[*value.Hash](c, true) }

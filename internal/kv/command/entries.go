@@ -1,0 +1,103 @@
+package command
+
+import (
+	"iter"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+// A reply that may repeat what is stored needs limits of its own.
+const (
+	maxEntryDraws    = 1 << 24
+	maxRepeatedBytes = 2 * resp.MaxBulk
+
+	errTooManyDraws  = resp.Error("ERR value is out of range")
+	errRepeatedBytes = resp.Error("ERR the result would be larger than 1 GiB")
+)
+
+// entries is a hash or a set.
+type entries interface {
+	comparable
+	store.Object
+	Scan(cursor uint64, count int, visit func(key, value []byte)) (next uint64)
+	Random(room []byte) (key, value []byte)
+	Draws(count int) iter.Seq2[[]byte, []byte]
+	Sample(count int) iter.Seq2[[]byte, []byte]
+}
+
+func replyRandomEntry[T entries](c *Call) error {
+	var missing T
+	all, err := object[T](c, c.args[1])
+	if all == missing {
+		c.Null()
+		return err
+	}
+	key, _ := all.Random(nil)
+	c.Bulk(key)
+	return nil
+}
+
+// replyRandomEntries may repeat entries if count is negative.
+func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
+	var missing T
+	all, err := object[T](c, c.args[1])
+	switch {
+	case all == missing:
+		c.Array(0)
+		return err
+	case count < -maxEntryDraws:
+		return errTooManyDraws
+	}
+	start, size, picked := len(c.B), min(count, all.Len()), all.Sample(count)
+	if count < 0 {
+		size, picked = -count, all.Draws(-count)
+	}
+	if withValues && !c.V3 {
+		size *= 2
+	}
+	c.Array(size)
+	for key, text := range picked {
+		if withValues && c.V3 {
+			c.Array(2)
+		}
+		if c.Bulk(key); withValues {
+			c.Bulk(text)
+		}
+		if count < 0 && len(c.B)-start > maxRepeatedBytes {
+			return errRepeatedBytes
+		}
+	}
+	return nil
+}
+
+// scanEntries looks at the options only if there is such a key, as Redis does.
+func scanEntries[T entries](c *Call, withValues bool) error {
+	if _, err := c.cursorArg(2); err != nil {
+		return err
+	}
+	var missing T
+	all, err := object[T](c, c.args[1])
+	if all == missing {
+		c.scanReply(func() (uint64, int) { return 0, 0 })
+		return err
+	}
+	s, err := c.scanArgs(2)
+	if err != nil {
+		return err
+	}
+	c.scanReply(func() (next uint64, values int) {
+		next = all.Scan(s.cursor, s.count, func(key, text []byte) {
+			if !s.wants(key) {
+				return
+			}
+			c.Bulk(key)
+			if values++; withValues {
+				c.Bulk(text)
+				values++
+			}
+		})
+		return next, values
+	})
+	return nil
+}
