@@ -20,7 +20,9 @@ func checkSortedSet(t *testing.T, z *SortedSet, scores map[string]float64, rando
 	for member, score := range scores {
 		want = append(want, modelScore{member, score})
 	}
-	slices.SortFunc(want, func(a, b modelScore) int { return cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(a.member, b.member)) })
+	slices.SortFunc(want, func(a, b modelScore) int {
+		return cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(a.member, b.member))
+	})
 	if z.Len() != len(want) {
 		t.Fatalf("it has %d members, want %d", z.Len(), len(want))
 	}
