@@ -1,3 +1,125 @@
 package command
 
-var hyperLogLogCommands = []command{}
+import (
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/kv/hll"
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+var hyperLogLogCommands = []command{
+	{name: "pfadd", arity: -2, flags: writes | grows | fast, keys: firstArg, run: pfadd},
+	{name: "pfcount", arity: -2, keys: everyArg, run: pfcount},
+	{name: "pfmerge", arity: -2, flags: writes | grows, keys: everyArg, run: pfmerge},
+}
+
+const (
+	errNotSketch     = resp.Error("WRONGTYPE Key is not a valid HyperLogLog string value.")
+	errCorruptSketch = resp.Error("INVALIDOBJ Corrupted HLL object detected")
+)
+
+// sketch returns nil for a missing key.
+func (c *Call) sketch(key []byte) (s hll.Sketch, expiresAt int64, err error) {
+	item, found := c.get(key)
+	switch s = item.String; {
+	case item.Object != nil:
+		return nil, 0, errWrongType
+	case found && !s.Valid():
+		return nil, 0, errNotSketch
+	}
+	return s, item.ExpiresAt, nil
+}
+
+// draftSketch returns one to change. A sparse one may turn out corrupt halfway, so it is
+// copied, to the room after the replies. Nothing may be replied until saveSketch.
+func (c *Call) draftSketch(stored hll.Sketch) hll.Sketch {
+	if stored != nil && stored.Dense() {
+		return stored
+	}
+	c.B = slices.Grow(c.B, hll.MaxSparseSize)
+	if stored == nil {
+		return hll.AppendEmpty(c.B[len(c.B):])
+	}
+	return append(c.B[len(c.B):], stored...)
+}
+
+func (c *Call) saveSketch(key []byte, stored, draft hll.Sketch, expiresAt int64) {
+	if len(draft) != len(stored) {
+		c.put(key, store.Item{String: draft, ExpiresAt: expiresAt})
+	} else if !stored.Dense() {
+		copy(stored, draft)
+	}
+	c.changed(key, stringEvents, "pfadd")
+}
+
+func pfadd(c *Call) error {
+	stored, expiresAt, err := c.sketch(c.args[1])
+	if err != nil {
+		return err
+	}
+	draft, changed := c.draftSketch(stored), stored == nil
+	for _, element := range c.args[2:] {
+		var raised bool
+		if draft, raised, err = draft.Add(element); err != nil {
+			return errCorruptSketch
+		}
+		changed = changed || raised
+	}
+	if changed {
+		c.saveSketch(c.args[1], stored, draft, expiresAt)
+	}
+	c.Flag(changed)
+	return nil
+}
+
+func (c *Call) uniteSketches(union *hll.Union) error {
+	for _, key := range c.args[1:] {
+		s, _, err := c.sketch(key)
+		if err != nil {
+			return err
+		}
+		if s != nil && union.Add(s) != nil {
+			return errCorruptSketch
+		}
+	}
+	return nil
+}
+
+func pfcount(c *Call) error {
+	if len(c.args) > 2 {
+		var union hll.Union
+		err := c.uniteSketches(&union)
+		c.Int64(union.Count())
+		return err
+	}
+	s, _, err := c.sketch(c.args[1])
+	if s == nil {
+		c.Int(0)
+		return err
+	}
+	count, err := s.Count()
+	if err != nil {
+		return errCorruptSketch
+	}
+	c.Int64(count)
+	return nil
+}
+
+func pfmerge(c *Call) error {
+	var union hll.Union
+	if err := c.uniteSketches(&union); err != nil {
+		return err
+	}
+	stored, expiresAt, err := c.sketch(c.args[1])
+	if err != nil {
+		return err
+	}
+	draft, err := union.MergeInto(c.draftSketch(stored))
+	if err != nil {
+		return errCorruptSketch
+	}
+	c.saveSketch(c.args[1], stored, draft, expiresAt)
+	c.OK()
+	return nil
+}

@@ -183,11 +183,12 @@ func (c *Call) nextWaiter(key dbKey, passed int) *waiter {
 	return nil
 }
 
-// retry leaves the stripes that were entered for it. A stream's reader may have to hear that its key is gone.
+// retry leaves the stripes that were entered for it. A consumer in a group has to hear that its stream is gone.
 func (c *Call) retry(w *waiter, key dbKey) (gone, exists bool) {
 	c.tx.DB, c.Position, c.wrote = key.db, 0, false
 	item, _, exists := c.tx.Peek([]byte(key.key))
-	if gone = w.done; gone || (exists && item.Type() != w.kind) || !exists && w.kind != store.Stream {
+	inGroup := w.kind == store.Stream && w.cmd.is(writes)
+	if gone = w.done; gone || !inGroup && (!exists || item.Type() != w.kind) {
 		c.leave()
 		return gone, exists
 	}

@@ -1,0 +1,175 @@
+package command
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
+
+const (
+	errGroupExists   = resp.Error("BUSYGROUP Consumer Group name already exists")
+	errGroupNeedsKey = resp.Error("ERR The XGROUP subcommand requires the key to exist. " +
+		"Note that for CREATE you may want to use the MKSTREAM option to create an empty stream automatically.")
+)
+
+func errNoGroup(key, group []byte) error {
+	return resp.Error(fmt.Sprintf("NOGROUP No such consumer group '%s' for key name '%s'", group, key))
+}
+
+func errNoKeyOrGroup(key, group []byte) resp.Error {
+	return resp.Error(fmt.Sprintf("NOGROUP No such key '%s' or consumer group '%s'", key, group))
+}
+
+func (c *Call) errStreamSubcommand() error {
+	return errorf("unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.", c.args[1], strings.ToUpper(string(c.args[0])))
+}
+
+// xgroupStream returns the stream that a subcommand of XGROUP names, and its group or nil.
+func (c *Call) xgroupStream() (*value.Stream, *value.Group, error) {
+	s, err := object[*value.Stream](c, c.args[2])
+	if s == nil && err == nil {
+		err = errGroupNeedsKey
+	}
+	return s, s.Group(c.args[3]), err
+}
+
+// xgroupGroup is xgroupStream for a group that must exist.
+func (c *Call) xgroupGroup() (*value.Stream, *value.Group, error) {
+	s, g, err := c.xgroupStream()
+	if g == nil && err == nil {
+		err = errNoGroup(c.args[2], c.args[3])
+	}
+	return s, g, err
+}
+
+func (c *Call) xgroupOptions(creating bool) (entriesRead int64, makesStream bool, err error) {
+	entriesRead = value.UnknownCount
+	for i := 5; i < len(c.args) && err == nil; i++ {
+		switch {
+		case creating && c.is(i, "mkstream"):
+			makesStream = true
+		case c.is(i, "entriesread") && i+1 < len(c.args):
+			i++
+			if entriesRead, err = c.intArg(i); entriesRead < value.UnknownCount {
+				err = errorf("value for ENTRIESREAD must be positive or -1")
+			}
+		default:
+			err = c.errStreamSubcommand()
+		}
+	}
+	return entriesRead, makesStream, err
+}
+
+func xgroupCreate(c *Call) error {
+	entriesRead, makesStream, err := c.xgroupOptions(true)
+	if err != nil {
+		return err
+	}
+	key := c.args[2]
+	s, err := object[*value.Stream](c, key)
+	var id value.StreamID
+	switch {
+	case err != nil:
+	case s == nil && !makesStream:
+		err = errGroupNeedsKey
+	case len(c.args) > 8:
+		err = c.errStreamSubcommand()
+	case !c.is(4, "$"):
+		id, err = parseStreamID(c.args[4], 0)
+	case s != nil:
+		id = s.LastID
+	}
+	switch {
+	case err != nil:
+		return err
+	case s.Group(c.args[3]) != nil:
+		return errGroupExists
+	case s == nil:
+		s = value.NewStream()
+		c.put(key, store.Item{Object: s})
+		c.touched(key, streamEvents, "")
+	}
+	s.AddGroup(string(c.args[3]), id, entriesRead)
+	c.streamStateChanged(key, "xgroup-create")
+	c.OK()
+	return nil
+}
+
+func xgroupSetID(c *Call) error {
+	entriesRead, _, err := c.xgroupOptions(false)
+	if err != nil {
+		return err
+	}
+	s, g, err := c.xgroupGroup()
+	var id value.StreamID
+	switch {
+	case err != nil:
+	case len(c.args) > 7:
+		err = c.errStreamSubcommand()
+	case c.is(4, "$"):
+		id = s.LastID
+	default:
+		id, err = parseStreamBound(c.args[4], 0)
+	}
+	if err != nil {
+		return err
+	}
+	g.LastID, g.EntriesRead = id, entriesRead
+	c.streamStateChanged(c.args[2], "xgroup-setid")
+	c.OK()
+	return nil
+}
+
+func xgroupDestroy(c *Call) error {
+	s, g, err := c.xgroupStream()
+	if c.Flag(g != nil); g != nil {
+		s.RemoveGroup(g)
+		c.changed(c.args[2], streamEvents, "xgroup-destroy") // which wakes its readers
+	}
+	return err
+}
+
+func xgroupCreateConsumer(c *Call) error {
+	_, g, err := c.xgroupGroup()
+	if err != nil {
+		return err
+	}
+	key, name := c.args[2], c.args[4]
+	missing := g.Consumer(name) == nil
+	if c.Flag(missing); missing {
+		c.meetConsumer(key, g, name, c.tx.Now)
+		// Claiming nothing makes the consumer too, and has room for the time.
+		c.propagate("XCLAIM", key, g.Name, name, 0, "JUSTID", c.tx.Now)
+	}
+	return nil
+}
+
+// meetConsumer makes it if need be. Only being seen is not logged, or every idle poll would write to the disk.
+func (c *Call) meetConsumer(key []byte, g *value.Group, name []byte, now int64) *value.Consumer {
+	consumer := g.Consumer(name)
+	if consumer == nil {
+		consumer = g.AddConsumer(value.ConsumerState{Name: string(name), ActiveAt: -1})
+		c.streamStateChanged(key, "xgroup-createconsumer")
+	}
+	consumer.SeenAt = now
+	return consumer
+}
+
+func xgroupDelConsumer(c *Call) error {
+	_, g, err := c.xgroupGroup()
+	if err != nil {
+		return err
+	}
+	consumer := g.Consumer(c.args[4])
+	if consumer == nil {
+		c.Int(0)
+		return nil
+	}
+	c.Int(consumer.Pending.Len())
+	g.RemoveConsumer(consumer)
+	c.streamStateChanged(c.args[2], "xgroup-delconsumer")
+	return nil
+}

@@ -1,0 +1,279 @@
+package command
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
+
+// streamGroup returns what the first two arguments name.
+func (c *Call) streamGroup() (*value.Stream, *value.Group, error) {
+	s, err := object[*value.Stream](c, c.args[1])
+	g := s.Group(c.args[2])
+	if g == nil && err == nil {
+		err = errNoKeyOrGroup(c.args[1], c.args[2])
+	}
+	return s, g, err
+}
+
+func xack(c *Call) error {
+	s, err := object[*value.Stream](c, c.args[1])
+	g := s.Group(c.args[2])
+	if g == nil {
+		c.Int(0)
+		return err
+	}
+	acknowledged, err := countStreamIDs(c.args[3:], g.Acknowledge)
+	if c.Int(acknowledged); acknowledged > 0 {
+		c.streamStateChanged(c.args[1], "")
+	}
+	return err
+}
+
+func xpending(c *Call) (err error) {
+	at, minIdle := 3, int64(0)
+	switch {
+	case len(c.args) == 3:
+		return c.pendingSummary()
+	case len(c.args) < 6 || len(c.args) > 9:
+		return errSyntax
+	case c.is(3, "idle"):
+		if minIdle, err = c.intArg(4); err != nil {
+			return err
+		}
+		if at = 5; len(c.args) < 8 {
+			return errSyntax
+		}
+	}
+	count, err := c.intArg(at + 2)
+	if err != nil {
+		return err
+	}
+	from, to, err := parseStreamInterval(c.args[at], c.args[at+1])
+	if err != nil {
+		return err
+	}
+	_, g, err := c.streamGroup()
+	if err != nil {
+		return err
+	}
+	list := &g.Pending
+	if at+3 < len(c.args) {
+		consumer := g.Consumer(c.args[at+3])
+		if consumer == nil {
+			c.Array(0)
+			return nil
+		}
+		list = &consumer.Pending
+	}
+	start, n := len(c.B), 0
+	for p := range list.From(from) {
+		if int64(n) >= count || to.Before(p.ID) {
+			break
+		}
+		if idle := max(c.tx.Now-p.DeliveredAt, 0); idle >= minIdle {
+			c.Array(4)
+			c.streamID(p.ID)
+			c.Text(p.Consumer.Name)
+			c.Int64(idle)
+			c.Int64(int64(p.Deliveries))
+			n++
+		}
+	}
+	c.Insert(start, (*resp.Writer).Array, n)
+	return nil
+}
+
+func (c *Call) pendingSummary() error {
+	_, g, err := c.streamGroup()
+	if err != nil {
+		return err
+	}
+	c.Array(4)
+	if c.Int(g.Pending.Len()); g.Pending.Len() == 0 {
+		c.Null()
+		c.Null()
+		c.NullArray()
+		return nil
+	}
+	c.streamID(g.Pending.First(value.StreamID{}).ID)
+	c.streamID(g.Pending.Last().ID)
+	owners := slices.DeleteFunc(g.Consumers(), func(consumer *value.Consumer) bool { return consumer.Pending.Len() == 0 })
+	c.Array(len(owners))
+	for _, consumer := range owners {
+		c.Texts(consumer.Name, strconv.Itoa(consumer.Pending.Len()))
+	}
+	return nil
+}
+
+// A streamClaim is what XCLAIM and XAUTOCLAIM do to each entry.
+type streamClaim struct {
+	group                     *value.Group
+	consumer                  *value.Consumer
+	now, minIdle, deliveredAt int64
+	// deliveries replaces the entry's count, unless it is negative.
+	deliveries    int64
+	justID, force bool
+	lastID        value.StreamID
+}
+
+func (k *streamClaim) isDue(p *value.Pending) bool { return max(k.now-p.DeliveredAt, 0) >= k.minIdle }
+
+func (c *Call) claimEntry(k *streamClaim, entry value.StreamView) {
+	p := k.group.Assign(entry.ID, k.consumer)
+	if p.DeliveredAt, k.consumer.ActiveAt = k.deliveredAt, k.now; k.deliveries >= 0 {
+		p.Deliveries = uint64(k.deliveries)
+	} else if !k.justID {
+		p.Deliveries++
+	}
+	if k.justID {
+		c.streamID(entry.ID)
+	} else {
+		c.streamEntry(entry)
+	}
+}
+
+func (c *Call) xclaimNumber(i int, name string) (int64, error) {
+	n, ok := resp.ParseInt(c.args[i])
+	if !ok {
+		return 0, errorf("Invalid %s argument for XCLAIM", name)
+	}
+	return n, nil
+}
+
+func (c *Call) xclaimOptions(k *streamClaim, i int) (err error) {
+	for ; i < len(c.args) && err == nil; i++ {
+		switch more := i+1 < len(c.args); {
+		case c.is(i, "force"):
+			k.force = true
+		case c.is(i, "justid"):
+			k.justID = true
+		case more && c.is(i, "idle"):
+			i++
+			var idle int64
+			idle, err = c.xclaimNumber(i, "IDLE option")
+			k.deliveredAt = k.now - idle
+		case more && c.is(i, "time"):
+			i++
+			k.deliveredAt, err = c.xclaimNumber(i, "TIME option")
+		case more && c.is(i, "retrycount"):
+			i++
+			k.deliveries, err = c.xclaimNumber(i, "RETRYCOUNT option")
+		case more && c.is(i, "lastid"):
+			i++
+			k.lastID, err = parseStreamID(c.args[i], 0)
+		default:
+			err = errorf("Unrecognized XCLAIM option '%s'", c.args[i])
+		}
+	}
+	// The client's clock may be ahead, which is no reason to fail.
+	if k.deliveredAt < 0 || k.deliveredAt > k.now {
+		k.deliveredAt = k.now
+	}
+	return err
+}
+
+func xclaim(c *Call) error {
+	now := c.consumerTime()
+	s, g, err := c.streamGroup()
+	if err != nil {
+		return err
+	}
+	k := streamClaim{group: g, now: now, deliveredAt: now, deliveries: -1}
+	if k.minIdle, err = c.xclaimNumber(4, "min-idle-time"); err != nil {
+		return err
+	}
+	ids := leadingStreamIDs(make([]value.StreamID, 0, 8), c.args[5:])
+	if err := c.xclaimOptions(&k, 5+len(ids)); err != nil {
+		return err
+	}
+	changed := g.LastID.Before(k.lastID)
+	if changed {
+		g.LastID = k.lastID
+	}
+	k.consumer = c.meetConsumer(c.args[1], g, c.args[3], now)
+	start, claimed := len(c.B), 0
+	for _, id := range ids {
+		entry, found := s.Get(id)
+		if !found {
+			changed = g.Acknowledge(id) || changed
+		} else if p := g.Pending.Get(id); p == nil && k.force || p != nil && k.isDue(p) {
+			c.claimEntry(&k, entry)
+			claimed++
+		}
+	}
+	if c.Insert(start, (*resp.Writer).Array, claimed); changed || claimed > 0 {
+		c.streamStateChanged(c.args[1], "")
+	}
+	c.logWithTime()
+	return nil
+}
+
+func (c *Call) xautoclaimArgs(k *streamClaim) (from value.StreamID, count int64, err error) {
+	const errCount = resp.Error("ERR COUNT must be > 0")
+	if k.minIdle, err = c.intArg(4); err != nil {
+		return from, 0, errorf("Invalid min-idle-time argument for XAUTOCLAIM")
+	}
+	from, err = parseStreamStart(c.args[5])
+	count = 100
+	for i := 6; i < len(c.args) && err == nil; i++ {
+		switch {
+		case c.is(i, "count") && i+1 < len(c.args):
+			i++
+			count, err = c.rangeArg(i, 1, math.MaxInt64/16, errCount)
+		case c.is(i, "justid"):
+			k.justID = true
+		default:
+			err = errSyntax
+		}
+	}
+	return from, count, err
+}
+
+func xautoclaim(c *Call) error {
+	const looksPerClaim = 10
+	now := c.consumerTime()
+	k := streamClaim{now: now, deliveredAt: now, deliveries: -1}
+	from, count, err := c.xautoclaimArgs(&k)
+	if err != nil {
+		return err
+	}
+	s, g, err := c.streamGroup()
+	if err != nil {
+		return err
+	}
+	k.group, k.consumer = g, c.meetConsumer(c.args[1], g, c.args[3], now)
+	c.Array(3)
+	var gone []value.StreamID
+	start, claimed, p := len(c.B), 0, g.Pending.First(from)
+	for looks := count * looksPerClaim; p != nil && looks > 0 && int64(claimed+len(gone)) < count; looks-- {
+		if entry, found := s.Get(p.ID); !found {
+			g.Acknowledge(p.ID)
+			gone = append(gone, p.ID)
+		} else if k.isDue(p) {
+			c.claimEntry(&k, entry)
+			claimed++
+		}
+		p = g.Pending.After(p.ID)
+	}
+	var cursor value.StreamID
+	if p != nil {
+		cursor = p.ID
+	}
+	c.Insert(start, (*resp.Writer).Array, claimed)
+	entries := len(c.B)
+	c.streamID(cursor)
+	c.B = slices.Insert(c.B[:entries], start, slices.Clone(c.B[entries:])...)
+	c.Array(len(gone))
+	for _, id := range gone {
+		c.streamID(id)
+	}
+	if claimed+len(gone) > 0 {
+		c.streamStateChanged(c.args[1], "")
+	}
+	c.logWithTime()
+	return nil
+}

@@ -1,0 +1,164 @@
+// Package hll reads and writes HyperLogLogs in Redis's format, so that they pass between the two and count alike.
+package hll
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/bits"
+)
+
+// A sketch is a header and then its registers, dense or sparse. The header is the magic, the form,
+// three spare bytes, and the last count in little-endian order, whose top bit says that it is stale.
+const (
+	magic      = "HYLL"
+	formAt     = 4
+	countAt    = 8
+	headerSize = 16
+	staleAt    = headerSize - 1
+	staleBit   = 0x80
+
+	formDense  = 0
+	formSparse = 1
+)
+
+const (
+	indexBits    = 14
+	registers    = 1 << indexBits
+	registerBits = 6
+	registerMask = 1<<registerBits - 1
+	rankBits     = 64 - indexBits
+	denseSize    = headerSize + registers*registerBits/8
+
+	// MaxSparseSize is the size at which a sketch becomes dense, as with Redis's default.
+	MaxSparseSize = 3000
+)
+
+// ErrCorrupt is for a sparse sketch whose runs do not add up.
+var ErrCorrupt = errors.New("the sketch is corrupt")
+
+// A Sketch estimates how many different elements it was given. Its methods need one that is Valid.
+type Sketch []byte
+
+// AppendEmpty appends a new sketch.
+func AppendEmpty(dst []byte) Sketch {
+	header := [headerSize]byte{formAt: formSparse, staleAt: staleBit}
+	copy(header[:], magic)
+	return appendRun(append(dst, header[:]...), 0, registers)
+}
+
+// Valid checks all that can be checked in constant time.
+func (s Sketch) Valid() bool {
+	return len(s) >= headerSize && string(s[:formAt]) == magic && (s[formAt] == formSparse || s.Dense() && len(s) == denseSize)
+}
+
+// Dense reports whether the sketch has its final size. Such a one is changed in place, and is never corrupt.
+func (s Sketch) Dense() bool { return s[formAt] == formDense }
+
+// Add changes s, and like append returns what is to be used from now on.
+func (s Sketch) Add(element []byte) (_ Sketch, changed bool, err error) {
+	hash := murmur(element)
+	rank := bits.TrailingZeros64(hash>>indexBits|1<<rankBits) + 1
+	return s.raise(int(hash%registers), byte(rank))
+}
+
+func (s Sketch) raise(index int, rank byte) (_ Sketch, changed bool, err error) {
+	if s.Dense() {
+		changed = s.raiseDense(index, rank)
+	} else if s, changed, err = s.raiseSparse(index, rank); err != nil {
+		return nil, false, err
+	}
+	if changed {
+		s[staleAt] |= staleBit
+	}
+	return s, changed, nil
+}
+
+// raiseDense works on the three bytes that hold four registers, lowest bits first.
+func (s Sketch) raiseDense(index int, rank byte) bool {
+	b, shift := s[headerSize+index/4*3:], index%4*registerBits
+	four := uint32(b[0]) | uint32(b[1])<<8 | uint32(b[2])<<16
+	if byte(four>>shift&registerMask) >= rank {
+		return false
+	}
+	four = four&^(registerMask<<shift) | uint32(rank)<<shift
+	b[0], b[1], b[2] = byte(four), byte(four>>8), byte(four>>16)
+	return true
+}
+
+// Count uses a count that Redis left in the header, but stores none.
+func (s Sketch) Count() (int64, error) {
+	if s[staleAt]&staleBit == 0 {
+		return int64(binary.LittleEndian.Uint64(s[countAt:])), nil
+	}
+	var h histogram
+	if !s.Dense() {
+		err := s.eachRun(func(_ int, r run) { h[r.rank] += r.length })
+		return h.estimate(), err
+	}
+	// Neighbours are mostly equal, and counting them apart keeps each increment from waiting for the last.
+	var apart [4]histogram
+	for b := s[headerSize:]; len(b) >= 3; b = b[3:] {
+		four := uint32(b[0]) | uint32(b[1])<<8 | uint32(b[2])<<16
+		apart[0][four&registerMask]++
+		apart[1][four>>6&registerMask]++
+		apart[2][four>>12&registerMask]++
+		apart[3][four>>18&registerMask]++
+	}
+	for rank := range h {
+		h[rank] = apart[0][rank] + apart[1][rank] + apart[2][rank] + apart[3][rank]
+	}
+	return h.estimate(), nil
+}
+
+// A Union gathers sketches. The zero one is empty.
+type Union struct {
+	ranks [registers]byte
+	dense bool
+}
+
+// Add leaves s as it is.
+func (u *Union) Add(s Sketch) error {
+	if !s.Dense() {
+		return s.eachRun(func(first int, r run) {
+			for i := first; r.rank > 0 && i < first+r.length; i++ {
+				u.ranks[i] = max(u.ranks[i], r.rank)
+			}
+		})
+	}
+	u.dense = true
+	for b, r := s[headerSize:], u.ranks[:]; len(b) >= 3 && len(r) >= 4; b, r = b[3:], r[4:] {
+		r[0] = max(r[0], b[0]&registerMask)
+		r[1] = max(r[1], (b[0]>>6|b[1]<<2)&registerMask)
+		r[2] = max(r[2], (b[1]>>4|b[2]<<4)&registerMask)
+		r[3] = max(r[3], b[2]>>2)
+	}
+	return nil
+}
+
+// Count estimates the different elements of all the sketches.
+func (u *Union) Count() int64 {
+	var h histogram
+	for _, rank := range &u.ranks {
+		h[rank&registerMask]++
+	}
+	return h.estimate()
+}
+
+// MergeInto is Add for all of the union's elements. The result is dense if any of the sketches was.
+func (u *Union) MergeInto(s Sketch) (_ Sketch, err error) {
+	if u.dense && !s.Dense() {
+		if s, err = s.toDense(); err != nil {
+			return nil, err
+		}
+	}
+	for index, rank := range &u.ranks {
+		if rank == 0 {
+			continue
+		}
+		if s, _, err = s.raise(index, rank); err != nil {
+			return nil, err
+		}
+	}
+	s[staleAt] |= staleBit
+	return s, nil
+}
