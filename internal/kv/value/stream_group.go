@@ -123,7 +123,7 @@ func (g *Group) Acknowledge(id StreamID) bool {
 // Advance moves the group to the stream's next entry, which has this id.
 func (g *Group) Advance(id StreamID) {
 	switch s := g.stream; {
-	case g.EntriesRead != UnknownCount && !s.hasGapFrom(id):
+	case g.EntriesRead != UnknownCount && !g.LastID.Before(s.firstID) && !s.hasGapFrom(g.LastID):
 		g.EntriesRead++
 	case s.EntriesAdded > 0:
 		g.EntriesRead = s.addedUpTo(id)
@@ -134,7 +134,12 @@ func (g *Group) Advance(id StreamID) {
 // Lag counts the entries that the group has yet to read, if that can be told without visiting them.
 func (g *Group) Lag() (lag int64, known bool) {
 	s, read := g.stream, g.EntriesRead
-	if s.EntriesAdded == 0 || read == UnknownCount || s.hasGapFrom(g.LastID) {
+	switch {
+	case s.EntriesAdded == 0 || s.length == 0:
+		return 0, true
+	case g.LastID.Before(s.firstID) && s.MaxDeletedID.Before(s.firstID):
+		return int64(s.length), true
+	case read == UnknownCount || s.hasGapFrom(g.LastID):
 		read = s.addedUpTo(g.LastID)
 	}
 	return int64(s.EntriesAdded) - read, read != UnknownCount
