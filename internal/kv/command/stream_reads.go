@@ -187,7 +187,8 @@ func (c *Call) readAfter(source streamSource, count int64) bool {
 // readAsConsumer reports whether the stream has a place in the reply, as it always has when history is asked for.
 func (c *Call) readAsConsumer(r *streamRead, key []byte, source streamSource, now int64) bool {
 	consumer, history := c.meetConsumer(key, source.group, r.consumer, now), source.after != value.MaxStreamID
-	start, n := len(c.B), 0
+	start := len(c.B)
+	var n int
 	if history {
 		n = c.deliverAgain(r, source, consumer, now)
 	} else {
