@@ -84,7 +84,8 @@ type client struct {
 
 func dial(t testing.TB, address string) *client {
 	t.Helper()
-	conn, err := net.Dial(config.SplitAddress(address))
+	network, target := config.SplitAddress(address)
+	conn, err := net.Dial(network, target)
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	must(t, conn.SetDeadline(time.Now().Add(5*stallLimit)))
