@@ -13,15 +13,6 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-type streamLog struct{ records [][]byte }
-
-func (l *streamLog) Append(record []byte) uint64 {
-	l.records = append(l.records, bytes.Clone(record))
-	return uint64(len(l.records))
-}
-
-func (l *streamLog) Err() error { return nil }
-
 // streamContents leaves out when consumers were seen, which is not always logged.
 func streamContents(s *Server, key string) (entries []value.StreamEntry, state value.StreamState) {
 	tx := store.Tx{Store: &s.store}
@@ -45,7 +36,7 @@ func TestStreamEffectsReplay(t *testing.T) {
 		"XACK s g ID ID", "XCLAIM s g WHO 5 ID ID", "XCLAIM s g WHO 0 ID FORCE IDLE 7 LASTID ID", "XAUTOCLAIM s g WHO 9 ID COUNT 2",
 		"XGROUP CREATE s g $", "XGROUP SETID s g ID", "XGROUP CREATECONSUMER s g WHO", "XGROUP DELCONSUMER s g WHO", "XSETID s NOW-9",
 	}
-	r, log, live, replayed := rand.New(rand.NewPCG(3, 3)), &streamLog{}, NewServer(), NewServer()
+	r, log, live, replayed := rand.New(rand.NewPCG(3, 3)), &recordList{}, NewServer(), NewServer()
 	live.Storage = log
 	c, client, replay := live.NewCall(), live.NewClient(nil), replayed.NewCall()
 	c.tx.Now = 1000
