@@ -23,7 +23,7 @@ test:
 # `make test` prefers MariaDB, so the root module's turn here is MySQL. Go's test cache cannot
 # see the programs that e2e builds and runs, hence -count=1.
 e2e:
-	@scripts/install mariadb mysql clients
+	@scripts/install mariadb mysql valkey clients
 	CARPOOL_TEST_SERVERS=mysql go test $(RACE) ./internal/mysql/... ./internal/testbed
 	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./...
 

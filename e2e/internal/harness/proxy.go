@@ -17,14 +17,14 @@ import (
 const timeout = time.Minute
 
 var (
-	listening = regexp.MustCompile(`msg=listening door=mysql address=(\S+)\s`)
+	listening = regexp.MustCompile(`msg=listening door=(?:mysql|kv) address=(\S+)\s`)
 	// The proxy survives a panic, and one that is killed has no exit status to report a race with.
 	alarming = regexp.MustCompile(`(?m)^.*(panic|internal error|DATA RACE).*$`)
 )
 
 // A Proxy is one `carpool serve` process.
 type Proxy struct {
-	Addr string
+	Addr string // the first that a door listens on
 
 	process *os.Process
 	log     proxyLog

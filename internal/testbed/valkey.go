@@ -1,0 +1,121 @@
+package testbed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+)
+
+// valkeyVariable may name another program to run in Valkey's place, such as a redis-server.
+const valkeyVariable = "CARPOOL_TEST_VALKEY"
+
+// A Valkey is a running valkey-server, which saves only when it is told to.
+type Valkey struct {
+	Addr   string // 127.0.0.1:port
+	Socket string // the path of its Unix socket
+	Dir    string // where SAVE writes dump.rdb
+
+	dir     *workDir
+	process *process
+	stop    sync.Once
+}
+
+// StartValkey returns an empty server. args override the default flags, and ctx bounds the start alone.
+func StartValkey(ctx context.Context, args ...string) (*Valkey, error) {
+	return StartValkeyFrom(ctx, nil, args...)
+}
+
+// StartValkeyFrom returns a server that has loaded the contents of an RDB file, unless those are nil.
+func StartValkeyFrom(ctx context.Context, rdb []byte, args ...string) (*Valkey, error) {
+	dir, err := newWorkDir()
+	if err != nil {
+		return nil, fmt.Errorf("start valkey: %w", err)
+	}
+	v := &Valkey{Socket: dir.join("server.sock"), Dir: dir.path, dir: dir}
+	if err := v.start(ctx, rdb, args); err != nil {
+		v.Stop()
+		return nil, fmt.Errorf("start valkey: %w", err)
+	}
+	return v, nil
+}
+
+// ValkeyProgram is the path of one of Valkey's programs, such as valkey-benchmark.
+func ValkeyProgram(name string) (string, error) {
+	paths := machinePlaces().programs(name)
+	if len(paths) == 0 {
+		return "", fmt.Errorf("%s is not installed: run scripts/install valkey", name)
+	}
+	return paths[0], nil
+}
+
+func (v *Valkey) start(ctx context.Context, rdb []byte, args []string) (err error) {
+	program := os.Getenv(valkeyVariable)
+	if program == "" {
+		if program, err = ValkeyProgram("valkey-server"); err != nil {
+			return err
+		}
+	}
+	if rdb != nil {
+		if err := os.WriteFile(v.dir.join("dump.rdb"), rdb, 0o600); err != nil {
+			return err
+		}
+	}
+	for range portAttempts {
+		if v.Addr, err = FreeAddr(); err != nil {
+			return err
+		}
+		if err = v.launch(ctx, program, args); !errors.Is(err, errPortTaken) {
+			break
+		}
+	}
+	return err
+}
+
+func (v *Valkey) launch(ctx context.Context, program string, args []string) error {
+	host, port, err := net.SplitHostPort(v.Addr)
+	if err != nil {
+		return err
+	}
+	flags := []string{"--bind", host, "--port", port, "--unixsocket", v.Socket, "--dir", v.Dir, "--save", ""}
+	p, err := startProcess(v.dir, exec.Command(program, append(flags, args...)...))
+	if err != nil {
+		return err
+	}
+	v.process = p
+
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	// The line follows the loading of the dump, which the first accepted connection does not.
+	for !strings.Contains(p.logTail(), "Ready to accept connections") {
+		select {
+		case <-time.After(pollInterval):
+		case <-p.exited:
+			if strings.Contains(p.logTail(), "Address already in use") {
+				return fmt.Errorf("%w: %w", errPortTaken, p.failure())
+			}
+			return p.failure()
+		case <-ctx.Done():
+			return fmt.Errorf("%w; log:\n%s", context.Cause(ctx), p.logTail())
+		}
+	}
+	return nil
+}
+
+// PID is the server's process id.
+func (v *Valkey) PID() int { return v.process.cmd.Process.Pid }
+
+// Stop ends the server and removes its directory. It may be called more than once.
+func (v *Valkey) Stop() {
+	v.stop.Do(func() {
+		if v.process != nil {
+			v.process.kill()
+		}
+		v.dir.remove()
+	})
+}
