@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# Installs what the applications in e2e/apps run on. Part of scripts/install.
+# Installs what the applications in e2e/apps and e2e/kv run on. Part of scripts/install.
 
 apps=${scripts:?}/../e2e/apps
+kv=$scripts/../e2e/kv
 clients=${cache:?}/clients
 
 install_clients() {
@@ -9,6 +10,8 @@ install_clients() {
 	install_pinned python "$apps/requirements.txt"
 	install_pinned node "$apps"/sequelize/package{,-lock}.json
 	install_pinned java "$apps/jdbc/pom.xml"
+	install_pinned kv-python "$kv/python/requirements.txt"
+	install_pinned kv-node "$kv"/bullmq/package{,-lock}.json
 }
 
 # MySQL's dump program comes with its client. MariaDB's is in a package of its own.
@@ -19,18 +22,18 @@ install_mariadb_dump() {
 	wrap_unpacked bin/mariadb-dump
 }
 
-# install_pinned NAME MANIFEST... runs fetch_NAME in a new $clients/NAME that holds the manifests.
+# install_pinned [PREFIX-]LANGUAGE MANIFEST... runs fetch_LANGUAGE in a new directory that holds the manifests.
 # The file "installed" is their concatenation, by which the tests too can tell that it is current.
 install_pinned() {
-	local name=$1 dir=$clients/$1
+	local name=$1 language=${1#*-} dir=$clients/$1
 	shift
-	"need_$name"
+	"need_$language"
 	if cat "$@" | cmp -s - "$dir/installed"; then return; fi
 	say "installing the $name clients into $dir"
 	rm -rf "$dir"
 	mkdir -p "$dir"
 	cp "$@" "$dir"
-	(cd "$dir" && "fetch_$name") </dev/null >&2 || fail "could not install the $name clients"
+	(cd "$dir" && "fetch_$language") </dev/null >&2 || fail "could not install the $name clients"
 	cat "$@" >"$dir/installed"
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/carpooldb/carpool/e2e/internal/harness"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -36,7 +37,7 @@ func client(t *testing.T, to target, input string, args ...string) *exec.Cmd {
 
 func dumper(t *testing.T, to target, args ...string) *exec.Cmd {
 	name := map[testbed.Flavor]string{testbed.MariaDB: "mariadb-dump", testbed.MySQL: "mysqldump"}[to.servers[0].Flavor]
-	for _, dir := range []string{filepath.Dir(to.servers[0].Client()), filepath.Join(toolsCache(t), "bin"), ""} {
+	for _, dir := range []string{filepath.Dir(to.servers[0].Client()), filepath.Join(harness.ToolsCache(t), "bin"), ""} {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return tool(t, to, path, args...)
 		}

@@ -1,10 +1,8 @@
 package apps
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -25,7 +23,7 @@ var (
 	sqlalchemy = python("sqlalchemy/main.py")
 
 	sequelize program = func(t *testing.T) *exec.Cmd {
-		dir := installed(t, "node", "sequelize/package.json", "sequelize/package-lock.json")
+		dir := harness.Installed(t, "node", "sequelize/package.json", "sequelize/package-lock.json")
 		cmd := bounded(t, "node", "sequelize/main.js")
 		cmd.Env = append(cmd.Environ(), "NODE_PATH="+filepath.Join(dir, "node_modules"))
 		return cmd
@@ -36,14 +34,14 @@ var (
 
 func python(script string) program {
 	return func(t *testing.T) *exec.Cmd {
-		dir := installed(t, "python", "requirements.txt")
+		dir := harness.Installed(t, "python", "requirements.txt")
 		return bounded(t, filepath.Join(dir, "venv", "bin", "python"), "-B", "-X", "utf8", script)
 	}
 }
 
 func jdbc(option string) program {
 	return func(t *testing.T) *exec.Cmd {
-		jars := filepath.Join(installed(t, "java", "jdbc/pom.xml"), "lib", "*")
+		jars := filepath.Join(harness.Installed(t, "java", "jdbc/pom.xml"), "lib", "*")
 		return bounded(t, "java", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8",
 			"-cp", jars, "jdbc/App.java", option)
 	}
@@ -77,28 +75,6 @@ func output(t *testing.T, to target, cmd *exec.Cmd) string {
 		t.Fatalf("%s on %s: %v\n%s%s", filepath.Base(cmd.Path), to.name, err, stdout, &stderr)
 	}
 	return string(stdout)
-}
-
-func toolsCache(t *testing.T) string {
-	dir, err := os.UserCacheDir()
-	must(t, err)
-	return filepath.Join(dir, "carpool")
-}
-
-// installed returns where scripts/install put a language's dependencies, having
-// checked that they are the ones that the manifests pin.
-func installed(t *testing.T, language string, manifests ...string) string {
-	var want []byte
-	for _, path := range manifests {
-		manifest, err := os.ReadFile(path)
-		must(t, err)
-		want = append(want, manifest...)
-	}
-	dir := filepath.Join(toolsCache(t), "clients", language)
-	if got, _ := os.ReadFile(filepath.Join(dir, "installed")); !bytes.Equal(got, want) {
-		t.Fatalf("the %s clients are missing or out of date: run scripts/install clients", language)
-	}
-	return dir
 }
 
 var buildGORM = harness.Build(".", "./gorm", true)

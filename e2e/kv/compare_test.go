@@ -1,0 +1,144 @@
+package kv
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+// clockSlack is how far two servers' clocks may be apart when they get to the same command of a pipeline.
+const clockSlack = 2 * timeout
+
+// agree reports whether two replies to r differ at most in what Redis leaves open. It changes both.
+func agree(r request, got, want *answer) bool {
+	normalise(r, got)
+	normalise(r, want)
+	if got.kind == ':' && want.kind == ':' {
+		a, _ := strconv.ParseInt(got.text, 10, 64)
+		b, _ := strconv.ParseInt(want.text, 10, 64)
+		unit := map[string]time.Duration{"TTL": time.Second, "EXPIRETIME": time.Second, "PTTL": time.Millisecond, "PEXPIRETIME": time.Millisecond}[r[0]]
+		if unit != 0 && a > 0 && b > 0 {
+			return max(a-b, b-a) < int64(clockSlack/unit)
+		}
+	}
+	return got.String() == want.String()
+}
+
+func normalise(r request, a *answer) {
+	switch r[0] {
+	case "KEYS", "HKEYS", "HVALS", "SMEMBERS", "SINTER", "SUNION", "SDIFF":
+		a.sort(1)
+	case "HGETALL":
+		a.sort(2)
+	case "SCAN", "SSCAN":
+		a.item(1).sort(1)
+	case "HSCAN", "ZSCAN":
+		a.item(1).sort(2)
+	case "GEOSEARCH", "GEORADIUS", "GEORADIUS_RO", "GEORADIUSBYMEMBER", "GEORADIUSBYMEMBER_RO":
+		if !slices.Contains(r, "ASC") && !slices.Contains(r, "DESC") {
+			a.sort(1)
+		}
+	case "RANDOMKEY", "SPOP", "SRANDMEMBER", "HRANDFIELD", "ZRANDMEMBER":
+		switch {
+		case len(r) < 3 || r[2] != "99999": // which is all of them
+			a.blank()
+		case len(r) > 3 && !a.item(0).aggregate():
+			a.sort(2)
+		default:
+			a.sort(1)
+		}
+	case "XPENDING":
+		for i := range a.items {
+			if len(r) > 3 {
+				a.items[i].item(2).blank() // the idle time
+			}
+		}
+	case "XINFO":
+		a.blankStreamDetails()
+	}
+}
+
+// item is a's item i, or else one that belongs to nothing.
+func (a *answer) item(i int) *answer {
+	if i < len(a.items) {
+		return &a.items[i]
+	}
+	return new(answer)
+}
+
+// sort orders the items in runs of width.
+func (a *answer) sort(width int) {
+	runs := slices.Collect(slices.Chunk(a.items, width))
+	slices.SortFunc(runs, func(x, y []answer) int {
+		return strings.Compare(x[0].text+x[0].item(0).text, y[0].text+y[0].item(0).text)
+	})
+	a.items = slices.Concat(runs...)
+}
+
+// blank leaves the types, the lengths, the errors and -1, which stands for never.
+func (a *answer) blank() {
+	if a.kind != '-' && (a.kind != ':' || a.text != "-1") {
+		a.text = "?"
+	}
+	for i := range a.items {
+		a.items[i].blank()
+	}
+}
+
+// blankStreamDetails hides XINFO's times, and the sizes of Redis's own tree.
+func (a *answer) blankStreamDetails() {
+	for i := range a.items {
+		switch next := a.item(i + 1); a.items[i].text {
+		case "idle", "inactive", "seen-time", "active-time", "radix-tree-keys", "radix-tree-nodes":
+			next.blank()
+		case "pending":
+			for _, entry := range next.items {
+				entry.item(max(len(entry.items)-2, 0)).blank() // the time of delivery
+			}
+		}
+		a.items[i].blankStreamDetails()
+	}
+}
+
+func TestTheComparatorRejectsWrongAnswers(t *testing.T) {
+	peer := dialWire(t, startPeer(t))
+	// Each case is two commands, of which the second plays a server that gets the first wrong.
+	peer.expect(t, "RPUSH list a b", ":2")
+	peer.expect(t, "RPUSH reversed b a", ":2")
+	peer.expect(t, "HSET hash a 1 b 2", ":2")
+	peer.expect(t, "HSET crossed a 2 b 1", ":2")
+	peer.expect(t, "SADD set a b", ":2")
+	peer.expect(t, "SADD other a c", ":2")
+	peer.expect(t, "SET soon 1 EX 1000", "+OK")
+	peer.expect(t, "SET late 2 EX 2000", "+OK")
+	for _, c := range [][2]string{
+		{"GET soon", "GET late"},
+		{"GET soon", "EXISTS soon"},
+		{"GET none", "LPOP none 1"},
+		{"GET list", "GET"},
+		{"LRANGE list 0 -1", "LRANGE reversed 0 -1"},
+		{"HGETALL hash", "HGETALL crossed"},
+		{"SMEMBERS set", "SMEMBERS other"},
+		{"SSCAN set 0", "SSCAN other 0"},
+		{"SRANDMEMBER set 2", "SRANDMEMBER set 1"},
+		{"SRANDMEMBER set 99999", "SRANDMEMBER other 99999"},
+		{"TTL soon", "TTL late"},
+		{"TTL list", "TTL none"},
+	} {
+		right, wrong := request(strings.Fields(c[0])), request(strings.Fields(c[1]))
+		for _, wrap := range []func(request) step{
+			func(r request) step { return step{r} },
+			func(r request) step { return step{{"MULTI"}, r, {"EXEC"}} },
+		} {
+			want, again, got := mustExchange(t, peer, wrap(right)), mustExchange(t, peer, wrap(right)), mustExchange(t, peer, wrap(wrong))
+			if m := firstMismatch(wrap(right), again, want, true); m != nil {
+				t.Errorf("%s: the right answer was rejected: %s", wrap(right), m)
+			}
+			if firstMismatch(wrap(right), got, want, true) == nil {
+				t.Errorf("%s: %s passed for %s", wrap(right), got, want)
+			}
+		}
+	}
+}
