@@ -49,6 +49,7 @@ linters:
             - "!$test"
             - "!**/internal/netloop/**"
             - "!**/internal/kv/offheap/**"
+            - "!**/internal/kv/persist/lock.go"
             - "!**/internal/testbed/**"
             - "!${base-path}/cmd/**"
             - "!${base-path}/e2e/**"

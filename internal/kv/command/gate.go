@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -78,11 +79,16 @@ func (c *Call) enter(stripes store.Mask) bool {
 	return c.hasGate
 }
 
-// enterAlone waits to keep every other command out, for as long as that takes. It is not for a loop.
-func (c *Call) enterAlone() {
-	c.srv.gate.turn <- struct{}{}
+// enterAlone waits to keep every other command out, until ctx ends. It is not for a loop.
+func (c *Call) enterAlone(ctx context.Context) error {
+	select {
+	case c.srv.gate.turn <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	c.srv.gate.held.Store(true)
 	c.hasGate = true
+	return nil
 }
 
 // leave stores the effects while their keys are still held, so that the log has them in the order they happened.

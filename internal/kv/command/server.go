@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/carpooldb/carpool/internal/kv/persist"
 	"github.com/carpooldb/carpool/internal/kv/script"
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
@@ -49,6 +50,11 @@ type Storage interface {
 	Append(record []byte) uint64
 	// Err is why writes must be refused now, or nil.
 	Err() error
+	// Save begins to write a dump. frozen is closed once its contents are settled.
+	Save() (frozen <-chan struct{}, result <-chan error, err error)
+	// Compact begins to shorten the log.
+	Compact() error
+	Status() persist.Status
 }
 
 // Settings are what CONFIG SET can change.

@@ -1,0 +1,150 @@
+package persist
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	lockName = "carpool.lock"
+	tempName = "carpool.tmp"
+	dumpName = "dump.rdb"
+	// A generation's base is the data as it was when that generation's log began.
+	basePattern = "base-%08d.rdb"
+	logPattern  = "log-%08d"
+	fileMode    = 0o600
+)
+
+// A file is open for writing. Tests have some that fail.
+type file interface {
+	io.WriterAt
+	Truncate(size int64) error
+	Sync() error
+	Close() error
+}
+
+func openFile(path string, flag int) (file, error) { return os.OpenFile(path, flag, fileMode) }
+
+// files are those of one directory.
+type files struct {
+	dir  string
+	open func(path string, flag int) (file, error)
+}
+
+func (f *files) path(name string) string       { return filepath.Join(f.dir, name) }
+func (f *files) base(generation uint64) string { return f.path(fmt.Sprintf(basePattern, generation)) }
+func (f *files) log(generation uint64) string  { return f.path(fmt.Sprintf(logPattern, generation)) }
+
+// generations lists those that have a file of a pattern, in order.
+func (f *files) generations(pattern string) (found []uint64, _ error) {
+	entries, err := os.ReadDir(f.dir)
+	for _, entry := range entries {
+		var n uint64
+		if _, err := fmt.Sscanf(entry.Name(), pattern, &n); err == nil && entry.Name() == fmt.Sprintf(pattern, n) {
+			found = append(found, n)
+		}
+	}
+	slices.Sort(found)
+	return found, err
+}
+
+func (f *files) syncDir(path string) error {
+	dir, err := f.open(path, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(dir.Sync(), dir.Close())
+}
+
+// makeDir makes the directory and any missing parents, durably.
+func (f *files) makeDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(path)
+	if err := f.makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	return f.syncDir(parent)
+}
+
+// openLog opens a log to append to its first size bytes. At 0 it begins one.
+func (f *files) openLog(generation uint64, size int64) (*tail, error) {
+	opened, err := f.open(f.log(generation), os.O_WRONLY|os.O_CREATE)
+	if err != nil {
+		return nil, err
+	}
+	t, header := newTail(opened, size), []byte(logHeader)
+	if size > 0 {
+		header = nil
+	}
+	if err = opened.Truncate(size); err == nil {
+		err = cmp.Or(t.write(header, true), f.syncDir(f.dir))
+	}
+	if err != nil {
+		opened.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// replace writes the file that path names, which is whole or as it was after a crash.
+func (f *files) replace(ctx context.Context, fill func(io.Writer) (path string, err error)) (size int64, err error) {
+	temp := f.path(tempName)
+	opened, err := f.open(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return 0, err
+	}
+	w := &pacedWriter{ctx: ctx, file: opened}
+	path, err := fill(w)
+	if err == nil {
+		err = opened.Sync()
+	}
+	if err = cmp.Or(err, opened.Close()); err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		os.Remove(temp)
+		return 0, err
+	}
+	return w.size, f.syncDir(f.dir)
+}
+
+// A pacedWriter syncs as it goes, so that the log's fsync never queues behind a whole snapshot.
+type pacedWriter struct {
+	ctx          context.Context
+	file         file
+	size, synced int64
+}
+
+func (w *pacedWriter) Write(data []byte) (int, error) {
+	if w.ctx.Err() != nil {
+		return 0, errClosed
+	}
+	n, err := w.file.WriteAt(data, w.size)
+	if w.size += int64(n); err == nil && w.size-w.synced >= syncAfter {
+		w.synced, err = w.size, w.file.Sync()
+	}
+	return n, err
+}
+
+// prune removes what a base has made useless. Whatever stays is ignored, and tried again next time.
+func (f *files) prune(base uint64) {
+	for _, pattern := range []string{basePattern, logPattern} {
+		found, _ := f.generations(pattern)
+		for _, generation := range found {
+			if generation < base {
+				os.Remove(f.path(fmt.Sprintf(pattern, generation)))
+			}
+		}
+	}
+}

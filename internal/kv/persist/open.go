@@ -1,0 +1,178 @@
+// Package persist keeps a store in a directory: a snapshot as its base, and a log of all that has happened since.
+package persist
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+)
+
+// Data is what a directory keeps. One goroutine at a time loads it or takes its snapshot.
+type Data interface {
+	// Load reads a snapshot.
+	Load(r io.Reader, size int64) error
+	// Replay takes what one or more calls of Append were given, joined. It must not keep that.
+	Replay(effects []byte) error
+	// Snapshot writes the data as it is during its call of frozen, when nothing changes or is appended.
+	Snapshot(ctx context.Context, w io.Writer, frozen func()) error
+	// Changes counts those ever made.
+	Changes() int64
+}
+
+// A Dir is a directory in use.
+type Dir struct {
+	journal
+	data Data
+	lock *os.File
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	jobs   sync.WaitGroup
+	// snapshotting is held from before a snapshot begins until its file is in place.
+	snapshotting sync.Mutex
+
+	state        sync.Mutex
+	status       Status
+	compacted    int64 // how much of written the base covers
+	savedChanges int64
+}
+
+// Open locks a directory, which it makes if need be, and loads it into data. fsync is always, everysec or no.
+func Open(path, fsync string, data Data, log *slog.Logger) (*Dir, error) {
+	return open(&files{dir: path, open: openFile}, fsync, data, log)
+}
+
+func open(f *files, fsync string, data Data, log *slog.Logger) (_ *Dir, err error) {
+	if err := f.makeDir(f.dir); err != nil {
+		return nil, err
+	}
+	d := &Dir{data: data, journal: journal{
+		files: f, fsync: fsync, log: log, wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan error),
+	}}
+	if d.lock, err = f.lock(); err != nil {
+		return nil, err
+	}
+	if err := d.load(); err != nil {
+		if d.tail != nil {
+			d.tail.file.Close()
+		}
+		d.lock.Close()
+		return nil, err
+	}
+	d.status.LastSave, d.savedChanges = time.Now(), data.Changes()
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	go d.run()
+	return d, nil
+}
+
+// Close abandons any snapshot, stores what has been appended, and unlocks the directory.
+func (d *Dir) Close() error {
+	d.state.Lock()
+	d.cancel()
+	d.state.Unlock()
+	d.jobs.Wait()
+	close(d.stop)
+	return cmp.Or(<-d.stopped, d.lock.Close())
+}
+
+func (d *Dir) load() error {
+	os.Remove(d.files.path(tempName))
+	bases, err := d.files.generations(basePattern)
+	logs, logsErr := d.files.generations(logPattern)
+	if err = cmp.Or(err, logsErr); err != nil {
+		return err
+	}
+	if len(bases) == 0 {
+		return d.begin(logs)
+	}
+	base := bases[len(bases)-1]
+	if d.status.BaseBytes, err = d.loadSnapshot(d.files.base(base)); err != nil {
+		return err
+	}
+	if d.newest = base; len(logs) > 0 {
+		d.newest = max(base, logs[len(logs)-1])
+	}
+	var size int64
+	for generation := base; generation <= d.newest; generation++ {
+		if size, err = d.replay(generation); err != nil {
+			return err
+		}
+		d.written.Add(max(size-int64(len(logHeader)), 0))
+	}
+	// This syncs the directory too, and so the base's name before older files go.
+	if d.tail, err = d.files.openLog(d.newest, size); err == nil {
+		d.files.prune(base)
+	}
+	return err
+}
+
+// begin makes the first generation, from a dump if there is one. A log always exists before its base does.
+func (d *Dir) begin(logs []uint64) (err error) {
+	for _, generation := range logs {
+		if info, err := os.Stat(d.files.log(generation)); err != nil || generation != 1 || info.Size() > int64(len(logHeader)) {
+			return fmt.Errorf("%s has no base: %s is missing", d.files.log(generation), d.files.base(generation))
+		}
+	}
+	dump := d.files.path(dumpName)
+	if _, err := d.loadSnapshot(dump); err == nil {
+		d.log.Info("loaded a dump", "file", dump)
+	} else if !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if _, err := os.Stat(d.files.path("appendonlydir")); err == nil {
+		d.log.Warn("Redis's append-only files are not read, only its dump.rdb", "dir", d.files.dir)
+	}
+	d.newest = 1
+	if d.tail, err = d.files.openLog(d.newest, 0); err != nil {
+		return err
+	}
+	d.status.BaseBytes, err = d.files.replace(context.Background(), func(w io.Writer) (string, error) {
+		return d.files.base(d.newest), d.data.Snapshot(context.Background(), w, func() {})
+	})
+	return err
+}
+
+func readFile(path string, read func(f *os.File, size int64) error) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if err := read(f, info.Size()); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (d *Dir) loadSnapshot(path string) (size int64, err error) {
+	err = readFile(path, func(f *os.File, n int64) error {
+		size = n
+		return d.data.Load(f, n)
+	})
+	return size, err
+}
+
+// replay returns how much of a log is sound.
+func (d *Dir) replay(generation uint64) (sound int64, err error) {
+	err = readFile(d.files.log(generation), func(f *os.File, size int64) error {
+		r := logReader{file: f, size: size}
+		err := r.replay(d.data.Replay)
+		if sound = r.offset; errors.Is(err, errTorn) && generation == d.newest {
+			d.log.Warn("dropped a torn record at the end of the kv log", "file", f.Name(), "offset", sound, "bytes", size-sound)
+		} else if err != nil {
+			return fmt.Errorf("at offset %d: %w", sound, err)
+		}
+		return nil
+	})
+	return sound, err
+}

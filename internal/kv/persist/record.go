@@ -1,0 +1,104 @@
+package persist
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"strings"
+)
+
+// A log is its header and then records. A record is the length of its body, the body's checksum, a
+// checksum of those two, and the body. So a damaged length cannot pass for a record that was cut short.
+const (
+	logMagic   = "carpool kv log "
+	logHeader  = logMagic + "1\n"
+	recordHead = 8 + 4 + 4
+	sectorSize = 512
+	readAhead  = 256 << 10
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errTorn    = errors.New("the record is incomplete")
+)
+
+// seal fills in a record's head.
+func seal(record []byte) []byte {
+	binary.LittleEndian.PutUint64(record, uint64(len(record)-recordHead))
+	binary.LittleEndian.PutUint32(record[8:], crc32.Checksum(record[recordHead:], castagnoli))
+	binary.LittleEndian.PutUint32(record[12:], crc32.Checksum(record[:12], castagnoli))
+	return record
+}
+
+// A logReader reads a log of a known size.
+type logReader struct {
+	file io.ReaderAt
+	size int64
+	// offset is the end of all that was found to be sound.
+	offset int64
+}
+
+func (r *logReader) replay(apply func(body []byte) error) error {
+	in := bufio.NewReaderSize(io.NewSectionReader(r.file, 0, r.size), readAhead)
+	var buffer []byte
+	// read takes the next n bytes, which end so far after offset.
+	read := func(n, end int64) (err error) {
+		if end > r.size-r.offset {
+			return errTorn
+		}
+		buffer = slices.Grow(buffer[:0], int(n))[:n]
+		_, err = io.ReadFull(in, buffer)
+		return err
+	}
+	headerSize := int64(len(logHeader))
+	switch err := read(headerSize, headerSize); {
+	case err != nil:
+		return err
+	case string(buffer) == logHeader:
+	case strings.HasPrefix(string(buffer), logMagic):
+		return errors.New("this release does not know the log's version")
+	default:
+		return r.damage(headerSize, "it is not a log")
+	}
+	for r.offset = headerSize; r.offset < r.size; {
+		if err := read(recordHead, recordHead); err != nil {
+			return err
+		}
+		if crc32.Checksum(buffer[:12], castagnoli) != binary.LittleEndian.Uint32(buffer[12:]) {
+			return r.damage(recordHead, "the record's head is damaged")
+		}
+		length, sum := int64(min(binary.LittleEndian.Uint64(buffer), uint64(r.size))), binary.LittleEndian.Uint32(buffer[8:])
+		if err := read(length, recordHead+length); err != nil {
+			return err
+		}
+		if crc32.Checksum(buffer, castagnoli) != sum {
+			return r.damage(recordHead+length, "the record is damaged")
+		}
+		if err := apply(buffer); err != nil {
+			return fmt.Errorf("the record cannot be replayed: %w", err)
+		}
+		r.offset += recordHead + length
+	}
+	return nil
+}
+
+// damage judges the n bytes at offset, which are wrong. After a power cut a file may have grown without
+// its data, so they count as torn if there are only zeros from their last sector to the end.
+func (r *logReader) damage(n int64, what string) error {
+	buffer := make([]byte, readAhead)
+	for at := max((r.offset+n-1)&^(sectorSize-1), r.offset); at < r.size; at += readAhead {
+		chunk := buffer[:min(readAhead, r.size-at)]
+		if _, err := r.file.ReadAt(chunk, at); err != nil {
+			return err
+		}
+		if bytes.Count(chunk, []byte{0}) < len(chunk) {
+			return errors.New(what)
+		}
+	}
+	return errTorn
+}

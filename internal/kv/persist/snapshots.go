@@ -1,0 +1,150 @@
+package persist
+
+import (
+	"errors"
+	"io"
+	"time"
+)
+
+const (
+	// A log is compacted when it is larger than its base, and than minCompaction.
+	minCompaction = 64 << 20
+	checkInterval = 100 * time.Millisecond
+	// failurePause spares a full disk one attempt after another.
+	failurePause = time.Minute
+)
+
+// ErrUnderWay means that another job of the same kind has not finished.
+var ErrUnderWay = errors.New("it is already in progress")
+
+// Status is what INFO tells.
+type Status struct {
+	Save, Compaction    Job
+	LastSave            time.Time // or the start
+	UnsavedChanges      int64
+	BaseBytes, LogBytes int64
+}
+
+// A Job is the record of one kind of snapshot.
+type Job struct {
+	Began     time.Time // zero unless one is under way
+	Ended     time.Time // the last one, which took so long
+	Took      time.Duration
+	Failed    bool
+	Successes int64
+}
+
+// Status returns the present one.
+func (d *Dir) Status() Status {
+	changes := d.data.Changes()
+	d.state.Lock()
+	defer d.state.Unlock()
+	status := d.status
+	status.LogBytes, status.UnsavedChanges = d.written.Load()-d.compacted, max(changes-d.savedChanges, 0)
+	return status
+}
+
+// CompactAsNeeded has the log compacted from now on, whenever it outgrows its base.
+func (d *Dir) CompactAsNeeded() {
+	d.jobs.Go(func() {
+		ticker := time.NewTicker(checkInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-d.ctx.Done():
+				return
+			case <-ticker.C:
+			}
+			s := d.Status()
+			if resting := s.Compaction.Failed && time.Since(s.Compaction.Ended) < failurePause; !resting && d.Err() == nil &&
+				s.LogBytes > max(s.BaseBytes, minCompaction) {
+				_ = d.Compact() // one may be under way
+			}
+		}
+	})
+}
+
+// Save begins to write dump.rdb. frozen is closed once its contents are settled, or it has failed.
+func (d *Dir) Save() (frozen <-chan struct{}, result <-chan error, err error) {
+	settled := make(chan struct{})
+	result, err = d.launch(&d.status.Save, "saving the kv dump", func() error {
+		changes := int64(-1)
+		_, err := d.files.replace(d.ctx, func(w io.Writer) (string, error) {
+			return d.files.path(dumpName), d.data.Snapshot(d.ctx, w, func() {
+				changes = d.data.Changes()
+				close(settled)
+			})
+		})
+		if changes < 0 {
+			close(settled)
+		}
+		if err == nil {
+			d.state.Lock()
+			d.status.LastSave, d.savedChanges = time.Now(), changes
+			d.state.Unlock()
+		}
+		return err
+	})
+	return settled, result, err
+}
+
+// Compact begins to replace the base and the log by a new base.
+func (d *Dir) Compact() error {
+	_, err := d.launch(&d.status.Compaction, "compacting the kv log", d.compact)
+	return err
+}
+
+// compact leaves the old base and every log until the new base is in place, so a crash at any step loses nothing.
+func (d *Dir) compact() error {
+	var c *cut
+	size, err := d.files.replace(d.ctx, func(w io.Writer) (string, error) {
+		if err := d.data.Snapshot(d.ctx, w, func() { c = d.cut() }); err != nil {
+			return "", err
+		}
+		select {
+		case <-c.done:
+			return d.files.base(c.generation), nil
+		case <-time.After(failurePause): // this file may be what fills the disk
+			return "", errors.New("the next log could not be begun")
+		case <-d.ctx.Done():
+			return "", errClosed
+		}
+	})
+	if err != nil {
+		return err
+	}
+	d.files.prune(c.generation)
+	d.state.Lock()
+	defer d.state.Unlock()
+	d.status.BaseBytes, d.compacted = size, c.written
+	return nil
+}
+
+// launch runs work on a goroutine, after any snapshot of the other kind.
+func (d *Dir) launch(job *Job, what string, work func() error) (<-chan error, error) {
+	d.state.Lock()
+	defer d.state.Unlock()
+	switch {
+	case d.ctx.Err() != nil:
+		return nil, errClosed
+	case !job.Began.IsZero():
+		return nil, ErrUnderWay
+	}
+	job.Began = time.Now()
+	result := make(chan error, 1)
+	d.jobs.Go(func() {
+		d.snapshotting.Lock()
+		err := work()
+		if d.snapshotting.Unlock(); err != nil && d.ctx.Err() == nil {
+			d.log.Error(what+" failed", "error", err)
+		}
+		d.state.Lock()
+		job.Began, job.Ended, job.Took, job.Failed = time.Time{}, time.Now(), time.Since(job.Began), err != nil
+		if err == nil {
+			job.Successes++
+		}
+		d.state.Unlock()
+		result <- withoutPath(err)
+	})
+	return result, nil
+}

@@ -1,0 +1,133 @@
+package rdb
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+// A Key is one of a file's.
+type Key struct {
+	DB   int
+	Name []byte
+	store.Item
+	// Idle and Count are negative if the file does not say.
+	Idle  time.Duration
+	Count int
+}
+
+// A Sink takes what a file has. It must copy the bytes that it keeps.
+type Sink interface {
+	AddKey(Key) error
+	AddLibrary(source []byte) error
+}
+
+// Read reads a file of so many bytes. Its checksum comes last, so after an error the sink may hold anything.
+func Read(r io.Reader, size int64, sink Sink) error {
+	if size < magicSize+checksumSize {
+		return fmt.Errorf("at offset %d: %w", size, errShort)
+	}
+	d := &decoder{source: r, unread: size - checksumSize, allowance: math.MaxInt64}
+	d.fail(checkMagic(string(d.take(magicSize))))
+	var offset int64
+	for key, ended := newKey(0), false; d.err == nil && !ended; {
+		offset = size - checksumSize - d.left()
+		ended = d.step(&key, sink)
+	}
+	if d.err == nil {
+		offset++
+		d.fail(d.checkEnd())
+	}
+	if d.err != nil {
+		return fmt.Errorf("at offset %d: %w", offset, d.err)
+	}
+	return nil
+}
+
+func newKey(db int) Key { return Key{DB: db, Idle: -1, Count: -1} }
+
+func checkMagic(magic string) error {
+	digits, ok := strings.CutPrefix(magic, "REDIS")
+	if !ok {
+		digits, ok = strings.CutPrefix(magic, "VALKEY")
+	}
+	switch v, err := strconv.Atoi(digits); {
+	case !ok || err != nil:
+		return errors.New("it is not an RDB file")
+	case v < oldestVersion || !isKnown(v):
+		return fmt.Errorf("RDB version %d is %w", v, ErrUnsupported)
+	}
+	return nil
+}
+
+func (d *decoder) checkEnd() error {
+	if d.left() > 0 {
+		return errors.New("there is data after the end")
+	}
+	var trailer [checksumSize]byte
+	if _, err := io.ReadFull(d.source, trailer[:]); err != nil {
+		return err
+	}
+	// Redis writes zero if it is told to spare the work.
+	if sum := binary.LittleEndian.Uint64(trailer[:]); sum != 0 && sum != d.sum {
+		return errors.New("the file's checksum is wrong")
+	}
+	return nil
+}
+
+// step reads a key, or something that comes before one.
+func (d *decoder) step(key *Key, sink Sink) (ended bool) {
+	switch op := d.byte(); op {
+	case opEnd:
+		return true
+	case opSelect:
+		db := d.length()
+		if key.DB = int(db); db >= store.Databases {
+			d.fail(fmt.Errorf("it uses database %d, and there are only %d", db, store.Databases))
+		}
+	case opExpiryMillis:
+		key.ExpiresAt = max(d.signed(8), 1)
+	case opExpirySeconds:
+		key.ExpiresAt = max(d.signed(4)*1000, 1)
+	case opIdle:
+		key.Idle = time.Duration(min(d.length(), math.MaxInt32)) * time.Second
+	case opFrequency:
+		key.Count = int(d.byte())
+	case opAux:
+		_, _ = d.string(), d.string()
+	case opResize:
+		_, _ = d.length(), d.length()
+	case opSlotInfo:
+		_, _, _ = d.length(), d.length(), d.length()
+	case opFunction:
+		if source := d.string(); d.err == nil {
+			d.fail(sink.AddLibrary(source))
+		}
+	case opModuleAux, opOldFunction:
+		d.fail(refusal(op))
+	default:
+		d.key(op, *key, sink)
+		*key = newKey(key.DB)
+	}
+	return false
+}
+
+func (d *decoder) key(kind byte, key Key, sink Sink) {
+	if key.Name = d.string(); d.err != nil {
+		return
+	}
+	item := d.value(kind)
+	if key.String, key.Object = item.String, item.Object; d.err == nil && !isEmpty(item) {
+		d.fail(sink.AddKey(key))
+	}
+	if d.err != nil {
+		d.err = fmt.Errorf("key %.64q: %w", key.Name, d.err)
+	}
+}

@@ -1,0 +1,166 @@
+package rdb
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
+
+// maxExpansion bounds what a client's compressed payload can make the server allocate.
+const maxExpansion = 1 << 30
+
+// Restore reads the payload of DUMP. A string may alias it.
+func Restore(payload []byte) (store.Item, error) {
+	end := len(payload) - 2 - checksumSize
+	if end < 0 || !isKnown(int(binary.LittleEndian.Uint16(payload[end:]))) ||
+		checksum(0, payload[:end+2]) != binary.LittleEndian.Uint64(payload[end+2:]) {
+		return store.Item{}, ErrChecksum
+	}
+	d := &decoder{window: payload[:end], allowance: maxExpansion}
+	item := d.value(d.byte())
+	d.require(d.left() == 0 && !isEmpty(item))
+	return item, d.err
+}
+
+func isEmpty(item store.Item) bool {
+	return item.Object != nil && item.Object.Len() == 0 && item.Type() != store.Stream
+}
+
+func (d *decoder) value(kind byte) (item store.Item) {
+	switch kind {
+	case typeString:
+		if item.String = d.string(); len(item.String) > maxString {
+			d.fail(errTooLarge)
+		}
+	case typeList:
+		item.Object = pushAll(value.NewList(), d.plain(1))
+	case typeListZiplist:
+		item.Object = pushAll(value.NewList(), d.ziplist())
+	case typeQuicklist, typeQuicklist2:
+		item.Object = d.quicklist(kind)
+	case typeSet:
+		item.Object = readSet(d.plain(1))
+	case typeIntset:
+		item.Object = readSet(d.intset())
+	case typeSetListpack:
+		item.Object = readSet(d.listpack())
+	case typeHash:
+		item.Object = readHash(d.plain(2))
+	case typeHashZiplist:
+		item.Object = readHash(d.ziplist())
+	case typeHashListpack:
+		item.Object = readHash(d.listpack())
+	case typeSortedSet:
+		item.Object = readSortedSet(d.plain(1), binaryScore)
+	case typeSortedSetText:
+		item.Object = readSortedSet(d.plain(1), textScore)
+	case typeSortedZiplist:
+		item.Object = readSortedSet(d.ziplist(), packedScore)
+	case typeSortedListpack:
+		item.Object = readSortedSet(d.listpack(), packedScore)
+	case typeStream1, typeStream2, typeStream3:
+		item.Object = d.stream(kind)
+	default:
+		d.fail(refusal(kind))
+	}
+	return item
+}
+
+func refusal(kind byte) error {
+	switch {
+	case kind == typeModule || kind == typeOldModule || kind == opModuleAux:
+		return fmt.Errorf("modules are %w", ErrUnsupported)
+	case kind >= typeFirstHashExpiry && kind <= typeLastHashExpiry:
+		return fmt.Errorf("hash fields that expire are %w", ErrUnsupported)
+	case kind == opOldFunction:
+		return fmt.Errorf("the functions of Redis 7.0's release candidates are %w", ErrUnsupported)
+	}
+	return fmt.Errorf("there is no type %d", kind)
+}
+
+func pushAll(list *value.List, p *pack) *value.List {
+	for p.more() {
+		list.PushBack(p.next())
+	}
+	return list
+}
+
+func (d *decoder) quicklist(kind byte) *value.List {
+	const plainNode, packedNode = 1, 2
+	list := value.NewList()
+	d.repeat(func() {
+		if kind == typeQuicklist {
+			pushAll(list, d.ziplist())
+			return
+		}
+		switch d.length() {
+		case plainNode:
+			list.PushBack(d.string())
+		case packedNode:
+			pushAll(list, d.listpack())
+		default:
+			d.fail(errMalformed)
+		}
+	})
+	return list
+}
+
+func readSet(p *pack) *value.Set {
+	set := value.NewSet()
+	for p.more() {
+		if !set.Add(p.next()) {
+			p.fail(errRepeated)
+		}
+	}
+	return set
+}
+
+func readHash(p *pack) *value.Hash {
+	hash := value.NewHash()
+	for p.more() {
+		if !hash.Set(p.next(), p.next()) {
+			p.fail(errRepeated)
+		}
+	}
+	return hash
+}
+
+func readSortedSet(p *pack, readScore func(*pack) float64) *value.SortedSet {
+	set := value.NewSortedSet()
+	for p.more() {
+		if member, score := p.next(), readScore(p); math.IsNaN(score) {
+			p.fail(errMalformed)
+		} else if !set.Set(member, score) {
+			p.fail(errRepeated)
+		}
+	}
+	return set
+}
+
+func binaryScore(p *pack) float64 { return math.Float64frombits(uint64(p.signed(8))) }
+func packedScore(p *pack) float64 { return parseScore(p.next()) }
+
+func textScore(p *pack) float64 {
+	switch length := p.byte(); length {
+	case 253:
+		return math.NaN()
+	case 254:
+		return math.Inf(1)
+	case 255:
+		return math.Inf(-1)
+	default:
+		return parseScore(p.take(uint64(length)))
+	}
+}
+
+func parseScore(text []byte) float64 {
+	score, err := strconv.ParseFloat(string(text), 64)
+	if err != nil {
+		return math.NaN()
+	}
+	return score
+}

@@ -1,0 +1,143 @@
+package rdb
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
+
+const chunkSize = 256 << 10
+
+// Write writes a file, whose keys come from AppendKeys. It calls keys.WriteTo even if w fails.
+func Write(w io.Writer, libraries []string, keys io.WriterTo) error {
+	head := fmt.Appendf(nil, "REDIS%04d", version)
+	for _, aux := range [][2]string{{"redis-ver", "7.2.0"}, {"redis-bits", "64"}, {"ctime", strconv.FormatInt(time.Now().Unix(), 10)}} {
+		head = appendString(appendString(append(head, opAux), []byte(aux[0])), []byte(aux[1]))
+	}
+	for _, source := range libraries {
+		head = appendString(append(head, opFunction), []byte(source))
+	}
+	summed := &summingWriter{w: w}
+	out := bufio.NewWriterSize(summed, chunkSize)
+	_, _ = out.Write(head) // Flush reports an error
+	if _, err := keys.WriteTo(out); err != nil {
+		return err
+	}
+	_ = out.WriteByte(opEnd)
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	_, err := w.Write(binary.LittleEndian.AppendUint64(nil, summed.sum))
+	return err
+}
+
+type summingWriter struct {
+	w   io.Writer
+	sum uint64
+}
+
+func (s *summingWriter) Write(data []byte) (int, error) {
+	s.sum = checksum(s.sum, data)
+	return s.w.Write(data)
+}
+
+// AppendKeys is a store.Encoder. It keeps expired keys, which the log that follows a snapshot may still speak of.
+func AppendKeys(dst []byte, db int, keys iter.Seq2[[]byte, store.Item]) []byte {
+	dst = appendLength(append(dst, opSelect), db)
+	for key, item := range keys {
+		if item.ExpiresAt != 0 {
+			dst = appendMillis(append(dst, opExpiryMillis), item.ExpiresAt)
+		}
+		dst = appendValue(appendString(append(dst, writtenTypes[item.Type()]), key), item)
+	}
+	return dst
+}
+
+// Dump returns the payload of DUMP.
+func Dump(item store.Item) []byte {
+	return seal(appendValue([]byte{writtenTypes[item.Type()]}, item))
+}
+
+func seal(payload []byte) []byte {
+	payload = binary.LittleEndian.AppendUint16(payload, version)
+	return binary.LittleEndian.AppendUint64(payload, checksum(0, payload))
+}
+
+// The plain forms are written. Whoever loads them chooses compact ones by its own limits.
+var writtenTypes = [...]byte{
+	store.String: typeString, store.List: typeList, store.Set: typeSet,
+	store.SortedSet: typeSortedSet, store.Hash: typeHash, store.Stream: typeStream3,
+}
+
+func appendValue(dst []byte, item store.Item) []byte {
+	if item.Object == nil {
+		return appendString(dst, item.String)
+	}
+	return appendObject(dst, item.Object)
+}
+
+// appendObject is apart because its loops move dst to the heap, which strings need not pay for.
+func appendObject(dst []byte, object store.Object) []byte {
+	if stream, ok := object.(*value.Stream); ok {
+		return appendStream(dst, stream)
+	}
+	dst = appendLength(dst, object.Len())
+	switch o := object.(type) {
+	case *value.List:
+		for element := range o.All() {
+			dst = appendString(dst, element)
+		}
+	case *value.Set:
+		for member := range o.All() {
+			dst = appendString(dst, member)
+		}
+	case *value.Hash:
+		for field, text := range o.All() {
+			dst = appendString(appendString(dst, field), text)
+		}
+	case *value.SortedSet:
+		for member, score := range o.All() {
+			dst = binary.LittleEndian.AppendUint64(appendString(dst, member), math.Float64bits(score))
+		}
+	}
+	return dst
+}
+
+func appendLength[N int | int64 | uint64](dst []byte, length N) []byte {
+	switch n := uint64(length); {
+	case n < 1<<6:
+		return append(dst, byte(n))
+	case n < 1<<14:
+		return append(dst, length14|byte(n>>8), byte(n))
+	case n <= math.MaxUint32:
+		return binary.BigEndian.AppendUint32(append(dst, length32), uint32(n))
+	default:
+		return binary.BigEndian.AppendUint64(append(dst, length64), n)
+	}
+}
+
+func appendString(dst, text []byte) []byte {
+	switch n, ok := resp.ParseInt(text); {
+	case !ok || n != int64(int32(n)):
+		return append(appendLength(dst, len(text)), text...)
+	case n == int64(int8(n)):
+		return append(dst, stringInt8, byte(n))
+	case n == int64(int16(n)):
+		return binary.LittleEndian.AppendUint16(append(dst, stringInt8+1), uint16(n))
+	default:
+		return binary.LittleEndian.AppendUint32(append(dst, stringInt8+2), uint32(n))
+	}
+}
+
+func appendMillis(dst []byte, at int64) []byte {
+	return binary.LittleEndian.AppendUint64(dst, uint64(at))
+}
