@@ -1,3 +1,178 @@
 package command
 
-var scriptCommands = []command{}
+import (
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/script"
+)
+
+var scriptKeys = keySpec{}.andCounted(2)
+
+var scriptCommands = []command{
+	{name: "eval", arity: -3, flags: exclusive | noScript, keys: scriptKeys, run: evaluator(findBySource, false)},
+	{name: "eval_ro", arity: -3, flags: exclusive | noScript, keys: scriptKeys, run: evaluator(findBySource, true)},
+	{name: "evalsha", arity: -3, flags: exclusive | noScript, keys: scriptKeys, run: evaluator(findByDigest, false)},
+	{name: "evalsha_ro", arity: -3, flags: exclusive | noScript, keys: scriptKeys, run: evaluator(findByDigest, true)},
+	{name: "script|load", arity: 3, flags: exclusive | noScript, run: scriptLoad},
+	{name: "script|exists", arity: -3, flags: noScript, run: scriptExists},
+	{name: "script|flush", arity: -2, flags: exclusive | noScript, run: scriptFlush},
+	{name: "script|kill", arity: 2, flags: whileBusy | noScript, run: scriptKiller(false)},
+	{name: "fcall", arity: -3, flags: exclusive | noScript, keys: scriptKeys, run: fcall(false)},
+	{name: "fcall_ro", arity: -3, flags: exclusive | noScript, keys: scriptKeys, run: fcall(true)},
+	{name: "function|load", arity: -3, flags: exclusive | writes | grows | noScript, run: functionLoad},
+	{name: "function|restore", arity: -3, flags: exclusive | writes | grows | noScript, run: functionRestore},
+	{name: "function|delete", arity: 3, flags: exclusive | writes | noScript, run: functionDelete},
+	{name: "function|flush", arity: -2, flags: exclusive | writes | noScript, run: functionFlush},
+	{name: "function|list", arity: -2, flags: noScript, run: functionList},
+	{name: "function|dump", arity: 2, flags: noScript, run: functionDump},
+	{name: "function|stats", arity: 2, flags: whileBusy | noScript, run: functionStats},
+	{name: "function|kill", arity: 2, flags: whileBusy | noScript, run: scriptKiller(true)},
+}
+
+func findBySource(c *Call) (*script.Program, error) { return c.srv.scripts.LoadScript(c.args[1]) }
+
+func findByDigest(c *Call) (*script.Program, error) {
+	if p := c.srv.scripts.Script(c.args[1]); p != nil {
+		return p, nil
+	}
+	return nil, resp.Error("NOSCRIPT No matching script. Please use EVAL.")
+}
+
+func evaluator(find func(*Call) (*script.Program, error), readOnly bool) func(*Call) error {
+	return func(c *Call) error {
+		keys, err := c.scriptKeyCount(errNotInteger)
+		if err != nil {
+			return err
+		}
+		p, err := find(c)
+		if err != nil {
+			return err
+		}
+		return c.runProgram(p, keys, readOnly)
+	}
+}
+
+func (c *Call) scriptKeyCount(notInteger error) (int, error) {
+	switch n, err := c.intArg(2); {
+	case err != nil:
+		return 0, notInteger
+	case n > int64(len(c.args)-3):
+		return 0, errorf("Number of keys can't be greater than number of args")
+	case n < 0:
+		return 0, errorf("Number of keys can't be negative")
+	default:
+		return int(n), nil
+	}
+}
+
+// A scriptHost runs the commands of one script.
+type scriptHost struct {
+	c     *Call
+	flags script.Flags
+	wrote bool
+	reply []byte
+}
+
+// runProgram is an exception to the rule for handlers: a script's writes stand, and are logged, even if it then fails.
+func (c *Call) runProgram(p *script.Program, keys int, readOnly bool) error {
+	host := &scriptHost{c: c, flags: p.Flags}
+	if p.Flags&(script.Undeclared|script.NoWrites) == 0 {
+		switch err := c.storageErr(); {
+		case err != nil:
+			return err
+		case readOnly:
+			return errorf("Can not execute a script with write flag using *_ro command.")
+		case c.full && p.Flags&script.AllowOOM == 0:
+			return resp.Error("OOM allow-oom flag is not set on the script, can not run it when used memory > 'maxmemory'")
+		}
+	}
+	if readOnly {
+		host.flags |= script.NoWrites
+	}
+	out, db := c.Writer, c.tx.DB
+	c.inScript = true
+	defer func() { c.Writer, c.tx.DB, c.inScript = out, db, false }()
+	return c.srv.scripts.Run(script.Run{Program: p, Command: c.args, Keys: keys, Began: time.UnixMilli(c.tx.Now)}, host, &out)
+}
+
+func (h *scriptHost) Call(args [][]byte, v3 bool) []byte {
+	c := h.c
+	c.Writer = resp.Writer{B: h.reply[:0], V3: v3}
+	cmd, err := c.srv.table.find(args, nil)
+	switch {
+	case cmd == nil:
+		err = errorf("Unknown Redis command called from script")
+	case err != nil:
+		err = errorf("Wrong number of args calling Redis command from script")
+	default:
+		err = h.admit(cmd)
+	}
+	if err != nil {
+		c.Fail(err)
+	} else {
+		c.runInside(cmd, args)
+	}
+	h.reply = c.B
+	return h.reply
+}
+
+// admit lets a script that has written go on when memory is full, since it could not be undone.
+func (h *scriptHost) admit(cmd *command) error {
+	switch {
+	case cmd.is(noScript | aside | exclusive):
+		return errorf("This Redis command is not allowed from script")
+	case !cmd.is(writes):
+		return nil
+	case h.flags&script.NoWrites != 0:
+		return errorf("Write commands are not allowed from read-only scripts.")
+	}
+	switch err := h.c.storageErr(); {
+	case err != nil || h.wrote:
+		return err
+	case h.c.full && cmd.is(grows) && h.flags&script.AllowOOM == 0:
+		return errOOM
+	}
+	err := h.c.srv.scripts.BeginWriting()
+	h.wrote = err == nil
+	return err
+}
+
+func scriptLoad(c *Call) error {
+	p, err := c.srv.scripts.LoadScript(c.args[2])
+	if err == nil {
+		c.Text(p.Name)
+	}
+	return err
+}
+
+func scriptExists(c *Call) error {
+	c.Array(len(c.args) - 2)
+	for _, name := range c.args[2:] {
+		c.Flag(c.srv.scripts.Script(name) != nil)
+	}
+	return nil
+}
+
+func (c *Call) hasScriptFlushMode() bool {
+	return len(c.args) == 2 || len(c.args) == 3 && (c.is(2, "sync") || c.is(2, "async"))
+}
+
+func scriptFlush(c *Call) error {
+	if !c.hasScriptFlushMode() {
+		return errorf("SCRIPT FLUSH only support SYNC|ASYNC option")
+	}
+	c.srv.scripts.FlushScripts()
+	c.OK()
+	return nil
+}
+
+func scriptKiller(function bool) func(*Call) error {
+	return func(c *Call) error {
+		err := c.srv.scripts.Kill(function)
+		if err == nil {
+			c.OK()
+		}
+		return err
+	}
+}

@@ -1,11 +1,203 @@
 // Package script runs Lua scripts and functions.
 package script
 
-// An Engine holds the scripts and the libraries.
-type Engine struct{}
+import (
+	"container/list"
+	"crypto/sha1"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+)
+
+// Past either limit the scripts that were used longest ago are forgotten, and their clients hear NOSCRIPT.
+const (
+	maxScripts     = 10000
+	maxScriptBytes = 64 << 20
+)
+
+// Flags are what a script or a function declares about itself.
+type Flags uint8
+
+// The flags. Undeclared is for a script without a shebang, of which nothing is known until it runs.
+const (
+	NoWrites Flags = 1 << iota
+	AllowOOM
+	_
+	_
+	_
+	Undeclared
+)
+
+// flagNames are by bit. The last three concern replicas and clusters, so they change nothing.
+var flagNames = []string{"no-writes", "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys"}
+
+// Names spells the flags.
+func (f Flags) Names() (names []string) {
+	for i, name := range flagNames {
+		if f&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (f *Flags) add(name string) bool {
+	for i := range flagNames {
+		if flagNames[i] == name {
+			*f |= 1 << i
+			return true
+		}
+	}
+	return false
+}
+
+// A Program is a script, whose name is its digest, or a function.
+type Program struct {
+	Name        string
+	Description *string
+	Flags       Flags
+
+	body       *lua.LFunction
+	isFunction bool
+	size       int
+}
+
+// An Engine holds the scripts and the libraries. Calls that compile, run or change
+// anything must not overlap. The rest are safe from any goroutine at any time.
+type Engine struct {
+	lazyVM *vm
+	status status
+	// catalog is never changed, only replaced.
+	catalog atomic.Pointer[catalog]
+
+	mu          sync.Mutex
+	scripts     map[string]*list.Element
+	recent      list.List
+	scriptBytes int
+}
 
 // New returns one that has none.
-func New() *Engine { return &Engine{} }
+func New() *Engine {
+	e := &Engine{scripts: map[string]*list.Element{}}
+	e.FlushLibraries()
+	return e
+}
 
-// Libraries returns the source of each library.
-func (e *Engine) Libraries() []string { return nil }
+func (e *Engine) vm() *vm {
+	if e.lazyVM == nil {
+		e.lazyVM = newVM(&e.status)
+	}
+	return e.lazyVM
+}
+
+func errorf(format string, args ...any) error {
+	return resp.Error("ERR " + fmt.Sprintf(format, args...))
+}
+
+// Counts is for INFO.
+func (e *Engine) Counts() (scripts, functions, libraries int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	c := e.catalog.Load()
+	return len(e.scripts), len(c.functions), len(c.libraries)
+}
+
+const digestLength = 2 * sha1.Size
+
+func digest(text []byte) (name [digestLength]byte) {
+	sum := sha1.Sum(text)
+	hex.Encode(name[:], sum[:])
+	return name
+}
+
+// Script finds one by its digest, in either case, or returns nil.
+func (e *Engine) Script(name []byte) *Program {
+	var lower [digestLength]byte
+	if len(name) != len(lower) {
+		return nil
+	}
+	for i, c := range name {
+		lower[i] = toLower(c)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	found := e.scripts[string(lower[:])]
+	if found == nil {
+		return nil
+	}
+	e.recent.MoveToFront(found)
+	return found.Value.(*Program)
+}
+
+// LoadScript compiles a script, unless it is known already.
+func (e *Engine) LoadScript(source []byte) (*Program, error) {
+	name := digest(source)
+	if p := e.Script(name[:]); p != nil {
+		return p, nil
+	}
+	flags, body, err := scriptHeader(string(source))
+	if err != nil {
+		return nil, err
+	}
+	p := &Program{Name: string(name[:]), Flags: flags, size: len(source)}
+	if p.body, err = e.vm().compile(body, "user_script"); err != nil {
+		return nil, errorf("Error compiling script (new function): %v", err)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.scripts[p.Name] = e.recent.PushFront(p)
+	for e.scriptBytes += p.size; len(e.scripts) > maxScripts || e.scriptBytes > maxScriptBytes; {
+		oldest := e.recent.Remove(e.recent.Back()).(*Program)
+		delete(e.scripts, oldest.Name)
+		e.scriptBytes -= oldest.size
+	}
+	return p, nil
+}
+
+// FlushScripts forgets them all.
+func (e *Engine) FlushScripts() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.scripts, e.scriptBytes = map[string]*list.Element{}, 0
+	e.recent.Init()
+}
+
+// shebang leaves its line's end in the body, so that line numbers stay right. Without one there are no words.
+func shebang(source string) (words []string, body string) {
+	end := strings.IndexByte(source, '\n')
+	if end < 0 {
+		return nil, source
+	}
+	return strings.Fields(source[:end]), source[end:]
+}
+
+func scriptHeader(source string) (flags Flags, body string, err error) {
+	if !strings.HasPrefix(source, "#!") {
+		return Undeclared, source, nil
+	}
+	words, body := shebang(source)
+	switch {
+	case words == nil:
+		return 0, "", errorf("Invalid script shebang")
+	case words[0] != "#!lua":
+		return 0, "", errorf("Unexpected engine in script shebang: %s", words[0])
+	}
+	for _, word := range words[1:] {
+		names, ok := strings.CutPrefix(word, "flags=")
+		if !ok {
+			return 0, "", errorf("Unknown lua shebang option: %s", word)
+		}
+		for name := range strings.SplitSeq(names, ",") {
+			if names != "" && !flags.add(name) {
+				return 0, "", errorf("Unexpected flag in script shebang: %s", name)
+			}
+		}
+	}
+	return flags, body, nil
+}

@@ -1,0 +1,234 @@
+package script
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+const (
+	// LoadTime is how long the code of a client's library may run, to register its functions.
+	LoadTime        = 500 * time.Millisecond
+	maxLibraryBytes = 64 << 20
+	nameRule        = "names can only contain letters, numbers, or underscores(_) and must be at least one character long"
+)
+
+// A Library is functions that were loaded together. It never changes.
+type Library struct {
+	Name, Source string
+	Functions    []*Program
+}
+
+type catalog struct {
+	libraries map[string]*Library
+	functions map[string]*Program // by name in lower case
+}
+
+// A Policy says what becomes of the libraries that are there, when others are loaded.
+type Policy uint8
+
+// The policies.
+const (
+	Append  Policy = iota // the same name is an error
+	Replace               // those of the same name go
+	Flush                 // all go
+)
+
+// Function finds one by its name, in either case, or returns nil.
+func (e *Engine) Function(name []byte) *Program {
+	return e.catalog.Load().functions[strings.ToLower(string(name))]
+}
+
+// List returns the libraries by name.
+func (e *Engine) List() []*Library {
+	return slices.SortedFunc(maps.Values(e.catalog.Load().libraries), func(a, b *Library) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Libraries returns the source of each library.
+func (e *Engine) Libraries() (sources []string) {
+	for _, library := range e.List() {
+		sources = append(sources, library.Source)
+	}
+	return sources
+}
+
+// FlushLibraries removes them all.
+func (e *Engine) FlushLibraries() { e.catalog.Store(&catalog{libraries: map[string]*Library{}}) }
+
+// DeleteLibrary removes one.
+func (e *Engine) DeleteLibrary(name string) error {
+	libraries := maps.Clone(e.catalog.Load().libraries)
+	if libraries[name] == nil {
+		return errorf("Library not found")
+	}
+	delete(libraries, name)
+	return e.publish(libraries)
+}
+
+// LoadLibraries loads all or none, and returns the name of the last. A limit of 0 lets each take any time.
+func (e *Engine) LoadLibraries(sources []string, policy Policy, limit time.Duration) (name string, err error) {
+	libraries := map[string]*Library{}
+	if policy != Flush {
+		maps.Copy(libraries, e.catalog.Load().libraries)
+	}
+	for _, source := range sources {
+		var body string
+		if name, body, err = libraryHeader(source); err != nil {
+			return "", err
+		} else if libraries[name] != nil && policy != Replace {
+			return "", errorf("Library '%s' already exists", name)
+		}
+		libraries[name] = &Library{Name: name, Source: source}
+		if err := e.vm().register(libraries[name], body, limit); err != nil {
+			return "", err
+		}
+	}
+	return name, e.publish(libraries)
+}
+
+func (e *Engine) publish(libraries map[string]*Library) error {
+	byName, size := map[string]*Program{}, 0
+	for _, library := range libraries {
+		if size += len(library.Source); size > maxLibraryBytes {
+			return errorf("the libraries can have %d bytes in all", maxLibraryBytes)
+		}
+		for _, p := range library.Functions {
+			name := strings.ToLower(p.Name)
+			if byName[name] != nil {
+				return errorf("Function %s already exists", p.Name)
+			}
+			byName[name] = p
+		}
+	}
+	e.catalog.Store(&catalog{libraries, byName})
+	return nil
+}
+
+func isName(name string) bool {
+	return name != "" && !slices.ContainsFunc([]byte(name), func(c byte) bool { return c != '_' && !inClass(c, 'w') })
+}
+
+func libraryHeader(source string) (name, body string, err error) {
+	words, body := shebang(source)
+	switch {
+	case !strings.HasPrefix(source, "#!"):
+		return "", "", errorf("Missing library metadata")
+	case words == nil:
+		return "", "", errorf("Invalid library metadata")
+	}
+	for i, word := range words[1:] {
+		key, value, found := strings.Cut(word, "=")
+		if name = value; !found || !strings.EqualFold(key, "name") {
+			return "", "", errorf("Invalid metadata value given: %s", word)
+		} else if i > 0 {
+			return "", "", errorf("Invalid metadata value, name argument was given multiple times")
+		}
+	}
+	switch {
+	case len(words) == 1:
+		return "", "", errorf("Library name was not given")
+	case !isName(name):
+		return "", "", errorf("Library %s", nameRule)
+	case !strings.EqualFold(words[0], "#!lua"):
+		return "", "", errorf("Engine '%s' not found", words[0][2:])
+	}
+	return name, body, nil
+}
+
+// register runs a library's code, which fills in its functions.
+func (v *vm) register(library *Library, source string, limit time.Duration) error {
+	body, err := v.compile(source, "user_function")
+	if err != nil {
+		return errorf("Error compiling function: %v", err)
+	}
+	if limit > 0 {
+		fired := make(chan struct{})
+		timer := time.AfterFunc(limit, func() {
+			v.status.killed.Store(true)
+			close(fired)
+		})
+		defer func() {
+			if !timer.Stop() {
+				<-fired
+				v.status.killed.Store(false)
+			}
+		}()
+	}
+	v.loading = library
+	defer v.reset()
+	switch _, failure := v.call(body); {
+	case failure != nil && v.status.killed.Load():
+		return errorf("Error registering functions: ERR FUNCTION LOAD timeout")
+	case failure != nil:
+		return errorf("Error registering functions: %s", v.describe(failure))
+	case len(library.Functions) == 0:
+		return errorf("No functions registered")
+	}
+	return nil
+}
+
+func (v *vm) registerFunction(l *lua.LState) int {
+	if v.loading == nil {
+		return refuse(l, "redis.register_function can only be called on FUNCTION LOAD command")
+	}
+	p := &Program{isFunction: true}
+	switch l.GetTop() {
+	case 1:
+		p.readNamedArguments(l)
+	case 2:
+		var ok bool
+		if p.Name, ok = toText(l.Get(1)); !ok {
+			return refuse(l, "first argument to redis.register_function must be a string")
+		}
+		if p.body, ok = l.Get(2).(*lua.LFunction); !ok {
+			return refuse(l, "second argument to redis.register_function must be a function")
+		}
+	default:
+		return refuse(l, "wrong number of arguments to redis.register_function")
+	}
+	switch {
+	case !isName(p.Name):
+		return refuse(l, "Library "+nameRule)
+	case slices.ContainsFunc(v.loading.Functions, func(other *Program) bool { return other.Name == p.Name }):
+		return refuse(l, "Function already exists in the library")
+	}
+	v.loading.Functions = append(v.loading.Functions, p)
+	return 0
+}
+
+func (p *Program) readNamedArguments(l *lua.LState) {
+	require := func(ok bool, text string) {
+		if !ok {
+			refuse(l, text)
+		}
+	}
+	t, ok := l.Get(1).(*lua.LTable)
+	require(ok, "calling redis.register_function with a single argument is only applicable to Lua table (representing named arguments).")
+	named := false
+	for key, value := range entries(t) {
+		switch text, isText := toText(value); strings.ToLower(spell(key)) {
+		case "function_name":
+			require(isText, "function_name argument given to redis.register_function must be a string")
+			p.Name, named = text, true
+		case "description":
+			require(isText, "description argument given to redis.register_function must be a string")
+			p.Description = &text
+		case "callback":
+			p.body, ok = value.(*lua.LFunction)
+			require(ok, "callback argument given to redis.register_function must be a function")
+		case "flags":
+			flags, ok := value.(*lua.LTable)
+			require(ok, "flags argument to redis.register_function must be a table representing function flags")
+			for i := range flags.Len() {
+				require(p.Flags.add(strings.ToLower(spell(flags.RawGetInt(i+1)))), "unknown flag given")
+			}
+		default:
+			refuse(l, "unknown argument given to redis.register_function")
+		}
+	}
+	require(named, "redis.register_function must get a function name argument")
+	require(p.body != nil, "redis.register_function must get a callback argument")
+}

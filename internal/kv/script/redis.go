@@ -1,0 +1,134 @@
+package script
+
+import (
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+)
+
+const maxCommand = 1 << 30
+
+func (v *vm) redisLibrary() *lua.LTable {
+	answer := func(value lua.LValue) lua.LGFunction { return func(l *lua.LState) int { return give(l, value) } }
+	t := v.main.SetFuncs(v.main.NewTable(), functions{
+		"call": v.redisCall, "pcall": func(l *lua.LState) int { return give(l, v.runCommand(l)) },
+		"error_reply": errorReply, "status_reply": statusReply, "sha1hex": sha1hex, "log": log, "setresp": v.setresp,
+		"register_function": v.registerFunction,
+		// Effects are always logged, there is no debugger, and the one user may do everything.
+		"replicate_commands": answer(lua.LTrue), "set_repl": answer(lua.LNil),
+		"breakpoint": answer(lua.LFalse), "debug": answer(lua.LNil), "acl_check_cmd": answer(lua.LTrue),
+	})
+	for name, n := range map[string]lua.LNumber{
+		"LOG_DEBUG": 0, "LOG_VERBOSE": 1, "LOG_NOTICE": 2, "LOG_WARNING": 3,
+		"REPL_NONE": 0, "REPL_AOF": 1, "REPL_SLAVE": 2, "REPL_REPLICA": 2, "REPL_ALL": 3, "REDIS_VERSION_NUM": 0x070204,
+	} {
+		t.RawSetString(name, n)
+	}
+	t.RawSetString("REDIS_VERSION", lua.LString("7.2.4"))
+	return t
+}
+
+func errorTable(l *lua.LState, text string) *lua.LTable { return record(l, "err", lua.LString(text)) }
+
+// refuse raises an error that has no position in its text. It never returns.
+func refuse(l *lua.LState, text string) int {
+	l.Error(errorTable(l, "ERR "+text), 0)
+	return 0
+}
+
+func (v *vm) redisCall(l *lua.LState) int {
+	reply := v.runCommand(l)
+	if t, ok := reply.(*lua.LTable); ok && t.RawGetString("err") != lua.LNil {
+		l.Error(t, 0)
+	}
+	return give(l, reply)
+}
+
+func (v *vm) runCommand(l *lua.LState) lua.LValue {
+	switch {
+	case v.host == nil || v.inHost:
+		refuse(l, "redis.call and redis.pcall can only be called inside a script invocation")
+	case l.GetTop() == 0:
+		return errorTable(l, "ERR Please specify at least one argument for this redis lib call")
+	}
+	v.command, v.spelled = v.command[:0], v.spelled[:0]
+	for i := range l.GetTop() {
+		start := len(v.spelled)
+		switch arg := l.Get(i + 1).(type) {
+		case lua.LString:
+			if start+len(arg) > maxCommand {
+				return errorTable(l, "ERR too big command")
+			}
+			v.spelled = append(v.spelled, arg...)
+		case lua.LNumber:
+			v.spelled = resp.AppendFloat(v.spelled, float64(arg))
+		default:
+			return errorTable(l, "ERR Lua redis lib command arguments must be strings or integers")
+		}
+		v.command = append(v.command, v.spelled[start:len(v.spelled):len(v.spelled)])
+	}
+	v.inHost = true
+	reply := replyReader(v.host.Call(v.command, v.v3))
+	v.inHost = false
+	return reply.value(l)
+}
+
+func soleString(l *lua.LState) (string, bool) {
+	text, ok := l.Get(1).(lua.LString)
+	return string(text), ok && l.GetTop() == 1
+}
+
+const wrongArguments = "ERR wrong number or type of arguments"
+
+func errorReply(l *lua.LState) int {
+	text, ok := soleString(l)
+	if text = strings.TrimPrefix(text, "-"); !ok {
+		text = wrongArguments
+	} else if !strings.Contains(text, " ") {
+		text = "ERR " + text
+	}
+	return give(l, errorTable(l, strings.TrimRight(text, "\r\n")))
+}
+
+func statusReply(l *lua.LState) int {
+	if text, ok := soleString(l); ok {
+		return give(l, record(l, "ok", lua.LString(text)))
+	}
+	return give(l, errorTable(l, wrongArguments))
+}
+
+func sha1hex(l *lua.LState) int {
+	if l.GetTop() != 1 {
+		return refuse(l, "wrong number of arguments")
+	}
+	text, _ := toText(l.Get(1))
+	name := digest([]byte(text))
+	return give(l, lua.LString(name[:]))
+}
+
+// log checks its arguments and drops the message, so that no client can fill the server's log.
+func log(l *lua.LState) int {
+	switch level, ok := toNumber(l.Get(1)); {
+	case l.GetTop() < 2:
+		return refuse(l, "redis.log() requires two arguments or more.")
+	case !ok:
+		return refuse(l, "First argument must be a number (log level).")
+	case level < 0 || level > 3:
+		return refuse(l, "Invalid debug level.")
+	}
+	return 0
+}
+
+func (v *vm) setresp(l *lua.LState) int {
+	switch version, _ := toNumber(l.Get(1)); {
+	case l.GetTop() != 1:
+		return refuse(l, "redis.setresp() requires one argument.")
+	case version != 2 && version != 3:
+		return refuse(l, "RESP version must be 2 or 3.")
+	default:
+		v.v3 = version == 3
+		return 0
+	}
+}

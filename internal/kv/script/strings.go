@@ -1,0 +1,189 @@
+package script
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// stringFunctions replace the interpreter's, which take bytes for UTF-8 and format as Go does.
+func stringFunctions() functions {
+	mapped := func(change func(byte) byte) lua.LGFunction {
+		return func(l *lua.LState) int {
+			text := []byte(textArg(l, 1))
+			for i, c := range text {
+				text[i] = change(c)
+			}
+			return give(l, lua.LString(text))
+		}
+	}
+	return functions{
+		"byte": stringBytes, "char": stringOfBytes, "format": format, "rep": repeat, "lower": mapped(toLower), "upper": mapped(toUpper),
+		"len": func(l *lua.LState) int { return give(l, lua.LNumber(len(textArg(l, 1)))) },
+		"sub": func(l *lua.LState) int {
+			return give(l, lua.LString(substring(textArg(l, 1), intArg(l, 2), intArgOr(l, 3, -1))))
+		},
+		"reverse": func(l *lua.LState) int {
+			text := []byte(textArg(l, 1))
+			slices.Reverse(text)
+			return give(l, lua.LString(text))
+		},
+	}
+}
+
+func isLower(c byte) bool { return c-'a' < 26 }
+func isUpper(c byte) bool { return c-'A' < 26 }
+func isDigit(c byte) bool { return c-'0' < 10 }
+
+func toLower(c byte) byte {
+	if isUpper(c) {
+		return c + 'a' - 'A'
+	}
+	return c
+}
+
+func toUpper(c byte) byte {
+	if isLower(c) {
+		return c - ('a' - 'A')
+	}
+	return c
+}
+
+// fromStart resolves a position that counts from the end.
+func fromStart(at int, text string) int {
+	if at < 0 {
+		return at + len(text) + 1
+	}
+	return at
+}
+
+func substring(text string, first, last int) string {
+	if first, last = max(fromStart(first, text), 1), min(fromStart(last, text), len(text)); first > last {
+		return ""
+	}
+	return text[first-1 : last]
+}
+
+func stringBytes(l *lua.LState) int {
+	first := intArgOr(l, 2, 1)
+	text := substring(textArg(l, 1), first, intArgOr(l, 3, first))
+	if len(text) > maxResults {
+		return fail(l, "stack overflow (string slice too long)")
+	}
+	for _, c := range []byte(text) {
+		l.Push(lua.LNumber(c))
+	}
+	return len(text)
+}
+
+func stringOfBytes(l *lua.LState) int {
+	text := make([]byte, l.GetTop())
+	for i := range text {
+		n := intArg(l, i+1)
+		if text[i] = byte(n); n != int(text[i]) {
+			l.ArgError(i+1, "invalid value")
+		}
+	}
+	return give(l, lua.LString(text))
+}
+
+func repeat(l *lua.LState) int {
+	text, times := textArg(l, 1), max(intArg(l, 2), 0)
+	checkLength(l, len(text)*times)
+	return give(l, lua.LString(strings.Repeat(text, times)))
+}
+
+// A directive is what follows a % in a format. precision is -1 if it has none.
+type directive struct {
+	flags            string
+	width, precision int
+	verb             byte
+}
+
+func cutDirective(l *lua.LState, text string) (d directive, rest string) {
+	rest = strings.TrimLeft(text, "-+ #0")
+	digits := func() (n int) {
+		for i := 0; rest != "" && isDigit(rest[0]); i++ {
+			if n, rest = 10*n+int(rest[0]-'0'), rest[1:]; i == 2 {
+				fail(l, "invalid format (width or precision too long)")
+			}
+		}
+		return n
+	}
+	d.flags, d.precision = text[:len(text)-len(rest)], -1
+	if d.width = digits(); strings.HasPrefix(rest, ".") {
+		rest = rest[1:]
+		d.precision = digits()
+	}
+	if rest == "" {
+		fail(l, "invalid option '%%' to 'format'")
+	}
+	d.verb = rest[0]
+	return d, rest[1:]
+}
+
+func (d directive) number(verb byte, n any) string {
+	if d.precision < 0 {
+		return fmt.Sprintf("%"+d.flags+"*"+string(rune(verb)), d.width, n)
+	}
+	return fmt.Sprintf("%"+d.flags+"*.*"+string(rune(verb)), d.width, d.precision, n)
+}
+
+func (d directive) pad(text string) string {
+	padding := strings.Repeat(" ", max(d.width-len(text), 0))
+	if strings.Contains(d.flags, "-") {
+		return text + padding
+	}
+	return padding + text
+}
+
+var quoter = strings.NewReplacer(`"`, `\"`, `\`, `\\`, "\n", "\\\n", "\r", `\r`, "\x00", `\000`)
+
+func (d directive) apply(l *lua.LState, arg int) string {
+	switch d.verb {
+	case 'd', 'i':
+		return d.number('d', truncate(numberArg(l, arg)))
+	case 'u':
+		return d.number('d', truncateUnsigned(numberArg(l, arg)))
+	case 'o', 'x', 'X':
+		return d.number(d.verb, truncateUnsigned(numberArg(l, arg)))
+	case 'e', 'E', 'f', 'g', 'G':
+		n := numberArg(l, arg)
+		if !finite(n) {
+			return d.pad(spellNumber(n))
+		} else if d.precision < 0 {
+			d.precision = 6
+		}
+		return d.number(d.verb, n)
+	case 'c':
+		return d.pad(string([]byte{byte(intArg(l, arg))}))
+	case 'q':
+		return `"` + quoter.Replace(textArg(l, arg)) + `"`
+	case 's':
+		return d.pad(substring(textArg(l, arg), 1, d.precision))
+	}
+	fail(l, "invalid option '%%%c' to 'format'", d.verb)
+	return ""
+}
+
+func format(l *lua.LState) int {
+	var out strings.Builder
+	for rest, arg := textArg(l, 1), 1; ; {
+		plain, after, found := strings.Cut(rest, "%")
+		if out.WriteString(plain); !found {
+			return give(l, lua.LString(out.String()))
+		}
+		if rest, found = strings.CutPrefix(after, "%"); found {
+			out.WriteByte('%')
+			continue
+		}
+		var d directive
+		d, rest = cutDirective(l, after)
+		arg++
+		text := d.apply(l, arg)
+		checkLength(l, out.Len()+len(text))
+		out.WriteString(text)
+	}
+}

@@ -1,0 +1,177 @@
+package script
+
+import (
+	"math"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+const maxIntegerSize = 32
+
+// A layout is what is left of a format of the struct library. Sizes are those of a 64-bit little-endian machine.
+type layout struct {
+	l         *lua.LState
+	rest      string
+	bigEndian bool
+	alignment int
+
+	// kind, size and the padding before it describe the current field.
+	kind          byte
+	size, padding int
+}
+
+func newLayout(l *lua.LState) *layout { return &layout{l: l, rest: textArg(l, 1), alignment: 1} }
+
+func (y *layout) count(absent int) (n int) {
+	if y.rest == "" || !isDigit(y.rest[0]) {
+		return absent
+	}
+	for ; y.rest != "" && isDigit(y.rest[0]); y.rest = y.rest[1:] {
+		if n = 10*n + int(y.rest[0]-'0'); n > maxString {
+			fail(y.l, "integral size overflow")
+		}
+	}
+	return n
+}
+
+// next moves to the next field, which follows offset bytes.
+func (y *layout) next(offset int) bool {
+	for y.rest != "" {
+		y.kind, y.rest = y.rest[0], y.rest[1:]
+		switch y.kind {
+		case ' ':
+		case '<', '>':
+			y.bigEndian = y.kind == '>'
+		case '!':
+			if y.alignment = y.count(8); y.alignment == 0 || y.alignment&(y.alignment-1) != 0 {
+				fail(y.l, "alignment %d is not a power of 2", y.alignment)
+			}
+		default:
+			if y.size, y.padding = y.fieldSize(), 0; y.size > 0 && y.kind != 'c' {
+				y.padding = -offset & (min(y.size, y.alignment) - 1)
+			}
+			return true
+		}
+	}
+	return false
+}
+
+func (y *layout) fieldSize() int {
+	switch y.kind {
+	case 's':
+		return 0
+	case 'b', 'B', 'x':
+		return 1
+	case 'h', 'H':
+		return 2
+	case 'f':
+		return 4
+	case 'l', 'L', 'T', 'd':
+		return 8
+	case 'c':
+		return y.count(1)
+	case 'i', 'I':
+		size := y.count(4)
+		if size > maxIntegerSize {
+			fail(y.l, "integral size %d is larger than limit of %d", size, maxIntegerSize)
+		}
+		return size
+	}
+	y.l.ArgError(1, "invalid format option '"+string(rune(y.kind))+"'")
+	return 0
+}
+
+func packStruct(l *lua.LState) int {
+	var out []byte
+	for y, arg := newLayout(l), 2; y.next(len(out)); {
+		if out = append(out, make([]byte, y.padding)...); y.kind == 'x' {
+			out = append(out, 0)
+		} else {
+			out = y.appendField(out, arg)
+			arg++
+		}
+		checkLength(l, len(out))
+	}
+	return give(l, lua.LString(out))
+}
+
+func (y *layout) appendField(out []byte, arg int) []byte {
+	switch y.kind {
+	case 's':
+		return append(append(out, textArg(y.l, arg)...), 0)
+	case 'c':
+		text := textArg(y.l, arg)
+		if len(text) < y.size {
+			y.l.ArgError(arg, "string too short")
+		} else if y.size > 0 {
+			text = text[:y.size]
+		}
+		return append(out, text...)
+	case 'f':
+		return appendInteger(out, uint64(math.Float32bits(float32(numberArg(y.l, arg)))), y.size, y.bigEndian)
+	case 'd':
+		return appendInteger(out, math.Float64bits(numberArg(y.l, arg)), y.size, y.bigEndian)
+	}
+	return appendInteger(out, truncateUnsigned(numberArg(y.l, arg)), y.size, y.bigEndian)
+}
+
+func unpackStruct(l *lua.LState) int {
+	y, data, at := newLayout(l), textArg(l, 2), intArgOr(l, 3, 1)-1
+	if at < 0 {
+		l.ArgError(3, "offset must be 1 or greater")
+	}
+	for l.SetTop(0); y.next(at); at += y.size {
+		if y.kind == 'c' && y.size == 0 {
+			if _, ok := toNumber(l.Get(-1)); !ok {
+				return fail(l, "format 'c0' needs a previous size")
+			}
+			y.size = intArg(l, l.GetTop())
+			l.Pop(1)
+		}
+		if at += y.padding; y.size < 0 || at+y.size > len(data) {
+			l.ArgError(2, "data string too short")
+		}
+		if y.kind == 's' {
+			if y.size = strings.IndexByte(data[at:], 0) + 1; y.size == 0 {
+				return fail(l, "unfinished string in data")
+			}
+		}
+		if y.kind != 'x' {
+			l.Push(y.value(data[at : at+y.size]))
+		}
+	}
+	l.Push(lua.LNumber(at + 1))
+	return l.GetTop()
+}
+
+func (y *layout) value(data string) lua.LValue {
+	switch y.kind {
+	case 's':
+		return lua.LString(data[:len(data)-1])
+	case 'c':
+		return lua.LString(data)
+	}
+	switch n := readInteger(data, y.bigEndian); {
+	case y.kind == 'f':
+		return lua.LNumber(math.Float32frombits(uint32(n)))
+	case y.kind == 'd':
+		return lua.LNumber(math.Float64frombits(n))
+	case isLower(y.kind):
+		return lua.LNumber(signed(n, y.size))
+	default:
+		return lua.LNumber(n)
+	}
+}
+
+func sizeStruct(l *lua.LState) int {
+	size := 0
+	for y := newLayout(l); y.next(size); size += y.padding + y.size {
+		if y.kind == 's' {
+			l.ArgError(1, "option 's' has no fixed size")
+		} else if y.kind == 'c' && y.size == 0 {
+			l.ArgError(1, "option 'c0' has no fixed size")
+		}
+	}
+	return give(l, lua.LNumber(size))
+}

@@ -1,0 +1,117 @@
+package script
+
+import (
+	"sort"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// tableFunctions replace the interpreter's, which go wrong once the end of a table has been set to nil.
+func (v *vm) tableFunctions() functions {
+	return functions{
+		"insert": v.insert, "remove": v.remove, "sort": v.sort, "concat": join, "maxn": maxn,
+		"getn":    func(l *lua.LState) int { return give(l, lua.LNumber(l.CheckTable(1).Len())) },
+		"foreach": func(l *lua.LState) int { return each(l, entries(v.readable(l, 1))) },
+		"foreachi": func(l *lua.LState) int {
+			t := l.CheckTable(1)
+			return each(l, func(yield func(key, value lua.LValue) bool) {
+				for i, n := 1, t.Len(); i <= n && yield(lua.LNumber(i), element(t, i)); {
+					i++
+				}
+			})
+		},
+	}
+}
+
+func element(t *lua.LTable, i int) lua.LValue {
+	if i < 1 || i >= lua.MaxArrayIndex {
+		return t.RawGetH(lua.LNumber(i))
+	}
+	return t.RawGetInt(i)
+}
+
+func each(l *lua.LState, all func(func(key, value lua.LValue) bool)) int {
+	visit := l.CheckFunction(2)
+	for key, value := range all {
+		if l.Call(give(l, visit, key, value)-1, 1); l.Get(-1) != lua.LNil {
+			return 1
+		}
+		l.Pop(1)
+	}
+	return 0
+}
+
+func (v *vm) insert(l *lua.LState) int {
+	switch t := v.writable(l, 1); l.GetTop() {
+	case 2:
+		t.Append(l.Get(2))
+	case 3:
+		t.Insert(intArg(l, 2), l.Get(3))
+	default:
+		return fail(l, "wrong number of arguments to 'insert'")
+	}
+	return 0
+}
+
+func (v *vm) remove(l *lua.LState) int {
+	t := v.writable(l, 1)
+	length := t.Len()
+	at := intArgOr(l, 2, length)
+	if at < 1 || at > length {
+		return 0
+	}
+	return give(l, t.Remove(at))
+}
+
+func (v *vm) sort(l *lua.LState) int {
+	t := v.writable(l, 1)
+	items := make([]lua.LValue, t.Len())
+	for i := range items {
+		items[i] = t.RawGetInt(i + 1)
+	}
+	less := func(i, j int) bool { return l.LessThan(items[i], items[j]) }
+	if l.Get(2) != lua.LNil {
+		before := l.CheckFunction(2)
+		less = func(i, j int) bool {
+			l.Call(give(l, before, items[i], items[j])-1, 1)
+			result := l.ToBool(-1)
+			l.Pop(1)
+			return result
+		}
+	}
+	sort.Slice(items, less)
+	for i, item := range items {
+		t.RawSetInt(i+1, item)
+	}
+	return 0
+}
+
+func join(l *lua.LState) int {
+	t, separator := l.CheckTable(1), ""
+	if l.Get(2) != lua.LNil {
+		separator = textArg(l, 2)
+	}
+	var joined strings.Builder
+	for i, last := intArgOr(l, 3, 1), intArgOr(l, 4, t.Len()); i <= last; i++ {
+		text, ok := toText(element(t, i))
+		if !ok {
+			return fail(l, "invalid value (%s) at index %d in table for 'concat'", element(t, i).Type(), i)
+		}
+		checkLength(l, joined.Len()+len(text)+len(separator))
+		if joined.WriteString(text); i < last {
+			joined.WriteString(separator)
+		}
+	}
+	return give(l, lua.LString(joined.String()))
+}
+
+func maxn(l *lua.LState) int {
+	var greatest lua.LNumber
+	for key := range entries(l.CheckTable(1)) {
+		if n, ok := key.(lua.LNumber); ok {
+			greatest = max(greatest, n)
+		}
+	}
+	return give(l, greatest)
+}

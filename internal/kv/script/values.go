@@ -1,0 +1,146 @@
+package script
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+const spaces = " \t\r\n\v\f"
+
+var infinity = lua.LNumber(math.Inf(1))
+
+func finite(n float64) bool { return !math.IsInf(n, 0) && !math.IsNaN(n) }
+
+// spellNumber is C's %.14g.
+func spellNumber(n float64) string {
+	switch {
+	case n == math.Trunc(n) && n != 0 && math.Abs(n) < 1e14:
+		return strconv.FormatInt(int64(n), 10)
+	case finite(n):
+		return strconv.FormatFloat(n, 'g', 14, 64)
+	case math.IsNaN(n):
+		return "nan"
+	case n < 0:
+		return "-inf"
+	}
+	return "inf"
+}
+
+// parseNumber is C's strtod, with spaces around.
+func parseNumber(text string) (float64, bool) {
+	if text = strings.Trim(text, spaces); strings.ContainsAny(text, "xX") && !strings.ContainsAny(text, "pP") {
+		text += "p0"
+	}
+	n, err := strconv.ParseFloat(text, 64)
+	return n, (err == nil || errors.Is(err, strconv.ErrRange)) && !strings.Contains(text, "_")
+}
+
+// truncate is C's cast as x86 does it, where Go's depends on the processor.
+func truncate(n float64) int64 {
+	if n >= -(1<<63) && n < 1<<63 {
+		return int64(n)
+	}
+	return math.MinInt64
+}
+
+func truncateUnsigned(n float64) uint64 {
+	if n >= 1<<63 && n < 1<<64 {
+		return uint64(n)
+	}
+	return uint64(truncate(n))
+}
+
+func toText(value lua.LValue) (string, bool) {
+	switch value := value.(type) {
+	case lua.LString:
+		return string(value), true
+	case lua.LNumber:
+		return spellNumber(float64(value)), true
+	}
+	return "", false
+}
+
+func toNumber(value lua.LValue) (float64, bool) {
+	switch value := value.(type) {
+	case lua.LNumber:
+		return float64(value), true
+	case lua.LString:
+		return parseNumber(string(value))
+	}
+	return 0, false
+}
+
+func spell(value lua.LValue) string {
+	if text, ok := toText(value); ok {
+		return text
+	}
+	return value.String()
+}
+
+func textArg(l *lua.LState, n int) string {
+	text, ok := toText(l.Get(n))
+	if !ok {
+		l.TypeError(n, lua.LTString)
+	}
+	return text
+}
+
+func numberArg(l *lua.LState, n int) float64 {
+	number, ok := toNumber(l.Get(n))
+	if !ok {
+		l.TypeError(n, lua.LTNumber)
+	}
+	return number
+}
+
+// intArg is clamped, so that sums of them cannot overflow.
+func intArg(l *lua.LState, n int) int {
+	return int(min(max(truncate(min(numberArg(l, n), math.MaxInt32)), math.MinInt32), math.MaxInt32))
+}
+
+func intArgOr(l *lua.LState, n, absent int) int {
+	if l.Get(n) == lua.LNil {
+		return absent
+	}
+	return intArg(l, n)
+}
+
+func argsFrom(l *lua.LState, first int) []lua.LValue {
+	args := make([]lua.LValue, max(l.GetTop()-first+1, 0))
+	for i := range args {
+		args[i] = l.Get(first + i)
+	}
+	return args
+}
+
+func checkLength(l *lua.LState, length int) {
+	if length > maxString {
+		fail(l, "resulting string too large")
+	}
+}
+
+// entries has a steady order, unlike the table's own ForEach.
+func entries(t *lua.LTable) func(yield func(key, value lua.LValue) bool) {
+	return func(yield func(key, value lua.LValue) bool) {
+		for key, value := t.Next(lua.LNil); key != lua.LNil && yield(key, value); {
+			key, value = t.Next(key)
+		}
+	}
+}
+
+// shape counts a table's entries. last is its greatest key if all are positive integers, and otherwise -1.
+func shape(t *lua.LTable) (count, last int) {
+	for key := range entries(t) {
+		count++
+		if n, ok := key.(lua.LNumber); !ok || n < 1 || n > math.MaxInt32 || n != lua.LNumber(int(n)) {
+			last = -1
+		} else if last >= 0 {
+			last = max(last, int(n))
+		}
+	}
+	return count, last
+}
