@@ -1,5 +1,6 @@
 // Bench measures sysbench against one server: directly, through HAProxy and
-// through Carpool. Run it with `make bench BENCHFLAGS=...`. It needs Linux's /proc.
+// through Carpool. It also measures valkey-benchmark against Valkey and the kv
+// door. Run it with `make bench BENCHFLAGS=...`. It needs Linux's /proc.
 package main
 
 import (
@@ -35,20 +36,37 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
+	fmt.Fprintf(results, "- Machine: %s\n", machine)
+	if !opts.hold {
+		fmt.Fprintf(results, "- Rounds: %d of %s, interleaved, after a warm-up. Client, proxy and server share the machine.\n", opts.rounds, opts.duration)
+		fmt.Fprintln(results, "- Figures are medians over the rounds. Ratios are taken within each round. Spread is the range over the median.")
+	}
+	if len(opts.cases) > 0 {
+		if err := runSQLCases(ctx, opts, results, progress); err != nil || opts.hold {
+			return err
+		}
+	}
+	for _, c := range opts.kvCases {
+		if err := runKVCase(ctx, c, opts, results, progress); err != nil || opts.hold {
+			return err
+		}
+	}
+	return nil
+}
+
+func runSQLCases(ctx context.Context, opts options, results, progress io.Writer) error {
 	r, err := startRig(ctx, opts, progress)
 	if err != nil {
 		return err
 	}
 	defer r.stop()
 
-	fmt.Fprintf(results, "- Machine: %s\n- Versions: %s\n", machine, strings.Join(r.versions, "; "))
+	fmt.Fprintf(results, "- Versions: %s\n", strings.Join(r.versions, "; "))
 	if opts.hold {
 		printRig(results, r, opts)
 		<-ctx.Done()
 		return nil
 	}
-	fmt.Fprintf(results, "- Rounds: %d of %s, interleaved, after a warm-up. Client, proxy and server share the machine.\n", opts.rounds, opts.duration)
-	fmt.Fprintln(results, "- Figures are medians over the rounds. Ratios are taken within each round. Spread is the range over the median.")
 	for _, c := range opts.cases {
 		var rows []row
 		targets := r.targetsFor(c)

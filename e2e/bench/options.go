@@ -15,6 +15,8 @@ import (
 
 type options struct {
 	cases    []benchCase
+	kvCases  []kvCase
+	keys     int
 	clients  []int // empty for each case's own
 	targets  []string
 	rounds   int
@@ -40,17 +42,21 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	for _, c := range cases {
 		caseNames = append(caseNames, c.name)
 	}
+	for _, c := range kvCases {
+		caseNames = append(caseNames, c.name)
+	}
 	targetNames := []string{direct, haproxy, carpool}
-	o := options{cases: cases, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
+	o := options{cases: cases, kvCases: kvCases, keys: 1_000_000, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
 
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	flags.Func("cases", "comma-separated `cases` (default "+strings.Join(caseNames, ",")+")", func(list string) error {
 		names, err := pick(list, caseNames)
 		o.cases = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return !slices.Contains(names, c.name) })
+		o.kvCases = slices.DeleteFunc(slices.Clone(kvCases), func(c kvCase) bool { return !slices.Contains(names, c.name) })
 		return err
 	})
-	flags.Func("targets", "comma-separated `targets` (default "+strings.Join(targetNames, ",")+")", func(list string) (err error) {
+	flags.Func("targets", "comma-separated `targets` of the SQL cases (default "+strings.Join(targetNames, ",")+")", func(list string) (err error) {
 		o.targets, err = pick(list, targetNames)
 		return err
 	})
@@ -60,6 +66,10 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	})
 	flags.Func("rounds", "the `number` of measurements of each target (default 5)", func(text string) (err error) {
 		o.rounds, err = parseCount(text)
+		return err
+	})
+	flags.Func("keys", "the `number` of keys in the kv cases, and a tenth of kv-large's (default 1000000)", func(text string) (err error) {
+		o.keys, err = parseCount(text)
 		return err
 	})
 	flags.Func("duration", "the `length` of one measurement (default 5s)", func(text string) (err error) {

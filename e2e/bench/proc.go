@@ -49,9 +49,16 @@ func describeMachine() (string, error) {
 	if model == "" {
 		model = runtime.GOARCH // Arm kernels name no model
 	}
-	kibibytes, _ := strconv.ParseFloat(strings.TrimSuffix(procValue("/proc/meminfo", "MemTotal"), " kB"), 64)
 	return fmt.Sprintf("%d × %s, %.0f GiB, Linux %s",
-		runtime.NumCPU(), model, kibibytes/(1<<20), strings.TrimSpace(string(kernel))), nil
+		runtime.NumCPU(), model, float64(procBytes("/proc/meminfo", "MemTotal"))/(1<<30), strings.TrimSpace(string(kernel))), nil
+}
+
+// processResident is in bytes, and 0 for a process that has ended.
+func processResident(pid int) int { return procBytes(fmt.Sprintf("/proc/%d/status", pid), "VmRSS") }
+
+func procBytes(path, key string) int {
+	kibibytes, _ := strconv.Atoi(strings.TrimSuffix(procValue(path, key), " kB"))
+	return kibibytes << 10
 }
 
 // procValue returns the value of the first "key: value" line, or "".

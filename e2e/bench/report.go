@@ -22,7 +22,7 @@ func summarise(clients int, targets []string, samples map[string][]sample) []row
 	var rows []row
 	for _, name := range targets {
 		own := samples[name]
-		rates := figures(own, func(s sample) float64 { return s.perSecond })
+		rates := figures(own, rate)
 		rows = append(rows, row{
 			clients: clients,
 			target:  name,
@@ -33,13 +33,15 @@ func summarise(clients int, targets []string, samples map[string][]sample) []row
 				serverMicros: median(figures(own, func(s sample) float64 { return s.serverMicros })),
 			},
 			spread:    (slices.Max(rates) - slices.Min(rates)) / median(rates),
-			toDirect:  medianRatio(own, samples[direct]),
-			toHAProxy: medianRatio(own, samples[haproxy]),
-			toBare:    medianRatio(own, samples[bare]),
+			toDirect:  medianRatio(own, samples[direct], rate),
+			toHAProxy: medianRatio(own, samples[haproxy], rate),
+			toBare:    medianRatio(own, samples[bare], rate),
 		})
 	}
 	return rows
 }
+
+func rate(s sample) float64 { return s.perSecond }
 
 func figures(samples []sample, figure func(sample) float64) []float64 {
 	var values []float64
@@ -50,13 +52,13 @@ func figures(samples []sample, figure func(sample) float64) []float64 {
 }
 
 // medianRatio divides within each round, which cancels a slow spell of the machine.
-func medianRatio(samples, baseline []sample) float64 {
+func medianRatio(samples, baseline []sample, figure func(sample) float64) float64 {
 	if len(baseline) == 0 {
 		return 0
 	}
 	var ratios []float64
 	for round, s := range samples {
-		ratios = append(ratios, s.perSecond/baseline[round].perSecond)
+		ratios = append(ratios, figure(s)/figure(baseline[round]))
 	}
 	return median(ratios)
 }

@@ -28,8 +28,8 @@ func TestRatiosAreTakenWithinRounds(t *testing.T) {
 
 func TestTableOfAnEvenNumberOfRoundsWithoutHAProxy(t *testing.T) {
 	rows := summarise(64, []string{direct, carpool}, map[string][]sample{
-		direct:  {{1100, 9, 0, 30}, {900, 8, 0, 32}},
-		carpool: {{2200, 2, 9, 6}, {900, 3, 10, 7}},
+		direct:  {{1100, 9, 0, 30, 0}, {900, 8, 0, 32, 0}},
+		carpool: {{2200, 2, 9, 6, 0}, {900, 3, 10, 7, 0}},
 	})
 	var table strings.Builder
 	printTable(&table, cases[0], rows)

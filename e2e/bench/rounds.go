@@ -14,6 +14,7 @@ type sample struct {
 	p99Millis    float64
 	proxyMicros  float64 // CPU time per query
 	serverMicros float64
+	p999Millis   float64 // in the kv cases
 }
 
 type cpuUsed struct {

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	kvClients  = 50
+	valueBytes = 32
+	deep       = 32 // the pipeline
+
+	kvSet  = "SET key:__rand_int__ __data__"
+	kvGet  = "GET key:__rand_int__"
+	kvPush = "LPUSH list __data__"
+)
+
+// A kvCase is some loads on a new Valkey and a new Carpool.
+type kvCase struct {
+	name   string
+	scale  int  // of the -keys flag
+	filled bool // every key is set beforehand, and memory is measured
+	loads  []kvLoad
+}
+
+// A kvLoad is one run of valkey-benchmark. Counts are given as multiples of the case's keys.
+type kvLoad struct {
+	command   string
+	pipeline  int
+	unix      bool
+	reconnect bool    // for every request
+	requests  float64 // 0 to run for the duration
+	pushed    float64 // the length of the list beforehand
+}
+
+var kvCases = []kvCase{
+	{name: "kv", scale: 1, filled: true, loads: []kvLoad{
+		{command: kvSet, pipeline: deep}, {command: kvGet, pipeline: deep},
+		{command: kvSet, pipeline: 1}, {command: kvGet, pipeline: 1},
+	}},
+	{name: "kv-types", scale: 1, loads: []kvLoad{
+		{command: "INCR counter:__rand_int__", pipeline: deep},
+		{command: kvPush, pipeline: deep},
+		{command: "LPOP list", pipeline: deep, requests: 2, pushed: 2},
+		{command: "SADD set member:__rand_int__", pipeline: deep},
+		{command: "HSET hash field:__rand_int__ __data__", pipeline: deep},
+		{command: "ZADD scores __rand_int__ member:__rand_int__", pipeline: deep},
+		{command: "XADD stream * field __data__", pipeline: deep},
+		{command: "LRANGE list 0 99", pipeline: 1, pushed: 0.1},
+	}},
+	{name: "kv-unix", scale: 1, filled: true, loads: []kvLoad{
+		{command: kvGet, pipeline: deep, unix: true}, {command: kvGet, pipeline: 1, unix: true},
+	}},
+	// A run makes fewer connections than there are ports for closed ones to linger on.
+	{name: "kv-connect", scale: 1, filled: true, loads: []kvLoad{{command: kvGet, pipeline: 1, reconnect: true, requests: 0.02}}},
+	{name: "kv-large", scale: 10, filled: true, loads: []kvLoad{
+		{command: kvSet, pipeline: deep}, {command: kvSet, pipeline: 1}, {command: kvGet, pipeline: 1},
+	}},
+}
+
+func (l kvLoad) name() string { return strings.Fields(l.command)[0] }
+
+// args takes a server's host:port, or its socket.
+func (l kvLoad) args(addr string, keys, clients int, duration time.Duration) []string {
+	args := []string{"-s", addr}
+	if host, port, err := net.SplitHostPort(addr); err == nil {
+		args = []string{"-h", host, "-p", port}
+	}
+	flags := fmt.Sprintf("-c %d -P %d -r %d -d %d --precision 3", clients, l.pipeline, keys, valueBytes)
+	if l.requests > 0 {
+		flags += fmt.Sprintf(" -n %d", max(int(l.requests*float64(keys)), 1))
+	} else {
+		flags += fmt.Sprintf(" --duration %d", duration/time.Second)
+	}
+	if l.reconnect {
+		flags += " -k 0"
+	}
+	return append(args, strings.Fields(flags+" "+l.command)...)
+}
+
+var (
+	completedLine  = regexp.MustCompile(`(\d+) requests completed`)
+	throughputLine = regexp.MustCompile(`throughput summary: ([\d.]+) requests`)
+	percentileLine = regexp.MustCompile(`([\d.]+)% <= ([\d.]+) milliseconds`)
+)
+
+// parseValkeyBenchmark reads a run's report, given the server's CPU time during it.
+func parseValkeyBenchmark(report string, cpu time.Duration) (sample, error) {
+	number := func(text string) float64 {
+		value, _ := strconv.ParseFloat(text, 64) // the patterns admit only numbers
+		return value
+	}
+	completed, throughput := completedLine.FindStringSubmatch(report), throughputLine.FindStringSubmatch(report)
+	switch {
+	case strings.Contains(report, "Error"):
+		return sample{}, errors.New("valkey-benchmark reported an error")
+	case completed == nil || throughput == nil || number(completed[1]) == 0:
+		return sample{}, errors.New("valkey-benchmark completed no request")
+	}
+	// The report halves the distance to 100% at each line, so the next one up stands for a percentile.
+	percentile := func(wanted float64) float64 {
+		for _, line := range percentileLine.FindAllStringSubmatch(report, -1) {
+			if number(line[1]) >= wanted {
+				return number(line[2])
+			}
+		}
+		return 0
+	}
+	return sample{
+		perSecond:    number(throughput[1]),
+		p99Millis:    percentile(99),
+		p999Millis:   percentile(99.9),
+		serverMicros: float64(cpu.Microseconds()) / number(completed[1]),
+	}, nil
+}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+const valkey = "valkey"
+
+// A kvServer is Valkey or Carpool. Neither writes to disk.
+type kvServer struct {
+	addr, socket string
+	pid          int
+	resident     []int // bytes: when new, when filled and after the rounds
+}
+
+// A kvRig is the two servers of one case.
+type kvRig struct {
+	servers        map[string]*kvServer
+	keys           int
+	benchmark, cli string // the programs' paths
+	versions       string
+	stop           func()
+}
+
+var kvTargets = []target{{name: valkey}, {name: carpool}}
+
+func startKVRig(ctx context.Context, keys int) (r *kvRig, err error) {
+	r = &kvRig{keys: keys}
+	if r.benchmark, err = testbed.ValkeyProgram("valkey-benchmark"); err != nil {
+		return nil, err
+	}
+	r.cli = filepath.Join(filepath.Dir(r.benchmark), "valkey-cli")
+	version, err := output(ctx, filepath.Join(filepath.Dir(r.benchmark), "valkey-server"), "--version")
+	if err != nil {
+		return nil, err
+	}
+	peer, err := testbed.StartValkey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var own *proxy
+	socket := filepath.Join(peer.Dir, "carpool.sock")
+	addr, err := testbed.FreeAddr()
+	if err == nil {
+		own, err = startCarpool(ctx, addr, "--kv", socket, "--kv", addr)
+	}
+	if err != nil {
+		peer.Stop()
+		return nil, err
+	}
+	r.servers = map[string]*kvServer{
+		valkey:  {addr: peer.Addr, socket: peer.Socket, pid: peer.PID()},
+		carpool: {addr: addr, socket: socket, pid: own.pid()},
+	}
+	r.versions = version + "; " + own.version
+	r.stop = func() {
+		own.stop()
+		peer.Stop()
+	}
+	return r, nil
+}
+
+func runKVCase(ctx context.Context, c kvCase, opts options, results, progress io.Writer) error {
+	r, err := startKVRig(ctx, c.scale*opts.keys)
+	if err != nil {
+		return err
+	}
+	defer r.stop()
+	if c.filled {
+		fmt.Fprintf(progress, "%s: setting %d keys\n", c.name, r.keys)
+		if err := r.fill(ctx); err != nil {
+			return err
+		}
+	}
+	if opts.hold {
+		r.print(results, c, opts)
+		<-ctx.Done()
+		return nil
+	}
+	var rows []kvRow
+	for _, load := range c.loads {
+		for _, clients := range opts.clientsFor(benchCase{clients: []int{kvClients}}) {
+			name := fmt.Sprintf("%s, %s, pipeline %d", c.name, load.name(), load.pipeline)
+			spec := loadSpec{benchCase: benchCase{name: name}, clients: clients, duration: opts.duration}
+			samples, err := runRounds(kvTargets, opts.rounds, spec, progress, func(t target, spec loadSpec) (sample, error) {
+				return r.measure(ctx, r.servers[t.name], c, load, spec)
+			})
+			if err != nil {
+				return err
+			}
+			rows = append(rows, kvRow{load, clients, samples})
+		}
+	}
+	r.noteResident()
+	printKVTables(results, c, r, rows)
+	return nil
+}
+
+func (r *kvRig) print(w io.Writer, c kvCase, opts options) {
+	for _, t := range kvTargets {
+		s := r.servers[t.name]
+		args := c.loads[0].args(s.addr, r.keys, kvClients, opts.duration)
+		fmt.Fprintf(w, "\n%s: %s and %s, pid %d\n  %s %s\n", t.name, s.addr, s.socket, s.pid, r.benchmark, strings.Join(args, " "))
+	}
+	fmt.Fprintln(w, "\nCtrl-C stops everything.")
+}
+
+func (r *kvRig) fill(ctx context.Context) error {
+	r.noteResident()
+	for name, s := range r.servers {
+		if err := r.prepare(ctx, s, kvSet, 1); err != nil {
+			return err
+		}
+		size, err := r.ask(ctx, s, "DBSIZE")
+		if err != nil {
+			return err
+		}
+		if size != strconv.Itoa(r.keys) {
+			return fmt.Errorf("%s has %s keys, not %d", name, size, r.keys)
+		}
+	}
+	r.noteResident()
+	return nil
+}
+
+func (r *kvRig) prepare(ctx context.Context, s *kvServer, command string, requests float64) error {
+	load := kvLoad{command: command, pipeline: deep, requests: requests}
+	_, err := output(ctx, r.benchmark, slices.Concat([]string{"--sequential"}, load.args(s.addr, r.keys, kvClients, 0))...)
+	return err
+}
+
+func (r *kvRig) ask(ctx context.Context, s *kvServer, command string) (string, error) {
+	host, port, _ := net.SplitHostPort(s.addr) // testbed made it
+	return output(ctx, r.cli, "-e", "-h", host, "-p", port, command)
+}
+
+func (r *kvRig) noteResident() {
+	for _, s := range r.servers {
+		s.resident = append(s.resident, processResident(s.pid))
+	}
+}
+
+// measure runs valkey-benchmark once. Unless the case is filled, it begins with an empty server.
+func (r *kvRig) measure(ctx context.Context, s *kvServer, c kvCase, load kvLoad, spec loadSpec) (sample, error) {
+	ctx, cancel := context.WithTimeout(ctx, spec.duration+stallTimeout)
+	defer cancel()
+	if !c.filled {
+		if _, err := r.ask(ctx, s, "FLUSHALL"); err != nil {
+			return sample{}, err
+		}
+	}
+	if load.pushed > 0 {
+		if err := r.prepare(ctx, s, kvPush, load.pushed); err != nil {
+			return sample{}, err
+		}
+	}
+	addr := s.addr
+	if load.unix {
+		addr = s.socket
+	}
+	before, err := processCPU(s.pid)
+	if err != nil {
+		return sample{}, err
+	}
+	report, err := output(ctx, r.benchmark, load.args(addr, r.keys, spec.clients, spec.duration)...)
+	if err != nil {
+		return sample{}, err
+	}
+	after, err := processCPU(s.pid)
+	if err != nil {
+		return sample{}, err
+	}
+	result, err := parseValkeyBenchmark(report, after-before)
+	if err != nil {
+		return sample{}, fmt.Errorf("%w:\n%.2000s", err, report)
+	}
+	return result, nil
+}
