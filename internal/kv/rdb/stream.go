@@ -2,7 +2,6 @@ package rdb
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 
 	"github.com/carpooldb/carpool/internal/kv/value"
@@ -127,16 +126,12 @@ func (d *decoder) rawID() value.StreamID {
 	return value.StreamID{Millis: d.bigEndian(8), Sequence: d.bigEndian(8)}
 }
 
-func isBefore(a, b value.StreamID) bool {
-	return cmp.Or(cmp.Compare(a.Millis, b.Millis), cmp.Compare(a.Sequence, b.Sequence)) < 0
-}
-
 func (d *decoder) stream(kind byte) *value.Stream {
 	stream := value.NewStream()
 	var last value.StreamID
 	d.repeat(func() {
 		d.node(func(entry value.StreamEntry) {
-			if d.require(isBefore(last, entry.ID)); d.err == nil {
+			if d.require(last.Before(entry.ID)); d.err == nil {
 				stream.Append(entry)
 				last = entry.ID
 			}

@@ -1,3 +1,0 @@
-package command
-
-func (c *Call) persistenceInfo() []string { return []string{"loading:0"} }

@@ -1,0 +1,136 @@
+package rdb
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
+
+type collector struct {
+	keys      []Key
+	libraries int
+}
+
+func (c *collector) AddKey(key Key) error    { c.keys = append(c.keys, key); return nil }
+func (c *collector) AddLibrary([]byte) error { c.libraries++; return nil }
+
+func read(data []byte) (*collector, error) {
+	c := new(collector)
+	return c, Read(bytes.NewReader(data), int64(len(data)), c)
+}
+
+func sample(t testing.TB, name string) ([]byte, *collector) {
+	data, err := os.ReadFile("../testdata/storage/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := read(data)
+	if err != nil || c.libraries != 1 {
+		t.Fatalf("%s has %d libraries: %v", name, c.libraries, err)
+	}
+	return data, c
+}
+
+func TestUsageIsRead(t *testing.T) {
+	_, redis := sample(t, "redis-7.2.rdb")
+	_, valkey := sample(t, "valkey-9.1.rdb")
+	if lru, lfu := redis.keys[0], valkey.keys[0]; lru.Idle < 0 || lru.Count >= 0 || lfu.Idle >= 0 || lfu.Count < 0 {
+		t.Errorf("got %+v and %+v", lru, lfu)
+	}
+}
+
+func TestAnyCutOrFlipIsRefused(t *testing.T) {
+	data, _ := sample(t, "redis-7.2.rdb")
+	for i := range data {
+		flipped := slices.Clone(data)
+		flipped[i] ^= 1 << (i % 8)
+		for _, bad := range [][]byte{data[:i], flipped} {
+			if _, err := read(bad); err == nil || !strings.Contains(err.Error(), "at offset") {
+				t.Fatalf("at %d: got %v", i, err)
+			}
+		}
+	}
+}
+
+func TestRefusalsSayWhy(t *testing.T) {
+	const huge = "\x81\x7f\xff\xff\xff\xff\xff\xff\xff"
+	for file, want := range map[string]string{
+		"REDIS0012\xf4\x01\x01\x00\x18\x01h":     `at offset 13: key "h": hash fields that expire are not supported`,
+		"VALKEY080\x16\x01h":                     "hash fields that expire",
+		"REDIS0011\x07\x01m":                     "modules are not supported",
+		"REDIS0011\xf7":                          "modules are not supported",
+		"REDIS0013":                              "version 13 is not supported",
+		"REDIS0011\xfe\x10":                      "database 16",
+		"SQLite format":                          "not an RDB file",
+		"REDIS0011\xff\xff":                      "after the end",
+		"REDIS0011\x00\x01k" + huge:              "ends too soon",
+		"REDIS0011\x04\x01k" + huge:              "ends too soon",
+		"REDIS0011\x00\x01k\xc3\x00" + huge:      "malformed",
+		"REDIS0011\x00\x01k\xc3\x02\x03\x20\x00": "malformed",
+	} {
+		if _, err := read([]byte(file + "\xff\x00\x00\x00\x00\x00\x00\x00\x00")); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", file, err, want)
+		}
+	}
+}
+
+func TestExpansionIsLimited(t *testing.T) {
+	const run = "\xc3\x05\x41\x09\x00a\xe0\xff\x00" // 265 bytes
+	for allowance, want := range map[int64]error{530: nil, 529: errTooLarge} {
+		d := &decoder{window: []byte("\x02" + run + run), allowance: allowance}
+		if d.value(typeList); !errors.Is(d.err, want) {
+			t.Errorf("with %d: got %v", allowance, d.err)
+		}
+	}
+}
+
+func TestListpacksHoldEverySize(t *testing.T) {
+	for _, size := range []int{0, 63, 64, 125, 126, 4095, 4096, 16377, 16378, 16379, 2097146} {
+		var l listpack
+		l.add(make([]byte, size))
+		l.addInt(int64(-size))
+		d := &decoder{window: appendListpack(nil, &l, new(listpack))}
+		if p := d.listpack(); len(p.next()) != size || p.integer() != int64(-size) || p.more() || d.err != nil {
+			t.Errorf("%d bytes: %v", size, d.err)
+		}
+	}
+}
+
+// checkRoundTrip wants whatever was accepted to be written in a form that is accepted too.
+func checkRoundTrip(t *testing.T, item store.Item) {
+	payload := Dump(item)
+	if again, err := Restore(payload); err != nil || len(Dump(again)) != len(payload) {
+		t.Fatalf("%q does not come back: %v", payload, err)
+	}
+}
+
+func FuzzRestore(f *testing.F) {
+	_, c := sample(f, "redis-7.2.rdb")
+	for _, key := range c.keys {
+		payload := Dump(key.Item)
+		f.Add(payload[:len(payload)-2-checksumSize])
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if item, err := Restore(seal(slices.Clone(body))); err == nil {
+			checkRoundTrip(t, item)
+		}
+	})
+}
+
+func FuzzRead(f *testing.F) {
+	for _, name := range []string{"redis-7.2.rdb", "valkey-9.1.rdb"} {
+		data, _ := sample(f, name)
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		c, _ := read(data)
+		for _, key := range c.keys {
+			checkRoundTrip(t, key.Item)
+		}
+	})
+}
