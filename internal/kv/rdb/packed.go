@@ -108,7 +108,7 @@ func (d *decoder) listpackElement() (element []byte) {
 	default:
 		d.fail(errMalformed)
 	}
-	// Its size follows, for walking backwards. Some sizes have a leading zero.
+	// Its size follows, for walking backwards. Redis gives some sizes a leading zero.
 	if back := d.take(uint64(backSize(int(before - d.left())))); len(back) > 0 && back[0] == 0 {
 		d.take(1)
 	}
@@ -177,7 +177,7 @@ func (l *listpack) endElement(start int) {
 	size := len(l.elements) - start
 	width := backSize(size)
 	if width > 1 {
-		width = backSize(size + 1) // Redis widens one size early
+		width = backSize(size + 1) // Redis 7.2 widens one size early. Valkey 9.1 does not, and no form suits both.
 	}
 	l.elements = append(l.elements, byte(size>>(7*(width-1))))
 	for i := width - 2; i >= 0; i-- {
