@@ -85,8 +85,12 @@ func (p *proxy) listeners() (all []listener) {
 	return all
 }
 
-func (p *proxy) reload(cfg *config.Config) error {
-	err := p.console.Reload(cfg)
+func (p *proxy) reload(load func() (*config.Config, error)) error {
+	var cfg *config.Config
+	err := p.console.Reload(func() (_ *config.Config, err error) {
+		cfg, err = load()
+		return cfg, err
+	})
 	if err == nil && p.kv != nil {
 		p.kv.Reload(cfg.KV)
 	}

@@ -73,10 +73,14 @@ func (c *Console) Stop() {
 	c.stopping.Store(true)
 }
 
-// Reload replaces the configuration with one that was read from the file. If it fails, nothing has changed.
-func (c *Console) Reload(cfg *config.Config) error {
+// Reload replaces the configuration with the file's, which load reads while no save is under way. If it fails, nothing has changed.
+func (c *Console) Reload(load func() (*config.Config, error)) error {
 	c.changing.Lock()
 	defer c.changing.Unlock()
+	cfg, err := load()
+	if err != nil {
+		return err
+	}
 	before := c.running.Load()
 	if (cfg.MySQL == nil) != (before.MySQL == nil) || (cfg.KV == nil) != (before.KV == nil) {
 		return errors.New("only a restart can add or remove a door")
