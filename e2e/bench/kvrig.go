@@ -51,7 +51,7 @@ func startKVRig(ctx context.Context, keys int) (r *kvRig, err error) {
 	socket := filepath.Join(peer.Dir, "carpool.sock")
 	addr, err := testbed.FreeAddr()
 	if err == nil {
-		own, err = startCarpool(ctx, addr, "--kv", socket, "--kv", addr)
+		own, err = startCarpool(ctx, addr, "--kv", "unix:"+socket, "--kv", addr)
 	}
 	if err != nil {
 		peer.Stop()

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,8 +35,16 @@ func normalise(r request, a *answer) {
 		a.sort(2)
 	case "SCAN", "SSCAN":
 		a.item(1).sort(1)
-	case "HSCAN", "ZSCAN":
+	case "HSCAN":
 		a.item(1).sort(2)
+	case "ZSCAN":
+		// How many digits a score gets here depends on the size of the set.
+		a.item(1).sort(2)
+		for entry := range slices.Chunk(a.item(1).items, 2) {
+			if score, err := strconv.ParseFloat(entry[len(entry)-1].text, 64); err == nil {
+				entry[len(entry)-1].text = fmt.Sprint(score)
+			}
+		}
 	case "GEOSEARCH", "GEORADIUS", "GEORADIUS_RO", "GEORADIUSBYMEMBER", "GEORADIUSBYMEMBER_RO":
 		if !slices.Contains(r, "ASC") && !slices.Contains(r, "DESC") {
 			a.sort(1)

@@ -14,9 +14,7 @@ type departure struct{ command, redis, valkey string }
 var valkeyDepartures = []departure{
 	// Valkey checks the arguments before it looks at the key.
 	{`^(GETEX|BITCOUNT|BITPOS) `, `^(_|\$null|:0|:-1|-.*)$`, `^-ERR`},
-	// It reads cursors, type names, and numbers with a space or no digit, by other rules.
-	{`^[HSZ]?SCAN (\w+ )?(-1|""|" 1"|01) `, `invalid cursor`, ``},
-	{`^[HSZ]?SCAN (\w+ )?(-1|""|" 1"|01) `, ``, `invalid cursor`},
+	// It refuses unknown types, and numbers with a space or no digit.
 	{`^Z.* (""|" 1")`, ``, `min or max is not a float`},
 	{`^SCAN .* TYPE `, ``, `unknown type name`},
 	{`^SORT`, ``, `can't be converted into double`},

@@ -43,7 +43,7 @@ var worldModel = porcupine.Model{
 const (
 	swapScript = `local a, b = redis.call('GET', KEYS[1]), redis.call('GET', KEYS[2])
 		redis.call('SET', KEYS[1], b) redis.call('SET', KEYS[2], a) return {a, b}`
-	undeclaredScript = `return redis.call('INCRBY', ARGV[1], redis.call('GET', ARGV[2]) % 7)`
+	undeclaredScript = `return redis.call('INCRBY', ARGV[1], #redis.call('GET', ARGV[2]))`
 )
 
 // randomAction works on keys that begin with prefix, so that each history meets other stripes.
@@ -88,7 +88,7 @@ func randomAction(random *rand.Rand, prefix string) action {
 			return fmt.Sprintf(`*["%d" "%d"]`, w.counters[j], w.counters[i])
 		}},
 		{step{{"EVAL", undeclaredScript, "0", counter(i), counter(j)}}, func(w *world) string {
-			w.counters[i] += (w.counters[j]%7 + 7) % 7
+			w.counters[i] += len(strconv.Itoa(w.counters[j]))
 			return fmt.Sprint(":", w.counters[i])
 		}},
 		{step{{"LMOVE", queue(i), queue(j), "LEFT", "RIGHT"}}, func(w *world) string {

@@ -127,6 +127,9 @@ func (g *generator) spoil(s step) step {
 		return s
 	}
 	r, junk := s[0], oneOf(g.random, []string{"junk", "", "-1", "1.5", " 1", "01", "nan", "99999999999999999999"})
+	if strings.HasSuffix(r[0], "SCAN") {
+		junk = "junk" // a made-up cursor may lead anywhere
+	}
 	switch way := g.random.IntN(4); {
 	case way == 0 || len(r) == 1:
 		r = append(r, junk)
