@@ -14,6 +14,8 @@ type departure struct{ command, redis, valkey string }
 var valkeyDepartures = []departure{
 	// Valkey checks the arguments before it looks at the key.
 	{`^(GETEX|BITCOUNT|BITPOS) `, `^(_|\$null|:0|:-1|-.*)$`, `^-ERR`},
+	// It counts bits from a start without an end.
+	{`^BITCOUNT \S+ \S+$`, `syntax error`, ``},
 	// It refuses unknown types, and numbers with a space or no digit.
 	{`^Z.* (""|" 1")`, ``, `min or max is not a float`},
 	{`^SCAN .* TYPE `, ``, `unknown type name`},
