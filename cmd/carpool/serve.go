@@ -110,11 +110,7 @@ func (c *serveCommand) reload(running *proxy, log *slog.Logger) {
 		return
 	}
 	before := running.listeners()
-	cfg, err := c.load()
-	if err == nil {
-		err = running.reload(cfg)
-	}
-	if err != nil {
+	if err := running.reload(c.load); err != nil {
 		log.Error("reload failed, so nothing has changed", "error", err)
 		return
 	}
