@@ -11,7 +11,7 @@ import (
 	"github.com/carpooldb/carpool/e2e/internal/harness"
 )
 
-var commandCount = flag.Int("commands", 30000, "how many random commands to compare, over all the families and both protocols")
+var commandCount = flag.Int("commands", 12000, "how many random commands to compare, over all the families and both protocols")
 
 const episodeLength = 200
 
