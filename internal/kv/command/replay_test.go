@@ -14,7 +14,10 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-type recordList struct{ records [][]byte }
+type recordList struct {
+	Storage
+	records [][]byte
+}
 
 func (l *recordList) Append(record []byte) uint64 {
 	l.records = append(l.records, bytes.Clone(record))
