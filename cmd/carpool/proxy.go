@@ -25,10 +25,11 @@ type proxy struct {
 // startProxy takes the file that cfg was read from, if any, and the level that log goes by.
 func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (*proxy, error) {
 	group, err := netloop.Start(netloop.Options{
-		Loops:    cfg.Network.Loops,
+		Loops:    loopsFor(cfg),
 		Driver:   netloop.Driver(cfg.Network.Driver),
 		NoDelay:  cfg.Network.TCPNoDelay,
 		BusyPoll: cfg.Network.BusyPoll,
+		Gather:   cfg.Network.Gather,
 		Log:      log,
 	})
 	if err != nil {
@@ -44,6 +45,15 @@ func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.L
 		return nil, err
 	}
 	return p, nil
+}
+
+// loopsFor gives the kv door alone more loops than a proxy needs, for its commands run on them.
+func loopsFor(cfg *config.Config) int {
+	const most = 16
+	if cfg.Network.Loops == 0 && cfg.MySQL == nil {
+		return min(max(runtime.GOMAXPROCS(0)/2, 1), most)
+	}
+	return cfg.Network.Loops
 }
 
 func (p *proxy) open(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (err error) {

@@ -33,6 +33,7 @@ type Network struct {
 	Driver     string // auto, epoll (no io_uring) or portable
 	TCPNoDelay bool
 	BusyPoll   time.Duration
+	Gather     time.Duration
 }
 
 // MySQL configures the MySQL door.

@@ -29,6 +29,7 @@ var networkSchema = &schema[Network]{keys: []key[Network]{
 	{name: "driver", preset: "auto", field: func(n *Network) field { return choice{&n.Driver, []string{"auto", "epoll", "portable"}} }},
 	{name: "tcp_nodelay", preset: "true", field: func(n *Network) field { return boolean{&n.TCPNoDelay} }},
 	{name: "busy_poll", preset: "200us", field: func(n *Network) field { return duration{&n.BusyPoll, 0, 10 * time.Millisecond} }},
+	{name: "gather", preset: "50us", field: func(n *Network) field { return duration{&n.Gather, 0, time.Millisecond} }},
 }}
 
 var logSchema = &schema[Log]{keys: []key[Log]{

@@ -51,7 +51,7 @@ func TestLoadEveryKey(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable", BusyPoll: 200 * time.Microsecond})
+	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable", BusyPoll: 200 * time.Microsecond, Gather: 50 * time.Microsecond})
 	expectEqual(t, cfg.Log, Log{"warn"})
 	expectEqual(t, cfg.Admin, &Admin{[]string{"0.0.0.0:9800"}, "ops", "hunter4"})
 	expectEqual(t, cfg.MySQL, &MySQL{
@@ -81,7 +81,7 @@ func TestLoadEveryKey(t *testing.T) {
 
 func TestEmptyFilesAndSections(t *testing.T) {
 	for _, source := range []string{"", "# nothing\n", "---\n", "{}", "network:\nmysql:\n", "network: {}\nmysql: ~\n", "network:\n  loops:\n"} {
-		expectEqual(t, mustParse(t, source), &Config{Log: Log{"info"}, Network: Network{Driver: "auto", TCPNoDelay: true, BusyPoll: 200 * time.Microsecond}})
+		expectEqual(t, mustParse(t, source), &Config{Log: Log{"info"}, Network: Network{Driver: "auto", TCPNoDelay: true, BusyPoll: 200 * time.Microsecond, Gather: 50 * time.Microsecond}})
 	}
 }
 

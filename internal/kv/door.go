@@ -45,7 +45,7 @@ type storage interface {
 // A desk is what the clients of one loop share.
 type desk struct {
 	*command.Call
-	args     [][]byte
+	pipeline pipeline
 	sessions map[*session]struct{}
 }
 

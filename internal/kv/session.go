@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -17,8 +18,8 @@ const (
 	// stallPause is how soon a command that met a long script is tried again.
 	stallPause = 5 * time.Millisecond
 	// A pipeline's replies are handed over at this size, so that a slow reader pauses it.
-	replyBatch = 64 << 10
-	usualReply = 256
+	replyBatch     = 64 << 10
+	maxKeptReplies = 1 << 20
 )
 
 var (
@@ -93,54 +94,71 @@ func (s *session) Feed(in []byte) (used int, _ error) {
 		}
 	}()
 	call.Tick()
-	call.B, call.Position = s.conn.Buffer(usualReply), 0
-	start := len(call.B)
-	for used < len(in) && len(call.B)-start < replyBatch && !s.away && !s.stalled && s.failure == nil {
+	call.B, call.Position = call.B[:0], 0
+	for used < len(in) && s.goesOn() {
 		n := s.serve(in[used:])
 		if used += n; n == 0 {
 			break
 		}
 	}
-	if replies := call.B[start:]; call.Position == 0 {
-		s.conn.Commit(call.B)
+	if call.Position == 0 {
+		s.conn.Write(call.B)
 	} else {
-		s.conn.Commit(call.B[:start])
-		s.hold(append([]byte(nil), replies...), call.Position)
+		s.hold(bytes.Clone(call.B), call.Position)
 	}
-	call.B, finished = nil, true
+	if finished = true; cap(call.B) > maxKeptReplies {
+		call.B = nil
+	}
 	s.settle()
 	return used, nil
 }
 
-// serve runs the first command, and returns its length, or 0 if it is incomplete or must be tried again.
+func (s *session) goesOn() bool {
+	return len(s.desk.B) < replyBatch && !s.away && !s.stalled && s.failure == nil
+}
+
+// serve runs some commands, and returns their length. That is 0 if the first is incomplete or must be tried again.
 func (s *session) serve(in []byte) (used int) {
 	desk := s.desk
+	defer desk.pipeline.release()
 	s.parser.Guest = s.client.Guest()
-	var err error
-	switch desk.args, used, err = s.parser.Parse(in, desk.args); {
-	case err != nil:
+	requests, err := desk.pipeline.read(&s.parser, in)
+	if err != nil {
 		desk.Fail(err)
 		s.failure = err
-	case used == 0 || len(desk.args) == 0:
-	case in[0] != '*' && (string(desk.args[0]) == "POST" || string(desk.args[0]) == "Host:"): // a web page can send that
-		s.failure = errHTTP
-	default:
-		switch desk.Execute(s.client, desk.args) {
-		case command.Stalled:
-			s.stalled, used = true, 0
-			s.conn.Loop().SetTimer(&s.timer, stallPause)
-		case command.Away:
-			if s.away = true; desk.Timeout > 0 {
-				s.conn.Loop().SetTimer(&s.timer, desk.Timeout)
-			}
-		case command.Done:
-			if s.client.Leaving {
-				s.failure = errLeft
-			}
+	}
+	if len(desk.pipeline.keys) > 1 {
+		desk.Warm(s.client, desk.pipeline.keys)
+	}
+	for i := 0; i < len(requests) && s.goesOn(); i++ {
+		switch args := requests[i].args; {
+		case len(args) == 0:
+		case in[used] != '*' && (string(args[0]) == "POST" || string(args[0]) == "Host:"): // a web page can send that
+			s.failure = errHTTP
+		default:
+			s.execute(args)
+		}
+		if !s.stalled {
+			used += requests[i].size
 		}
 	}
-	clear(desk.args)
 	return used
+}
+
+func (s *session) execute(args [][]byte) {
+	switch s.desk.Execute(s.client, args) {
+	case command.Stalled:
+		s.stalled = true
+		s.conn.Loop().SetTimer(&s.timer, stallPause)
+	case command.Away:
+		if s.away = true; s.desk.Timeout > 0 {
+			s.conn.Loop().SetTimer(&s.timer, s.desk.Timeout)
+		}
+	case command.Done:
+		if s.client.Leaving {
+			s.failure = errLeft
+		}
+	}
 }
 
 // settle puts the connection in the state that the session's calls for.

@@ -53,6 +53,7 @@ type Conn struct {
 	alarm   Timer
 	state   connState
 	dialled bool
+	heardIn time.Duration // the latest of the crowd's windows
 
 	in       []byte // unread; a part of inBuffer, or of the driver's buffer if that is nil
 	inBuffer []byte

@@ -28,6 +28,8 @@ type epoll struct {
 	noDelay   bool
 	busyPoll  time.Duration
 	misses    int
+	gather    time.Duration
+	crowd     crowd
 	fd        int
 	wakeFD    int
 	ring      *ring   // nil where io_uring is refused
@@ -45,7 +47,7 @@ func newDriver(l *Loop, opts Options) (driver, error) {
 	default:
 		return nil, fmt.Errorf("unknown driver %q", opts.Driver)
 	}
-	e := &epoll{loop: l, noDelay: opts.NoDelay, busyPoll: opts.BusyPoll, listeners: map[int32]func(){}, input: make([]byte, readSize)}
+	e := &epoll{loop: l, noDelay: opts.NoDelay, busyPoll: opts.BusyPoll, gather: opts.Gather, listeners: map[int32]func(){}, input: make([]byte, readSize)}
 	var err error
 	if e.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
@@ -143,7 +145,13 @@ func (e *epoll) await(timeout time.Duration) (n int) {
 		l.tick()
 		return n
 	}
-	l.tick()
+	if l.tick(); e.gather > 0 && e.crowd.present(l.now) {
+		pause := unix.NsecToTimespec(int64(e.gather))
+		_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), 0, 0)
+		n = e.peek()
+		l.tick()
+		return n
+	}
 	idleSince := l.now
 	for n == 0 && e.misses < maxMisses && l.now-idleSince < e.busyPoll {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // any other work for this core comes first
@@ -201,6 +209,7 @@ func (e *epoll) serve(c *Conn, events uint32) {
 	case n == 0:
 		c.hungUp()
 	default:
+		e.crowd.heard(c)
 		c.received(e.input[:n])
 	}
 }

@@ -32,7 +32,9 @@ type Options struct {
 	NoDelay bool
 	// BusyPoll is how long a busy loop may poll before it sleeps.
 	BusyPoll time.Duration
-	Log      *slog.Logger
+	// Gather is how long a loop with many active clients lets their requests gather, when it has none.
+	Gather time.Duration
+	Log    *slog.Logger
 }
 
 // A Group is a set of running loops.

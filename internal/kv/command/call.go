@@ -69,6 +69,9 @@ func (s *Server) newCall(counters *counters) *Call {
 // Tick reads the clock. Commands that arrive together share one reading.
 func (c *Call) Tick() { c.tx.Now = time.Now().UnixMilli() }
 
+// Warm prepares for commands on some keys, which may be a wrong guess.
+func (c *Call) Warm(client *Client, keys [][]byte) { c.srv.store.Warm(client.db, keys) }
+
 // Execute runs a client's command, which has at least its name.
 func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
 	c.client, c.V3, c.Timeout, c.wrote, client.activeAt = client, client.v3.Load(), 0, false, c.tx.Now

@@ -26,7 +26,7 @@ func parseAll(in []byte, step int) (commands string) {
 
 var streams = map[string]string{
 	"*2\r\n$3\r\nGET\r\n$0\r\n\r\n*0\r\n*-1\r\n*1\r\n$12\r\n\r\n*1\r\n$1\r\nab\r\n*1": `["GET" ""][][]["\r\n*1\r\n$1\r\nab"]`,
-	"set  k \"a\\x41\\n b\" 'it\\'s'\n\r\nPING\r\n":                                    `["set" "k" "aA\n b" "it's"][]["PING"]`,
+	"set  k \"a\\x41\\n b\" 'it\\'s'\n\r\nPING\r\n":                                   `["set" "k" "aA\n b" "it's"][]["PING"]`,
 	"GET \"a\"b\r\n":            "ERR Protocol error: unbalanced quotes in request",
 	"*2\r\n$1\r\na\r\n+b\r\n":   "ERR Protocol error: expected '$', got '+'",
 	"*1\r\n$01\r\na\r\n":        "ERR Protocol error: invalid bulk length",

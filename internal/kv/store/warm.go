@@ -1,0 +1,52 @@
+package store
+
+import (
+	"unsafe"
+
+	"github.com/carpooldb/carpool/internal/kv/offheap"
+)
+
+const (
+	// MaxWarmed is how many keys Warm takes.
+	MaxWarmed = 32
+	cacheLine = 64
+)
+
+// Warm brings keys into the processor's cache. A lookup misses it twice, for the slot and then the
+// entry, and that is most of its cost. Here the misses of many keys overlap. It waits for no lock.
+func (s *Store) Warm(db int, keys [][]byte) {
+	var hashes [MaxWarmed]uint64
+	for i, key := range keys {
+		hashes[i] = hashOf(key)
+		s.ifFree(db, hashes[i], (*segment).warmSlot)
+	}
+	for _, hash := range hashes[:len(keys)] {
+		s.ifFree(db, hash, (*segment).warmEntry)
+	}
+}
+
+func (s *Store) ifFree(db int, hash uint64, visit func(*segment, uint64)) {
+	if stripe := &s.stripes[stripeOf(hash)]; stripe.TryLock() {
+		if t := &stripe.tables[db]; t.directory != nil {
+			visit(t.directory[t.index(hash)], hash)
+		}
+		stripe.Unlock()
+	}
+}
+
+func (s *segment) warmSlot(hash uint64) { offheap.Prefetch(unsafe.Pointer(&s.slots[s.home(hash)])) }
+
+// warmEntry takes the first entry with the hash's tag, or else the place for a new one.
+func (s *segment) warmEntry(hash uint64) {
+	at := s.top
+	for i := s.home(hash); s.slots[i] != emptySlot; i = (i + 1) & (len(s.slots) - 1) {
+		if s.slots[i]&^offsetMask == uint32(hash)<<offsetBits {
+			at = int(s.slots[i] & offsetMask * 4)
+			break
+		}
+	}
+	if at+cacheLine <= len(s.block.Bytes) {
+		offheap.Prefetch(unsafe.Pointer(&s.block.Bytes[at]))
+		offheap.Prefetch(unsafe.Pointer(&s.block.Bytes[at+cacheLine-1]))
+	}
+}
