@@ -67,6 +67,8 @@ linters:
           deny:
             - pkg: github.com/carpooldb/carpool/internal/mysql$
               desc: only cmd and the demo wire up a door
+            - pkg: github.com/carpooldb/carpool/internal/ingest$
+              desc: only cmd and the demo wire up a door
             - pkg: github.com/carpooldb/carpool/internal/kv$
               desc: only cmd and the demo wire up a door
         testbed:

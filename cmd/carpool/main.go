@@ -23,6 +23,7 @@ type commands struct {
 	Check   checkCommand   `cmd:"" help:"Validate a configuration and the nodes that it names."`
 	Audit   auditCommand   `cmd:"" help:"Look for rows and shards that break their rules."`
 	Import  importCommand  `cmd:"" help:"Convert the configuration of another proxy."`
+	Send    sendCommand    `cmd:"" help:"Send each line of a file to the ingest door, as an event."`
 	Demo    demoCommand    `cmd:"" help:"Run a throwaway sharded cluster with sample data."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
@@ -60,8 +61,8 @@ func hidePasswords(message string) string {
 // loadConfig refuses a file that opens no door, as there is nothing to run.
 func loadConfig(path string) (*config.Config, error) {
 	cfg, err := config.Load(path)
-	if err == nil && cfg.MySQL == nil && cfg.KV == nil {
-		return nil, &config.Error{File: path, Cause: "nothing to serve: add a mysql section or a kv section"}
+	if err == nil && cfg.MySQL == nil && cfg.KV == nil && cfg.Ingest == nil {
+		return nil, &config.Error{File: path, Cause: "nothing to serve: add a mysql section, a kv section or an ingest section"}
 	}
 	return cfg, err
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/carpooldb/carpool/internal/admin"
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/ingest"
+	"github.com/carpooldb/carpool/internal/ingest/sink"
 	"github.com/carpooldb/carpool/internal/kv"
 	"github.com/carpooldb/carpool/internal/mysql"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -18,6 +20,7 @@ type proxy struct {
 	group   *netloop.Group
 	mysql   *mysql.Door
 	kv      *kv.Door
+	ingest  *ingest.Door
 	console *admin.Console
 	api     *admin.Server
 }
@@ -47,7 +50,7 @@ func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.L
 	return p, nil
 }
 
-// loopsFor gives the kv door alone more loops than a proxy needs, for its commands run on them.
+// loopsFor gives the other doors more loops than the MySQL door needs, for most of their work runs on them.
 func loopsFor(cfg *config.Config) int {
 	const most = 16
 	if cfg.Network.Loops == 0 && cfg.MySQL == nil {
@@ -57,19 +60,27 @@ func loopsFor(cfg *config.Config) int {
 }
 
 func (p *proxy) open(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (err error) {
+	var backends ingest.Backends
 	if cfg.KV != nil {
 		if p.kv, err = kv.Start(p.group, cfg.KV, log); err != nil {
 			return err
 		}
+		backends.KV = func() sink.Store { return p.kv.NewCaller() }
 	}
 	var door admin.Door // which stays nil without the mysql section
 	if cfg.MySQL != nil {
 		if p.mysql, err = mysql.Start(p.group, cfg.MySQL, log); err != nil {
 			return err
 		}
-		door = p.mysql
+		door, backends.MySQL = p.mysql, p.mysql.Connect
 	}
-	if p.console = admin.NewConsole(door, cfg, path, log, level); p.mysql != nil {
+	if p.console = admin.NewConsole(door, cfg, path, log, level); cfg.Ingest != nil {
+		if p.ingest, err = ingest.Start(p.group, cfg.Ingest, backends, log); err != nil {
+			return err
+		}
+		p.console.Topics = p.ingest.Topics
+	}
+	if p.mysql != nil {
 		p.mysql.SetConsole(p.console.Run)
 	}
 	p.api, err = p.console.Serve()
@@ -91,6 +102,9 @@ func (p *proxy) listeners() (all []listener) {
 	if p.kv != nil {
 		add("kv", p.kv.Addrs())
 	}
+	if p.ingest != nil {
+		add("ingest", p.ingest.Addrs())
+	}
 	add("admin", p.api.Addrs)
 	return all
 }
@@ -104,6 +118,9 @@ func (p *proxy) reload(load func() (*config.Config, error)) error {
 	if err == nil && p.kv != nil {
 		p.kv.Reload(cfg.KV)
 	}
+	if err == nil && p.ingest != nil {
+		err = p.ingest.Reload(cfg.Ingest)
+	}
 	return err
 }
 
@@ -115,6 +132,9 @@ func (p *proxy) shutdown(ctx context.Context) (err error) {
 	}
 	if p.api != nil { // which answers offline meanwhile
 		defer p.api.Close()
+	}
+	if p.ingest != nil { // which writes through the others
+		p.ingest.Shutdown(ctx)
 	}
 	var doors sync.WaitGroup
 	if p.mysql != nil {

@@ -37,6 +37,9 @@ type Door interface {
 
 // A Console holds the configuration that is running, and makes one change to it at a time.
 type Console struct {
+	// Topics describes the ingest door. Set it before any request can come.
+	Topics func() []status.Topic
+
 	door  Door
 	path  string // empty without a file
 	log   *slog.Logger
@@ -51,6 +54,7 @@ type Console struct {
 // NewConsole takes a door that is nil without the mysql section, the configuration, and the variable that log goes by.
 func NewConsole(door Door, cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) *Console {
 	c := &Console{door: door, path: path, log: log, level: level}
+	c.Topics = func() []status.Topic { return nil }
 	c.saved.Store(cfg)
 	c.adopt(cfg)
 	return c
@@ -82,7 +86,7 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 		return err
 	}
 	before := c.running.Load()
-	if (cfg.MySQL == nil) != (before.MySQL == nil) || (cfg.KV == nil) != (before.KV == nil) {
+	if (cfg.MySQL == nil) != (before.MySQL == nil) || (cfg.KV == nil) != (before.KV == nil) || (cfg.Ingest == nil) != (before.Ingest == nil) {
 		return errors.New("only a restart can add or remove a door")
 	}
 	if c.door != nil {
@@ -93,6 +97,10 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 	if now, was := cfg.KV, before.KV; now != nil && (!slices.Equal(now.Listen, was.Listen) || now.Dir != was.Dir || now.Fsync != was.Fsync) {
 		now.Listen, now.Dir, now.Fsync = was.Listen, was.Dir, was.Fsync
 		c.log.Warn("changes to kv.listen, kv.dir and kv.fsync wait for a restart")
+	}
+	if now := cfg.Ingest; now != nil && !slices.Equal(now.Listen, before.Ingest.Listen) {
+		now.Listen = before.Ingest.Listen
+		c.log.Warn("changes to ingest.listen wait for a restart")
 	}
 	if lost := config.Changes(c.saved.Load(), before); lost != nil {
 		c.log.Warn("the file has replaced changes that were not saved", "settings", lost)

@@ -67,8 +67,8 @@ func (s *Server) Close() { _ = s.http.Close() }
 func (c *Console) handler() http.Handler {
 	api := http.NewServeMux()
 	for _, r := range routes() {
-		if c.door == nil {
-			break
+		if c.door == nil && r.pattern != "GET /"+topicsReport {
+			continue
 		}
 		api.HandleFunc(strings.Replace(r.pattern, " /", " /api/v1/", 1), func(w http.ResponseWriter, request *http.Request) {
 			answer, err := r.serve(operator{c, "http " + request.RemoteAddr}, request)

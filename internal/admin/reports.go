@@ -17,6 +17,9 @@ type report struct {
 	rows        func(*Console) any
 }
 
+// topicsReport is the only one that needs no MySQL door.
+const topicsReport = "topics"
+
 var reports = []report{
 	{"nodes", "Each server's role, state and lag", func(c *Console) any { return c.door.Servers() }},
 	{"pools", "The connections to each server", func(c *Console) any { return c.door.Pools() }},
@@ -24,6 +27,7 @@ var reports = []report{
 	{"queries", "Statistics for each shape, by total time", func(c *Console) any { return c.door.Queries() }},
 	{"shards", "The physical tables and their estimated sizes", func(c *Console) any { return c.door.Shards() }},
 	{"transactions", "Those in doubt, and those that are open", func(c *Console) any { return c.door.Transactions() }},
+	{topicsReport, "The ingest door's clients, events and batches", func(c *Console) any { return c.Topics() }},
 	{"rules", "The allowed clients and the blocked shapes", func(c *Console) any { return c.rules() }},
 	{"settings", "What can be set, and what is not saved", func(c *Console) any { return c.settings() }},
 	{"totals", "Counts since the start", func(c *Console) any { return []status.Totals{c.door.Totals()} }},

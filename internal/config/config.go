@@ -14,6 +14,7 @@ type Config struct {
 	Admin   *Admin
 	MySQL   *MySQL
 	KV      *KV
+	Ingest  *Ingest
 }
 
 // Log configures the process's own log.

@@ -2,7 +2,7 @@ package config
 
 import "time"
 
-// Every key of the file. A new one needs a row here, a place in config.go and
+// The keys of the file, but for those in ingest.go. A new one needs a row here, a place in config.go and
 // a row in docs/configuration.md.
 
 const (
@@ -16,12 +16,13 @@ const (
 	MaxRules    = 5000 // in each of allow and block
 )
 
-var fileSchema = &schema[Config]{keys: []key[Config]{
+var fileSchema = &schema[Config]{finish: checkSinks, keys: []key[Config]{
 	{name: "network", field: func(c *Config) field { return section[Network]{&c.Network, networkSchema} }},
 	{name: "log", field: func(c *Config) field { return section[Log]{&c.Log, logSchema} }},
 	{name: "admin", field: func(c *Config) field { return optionalSection[Admin]{&c.Admin, adminSchema} }},
 	{name: "mysql", field: func(c *Config) field { return optionalSection[MySQL]{&c.MySQL, mysqlSchema} }},
 	{name: "kv", field: func(c *Config) field { return optionalSection[KV]{&c.KV, kvSchema} }},
+	{name: "ingest", field: func(c *Config) field { return optionalSection[Ingest]{&c.Ingest, ingestSchema} }},
 }}
 
 var networkSchema = &schema[Network]{keys: []key[Network]{

@@ -46,6 +46,11 @@ func loadCertificates(cfg *Config, dir string, root *node) error {
 			return errorAt(root.at("kv").at("tls").line, "kv.tls: %v", err)
 		}
 	}
+	if cfg.Ingest != nil {
+		if err := cfg.Ingest.TLS.load(files); err != nil {
+			return errorAt(root.at("ingest").at("tls").line, "ingest.tls: %v", err)
+		}
+	}
 	if cfg.MySQL == nil {
 		return nil
 	}

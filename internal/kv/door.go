@@ -25,7 +25,7 @@ type Door struct {
 	server    *command.Server
 	storage   storage // nil without a directory
 	desks     []*desk // by loop
-	listeners []*netloop.Listener
+	listeners netloop.Listeners
 	addrs     atomic.Pointer[[]string]
 
 	connected, accepted, refused atomic.Int64
@@ -63,15 +63,11 @@ func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err
 		d.desks = append(d.desks, &desk{Call: d.server.NewCall(), sessions: map[*session]struct{}{}})
 	}
 	d.upkeep.Go(d.keepUp)
-	var addrs []string
-	for _, address := range cfg.Listen {
-		ln, err := group.Listen(address, d.accept)
-		if err != nil {
-			_ = d.Shutdown(context.Background()) // nothing has been written
-			return nil, err
-		}
-		d.listeners, addrs = append(d.listeners, ln), append(addrs, ln.Addr())
+	if d.listeners, err = group.ListenAll(cfg.Listen, d.accept); err != nil {
+		_ = d.Shutdown(context.Background()) // nothing has been written
+		return nil, err
 	}
+	addrs := d.listeners.Addrs()
 	d.addrs.Store(&addrs)
 	return d, nil
 }
@@ -139,9 +135,7 @@ func (d *Door) Panicked(cause any) {
 // Shutdown lets the commands under way finish, until ctx ends, and then closes the files.
 func (d *Door) Shutdown(ctx context.Context) error {
 	const pause = 5 * time.Millisecond
-	for _, ln := range d.listeners {
-		ln.Close()
-	}
+	d.listeners.Close()
 	for d.eachSession((*session).leave); d.connected.Load() > 0 && ctx.Err() == nil; d.eachSession((*session).leave) {
 		time.Sleep(pause)
 	}

@@ -2,7 +2,6 @@ package kv
 
 import (
 	"bytes"
-	"crypto/tls"
 	"errors"
 	"net"
 	"time"
@@ -14,7 +13,6 @@ import (
 )
 
 const (
-	handshakeTimeout = 10 * time.Second
 	// stallPause is how soon a command that met a long script is tried again.
 	stallPause = 5 * time.Millisecond
 	// A pipeline's replies are handed over at this size, so that a slow reader pauses it.
@@ -37,7 +35,7 @@ type session struct {
 	parser resp.Parser
 	timer  netloop.Timer
 
-	away, stalled, closed bool
+	heard, away, stalled, closed bool
 	// held are replies that wait for their writes to be stored, in order. The rest wait behind them.
 	held    []heldReplies
 	failure error // to close with, after those
@@ -51,42 +49,37 @@ type heldReplies struct {
 func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
 	s, cfg := &session{door: d, desk: d.desks[conn.Loop().Index()], conn: conn}, d.config.Load()
 	s.client, s.timer.Fire, s.desk.sessions[s] = d.server.NewClient(s), s.timeOut, struct{}{}
-	_, overTCP := conn.RemoteAddr().(*net.TCPAddr)
-	switch full := d.connected.Add(1) > int64(cfg.MaxClients); {
-	case full:
+	if d.connected.Add(1) > int64(cfg.MaxClients) {
 		d.refused.Add(1)
 		conn.Write([]byte("-ERR max number of clients reached\r\n"))
 		conn.Close(errLeft)
-		return s
-	case overTCP && cfg.TLS.Config != nil:
-		conn.Pause()
-		conn.Loop().Go(netloop.JobFunc(func(t *netloop.Task) { s.secure(t, cfg.TLS.Config, cfg.TLS.Required) }))
+	} else {
+		d.accepted.Add(1)
 	}
-	d.accepted.Add(1)
 	return s
 }
 
-// secure tells TLS by its first byte, with which no command begins.
-func (s *session) secure(t *netloop.Task, settings *tls.Config, required bool) {
-	const handshakeRecord = 0x16
-	first, err := s.conn.Peek(t, 1)
-	switch {
-	case err == nil && first[0] == handshakeRecord:
-		s.conn.SetTimeout(handshakeTimeout)
-		err = s.conn.StartTLS(t, tls.Server, settings)
-		s.conn.SetTimeout(0)
-	case err == nil && required:
+// secure reports whether the client's first bytes are a command that may run. None begins as TLS does.
+func (s *session) secure() bool {
+	cfg := s.door.config.Load()
+	_, overTCP := s.conn.RemoteAddr().(*net.TCPAddr)
+	switch s.heard = true; {
+	case cfg.TLS.Config != nil && s.conn.OffersTLS():
+		s.conn.AcceptTLS(cfg.TLS.Config, s.settle)
+	case cfg.TLS.Required && overTCP:
 		s.conn.Write([]byte("-ERR this server takes only TLS connections (carpool: tls.required)\r\n"))
-		err = errLeft
+		s.conn.Close(errLeft)
+	default:
+		return true
 	}
-	if err != nil {
-		s.conn.Close(err)
-	}
-	s.conn.Resume()
+	return false
 }
 
 // Feed runs the commands that have arrived, until one of them must wait.
 func (s *session) Feed(in []byte) (used int, _ error) {
+	if !s.heard && !s.secure() {
+		return 0, nil
+	}
 	call, finished := s.desk.Call, false
 	defer func() {
 		if !finished {

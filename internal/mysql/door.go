@@ -4,6 +4,7 @@ package mysql
 import (
 	"context"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 
@@ -102,6 +103,9 @@ func (d *Door) Adjust(cfg *config.MySQL) {
 	d.oversight.Configure(cfg)
 	d.configureNodes(cfg, d.nodes, d.log)
 }
+
+// Connect returns a connection for another door. It takes any user's name without a password, or none for the nodes' own accounts.
+func (d *Door) Connect() (net.Conn, error) { return d.group.Connect(d.host.AcceptOwn) }
 
 // SetConsole makes the admin statements work.
 func (d *Door) SetConsole(console exec.Console) { d.oversight.SetConsole(console) }

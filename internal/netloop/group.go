@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -39,8 +40,9 @@ type Options struct {
 
 // A Group is a set of running loops.
 type Group struct {
-	loops   []*Loop
-	running sync.WaitGroup
+	loops    []*Loop
+	running  sync.WaitGroup
+	connects atomic.Uint32
 }
 
 // Few busy loops batch better than many idle ones, so the default leaves most

@@ -53,6 +53,37 @@ func (g *Group) Listen(address string, accept func(*Conn) Handler) (*Listener, e
 	return ln, nil
 }
 
+// Listeners are those of one door.
+type Listeners []*Listener
+
+// ListenAll is Listen on every address, or on none.
+func (g *Group) ListenAll(addresses []string, accept func(*Conn) Handler) (all Listeners, _ error) {
+	for _, address := range addresses {
+		ln, err := g.Listen(address, accept)
+		if err != nil {
+			all.Close()
+			return nil, err
+		}
+		all = append(all, ln)
+	}
+	return all, nil
+}
+
+// Addrs returns the address of each.
+func (all Listeners) Addrs() (addresses []string) {
+	for _, ln := range all {
+		addresses = append(addresses, ln.Addr())
+	}
+	return addresses
+}
+
+// Close closes each.
+func (all Listeners) Close() {
+	for _, ln := range all {
+		ln.Close()
+	}
+}
+
 // dealTo returns a function that hands new sockets to the targets in turn.
 func (l *Loop) dealTo(targets []*Loop, accept func(*Conn) Handler) func(socket) {
 	turn := 0

@@ -57,6 +57,27 @@ func (c *Conn) StartTLS(t *Task, side func(net.Conn, *tls.Config) *tls.Conn, con
 	return c.err
 }
 
+// OffersTLS reports whether the unread input of a plain connection begins like a handshake.
+func (c *Conn) OffersTLS() bool {
+	const handshakeRecord = 0x16
+	return c.tls == nil && len(c.in) > 0 && c.in[0] == handshakeRecord
+}
+
+// AcceptTLS pauses the connection for a client's handshake. It then calls done, or else closes the connection.
+func (c *Conn) AcceptTLS(config *tls.Config, done func()) {
+	const handshakeTimeout = 10 * time.Second
+	c.Pause()
+	c.SetTimeout(handshakeTimeout)
+	c.loop.Go(JobFunc(func(t *Task) {
+		if err := c.StartTLS(t, tls.Server, config); err != nil {
+			c.Close(err)
+			return
+		}
+		c.SetTimeout(0)
+		done()
+	}))
+}
+
 // Encrypted reports whether StartTLS has succeeded.
 func (c *Conn) Encrypted() bool { return c.tls != nil }
 

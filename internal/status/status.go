@@ -117,3 +117,19 @@ type Table struct {
 	Columns []string
 	Rows    [][]string
 }
+
+// A Topic is one of the ingest door's. Requests are Submits, and responses their acks.
+type Topic struct {
+	Topic        string   `json:"topic"`
+	Sink         string   `json:"sink"`
+	Clients      int64    `json:"clients"`
+	Requests     int64    `json:"requests"`
+	Responses    int64    `json:"responses"`
+	Stored       int64    `json:"stored"`
+	Resend       int64    `json:"resend"`
+	Rejected     int64    `json:"rejected"`
+	PendingBytes int      `json:"pending_bytes"`
+	Batches      int64    `json:"batches"`
+	MeanBatch    float64  `json:"mean_batch"`
+	BatchSizes   []string `json:"batch_sizes"`
+}

@@ -53,6 +53,18 @@ func (s *Server) NewClient(link Link) *Client {
 	return &Client{ID: s.clientIDs.Add(1), link: link, loggedIn: *s.Password.Load() == "", connectedAt: now, activeAt: now}
 }
 
+// NewOwnClient returns one for the process itself, which has no connection and needs no password.
+func (s *Server) NewOwnClient() *Client {
+	client := s.NewClient(ownLink{})
+	client.loggedIn = true
+	return client
+}
+
+// ownLink has only what MONITOR and SLOWLOG ask of a client that never waits.
+type ownLink struct{ Link }
+
+func (ownLink) Addrs() (remote, local string) { return "carpool", "carpool" }
+
 // Guest reports whether the client has yet to log in.
 func (c *Client) Guest() bool { return !c.loggedIn }
 

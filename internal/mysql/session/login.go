@@ -24,6 +24,9 @@ const offered = wire.CapMySQL | wire.CapFoundRows | wire.CapLongFlag | wire.CapC
 	wire.CapMultiStatements | wire.CapMultiResults | wire.CapPSMultiResults | wire.CapPluginAuth | wire.CapConnectAttrs |
 	wire.CapLongAuthData | wire.CapSessionTrack | wire.CapDeprecateEOF | wire.CapExtendedMetadata
 
+// ownUser has a name that the file cannot give, since names there are trimmed.
+var ownUser = &config.User{Name: " carpool", BackendAccount: config.AccountNode, Consistency: config.Primary}
+
 var errBadHandshake = wire.Errorf(wire.CodeBadHandshake, "Bad handshake")
 
 // greeting presents the default node's server, since drivers choose their dialect by it.
@@ -118,7 +121,12 @@ func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool) err
 // authenticate treats an unknown user as one whose password is never right.
 func (s *Session) authenticate(t *netloop.Task, login wire.Login, mayAskAgain bool) (*config.User, error) {
 	user, password := s.era.users[login.User], "no such user"
-	if user != nil {
+	switch {
+	case s.own && login.User == "":
+		return ownUser, nil
+	case s.own && user != nil:
+		return user, nil
+	case user != nil:
 		password = user.Password
 	}
 	plugin, known := login.Plugin, wire.KnownPlugin(login.Plugin)

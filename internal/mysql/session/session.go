@@ -38,13 +38,19 @@ type Session struct {
 	runner     *exec.Runner // nil while idle
 	busy       bool         // a task is running or about to
 	closed     bool
+	own        bool // it is another door of this process
 	timer      netloop.Timer
 	commands   atomic.Uint32 // begun so far
 }
 
 // Accept greets a new connection.
-func (h *Host) Accept(c *netloop.Conn) netloop.Handler {
-	s := &Session{host: h, loop: c.Loop()}
+func (h *Host) Accept(c *netloop.Conn) netloop.Handler { return h.accept(c, false) }
+
+// AcceptOwn is Accept for the process itself, which may be any user without a password, or none to have the nodes' accounts.
+func (h *Host) AcceptOwn(c *netloop.Conn) netloop.Handler { return h.accept(c, true) }
+
+func (h *Host) accept(c *netloop.Conn, own bool) netloop.Handler {
+	s := &Session{host: h, loop: c.Loop(), own: own}
 	s.Out.Conn, s.Out.Patience, s.Active = c, patience, c.Loop().Now()
 	s.catchUp()
 	s.timer.Fire = s.timeOut

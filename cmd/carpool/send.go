@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/send"
+)
+
+type sendCommand struct {
+	File     string        `arg:"" optional:"" help:"The lines to send. Without it, or with -, standard input."`
+	Target   string        `required:"" placeholder:"URL" help:"frame://host:port, or frames://host:port for TLS."`
+	Topic    string        `required:"" placeholder:"NAME" help:"The topic."`
+	Token    string        `env:"CARPOOL_TOKEN" help:"The topic's token. The environment keeps it out of the process list."`
+	Name     string        `help:"The client's name, which is stored with its events. The default is a random one."`
+	CA       string        `name:"ca" placeholder:"FILE" help:"With frames://, trust these certificates and not the system's."`
+	MaxFrame int           `default:"1048576" placeholder:"BYTES" help:"The server's max_frame, if that is not 1048576."`
+	Timeout  time.Duration `default:"1m" help:"Give up when no event has been acknowledged for this long."`
+
+	target *url.URL
+}
+
+func (c *sendCommand) Validate() (err error) {
+	if c.Target == "" {
+		return nil // the parser names what is missing
+	}
+	switch c.target, err = url.Parse(c.Target); {
+	case err != nil || c.target.Scheme != "frame" && c.target.Scheme != "frames" || c.target.Port() == "" || c.target.User != nil || len(c.target.Path) > 1:
+		return errors.New("--target must be frame://host:port or frames://host:port")
+	case c.CA != "" && c.target.Scheme != "frames":
+		return errors.New("--ca goes with frames://")
+	case c.Timeout <= 0 || c.MaxFrame <= frame.SubmitOverhead || c.MaxFrame > 1<<30:
+		return errors.New("--timeout or --max-frame is out of range")
+	}
+	return nil
+}
+
+func (c *sendCommand) Run() (err error) {
+	opts := send.Options{
+		Address: c.target.Host, Patience: c.Timeout, Progress: os.Stderr,
+		Client: frame.Options{Topic: c.Topic, Token: c.Token, Name: c.Name, MaxSize: c.MaxFrame},
+	}
+	if opts.Client.TLS, err = c.tlsSettings(); err != nil {
+		return err
+	}
+	var in io.ReadCloser = os.Stdin
+	if c.File != "" && c.File != "-" {
+		if in, err = os.Open(c.File); err != nil {
+			return err
+		}
+		defer in.Close()
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	tally, err := send.Lines(ctx, in, opts)
+	fmt.Println(tally)
+	return err
+}
+
+func (c *sendCommand) tlsSettings() (*tls.Config, error) {
+	if c.target.Scheme != "frames" {
+		return nil, nil
+	} else if c.CA == "" {
+		return &tls.Config{}, nil
+	}
+	text, err := os.ReadFile(c.CA)
+	settings := &tls.Config{RootCAs: x509.NewCertPool()}
+	if err == nil && !settings.RootCAs.AppendCertsFromPEM(text) {
+		err = fmt.Errorf("%s has no certificate in PEM", c.CA)
+	}
+	return settings, err
+}

@@ -1,0 +1,52 @@
+package ingest
+
+import (
+	"fmt"
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/status"
+)
+
+// batchClasses count batches of up to 1, 4, 16 ... 4096 events.
+const batchClasses = 7
+
+// counters are those of a topic's name, and outlast its settings.
+type counters struct {
+	clients, requests, batched atomic.Int64
+	responses                  [frame.Unauthorized]atomic.Int64 // by result
+	batches                    [batchClasses]atomic.Int64
+}
+
+func (c *counters) noteBatch(events int) {
+	c.batched.Add(int64(events))
+	c.batches[min((bits.Len(uint(events-1))+1)/2, batchClasses-1)].Add(1)
+}
+
+// Topics describes each that is configured. It is safe to call at any time.
+func (d *Door) Topics() (rows []status.Topic) {
+	all := *d.topics.Load()
+	for _, cfg := range d.config.Load().Topics {
+		t, ok := all[cfg.Name]
+		if !ok { // a reload is under way
+			continue
+		}
+		row := status.Topic{
+			Topic: cfg.Name, Sink: cfg.Sink, Clients: t.clients.Load(), BatchSizes: []string{},
+			Stored: t.responses[frame.Stored].Load(), Resend: t.responses[frame.Resend].Load(), Rejected: t.responses[frame.Rejected].Load(),
+		}
+		row.Requests, row.Responses = t.requests.Load(), row.Stored+row.Resend+row.Rejected
+		for class := range batchClasses {
+			if n := t.batches[class].Load(); n > 0 {
+				row.Batches, row.BatchSizes = row.Batches+n, append(row.BatchSizes, fmt.Sprintf("up to %d: %d", 1<<(2*class), n))
+			}
+		}
+		row.MeanBatch = float64(10*t.batched.Load()/max(row.Batches, 1)) / 10
+		t.mu.Lock()
+		row.PendingBytes = t.pending
+		t.mu.Unlock()
+		rows = append(rows, row)
+	}
+	return rows
+}

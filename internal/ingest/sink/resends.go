@@ -1,0 +1,101 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/check/login"
+)
+
+const (
+	purgeInterval = 10 * time.Second
+	purgeRows     = 10000
+)
+
+type eventKey struct {
+	client string
+	id     frame.ID
+}
+
+// setAsideResends marks the rows that are stored already. Of the rest, repeats have the key of an earlier one.
+func (t *Table) setAsideResends(ctx context.Context, l *layout, rows []row) (fresh, repeats []row, err error) {
+	ids := map[string][]string{}
+	for _, r := range rows {
+		ids[r.Client] = append(ids[r.Client], string(appendBytes(nil, r.ID[:])))
+	}
+	var conditions []string
+	for client, list := range ids {
+		conditions = append(conditions, fmt.Sprintf("client=%s AND id IN (%s)", appendBytes(nil, []byte(client)), strings.Join(list, ",")))
+	}
+	table := t.receipts
+	if l.keyed {
+		table = t.name
+	}
+	_, found, err := login.Query(ctx, t.db, "SELECT /*master*/ client, id FROM "+table+" WHERE "+strings.Join(conditions, " OR "))
+	stored, seen := map[eventKey]bool{}, map[eventKey]bool{}
+	for _, f := range found {
+		key := eventKey{client: f[0]}
+		copy(key.id[:], f[1])
+		stored[key] = true
+	}
+	for _, r := range rows {
+		switch key := (eventKey{r.Client, r.ID}); {
+		case stored[key]:
+			r.Result = frame.Stored
+		case seen[key]:
+			repeats = append(repeats, r)
+		default:
+			fresh, seen[key] = append(fresh, r), true
+		}
+	}
+	return fresh, repeats, err
+}
+
+// commitWithReceipts is for a table whose own keys would let a resent event in again.
+func (t *Table) commitWithReceipts(ctx context.Context, l *layout, rows []row) error {
+	tx, err := t.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // which does nothing after a commit
+	receipts := make([]row, len(rows))
+	for i, r := range rows {
+		receipts[i].values = appendValues(nil, receiptColumns, r.Event, nil)
+	}
+	for _, statement := range []string{insert(insertHead(t.receipts, receiptColumns), receipts), insert(l.head, rows)} {
+		if _, err := tx.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
+}
+
+type purging struct {
+	sync.Mutex
+	due time.Time
+}
+
+// purge deletes some old receipts. While there are more, every batch does so.
+func (t *Table) purge(ctx context.Context) {
+	if !t.purging.TryLock() {
+		return
+	}
+	defer t.purging.Unlock()
+	now := time.Now()
+	if now.Before(t.purging.due) {
+		return
+	}
+	t.purging.due = now.Add(purgeInterval)
+	result, err := t.db.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE received_at < %s ORDER BY received_at LIMIT %d",
+		t.receipts, appendTime(nil, now.Add(-t.topic.ResendWindow)), purgeRows))
+	if err != nil {
+		return // the next purge takes them
+	}
+	if deleted, _ := result.RowsAffected(); deleted == purgeRows {
+		t.purging.due = now
+	}
+}

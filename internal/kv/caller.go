@@ -1,0 +1,58 @@
+package kv
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/kv/command"
+)
+
+// A Caller runs commands for another door, in database 0. One goroutine at a time may use it.
+type Caller struct {
+	door   *Door
+	call   *command.Call
+	client *command.Client
+}
+
+// NewCaller returns one that needs no password.
+func (d *Door) NewCaller() *Caller {
+	return &Caller{d, d.server.NewCall(), d.server.NewOwnClient()}
+}
+
+// Do runs a command that neither blocks nor subscribes, and returns its error. It waits out a script.
+func (c *Caller) Do(ctx context.Context, args [][]byte) error {
+	finished := false
+	defer func() {
+		if !finished {
+			c.call.Recover()
+		}
+	}()
+	for ; ctx.Err() == nil; time.Sleep(stallPause) {
+		c.call.Tick()
+		if c.call.B = c.call.B[:0]; c.call.Execute(c.client, args) == command.Stalled {
+			continue
+		}
+		if finished = true; c.call.B[0] == '-' {
+			return errors.New(string(c.call.B[1 : len(c.call.B)-len("\r\n")]))
+		}
+		return nil
+	}
+	return ctx.Err()
+}
+
+// Sync waits until the commands so far are as durable as fsync asks.
+func (c *Caller) Sync(ctx context.Context) error {
+	position := c.call.Position
+	if c.call.Position = 0; position == 0 {
+		return nil
+	}
+	stored := make(chan error, 1)
+	c.door.storage.Await(position, func(err error) { stored <- err })
+	select {
+	case err := <-stored:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
