@@ -10,8 +10,10 @@ func (c *Conn) Pause() { c.paused = true }
 
 // Resume undoes Pause.
 func (c *Conn) Resume() {
-	c.paused = false
-	c.queueRefeed()
+	if c.paused {
+		c.paused = false
+		c.queueRefeed()
+	}
 }
 
 func (c *Conn) queueRefeed() {

@@ -316,3 +316,26 @@ func TestTLS(t *testing.T) {
 		}
 	})
 }
+
+// restless resumes a connection that is not paused, and never has a whole request.
+type restless struct {
+	lines
+	feeds *int
+}
+
+func (h *restless) Feed([]byte) (int, error) {
+	*h.feeds++
+	h.conn.Resume()
+	h.conn.Write([]byte("x"))
+	return 0, nil
+}
+
+func TestAnIncompleteRequestIsFedOnlyWhenItGrows(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, g *Group) {
+		var feeds int
+		must(t, exchange(connect(t, listen(t, g, "127.0.0.1:0", func(c *Conn) Handler { return &restless{lines{conn: c}, &feeds} })), "x"))
+		if g.Close(); feeds != 1 {
+			t.Errorf("it was fed %d times", feeds)
+		}
+	})
+}
