@@ -24,7 +24,7 @@ test:
 # see the programs that e2e builds and runs, hence -count=1.
 e2e:
 	@scripts/install mariadb mysql valkey clients
-	CARPOOL_TEST_SERVERS=mysql go test $(RACE) ./internal/mysql/... ./internal/testbed
+	CARPOOL_TEST_SERVERS=mysql go test $(RACE) ./internal/mysql/... ./internal/ingest ./internal/testbed
 	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./...
 
 bench:

@@ -23,12 +23,12 @@ func (c *demoCommand) Run() error {
 		Listen:   c.Listen,
 		Out:      os.Stdout,
 		Progress: os.Stderr,
-		StartProxy: func(cfg *config.Config) (string, func(), error) {
+		StartProxy: func(cfg *config.Config) (string, string, func(), error) {
 			running, err := startProxy(cfg, "", quiet, new(slog.LevelVar))
 			if err != nil {
-				return "", nil, err
+				return "", "", nil, err
 			}
-			return running.mysql.Addrs()[0], running.close, nil
+			return running.mysql.Addrs()[0], running.ingest.Addrs()[0], running.close, nil
 		},
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -181,7 +182,16 @@ func TestDemo(t *testing.T) {
 	p := start(t, "demo", "--listen", "0")
 	addresses := p.await(`Carpool is on (\S+), in front of n1 \((\S+)\) and n2 \((\S+)\)`)
 	server := p.await(`-h (\S+) -P (\d+) -u app -psecret shop`)
+	target := p.await(`send --target (\S+) --topic readings`)[0]
+	sender := exec.CommandContext(t.Context(), "carpool", "send", "--target", target, "--topic", "readings", "--name", "mine")
+	sender.Stdin = strings.NewReader(`{"speed": 88}` + "\n{}\n")
+	if out, err := sender.CombinedOutput(); err == nil || !regexp.MustCompile(`(?s)line 2: rejected.*1 stored, 1 rejected`).Match(out) {
+		t.Errorf("send: %s (%v)", out, err)
+	}
+	shop := connect(t, "app:secret@tcp("+net.JoinHostPort(server[0], server[1])+")/shop")
+	expectAnswer(t, shop, "SELECT speed FROM readings WHERE client = 'mine'", "88")
 	for _, shown := range []string{
+		`van-4 +500`,
 		`Bruno +Porto\s+-- went to n1.*customers_0002`, `Goran +Porto\s+-- went to n2.*customers_0007`, `went to n2.*orders_0007`, `default node.\s+-- went to n1`,
 		`Lagos +6 +442\.50\s+Taipei +4 +267\.50`, `went to n2.*_0005.*\(merge`, `Asia +8 +330\.30\s+Europe +10 +168\.20`, `went to .*\(gather`,
 	} {
@@ -189,7 +199,7 @@ func TestDemo(t *testing.T) {
 			t.Errorf("the tour lacks %q", shown)
 		}
 	}
-	expectAnswer(t, connect(t, "app:secret@tcp("+net.JoinHostPort(server[0], server[1])+")/shop"), "SELECT name FROM customers WHERE id = 12", "Lena")
+	expectAnswer(t, shop, "SELECT name FROM customers WHERE id = 12", "Lena")
 	p.signal(os.Interrupt)
 	p.expectSuccess()
 	for _, address := range addresses {

@@ -3,9 +3,6 @@ package apps
 import (
 	"database/sql"
 	"fmt"
-	"os"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -23,9 +20,6 @@ type gauge struct {
 }
 
 func startGauge(t *testing.T, spread layout) gauge {
-	if _, err := os.Stat("/proc/self/status"); err != nil {
-		t.Skip("memory is read from Linux's /proc")
-	}
 	flavors, err := testbed.Flavors()
 	must(t, err)
 	var nodes []*testbed.Server
@@ -40,26 +34,9 @@ func startGauge(t *testing.T, spread layout) gauge {
 	return g
 }
 
-func (g gauge) megabytes(t *testing.T, field string) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.pid))
-	must(t, err)
-	kibibytes, err := strconv.Atoi(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]))
-	must(t, err)
-	return float64(kibibytes) * 1024 / 1e6
-}
-
-func (g gauge) expectGrowth(t *testing.T, limit float64, load func()) {
-	before := g.megabytes(t, "VmRSS")
-	load()
-	added := g.megabytes(t, "VmHWM") - before
-	if t.Logf("added %.1f MB at the peak", added); added >= limit {
-		t.Errorf("the limit is %v MB", limit)
-	}
-}
-
 func TestIdleClientsAreSmall(t *testing.T) {
 	g := startGauge(t, layout{})
-	g.expectGrowth(t, 40, func() {
+	harness.ExpectGrowth(t, g.pid, 40, func() {
 		for range 10_000 {
 			conn, err := g.db.Conn(t.Context())
 			must(t, err)
@@ -72,7 +49,7 @@ func TestIdleClientsAreSmall(t *testing.T) {
 
 func TestASlowReaderHoldsLittle(t *testing.T) {
 	g := startGauge(t, layout{})
-	g.expectGrowth(t, 64, func() {
+	harness.ExpectGrowth(t, g.pid, 64, func() {
 		rows, err := g.db.QueryContext(t.Context(), fmt.Sprintf("SELECT REPEAT('x', 100000) FROM %[1]s a, %[1]s b, %[1]s c, %[1]s d", digits))
 		must(t, err)
 		defer rows.Close()
@@ -101,7 +78,7 @@ func TestSortingAcrossShardsHoldsLittle(t *testing.T) {
 			fmt.Sprintf("INSERT INTO %s_%04d SELECT (a.n*10000 + b.n)*%d + %[2]d, CRC32(a.n*10000 + b.n + %[2]d) >> 1 FROM n%[2]d a STRAIGHT_JOIN n%[2]d b WHERE a.n < %[4]d",
 				mainTable, shard, shards, total/shards/10000)))
 	}
-	g.expectGrowth(t, 64, func() {
+	harness.ExpectGrowth(t, g.pid, 64, func() {
 		rows, err := g.db.QueryContext(t.Context(), "SELECT v FROM gauged."+mainTable+" ORDER BY v")
 		must(t, err)
 		defer rows.Close()

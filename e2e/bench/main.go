@@ -1,6 +1,7 @@
 // Bench measures sysbench against one server: directly, through HAProxy and
 // through Carpool. It also measures valkey-benchmark against Valkey and the kv
-// door. Run it with `make bench BENCHFLAGS=...`. It needs Linux's /proc.
+// door, and the ingest door against a plain server and single INSERTs.
+// Run it with `make bench BENCHFLAGS=...`. It needs Linux's /proc.
 package main
 
 import (
@@ -16,6 +17,10 @@ import (
 )
 
 func main() {
+	if len(os.Args) == 3 && os.Args[1] == baselineCommand {
+		fmt.Fprintln(os.Stderr, "bench:", serveBaseline(os.Args[2]))
+		os.Exit(1)
+	}
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return
@@ -48,6 +53,11 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 	}
 	for _, c := range opts.kvCases {
 		if err := runKVCase(ctx, c, opts, results, progress); err != nil || opts.hold {
+			return err
+		}
+	}
+	for _, name := range opts.ingest {
+		if err := runIngestCase(ctx, name, opts, results, progress); err != nil || opts.hold {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 type options struct {
 	cases    []benchCase
 	kvCases  []kvCase
+	ingest   []string // the names of those cases
 	keys     int
 	clients  []int // empty for each case's own
 	targets  []string
@@ -45,8 +46,9 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	for _, c := range kvCases {
 		caseNames = append(caseNames, c.name)
 	}
+	caseNames = append(caseNames, ingestCases...)
 	targetNames := []string{direct, haproxy, carpool}
-	o := options{cases: cases, kvCases: kvCases, keys: 1_000_000, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
+	o := options{cases: cases, kvCases: kvCases, ingest: ingestCases, keys: 1_000_000, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
 
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
@@ -54,6 +56,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		names, err := pick(list, caseNames)
 		o.cases = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return !slices.Contains(names, c.name) })
 		o.kvCases = slices.DeleteFunc(slices.Clone(kvCases), func(c kvCase) bool { return !slices.Contains(names, c.name) })
+		o.ingest = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(ingestCases, name) })
 		return err
 	})
 	flags.Func("targets", "comma-separated `targets` of the SQL cases (default "+strings.Join(targetNames, ",")+")", func(list string) (err error) {

@@ -1,5 +1,5 @@
 // Package demo runs a small sharded cluster on throwaway servers and shows
-// where statements go.
+// where statements go, and events as they arrive.
 package demo
 
 import (
@@ -22,6 +22,7 @@ const (
 	database = "shop"
 
 	preferredAddress = "127.0.0.1:9696"
+	preferredIngest  = "127.0.0.1:8888"
 )
 
 // Options says where the demo listens and writes, and how it starts a proxy.
@@ -29,7 +30,7 @@ type Options struct {
 	Listen     string    // empty for 127.0.0.1:9696, or a free port if that is taken
 	Out        io.Writer // the tour and how to connect
 	Progress   io.Writer
-	StartProxy func(*config.Config) (address string, stop func(), err error)
+	StartProxy func(*config.Config) (address, ingest string, stop func(), err error)
 }
 
 // Run keeps the cluster up until ctx ends, and leaves nothing behind. Being
@@ -61,18 +62,29 @@ func run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	address, stopProxy, err := opts.StartProxy(cfg)
+	address, ingest, stopProxy, err := opts.StartProxy(cfg)
 	if err != nil {
 		return err
 	}
 	defer stopProxy()
 
 	fmt.Fprintf(opts.Out, "Carpool is on %s, in front of n1 (%s) and n2 (%s).\n", address, nodes[0].Addr, nodes[1].Addr)
-	if err := tour(ctx, opts.Out, address); err != nil {
+	db, err := open(address)
+	if err != nil {
 		return err
 	}
-	fmt.Fprintf(opts.Out, "\nConnect with:\n\n  %s\n\nCtrl-C stops everything and removes the data.\n", connectCommand(nodes[0].Client(), address))
-	<-ctx.Done()
+	defer db.Close()
+	if err := tour(ctx, opts.Out, db); err != nil {
+		return err
+	}
+	vans, err := startFleet(ctx, opts.Out, db, ingest)
+	if err != nil {
+		return err
+	}
+	defer vans.stop()
+	fmt.Fprintf(opts.Out, "\nConnect with:\n\n  %s\n\nSend an event with:\n\n  %s\n\nCtrl-C stops everything and removes the data.\n",
+		connectCommand(nodes[0].Client(), address), sendCommand(ingest))
+	vans.drive(ctx)
 	fmt.Fprintln(opts.Progress, "Cleaning up...")
 	return nil
 }
@@ -118,13 +130,18 @@ mysql:
   tables:
     - {name: ` + database + `.customers, key: id, shards: 8}
     - {name: ` + database + `.orders, key: customer_id, shards: 8}
+    - {name: ` + database + `.readings, key: client, shards: 4}
+ingest:
+  listen: %q
+  topics:
+    - {name: readings, sink: table, table: ` + database + `.readings, format: json}
 `
 
 func clusterConfig(nodes [2]*testbed.Server, listen string) (*config.Config, error) {
 	if listen == "" {
 		listen = freeOrAnyPort(preferredAddress)
 	}
-	return config.Parse("demo", fmt.Appendf(nil, configTemplate, listen, nodes[0].Addr, nodes[1].Addr), nil)
+	return config.Parse("demo", fmt.Appendf(nil, configTemplate, listen, nodes[0].Addr, nodes[1].Addr, freeOrAnyPort(preferredIngest)), nil)
 }
 
 // freeOrAnyPort tries a plain listener first: with SO_REUSEPORT the proxy's

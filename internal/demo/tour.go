@@ -14,20 +14,20 @@ import (
 	"github.com/carpooldb/carpool/internal/config"
 )
 
-// tour loads the sample data through the proxy at address, as any client
-// would, and shows a few statements.
-func tour(ctx context.Context, out io.Writer, address string) error {
+func open(address string) (*sql.DB, error) {
 	options := mysql.NewConfig()
 	options.Net, options.Addr = config.SplitAddress(address)
 	options.User, options.Passwd, options.DBName = user, password, database
 	options.Logger = &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(options)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	db := sql.OpenDB(connector)
-	defer db.Close()
+	return sql.OpenDB(connector), nil
+}
 
+// tour loads the sample data through the proxy, as any client would, and shows a few statements.
+func tour(ctx context.Context, out io.Writer, db *sql.DB) error {
 	for _, statement := range slices.Concat(schema, sampleRows()) {
 		if _, err := db.ExecContext(ctx, statement); err != nil {
 			return fmt.Errorf("%s: %w", statement, err)

@@ -18,7 +18,7 @@ const (
 	storeTimeout = 30 * time.Second
 	// failurePause slows the clients that resend at once.
 	failurePause = 100 * time.Millisecond
-	warnInterval = 10 * time.Second
+	warnInterval = 5 * time.Second
 )
 
 // A parcel is events that came together on one connection. Its worker has it until it is posted back.

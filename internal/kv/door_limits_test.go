@@ -2,26 +2,18 @@ package kv_test
 
 import (
 	"bufio"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
-	"math/big"
-	"net"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/carpooldb/carpool/internal/kv/command"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/testbed"
 )
 
 func eachDriver(t *testing.T, test func(t *testing.T, network netloop.Options)) {
@@ -198,28 +190,14 @@ func TestClientsSeeAndStopEachOther(t *testing.T) {
 	})
 }
 
-func selfSigned(t *testing.T) (keys string, client *tls.Config) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
-	path, roots := filepath.Join(t.TempDir(), "server.pem"), x509.NewCertPool()
-	must(t, os.WriteFile(path, both, 0o600))
-	roots.AppendCertsFromPEM(both)
-	return fmt.Sprintf("cert: %q, key: %q", path, path), &tls.Config{RootCAs: roots, ServerName: "127.0.0.1"}
-}
-
 func TestTLSAndUnixSockets(t *testing.T) {
 	eachDriver(t, func(t *testing.T, network netloop.Options) {
 		dir, err := os.MkdirTemp("", "kv") // a socket's path must be short
 		must(t, err)
 		defer os.RemoveAll(dir)
-		keys, settings := selfSigned(t)
-		d := start(t, fmt.Sprintf("listen: [0, 'unix:%s/s'], tls: {%s, required: true}", dir, keys), network)
+		path, settings, err := testbed.SelfSigned(dir)
+		must(t, err)
+		d := start(t, fmt.Sprintf("listen: [0, 'unix:%s/s'], tls: {cert: %q, key: %[2]q, required: true}", dir, path), network)
 		secure := dial(t, d.addr)
 		secure.conn = tls.Client(secure.conn, settings)
 		secure.in = bufio.NewReader(secure.conn)

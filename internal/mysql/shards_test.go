@@ -265,3 +265,11 @@ func TestAnAccountWithoutGrantsChangesAndLearnsNothing(t *testing.T) {
 		owner.expect("SELECT id FROM log", "1")
 	})
 }
+
+func TestValuesAfterADefaultReachTheShard(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		app := connect(t, c.proxy(t, setup{tables: twoWays}).addr, inShop)
+		app.run("CREATE TABLE t (id INT PRIMARY KEY, a INT DEFAULT 7, b INT, c INT DEFAULT 9)", "INSERT INTO t VALUES (1, DEFAULT, 2, DEFAULT), (2, DEFAULT, DEFAULT, 3)")
+		app.expect("SELECT id, a, IFNULL(b, 0), c FROM t ORDER BY id", "1,7,2,9; 2,7,0,3")
+	})
+}

@@ -17,7 +17,7 @@ import (
 const timeout = time.Minute
 
 var (
-	listening = regexp.MustCompile(`msg=listening door=(?:mysql|kv) address=(\S+)\s`)
+	listening = regexp.MustCompile(`msg=listening door=(?:mysql|kv|ingest) address=(\S+)\s`)
 	// The proxy survives a panic, and one that is killed has no exit status to report a race with.
 	alarming = regexp.MustCompile(`(?m)^.*(panic|internal error|DATA RACE).*$`)
 )

@@ -196,7 +196,8 @@ func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
 				a.copySpan(cells[len(cells)-1].SQL.text(","), value, false)
 				continue
 			}
-			cell.SQL, plain = a.part(value), ordinary
+			// An ordinary cell may come to hold those after it too.
+			cell.SQL, cell.IsDefault, plain = a.part(value), cell.IsDefault && !ordinary, ordinary
 			cells = append(cells, cell)
 		}
 		plan.Rows = append(plan.Rows, cells)

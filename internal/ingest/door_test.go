@@ -1,0 +1,198 @@
+package ingest_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/send"
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+const (
+	discarding = "anonymous: t, topics: [{name: t, sink: discard}]"
+	streaming  = "anonymous: t, topics: [{name: t, sink: stream, stream: s}]"
+)
+
+// eachPath covers acks that are sent at once and later, on both drivers.
+func eachPath(t *testing.T, keys string, test func(*testing.T, *rig)) {
+	for _, driver := range []string{"auto", "portable"} {
+		for name, topics := range map[string]string{"discard": discarding, "stream": streaming} {
+			t.Run(driver+"/"+name, func(t *testing.T) {
+				test(t, start(t, keys+topics, fmt.Sprintf("network: {driver: %s}\nkv: {listen: 0, dir: %q}", driver, t.TempDir())))
+			})
+		}
+	}
+}
+
+func TestFramesMayBeCutAnywhere(t *testing.T) {
+	eachPath(t, "", func(t *testing.T, r *rig) {
+		conn, _ := frame.AppendConn(nil, frame.Login{Topic: "t"})
+		stream := append(conn, submits(1, "hi", "", "three")...)
+		for cut := range stream {
+			d := r.connect()
+			d.write(stream[:cut])
+			d.write(stream[cut:])
+			must(t, d.conn.CloseWrite())
+			d.read(frame.AppendConnAck(nil, frame.Stored))
+			d.expectAcks(1, "000")
+			d.expectClosed()
+		}
+	})
+}
+
+func TestABadFrameClosesAfterTheAcksOwed(t *testing.T) {
+	eachPath(t, "max_frame: 1KiB, ", func(t *testing.T, r *rig) {
+		conn, _ := frame.AppendConn(nil, frame.Login{Topic: "t"})
+		for _, bad := range []string{
+			"\x00\x00\x00\x00", "\x00\x00\x04\x01", "\x00\x00\x00\x0C\x021234567", "\x00\x00\x00\x05\x7f", string(conn), string(frame.AppendSubmitAck(nil, idOf(1), 0)),
+		} {
+			d := r.connect()
+			d.write(slices.Concat(submits(1, "a", strings.Repeat("x", 1011)), []byte(bad), submits(3, "c")))
+			d.expectAcks(1, "00")
+			d.expectClosed()
+		}
+		d := r.connect()
+		d.write(submits(1, "whole", "cut short")[:35])
+		must(t, d.conn.CloseWrite())
+		d.expectAcks(1, "0")
+		d.expectClosed()
+	})
+}
+
+func TestALongPipelineIsAnsweredInOrder(t *testing.T) {
+	eachPath(t, "max_pending: 1KiB, ", func(t *testing.T, r *rig) {
+		const count = 20000
+		devices := []*device{r.connect(), r.connect(), r.connect()}
+		for _, d := range devices {
+			go func() {
+				_, _ = d.conn.Write(submits(1, make([]string, count)...))
+				_ = d.conn.CloseWrite()
+			}()
+		}
+		for _, d := range devices {
+			d.expectAcks(1, strings.Repeat("0", count))
+			d.expectClosed()
+		}
+		eventually(t, "the clients to leave", func() bool { return r.Topics()[0].Clients == 0 })
+		if got := r.Topics()[0]; got.Requests != 3*count || got.Responses != 3*count || got.Stored != 3*count || got.MeanBatch < 10 || len(got.BatchSizes) == 0 {
+			t.Errorf("%+v", got)
+		}
+	})
+}
+
+func TestWhoMaySend(t *testing.T) {
+	r := start(t, "topics: [{name: t, token: secret, sink: discard}]", "")
+	for _, login := range []frame.Login{{Topic: "t"}, {Topic: "t", Token: "secre"}, {Topic: "other", Token: "secret"}, {}} {
+		d := r.connect()
+		d.logIn(login, frame.Unauthorized)
+		d.expectClosed()
+	}
+	stranger := r.connect()
+	stranger.submit(1, "3", "a", "b")
+	stranger.expectClosed()
+
+	old := r.connect()
+	old.logIn(frame.Login{Topic: "t", Token: "secret"}, frame.Stored)
+	must(t, r.Reload(load(t, "topics: [{name: t, token: new, sink: discard}, {name: u, sink: discard}]", "").Ingest))
+	old.submit(1, "0", "a")
+	r.connect().logIn(frame.Login{Topic: "t", Token: "secret"}, frame.Unauthorized)
+	r.connect().logIn(frame.Login{Topic: "t", Token: "new"}, frame.Stored)
+	r.connect().logIn(frame.Login{Topic: "u", Token: "any"}, frame.Stored)
+}
+
+func TestIdleAndSurplusClientsAreClosed(t *testing.T) {
+	d := start(t, "idle_timeout: 20ms, "+discarding, "").connect()
+	d.write([]byte{0})
+	d.expectClosed()
+
+	r := start(t, "max_clients: 1, "+discarding, "")
+	r.named("first")
+	r.connect().expectClosed()
+}
+
+func TestTLS(t *testing.T) {
+	path, settings, err := testbed.SelfSigned(t.TempDir())
+	must(t, err)
+	eachPath(t, fmt.Sprintf("tls: {cert: %q, key: %[1]q, required: true}, ", path), func(t *testing.T, r *rig) {
+		client, err := frame.Dial(t.Context(), r.Addrs()[0], frame.Options{Topic: "t", TLS: settings})
+		must(t, err)
+		for range 5000 {
+			must(t, client.Send(t.Context(), []byte("hi")))
+		}
+		must(t, errors.Join(client.Flush(t.Context()), client.Close()))
+		r.connect().logIn(frame.Login{Topic: "t"}, frame.Unauthorized)
+		r.connect().submit(1, "3", "a")
+	})
+}
+
+func TestDiscardingAllocatesNothing(t *testing.T) {
+	d, frames := start(t, discarding, "").connect(), submits(1, make([]string, 1000)...)
+	acks := make([]byte, 1000*frame.SubmitAckSize)
+	if n := testing.AllocsPerRun(200, func() {
+		d.write(frames)
+		_, _ = io.ReadFull(d.in, acks)
+	}); n > 0 {
+		t.Errorf("1,000 events took %v allocations", n)
+	}
+}
+
+// redis returns the lines of a reply that are not lengths.
+func (r *rig) redis(command string) string {
+	conn, err := net.Dial("tcp", r.kv.Addrs()[0])
+	must(r.t, err)
+	defer conn.Close()
+	fmt.Fprintf(conn, "AUTH secret\r\n%s\r\nQUIT\r\n", command)
+	var lines []string
+	for in := bufio.NewScanner(conn); in.Scan(); {
+		if !regexp.MustCompile(`^([*$]\d+|\+OK|\d+-\d+)$`).MatchString(in.Text()) {
+			lines = append(lines, in.Text())
+		}
+	}
+	return strings.Join(lines, " ")
+}
+
+func TestAStreamIsReadByAGroupAndOutlivesARestart(t *testing.T) {
+	const topics = "topics: [{name: t, sink: stream, stream: s, max_length: 2}]"
+	store := fmt.Sprintf("kv: {listen: 0, password: secret, fsync: always, dir: %q}", t.TempDir())
+	t.Run("before", func(t *testing.T) {
+		r := start(t, topics, store)
+		d := r.named("van")
+		r.redis("SET s text")
+		d.submit(1, "1", "a")
+		r.awaitLog("WRONGTYPE")
+		r.redis("DEL s")
+		d.submit(1, "000", "a", "b", "c")
+	})
+	got := start(t, topics, store).redis("XGROUP CREATE s g 0\r\nXREADGROUP GROUP g me STREAMS s >")
+	if got != "s client van id 3030303030303032 payload b client van id 3030303030303033 payload c" {
+		t.Error(got)
+	}
+}
+
+func TestSendingLines(t *testing.T) {
+	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, password: secret}")
+	var progress strings.Builder
+	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Patience: stallLimit, Progress: &progress}
+	tally, err := send.Lines(t.Context(), strings.NewReader("\ufeffone\r\n\n \r\n"+strings.Repeat("x", 100000)+"\n two \nlast"), opts)
+	if tally.String() != "3 stored, 1 rejected" || err == nil || !strings.Contains(progress.String(), "line 4: longer than 4987") {
+		t.Error(tally, err, progress.String())
+	}
+	if got := regexp.MustCompile(`client n id \w+ payload `).ReplaceAllString(r.redis("XRANGE s - +"), "|"); got != "|one | two  |last" {
+		t.Error(got)
+	}
+
+	r.redis("SET s text")
+	opts.Patience /= 300
+	if tally, err := send.Lines(context.Background(), strings.NewReader("a"), opts); tally.Stored > 0 || !strings.Contains(fmt.Sprint(err), "--timeout") {
+		t.Error(tally, err)
+	}
+}

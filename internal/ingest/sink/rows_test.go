@@ -1,0 +1,33 @@
+package sink
+
+import (
+	"testing"
+
+	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+)
+
+// In every mode that a server may read it in, a row is one literal for each column.
+func FuzzRows(f *testing.F) {
+	for _, payload := range []string{`{"a": "');--\\", "b": "2026-01-01T00:00:00Z", "c": {"'": 1}}`, `{"A": -1e5, "b": true, "c": null}`, `{"a": "/*!"}`} {
+		f.Add([]byte(payload))
+	}
+	l := &layout{json: true, columns: []column{{"a", fromField}, {"b", fromTimeField}, {"c", fromJSONField}, {"client", fromClient}, {"p", fromPayload}}}
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		for _, r := range l.encode([]Event{{Client: string(payload), Payload: payload, Result: frame.Resend}}) {
+			for _, mode := range []scan.Mode{{}, {NoBackslashEscapes: true, ANSIQuotes: true}} {
+				shape, lexer := "", scan.NewLexer(r.values, mode)
+				for token := lexer.NextRaw(); token.Kind != scan.End; token = lexer.NextRaw() {
+					if token.Kind.IsValue() || token.IsAny(r.values, "NULL", "DEFAULT") {
+						shape += "?"
+					} else if text := string(token.In(r.values)); text != "-" && text != "_utf8mb4" {
+						shape += text
+					}
+				}
+				if shape != "(?,?,?,?,?)" {
+					t.Errorf("%q became %s", payload, r.values)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,176 @@
+package ingest_test
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/carpooldb/carpool/frame"
+)
+
+const (
+	rawTopic  = "anonymous: t, topics: [{name: t, sink: table, table: shop.events}]"
+	jsonTopic = "topics: [{name: t, sink: table, table: shop.events, format: json}]"
+	hostile   = `'); DROP TABLE events; -- \' "x" ? /*!`
+)
+
+func TestARawEventIsStoredOnce(t *testing.T) {
+	for name, rule := range map[string]string{
+		"whole": "", "by client": "key: client, shards: 4", "by id": "key: id, shards: 4", "by month": "key: received_at, by: month", "copied": "by: copy",
+	} {
+		t.Run(name, func(t *testing.T) {
+			if rule != "" {
+				rule = "{name: shop.events, " + rule + "}"
+			}
+			r := start(t, rawTopic, cluster(t, rule))
+			payloads := []string{"hi", "", hostile, "\x00\xff\xfe"}
+			r.named(hostile).submit(1, "0000", payloads...)
+			r.named(hostile).submit(3, "000", "resent", "resent", "new")
+			r.expect("SELECT payload FROM events ORDER BY id", strings.Join(append(payloads, "new"), "; "))
+			r.expect("SELECT DISTINCT client, ABS(TIMESTAMPDIFF(MINUTE, received_at, UTC_TIMESTAMP())) < 30 FROM events", hostile+",1")
+
+			// Twice in one batch, and in batches that race.
+			twice := submits(1, make([]string, 300)...)
+			twins := []*device{r.named("twin"), r.named("twin"), r.named("twin")}
+			for _, d := range twins {
+				d.write(append(twice, twice...))
+			}
+			for _, d := range twins {
+				for range 2 * 300 {
+					ack := make(frame.Frame, frame.SubmitAckSize)
+					for i := range ack {
+						ack[i], _ = d.in.ReadByte()
+					}
+					if ack.Result() != frame.Stored && ack.Result() != frame.Resend { // as after a deadlock
+						t.Fatalf("got %q", ack)
+					}
+				}
+			}
+			twins[0].submit(1, strings.Repeat("0", 300), make([]string, 300)...)
+			r.expect("SELECT COUNT(*) FROM events WHERE client = 'twin'", "300")
+
+			r.connect().submit(1, "0", "anonymous")
+			r.connect().submit(1, "0", "anonymous")
+			r.expect("SELECT COUNT(DISTINCT client) FROM events WHERE payload = 'anonymous'", "2")
+			r.named("big").submit(1, "0", strings.Repeat("x", frame.DefaultMaxSize-frame.SubmitOverhead))
+		})
+	}
+}
+
+func TestJSONFillsColumns(t *testing.T) {
+	const columns = `van VARCHAR(40) NOT NULL, speed DECIMAL(5,1) CHECK (speed >= 0), moving BOOL DEFAULT 7, at DATETIME(3), extra JSON, kmh DOUBLE AS (speed * 2) VIRTUAL`
+	for name, c := range map[string]struct{ keys, rule string }{
+		"keyed":         {"client VARBINARY(255), id BINARY(8), PRIMARY KEY (client, id)", ""},
+		"no key":        {"received_at DATETIME(6)", ""},
+		"sharded by it": {"n INT AUTO_INCREMENT PRIMARY KEY", "{name: shop.events, key: van, shards: 4}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, jsonTopic, cluster(t, c.rule))
+			d := r.named("fleet")
+			d.submit(1, "1", `{"van": "early"}`)
+			r.sql("CREATE TABLE events (" + columns + ", " + c.keys + ") COLLATE utf8mb4_general_ci")
+			events := []string{
+				`{"van": "a", "speed": 1.5e1, "moving": true, "at": "2026-01-02T03:04:05.678+01:00", "extra": {"k": [1]}, "unknown": 1}`,
+				`{"VAN": "b\u00e9\ud83d\ude90", "moving": null, "extra": "text", "kmh": 1}`,
+				fmt.Sprintf(`{"van": %q}`, hostile),
+				`{"van": "d", "speed": -1}`, `{"van": "e", "speed": "fast"}`, `{"van": "f", "speed": 1e400}`, `{"speed": 1}`, `{"van": null}`, `{"van": "g", "at": "soon"}`,
+				`{"van": "` + strings.Repeat("h", 41) + `"}`, `[1]`, `null`, `{"van": "i"`, "{\"van\": \"\xff\"}", ``,
+				`{"van": "z", "at": "2026-01-02 03:04:05"}`,
+			}
+			for range 2 {
+				d.submit(1, "0002222222222220", events...)
+			}
+			r.expect("SELECT van, speed, moving, at, JSON_TYPE(extra), kmh FROM events ORDER BY van",
+				hostile+",,7,,,; a,15.0,1,2026-01-02 02:04:05.678,OBJECT,30; bé🚐,,,,STRING,; z,,7,2026-01-02 03:04:05.000,,")
+			r.expect("SELECT COUNT(*) FROM events WHERE van = 'bé🚐'", "1")
+			r.awaitLog("rejected an event")
+
+			r.sql("DELETE FROM events")
+			r.sql("ALTER TABLE events DROP moving, ADD fuel INT NOT NULL")
+			d.submit(100, "0", `{"van": "a", "fuel": 3}`)
+			r.expect("SELECT fuel FROM events", "3")
+		})
+	}
+}
+
+func TestAnotherEventWithTheSameUniqueKeyIsRejected(t *testing.T) {
+	r := start(t, jsonTopic, cluster(t, ""))
+	r.sql("CREATE TABLE events (id INT PRIMARY KEY, v INT)")
+	for range 2 {
+		r.named("a").submit(1, "020", `{"id": 1, "v": 1}`, `{"id": 1, "v": 2}`, `{"id": 2, "v": 3}`)
+	}
+	r.expect("SELECT * FROM events", "1,1; 2,3")
+}
+
+func TestOldReceiptsArePurged(t *testing.T) {
+	servers := cluster(t, "")
+	must(t, nodes[0].Exec(t.Context(), "CREATE TABLE shop.events (v INT)"))
+	r := start(t, jsonTopic, servers)
+	r.named("a").submit(1, "00", "{}", "{}")
+	r.sql("UPDATE events_receipts SET received_at = received_at - INTERVAL 8 DAY WHERE id = '00000001'")
+	r = start(t, jsonTopic, servers)
+	eventually(t, "the purge", func() bool { return r.sql("SELECT id FROM events_receipts") == "00000002" })
+}
+
+func TestAFaultOfTheTableRejectsNoEvent(t *testing.T) {
+	const envelope = "CREATE TABLE shop.events (client VARBINARY(255), id BINARY(8), payload BLOB"
+	for cause, statement := range map[string]string{
+		"InnoDB": envelope + ") ENGINE=MEMORY", "needs the columns": "CREATE TABLE shop.events (a INT)", "1364": envelope + ", more INT NOT NULL)",
+	} {
+		t.Run(cause, func(t *testing.T) {
+			servers := cluster(t, "")
+			must(t, nodes[0].Exec(t.Context(), strings.Replace(statement, "BLOB", "VARBINARY(9)", 1)))
+			r := start(t, rawTopic, servers)
+			d := r.connect()
+			d.submit(1, "11", "a", "b")
+			r.awaitLog(cause)
+			r.sql("DROP TABLE events")
+			d.submit(1, "00", "a", "b")
+		})
+	}
+	t.Run("grants", func(t *testing.T) {
+		r := start(t, "anonymous: t, topics: [{name: t, sink: table, table: shop.events, user: nobody}]", cluster(t, ""))
+		r.connect().submit(1, "1", "a")
+	})
+}
+
+func TestASlowTableHoldsLittleAndShutdownAnswersIt(t *testing.T) {
+	r := start(t, "max_pending: 64KiB, "+rawTopic, cluster(t, ""))
+	r.named("first").submit(1, "0", "")
+	lock, err := nodes[0].DB().Conn(t.Context())
+	must(t, err)
+	defer lock.Close()
+	_, err = lock.ExecContext(t.Context(), "LOCK TABLES shop.events WRITE")
+	must(t, err)
+
+	var devices sync.WaitGroup
+	acked := make([]int, 10)
+	for i := range acked {
+		d := r.connect()
+		go func() { _, _ = d.conn.Write(submits(1, make([]string, 50000)...)) }()
+		devices.Go(func() {
+			for ack, err := d.in.Peek(frame.SubmitAckSize); err == nil; ack, err = d.in.Peek(frame.SubmitAckSize) {
+				if frame.Frame(ack).Result() == frame.Stored {
+					acked[i]++
+				}
+				_, _ = d.in.Discard(len(ack))
+			}
+		})
+	}
+	eventually(t, "the topic to fill", func() bool { return r.Topics()[0].PendingBytes >= 64<<10 && r.Topics()[0].Clients == 11 })
+	if got := r.Topics()[0]; got.PendingBytes > 128<<10 || got.Responses != 1 {
+		t.Errorf("%+v", got)
+	}
+	devices.Go(r.shutdown)
+	_, err = lock.ExecContext(t.Context(), "UNLOCK TABLES")
+	must(t, err)
+	devices.Wait()
+	total := 1
+	for _, n := range acked {
+		total += n
+	}
+	if r.expect("SELECT COUNT(*) FROM events", fmt.Sprint(total)); int64(total) != r.Topics()[0].Requests {
+		t.Errorf("%d acks for %+v", total, r.Topics()[0])
+	}
+}
