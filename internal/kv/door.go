@@ -2,6 +2,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -76,12 +77,18 @@ func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err
 	return d, nil
 }
 
-// Reload applies the password, the certificate and the limits. The rest waits for a restart.
+// Reload applies the password, the certificate and the limits. What CONFIG SET has changed stays, unless the file's value is new.
 func (d *Door) Reload(cfg *config.KV) {
-	d.config.Store(cfg)
-	d.server.Password.Store(&cfg.Password)
-	d.server.MaxMemory.Store(int64(cfg.MaxMemory))
-	d.server.SetEviction(cfg.Eviction)
+	before := cmp.Or(d.config.Swap(cfg), &config.KV{})
+	if cfg.Password != before.Password {
+		d.server.Password.Store(&cfg.Password)
+	}
+	if cfg.MaxMemory != before.MaxMemory {
+		d.server.MaxMemory.Store(int64(cfg.MaxMemory))
+	}
+	if cfg.Eviction != before.Eviction {
+		d.server.SetEviction(cfg.Eviction)
+	}
 }
 
 func (d *Door) keepUp() {

@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/kv/command"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -126,6 +127,7 @@ func TestTheFirstBlockingPopIsAnsweredBeforeTheSecondBlocks(t *testing.T) {
 		c.awaitBlocked(d.addr)
 
 		// Nothing is popped for a client that has gone.
+		c.send(strings.Repeat("PING\r\n", 50000))
 		c.conn.Close()
 		eventually(t, "the wait to end", func() bool { return other.info("blocked_clients") == 0 })
 		other.expect("RPUSH l b", "1")
@@ -165,6 +167,28 @@ func TestAPipelineWaitsForASlowReader(t *testing.T) {
 	})
 }
 
+func TestAPipelineMayBeWrittenBeforeAnyReplyIsRead(t *testing.T) {
+	eachDriver(t, func(t *testing.T, network netloop.Options) {
+		c, text := dial(t, start(t, "", network).addr), strings.Repeat("x", 10000)
+		const count = 3000
+		c.send(strings.Repeat("*2\r\n$4\r\nECHO\r\n$10000\r\n"+text+"\r\n", count))
+		for range count {
+			if c.read().text != text {
+				t.Fatal("a reply is wrong")
+			}
+		}
+	})
+}
+
+func TestAReloadKeepsWhatTheFileHasNotChanged(t *testing.T) {
+	d := start(t, "", netloop.Options{})
+	c := dial(t, d.addr)
+	c.expect("CONFIG SET requirepass secret maxmemory 5000000", "+OK")
+	d.Reload(&config.KV{MaxClients: 9, MaxMemory: 7000000, Eviction: "noeviction"})
+	c.expect("CONFIG GET maxmemory", `["maxmemory" "7000000"]`)
+	dial(t, d.addr).expect("GET k", "-NOAUTH Authentication required.")
+}
+
 func TestTooManyClients(t *testing.T) {
 	d := start(t, "max_clients: 1", netloop.Options{})
 	dial(t, d.addr).expect("PING", "+PONG")
@@ -179,10 +203,11 @@ func TestClientsSeeAndStopEachOther(t *testing.T) {
 		c, other, monitor := dial(t, d.addr), dial(t, d.addr), dial(t, d.addr)
 		id := other.do("CLIENT ID")
 		monitor.expect("MONITOR", "+OK")
-		other.expect("CLIENT SETNAME worker", "+OK")
-		if line := monitor.read().String(); !strings.HasSuffix(line, `"CLIENT" "SETNAME" "worker"`) {
+		other.do(`ECHO "é\n\""`)
+		if line := monitor.read().String(); !strings.HasSuffix(line, `"ECHO" "\xc3\xa9\n\""`) {
 			t.Error(line)
 		}
+		other.expect("CLIENT SETNAME worker", "+OK")
 		other.send("BLPOP l 0")
 		c.awaitBlocked(d.addr)
 		if list := c.do("CLIENT LIST ID " + id); !strings.Contains(list, "name=worker") || !strings.Contains(list, "cmd=blpop") {
@@ -194,6 +219,14 @@ func TestClientsSeeAndStopEachOther(t *testing.T) {
 		}
 		c.expect("CLIENT KILL ID "+id, "1")
 		other.expectClosed()
+		worker := dial(t, d.addr)
+		id = worker.do("CLIENT ID")
+		worker.send("BLPOP q 0")
+		c.awaitBlocked(d.addr)
+		c.expect("CLIENT KILL ID "+id+"\r\nRPUSH q job", "1")
+		c.read()
+		c.expect("LLEN q", "1")
+		c.expect("CLIENT REPLY SKIP\r\nBLPOP none 0.001\r\nECHO a", `"a"`)
 		c.expect("CLIENT REPLY SKIP\r\nECHO a\r\nECHO b", `"b"`)
 	})
 }

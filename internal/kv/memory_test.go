@@ -60,3 +60,12 @@ func TestKeysExpireUnasked(t *testing.T) {
 		t.Errorf("%d bytes are still used", used)
 	}
 }
+
+func TestLargeWritesEvictAsMuchAsTheyAdd(t *testing.T) {
+	c := dial(t, start(t, fmt.Sprint("eviction: allkeys-lru, max_memory: ", memoryLimit), netloop.Options{}).addr)
+	c.fill(100000, "SET k%d v")
+	c.fill(100, "SET large%d "+strings.Repeat(padding, 120))
+	if used := c.info("used_memory"); used > memoryLimit*11/10 {
+		t.Errorf("%d bytes are used", used)
+	}
+}

@@ -15,11 +15,10 @@ import (
 
 const (
 	handshakeTimeout = 10 * time.Second
-	// stallPause is how soon a command that met a long script is tried again.
-	stallPause = 5 * time.Millisecond
 	// A pipeline's replies are handed over at this size, so that a slow reader pauses it.
 	replyBatch     = 64 << 10
 	maxKeptReplies = 1 << 20
+	maxReadAhead   = 1 << 30
 )
 
 var (
@@ -149,7 +148,7 @@ func (s *session) execute(args [][]byte) {
 	switch s.desk.Execute(s.client, args) {
 	case command.Stalled:
 		s.stalled = true
-		s.conn.Loop().SetTimer(&s.timer, stallPause)
+		s.conn.Loop().SetTimer(&s.timer, command.StallPause)
 	case command.Away:
 		if s.away = true; s.desk.Timeout > 0 {
 			s.conn.Loop().SetTimer(&s.timer, s.desk.Timeout)
@@ -161,8 +160,14 @@ func (s *session) execute(args [][]byte) {
 	}
 }
 
-// settle puts the connection in the state that the session's calls for.
+// settle puts the connection in the state that the session's calls for. It goes on reading from a client
+// that is blocked, to see it leave, and from one that writes a whole pipeline before it reads any reply.
 func (s *session) settle() {
+	if s.away && !s.client.Detached() || !s.away && s.conn.Congested() && !s.client.Guest() {
+		s.conn.SetReadAhead(maxReadAhead)
+	} else {
+		s.conn.SetReadAhead(0)
+	}
 	switch {
 	case len(s.held) > 0 || s.away || s.stalled:
 		if s.conn.Pause(); s.away && s.conn.HungUp() {
@@ -208,7 +213,9 @@ func (s *session) release(failure error) {
 func (s *session) Resume(reply []byte, position uint64) {
 	s.conn.Loop().Post(func() {
 		s.conn.Loop().StopTimer(&s.timer)
-		s.client.Returned()
+		if muted := s.client.Returned(); muted {
+			reply = nil
+		}
 		switch s.away = false; {
 		case s.closed:
 			s.forget()

@@ -55,12 +55,13 @@ type Conn struct {
 	dialled bool
 	heardIn time.Duration // the latest of the crowd's windows
 
-	in       []byte // unread; a part of inBuffer, or of the driver's buffer if that is nil
-	inBuffer []byte
-	wanted   int // bytes that reader waits for
-	reader   *Task
-	paused   bool
-	eof      bool
+	in        []byte // unread; a part of inBuffer, or of the driver's buffer if that is nil
+	inBuffer  []byte
+	wanted    int // bytes that reader waits for
+	readAhead int
+	reader    *Task
+	paused    bool
+	eof       bool
 
 	out      []byte // written since the last send began
 	handed   int    // bytes written before out

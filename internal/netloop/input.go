@@ -16,6 +16,14 @@ func (c *Conn) Resume() {
 	}
 }
 
+// SetReadAhead lets so much input gather while Feed is not called, where that is more than usual.
+func (c *Conn) SetReadAhead(bytes int) {
+	if bytes != c.readAhead {
+		c.readAhead = bytes
+		c.loop.driver.watch(c)
+	}
+}
+
 func (c *Conn) queueRefeed() {
 	if (len(c.in) > 0 || c.inBuffer != nil || c.eof) && !c.refeedQueued && c.state == open {
 		c.refeedQueued = true
@@ -53,7 +61,7 @@ func (c *Conn) wantsInput() bool {
 	if c.eof || c.state >= aborted {
 		return false
 	}
-	return c.state == lingering || len(c.in) < max(maxUnreadInput, c.wanted) || c.feeding()
+	return c.state == lingering || len(c.in) < max(maxUnreadInput, c.wanted, c.readAhead) || c.feeding()
 }
 
 // received takes bytes from the driver, which reuses them afterwards.
@@ -79,7 +87,8 @@ func (c *Conn) received(data []byte) {
 // keep adds data to the unread input, in the connection's own buffer.
 func (c *Conn) keep(data []byte) {
 	unread := len(c.in)
-	if consumed := len(c.inBuffer) - unread; consumed > 0 && cap(c.inBuffer)-len(c.inBuffer) < len(data) {
+	// Moving a long backlog to gain a little room would cost more with every read.
+	if consumed := len(c.inBuffer) - unread; consumed > unread/4 && cap(c.inBuffer)-len(c.inBuffer) < len(data) {
 		c.inBuffer = c.inBuffer[:copy(c.inBuffer, c.in)]
 	}
 	c.inBuffer = append(c.loop.buffers.grow(c.inBuffer, len(data)), data...)

@@ -48,8 +48,10 @@ type Call struct {
 	full bool
 	// dirty is set once the running command has changed something, and wrote once any since the client's own has.
 	dirty, wrote, rewritten bool
-	effects                 []byte
-	ready                   []dbKey
+	// mayHaveWritten is set by a write command, even one that changed nothing, until the stripes are left.
+	mayHaveWritten bool
+	effects        []byte
+	ready          []dbKey
 
 	positions []int
 	digits    [20]byte
@@ -78,7 +80,7 @@ func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
 	start := len(c.B)
 	cmd, err := c.srv.table.find(args, client.latest)
 	if client.latest = cmd; err == nil {
-		err = c.admit(cmd)
+		err = c.admit(cmd, args)
 	}
 	switch {
 	case err != nil:
@@ -90,18 +92,18 @@ func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
 	default:
 		outcome = c.runAlone(cmd, args)
 	}
-	if outcome == Done && (client.silent || client.skips > 0) {
-		c.B, client.skips = c.B[:start], max(client.skips-1, 0)
+	if client.stalled = outcome == Stalled; outcome == Done && client.mutes() {
+		c.B = c.B[:start]
 	}
 	return outcome
 }
 
-func (c *Call) admit(cmd *command) error {
+func (c *Call) admit(cmd *command, args [][]byte) error {
 	client, flags := c.client, cmd.flags
 	if client.queue != nil && cmd.name == "exec" {
 		flags |= client.queue.flags & (writes | grows)
 	}
-	if c.full = flags&(writes|exclusive) != 0 && c.srv.MaxMemory.Load() > 0 && !c.makeRoom(); !client.loggedIn && !cmd.is(forGuests) {
+	if c.full = flags&(writes|exclusive) != 0 && c.srv.MaxMemory.Load() > 0 && !c.makeRoom(c.client.incoming(args)); !client.loggedIn && !cmd.is(forGuests) {
 		if client.loggedIn = *c.srv.Password.Load() == ""; !client.loggedIn {
 			return errNoAuth
 		}
@@ -175,7 +177,9 @@ func (c *Call) run(cmd *command, args [][]byte) {
 	if limit := c.srv.slowMicros.Load(); !cmd.is(fast) || limit >= 0 && limit < 1000 {
 		began = time.Now()
 	}
-	if c.srv.channels.monitors.Load() > 0 {
+	c.mayHaveWritten = c.mayHaveWritten || c.tx.Writing
+	monitored := c.srv.channels.monitors.Load() > 0
+	if monitored && cmd.name != "exec" {
 		c.monitor(cmd, args)
 	}
 	if err := cmd.run(c); err != nil {
@@ -183,6 +187,9 @@ func (c *Call) run(cmd *command, args [][]byte) {
 		c.Fail(err)
 		counters.failed.Add(1)
 		c.counters.errors.Add(1)
+	}
+	if monitored && cmd.name == "exec" { // after its commands
+		c.monitor(cmd, args)
 	}
 	if c.dirty && !c.rewritten {
 		c.record(c.tx.DB, c.args)

@@ -39,6 +39,9 @@ type Client struct {
 	silent bool
 	skips  int
 
+	// stalled is set while its next command is one that had to wait for a script.
+	stalled bool
+
 	transaction
 	waiter *waiter
 	// detached is set while one of its commands runs on a goroutine, which then owns all the above.
@@ -56,8 +59,17 @@ func (s *Server) NewClient(link Link) *Client {
 // Guest reports whether the client has yet to log in.
 func (c *Client) Guest() bool { return !c.loggedIn }
 
-// Returned must be called on the client's own goroutine, after Resume.
-func (c *Client) Returned() { c.detached, c.waiter = false, nil }
+// Returned must be called on the client's own goroutine, after Resume. It reports whether the reply is unwanted.
+func (c *Client) Returned() (muted bool) {
+	c.detached, c.waiter = false, nil
+	return c.mutes()
+}
+
+func (c *Client) mutes() bool {
+	muted := c.silent || c.skips > 0
+	c.skips = max(c.skips-1, 0)
+	return muted
+}
 
 type mailbox struct {
 	sync.Mutex

@@ -178,13 +178,19 @@ func clientKill(c *Call) error {
 		}
 	}
 	rows = slices.DeleteFunc(rows, func(r clientRow) bool { return sparesSelf && r.Client == c.client })
+	killed := map[*Client]bool{}
 	for _, row := range rows {
-		if row.Client == c.client {
-			row.Leaving = true
-		} else {
+		if killed[row.Client] = row.Client != c.client; killed[row.Client] {
 			row.link.Kill()
+		} else {
+			row.Leaving = true
 		}
 	}
+	c.srv.Host.EachClient(func(client *Client) { // so that nothing pushed after the reply is popped for them
+		if killed[client] {
+			c.Unblock(client, nil)
+		}
+	})
 	switch {
 	case !oldForm:
 		c.Int(len(rows))

@@ -47,6 +47,7 @@ func swapdb(c *Call) error {
 		}
 		signalBoth()
 		c.tx.Swap(a, b)
+		c.propagate("SWAPDB", a, b) // before any key is found to have expired in its new place
 		signalBoth()
 		c.markDirty()
 	}

@@ -13,6 +13,9 @@ import (
 // patience is how long a loop waits for a script, before it serves its other clients.
 const patience = 5 * time.Millisecond
 
+// StallPause is how soon a command that is Stalled should be tried again.
+const StallPause = 5 * time.Millisecond
+
 const errInternal = resp.Error("ERR internal error")
 
 // The gate keeps all other commands out while a script runs. A script cannot hold the stripes
@@ -23,12 +26,22 @@ type gate struct {
 	held atomic.Bool
 	// since is when the running script began, in Unix milliseconds, or 0.
 	since atomic.Int64
+	// missedAt is when a command last gave up waiting for it.
+	missedAt atomic.Int64
 
 	mu       sync.Mutex
 	unserved []dbKey // became ready while it was held
 }
 
-func (g *gate) take() bool {
+// contested reports whether a command that has waited is about to try again, so that a new script should let it go first.
+func (g *gate) contested(now int64) bool { return now-g.missedAt.Load() <= 2*StallPause.Milliseconds() }
+
+func (g *gate) take() (taken bool) {
+	defer func() {
+		if !taken {
+			g.missedAt.Store(time.Now().UnixMilli())
+		}
+	}()
 	select {
 	case g.turn <- struct{}{}:
 	default:
@@ -96,6 +109,10 @@ func (c *Call) leave() {
 	if len(c.effects) > 0 {
 		c.store()
 	}
+	if c.mayHaveWritten && !c.wrote && c.logging() { // its reply vouches for the write that left it nothing to do
+		c.Position = max(c.Position, c.srv.Storage.Unstored())
+	}
+	c.mayHaveWritten = false
 	if c.unlock(); c.hasGate {
 		c.hasGate = false
 		c.srv.gate.release()
@@ -128,7 +145,7 @@ func (c *Call) detach(cmd *command, args [][]byte) Outcome {
 	if c.client.queue != nil {
 		flags |= c.client.queue.flags | exclusive
 	}
-	if flags&exclusive != 0 && !c.srv.gate.take() {
+	if flags&exclusive != 0 && (!c.client.stalled && c.srv.gate.contested(c.tx.Now) || !c.srv.gate.take()) {
 		return Stalled
 	}
 	if c.worker == nil {

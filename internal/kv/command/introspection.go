@@ -51,7 +51,7 @@ var serverCommands = []command{
 	{name: "replconf", arity: -1, flags: noScript, run: refusing(noReplication)},
 	{name: "failover", arity: -1, flags: noScript, run: refusing(noReplication)},
 	{name: "waitaof", arity: 4, flags: noScript, run: refusing("WAITAOF is not supported; use fsync: always")},
-	{name: "migrate", arity: -6, run: refusing("MIGRATE is not supported; use DUMP and RESTORE")},
+	{name: "migrate", arity: -6, flags: hidesArgs, run: refusing("MIGRATE is not supported; use DUMP and RESTORE")},
 	{name: "debug", arity: -2, flags: noScript, run: refusing("DEBUG command not allowed")},
 	{name: "cluster", arity: -2, run: refusing(noCluster)},
 	{name: "readonly", arity: 1, run: refusing(noCluster)},
@@ -84,11 +84,19 @@ func role(c *Call) error {
 
 func wait(c *Call) error {
 	replicas, err := c.intArg(1)
-	if err == nil && replicas > 0 {
+	timeout, timeoutErr := c.intArg(2)
+	switch {
+	case err != nil:
+		return err
+	case timeoutErr != nil:
+		return errorf("timeout is not an integer or out of range")
+	case timeout < 0:
+		return errorf("timeout is negative")
+	case replicas > 0:
 		return errorf(noReplication)
 	}
 	c.Int(0)
-	return err
+	return nil
 }
 
 func startMonitor(c *Call) error {

@@ -24,7 +24,8 @@ func (l *recordList) Append(record []byte) uint64 {
 	return uint64(len(l.records))
 }
 
-func (l *recordList) Err() error { return nil }
+func (l *recordList) Err() error       { return nil }
+func (l *recordList) Unstored() uint64 { return uint64(len(l.records)) }
 
 type idleLink struct{ Link }
 
@@ -150,4 +151,34 @@ func FuzzGlob(f *testing.F) {
 			t.Errorf("%q on %q: %v", pattern, text, got)
 		}
 	})
+}
+
+func TestWhatAReplayAndAReplyDependOn(t *testing.T) {
+	log, live, replayed := &recordList{}, NewServer(), NewServer()
+	live.Storage = log
+	c, client, watcher := live.NewCall(), live.NewClient(idleLink{}), live.NewClient(idleLink{})
+	c.Tick()
+	do := func(client *Client, lines ...string) {
+		for _, line := range lines {
+			c.B, c.Position = c.B[:0], 0
+			c.Execute(client, bytes.Fields([]byte(line)))
+		}
+	}
+	do(watcher, "SET k keep", "WATCH k")
+	do(client, "SELECT 1", "SET k brief PX 1")
+	c.tx.Now += 5
+	do(client, "SWAPDB 0 1")
+	if do(client, "SETNX k again"); c.Position != uint64(len(log.records)) {
+		t.Error("a write that changed nothing did not wait for the one before")
+	}
+	for _, record := range log.records {
+		if err := replayed.NewCall().Replay(record); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c, client = replayed.NewCall(), replayed.NewClient(idleLink{})
+	c.Tick()
+	if do(client, "SELECT 1", "OBJECT IDLETIME k"); c.B[0] != ':' || len(c.B) > len(":999\r\n") {
+		t.Errorf("the key's idle time is %q", c.B)
+	}
 }

@@ -30,6 +30,7 @@ type Server struct {
 	peak, perSecond atomic.Int64
 	processed       int64 // as of the latest Upkeep
 	clientIDs       atomic.Int64
+	waiterIDs       atomic.Int64
 
 	mu       sync.Mutex
 	counters []*counters
@@ -51,6 +52,8 @@ type Host interface {
 type Storage interface {
 	// Append copies a record, which is whole or absent after a crash, and returns its position. It must not wait.
 	Append(record []byte) uint64
+	// Unstored is the latest position, or 0 if all are stored.
+	Unstored() uint64
 	// Err is why writes must be refused now, or nil.
 	Err() error
 	// Save begins to write a dump. frozen is closed once its contents are settled.

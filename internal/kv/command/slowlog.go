@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -61,6 +62,20 @@ func visibleArgs(cmd *command, args [][]byte) [][]byte {
 	return args
 }
 
+func appendQuoted(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	for _, c := range text {
+		if i := strings.IndexByte("\\\"\n\r\t\a\b", c); i >= 0 {
+			dst = append(dst, '\\', `\"nrtab`[i])
+		} else if c < ' ' || c > '~' {
+			dst = fmt.Appendf(dst, `\x%02x`, c)
+		} else {
+			dst = append(dst, c)
+		}
+	}
+	return append(dst, '"')
+}
+
 // monitor shows a command to the clients that sent MONITOR.
 func (c *Call) monitor(cmd *command, args [][]byte) {
 	if c.retrying || c.client.link == nil {
@@ -73,7 +88,7 @@ func (c *Call) monitor(cmd *command, args [][]byte) {
 	now := time.Now()
 	line := fmt.Appendf(nil, "%d.%06d [%d %s]", now.Unix(), now.Nanosecond()/1000, c.tx.DB, from)
 	for _, arg := range visibleArgs(cmd, args) {
-		line = fmt.Appendf(line, " %+q", arg)
+		line = appendQuoted(append(line, ' '), arg)
 	}
 	var w resp.Writer
 	w.Status(string(line))

@@ -11,9 +11,9 @@ import (
 
 const (
 	evictionSamples = 10
-	// A command evicts at most so many keys, and leaves the rest to Upkeep.
+	// A command evicts so many keys, or twice its own size if that is more, and leaves the rest to Upkeep.
 	evictionsPerCommand = 128
-	// UpkeepInterval is how often Upkeep should be called, and upkeepTime how long it may take.
+	// UpkeepInterval is how often Upkeep should be called, and upkeepTime how long it may sweep.
 	UpkeepInterval = 100 * time.Millisecond
 	upkeepTime     = UpkeepInterval / 4
 )
@@ -56,9 +56,21 @@ func (s *Server) overLimit() bool {
 	return limit > 0 && s.store.Used() > limit
 }
 
+// incoming is about how much a command may add.
+func (c *Client) incoming(args [][]byte) (bytes int64) {
+	if c.queue != nil {
+		bytes = int64(c.queue.bytes)
+	}
+	for _, arg := range args {
+		bytes += int64(len(arg))
+	}
+	return bytes
+}
+
 // makeRoom reports false if memory is over its limit and nothing can go. The Call must hold no stripe.
-func (c *Call) makeRoom() bool {
-	for n := 0; n < evictionsPerCommand && c.srv.overLimit(); n++ {
+func (c *Call) makeRoom(incoming int64) bool {
+	target := c.srv.Used() - 2*incoming
+	for n := 0; c.srv.overLimit() && (n < evictionsPerCommand || c.srv.Used() > target); n++ {
 		db, key, ok := c.chooseVictim(c.srv.policy.Load())
 		if !ok {
 			return false
@@ -120,7 +132,7 @@ func (c *Call) Upkeep() {
 			c.leave()
 		}
 	}
-	for c.srv.overLimit() && c.makeRoom() && time.Now().Before(deadline) {
+	for deadline = deadline.Add(2 * upkeepTime); c.srv.overLimit() && c.makeRoom(0) && time.Now().Before(deadline); {
 	}
 }
 

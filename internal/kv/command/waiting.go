@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,6 +22,7 @@ type interest struct {
 
 // A waiter is a blocked command. Its stripes guard it.
 type waiter struct {
+	id      int64 // which rises along each key's waiters
 	client  *Client
 	cmd     *command
 	args    [][]byte
@@ -91,7 +93,7 @@ func (c *Call) block(kind store.Type, keys [][]byte, timeout time.Duration) bool
 	if c.blocked = c.mayBlock; !c.mayBlock || c.retrying {
 		return c.blocked
 	}
-	w := &waiter{client: c.client, cmd: c.cmd, args: cloneArgs(c.args), kind: kind, stripes: c.stripes(c.cmd, c.args)}
+	w := &waiter{id: c.srv.waiterIDs.Add(1), client: c.client, cmd: c.cmd, args: cloneArgs(c.args), kind: kind, stripes: c.stripes(c.cmd, c.args)}
 	for _, name := range keys {
 		key := dbKey{c.tx.DB, string(name)}
 		if in := c.srv.interest(key); len(in.waiters) == 0 || in.waiters[len(in.waiters)-1] != w {
@@ -152,7 +154,7 @@ func (c *Call) serveWaiters() {
 	h.ready, c.ready, h.tx.Now = append(h.ready[:0], c.ready...), c.ready[:0], c.tx.Now
 	for i := 0; i < len(h.ready); i++ { // a waiter may feed others
 		key := h.ready[i]
-		for passed := 0; ; {
+		for passed := int64(0); ; {
 			w := h.nextWaiter(key, passed)
 			if w == nil {
 				break
@@ -166,19 +168,21 @@ func (c *Call) serveWaiters() {
 			served, exists := h.retry(w, key)
 			if !served && !exists && w.kind != store.Stream {
 				break
-			} else if !served {
-				passed++
 			}
+			passed = w.id
 		}
 	}
 }
 
-func (c *Call) nextWaiter(key dbKey, passed int) *waiter {
+// nextWaiter goes by number and not by place, since others may leave meanwhile.
+func (c *Call) nextWaiter(key dbKey, passed int64) *waiter {
 	stripe := store.StripeOf([]byte(key.key))
 	c.lock(1 << stripe)
 	defer c.unlock()
-	if in := c.srv.interests[stripe][key]; in != nil && passed < len(in.waiters) {
-		return in.waiters[passed]
+	if in := c.srv.interests[stripe][key]; in != nil {
+		if i, _ := slices.BinarySearchFunc(in.waiters, passed+1, func(w *waiter, id int64) int { return cmp.Compare(w.id, id) }); i < len(in.waiters) {
+			return in.waiters[i]
+		}
 	}
 	return nil
 }

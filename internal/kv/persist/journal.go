@@ -104,6 +104,16 @@ func (j *journal) Await(position uint64, done func(error)) {
 	}
 }
 
+// Unstored is the latest position, or 0 if all are stored.
+func (j *journal) Unstored() uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.stored == j.appended {
+		return 0
+	}
+	return j.appended
+}
+
 // Err is why writes must be refused now, or nil.
 func (j *journal) Err() error {
 	if failure := j.failure.Load(); failure != nil {
@@ -126,7 +136,7 @@ func (j *journal) cut() *cut {
 
 func (j *journal) endRecord() {
 	if j.open != nil {
-		j.queue, j.open = append(j.queue, step{record: j.open, position: j.appended}), nil
+		j.queue, j.open = append(j.queue, step{record: append(j.open, recordEnd), position: j.appended}), nil
 	}
 }
 

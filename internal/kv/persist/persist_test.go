@@ -177,6 +177,18 @@ func TestZerosAtTheEndAreTorn(t *testing.T) {
 	}
 }
 
+func TestADamagedRecordThatEndsInZerosIsNotTorn(t *testing.T) {
+	dir := t.TempDir()
+	p := mustOpen(t, dir, "no", soundDisk)
+	must(t, p.write("yes"+string(make([]byte, 2*sectorSize))))
+	must(t, p.Close())
+	path := (&files{dir: dir}).log(1)
+	data, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, bytes.Replace(data, []byte("yes"), []byte("yet"), 1), fileMode))
+	expectRefusal(t, dir, "damaged")
+}
+
 func expectRefusal(t *testing.T, dir, want string) {
 	t.Helper()
 	if _, err := openTape(dir, "no", soundDisk); err == nil || !strings.Contains(err.Error(), want) {

@@ -18,6 +18,8 @@ const (
 	logMagic   = "carpool kv log "
 	logHeader  = logMagic + "1\n"
 	recordHead = 8 + 4 + 4
+	// recordEnd closes a body, so that zeros at the end of the file are never a whole one's.
+	recordEnd  = '\n'
 	sectorSize = 512
 	readAhead  = 256 << 10
 )
@@ -79,7 +81,7 @@ func (r *logReader) replay(apply func(body []byte) error) error {
 		if crc32.Checksum(buffer, castagnoli) != sum {
 			return r.damage(recordHead+length, "the record is damaged")
 		}
-		if err := apply(buffer); err != nil {
+		if err := apply(bytes.TrimSuffix(buffer, []byte{recordEnd})); err != nil {
 			return fmt.Errorf("the record cannot be replayed: %w", err)
 		}
 		r.offset += recordHead + length

@@ -23,7 +23,13 @@ type Usage struct {
 	Bytes int
 }
 
-func (tx *Tx) tick() uint32 { return uint32(tx.Now / tickMillis) }
+// tick reads the real clock during a replay, or its keys would be the first to be evicted.
+func (tx *Tx) tick() uint32 {
+	if tx.Now == 0 {
+		return uint32(time.Now().UnixMilli() / tickMillis)
+	}
+	return uint32(tx.Now / tickMillis)
+}
 
 func (tx *Tx) firstUse() uint32 {
 	if tx.CountsUses.Load() {
