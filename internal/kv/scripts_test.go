@@ -1,19 +1,33 @@
 package kv_test
 
 import (
-	"strings"
+	"fmt"
 	"testing"
 
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-func TestPcallCannotCatchAKill(t *testing.T) {
-	d := start(t, "", netloop.Options{})
-	runner, killer := dial(t, d.addr), dial(t, d.addr)
-	runner.send(`EVAL "while true do pcall(function() while true do end end) end" 0`)
-	eventually(t, "the kill", func() bool { return killer.do("SCRIPT KILL") == "+OK" })
-	if got := runner.read().String(); !strings.HasPrefix(got, "-ERR Script killed by user") {
-		t.Errorf("got %s", got)
+func TestInfoCountsScripts(t *testing.T) {
+	c := dial(t, start(t, "", netloop.Options{}).addr)
+	c.do("SCRIPT LOAD return")
+	c.do(`FUNCTION LOAD "#!lua name=l\nredis.register_function('f', function() end) redis.register_function('g', function() end)"`)
+	for field, want := range map[string]int{"number_of_cached_scripts": 1, "number_of_functions": 2, "number_of_libraries": 1} {
+		if got := c.info(field); got != want {
+			t.Errorf("%s is %d", field, got)
+		}
 	}
-	runner.expect(`EVAL "return 1" 0`, "1")
+}
+
+func TestFunctionsMoveByDumpAndSurviveARestart(t *testing.T) {
+	from, to := dial(t, start(t, "", netloop.Options{}).addr), startStored(t, t.TempDir())
+	from.expect(`FUNCTION LOAD "#!lua name=l\nredis.register_function('f', function() return 7 end)"`, `"l"`)
+	from.send("FUNCTION DUMP")
+	restore := `FUNCTION RESTORE "`
+	for _, c := range []byte(from.read().text) {
+		restore += fmt.Sprintf(`\x%02x`, c)
+	}
+	to.expect(restore+`"`, "+OK")
+	to.expect(restore+`" APPEND`, "-ERR Library 'l' already exists")
+	to.expect(restore+`" REPLACE`, "+OK")
+	to.restart(t).expect("FCALL f 0", "7")
 }

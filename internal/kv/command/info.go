@@ -103,7 +103,9 @@ func (c *Call) memoryInfo() (lines []string) {
 		name := []string{"used_memory", "used_memory_rss", "used_memory_peak", "maxmemory"}[i]
 		lines = append(lines, infoLines(name, n, name+"_human", humanBytes(n))...)
 	}
+	scripts, functions, libraries := c.srv.scripts.Counts()
 	return append(lines, infoLines("used_memory_dataset", used, "maxmemory_policy", c.srv.policy.Load().name,
+		"number_of_cached_scripts", scripts, "number_of_functions", functions, "number_of_libraries", libraries,
 		"mem_fragmentation_ratio", fmt.Sprintf("%.2f", float64(resident)/float64(max(used, 1))))...)
 }
 

@@ -84,7 +84,7 @@ func (c *Call) runProgram(p *script.Program, keys int, readOnly bool) error {
 		case readOnly:
 			return errorf("Can not execute a script with write flag using *_ro command.")
 		case c.full && p.Flags&script.AllowOOM == 0:
-			return resp.Error("OOM allow-oom flag is not set on the script, can not run it when used memory > 'maxmemory'")
+			return errOOM
 		}
 	}
 	if readOnly {
@@ -117,15 +117,20 @@ func (h *scriptHost) Call(args [][]byte, v3 bool) []byte {
 	return h.reply
 }
 
+func (h *scriptHost) Knows(args [][]byte) bool {
+	cmd, _ := h.c.srv.table.find(args, nil)
+	return cmd != nil
+}
+
 // admit lets a script that has written go on when memory is full, since it could not be undone.
 func (h *scriptHost) admit(cmd *command) error {
 	switch {
 	case cmd.is(noScript | aside | exclusive):
 		return errorf("This Redis command is not allowed from script")
+	case h.flags&script.NoWrites != 0 && (cmd.is(writes) || cmd.name == "publish" || cmd.name == "spublish"):
+		return errorf("Write commands are not allowed from read-only scripts.")
 	case !cmd.is(writes):
 		return nil
-	case h.flags&script.NoWrites != 0:
-		return errorf("Write commands are not allowed from read-only scripts.")
 	}
 	switch err := h.c.storageErr(); {
 	case err != nil || h.wrote:

@@ -1,9 +1,7 @@
 package script
 
 import (
-	"math"
-	"math/bits"
-	"math/rand/v2"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -12,24 +10,32 @@ import (
 
 func (v *vm) baseFunctions() functions {
 	next := func(l *lua.LState) int {
-		key, value := v.readable(l, 1).Next(l.Get(2))
+		key, value := following(v.readable(l, 1), l.Get(2))
 		if key == lua.LNil {
 			return give(l, key)
 		}
 		return give(l, key, value)
 	}
 	iterator := v.main.NewFunction(next)
+	counter := v.main.NewFunction(func(l *lua.LState) int {
+		i := intArg(l, 2) + 1
+		if value := element(l.CheckTable(1), i); value != lua.LNil {
+			return give(l, lua.LNumber(i), value)
+		}
+		return 0
+	})
 	return functions{
 		"assert": assert, "error": raise, "pcall": v.pcall, "xpcall": v.xpcall, "select": selectArgs, "unpack": unpack,
-		"tostring": tostring, "tonumber": tonumber, "loadstring": v.loadstring, "setmetatable": v.setmetatable, "next": next,
+		"tostring": tostring, "tonumber": tonumber, "load": v.load, "loadstring": v.loadstring, "setmetatable": v.setmetatable, "next": next,
 		"pairs":  func(l *lua.LState) int { return give(l, iterator, l.CheckTable(1), lua.LNil) },
-		"rawget": func(l *lua.LState) int { return give(l, v.readable(l, 1).RawGet(l.CheckAny(2))) },
+		"rawget": func(l *lua.LState) int { return give(l, rawGet(v.readable(l, 1), l.CheckAny(2))) },
 		"rawset": func(l *lua.LState) int {
-			l.RawSet(v.writable(l, 1), l.CheckAny(2), l.CheckAny(3))
+			rawSet(l, v.writable(l, 1), l.CheckAny(2), l.CheckAny(3))
 			return give(l, l.Get(1))
 		},
-		// The collector is the whole server's.
-		"collectgarbage": func(l *lua.LState) int { return give(l, lua.LNumber(0)) },
+		"ipairs":         func(l *lua.LState) int { return give(l, counter, l.CheckTable(1), lua.LNumber(0)) },
+		"collectgarbage": v.collectgarbage,
+		"gcinfo":         func(l *lua.LState) int { return give(l, lua.LNumber(v.status.meter.growth()>>10)) },
 	}
 }
 
@@ -43,15 +49,32 @@ func assert(l *lua.LState) int {
 	return fail(l, "%s", textArg(l, 2))
 }
 
-func raise(l *lua.LState) int {
-	failure, level := l.Get(1), intArgOr(l, 2, 1)
+func raise(l *lua.LState) int { return raiseAt(l, l.Get(1), intArgOr(l, 2, 1)) }
+
+func raiseAt(l *lua.LState, failure lua.LValue, level int) int {
 	if text, ok := toText(failure); ok && level > 0 {
 		if where := position(l, level); where != "" {
-			failure = lua.LString(where + ": " + text)
+			text = where + ": " + text
 		}
+		reserve(l, len(text))
+		failure = lua.LString(text)
 	}
 	l.Error(failure, 0)
 	return 0
+}
+
+// collectgarbage can only count, since the collector is the whole server's.
+func (v *vm) collectgarbage(l *lua.LState) int {
+	switch option := l.OptString(1, "collect"); option {
+	case "count":
+		return give(l, lua.LNumber(v.status.meter.growth())/1024)
+	case "step":
+		return give(l, lua.LTrue)
+	case "collect", "stop", "restart", "setpause", "setstepmul":
+	default:
+		l.ArgError(1, "invalid option '"+option+"'")
+	}
+	return give(l, lua.LNumber(0))
 }
 
 func succeed(l, thread *lua.LState) int {
@@ -133,19 +156,11 @@ func tonumber(l *lua.LState) int {
 		if base == 16 {
 			text = strings.TrimPrefix(text, "0x")
 		}
-		if n, err := strconv.ParseUint(text, base, 64); err == nil {
+		if n, err := strconv.ParseUint(strings.TrimPrefix(text, "+"), base, 64); err == nil || errors.Is(err, strconv.ErrRange) {
 			return give(l, lua.LNumber(n))
 		}
 	}
 	return give(l, lua.LNil)
-}
-
-func (v *vm) loadstring(l *lua.LState) int {
-	body, err := v.compile(textArg(l, 1), l.OptString(2, "[string]"))
-	if err != nil {
-		return give(l, lua.LNil, lua.LString(err.Error()))
-	}
-	return give(l, body)
 }
 
 func (v *vm) setmetatable(l *lua.LState) int {
@@ -155,100 +170,4 @@ func (v *vm) setmetatable(l *lua.LState) int {
 	}
 	t.Metatable = l.Get(2)
 	return give(l, t)
-}
-
-// coroutineFunctions are the interpreter's, made to hear a kill and to nest only so deep.
-func (v *vm) coroutineFunctions(stock lua.LValue) functions {
-	original := func(name string) lua.LGFunction { return v.main.GetField(stock, name).(*lua.LFunction).GFunction }
-	create, wrap := original("create"), original("wrap")
-	bounded := func(resume lua.LGFunction) lua.LGFunction {
-		return func(l *lua.LState) int {
-			v.descend(l)
-			defer func() { v.depth-- }()
-			return resume(l)
-		}
-	}
-	adopt := func(thread lua.LValue) {
-		thread.(*lua.LState).SetContext(v.status)
-		thread.(*lua.LState).Panic = v.throw
-	}
-	return functions{
-		"resume": bounded(original("resume")),
-		"create": func(l *lua.LState) int {
-			create(l)
-			adopt(l.Get(-1))
-			return 1
-		},
-		"wrap": func(l *lua.LState) int {
-			wrap(l)
-			resume := l.Get(-1).(*lua.LFunction)
-			adopt(resume.Upvalues[0].Value())
-			resume.GFunction = bounded(resume.GFunction)
-			return 1
-		},
-	}
-}
-
-func (v *vm) mathFunctions() functions {
-	chance := rand.New(&v.seed)
-	return functions{
-		"randomseed": func(l *lua.LState) int {
-			v.seed.Seed(uint64(intArg(l, 1)), 0)
-			return 0
-		},
-		"random": func(l *lua.LState) int {
-			if l.GetTop() == 0 {
-				return give(l, lua.LNumber(chance.Float64()))
-			}
-			least, most := 1, intArg(l, l.GetTop())
-			if l.GetTop() > 1 {
-				least = intArg(l, 1)
-			}
-			if least > most {
-				l.ArgError(l.GetTop(), "interval is empty")
-			}
-			return give(l, lua.LNumber(least+chance.IntN(most-least+1)))
-		},
-	}
-}
-
-// bitArg rounds and wraps around, by adding a number whose last place is worth 1.
-func bitArg(l *lua.LState, n int) uint32 { return uint32(math.Float64bits(numberArg(l, n) + 3<<51)) }
-
-func bitFunctions() functions {
-	unary := func(op func(uint32) uint32) lua.LGFunction {
-		return func(l *lua.LState) int { return give(l, lua.LNumber(int32(op(bitArg(l, 1))))) }
-	}
-	shift := func(op func(uint32, int) uint32) lua.LGFunction {
-		return func(l *lua.LState) int { return give(l, lua.LNumber(int32(op(bitArg(l, 1), int(bitArg(l, 2)&31))))) }
-	}
-	fold := func(op func(a, b uint32) uint32) lua.LGFunction {
-		return func(l *lua.LState) int {
-			result := bitArg(l, 1)
-			for i := 2; i <= l.GetTop(); i++ {
-				result = op(result, bitArg(l, i))
-			}
-			return give(l, lua.LNumber(int32(result)))
-		}
-	}
-	return functions{
-		"tobit":   unary(func(a uint32) uint32 { return a }),
-		"bnot":    unary(func(a uint32) uint32 { return ^a }),
-		"bswap":   unary(bits.ReverseBytes32),
-		"band":    fold(func(a, b uint32) uint32 { return a & b }),
-		"bor":     fold(func(a, b uint32) uint32 { return a | b }),
-		"bxor":    fold(func(a, b uint32) uint32 { return a ^ b }),
-		"lshift":  shift(func(a uint32, n int) uint32 { return a << n }),
-		"rshift":  shift(func(a uint32, n int) uint32 { return a >> n }),
-		"arshift": shift(func(a uint32, n int) uint32 { return uint32(int32(a) >> n) }),
-		"rol":     shift(bits.RotateLeft32),
-		"ror":     shift(func(a uint32, n int) uint32 { return bits.RotateLeft32(a, -n) }),
-		"tohex": func(l *lua.LState) int {
-			digits, width := strconv.FormatUint(1<<32|uint64(bitArg(l, 1)), 16), intArgOr(l, 2, 8)
-			if width < 0 {
-				digits, width = strings.ToUpper(digits), -width
-			}
-			return give(l, lua.LString(digits[len(digits)-min(width, 8):]))
-		},
-	}
 }

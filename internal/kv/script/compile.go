@@ -4,12 +4,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"reflect"
-	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
-	"github.com/yuin/gopher-lua/ast"
 	"github.com/yuin/gopher-lua/parse"
 )
 
@@ -30,116 +27,35 @@ func (v *vm) compile(source, name string) (*lua.LFunction, error) {
 		return nil, err
 	}
 	m := mender{marker: rand.Text()}
-	if !m.mend(reflect.ValueOf(chunk), 0) {
-		return nil, fmt.Errorf("%s: chunk has too many syntax levels", name)
+	if m.block(chunk); m.err != nil {
+		return nil, fmt.Errorf("%s:%w", name, m.err)
 	}
 	proto, err := lua.Compile(chunk, name)
-	if err != nil {
+	if refusal, ok := errors.AsType[*lua.CompileError](err); ok {
+		return nil, fmt.Errorf("%s:%d: %s", name, refusal.Line, refusal.Message)
+	} else if err != nil {
 		return nil, err
 	}
-	m.link(proto, v.concat)
+	proto.IsVarArg &^= lua.VarArgNeedsArg // a chunk cannot see that table
+	v.link(proto, m.marker)
 	return v.main.NewFunctionFromProto(proto), nil
 }
 
-// A mender changes a syntax tree where the interpreter would differ from Lua 5.1. That reads 010 as octal, and its
-// .. spells numbers as Go does. So each chain of .. becomes a call of a marker, a constant that link then replaces.
-type mender struct{ marker string }
-
-// mend reports false for a tree so deep that the compiler's recursion could end the process.
-func (m mender) mend(node reflect.Value, depth int) bool {
-	switch node.Kind() {
-	case reflect.Interface:
-		switch expr := node.Interface().(type) {
-		case *ast.StringConcatOpExpr:
-			node.Set(reflect.ValueOf(m.call(expr)))
-		case *ast.NumberExpr:
-			if n, ok := parseNumber(expr.Value); ok {
-				expr.Value = strconv.FormatFloat(n, 'e', -1, 64)
-			}
-		}
-		return depth < maxNesting && m.mend(node.Elem(), depth+1)
-	case reflect.Pointer:
-		return m.mend(node.Elem(), depth)
-	case reflect.Slice:
-		for i := range node.Len() {
-			if !m.mend(node.Index(i), depth) {
-				return false
-			}
-		}
-	case reflect.Struct:
-		for i := range node.NumField() {
-			if !m.mend(node.Field(i), depth) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-func (m mender) call(chain *ast.StringConcatOpExpr) ast.Expr {
-	call := &ast.FuncCallExpr{ExprBase: chain.ExprBase, Func: &ast.StringExpr{Value: m.marker}, AdjustRet: true}
-	call.Func.SetLine(chain.Line())
-	var last ast.Expr
-	for more := true; more; chain, more = last.(*ast.StringConcatOpExpr) {
-		call.Args, last = append(call.Args, chain.Lhs), chain.Rhs
-	}
-	// As the last argument it would give all its values.
-	switch last := last.(type) {
-	case *ast.FuncCallExpr:
-		last.AdjustRet = true
-	case *ast.Comma3Expr:
-		last.AdjustRet = true
-	}
-	call.Args = append(call.Args, last)
-	return call
-}
-
-func (m mender) link(proto *lua.FunctionProto, concat *lua.LFunction) {
+// link puts the operators in place of their marked names.
+func (v *vm) link(proto *lua.FunctionProto, marker string) {
 	for i, constant := range proto.Constants {
-		if constant == lua.LString(m.marker) {
-			proto.Constants[i] = concat
+		if name, ok := strings.CutPrefix(lua.LVAsString(constant), marker); ok {
+			proto.Constants[i] = v.operators.RawGetString(name)
+		}
+	}
+	// A table with no size hint would get room for 32 fields along with its first.
+	const opcodeShift, hintShift, hintMask = 26, 9, 0x1ff
+	for i, instruction := range proto.Code {
+		if int(instruction>>opcodeShift) == lua.OP_NEWTABLE && instruction>>hintShift&hintMask == 0 {
+			proto.Code[i] |= 1 << hintShift
 		}
 	}
 	for _, inner := range proto.FunctionPrototypes {
-		m.link(inner, concat)
+		v.link(inner, marker)
 	}
-}
-
-// concat works from the right, as Lua does, and joins each run of strings and numbers at once.
-func concat(l *lua.LState) int {
-	for top := l.GetTop(); top > 1; top = l.GetTop() {
-		first := top + 1
-		for first > 1 && lua.LVCanConvToString(l.Get(first-1)) {
-			first--
-		}
-		if first >= top {
-			concatByMethod(l, l.Get(top-1), l.Get(top))
-			continue
-		}
-		var room [8]string
-		parts, length := room[:0], 0
-		for i := first; i <= top; i++ {
-			part, _ := toText(l.Get(i))
-			parts, length = append(parts, part), length+len(part)
-		}
-		checkLength(l, length)
-		l.SetTop(first - 1)
-		l.Push(lua.LString(strings.Join(parts, "")))
-	}
-	return 1
-}
-
-func concatByMethod(l *lua.LState, left, right lua.LValue) {
-	method := l.GetMetaField(left, "__concat")
-	if method == lua.LNil {
-		method = l.GetMetaField(right, "__concat")
-	}
-	if method == lua.LNil {
-		if lua.LVCanConvToString(left) {
-			left = right
-		}
-		fail(l, "attempt to concatenate a %s value", left.Type())
-	}
-	l.Pop(2)
-	l.Call(give(l, method, left, right)-1, 1)
 }

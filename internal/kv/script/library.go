@@ -7,11 +7,14 @@ import (
 	"time"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
 const (
 	// LoadTime is how long the code of a client's library may run, to register its functions.
 	LoadTime        = 500 * time.Millisecond
+	errLoadTimeout  = resp.Error("ERR FUNCTION LOAD timeout")
 	maxLibraryBytes = 64 << 20
 	nameRule        = "names can only contain letters, numbers, or underscores(_) and must be at least one character long"
 )
@@ -144,24 +147,22 @@ func (v *vm) register(library *Library, source string, limit time.Duration) erro
 	if err != nil {
 		return errorf("Error compiling function: %v", err)
 	}
+	v.status.set(Run{})
+	defer v.finish()
 	if limit > 0 {
 		fired := make(chan struct{})
 		timer := time.AfterFunc(limit, func() {
-			v.status.killed.Store(true)
+			v.status.stop(errLoadTimeout)
 			close(fired)
 		})
 		defer func() {
 			if !timer.Stop() {
 				<-fired
-				v.status.killed.Store(false)
 			}
 		}()
 	}
 	v.loading = library
-	defer v.reset()
 	switch _, failure := v.call(body); {
-	case failure != nil && v.status.killed.Load():
-		return errorf("Error registering functions: ERR FUNCTION LOAD timeout")
 	case failure != nil:
 		return errorf("Error registering functions: %s", v.describe(failure))
 	case len(library.Functions) == 0:

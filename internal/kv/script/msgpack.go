@@ -28,7 +28,7 @@ func msgpackFunctions() functions {
 			for i := range l.GetTop() {
 				out = appendPacked(l, out, l.Get(i+1), 0)
 			}
-			return give(l, lua.LString(out))
+			return giveText(l, out)
 		},
 		"unpack":       func(l *lua.LState) int { return unpackValues(l, 0, 0) },
 		"unpack_one":   func(l *lua.LState) int { return unpackValues(l, 1, intArgOr(l, 2, 0)) },
@@ -172,7 +172,7 @@ func (u *unpacker) take(n uint64) (taken string) {
 func (u *unpacker) number(size uint64) uint64 { return readInteger(u.take(size), true) }
 
 func (u *unpacker) value(depth int) lua.LValue {
-	if depth > maxNesting {
+	if reserve(u.l, valueCost); depth > maxNesting {
 		fail(u.l, "Too deep nesting in input.")
 	}
 	switch form := u.take(1)[0]; {
@@ -215,7 +215,7 @@ const maxPresized = 32
 func (u *unpacker) array(count uint64, depth int) lua.LValue {
 	t := u.l.CreateTable(int(min(count, maxPresized)), 0)
 	for i := range count {
-		t.RawSetInt(int(i)+1, u.value(depth+1))
+		setElement(t, int(i)+1, u.value(depth+1))
 	}
 	return t
 }
@@ -223,7 +223,7 @@ func (u *unpacker) array(count uint64, depth int) lua.LValue {
 func (u *unpacker) mapping(count uint64, depth int) lua.LValue {
 	t := u.l.CreateTable(0, int(min(count, maxPresized)))
 	for range count {
-		u.l.RawSet(t, u.value(depth+1), u.value(depth+1))
+		rawSet(u.l, t, u.value(depth+1), u.value(depth+1))
 	}
 	return t
 }

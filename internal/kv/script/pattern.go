@@ -31,6 +31,7 @@ func (v *vm) patternFunctions() functions {
 	}
 	return functions{
 		"find": with((*matcher).find), "match": with((*matcher).match), "gmatch": with((*matcher).gmatch), "gsub": with((*matcher).gsub),
+		"gfind": with((*matcher).gmatch),
 	}
 }
 
@@ -130,14 +131,14 @@ func (m *matcher) gsub() int {
 		from, copied = whole.next(), whole.end
 	}
 	write(m.text[copied:])
-	return give(m.l, lua.LString(out.String()), lua.LNumber(count))
+	return giveText(m.l, out.String()) + give(m.l, lua.LNumber(count))
 }
 
 func (m *matcher) replace(whole span, write func(string)) {
 	var value lua.LValue
 	switch with := m.l.Get(3).(type) {
 	case *lua.LTable:
-		value = m.l.GetTable(with, m.capture(0, whole))
+		value = get(m.l, with, m.capture(0, whole))
 	case *lua.LFunction:
 		m.l.Push(with)
 		m.l.Call(m.giveCaptures(whole, 1), 1)
@@ -175,7 +176,7 @@ func (m *matcher) expand(template string, whole span, write func(string)) {
 
 // from returns where a match of p that begins at a position ends.
 func (m *matcher) from(at int, p string, depth int) int {
-	if depth > maxNesting || m.status.killed.Load() {
+	if depth > maxNesting || m.status.stopped.Load() != nil {
 		fail(m.l, "pattern too complex")
 	}
 	for p != "" && at != noMatch {
@@ -343,7 +344,8 @@ func (m *matcher) has(at int, class string) bool {
 
 func inSet(c byte, class string) bool {
 	set, negated := strings.CutPrefix(class[1:len(class)-1], "^")
-	for found := false; set != ""; {
+	for set != "" {
+		var found bool
 		switch {
 		case set[0] == '%' && len(set) > 1:
 			found, set = inClass(c, set[1]), set[2:]

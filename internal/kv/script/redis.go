@@ -8,17 +8,15 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-const maxCommand = 1 << 30
-
 func (v *vm) redisLibrary() *lua.LTable {
 	answer := func(value lua.LValue) lua.LGFunction { return func(l *lua.LState) int { return give(l, value) } }
 	t := v.main.SetFuncs(v.main.NewTable(), functions{
 		"call": v.redisCall, "pcall": func(l *lua.LState) int { return give(l, v.runCommand(l)) },
 		"error_reply": errorReply, "status_reply": statusReply, "sha1hex": sha1hex, "log": log, "setresp": v.setresp,
 		"register_function": v.registerFunction,
-		// Effects are always logged, there is no debugger, and the one user may do everything.
-		"replicate_commands": answer(lua.LTrue), "set_repl": answer(lua.LNil),
-		"breakpoint": answer(lua.LFalse), "debug": answer(lua.LNil), "acl_check_cmd": answer(lua.LTrue),
+		"set_repl":          setRepl, "acl_check_cmd": v.checkCommand,
+		// These answer as they do in Redis 7 outside its debugger.
+		"replicate_commands": answer(lua.LTrue), "breakpoint": answer(lua.LFalse), "debug": func(*lua.LState) int { return 0 },
 	})
 	for name, n := range map[string]lua.LNumber{
 		"LOG_DEBUG": 0, "LOG_VERBOSE": 1, "LOG_NOTICE": 2, "LOG_WARNING": 3,
@@ -46,28 +44,35 @@ func (v *vm) redisCall(l *lua.LState) int {
 	return give(l, reply)
 }
 
-func (v *vm) runCommand(l *lua.LState) lua.LValue {
+// readCommand spells the arguments into v.command, or says why it cannot.
+func (v *vm) readCommand(l *lua.LState) (problem string) {
 	switch {
 	case v.host == nil || v.inHost:
 		refuse(l, "redis.call and redis.pcall can only be called inside a script invocation")
 	case l.GetTop() == 0:
-		return errorTable(l, "ERR Please specify at least one argument for this redis lib call")
+		return "Please specify at least one argument for this redis lib call"
 	}
 	v.command, v.spelled = v.command[:0], v.spelled[:0]
 	for i := range l.GetTop() {
 		start := len(v.spelled)
 		switch arg := l.Get(i + 1).(type) {
 		case lua.LString:
-			if start+len(arg) > maxCommand {
-				return errorTable(l, "ERR too big command")
-			}
+			checkLength(l, start+len(arg))
 			v.spelled = append(v.spelled, arg...)
 		case lua.LNumber:
 			v.spelled = resp.AppendFloat(v.spelled, float64(arg))
 		default:
-			return errorTable(l, "ERR Lua redis lib command arguments must be strings or integers")
+			return "Lua redis lib command arguments must be strings or integers"
 		}
 		v.command = append(v.command, v.spelled[start:len(v.spelled):len(v.spelled)])
+	}
+	reserve(l, len(v.spelled))
+	return ""
+}
+
+func (v *vm) runCommand(l *lua.LState) lua.LValue {
+	if problem := v.readCommand(l); problem != "" {
+		return errorTable(l, "ERR "+problem)
 	}
 	v.inHost = true
 	reply := replyReader(v.host.Call(v.command, v.v3))
@@ -119,6 +124,26 @@ func log(l *lua.LState) int {
 		return refuse(l, "Invalid debug level.")
 	}
 	return 0
+}
+
+// setRepl only checks its argument: a log that lacked some writes would not give back the same keys.
+func setRepl(l *lua.LState) int {
+	if flags, _ := toNumber(l.Get(1)); l.GetTop() != 1 {
+		return refuse(l, "redis.set_repl() requires one argument.")
+	} else if truncate(flags)&^3 != 0 {
+		return refuse(l, "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
+	}
+	return 0
+}
+
+// checkCommand is true of every command that exists, since the one user may run them all.
+func (v *vm) checkCommand(l *lua.LState) int {
+	if problem := v.readCommand(l); problem != "" {
+		return refuse(l, problem)
+	} else if !v.host.Knows(v.command) {
+		return refuse(l, "Invalid command passed to redis.acl_check_cmd()")
+	}
+	return give(l, lua.LTrue)
 }
 
 func (v *vm) setresp(l *lua.LState) int {

@@ -14,6 +14,7 @@ import (
 type replyReader []byte
 
 func (r *replyReader) value(l *lua.LState) lua.LValue {
+	reserve(l, valueCost)
 	end := bytes.IndexByte(*r, '\r')
 	kind, line := (*r)[0], (*r)[1:end]
 	*r = (*r)[end+2:]
@@ -36,6 +37,7 @@ func (r *replyReader) value(l *lua.LState) lua.LValue {
 	case n < 0:
 		return lua.LFalse
 	case kind == '$' || kind == '=':
+		reserve(l, int(n))
 		text := lua.LString((*r)[:n])
 		if *r = (*r)[n+2:]; kind == '$' {
 			return text
@@ -53,13 +55,13 @@ func (r *replyReader) aggregate(l *lua.LState, kind byte, n int) lua.LValue {
 	case '%':
 		t := l.CreateTable(0, n)
 		for range n {
-			t.RawSet(r.value(l), r.value(l))
+			rawSet(l, t, r.value(l), r.value(l))
 		}
 		return record(l, "map", t)
 	case '~':
 		t := l.CreateTable(0, n)
 		for range n {
-			t.RawSet(r.value(l), lua.LTrue)
+			rawSet(l, t, r.value(l), lua.LTrue)
 		}
 		return record(l, "set", t)
 	}
@@ -75,8 +77,8 @@ func (v *vm) reply(out *resp.Writer, value lua.LValue, depth int) error {
 	switch {
 	case depth > maxNesting:
 		return errorf("reached lua stack limit")
-	case len(out.B) > maxString:
-		return errorf("the script's reply is longer than %d bytes", maxString)
+	case len(out.B) > v.status.meter.limit:
+		return errorf("the script's reply is longer than %d bytes", v.status.meter.limit)
 	}
 	switch value := value.(type) {
 	case lua.LString:

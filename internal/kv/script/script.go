@@ -85,6 +85,7 @@ type Engine struct {
 // New returns one that has none.
 func New() *Engine {
 	e := &Engine{scripts: map[string]*list.Element{}}
+	e.status.meter.limit = maxMemory
 	e.FlushLibraries()
 	return e
 }

@@ -16,7 +16,7 @@ func stringFunctions() functions {
 			for i, c := range text {
 				text[i] = change(c)
 			}
-			return give(l, lua.LString(text))
+			return giveText(l, text)
 		}
 	}
 	return functions{
@@ -28,7 +28,7 @@ func stringFunctions() functions {
 		"reverse": func(l *lua.LState) int {
 			text := []byte(textArg(l, 1))
 			slices.Reverse(text)
-			return give(l, lua.LString(text))
+			return giveText(l, text)
 		},
 	}
 }
@@ -86,12 +86,12 @@ func stringOfBytes(l *lua.LState) int {
 			l.ArgError(i+1, "invalid value")
 		}
 	}
-	return give(l, lua.LString(text))
+	return giveText(l, text)
 }
 
 func repeat(l *lua.LState) int {
 	text, times := textArg(l, 1), max(intArg(l, 2), 0)
-	checkLength(l, len(text)*times)
+	reserve(l, len(text)*times)
 	return give(l, lua.LString(strings.Repeat(text, times)))
 }
 
@@ -125,6 +125,11 @@ func cutDirective(l *lua.LState, text string) (d directive, rest string) {
 }
 
 func (d directive) number(verb byte, n any) string {
+	if u, unsigned := n.(uint64); unsigned {
+		if d.flags = strings.ReplaceAll(strings.ReplaceAll(d.flags, "+", ""), " ", ""); u == 0 {
+			d.flags = strings.ReplaceAll(d.flags, "#", "")
+		}
+	}
 	if d.precision < 0 {
 		return fmt.Sprintf("%"+d.flags+"*"+string(rune(verb)), d.width, n)
 	}
@@ -152,6 +157,9 @@ func (d directive) apply(l *lua.LState, arg int) string {
 	case 'e', 'E', 'f', 'g', 'G':
 		n := numberArg(l, arg)
 		if !finite(n) {
+			if isUpper(d.verb) {
+				return d.pad(strings.ToUpper(spellNumber(n)))
+			}
 			return d.pad(spellNumber(n))
 		} else if d.precision < 0 {
 			d.precision = 6
@@ -160,6 +168,7 @@ func (d directive) apply(l *lua.LState, arg int) string {
 	case 'c':
 		return d.pad(string([]byte{byte(intArg(l, arg))}))
 	case 'q':
+		reserve(l, 2*len(textArg(l, arg)))
 		return `"` + quoter.Replace(textArg(l, arg)) + `"`
 	case 's':
 		return d.pad(substring(textArg(l, arg), 1, d.precision))
@@ -173,7 +182,7 @@ func format(l *lua.LState) int {
 	for rest, arg := textArg(l, 1), 1; ; {
 		plain, after, found := strings.Cut(rest, "%")
 		if out.WriteString(plain); !found {
-			return give(l, lua.LString(out.String()))
+			return giveText(l, out.String())
 		}
 		if rest, found = strings.CutPrefix(after, "%"); found {
 			out.WriteByte('%')

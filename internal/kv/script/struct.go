@@ -28,7 +28,7 @@ func (y *layout) count(absent int) (n int) {
 		return absent
 	}
 	for ; y.rest != "" && isDigit(y.rest[0]); y.rest = y.rest[1:] {
-		if n = 10*n + int(y.rest[0]-'0'); n > maxString {
+		if n = 10*n + int(y.rest[0]-'0'); n > math.MaxInt32 {
 			fail(y.l, "integral size overflow")
 		}
 	}
@@ -85,15 +85,15 @@ func (y *layout) fieldSize() int {
 func packStruct(l *lua.LState) int {
 	var out []byte
 	for y, arg := newLayout(l), 2; y.next(len(out)); {
+		checkLength(l, len(out))
 		if out = append(out, make([]byte, y.padding)...); y.kind == 'x' {
 			out = append(out, 0)
 		} else {
 			out = y.appendField(out, arg)
 			arg++
 		}
-		checkLength(l, len(out))
 	}
-	return give(l, lua.LString(out))
+	return giveText(l, out)
 }
 
 func (y *layout) appendField(out []byte, arg int) []byte {

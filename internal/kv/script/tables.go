@@ -1,13 +1,12 @@
 package script
 
 import (
-	"sort"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 )
 
-// tableFunctions replace the interpreter's, which go wrong once the end of a table has been set to nil.
+// tableFunctions replace the interpreter's, which know nothing of sparse keys.
 func (v *vm) tableFunctions() functions {
 	return functions{
 		"insert": v.insert, "remove": v.remove, "sort": v.sort, "concat": join, "maxn": maxn,
@@ -24,13 +23,6 @@ func (v *vm) tableFunctions() functions {
 	}
 }
 
-func element(t *lua.LTable, i int) lua.LValue {
-	if i < 1 || i >= lua.MaxArrayIndex {
-		return t.RawGetH(lua.LNumber(i))
-	}
-	return t.RawGetInt(i)
-}
-
 func each(l *lua.LState, all func(func(key, value lua.LValue) bool)) int {
 	visit := l.CheckFunction(2)
 	for key, value := range all {
@@ -43,15 +35,28 @@ func each(l *lua.LState, all func(func(key, value lua.LValue) bool)) int {
 }
 
 func (v *vm) insert(l *lua.LState) int {
-	switch t := v.writable(l, 1); l.GetTop() {
-	case 2:
-		t.Append(l.Get(2))
-	case 3:
-		t.Insert(intArg(l, 2), l.Get(3))
-	default:
+	t, top := v.writable(l, 1), l.GetTop()
+	if top != 2 && top != 3 {
 		return fail(l, "wrong number of arguments to 'insert'")
 	}
+	at := t.Len() + 1
+	if top == 3 {
+		end := at
+		for at = intArg(l, 2); end > at; end-- {
+			reserve(l, 16) // a negative position can be far away
+			move(t, end-1, end)
+		}
+	}
+	setElement(t, at, l.Get(top))
 	return 0
+}
+
+func move(t *lua.LTable, from, to int) {
+	if value := element(t, from); value != lua.LNil && t.RawGetInt(to) != lua.LNil {
+		t.RawSetInt(to, value)
+	} else {
+		setElement(t, to, value)
+	}
 }
 
 func (v *vm) remove(l *lua.LState) int {
@@ -62,29 +67,6 @@ func (v *vm) remove(l *lua.LState) int {
 		return 0
 	}
 	return give(l, t.Remove(at))
-}
-
-func (v *vm) sort(l *lua.LState) int {
-	t := v.writable(l, 1)
-	items := make([]lua.LValue, t.Len())
-	for i := range items {
-		items[i] = t.RawGetInt(i + 1)
-	}
-	less := func(i, j int) bool { return l.LessThan(items[i], items[j]) }
-	if l.Get(2) != lua.LNil {
-		before := l.CheckFunction(2)
-		less = func(i, j int) bool {
-			l.Call(give(l, before, items[i], items[j])-1, 1)
-			result := l.ToBool(-1)
-			l.Pop(1)
-			return result
-		}
-	}
-	sort.Slice(items, less)
-	for i, item := range items {
-		t.RawSetInt(i+1, item)
-	}
-	return 0
 }
 
 func join(l *lua.LState) int {
@@ -103,7 +85,7 @@ func join(l *lua.LState) int {
 			joined.WriteString(separator)
 		}
 	}
-	return give(l, lua.LString(joined.String()))
+	return giveText(l, joined.String())
 }
 
 func maxn(l *lua.LState) int {

@@ -11,8 +11,6 @@ import (
 
 const spaces = " \t\r\n\v\f"
 
-var infinity = lua.LNumber(math.Inf(1))
-
 func finite(n float64) bool { return !math.IsInf(n, 0) && !math.IsNaN(n) }
 
 // spellNumber is C's %.14g.
@@ -22,6 +20,8 @@ func spellNumber(n float64) string {
 		return strconv.FormatInt(int64(n), 10)
 	case finite(n):
 		return strconv.FormatFloat(n, 'g', 14, 64)
+	case math.IsNaN(n) && math.Signbit(n):
+		return "-nan"
 	case math.IsNaN(n):
 		return "nan"
 	case n < 0:
@@ -115,32 +115,4 @@ func argsFrom(l *lua.LState, first int) []lua.LValue {
 		args[i] = l.Get(first + i)
 	}
 	return args
-}
-
-func checkLength(l *lua.LState, length int) {
-	if length > maxString {
-		fail(l, "resulting string too large")
-	}
-}
-
-// entries has a steady order, unlike the table's own ForEach.
-func entries(t *lua.LTable) func(yield func(key, value lua.LValue) bool) {
-	return func(yield func(key, value lua.LValue) bool) {
-		for key, value := t.Next(lua.LNil); key != lua.LNil && yield(key, value); {
-			key, value = t.Next(key)
-		}
-	}
-}
-
-// shape counts a table's entries. last is its greatest key if all are positive integers, and otherwise -1.
-func shape(t *lua.LTable) (count, last int) {
-	for key := range entries(t) {
-		count++
-		if n, ok := key.(lua.LNumber); !ok || n < 1 || n > math.MaxInt32 || n != lua.LNumber(int(n)) {
-			last = -1
-		} else if last >= 0 {
-			last = max(last, int(n))
-		}
-	}
-	return count, last
 }

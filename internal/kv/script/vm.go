@@ -1,26 +1,23 @@
 package script
 
 import (
-	"errors"
 	"math/rand/v2"
-	"strconv"
-	"strings"
+	"runtime/debug"
 
 	lua "github.com/yuin/gopher-lua"
-
-	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
 const (
-	maxCalls = 4000
+	// maxCalls is for the script and its outer pcalls. Deeper ones and coroutines have maxInnerCalls each,
+	// which bounds the calls on Go's stack however they nest.
+	maxCalls, outerThreads, maxInnerCalls = 20000, 3, 500
 	// maxResults is real Lua's limit for unpack and its kind.
 	maxResults = 8000
 	maxStack   = 256 << 10
 	// maxProtected limits how deep pcall and coroutines nest, since each level has its own calls and stack.
-	maxProtected = 100
+	maxProtected = 200
 	// maxNesting is for tables, in replies and codecs, and for syntax.
 	maxNesting = 1000
-	maxString  = resp.MaxBulk
 	maxKept    = 64 << 10
 )
 
@@ -31,16 +28,20 @@ type vm struct {
 	// hidden has the contents of each read-only table, which is itself empty.
 	hidden map[*lua.LTable]*lua.LTable
 	// threads run protected calls, one for each depth.
-	threads       []*lua.LState
-	depth         int
-	guard, concat *lua.LFunction
-	null          lua.LValue
-	seed          rand.PCG
+	threads []*lua.LState
+	depth   int
+	// resumed are the coroutines under way, the innermost last.
+	resumed   []*lua.LState
+	guard     *lua.LFunction
+	operators *lua.LTable
+	null      lua.LValue
 
 	// The rest lasts for one run.
 	host       Host
 	keys, args lua.LValue
 	loading    *Library
+	json       jsonSettings
+	chance     generator
 	v3, inHost bool
 	// failedIn is the chunk and line of the latest error.
 	failedIn string
@@ -55,36 +56,23 @@ func newVM(s *status) *vm {
 		SkipOpenLibs: true, CallStackSize: maxCalls, MinimizeStackMemory: true,
 		RegistrySize: 256, RegistryGrowStep: 4096, RegistryMaxSize: maxStack,
 	})
-	v := &vm{main: l, status: s, hidden: map[*lua.LTable]*lua.LTable{}, concat: l.NewFunction(concat), null: l.NewUserData()}
-	v.guard = l.NewFunction(func(l *lua.LState) int {
-		l.Panic = v.throw
-		l.Call(l.GetTop()-1, lua.MultRet)
-		return l.GetTop()
-	})
-	for _, open := range []lua.LGFunction{lua.OpenBase, lua.OpenString, lua.OpenMath, lua.OpenCoroutine} {
+	v := &vm{main: l, status: s, hidden: map[*lua.LTable]*lua.LTable{}, operators: l.SetFuncs(l.NewTable(), operators()), null: l.NewUserData()}
+	v.guard = l.NewFunction(v.guarded)
+	for _, open := range []lua.LGFunction{lua.OpenBase, lua.OpenCoroutine} {
 		l.Push(l.NewFunction(open))
 		l.Call(0, 0)
 	}
 	// Of what the interpreter brings, only what is named here is within reach.
-	stock := l.G.Global
-	borrow := func(from lua.LValue, names string, own functions) *lua.LTable {
-		t := l.SetFuncs(l.NewTable(), own)
-		for name := range strings.FieldsSeq(names) {
-			t.RawSetString(name, l.GetField(from, name))
-		}
-		return t
+	stock, globals := l.G.Global, l.SetFuncs(l.NewTable(), v.baseFunctions())
+	for _, name := range []string{"_VERSION", "getmetatable", "rawequal", "type"} {
+		globals.RawSetString(name, stock.RawGetString(name))
 	}
-	globals := borrow(stock, "_VERSION getmetatable ipairs rawequal type", v.baseFunctions())
-	maths := borrow(stock.RawGetString("math"),
-		"abs acos asin atan atan2 ceil cos cosh deg exp floor fmod frexp ldexp log log10 max min modf pi pow rad sin sinh sqrt tan tanh", v.mathFunctions())
-	maths.RawSetString("huge", infinity)
-	maths.RawSetString("mod", maths.RawGetString("fmod"))
-	json := l.SetFuncs(l.NewTable(), functions{"encode": encodeJSON, "decode": v.decodeJSON})
-	json.RawSetString("null", v.null)
+	l.Env = v.seal(globals)
+	l.G.Global = l.Env
 	texts := l.SetFuncs(l.SetFuncs(l.NewTable(), stringFunctions()), v.patternFunctions())
 	for name, library := range map[string]*lua.LTable{
-		"string": texts, "math": maths, "cjson": json, "redis": v.redisLibrary(),
-		"coroutine": borrow(stock.RawGetString("coroutine"), "running status yield", v.coroutineFunctions(stock.RawGetString("coroutine"))),
+		"string": texts, "math": v.mathLibrary(), "cjson": v.jsonLibrary(&v.json), "redis": v.redisLibrary(),
+		"coroutine": v.coroutineLibrary(stock.RawGetString("coroutine")),
 		"table":     l.SetFuncs(l.NewTable(), v.tableFunctions()),
 		"cmsgpack":  l.SetFuncs(l.NewTable(), msgpackFunctions()),
 		"struct":    l.SetFuncs(l.NewTable(), functions{"pack": packStruct, "unpack": unpackStruct, "size": sizeStruct}),
@@ -94,11 +82,9 @@ func newVM(s *status) *vm {
 	}
 	globals.RawSetString("server", globals.RawGetString("redis"))
 	globals.Metatable = record(l, "__index", l.NewFunction(v.missingGlobal))
-	forStrings := record(l, "__index", texts)
+	forStrings := l.SetFuncs(record(l, "__index", texts), stringArithmetic())
 	forStrings.RawSetString("__metatable", v.seal(record(l, "__index", globals.RawGetString("string"))))
 	l.SetMetatable(lua.LString(""), forStrings)
-	l.Env = v.seal(globals)
-	l.G.Global = l.Env
 	globals.RawSetString("_G", l.Env)
 	v.reset()
 	return v
@@ -106,10 +92,19 @@ func newVM(s *status) *vm {
 
 func (v *vm) reset() {
 	v.host, v.keys, v.args, v.loading, v.v3, v.inHost, v.failedIn, v.depth = nil, nil, nil, nil, false, false, "", 0
-	v.seed.Seed(rand.Uint64(), 0)
+	v.json, v.chance = defaultJSON, generator(rand.Uint64())
 	if cap(v.spelled) > maxKept {
 		v.command, v.spelled = nil, nil
 	}
+}
+
+// finish ends a run. A runaway's garbage goes at once, or the next run's limit would begin on top of it.
+func (v *vm) finish() {
+	if v.reset(); v.status.exhausted {
+		v.threads, v.main.G.CurrentThread = nil, v.main
+		debug.FreeOSMemory()
+	}
+	v.status.set(Run{})
 }
 
 func record(l *lua.LState, key string, value lua.LValue) *lua.LTable {
@@ -164,71 +159,11 @@ func give(l *lua.LState, values ...lua.LValue) int {
 	return len(values)
 }
 
-// fail raises a Lua error, which the interpreter does by a panic. So it never returns.
-func fail(l *lua.LState, format string, args ...any) int {
-	l.RaiseError(format, args...)
-	return 0
-}
-
-// position is the chunk and line of the innermost Lua function from some level of the calls, or empty.
-func position(l *lua.LState, level int) string {
-	for ; ; level++ {
-		frame, ok := l.GetStack(level)
-		if !ok {
-			return ""
-		}
-		if _, err := l.GetInfo("Sl", frame, lua.LNil); err == nil && frame.CurrentLine > 0 {
-			return frame.Source + ":" + strconv.Itoa(frame.CurrentLine)
-		} else if frame.What == "main" {
-			return ""
-		}
-	}
-}
-
-// throw spares the interpreter's traceback, which has a line for every tail call ever made.
-func (v *vm) throw(l *lua.LState) {
-	v.failedIn = position(l, 0)
-	panic(&lua.ApiError{Type: lua.ApiErrorRun, Object: l.Get(-1), StackTrace: "-"})
-}
-
-func (v *vm) descend(l *lua.LState) {
-	if v.depth == maxProtected {
-		fail(l, "C stack overflow")
-	}
-	v.depth++
-}
-
-// protect leaves the results on the thread that it returns, which the caller must empty. An error makes the
-// interpreter close every upvalue of its thread. On a thread of its own, those of the callers stay shared.
-func (v *vm) protect(l *lua.LState, callee lua.LValue, args ...lua.LValue) (thread *lua.LState, failure lua.LValue) {
-	v.descend(l)
-	for len(v.threads) < v.depth {
-		thread, _ = v.main.NewThread()
-		thread.SetContext(v.status)
-		v.threads = append(v.threads, thread)
-	}
-	depth := v.depth
-	thread = v.threads[depth-1]
-	err := thread.PCall(give(thread, v.guard, callee)+give(thread, args...)-1, lua.MultRet, nil)
-	v.depth = depth - 1
-	if err == nil {
-		return thread, nil
-	}
-	thrown, _ := errors.AsType[*lua.ApiError](err)
-	if thrown.Type == lua.ApiErrorPanic {
-		// It may have left the thread in any state.
-		v.threads = v.threads[:depth-1]
-		if strings.Contains(thrown.Object.String(), "callstack overflow") {
-			return thread, lua.LString("stack overflow")
-		}
-	}
-	return thread, thrown.Object
-}
-
-// call is for the outermost function, of which only the first result counts.
-func (v *vm) call(callee lua.LValue, args ...lua.LValue) (result, failure lua.LValue) {
-	thread, failure := v.protect(v.main, callee, args...)
-	result = thread.Get(1)
-	thread.SetTop(0)
-	return result, failure
+// apply calls a function for its first result.
+func apply(l *lua.LState, callee lua.LValue, args ...lua.LValue) lua.LValue {
+	l.Push(callee)
+	l.Call(give(l, args...), 1)
+	result := l.Get(-1)
+	l.Pop(1)
+	return result
 }

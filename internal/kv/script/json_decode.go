@@ -1,7 +1,6 @@
 package script
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -10,83 +9,10 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// Each of jsonEscaped is written as a backslash and its letter.
-const jsonEscaped, jsonLetters = "\"\\/\b\f\n\r\t", `"\/bfnrt`
-
-func encodeJSON(l *lua.LState) int {
-	if l.GetTop() != 1 {
-		l.ArgError(1, "expected 1 argument")
-	}
-	return give(l, lua.LString(appendJSON(l, nil, l.Get(1), 1)))
-}
-
-func appendJSON(l *lua.LState, out []byte, value lua.LValue, depth int) []byte {
-	checkLength(l, len(out))
-	switch value := value.(type) {
-	case lua.LString:
-		return appendJSONString(l, out, string(value))
-	case lua.LNumber:
-		if !finite(float64(value)) {
-			fail(l, "Cannot serialise number: must not be NaN or Inf")
-		}
-		return append(out, spellNumber(float64(value))...)
-	case lua.LBool:
-		return append(out, value.String()...)
-	case *lua.LNilType, *lua.LUserData: // cjson.null is the only userdata
-		return append(out, "null"...)
-	case *lua.LTable:
-		return appendJSONTable(l, out, value, depth)
-	}
-	fail(l, "Cannot serialise %s: type not supported", value.Type())
-	return nil
-}
-
-func appendJSONString(l *lua.LState, out []byte, text string) []byte {
-	out = append(out, '"')
-	for _, c := range []byte(text) {
-		if c >= ' ' && c != '"' && c != '\\' && c != '/' && c != 0x7f {
-			out = append(out, c)
-			continue
-		}
-		if at := strings.IndexByte(jsonEscaped, c); at >= 0 {
-			out = append(out, '\\', jsonLetters[at])
-		} else {
-			out = fmt.Appendf(out, `\u%04x`, c)
-		}
-		checkLength(l, len(out))
-	}
-	return append(out, '"')
-}
-
-func appendJSONTable(l *lua.LState, out []byte, t *lua.LTable, depth int) []byte {
-	count, last := shape(t)
-	switch {
-	case depth > maxNesting:
-		fail(l, "Cannot serialise, excessive nesting (%d)", depth)
-	case count == 0:
-		return append(out, "{}"...)
-	case last > max(2*count, 10):
-		fail(l, "Cannot serialise table: excessively sparse array")
-	case last > 0:
-		for i, before := 1, byte('['); i <= last; i, before = i+1, ',' {
-			out = appendJSON(l, append(out, before), element(t, i), depth+1)
-		}
-		return append(out, ']')
-	}
-	before := byte('{')
-	for key, value := range entries(t) {
-		name, ok := toText(key)
-		if !ok {
-			fail(l, "Cannot serialise %s: table key must be a number or string", key.Type())
-		}
-		out, before = appendJSON(l, append(appendJSONString(l, append(out, before), name), ':'), value, depth+1), ','
-	}
-	return append(out, '}')
-}
-
 // A jsonReader has one token in hand: its kind as errors name it, where it began, and its value if it has one.
 type jsonReader struct {
 	l         *lua.LState
+	settings  *jsonSettings
 	null      lua.LValue
 	text      string
 	at, start int
@@ -94,11 +20,12 @@ type jsonReader struct {
 	scalar    lua.LValue
 }
 
-func (v *vm) decodeJSON(l *lua.LState) int {
+func (s *jsonSettings) decode(l *lua.LState, null lua.LValue) int {
 	if l.GetTop() != 1 {
 		l.ArgError(1, "expected 1 argument")
 	}
-	r := jsonReader{l: l, null: v.null, text: textArg(l, 1)}
+	r := jsonReader{l: l, settings: s, null: null, text: textArg(l, 1)}
+	reserve(l, len(r.text))
 	r.next()
 	value := r.value(1)
 	r.expect(r.next() == "T_END", "the end")
@@ -134,13 +61,19 @@ func (r *jsonReader) next() string {
 		r.at, r.kind, r.scalar = r.at+len("null"), "T_NULL", r.null
 	default:
 		length := len(rest) - len(strings.TrimLeft(rest, "0123456789+-.eExXabcdfABCDFinINty"))
-		if n, ok := parseNumber(rest[:length]); ok {
+		if n, ok := parseNumber(rest[:length]); ok && (r.settings.decodeInvalid == "on" || isStrictNumber(rest[:length])) {
 			r.at, r.kind, r.scalar = r.at+length, "T_NUMBER", lua.LNumber(n)
 		} else if rest[0] == '-' || isDigit(rest[0]) {
 			r.kind = "invalid number"
 		}
 	}
 	return r.kind
+}
+
+// isStrictNumber refuses what only C reads as a number: a plus, a leading zero, hexadecimal, inf and nan.
+func isStrictNumber(text string) bool {
+	text = strings.TrimPrefix(text, "-")
+	return isDigit(text[0]) && (text[0] != '0' || len(text) == 1 || !isDigit(text[1]) && toLower(text[1]) != 'x')
 }
 
 func (r *jsonReader) readString() (kind string) {
@@ -189,10 +122,10 @@ func (r *jsonReader) readUnit() rune {
 }
 
 func (r *jsonReader) value(depth int) lua.LValue {
-	if r.scalar != nil {
+	if reserve(r.l, valueCost); r.scalar != nil {
 		return r.scalar
 	}
-	if r.expect(r.kind == "T_OBJ_BEGIN" || r.kind == "T_ARR_BEGIN", "value"); depth > maxNesting {
+	if r.expect(r.kind == "T_OBJ_BEGIN" || r.kind == "T_ARR_BEGIN", "value"); depth > min(r.settings.decodeDepth, maxNesting) {
 		fail(r.l, "Found too many nested data structures (%d) at character %d", depth, r.at)
 	}
 	if r.kind == "T_ARR_BEGIN" {

@@ -1,0 +1,99 @@
+package script
+
+import (
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// The interpreter resumes with just the values that it was given, and leaves the rest of "a, b = yield()" unset.
+// So a Lua function takes them all, and its return makes up the number.
+const yieldSource = "local yield, values = ... return function(...) return values(yield(...)) end"
+
+// coroutineLibrary builds on the interpreter's create and resume.
+func (v *vm) coroutineLibrary(stock lua.LValue) *lua.LTable {
+	original := func(name string) lua.LGFunction { return v.main.GetField(stock, name).(*lua.LFunction).GFunction }
+	stockCreate, stockResume := original("create"), original("resume")
+	create := func(l *lua.LState) int {
+		if f, ok := l.Get(1).(*lua.LFunction); !ok || f.IsG {
+			l.ArgError(1, "Lua function expected")
+		}
+		reserve(l, 8*valueCost)
+		stockCreate(l)
+		l.Get(-1).(*lua.LState).SetContext(v.status)
+		return 1
+	}
+	resume := func(l *lua.LState) int {
+		thread := l.CheckThread(1)
+		if state := v.stateOf(thread); state != "suspended" {
+			return give(l, lua.LFalse, lua.LString("cannot resume "+state+" coroutine"))
+		}
+		v.descend(l)
+		v.resumed = append(v.resumed, thread)
+		defer func() { v.depth, v.resumed = v.depth-1, slices.Delete(v.resumed, len(v.resumed)-1, len(v.resumed)) }()
+		return stockResume(l)
+	}
+	t := v.main.SetFuncs(v.main.NewTable(), functions{
+		"create": create, "resume": resume,
+		"status": func(l *lua.LState) int { return give(l, lua.LString(v.stateOf(l.CheckThread(1)))) },
+		"running": func(l *lua.LState) int {
+			if len(v.resumed) == 0 {
+				return give(l, lua.LNil)
+			}
+			return give(l, v.resumed[len(v.resumed)-1])
+		},
+		"wrap": func(l *lua.LState) int {
+			create(l)
+			return give(l, l.NewFunction(wrapped(l.Get(-1), resume)))
+		},
+	})
+	maker, err := v.compile(yieldSource, "yield")
+	if err != nil {
+		panic(err)
+	}
+	t.RawSetString("yield", apply(v.main, maker, v.main.NewFunction(yield), v.operators.RawGetString("values")))
+	return t
+}
+
+func (v *vm) stateOf(thread *lua.LState) string {
+	switch at := slices.Index(v.resumed, thread); {
+	case thread.Dead:
+		return "dead"
+	case at < 0:
+		return "suspended"
+	case at == len(v.resumed)-1:
+		return "running"
+	}
+	return "normal"
+}
+
+func wrapped(thread lua.LValue, resume lua.LGFunction) lua.LGFunction {
+	return func(l *lua.LState) int {
+		l.Insert(thread, 1)
+		n := resume(l)
+		if l.Get(-n) == lua.LFalse {
+			raiseAt(l, l.Get(-1), 1)
+		}
+		return n - 1
+	}
+}
+
+func yield(l *lua.LState) int {
+	if l.Parent == nil || calledFromGo(l) {
+		l.Error(lua.LString("attempt to yield across metamethod/C-call boundary"), 0)
+	}
+	return -1
+}
+
+// calledFromGo reports whether a library function, which cannot be suspended, is among the callers.
+func calledFromGo(l *lua.LState) bool {
+	for level := 1; ; level++ {
+		frame, ok := l.GetStack(level)
+		if !ok {
+			return false
+		}
+		if _, err := l.GetInfo("S", frame, lua.LNil); err != nil || frame.What == "G" || frame.What == "main" {
+			return frame.What == "G"
+		}
+	}
+}

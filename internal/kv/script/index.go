@@ -1,0 +1,205 @@
+package script
+
+import (
+	"math"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// The interpreter puts an integer key in a table's array, and fills the gap before it. So scripts and libraries
+// reach tables only through this file, which keeps a key that would leave a gap in the hash, as a sparseKey.
+// The key just past the array's end is never there, so the array's length is the table's.
+type sparseKey struct{ lua.LNumber }
+
+// A vacancy stays where a sparse key was cleared, so that a traversal can go on from that key.
+type vacancy struct{ lua.LBool }
+
+// maxDelegations ends a cycle of __index or __newindex tables.
+const maxDelegations = 100
+
+func arrayIndex(key lua.LValue) (int, bool) {
+	n, ok := key.(lua.LNumber)
+	if !ok || !(n >= 1 && n < lua.LNumber(lua.MaxArrayIndex)) {
+		return 0, false
+	}
+	return int(n), n == lua.LNumber(int(n))
+}
+
+func sparse(i int) lua.LValue { return sparseKey{lua.LNumber(i)} }
+
+func element(t *lua.LTable, i int) lua.LValue {
+	if i < 1 || i >= lua.MaxArrayIndex {
+		return t.RawGetH(lua.LNumber(i))
+	}
+	value := t.RawGetInt(i)
+	if value == lua.LNil {
+		if value = t.RawGetH(sparse(i)); value == (vacancy{}) {
+			return lua.LNil
+		}
+	}
+	return value
+}
+
+func setElement(t *lua.LTable, i int, value lua.LValue) {
+	switch length := t.Len(); {
+	case i < 1 || i >= lua.MaxArrayIndex:
+		t.RawSetH(lua.LNumber(i), value)
+	case i <= length:
+		t.RawSetInt(i, value)
+		// Len would search the nils at the end on every call.
+		for range length - t.Len() {
+			t.Remove(0)
+		}
+	case value == lua.LNil:
+		if t.RawGetH(sparse(i)) != lua.LNil {
+			t.RawSetH(sparse(i), vacancy{})
+		}
+	case i == length+1:
+		t.RawSetInt(i, value)
+		absorb(t, i)
+	default:
+		t.RawSetH(sparse(i), value)
+	}
+}
+
+// absorb moves the sparse keys that follow the array's last index into the array.
+func absorb(t *lua.LTable, last int) {
+	if t.RawGetH(sparse(last)) != lua.LNil {
+		t.RawSetH(sparse(last), lua.LNil)
+	}
+	for i := last + 1; ; i++ {
+		value := element(t, i)
+		if value == lua.LNil {
+			return
+		}
+		t.RawSetH(sparse(i), lua.LNil)
+		t.RawSetInt(i, value)
+	}
+}
+
+func rawGet(t *lua.LTable, key lua.LValue) lua.LValue {
+	if i, ok := arrayIndex(key); ok {
+		return element(t, i)
+	}
+	return t.RawGetH(key)
+}
+
+func rawSet(l *lua.LState, t *lua.LTable, key, value lua.LValue) {
+	if i, ok := arrayIndex(key); ok {
+		setElement(t, i, value)
+	} else {
+		l.RawSet(t, key, value)
+	}
+}
+
+// following gives the entry after a key: the array in order, then the rest as they were first set.
+func following(t *lua.LTable, key lua.LValue) (next, value lua.LValue) {
+	if i, ok := arrayIndex(key); ok && t.RawGetInt(i) == lua.LNil {
+		switch length := t.Len(); {
+		case i > length && t.RawGetH(sparse(i)) != lua.LNil:
+			key = sparse(i)
+		case length == 0:
+			key = lua.LNil
+		default:
+			key = lua.LNumber(min(i, length))
+		}
+	}
+	for next, value = t.Next(key); value == (vacancy{}); {
+		next, value = t.Next(next)
+	}
+	if s, ok := next.(sparseKey); ok {
+		return s.LNumber, value
+	}
+	return next, value
+}
+
+func entries(t *lua.LTable) func(yield func(key, value lua.LValue) bool) {
+	return func(yield func(key, value lua.LValue) bool) {
+		for key, value := following(t, lua.LNil); key != lua.LNil && yield(key, value); {
+			key, value = following(t, key)
+		}
+	}
+}
+
+// shape counts a table's entries. last is its greatest key if all are positive integers, and otherwise -1.
+func shape(t *lua.LTable) (count, last int) {
+	for key := range entries(t) {
+		count++
+		if n, ok := key.(lua.LNumber); !ok || n < 1 || n > math.MaxInt32 || n != lua.LNumber(int(n)) {
+			last = -1
+		} else if last >= 0 {
+			last = max(last, int(n))
+		}
+	}
+	return count, last
+}
+
+// delegate returns a metamethod for indexing, which only a table may lack.
+func delegate(l *lua.LState, object lua.LValue, event string) lua.LValue {
+	method := l.GetMetaField(object, event)
+	if method == lua.LNil && object.Type() != lua.LTTable {
+		fail(l, "attempt to index a %s value", object.Type())
+	}
+	return method
+}
+
+// get is object[key].
+func get(l *lua.LState, object, key lua.LValue) lua.LValue {
+	for range maxDelegations {
+		if t, ok := object.(*lua.LTable); ok {
+			if value := rawGet(t, key); value != lua.LNil {
+				return value
+			}
+		}
+		method := delegate(l, object, "__index")
+		if method == lua.LNil {
+			return lua.LNil
+		} else if method.Type() == lua.LTFunction {
+			return apply(l, method, object, key)
+		}
+		object = method
+	}
+	fail(l, "loop in gettable")
+	return nil
+}
+
+// set is object[key] = value.
+func set(l *lua.LState, object, key, value lua.LValue) {
+	for range maxDelegations {
+		method := delegate(l, object, "__newindex")
+		if t, ok := object.(*lua.LTable); ok && (method == lua.LNil || rawGet(t, key) != lua.LNil) {
+			rawSet(l, t, key, value)
+			return
+		} else if method.Type() == lua.LTFunction {
+			apply(l, method, object, key, value)
+			return
+		}
+		object = method
+	}
+	fail(l, "loop in settable")
+}
+
+// constructorKey keeps a constructor's [key] out of the array, until finishTable has seen it.
+func constructorKey(l *lua.LState) int {
+	if i, ok := arrayIndex(l.Get(1)); ok {
+		return give(l, sparse(i))
+	}
+	return 1
+}
+
+// finishTable takes a constructed table, and perhaps an index and the values that go there and after.
+func finishTable(l *lua.LState) int {
+	t := l.CheckTable(1)
+	for i := range t.Len() {
+		if value := t.RawGetH(sparse(i + 1)); value != lua.LNil {
+			if t.RawSetH(sparse(i+1), lua.LNil); t.RawGetInt(i+1) == lua.LNil {
+				t.RawSetInt(i+1, value)
+			}
+		}
+	}
+	absorb(t, t.Len())
+	for i := 3; i <= l.GetTop(); i++ {
+		setElement(t, intArg(l, 2)+i-3, l.Get(i))
+	}
+	return give(l, t)
+}

@@ -1,0 +1,94 @@
+package script
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// Each of jsonEscaped is written as a backslash and its letter.
+const jsonEscaped, jsonLetters = "\"\\/\b\f\n\r\t", `"\/bfnrt`
+
+func (s *jsonSettings) encode(l *lua.LState) int {
+	if l.GetTop() != 1 {
+		l.ArgError(1, "expected 1 argument")
+	}
+	return giveText(l, s.appendValue(l, nil, l.Get(1), 1))
+}
+
+func (s *jsonSettings) appendValue(l *lua.LState, out []byte, value lua.LValue, depth int) []byte {
+	checkLength(l, len(out))
+	switch value := value.(type) {
+	case lua.LString:
+		return appendJSONString(l, out, string(value))
+	case lua.LNumber:
+		return s.appendNumber(l, out, float64(value))
+	case lua.LBool:
+		return append(out, value.String()...)
+	case *lua.LNilType, *lua.LUserData: // cjson.null is the only userdata
+		return append(out, "null"...)
+	case *lua.LTable:
+		return s.appendTable(l, out, value, depth)
+	}
+	fail(l, "Cannot serialise %s: type not supported", value.Type())
+	return nil
+}
+
+func (s *jsonSettings) appendNumber(l *lua.LState, out []byte, n float64) []byte {
+	switch {
+	case finite(n):
+		return strconv.AppendFloat(out, n, 'g', s.precision, 64)
+	case s.encodeInvalid == "null":
+		return append(out, "null"...)
+	case s.encodeInvalid == "off":
+		fail(l, "Cannot serialise number: must not be NaN or Inf")
+	}
+	return append(out, strings.Replace(spellNumber(n), "-nan", "nan", 1)...)
+}
+
+func appendJSONString(l *lua.LState, out []byte, text string) []byte {
+	out = append(out, '"')
+	for _, c := range []byte(text) {
+		if c >= ' ' && c != '"' && c != '\\' && c != '/' && c != 0x7f {
+			out = append(out, c)
+			continue
+		}
+		if at := strings.IndexByte(jsonEscaped, c); at >= 0 {
+			out = append(out, '\\', jsonLetters[at])
+		} else {
+			out = fmt.Appendf(out, `\u%04x`, c)
+		}
+		checkLength(l, len(out))
+	}
+	return append(out, '"')
+}
+
+func (s *jsonSettings) appendTable(l *lua.LState, out []byte, t *lua.LTable, depth int) []byte {
+	count, last := shape(t)
+	switch {
+	case depth > min(s.encodeDepth, maxNesting):
+		fail(l, "Cannot serialise, excessive nesting (%d)", depth)
+	case count == 0:
+		return append(out, "{}"...)
+	case s.sparseRatio > 0 && last > max(s.sparseRatio*count, s.sparseSafe):
+		if s.sparseToObject == "off" {
+			fail(l, "Cannot serialise table: excessively sparse array")
+		}
+	case last > 0:
+		for i, before := 1, byte('['); i <= last; i, before = i+1, ',' {
+			out = s.appendValue(l, append(out, before), element(t, i), depth+1)
+		}
+		return append(out, ']')
+	}
+	before := byte('{')
+	for key, value := range entries(t) {
+		name, ok := toText(key)
+		if !ok {
+			fail(l, "Cannot serialise %s: table key must be a number or string", key.Type())
+		}
+		out, before = s.appendValue(l, append(appendJSONString(l, append(out, before), name), ':'), value, depth+1), ','
+	}
+	return append(out, '}')
+}

@@ -1,0 +1,96 @@
+package script
+
+import (
+	"math"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// A generator is POSIX's lrand48, so that a seed gives the numbers that it gives in Redis.
+type generator uint64
+
+func (g *generator) seed(n uint32) { *g = generator(n)<<16 | 0x330e }
+
+func (g *generator) fraction() float64 {
+	*g = (*g*0x5deece66d + 0xb) & (1<<48 - 1)
+	return float64(*g>>17%math.MaxInt32) / math.MaxInt32
+}
+
+func (v *vm) random(l *lua.LState) int {
+	r, least := v.chance.fraction(), 1
+	switch l.GetTop() {
+	case 0:
+		return give(l, lua.LNumber(r))
+	case 1:
+	case 2:
+		least = intArg(l, 1)
+	default:
+		return fail(l, "wrong number of arguments")
+	}
+	most := intArg(l, l.GetTop())
+	if least > most {
+		l.ArgError(l.GetTop(), "interval is empty")
+	}
+	return give(l, lua.LNumber(math.Floor(r*float64(most-least+1))+float64(least)))
+}
+
+func extreme(beats func(a, b float64) bool) lua.LGFunction {
+	return func(l *lua.LState) int {
+		best := numberArg(l, 1)
+		for i := 2; i <= l.GetTop(); i++ {
+			if n := numberArg(l, i); beats(n, best) {
+				best = n
+			}
+		}
+		return give(l, lua.LNumber(best))
+	}
+}
+
+// log10 is exact for powers of ten, where Go's is not and a count of digits would be one short.
+func log10(n float64) float64 {
+	result := math.Log10(n)
+	if whole := math.Round(result); finite(whole) && math.Pow10(int(whole)) == n {
+		return whole
+	}
+	return result
+}
+
+func (v *vm) mathLibrary() *lua.LTable {
+	const radian = math.Pi / 180
+	all := functions{
+		"random": v.random,
+		"randomseed": func(l *lua.LState) int {
+			v.chance.seed(uint32(truncate(numberArg(l, 1))))
+			return 0
+		},
+		"min": extreme(func(a, b float64) bool { return a < b }),
+		"max": extreme(func(a, b float64) bool { return a > b }),
+		"modf": func(l *lua.LState) int {
+			whole, fraction := math.Modf(numberArg(l, 1))
+			if math.IsInf(whole, 0) {
+				fraction = math.Copysign(0, whole)
+			}
+			return give(l, lua.LNumber(whole), lua.LNumber(fraction))
+		},
+		"frexp": func(l *lua.LState) int {
+			fraction, exponent := math.Frexp(numberArg(l, 1))
+			return give(l, lua.LNumber(fraction), lua.LNumber(exponent))
+		},
+		"ldexp": func(l *lua.LState) int { return give(l, lua.LNumber(math.Ldexp(numberArg(l, 1), intArg(l, 2)))) },
+	}
+	for name, f := range map[string]func(float64) float64{
+		"abs": math.Abs, "ceil": math.Ceil, "floor": math.Floor, "sqrt": math.Sqrt, "exp": math.Exp, "log": math.Log, "log10": log10,
+		"sin": math.Sin, "cos": math.Cos, "tan": math.Tan, "asin": math.Asin, "acos": math.Acos, "atan": math.Atan,
+		"sinh": math.Sinh, "cosh": math.Cosh, "tanh": math.Tanh,
+		"deg": func(n float64) float64 { return n / radian }, "rad": func(n float64) float64 { return n * radian },
+	} {
+		all[name] = func(l *lua.LState) int { return give(l, lua.LNumber(f(numberArg(l, 1)))) }
+	}
+	for name, f := range map[string]func(a, b float64) float64{"atan2": math.Atan2, "fmod": math.Mod, "mod": math.Mod, "pow": math.Pow} {
+		all[name] = func(l *lua.LState) int { return give(l, lua.LNumber(f(numberArg(l, 1), numberArg(l, 2)))) }
+	}
+	t := v.main.SetFuncs(v.main.NewTable(), all)
+	t.RawSetString("pi", lua.LNumber(math.Pi))
+	t.RawSetString("huge", lua.LNumber(math.Inf(1)))
+	return t
+}
