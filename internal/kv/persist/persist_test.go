@@ -141,7 +141,7 @@ func wordLog(t *testing.T) (dir, path string, data []byte, bounds []int) {
 	p := mustOpen(t, dir, "always", soundDisk)
 	for i, word := range words {
 		must(t, p.write(word))
-		bounds = append(bounds, bounds[i]+recordHead+len(word))
+		bounds = append(bounds, bounds[i]+recordHead+len(word+string(recordEnd)))
 	}
 	must(t, p.Close())
 	data, err := os.ReadFile(p.files.log(1))

@@ -70,7 +70,8 @@ func TestSetAgreesWithAMap(t *testing.T) {
 				member = form.word
 			}
 			_, had := model[member]
-			has, existed := s.Has([]byte(member)), false
+			has := s.Has([]byte(member))
+			var existed bool
 			if step == 3000 || step > 500 && random.IntN(2) == 0 || step < 50 {
 				model[member], existed = "", !s.Add([]byte(member))
 			} else {
