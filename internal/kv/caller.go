@@ -28,7 +28,7 @@ func (c *Caller) Do(ctx context.Context, args [][]byte) error {
 			c.call.Recover()
 		}
 	}()
-	for ; ctx.Err() == nil; time.Sleep(stallPause) {
+	for ; ctx.Err() == nil; time.Sleep(command.StallPause) {
 		c.call.Tick()
 		if c.call.B = c.call.B[:0]; c.call.Execute(c.client, args) == command.Stalled {
 			continue

@@ -141,7 +141,7 @@ func wordLog(t *testing.T) (dir, path string, data []byte, bounds []int) {
 	p := mustOpen(t, dir, "always", soundDisk)
 	for i, word := range words {
 		must(t, p.write(word))
-		bounds = append(bounds, bounds[i]+recordHead+len(word))
+		bounds = append(bounds, bounds[i]+recordHead+len(word+string(recordEnd)))
 	}
 	must(t, p.Close())
 	data, err := os.ReadFile(p.files.log(1))
@@ -175,6 +175,18 @@ func TestZerosAtTheEndAreTorn(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	}
+}
+
+func TestADamagedRecordThatEndsInZerosIsNotTorn(t *testing.T) {
+	dir := t.TempDir()
+	p := mustOpen(t, dir, "no", soundDisk)
+	must(t, p.write("yes"+string(make([]byte, 2*sectorSize))))
+	must(t, p.Close())
+	path := (&files{dir: dir}).log(1)
+	data, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, bytes.Replace(data, []byte("yes"), []byte("yet"), 1), fileMode))
+	expectRefusal(t, dir, "damaged")
 }
 
 func expectRefusal(t *testing.T, dir, want string) {
