@@ -5,7 +5,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -176,6 +178,34 @@ func TestServe(t *testing.T) {
 			t.Error("the second signal did not end the wait")
 		}
 	})
+}
+
+func TestTheKVAndIngestDoorsNeedNoDatabase(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "carpool.yaml")
+	write := func(topic string) {
+		if err := os.WriteFile(path, []byte("admin: {listen: 0}\nkv: {listen: 0, dir: data}\ningest: {listen: 0, topics: [{name: "+topic+", sink: stream, stream: s}]}"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("old")
+	p := start(t, "serve", "--config", path)
+	ingest, admin := p.await(`door=ingest address=(\S+)`)[0], p.await(`door=admin address=(\S+)`)[0]
+	write("new")
+	p.signal(syscall.SIGHUP)
+	p.await("msg=reloaded")
+	if out, err := exec.CommandContext(t.Context(), "carpool", "send", "--target", "frame://"+ingest, "--topic", "new", path).Output(); string(out) != "3 stored, 0 rejected\n" {
+		t.Errorf("send: %s (%v)", out, err)
+	}
+	response, err := http.Get("http://" + admin + "/api/v1/topics")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	if body, _ := io.ReadAll(response.Body); !strings.Contains(string(body), `"requests":3,"responses":3,"stored":3`) {
+		t.Errorf("the counters are %s", body)
+	}
+	p.signal(syscall.SIGTERM)
+	p.expectSuccess()
 }
 
 func TestDemo(t *testing.T) {

@@ -61,12 +61,12 @@ func (r Report) String() string {
 	return out.String()
 }
 
-// Run checks all the nodes at once.
-func Run(ctx context.Context, cfg *config.MySQL) Report {
+// Run checks all the nodes at once, and their grants for any topics of the ingest door.
+func Run(ctx context.Context, cfg *config.MySQL, topics ...config.Topic) Report {
 	checks := make([]*nodeCheck, len(cfg.Nodes))
 	var running sync.WaitGroup
 	for i, node := range cfg.Nodes {
-		checks[i] = &nodeCheck{cfg: cfg, node: node}
+		checks[i] = &nodeCheck{cfg: cfg, node: node, topics: topics}
 		running.Go(func() { checks[i].run(ctx) })
 	}
 	running.Wait()
@@ -88,6 +88,7 @@ func Run(ctx context.Context, cfg *config.MySQL) Report {
 type nodeCheck struct {
 	cfg     *config.MySQL
 	node    config.Node
+	topics  []config.Topic
 	servers []*server
 	primary *server // nil unless it is among servers
 	report  Report
@@ -161,7 +162,7 @@ func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
 		err = c.checkShardsVisible(ctx, own)
 	}
 	if err == nil {
-		err = c.checkDatabasesExist(ctx, own)
+		err = errors.Join(c.checkDatabasesExist(ctx, own), c.checkTopics(ctx, own, ""))
 	}
 	if err == nil && len(c.cfg.Tables) > 0 {
 		err = errors.Join(c.checkOwnSchema(ctx, own), c.checkDatedTables(ctx, own), c.checkKeys(ctx, own))
@@ -182,7 +183,7 @@ func (c *nodeCheck) checkUser(ctx context.Context, user config.User, primary str
 	}
 	defer client.close()
 	c.add(OK, "user %s logs in", user.Name)
-	err = c.checkGrants(ctx, client)
+	err = errors.Join(c.checkGrants(ctx, client), c.checkTopics(ctx, client, user.Name))
 	if err == nil && c.primary != nil && c.cfg.MergeReads {
 		err = c.checkTablesVisible(ctx, c.primary.own, client)
 	}

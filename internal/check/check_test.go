@@ -135,6 +135,14 @@ func TestRealServers(t *testing.T) {
 			for _, c := range cases {
 				t.Run(c.name, func(t *testing.T) { expectProblems(t, run(t, server.Addr, c.user, c.node, c.rest), c.want...) })
 			}
+			t.Run("topics", func(t *testing.T) {
+				cfg := parse(t, fmt.Sprintf("users: [{name: reader, password: %s}, {name: app, password: %[1]s}], nodes: [{name: n1, primary: %q%s}]", password, server.Addr, admin))
+				var topics []config.Topic
+				for _, user := range []string{"", "reader", "app"} {
+					topics = append(topics, config.Topic{Name: "by-" + user, Sink: config.SinkTable, Table: "shop.events", User: user})
+				}
+				expectProblems(t, Run(t.Context(), cfg, topics...), "failure...by-reader: GRANT INSERT, CREATE ON `shop`.*", "warning...by-app: GRANT CREATE ON")
+			})
 			t.Run("unix socket", func(t *testing.T) { expectProblems(t, run(t, "unix:"+server.Socket, "app", admin, sharded)) })
 			t.Run("the grants mend", func(t *testing.T) {
 				const node = ", user: mended, password: " + password

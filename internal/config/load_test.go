@@ -303,3 +303,22 @@ func FuzzParse(f *testing.F) {
 		expectEqual(t, mustParse(t, cfg.YAML()).YAML(), cfg.YAML())
 	})
 }
+
+func TestTopicsNeedWhatTheirSinksUse(t *testing.T) {
+	const servers = "\nmysql: {users: [{name: app}], nodes: [{name: n1, primary: db}]}"
+	for source, want := range map[string]string{
+		"{name: t, sink: table}]}":                                            `sink: table needs "table"`,
+		"{name: t, sink: table, table: events}]}":                             "is not database.table",
+		"{name: t, sink: table, table: a.b}]}":                                "needs a mysql section",
+		"{name: t, sink: table, table: a.b, user: x}]}" + servers:             "not among mysql.users",
+		"{name: t, sink: stream, stream: s}]}":                                "needs a kv section",
+		"{name: t, sink: stream, stream: s, format: json}]}":                  "format: it goes with sink: table",
+		"{name: t, sink: discard}], anonymous: u}":                            `unknown topic "u"`,
+		"{name: t, sink: discard}, {name: t, sink: discard}]}":                "duplicate topic",
+		"{name: t, sink: discard, token: " + strings.Repeat("s", 256) + "}]}": "255 bytes",
+	} {
+		if _, err := Parse("f", []byte("ingest: {topics: ["+source), nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", source, err, want)
+		}
+	}
+}

@@ -261,7 +261,7 @@ func TestSavedChangesOutliveARestart(t *testing.T) {
 
 		// A reload goes back to the file.
 		p.do("CARPOOL BLOCK 'DO 1'")
-		must(t, p.Console.Reload(func() (*config.Config, error) { return config.Load(p.path) }))
+		must(t, p.Reload(func() (*config.Config, error) { return config.Load(p.path) }))
 		connect(t, p.addr, inShop).run("DO 1")
 	})
 }

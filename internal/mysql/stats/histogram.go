@@ -27,6 +27,6 @@ func (h *histogram) quantile(share float64, count uint64) time.Duration {
 		i++
 	}
 	shift := max(i>>fineBits-1, 0)
-	least := time.Duration(i-shift<<fineBits) << shift
-	return (least + 1<<shift/2) * time.Microsecond
+	least := (i - shift<<fineBits) << shift
+	return time.Duration(least+1<<shift/2) * time.Microsecond
 }

@@ -46,8 +46,8 @@ func TestAMillionShapesStayWithinTheCap(t *testing.T) {
 func TestPercentiles(t *testing.T) {
 	for _, unit := range []time.Duration{time.Microsecond, 7 * time.Microsecond, time.Millisecond, time.Second} {
 		var h histogram
-		for i := range time.Duration(1000) {
-			h.add((i + 1) * unit)
+		for i := range 1000 {
+			h.add(time.Duration(i+1) * unit)
 		}
 		for _, share := range []float64{0.01, 0.5, 0.95, 0.99, 1} {
 			if ratio := float64(h.quantile(share, 1000)) / (1000 * share * float64(unit)); ratio < 0.87 || ratio > 1.13 {
