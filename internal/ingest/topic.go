@@ -14,7 +14,7 @@ import (
 const (
 	// A batch is whatever gathered while the workers were busy, up to about this much.
 	batchEvents  = 2000
-	batchBytes   = 1 << 20
+	batchBytes   = 128 << 10
 	storeTimeout = 30 * time.Second
 	// failurePause slows the clients that resend at once.
 	failurePause = 100 * time.Millisecond
