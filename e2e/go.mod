@@ -7,7 +7,7 @@ require (
 	github.com/carpooldb/carpool v0.0.0
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/redis/go-redis/v9 v9.24.1
-	gorm.io/driver/mysql v1.6.0
+	gorm.io/driver/mysql v1.5.7
 	gorm.io/gorm v1.31.2
 )
 
