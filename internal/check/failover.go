@@ -37,6 +37,10 @@ func (c *nodeCheck) checkAcknowledgement(ctx context.Context) {
 	// MySQL has a plugin under each name.
 	for _, prefix := range []string{"rpl_semi_sync_source", "rpl_semi_sync_master"} {
 		if status[prefix+"_status"] == "ON" && status[prefix+"_clients"] != "0" {
+			if c.primary.globals[prefix+"_wait_point"] == "AFTER_COMMIT" {
+				c.add(Warning, "%s shows a commit to others before a replica has it, so a failover can lose what they read, "+
+					"or an event whose resend was acknowledged: SET GLOBAL %s_wait_point = AFTER_SYNC", c.primary.address, prefix)
+			}
 			return
 		}
 	}

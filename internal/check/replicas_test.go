@@ -115,6 +115,10 @@ func testReplicas(t *testing.T, flavor testbed.Flavor) {
 	r.must(r.Switchover(t.Context(), b))
 	r.exec(b, "SET GLOBAL "+semiSync+" = ON")
 	r.replicate("CREATE TABLE shop.t (id INT PRIMARY KEY)")
+	waitPoint := "SET GLOBAL " + strings.Replace(semiSync, "enabled", "wait_point", 1)
+	r.exec(b, waitPoint+" = AFTER_COMMIT")
+	r.expect("warning..." + waitPoint + " = AFTER_SYNC")
+	r.exec(b, waitPoint+" = AFTER_SYNC")
 	r.expectOK(b.Addr + " is the primary")
 	r.expectOK("replica " + a.Addr + " is replicating, within max_lag")
 

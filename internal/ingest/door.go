@@ -67,7 +67,7 @@ func Start(group *netloop.Group, cfg *config.Ingest, backends Backends, log *slo
 	return d, nil
 }
 
-// Reload applies all but the addresses. A connection keeps the topic that it has.
+// Reload applies all but the addresses. A connection whose topic or token has changed is closed, after its acks.
 func (d *Door) Reload(cfg *config.Ingest) error {
 	topics := map[string]*topic{}
 	for _, settings := range cfg.Topics {
@@ -82,7 +82,20 @@ func (d *Door) Reload(cfg *config.Ingest) error {
 	}
 	d.topics.Store(&topics)
 	d.config.Store(cfg)
+	d.eachSession(func(s *session) {
+		if s.topic != nil && s.topic != d.topicFor(s.login) {
+			s.leave()
+		}
+	})
 	return nil
+}
+
+func (d *Door) eachSession(visit func(*session)) {
+	d.group.Each(func(loop *netloop.Loop) {
+		for s := range d.sessions[loop.Index()] {
+			visit(s)
+		}
+	})
 }
 
 func (d *Door) newTopic(settings config.Topic) (t *topic, err error) {
@@ -103,8 +116,11 @@ func (d *Door) newTopic(settings config.Topic) (t *topic, err error) {
 	return t, err
 }
 
-// authorize returns nil for a wrong topic or token. A topic without a token takes any.
-func (d *Door) authorize(login frame.Login) *topic {
+// topicFor takes nil for a client that sent no Conn, and returns nil to refuse. A topic without a token takes any.
+func (d *Door) topicFor(login *frame.Login) *topic {
+	if login == nil {
+		return (*d.topics.Load())[d.config.Load().Anonymous]
+	}
 	all := d.config.Load().Topics
 	i := slices.IndexFunc(all, func(t config.Topic) bool { return t.Name == login.Topic })
 	if i < 0 {
@@ -125,18 +141,11 @@ func (d *Door) Addrs() []string { return d.listeners.Addrs() }
 // Shutdown stores and acknowledges the events that it has taken, until ctx ends. The other doors must outlast it.
 func (d *Door) Shutdown(ctx context.Context) {
 	const pause = 5 * time.Millisecond
-	each := func(visit func(*session)) {
-		d.group.Each(func(loop *netloop.Loop) {
-			for s := range d.sessions[loop.Index()] {
-				visit(s)
-			}
-		})
-	}
 	d.listeners.Close()
-	for each((*session).leave); d.connected.Load() > 0 && ctx.Err() == nil; each((*session).leave) {
+	for d.eachSession((*session).leave); d.connected.Load() > 0 && ctx.Err() == nil; d.eachSession((*session).leave) {
 		time.Sleep(pause)
 	}
-	each(func(s *session) { s.conn.Abort(netloop.ErrStopped) })
+	d.eachSession(func(s *session) { s.conn.Abort(netloop.ErrStopped) })
 	d.cancel()
 	d.working.Wait()
 	for _, t := range d.made {

@@ -102,8 +102,10 @@ func TestWhoMaySend(t *testing.T) {
 
 	old := r.connect()
 	old.logIn(frame.Login{Topic: "t", Token: "secret"}, frame.Stored)
-	must(t, r.Reload(load(t, "topics: [{name: t, token: new, sink: discard}, {name: u, sink: discard}]", "").Ingest))
+	must(t, r.Reload(load(t, "topics: [{name: t, token: secret, sink: discard}, {name: u, sink: discard}]", "").Ingest))
 	old.submit(1, "0", "a")
+	must(t, r.Reload(load(t, "topics: [{name: t, token: new, sink: discard}, {name: u, sink: discard}]", "").Ingest))
+	old.expectClosed()
 	r.connect().logIn(frame.Login{Topic: "t", Token: "secret"}, frame.Unauthorized)
 	r.connect().logIn(frame.Login{Topic: "t", Token: "new"}, frame.Stored)
 	r.connect().logIn(frame.Login{Topic: "u", Token: "any"}, frame.Stored)
@@ -178,16 +180,31 @@ func TestAStreamIsReadByAGroupAndOutlivesARestart(t *testing.T) {
 	}
 }
 
+func TestAStreamIsNeverEvicted(t *testing.T) {
+	r := start(t, streaming, "kv: {listen: 0, password: secret, max_memory: 1MiB, eviction: allkeys-lru}")
+	d, large := r.connect(), strings.Repeat("x", 600<<10)
+	d.submit(1, "001", large, large, large)
+	if got := r.redis("XLEN s"); got != ":2" {
+		t.Error(got)
+	}
+}
+
 func TestSendingLines(t *testing.T) {
 	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, password: secret}")
 	var progress strings.Builder
 	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Patience: stallLimit, Progress: &progress}
-	tally, err := send.Lines(t.Context(), strings.NewReader("\ufeffone\r\n\n \r\n"+strings.Repeat("x", 100000)+"\n two \nlast"), opts)
+	tally, err := send.Lines(t.Context(), strings.NewReader("\ufeffone\r\n\n \r\n"+strings.Repeat("x", 100000)+"\n two \n\ufefflast"), opts)
 	if tally.String() != "3 stored, 1 rejected" || err == nil || !strings.Contains(progress.String(), "line 4: longer than 4987") {
 		t.Error(tally, err, progress.String())
 	}
 	if got := regexp.MustCompile(`client n id \w+ payload `).ReplaceAllString(r.redis("XRANGE s - +"), "|"); got != "|one | two  |last" {
 		t.Error(got)
+	}
+
+	for _, notLines := range []string{"\xff\xfea\x00", "\x1f\x8b\x08", "one\rtwo\r"} {
+		if tally, err := send.Lines(t.Context(), strings.NewReader(notLines), opts); err == nil || tally.Read > 0 {
+			t.Errorf("%q: %v", notLines, tally)
+		}
 	}
 
 	r.redis("SET s text")

@@ -32,7 +32,8 @@ var (
 type session struct {
 	door   *Door
 	conn   *netloop.Conn
-	topic  *topic // nil until the first frame
+	topic  *topic       // nil until the first frame
+	login  *frame.Login // nil without a Conn
 	client string
 	idle   netloop.Timer
 	// activeAt is when a frame was last read or acknowledged, on the loop's clock.
@@ -80,7 +81,9 @@ func (s *session) Feed(in []byte) (used int, _ error) {
 		used, s.failure = s.begin(in)
 	}
 	if s.topic != nil && used == 0 {
-		used, s.failure = s.take(in)
+		if used, s.failure = s.take(in); errors.Is(s.failure, frame.ErrTooLarge) {
+			s.topic.warn("closed a connection for a frame past max_frame", "client", s.client, "cause", s.failure)
+		}
 	}
 	if used > 0 {
 		s.activeAt = s.conn.Loop().Now()
@@ -102,7 +105,7 @@ func (s *session) begin(in []byte) (used int, err error) {
 	case err != nil || len(in) < frame.HeaderSize:
 		return 0, err
 	case frame.Frame(in).Command() == frame.Submit && len(in) >= frame.SubmitOverhead:
-		if t := (*s.door.topics.Load())[cfg.Anonymous]; t != nil && !errors.Is(refusal, errNeedsTLS) {
+		if t := s.door.topicFor(nil); t != nil && !errors.Is(refusal, errNeedsTLS) {
 			s.join(t, "")
 			return 0, nil
 		}
@@ -117,7 +120,8 @@ func (s *session) begin(in []byte) (used int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	t := s.door.authorize(login)
+	s.login = &login
+	t := s.door.topicFor(s.login)
 	if t == nil || errors.Is(refusal, errNeedsTLS) {
 		s.conn.Write(frame.AppendConnAck(nil, frame.Unauthorized))
 		return 0, refusal

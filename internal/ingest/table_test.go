@@ -94,6 +94,53 @@ func TestJSONFillsColumns(t *testing.T) {
 	}
 }
 
+func TestFieldsKeepTheirMeaning(t *testing.T) {
+	r := start(t, jsonTopic, cluster(t, ""))
+	r.sql("CREATE TABLE events (id INT AUTO_INCREMENT PRIMARY KEY, e ENUM('0','1','true'), s TEXT, at DATETIME(3), day DATE, filled INT NOT NULL)")
+	r.sql("CREATE TRIGGER fill BEFORE INSERT ON events FOR EACH ROW SET NEW.filled = 1")
+	d, long := r.named("a"), strings.Repeat("9", 90)
+	for i, c := range [][2]string{
+		{`{"e": 1, "s": ` + long + `, "id": 2147483647}` + "\x00", "1," + long + ",,"},
+		{`{"e": true, "s": false, "at": 1767323045678, "day": 1767323045}`, "true,false,2026-01-02 03:04:05.678,2026-01-02"},
+		{`{"at": 1767323045.5, "day": "2026-01-02T23:30:00-05:00"}`, ",,2026-01-02 03:04:05.500,2026-01-02"},
+		{`{"at": "2026-01-02 05:04:05.25+0200", "day": "2026-01-03"}`, ",,2026-01-02 03:04:05.250,2026-01-03"},
+		{`{"at": "2026-01-02t03:04:05z"}`, ",,2026-01-02 03:04:05.000,"},
+	} {
+		d.submit(i, "0", c[0])
+		r.expect("SELECT e, s, at, day FROM events ORDER BY id DESC LIMIT 1", c[1])
+	}
+}
+
+func TestAnEventIsRejectedOnlyForItsOwnFault(t *testing.T) {
+	const months = " PARTITION BY RANGE COLUMNS (%s) (PARTITION p VALUES LESS THAN ('2020-01-01'))"
+	for _, c := range []struct{ table, rule, results string }{
+		{"(at DATETIME, received_at DATETIME)" + fmt.Sprintf(months, "received_at"), "", "11"},
+		{"(at DATETIME, received_at DATETIME)" + fmt.Sprintf(months, "at"), "", "20"},
+		{"(at DATETIME, received_at DATETIME)", "key: received_at, by: month, periods: [-201912], nodes: n1", "11"},
+		{"(at DATETIME, received_at DATETIME)", "key: at, by: month, periods: [-201912], nodes: n1", "20"},
+		{"(client VARBINARY(2), id BINARY(8))", "", "11"},
+		{"(n TINYINT AUTO_INCREMENT PRIMARY KEY) AUTO_INCREMENT = 127", "", "01"},
+	} {
+		t.Run(c.table+c.rule, func(t *testing.T) {
+			if c.rule != "" {
+				c.rule = "{name: shop.events, " + c.rule + "}"
+			}
+			r := start(t, jsonTopic, cluster(t, c.rule))
+			r.sql("CREATE TABLE events " + c.table)
+			d := r.named("device")
+			d.submit(1, c.results[:1], `{"at": "2026-01-01"}`)
+			d.submit(2, c.results[1:], `{"at": "2019-01-01"}`)
+		})
+	}
+}
+
+func TestAnUnknownErrorHoldsUpOnlyItsEvent(t *testing.T) {
+	r := start(t, jsonTopic, cluster(t, ""))
+	r.sql("CREATE TABLE events (v INT)")
+	r.sql("CREATE TRIGGER odd BEFORE INSERT ON events FOR EACH ROW IF NEW.v = 2 THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 9999; END IF")
+	r.named("a").submit(1, "0100", `{"v": 1}`, `{"v": 2}`, `{"v": 3}`, `{"v": 4}`)
+}
+
 func TestAnotherEventWithTheSameUniqueKeyIsRejected(t *testing.T) {
 	r := start(t, jsonTopic, cluster(t, ""))
 	r.sql("CREATE TABLE events (id INT PRIMARY KEY, v INT)")
@@ -108,9 +155,9 @@ func TestOldReceiptsArePurged(t *testing.T) {
 	must(t, nodes[0].Exec(t.Context(), "CREATE TABLE shop.events (v INT)"))
 	r := start(t, jsonTopic, servers)
 	r.named("a").submit(1, "00", "{}", "{}")
-	r.sql("UPDATE events_receipts SET received_at = received_at - INTERVAL 8 DAY WHERE id = '00000001'")
+	r.sql("UPDATE _carpool_receipts_events SET received_at = received_at - INTERVAL 8 DAY WHERE id = '00000001'")
 	r = start(t, jsonTopic, servers)
-	eventually(t, "the purge", func() bool { return r.sql("SELECT id FROM events_receipts") == "00000002" })
+	eventually(t, "the purge", func() bool { return r.sql("SELECT id FROM _carpool_receipts_events") == "00000002" })
 }
 
 func TestAFaultOfTheTableRejectsNoEvent(t *testing.T) {

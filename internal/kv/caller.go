@@ -56,3 +56,6 @@ func (c *Caller) Sync(ctx context.Context) error {
 		return ctx.Err()
 	}
 }
+
+// Keep exempts a key from eviction.
+func (c *Caller) Keep(key string) { c.door.server.Keep(key) }

@@ -19,8 +19,6 @@ const (
 	maxNamedLines  = 20
 )
 
-var errWideText = errors.New("the input is UTF-16; save it as UTF-8")
-
 // Options say where lines go. Client.MaxSize must be set.
 type Options struct {
 	Address string
@@ -78,13 +76,8 @@ func Lines(ctx context.Context, in io.Reader, opts Options) (Tally, error) {
 }
 
 func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Reader) error {
-	if mark, _ := in.Peek(1); len(mark) == 1 && mark[0] >= 0xEF {
-		switch mark, _ = in.Peek(3); {
-		case string(mark) == "\ufeff":
-			_, _ = in.Discard(len(mark)) // they are buffered
-		case bytes.HasPrefix(mark, []byte("\xff\xfe")), bytes.HasPrefix(mark, []byte("\xfe\xff")):
-			return errWideText
-		}
+	if err := checkText(in); err != nil {
+		return err
 	}
 	var line []byte
 	for number := 1; ; number++ {
@@ -92,7 +85,7 @@ func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Re
 		if line, readErr = readLine(in, line[:0], s.Client.MaxSize); readErr != nil && !errors.Is(readErr, io.EOF) {
 			return readErr
 		}
-		if len(bytes.TrimSpace(line)) > 0 || len(line) >= s.Client.MaxSize {
+		if line = bytes.TrimPrefix(line, []byte("\ufeff")); len(bytes.TrimSpace(line)) > 0 || len(line) >= s.Client.MaxSize {
 			s.noteRead()
 			err := client.SendFunc(ctx, line, func(outcome error) { s.settle(number, outcome) })
 			if errors.Is(err, frame.ErrTooLarge) {
@@ -105,6 +98,20 @@ func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Re
 			return nil
 		}
 	}
+}
+
+// checkText looks only at what has arrived, for standard input may be slow.
+func checkText(in *bufio.Reader) error {
+	_, _ = in.Peek(1) // any error comes again with the first line
+	switch head, _ := in.Peek(in.Buffered()); {
+	case bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")):
+		return errors.New("the input is UTF-16; save it as UTF-8")
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")), bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
+		return errors.New("the input is compressed; unpack it first")
+	case bytes.Contains(bytes.TrimSuffix(head, []byte("\r")), []byte("\r")) && !bytes.Contains(head, []byte("\n")):
+		return errors.New("the input's lines end in a carriage return alone; give them line feeds")
+	}
+	return nil
 }
 
 // readLine keeps no more of a line than shows that it is too long.

@@ -24,12 +24,13 @@ const (
 
 // A layout is how events become a table's rows. It never changes.
 type layout struct {
-	readAt  time.Time
-	columns []column
-	head    string // of an INSERT
-	json    bool
+	readAt   time.Time
+	columns  []column
+	computed []string
+	json     bool
 	// keyed is set if the table itself refuses a second row with the same client and id.
-	keyed bool
+	keyed                bool
+	partitionedByPayload bool
 }
 
 type column struct {
@@ -41,13 +42,16 @@ type column struct {
 type source uint8
 
 const (
-	fromField     source = iota // of a JSON payload
-	fromTimeField               // which may be in RFC 3339
-	fromJSONField               // which stays JSON
-	fromClient
+	fromClient source = iota
 	fromID
 	fromClock
-	fromPayload
+	fromPayload // from here on, the client has chosen it
+	fromPayloadText
+	fromTextField
+	fromNumberField
+	fromTimeField
+	fromDateField
+	fromJSONField
 )
 
 var receiptColumns = []column{{"client", fromClient}, {"id", fromID}, {"received_at", fromClock}}
@@ -88,6 +92,8 @@ func (t *Table) create(ctx context.Context) error {
 var (
 	transactional = regexp.MustCompile(`(?im)^\) ENGINE=(InnoDB|RocksDB)\b`)
 	envelopeKey   = regexp.MustCompile("(?im)^  (?:PRIMARY KEY|UNIQUE KEY `(?:[^`]|``)+`) \\((?:`client`,`id`|`id`,`client`)\\)")
+	numberType    = regexp.MustCompile(`^((tiny|small|medium|big)?int|decimal|float|double|bit|year)\b`)
+	binaryType    = regexp.MustCompile(`^\w*(blob|binary)\b`)
 	generated     = regexp.MustCompile(`(?i)\b(VIRTUAL|STORED|PERSISTENT)\b`)
 )
 
@@ -113,28 +119,53 @@ func (t *Table) readLayout(ctx context.Context) (*layout, error) {
 		return nil, fmt.Errorf("format raw needs the columns client, id BINARY(8) and payload")
 	}
 	l.keyed = enveloped && strings.HasPrefix(types["client"], "varbinary") && envelopeKey.MatchString(definition)
+	_, partitioning, _ := strings.Cut(definition, "PARTITION BY")
+	l.partitionedByPayload = l.json
 	for _, d := range described {
-		c := column{name: d[nameAt]}
-		switch name, kind := strings.ToLower(c.name), d[typeAt]; {
+		c, kind := column{name: d[nameAt]}, d[typeAt]
+		automatic := strings.Contains(d[extraAt], "auto_increment")
+		switch name := strings.ToLower(c.name); {
 		case generated.MatchString(d[extraAt]):
+			l.computed = append(l.computed, c.name)
 			continue
 		case name == "client" && enveloped:
 			c.source = fromClient
 		case name == "id" && enveloped:
 			c.source = fromID
-		case name == "received_at":
+		case name == "received_at" && sourceFor(kind) == fromTimeField:
 			c.source = fromClock
-		case name == "payload" && !l.json:
+		case name == "payload" && !l.json && binaryType.MatchString(kind):
 			c.source = fromPayload
+		case name == "payload" && !l.json:
+			c.source = fromPayloadText
 		case !l.json:
 			continue
-		case kind == "json" || strings.Contains(definition, "json_valid("+scan.QuoteName(c.name)+")"):
+		case strings.Contains(definition, "json_valid("+scan.QuoteName(c.name)+")"):
 			c.source = fromJSONField
-		case strings.HasPrefix(kind, "datetime") || strings.HasPrefix(kind, "timestamp"):
-			c.source = fromTimeField
+		default:
+			c.source = sourceFor(kind)
 		}
-		l.columns = append(l.columns, c)
+		if (automatic || c.source < fromPayload) && regexp.MustCompile(`\b`+regexp.QuoteMeta(c.name)+`\b`).MatchString(partitioning) {
+			l.partitionedByPayload = false
+		}
+		if !automatic { // or one event could use up every id
+			l.columns = append(l.columns, c)
+		}
 	}
-	l.head = insertHead(t.name, l.columns)
 	return l, nil
+}
+
+// sourceFor says how a field is written for a type of column.
+func sourceFor(kind string) source {
+	switch {
+	case kind == "json":
+		return fromJSONField
+	case kind == "date":
+		return fromDateField
+	case strings.HasPrefix(kind, "datetime") || strings.HasPrefix(kind, "timestamp"):
+		return fromTimeField
+	case numberType.MatchString(kind):
+		return fromNumberField
+	}
+	return fromTextField
 }

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"database/sql/driver"
 	"fmt"
 	"strings"
 	"sync"
@@ -56,22 +57,28 @@ func (t *Table) setAsideResends(ctx context.Context, l *layout, rows []row) (fre
 }
 
 // commitWithReceipts is for a table whose own keys would let a resent event in again.
+// It does without sql.Tx, whose Commit outlasts its context.
 func (t *Table) commitWithReceipts(ctx context.Context, l *layout, rows []row) error {
-	tx, err := t.db.BeginTx(ctx, nil)
+	conn, err := t.db.Conn(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = tx.Rollback() }() // which does nothing after a commit
+	defer conn.Close()
 	receipts := make([]row, len(rows))
 	for i, r := range rows {
-		receipts[i].values = appendValues(nil, receiptColumns, r.Event, nil)
+		for _, c := range receiptColumns {
+			receipts[i].cells = append(receipts[i].cells, c.appendValue(nil, r.Event, nil))
+		}
 	}
-	for _, statement := range []string{insert(insertHead(t.receipts, receiptColumns), receipts), insert(l.head, rows)} {
-		if _, err := tx.ExecContext(ctx, statement); err != nil {
+	for _, statement := range []string{"BEGIN", insert(t.receipts, receiptColumns, receipts), insert(t.name, l.columns, rows), "COMMIT"} {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			if _, stuck := conn.ExecContext(ctx, "ROLLBACK"); stuck != nil {
+				_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // which closes it
+			}
 			return err
 		}
 	}
-	return tx.Commit()
+	return nil
 }
 
 type purging struct {

@@ -2,12 +2,11 @@ package sink
 
 import (
 	"bytes"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/carpooldb/carpool/frame"
@@ -16,32 +15,45 @@ import (
 
 var errNotAnObject = errors.New("the payload is not a JSON object in UTF-8")
 
-// A row is an event, and its values in SQL. Nothing that a client sent is in them but as a literal.
+// A row is an event, and a literal for each column. That is empty where the payload has no such field.
 type row struct {
 	*Event
-	values []byte
+	cells [][]byte
 }
 
-func insertHead(table string, columns []column) string {
-	names := make([]string, len(columns))
+// insert leaves out the columns that no row has, since a trigger may fill one that has no default.
+func insert(table string, columns []column, rows []row) string {
+	var given []int
+	var names []string
 	for i, c := range columns {
-		names[i] = scan.QuoteName(c.name)
-	}
-	return "INSERT INTO " + table + " (" + strings.Join(names, ",") + ") VALUES "
-}
-
-func insert(head string, rows []row) string {
-	var sql strings.Builder
-	sql.Grow(len(head) + len(rows)*(len(rows[0].values)+1))
-	sql.WriteString(head)
-	for i, r := range rows {
-		if i > 0 {
-			sql.WriteByte(',')
+		if slices.ContainsFunc(rows, func(r row) bool { return len(r.cells[i]) > 0 }) {
+			given, names = append(given, i), append(names, scan.QuoteName(c.name))
 		}
-		sql.Write(r.values)
 	}
+	var sql strings.Builder
+	sql.WriteString("INSERT INTO " + table + " (" + strings.Join(names, ",") + ") VALUES (")
+	for n, r := range rows {
+		if n == 1 {
+			sql.Grow(sql.Len() * min(len(rows), maxUsualRows/sql.Len()))
+		}
+		if n > 0 {
+			sql.WriteString("),(")
+		}
+		for place, i := range given {
+			if place > 0 {
+				sql.WriteByte(',')
+			}
+			if sql.Write(r.cells[i]); len(r.cells[i]) == 0 {
+				sql.WriteString("DEFAULT")
+			}
+		}
+	}
+	sql.WriteByte(')')
 	return sql.String()
 }
+
+// maxUsualRows is how much room is made for rows on the evidence of the first.
+const maxUsualRows = 512 << 10
 
 // encode leaves out the events that are settled, and rejects those that it cannot read.
 func (l *layout) encode(events []Event) []row {
@@ -50,45 +62,56 @@ func (l *layout) encode(events []Event) []row {
 	for i := range events {
 		size += 2*len(events[i].Payload) + usualOverhead
 	}
-	rows, text := make([]row, 0, len(events)), make([]byte, 0, size)
+	rows, text, cells := make([]row, 0, len(events)), make([]byte, 0, size), make([][]byte, 0, len(events)*len(l.columns))
 	for i := range events {
 		e := &events[i]
-		var fields map[string]json.RawMessage
 		if e.Result != frame.Resend {
 			continue
-		} else if l.json {
-			if err := json.Unmarshal(e.Payload, &fields); err != nil {
-				e.reject(fmt.Errorf("%w: %v", errNotAnObject, err))
-				continue
-			} else if fields == nil || !utf8.Valid(e.Payload) {
-				e.reject(errNotAnObject)
-				continue
-			}
 		}
-		from := len(text)
-		text = appendValues(text, l.columns, e, fields)
-		rows = append(rows, row{e, text[from:]})
+		fields, err := l.fieldsOf(e.Payload)
+		if err != nil {
+			e.reject(err)
+			continue
+		}
+		for _, c := range l.columns {
+			from := len(text)
+			text = c.appendValue(text, e, fields)
+			cells = append(cells, text[from:])
+		}
+		rows = append(rows, row{e, cells[len(cells)-len(l.columns):]})
 	}
 	return rows
 }
 
-func appendValues(dst []byte, columns []column, e *Event, fields map[string]json.RawMessage) []byte {
-	separator := byte('(')
-	for _, c := range columns {
-		switch dst, separator = append(dst, separator), ','; c.source {
-		case fromClient:
-			dst = appendBytes(dst, []byte(e.Client))
-		case fromID:
-			dst = appendBytes(dst, e.ID[:])
-		case fromClock:
-			dst = appendTime(dst, e.ReceivedAt)
-		case fromPayload:
-			dst = appendBytes(dst, e.Payload)
-		default:
-			dst = appendField(dst, c.source, fieldNamed(fields, c.name))
-		}
+// fieldsOf passes over a byte order mark, and the zero that ends a C string.
+func (l *layout) fieldsOf(payload []byte) (fields map[string]json.RawMessage, _ error) {
+	if !l.json {
+		return nil, nil
+	} else if err := json.Unmarshal(bytes.TrimRight(bytes.TrimPrefix(payload, []byte("\ufeff")), "\x00"), &fields); err != nil {
+		return nil, fmt.Errorf("%w: %v", errNotAnObject, err)
+	} else if fields == nil || !utf8.Valid(payload) {
+		return nil, errNotAnObject
 	}
-	return append(dst, ')')
+	return fields, nil
+}
+
+func (c column) appendValue(dst []byte, e *Event, fields map[string]json.RawMessage) []byte {
+	switch c.source {
+	case fromClient:
+		return appendBytes(dst, []byte(e.Client))
+	case fromID:
+		return appendBytes(dst, e.ID[:])
+	case fromClock:
+		return appendTime(dst, e.ReceivedAt)
+	case fromPayload:
+		return appendBytes(dst, e.Payload)
+	case fromPayloadText:
+		return appendBytes(append(dst, "_utf8mb4 "...), e.Payload)
+	}
+	if value := fieldNamed(fields, c.name); value != nil {
+		return appendField(dst, c.source, value)
+	}
+	return dst
 }
 
 // fieldNamed ignores case, as MySQL does. Of several spellings it takes the column's own, or else the least.
@@ -103,38 +126,4 @@ func fieldNamed(fields map[string]json.RawMessage, column string) (value json.Ra
 		}
 	}
 	return value
-}
-
-// appendField takes valid JSON, whose numbers and booleans are also SQL's.
-func appendField(dst []byte, source source, value json.RawMessage) []byte {
-	switch {
-	case value == nil:
-		return append(dst, "DEFAULT"...)
-	case value[0] == 'n':
-		return append(dst, "NULL"...)
-	case source == fromJSONField || value[0] == '{' || value[0] == '[':
-		return append(dst, scan.QuoteText(string(value))...)
-	case value[0] == 't' || value[0] == 'f':
-		return append(dst, map[byte]byte{'t': '1', 'f': '0'}[value[0]])
-	case value[0] != '"':
-		return append(dst, value...)
-	}
-	text := string(value[1 : len(value)-1])
-	if bytes.IndexByte(value, '\\') >= 0 {
-		_ = json.Unmarshal(value, &text) // it is a valid string
-	}
-	if source == fromTimeField {
-		if at, err := time.Parse(time.RFC3339, text); err == nil {
-			return appendTime(dst, at)
-		}
-	}
-	return append(dst, scan.QuoteText(text)...)
-}
-
-func appendBytes(dst, data []byte) []byte {
-	return append(hex.AppendEncode(append(dst, "X'"...), data), '\'')
-}
-
-func appendTime(dst []byte, at time.Time) []byte {
-	return at.UTC().AppendFormat(dst, "'2006-01-02 15:04:05.000000'")
 }

@@ -13,6 +13,8 @@ type Store interface {
 	// Do runs a command that does not block, and returns its error. Sync waits until those so far are stored.
 	Do(ctx context.Context, args [][]byte) error
 	Sync(ctx context.Context) error
+	// Keep exempts a key from eviction.
+	Keep(key string)
 }
 
 // A Stream appends each event to a stream, as the fields client, id and payload.
@@ -23,6 +25,7 @@ type Stream struct {
 
 // NewStream takes a maxLength of 0 for no cap.
 func NewStream(store Store, key string, maxLength int) *Stream {
+	store.Keep(key)
 	s := &Stream{store, [][]byte{[]byte("XADD"), []byte(key)}}
 	if maxLength > 0 {
 		s.head = append(s.head, []byte("MAXLEN"), []byte(strconv.Itoa(maxLength)))

@@ -1,11 +1,12 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"errors"
+	"fmt"
+	"hash/crc32"
 	"net"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -22,20 +23,14 @@ const (
 	// While one batch waits for its commit, others can be written.
 	tableWorkers    = 4
 	deadlockRetries = 3
-)
-
-const (
-	codeUnknownColumn = 1054
-	codeDuplicate     = 1062
-	codeNoSuchTable   = 1146
-	codeDeadlock      = 1213
-	codeRefused       = 1235
+	// After so many rows fail alone for an unknown cause, it is taken to be the table's.
+	maxUnexplained = 16
 )
 
 // Whatever the servers' defaults, an INSERT commits, and fails rather than change a value.
 var sessionVariables = map[string]string{
 	"autocommit":       "1",
-	"sql_mode":         "'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_ENGINE_SUBSTITUTION'",
+	"sql_mode":         "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
 	"sql_select_limit": "18446744073709551615",
 	"time_zone":        "'+00:00'",
 }
@@ -62,7 +57,7 @@ func NewTable(topic config.Topic, connect func() (net.Conn, error)) (*Table, err
 	}
 	database, name, _ := strings.Cut(topic.Table, ".")
 	prefix := scan.QuoteName(database) + "."
-	t := &Table{topic: topic, name: prefix + scan.QuoteName(name), receipts: prefix + scan.QuoteName(name+"_receipts"), db: sql.OpenDB(connector)}
+	t := &Table{topic: topic, name: prefix + scan.QuoteName(name), receipts: prefix + scan.QuoteName(receiptsOf(name)), db: sql.OpenDB(connector)}
 	t.db.SetMaxIdleConns(tableWorkers)
 	return t, nil
 }
@@ -83,24 +78,25 @@ func (t *Table) Store(ctx context.Context, events []Event) error {
 	rows := l.encode(events)
 	err = t.commit(ctx, l, rows)
 	// No event is rejected by a description that may be out of date.
-	if code := login.ServerCode(err); code == codeNoSuchTable || code == codeUnknownColumn || code != codeDuplicate && l.blames(err) {
+	if code := login.ServerCode(err); code != codeDuplicate && mayComeOfARow(err) {
 		if l, err = t.describe(ctx, began, code == codeNoSuchTable); err != nil {
 			return err
 		}
 		rows = l.encode(events)
 		err = t.commit(ctx, l, rows)
 	}
-	if err = t.resolve(ctx, l, rows, err); err == nil && !l.keyed {
+	s := search{Table: t, layout: l}
+	if err = s.resolve(ctx, rows, err); err == nil && !l.keyed {
 		t.purge(ctx)
 	}
-	return err
+	return cmp.Or(err, s.failure)
 }
 
 // commit stores all the rows or none.
 func (t *Table) commit(ctx context.Context, l *layout, rows []row) (err error) {
 	for attempt := 0; len(rows) > 0; attempt++ {
 		if l.keyed {
-			_, err = t.db.ExecContext(ctx, insert(l.head, rows))
+			_, err = t.db.ExecContext(ctx, insert(t.name, l.columns, rows))
 		} else {
 			err = t.commitWithReceipts(ctx, l, rows)
 		}
@@ -114,51 +110,56 @@ func (t *Table) commit(ctx context.Context, l *layout, rows []row) (err error) {
 	return err
 }
 
-// resolve takes the outcome of committing rows. It sets aside those that were stored before, and halves the rest until it has the bad ones.
-func (t *Table) resolve(ctx context.Context, l *layout, rows []row, outcome error) error {
-	if !l.blames(outcome) {
+// A search finds the rows of a batch that cannot be stored, by halving it.
+type search struct {
+	*Table
+	layout *layout
+	// unexplained counts the rows in a row that failed alone, for no known fault of theirs. failure is the latest such error.
+	unexplained int
+	failure     error
+}
+
+// resolve takes the outcome of committing rows. It returns an error to give up on the whole batch.
+func (s *search) resolve(ctx context.Context, rows []row, outcome error) error {
+	if outcome == nil && len(rows) > 0 {
+		s.unexplained = 0
+	}
+	if !mayComeOfARow(outcome) {
 		return outcome
 	}
-	var parts [][]row
+	parts := [][]row{rows[:len(rows)/2], rows[len(rows)/2:]}
 	if login.ServerCode(outcome) == codeDuplicate {
-		fresh, repeats, err := t.setAsideResends(ctx, l, rows)
+		fresh, repeats, err := s.setAsideResends(ctx, s.layout, rows)
 		if err != nil {
 			return err
 		} else if len(fresh) < len(rows) {
-			parts = [][]row{fresh, repeats}
+			parts, outcome = [][]row{fresh, repeats}, nil
 		}
 	}
-	if parts == nil && len(rows) == 1 {
+	switch {
+	case outcome == nil || len(rows) > 1:
+	case s.layout.blames(outcome):
 		rows[0].reject(outcome)
 		return nil
-	} else if parts == nil {
-		parts = [][]row{rows[:len(rows)/2], rows[len(rows)/2:]}
+	default:
+		if s.failure, s.unexplained = outcome, s.unexplained+1; s.unexplained == maxUnexplained {
+			return outcome
+		}
+		return nil
 	}
 	for _, part := range parts {
-		if err := t.resolve(ctx, l, part, t.commit(ctx, l, part)); err != nil {
+		if err := s.resolve(ctx, part, s.commit(ctx, s.layout, part)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// blames reports whether an error comes of some row's values. In doubt it does not, for a rejected event is lost.
-func (l *layout) blames(err error) bool {
-	const truncated, packetTooLarge, noDefault, noPartition, badValue, signalled, failedCheck = 1265, 1153, 1364, 1526, 1366, 1644, 3819
-	e, ok := errors.AsType[*mysql.MySQLError](err)
-	if !ok {
-		return false
+// receiptsOf names a table that no user would, within MySQL's 64 characters.
+func receiptsOf(table string) string {
+	const prefix, room = "_carpool_receipts_", 46
+	if letters := []rune(table); len(letters) > room {
+		return fmt.Sprintf("%s%s_%08x", prefix, string(letters[:room-len("_01234567")]), crc32.ChecksumIEEE([]byte(table)))
 	}
-	switch class := string(e.SQLState[:2]); e.Number {
-	case truncated, packetTooLarge, badValue, signalled, failedCheck:
-		return true
-	case noDefault, noPartition: // a raw event chooses neither its columns nor its place
-		return l.json
-	case codeRefused:
-		return l.json && slices.ContainsFunc(refusalsOfARow, func(text string) bool { return strings.Contains(e.Message, text) })
-	default:
-		return class == "22" || class == "23"
-	}
+	return prefix + table
 }
-
-var refusalsOfARow = []string{"has no shard for a row", "must be a whole number"}

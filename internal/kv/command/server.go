@@ -26,6 +26,7 @@ type Server struct {
 	channels        channels
 	scripts         *script.Engine
 	slowLog         slowLog
+	kept            sync.Map // the keys of database 0 that are never evicted
 	started         time.Time
 	peak, perSecond atomic.Int64
 	processed       int64 // as of the latest Upkeep

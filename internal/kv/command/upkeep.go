@@ -51,6 +51,14 @@ func (s *Server) SetEviction(name string) bool {
 	return i >= 0
 }
 
+// Keep exempts a key of database 0 from eviction.
+func (s *Server) Keep(key string) { s.kept.Store(key, true) }
+
+func (s *Server) keeps(key []byte) bool {
+	_, kept := s.kept.Load(string(key))
+	return kept
+}
+
 func (s *Server) overLimit() bool {
 	limit := s.MaxMemory.Load()
 	return limit > 0 && s.store.Used() > limit
@@ -94,7 +102,7 @@ func (c *Call) chooseVictim(p *policy) (db int, key []byte, found bool) {
 		c.lock(1 << stripe)
 		for other := range store.Databases {
 			s, ok := c.tx.Sample(stripe, other, p.volatile)
-			if !ok {
+			if !ok || other == 0 && c.srv.keeps(s.Key) {
 				continue
 			}
 			if samples++; !found || p.score(s) > best {

@@ -85,13 +85,13 @@ func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []s
 func (l *Ledger) Period(t *netloop.Task, rule *shard.Rule, number int) (shard.Shard, error) {
 	s, err := rule.Shard(number)
 	if err != nil {
-		return s, wire.Refusef("%s has no shard for a row: %v", rule, err)
+		return s, wire.Refusef("%s has no shard for a row whose %s is in that period: %v", rule, rule.Key, err)
 	}
 	if found, err := l.Shards(t, rule, shard.Set{{First: number, Last: number}}); len(found) > 0 || err != nil {
 		return s, err
 	}
 	if err := rule.MayCreate(s, time.Now()); err != nil {
-		return s, wire.Refusef("%s has no shard for a row: %v", rule, err)
+		return s, wire.Refusef("%s has no shard for a row whose %s is in that period: %v", rule, rule.Key, err)
 	}
 	if err := l.Clone(t, rule, rule.Model, s); backend.IsGone(err) {
 		return s, err
