@@ -4,7 +4,7 @@ SEED       ?= 1
 # The race detector needs a C compiler.
 RACE       ?= $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env CC) >/dev/null && echo -race)
 
-MODULES := . e2e
+MODULES := . rowmap e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
 
 .PHONY: build demo test e2e bench lint fuzz soak soak-faults
@@ -19,6 +19,7 @@ demo: build
 test:
 	@scripts/install server
 	go test $(RACE) ./...
+	go -C rowmap test $(RACE) ./...
 
 # `make test` prefers MariaDB, so the root module's turn here is MySQL. Go's test cache cannot
 # see that choice, nor the programs that e2e builds and runs, hence -count=1.
@@ -39,6 +40,7 @@ lint:
 fuzz:
 	@scripts/install server
 	scripts/fuzz $(FUZZTIME)
+	cd rowmap && ../scripts/fuzz $(FUZZTIME)
 
 soak:
 	@scripts/install server

@@ -11,8 +11,11 @@ require (
 	gorm.io/gorm v1.31.2
 )
 
+require github.com/jmoiron/sqlx v1.4.0
+
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect
+	github.com/carpooldb/carpool/rowmap v0.0.0
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/goccy/go-yaml v1.19.2 // indirect
 	github.com/jinzhu/inflection v1.0.0 // indirect
@@ -23,3 +26,5 @@ require (
 )
 
 replace github.com/carpooldb/carpool => ../
+
+replace github.com/carpooldb/carpool/rowmap => ../rowmap

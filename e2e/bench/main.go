@@ -1,6 +1,7 @@
 // Bench measures sysbench against one server: directly, through HAProxy and
 // through Carpool. It also measures valkey-benchmark against Valkey and the kv
-// door, and the ingest door against a plain server and single INSERTs.
+// door, and the ingest door against a plain server and single INSERTs,
+// and rowmap against other ways to read rows.
 // Run it with `make bench BENCHFLAGS=...`. It needs Linux's /proc.
 package main
 
@@ -60,6 +61,9 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 		if err := runIngestCase(ctx, name, opts, results, progress); err != nil || opts.hold {
 			return err
 		}
+	}
+	if opts.rowmap {
+		return runRowmapCase(ctx, opts, results)
 	}
 	return nil
 }

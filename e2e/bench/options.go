@@ -23,6 +23,7 @@ type options struct {
 	rounds   int
 	duration time.Duration
 	server   testbed.Flavor
+	rowmap   bool
 	hold     bool
 }
 
@@ -46,9 +47,9 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	for _, c := range kvCases {
 		caseNames = append(caseNames, c.name)
 	}
-	caseNames = append(caseNames, ingestCases...)
+	caseNames = append(append(caseNames, ingestCases...), rowmapCase)
 	targetNames := []string{direct, haproxy, carpool}
-	o := options{cases: cases, kvCases: kvCases, ingest: ingestCases, keys: 1_000_000, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
+	o := options{cases: cases, kvCases: kvCases, ingest: ingestCases, rowmap: true, keys: 1_000_000, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
 
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
@@ -56,6 +57,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		names, err := pick(list, caseNames)
 		o.cases = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return !slices.Contains(names, c.name) })
 		o.kvCases = slices.DeleteFunc(slices.Clone(kvCases), func(c kvCase) bool { return !slices.Contains(names, c.name) })
+		o.rowmap = slices.Contains(names, rowmapCase)
 		o.ingest = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(ingestCases, name) })
 		return err
 	})

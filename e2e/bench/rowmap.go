@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"reflect"
+	"runtime"
+	"strings"
+	"time"
+
+	gormmysql "gorm.io/driver/mysql"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+const (
+	rowmapCase = "rowmap"
+	mappedRows = 1000
+	// The libraries take turns of so many calls, far shorter than the machine's changes of speed.
+	callsPerTurn = 10
+)
+
+func runRowmapCase(ctx context.Context, opts options, results io.Writer) error {
+	server, err := testbed.Start(ctx, opts.server, testbed.Options{})
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	const columns = "id BIGINT AUTO_INCREMENT PRIMARY KEY, team_id BIGINT, name VARCHAR(60), email VARCHAR(60), balance DOUBLE, active BOOL, created_at DATETIME, KEY (team_id)"
+	if err := server.Exec(ctx, "CREATE DATABASE bench", "CREATE TABLE bench.accounts ("+columns+")", "CREATE TABLE bench.members ("+columns+", profile JSON)"); err != nil {
+		return err
+	}
+	db, err := sql.Open("mysql", fmt.Sprintf("%s:%s@unix(%s)/bench?interpolateParams=true&parseTime=true", testbed.AdminUser, testbed.AdminPassword, server.Socket))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	orm, err := gorm.Open(gormmysql.New(gormmysql.Config{Conn: db}), &gorm.Config{SkipDefaultTransaction: true, Logger: logger.Discard})
+	if err != nil {
+		return err
+	}
+	fmt.Fprint(results, "\n### rowmap\n\nEach cell is time over that of hand-written code, allocations, and bytes, for one call on one connection.\n\n")
+	fmt.Fprintln(results, "| Job | By hand | rowmap | sqlx | GORM |\n|---|--:|--:|--:|--:|")
+	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	err = compareMappers(results, "", opts, mappersOf(ctx, db, orm, "accounts", accountCode), func(i int) account {
+		return account{0, int64(1000 + i%50), "Amara Okafor", "amara@example.com", float64(i), true, at}
+	})
+	if err != nil {
+		return err
+	}
+	settings := profile{"dark", 4, []string{"driver", "admin"}}
+	return compareMappers(results, ", JSON", opts, mappersOf(ctx, db, orm, "members", memberCode), func(i int) member {
+		return member{0, int64(1000 + i%50), "Amara Okafor", "amara@example.com", float64(i), true, at, settings}
+	})
+}
+
+func compareMappers[T any](w io.Writer, suffix string, opts options, mappers []mapper[T], sample func(int) T) error {
+	for i := range mappedRows {
+		if err := mappers[0].insert(new(sample(i))); err != nil {
+			return err
+		}
+	}
+	var one T
+	var many []T
+	for _, job := range []struct {
+		name string
+		call func(mapper[T]) error
+	}{
+		{"1 row", func(m mapper[T]) (err error) { one, err = m.get(500); return err }},
+		{"100 rows", func(m mapper[T]) (err error) { many, err = m.first(100); return err }},
+		{"10 rows by a filter", func(m mapper[T]) (err error) { many, err = m.filter(1007, mappedRows/2); return err }},
+		{"Insert", func(m mapper[T]) error { one = sample(0); defer func() { one = sample(0) }(); return m.insert(&one) }},
+	} {
+		var want []any
+		calls := make([]func() error, len(mappers))
+		for i, m := range mappers {
+			calls[i], one, many = func() error { return job.call(m) }, sample(0), nil
+			if err := calls[i](); err != nil {
+				return fmt.Errorf("%s, %s: %w", job.name, m.name, err)
+			} else if i == 0 {
+				want = []any{one, many}
+			} else if !reflect.DeepEqual(want, []any{one, many}) {
+				return fmt.Errorf("%s: %s read other rows", job.name, m.name)
+			}
+		}
+		cells, err := timeInTurns(calls, time.Duration(opts.rounds)*opts.duration/2)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(w, "| %s%s | %s |\n", job.name, suffix, strings.Join(cells, " | "))
+	}
+	return nil
+}
+
+// timeInTurns gives each call's median ratio to the first within a round of turns. Rounds are in random order.
+func timeInTurns(calls []func() error, duration time.Duration) (cells []string, _ error) {
+	repeat := func(call func() error, n int) (err error) {
+		for i := 0; i < n && err == nil; i++ {
+			err = call()
+		}
+		return err
+	}
+	micros, ratios := make([][]float64, len(calls)), make([][]float64, len(calls))
+	for round, end := 0, time.Now().Add(duration); time.Now().Before(end); round++ {
+		for _, i := range rand.Perm(len(calls)) {
+			began := time.Now()
+			if err := repeat(calls[i], callsPerTurn); err != nil {
+				return nil, err
+			}
+			micros[i] = append(micros[i], float64(time.Since(began))/callsPerTurn/1e3)
+		}
+		for i := range calls {
+			ratios[i] = append(ratios[i], micros[i][round]/micros[0][round])
+		}
+	}
+	const counted = 1000
+	for i, call := range calls {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		if err := repeat(call, counted); err != nil {
+			return nil, err
+		}
+		runtime.ReadMemStats(&after)
+		took := fmt.Sprintf("%.3f×", median(ratios[i]))
+		if i == 0 {
+			took = fmt.Sprintf("%.0f µs", median(micros[0]))
+		}
+		cells = append(cells, fmt.Sprintf("%s, %d, %d B", took, (after.Mallocs-before.Mallocs)/counted, (after.TotalAlloc-before.TotalAlloc)/counted))
+	}
+	return cells, nil
+}

@@ -1,0 +1,149 @@
+package rowmap
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Query is some of a table's rows, on a database. Its methods return another and leave it as it
+// is, so it may be kept, and used by any goroutine. A mistake in it is reported when it is run.
+type Query[T any] struct {
+	table         *Table[T]
+	db            Querier
+	scopes        []scope
+	conds         []Cond
+	order         []string
+	limit, offset int
+	forUpdate     bool
+	err           error
+}
+
+type scope struct {
+	*field
+	value any
+}
+
+// On moves the query, with its scopes, to another database, as to a transaction.
+func (q Query[T]) On(db Querier) Query[T] {
+	q.db = db
+	return q
+}
+
+// Where keeps the rows that meet every condition, as well as any earlier ones.
+func (q Query[T]) Where(conds ...Cond) Query[T] {
+	q.conds = append(slices.Clip(q.conds), conds...)
+	return q
+}
+
+// Scope confines the query to one tenant or shard key. Every read, update and delete has column = value,
+// and no update changes that column. A row to write gets the value if it has none, and is refused if it has another.
+func (q Query[T]) Scope(column string, value any) Query[T] {
+	f, err := q.table.fields.find(column)
+	if err == nil {
+		value, err = f.convert(value)
+	}
+	if q.scopes = append(slices.Clip(q.scopes), scope{f, value}); err != nil {
+		q.scopes, q.err = nil, err
+	}
+	return q
+}
+
+// OrderBy sorts by columns, after any earlier ones. Each may be followed by " DESC" or " ASC".
+func (q Query[T]) OrderBy(columns ...string) Query[T] {
+	q.order = append(slices.Clip(q.order), columns...)
+	return q
+}
+
+// Limit keeps the first n rows.
+func (q Query[T]) Limit(n int) Query[T] {
+	if q.limit = n; n < 0 {
+		q.err = fmt.Errorf("a limit of %d", n)
+	}
+	return q
+}
+
+// Offset skips the first n rows.
+func (q Query[T]) Offset(n int) Query[T] {
+	if q.offset = n; n < 0 {
+		q.err = fmt.Errorf("an offset of %d", n)
+	}
+	return q
+}
+
+// ForUpdate locks the rows that are read, until the transaction ends.
+func (q Query[T]) ForUpdate() Query[T] {
+	q.forUpdate = true
+	return q
+}
+
+func (q *Query[T]) isScope(f *field) bool {
+	return slices.ContainsFunc(q.scopes, func(s scope) bool { return s.field == f })
+}
+
+// begin makes room for what most statements need.
+func (q *Query[T]) begin(head string, args int) statement {
+	const perClause = 32
+	clauses := args + len(q.scopes) + len(q.conds)
+	s := statement{fields: q.table.fields, err: q.err, sql: make([]byte, 0, len(head)+perClause*(clauses+len(q.order)+1)), args: make([]any, 0, clauses)}
+	s.write(head)
+	return s
+}
+
+func (q *Query[T]) writeWhere(s *statement) {
+	for _, scope := range q.scopes {
+		s.and()
+		s.compare(scope.field, " = ?", scope.value)
+	}
+	for _, c := range q.conds {
+		s.and()
+		s.cond(c)
+	}
+}
+
+func (q *Query[T]) writePage(s *statement) {
+	separator := " ORDER BY "
+	for _, column := range q.order {
+		direction := ""
+		if at := strings.LastIndexByte(column, ' '); at > 0 && (strings.EqualFold(column[at:], " DESC") || strings.EqualFold(column[at:], " ASC")) {
+			column, direction = column[:at], column[at:]
+		}
+		f, err := s.fields.find(column)
+		if s.fail(err); err == nil {
+			s.write(separator, f.quoted, direction)
+		}
+		separator = ", "
+	}
+	if q.limit >= 0 {
+		s.sql = strconv.AppendInt(append(s.sql, " LIMIT "...), int64(q.limit), 10)
+	} else if q.offset > 0 {
+		s.write(" LIMIT 18446744073709551615")
+	}
+	if q.offset > 0 {
+		s.sql = strconv.AppendInt(append(s.sql, " OFFSET "...), int64(q.offset), 10)
+	}
+}
+
+func (q *Query[T]) writeLock(s *statement) {
+	if q.forUpdate {
+		s.write(" FOR UPDATE")
+	}
+}
+
+var errNoKey = errors.New("no field is tagged primary")
+
+// keyFields returns those that so many values stand for: the whole key, or the part that no scope gives.
+func (q *Query[T]) keyFields(values int) (fields, error) {
+	key := q.table.key
+	if len(key) == 0 {
+		return nil, errNoKey
+	} else if values < len(key) {
+		key = key.where(func(f *field) bool { return !q.isScope(f) })
+	}
+	if values != len(key) {
+		return nil, fmt.Errorf("the key is %s, and %d values were given", q.table.key.list("", ", "), values)
+	}
+	return key, nil
+}

@@ -1,0 +1,161 @@
+package rowmap
+
+import (
+	"context"
+	"database/sql"
+	"iter"
+	"slices"
+	"unsafe"
+)
+
+// A reader scans rows into its own row, through destinations that are made once.
+type reader[T any] struct {
+	row   T
+	dests []any
+	zone  zone
+}
+
+type cell struct {
+	*codec
+	at   unsafe.Pointer
+	zone *zone
+}
+
+func (c *cell) Scan(src any) error { return c.decode(c.at, src, c.zone) }
+
+func newReader[T any](columns fields) *reader[T] {
+	r, cells := &reader[T]{dests: make([]any, len(columns))}, make([]cell, len(columns))
+	for i, f := range columns {
+		cells[i] = cell{f.codec, f.in(unsafe.Pointer(&r.row)), &r.zone}
+		r.dests[i] = &cells[i]
+	}
+	return r
+}
+
+// scan leaves the reader's row zero, so nothing of one row is in the next.
+func (r *reader[T]) scan(rows *sql.Rows, more ...any) (row T, err error) {
+	if r.zone.rows != rows {
+		r.zone = zone{rows: rows}
+	}
+	var zero T
+	if err = rows.Scan(append(r.dests, more...)...); err == nil {
+		row = r.row
+	}
+	r.row = zero
+	return row, err
+}
+
+// each closes rows.
+func (r *reader[T]) each(rows *sql.Rows, visit func(T) bool) error {
+	defer rows.Close()
+	for rows.Next() {
+		row, err := r.scan(rows)
+		if err != nil {
+			return err
+		} else if !visit(row) {
+			return rows.Close()
+		}
+	}
+	return rows.Err()
+}
+
+func (s *statement) text() string { return unsafe.String(unsafe.SliceData(s.sql), len(s.sql)) }
+
+func (s *statement) query(ctx context.Context, db Querier) (*sql.Rows, error) {
+	if s.err != nil {
+		return nil, s.err
+	}
+	return db.QueryContext(ctx, s.text(), s.args...)
+}
+
+func (t *Table[T]) each(rows *sql.Rows, err error, visit func(T) bool) error {
+	if err != nil {
+		return t.wrap(err)
+	}
+	r := t.readers.Get().(*reader[T])
+	err = r.each(rows, visit)
+	r.zone = zone{}
+	t.readers.Put(r)
+	return t.wrap(err)
+}
+
+func (t *Table[T]) first(rows *sql.Rows, err error) (first T, _ error) {
+	found := false
+	if err = t.each(rows, err, func(row T) bool { first, found = row, true; return false }); err == nil && !found {
+		err = ErrNotFound
+	}
+	return first, err
+}
+
+// Get returns the row with a primary key, or ErrNotFound. Parts of the key that a scope gives may be left out.
+func (q Query[T]) Get(ctx context.Context, key ...any) (T, error) {
+	t := q.table
+	columns, err := q.keyFields(len(key))
+	if err == nil && q.err == nil && len(q.scopes)+len(q.conds) == 0 && !q.forUpdate && !slices.ContainsFunc(columns, func(f *field) bool { return !f.plain }) {
+		return t.first(q.db.QueryContext(ctx, t.selectOne, key...))
+	}
+	s := q.begin(t.selectAll, len(key))
+	for i, f := range columns {
+		s.and()
+		s.compare(f, " = ?", key[i])
+	}
+	s.fail(err)
+	q.writeWhere(&s)
+	q.writeLock(&s)
+	return t.first(s.query(ctx, q.db))
+}
+
+func (q *Query[T]) rows(ctx context.Context) (*sql.Rows, error) {
+	s := q.begin(q.table.selectAll, 0)
+	q.writeWhere(&s)
+	q.writePage(&s)
+	q.writeLock(&s)
+	return s.query(ctx, q.db)
+}
+
+// First returns the first row, or ErrNotFound.
+func (q Query[T]) First(ctx context.Context) (T, error) {
+	if q.limit != 0 {
+		q.limit = 1
+	}
+	return q.table.first(q.rows(ctx))
+}
+
+// All returns every row.
+func (q Query[T]) All(ctx context.Context) (all []T, _ error) {
+	rows, err := q.rows(ctx)
+	if err = q.table.each(rows, err, func(row T) bool { all = append(all, row); return true }); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Iter yields the rows as they arrive, and any error last. It holds a connection until the loop ends.
+func (q Query[T]) Iter(ctx context.Context) iter.Seq2[T, error] {
+	return sequence(func(visit func(T) bool) error {
+		rows, err := q.rows(ctx)
+		return q.table.each(rows, err, visit)
+	})
+}
+
+func sequence[T any](each func(visit func(T) bool) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		wanted := true
+		if err := each(func(row T) bool { wanted = yield(row, nil); return wanted }); err != nil && wanted {
+			yield(*new(T), err)
+		}
+	}
+}
+
+// Count returns how many rows there are, whatever the limit and offset.
+func (q Query[T]) Count(ctx context.Context) (count int64, _ error) {
+	s := q.begin("SELECT COUNT(*) FROM ", 0)
+	s.write(q.table.quoted)
+	q.writeWhere(&s)
+	q.writeLock(&s)
+	rows, err := s.query(ctx, q.db)
+	if err == nil {
+		err = readAny(rows, func(n int64) bool { count = n; return true })
+	}
+	return count, q.table.wrap(err)
+}

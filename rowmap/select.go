@@ -1,0 +1,84 @@
+package rowmap
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"iter"
+	"reflect"
+	"slices"
+	"sync"
+)
+
+// Select runs any query. T is a struct, tagged as for a table, with a field for each of the
+// result's columns; its other fields stay zero. For a single column, T may be that column's type.
+func Select[T any](ctx context.Context, db Querier, query string, args ...any) (all []T, _ error) {
+	if err := selectEach(ctx, db, query, args, func(row T) bool { all = append(all, row); return true }); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// SelectIter is Select that yields the rows as they arrive, and any error last.
+func SelectIter[T any](ctx context.Context, db Querier, query string, args ...any) iter.Seq2[T, error] {
+	return sequence(func(visit func(T) bool) error { return selectEach(ctx, db, query, args, visit) })
+}
+
+func selectEach[T any](ctx context.Context, db Querier, query string, args []any, visit func(T) bool) error {
+	_, err := fieldsOf(reflect.TypeFor[T]()) // before the query has any effect
+	var rows *sql.Rows
+	if err == nil {
+		rows, err = db.QueryContext(ctx, query, args...)
+	}
+	if err == nil {
+		err = readAny(rows, visit)
+	}
+	if err != nil {
+		return &namedError{"reading " + reflect.TypeFor[T]().String(), err}
+	}
+	return nil
+}
+
+// knownFields holds them by type. A type that is no struct has one field, without a name.
+var knownFields sync.Map
+
+func fieldsOf(t reflect.Type) (all fields, err error) {
+	if known, ok := knownFields.Load(t); ok {
+		return known.(fields), nil
+	} else if isRow(t) {
+		err = all.add(t, 0)
+	} else {
+		all = fields{{}}
+		all[0].codec, err = newCodec(t, options{})
+	}
+	if err == nil {
+		knownFields.Store(t, all)
+	}
+	return all, err
+}
+
+// readAny matches a result's columns to T's fields, and closes it.
+func readAny[T any](rows *sql.Rows, visit func(T) bool) error {
+	defer rows.Close()
+	all, err := fieldsOf(reflect.TypeFor[T]())
+	if err != nil {
+		return err
+	} else if len(all) == 1 && all[0].name == "" {
+		return newReader[T](all).each(rows, visit)
+	}
+	names, err := rows.Columns()
+	if err != nil {
+		return err
+	}
+	columns := make(fields, 0, len(names))
+	for _, name := range names {
+		f, err := all.find(name)
+		if err != nil {
+			return err
+		} else if slices.Contains(columns, f) {
+			return fmt.Errorf("the result has two columns named %s", name)
+		}
+		columns = append(columns, f)
+	}
+	return newReader[T](columns).each(rows, visit)
+}
