@@ -130,7 +130,9 @@ func TestALostReplyIsNeverCalledARollback(t *testing.T) {
 			tp.muteAt(statements[last])
 			app.send(statements[last])
 			if strings.HasPrefix(statements[last], "LOCK") { // which would keep a reader out
-				direct.await("SELECT COUNT(*) FROM information_schema.INNODB_TRX WHERE trx_rows_modified > 0", "0")
+				eventually(t, "the commit", func() bool { // the server refreshes this table only after 100 ms unread
+					return direct.run("DO SLEEP(0.15)", "SELECT COUNT(*) FROM information_schema.INNODB_TRX WHERE trx_rows_modified > 0") == "0"
+				})
 			} else {
 				direct.await("SELECT v FROM kv", "1")
 			}
