@@ -24,7 +24,17 @@ type codec struct {
 	inner *codec
 	// plain is set if the driver would send a value just as encode does.
 	plain bool
+	reads reading
 }
+
+// A reading is what a codec makes of the driver's value.
+type reading uint8
+
+const (
+	asItComes reading = iota
+	asNumber
+	asText
+)
 
 var (
 	timeType    = reflect.TypeFor[time.Time]()
@@ -93,7 +103,7 @@ func (c *codec) useInner(o options) (err error) {
 	} else if c.inner, err = newCodec(innerType, o); err != nil {
 		return err
 	}
-	c.decode = func(at unsafe.Pointer, src any, zone *zone) error {
+	c.reads, c.decode = c.inner.reads, func(at unsafe.Pointer, src any, zone *zone) error {
 		switch {
 		case src == nil:
 			return nil
@@ -142,7 +152,7 @@ func (c *codec) zeroAsNull() {
 
 // useMarshaling takes functions that get a pointer to the value. Text goes as a string, since a server refuses bytes as JSON.
 func (c *codec) useMarshaling(isText bool, marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) {
-	c.decode = func(at unsafe.Pointer, src any, _ *zone) error {
+	c.reads, c.decode = asText, func(at unsafe.Pointer, src any, _ *zone) error {
 		data, err := bytesOf(src)
 		if err != nil {
 			return err
@@ -228,7 +238,7 @@ func (c *codec) useText() error {
 // useOwnMethods prefers a type's Scan and Value to what its kind would do.
 func (c *codec) useOwnMethods() error {
 	if c.useKind(); implements(c.typ, scannerType) {
-		c.plain, c.decode = false, func(at unsafe.Pointer, src any, _ *zone) error {
+		c.plain, c.reads, c.decode = false, asItComes, func(at unsafe.Pointer, src any, _ *zone) error {
 			return c.pointer(at).(sql.Scanner).Scan(src)
 		}
 	}
@@ -239,27 +249,4 @@ func (c *codec) useOwnMethods() error {
 		return fmt.Errorf("%s cannot be read from a column; give it a Scan method, or tag it json, string or binary", c.typ)
 	}
 	return nil
-}
-
-// argument spells a value to compare the column with. It is nil for NULL.
-func (f *field) argument(v any) (any, error) {
-	given := reflect.ValueOf(v)
-	for c := f.codec; c != nil && v != nil; c = c.inner {
-		if c.plain && given.Type() == c.typ {
-			return v, nil
-		} else if given.Type() == c.typ && c.encode != nil {
-			copied := reflect.New(c.typ)
-			copied.Elem().Set(given)
-			return c.encode(copied.UnsafePointer())
-		}
-	}
-	switch valuer, ok := v.(driver.Valuer); {
-	case v == nil || given.IsZero() && (f.implicitNull || given.Kind() == reflect.Pointer || isBytes(given.Type())):
-		return nil, nil
-	case ok:
-		return valuer.Value()
-	case given.Kind() == reflect.Pointer:
-		return f.argument(given.Elem().Interface())
-	}
-	return v, nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // A Cond is a condition on rows. It never changes, so it may be used again. A value
-// of its field's type is sent as that field would be, and any other as it is.
+// that fits its field's type is sent as that field would be, and any other as it is.
 type Cond struct {
 	kind     condKind
 	column   string
@@ -167,6 +167,9 @@ func (s *statement) bind(f *field, value any) (bound bool) {
 }
 
 func (s *statement) compare(f *field, operator string, value any) {
+	if f.explicit != nil && operator != " = ?" && operator != " <> ?" {
+		f = f.explicit
+	}
 	switch {
 	case s.bind(f, value):
 		s.write(f.quoted, operator)
@@ -186,15 +189,25 @@ func (s *statement) membership(f *field, values []any) {
 			count++
 		}
 	}
-	if s.write("("); count == 0 {
+	switch s.write("("); {
+	case count == 0:
 		s.write("FALSE")
-	} else {
+	case slices.ContainsFunc(s.args[len(s.args)-count:], isLongNumber):
+		s.write(f.quoted, " = ?", strings.Repeat(" OR "+f.quoted+" = ?", count-1))
+	default:
 		s.write(f.quoted, " IN (?", strings.Repeat(", ?", count-1), ")")
 	}
 	if count < len(values) {
 		s.write(" OR ", f.quoted, " IS NULL")
 	}
 	s.write(")")
+}
+
+// isLongNumber finds text that IN would round to a DOUBLE, where = compares it exactly.
+func isLongNumber(arg any) bool {
+	const exactDigits = 15
+	text, _ := arg.(string)
+	return len(text) > exactDigits && strings.Trim(text, "-.0123456789") == ""
 }
 
 // checkRaw keeps a condition inside its parentheses, where it cannot undo a scope.

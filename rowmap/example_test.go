@@ -44,7 +44,7 @@ func Example() {
 	fmt.Printf("%+v\n", found)
 
 	found.Name = ""
-	_, err = users.Update(ctx, &found, "name")
+	_, err = users.UpdateColumns(ctx, &found, "name")
 	check(err)
 	// Output:
 	// INSERT INTO `users` (`id`, `team_id`, `name`, `tags`) VALUES (?, ?, ?, ?) -- <nil>, 3, Amara, ["admin"]
@@ -77,8 +77,8 @@ func ExampleQuery_Scope() {
 	// rowmap: table users: column team_id: the row belongs to another scope
 }
 
-func ExampleQuery_Upsert() {
-	check(Users.On(open(os.Stdout)).Upsert(ctx, []User{{ID: 1, Name: "Chen"}, {ID: 2, Name: "Dalia"}}, "name"))
+func ExampleQuery_UpsertColumns() {
+	check(Users.On(open(os.Stdout)).UpsertColumns(ctx, []User{{ID: 1, Name: "Chen"}, {ID: 2, Name: "Dalia"}}, "name"))
 	// Output:
 	// INSERT INTO `users` (`id`, `team_id`, `name`, `tags`) VALUES (?, ?, ?, ?), (?, ?, ?, ?) ON DUPLICATE KEY UPDATE `name` = VALUES(`name`) -- 1, 0, Chen, null, 2, 0, Dalia, null
 }
@@ -98,7 +98,7 @@ func ExampleTransact() {
 			return err
 		}
 		user.Tags = append(user.Tags, "driver")
-		_, err = Users.On(tx).Update(ctx, &user, "tags")
+		_, err = Users.On(tx).UpdateColumns(ctx, &user, "tags")
 		return err
 	}))
 	// Output:

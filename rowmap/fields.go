@@ -1,6 +1,7 @@
 package rowmap
 
 import (
+	"encoding"
 	"errors"
 	"fmt"
 	"reflect"
@@ -16,6 +17,8 @@ type field struct {
 	offset       uintptr
 	*codec
 	options
+	// explicit is an implicitnull field without that option, since zero is a number to be more or less than.
+	explicit *field
 }
 
 type options struct {
@@ -77,7 +80,10 @@ func (all *fields) add(t reflect.Type, offset uintptr) error {
 
 // isRow tells a struct of columns from one that is a single value.
 func isRow(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && t != timeType && !implements(t, scannerType) && !implements(t, valuerType)
+	if t.Kind() != reflect.Struct || t.ConvertibleTo(timeType) || implements(t, scannerType) || implements(t, valuerType) {
+		return false
+	}
+	return slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported) || !implements(t, reflect.TypeFor[encoding.TextMarshaler]())
 }
 
 func (all *fields) addColumn(sf reflect.StructField, tag string, offset uintptr) (err error) {
@@ -95,8 +101,12 @@ func (all *fields) addColumn(sf reflect.StructField, tag string, offset uintptr)
 	} else if f.codec, err = newCodec(sf.Type, f.options); err != nil {
 		return err
 	}
-	*all = append(*all, f)
-	return nil
+	if *all = append(*all, f); f.implicitNull {
+		f.explicit = new(*f)
+		f.explicit.implicitNull = false
+		f.explicit.codec, err = newCodec(sf.Type, f.explicit.options)
+	}
+	return err
 }
 
 func parseOptions(list string) (o options, _ error) {

@@ -8,13 +8,12 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-	"time"
 	"unsafe"
 )
 
 // useKind leaves the codec empty for a kind that is no column's.
 func (c *codec) useKind() {
-	switch c.plain = true; c.typ.Kind() {
+	switch c.plain, c.reads = true, asNumber; c.typ.Kind() {
 	case reflect.Bool:
 		use(c, parseBool, func(v bool) any { return v })
 	case reflect.Int:
@@ -42,9 +41,10 @@ func (c *codec) useKind() {
 	case reflect.Float64:
 		use(c, parseFloat[float64], func(v float64) any { return v })
 	case reflect.String:
+		c.reads = asText
 		use(c, parseString, func(v string) any { return v })
 	default:
-		c.plain = false
+		c.plain, c.reads = false, asText
 		c.useCompound()
 	}
 }
@@ -67,7 +67,7 @@ func (c *codec) useCompound() {
 		}
 		c.encode = func(at unsafe.Pointer) (any, error) { return bytes.Clone(unsafe.Slice((*byte)(at), t.Len())), nil }
 	case t.Kind() == reflect.Struct && t.ConvertibleTo(timeType):
-		c.decode, c.encode = decodeTime, encodeTime
+		c.reads, c.decode, c.encode = asItComes, decodeTime, encodeTime
 	}
 }
 
@@ -86,11 +86,10 @@ func bytesOf(src any) ([]byte, error) {
 		return v, nil
 	case nil:
 		return nil, errNull
-	case time.Time:
-		if v.IsZero() {
-			return []byte("0000-00-00 00:00:00"), nil
-		}
-		return v.AppendFormat(nil, timeLayout), nil
+	case float32:
+		return strconv.AppendFloat(nil, float64(v), 'f', -1, 32), nil
+	case float64:
+		return strconv.AppendFloat(nil, v, 'f', -1, 64), nil
 	}
 	return fmt.Append(nil, src), nil
 }

@@ -8,57 +8,6 @@ import (
 	"unsafe"
 )
 
-// A reader scans rows into its own row, through destinations that are made once.
-type reader[T any] struct {
-	row   T
-	dests []any
-	zone  zone
-}
-
-type cell struct {
-	*codec
-	at   unsafe.Pointer
-	zone *zone
-}
-
-func (c *cell) Scan(src any) error { return c.decode(c.at, src, c.zone) }
-
-func newReader[T any](columns fields) *reader[T] {
-	r, cells := &reader[T]{dests: make([]any, len(columns))}, make([]cell, len(columns))
-	for i, f := range columns {
-		cells[i] = cell{f.codec, f.in(unsafe.Pointer(&r.row)), &r.zone}
-		r.dests[i] = &cells[i]
-	}
-	return r
-}
-
-// scan leaves the reader's row zero, so nothing of one row is in the next.
-func (r *reader[T]) scan(rows *sql.Rows, more ...any) (row T, err error) {
-	if r.zone.rows != rows {
-		r.zone = zone{rows: rows}
-	}
-	var zero T
-	if err = rows.Scan(append(r.dests, more...)...); err == nil {
-		row = r.row
-	}
-	r.row = zero
-	return row, err
-}
-
-// each closes rows.
-func (r *reader[T]) each(rows *sql.Rows, visit func(T) bool) error {
-	defer rows.Close()
-	for rows.Next() {
-		row, err := r.scan(rows)
-		if err != nil {
-			return err
-		} else if !visit(row) {
-			return rows.Close()
-		}
-	}
-	return rows.Err()
-}
-
 func (s *statement) text() string { return unsafe.String(unsafe.SliceData(s.sql), len(s.sql)) }
 
 func (s *statement) query(ctx context.Context, db Querier) (*sql.Rows, error) {
@@ -72,10 +21,9 @@ func (t *Table[T]) each(rows *sql.Rows, err error, visit func(T) bool) error {
 	if err != nil {
 		return t.wrap(err)
 	}
-	r := t.readers.Get().(*reader[T])
+	r := t.reader()
 	err = r.each(rows, visit)
-	r.zone = zone{}
-	t.readers.Put(r)
+	t.release(r)
 	return t.wrap(err)
 }
 
@@ -91,7 +39,7 @@ func (t *Table[T]) first(rows *sql.Rows, err error) (first T, _ error) {
 func (q Query[T]) Get(ctx context.Context, key ...any) (T, error) {
 	t := q.table
 	columns, err := q.keyFields(len(key))
-	if err == nil && q.err == nil && len(q.scopes)+len(q.conds) == 0 && !q.forUpdate && !slices.ContainsFunc(columns, func(f *field) bool { return !f.plain }) {
+	if err == nil && q.err == nil && len(q.scopes)+len(q.conds) == 0 && !q.forUpdate && slices.EqualFunc(columns, key, (*field).takesAsIs) {
 		return t.first(q.db.QueryContext(ctx, t.selectOne, key...))
 	}
 	s := q.begin(t.selectAll, len(key))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -33,7 +34,11 @@ func TestMistakesAreReportedAtOnce(t *testing.T) {
 		"another field has the column user_id": declare[struct{ UserID, UserId int }](),
 		"tag it json":                          declare[struct{ M map[string]int }](),
 		"give it a Value method":               declare[struct{ R readOnly }](),
-		"not a pointer to it":                  declare[struct{ *User }](),
+		"field Addr": declare[struct {
+			netip.Addr
+			A int
+		}](),
+		"not a pointer to it": declare[struct{ *User }](),
 		"auto needs an integer": declare[struct {
 			A string `sql:",auto"`
 		}](),
@@ -91,15 +96,18 @@ func TestWhatIsRefusedSendsNothing(t *testing.T) {
 		{failure(users.Where(rowmap.Cond{}).DeleteAll(ctx)), "is empty"},
 		{failure(users.Delete(ctx, &User{})), "never inserted"},
 		{failure(users.Update(ctx, nil)), "nil"},
-		{failure(users.Update(ctx, &User{ID: 1}, "id")), "column id"},
-		{failure(users.Scope("team_id", 1).Update(ctx, &User{ID: 1}, "team_id")), "column team_id"},
+		{failure(users.UpdateColumns(ctx, &User{ID: 1}, "id")), "column id"},
+		{failure(users.UpdateColumns(ctx, &User{ID: 1})), "no column"},
+		{failure(users.Where(rowmap.Eq("name", 0)).DeleteAll(ctx)), "holds text"},
+		{failure(users.Scope("team_id", uint64(1<<63)).All(ctx)), "does not fit"},
+		{failure(users.Scope("team_id", 1).UpdateColumns(ctx, &User{ID: 1}, "team_id")), "column team_id"},
 		{failure(users.Scope("team_id", 1).Delete(ctx, &User{ID: 1, TeamID: 2})), "another scope"},
 		{failure(users.Scope("team", 1).Scope("id", 1).Get(ctx, 1)), `unknown column "team"`},
 		{failure(users.Scope("team_id", nil).All(ctx)), "nil"},
 		{failure(users.Scope("team_id", "1").Count(ctx)), "does not fit"},
 		{failure(users.Where(rowmap.Raw("1) OR (1")).All(ctx)), "do not match"},
 		{failure(users.Where(rowmap.Raw("1 -- ")).All(ctx)), "comment"},
-		{failure(users.Where(rowmap.Eq("nmae", 1)).First(ctx)), `unknown column "nmae"`},
+		{failure(users.Where(rowmap.Eq("nam", 1)).First(ctx)), `unknown column "nam"`},
 		{failure(users.Where(rowmap.Eq("tags", []string{})).All(ctx)), "use Raw"},
 		{failure(users.Where(rowmap.Lt("id", nil)).All(ctx)), "NULL"},
 		{failure(users.OrderBy("id; DROP TABLE users").All(ctx)), "unknown column"},
@@ -217,4 +225,18 @@ func FuzzValues(f *testing.F) {
 			t.Errorf("%q was sent", out.String())
 		}
 	})
+}
+
+type explosive struct{}
+
+func (*explosive) Scan(any) error { panic("boom") }
+
+func TestAScannersPanicReachesTheCaller(t *testing.T) {
+	db := open(nil, []driver.Value{int64(1)})
+	defer func() {
+		if cause := recover(); cause != "boom" || db.Stats().InUse != 0 {
+			t.Error(cause, db.Stats().InUse)
+		}
+	}()
+	_, _ = rowmap.Select[explosive](ctx, db, "SELECT v FROM t")
 }

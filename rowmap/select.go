@@ -3,6 +3,7 @@ package rowmap
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"iter"
 	"reflect"
@@ -47,6 +48,10 @@ func fieldsOf(t reflect.Type) (all fields, err error) {
 		return known.(fields), nil
 	} else if isRow(t) {
 		err = all.add(t, 0)
+	} else if t.Kind() == reflect.Pointer && isRow(t.Elem()) {
+		err = fmt.Errorf("use %s, not a pointer to it", t.Elem())
+	} else if t.Kind() == reflect.Interface {
+		err = errors.New("use a struct or a column's type, not an interface")
 	} else {
 		all = fields{{}}
 		all[0].codec, err = newCodec(t, options{})

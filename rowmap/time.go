@@ -8,11 +8,8 @@ import (
 	"unsafe"
 )
 
-const (
-	timeLayout = "2006-01-02 15:04:05.999999"
-	// The driver would send the zero time as 0000-00-00, which MySQL refuses by default.
-	zeroTime = "0001-01-01 00:00:00"
-)
+// The driver would send the zero time as 0000-00-00, which MySQL refuses by default.
+const zeroTime = "0001-01-01 00:00:00"
 
 func encodeTime(at unsafe.Pointer) (any, error) {
 	if t := *(*time.Time)(at); !t.IsZero() {

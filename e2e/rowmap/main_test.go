@@ -53,7 +53,8 @@ func TestRowmap(t *testing.T) {
 			for _, mode := range []string{"interpolateParams=true", "interpolateParams=false"} {
 				for name, test := range map[string]func(place){
 					"kinds": testKinds, "json": testJSON, "times": testTimes, "queries": testQueries, "writes": testWrites, "scopes": testScopes,
-					"loader": testLoader, "transactions": testTransactions,
+					"loader": testLoader, "transactions": testTransactions, "columns": testColumnTypes, "arguments": testArguments,
+					"odd scopes": testOddScopes, "odd keys": testOddKeys, "shared transaction": testLoaderInATransaction,
 				} {
 					t.Run(way+"/"+mode+"/"+name, func(t *testing.T) {
 						p := place{T: t, dsn: testbed.AdminUser + ":" + testbed.AdminPassword + "@tcp(" + target + "?" + mode}

@@ -67,7 +67,7 @@ func testWrites(p place) {
 
 	mine := q.Scope("tenant", 2)
 	row.Total, row.Note = 0, new("")
-	p.is(int64(1))(mine.Update(ctx, &row, "note"))
+	p.is(int64(1))(mine.UpdateColumns(ctx, &row, "note"))
 	p.is(order{row.ID, 2, 5, new("")})(q.Get(ctx, row.ID))
 	p.is(int64(0))(q.Where(rowmap.Eq("total", 6)).Update(ctx, &row))
 	p.is(int64(1))(q.Where(rowmap.Eq("total", 5)).Update(ctx, &row))
@@ -76,7 +76,7 @@ func testWrites(p place) {
 	p.is(int64(2))(q.Where(rowmap.IsNull("note")).UpdateAll(ctx, &order{Total: 7}, "total"))
 	p.is(int64(0))(q.Where(rowmap.In("id", []int64(nil))).DeleteAll(ctx))
 	p.is(int64(1))(q.Where(rowmap.Eq("total", 7)).OrderBy("id DESC").Limit(1).DeleteAll(ctx))
-	must(p.T, q.Upsert(ctx, []order{{2, 2, 21, nil}, {9, 9, 90, nil}}, "total"))
+	must(p.T, q.UpsertColumns(ctx, []order{{2, 2, 21, nil}, {9, 9, 90, nil}}, "total"))
 	p.is([]order{{1, 1, 7, nil}, {2, 2, 21, new("a")}, some[2], {9, 9, 90, nil}})(q.OrderBy("id").All(ctx))
 
 	many := make([]order, 2500)
@@ -173,7 +173,8 @@ func testLoader(p place) {
 	p.create("names", "name VARCHAR(20) PRIMARY KEY, tags JSON")
 	p.run(`INSERT INTO names VALUES ('abc', '[1]'), ('é', '[2]'), ('', '[]'), ('bad', '{}')`)
 	names := rowmap.MustTable[name]("names").On(p)
-	got := batch(p, names, 2, []any{"abc"}, []any{"ABC "}, []any{"E"}, []any{" "}, []any{"ab"}, []any{"bad"})
+	batch(p, names, 3, []any{"abc"}, []any{"bad"})
+	got := batch(p, names, 1, []any{"abc"}, []any{"ABC "}, []any{"E"}, []any{" "}, []any{"ab"})
 	if p.is(name{"é", []int{2}})(got[2], nil); &got[0].Tags[0] == &got[1].Tags[0] {
 		p.Error("two callers share a slice")
 	}
@@ -204,7 +205,7 @@ func testTransactions(p place) {
 					mine := q.On(tx).Scope("tenant", wanted.Tenant)
 					row, err := mine.ForUpdate().Get(ctx, wanted.ID)
 					if row.Total++; err == nil {
-						_, err = mine.Update(ctx, &row, "total")
+						_, err = mine.UpdateColumns(ctx, &row, "total")
 					}
 					if held(); err != nil {
 						return err

@@ -42,7 +42,9 @@ func (q *Query[T]) appendRow(args []any, row *T) ([]any, error) {
 	case q.conds != nil:
 		return nil, errors.New("an insert takes no Where")
 	}
-	if err := q.claim(row); err != nil {
+	if i := slices.IndexFunc(q.scopes, func(s scope) bool { return s.readOnly }); i >= 0 {
+		return nil, q.scopes[i].blame(errors.New("it is readonly, so a new row cannot be put in its scope"))
+	} else if err := q.claim(row, false); err != nil {
 		return nil, err
 	}
 	for _, f := range q.table.written {
@@ -90,19 +92,44 @@ func (q Query[T]) InsertAll(ctx context.Context, rows []T) error {
 }
 
 // Upsert is InsertAll, except that a row whose primary or unique key is taken updates the row that has it.
-// It sets the named columns, or else all but the primary key.
-func (q Query[T]) Upsert(ctx context.Context, rows []T, columns ...string) error {
+func (q Query[T]) Upsert(ctx context.Context, rows []T) error {
+	return q.upsert(ctx, rows, q.table.fields.where(q.maySet))
+}
+
+// UpsertColumns is Upsert that updates only the named columns. With none, a row that is there stays as it is.
+func (q Query[T]) UpsertColumns(ctx context.Context, rows []T, columns ...string) error {
 	set, err := q.settable(columns)
-	if errors.Is(err, errNoColumns) && len(q.table.key) > 0 { // the key is all there is
-		set, err = q.table.key[:1], nil
-	}
 	if err != nil {
 		return q.table.wrap(err)
+	}
+	return q.upsert(ctx, rows, set)
+}
+
+// idleColumn is one to set to itself. Carpool lets no shard key be guarded, so it is the least likely to be that.
+func (q *Query[T]) idleColumn() *field {
+	likeKey := func(f *field) (marks int) {
+		if f.primary {
+			marks += 2
+		}
+		if q.isScope(f) {
+			marks++
+		}
+		return marks
+	}
+	return slices.MinFunc(q.table.written, func(a, b *field) int { return likeKey(a) - likeKey(b) })
+}
+
+func (q *Query[T]) upsert(ctx context.Context, rows []T, set fields) error {
+	idle := len(set) == 0
+	if idle && len(q.table.written) == 0 {
+		return q.table.wrap(errNoColumns)
+	} else if idle {
+		set = fields{q.idleColumn()}
 	}
 	assignments := make([]string, len(set))
 	for i, f := range set {
 		value := "VALUES(" + f.quoted + ")"
-		if f.primary {
+		if idle {
 			value = f.quoted
 		}
 		if i == 0 && q.scopes != nil {
@@ -110,8 +137,8 @@ func (q Query[T]) Upsert(ctx context.Context, rows []T, columns ...string) error
 		}
 		assignments[i] = f.quoted + " = " + value
 	}
-	err = q.insertChunks(ctx, rows, " ON DUPLICATE KEY UPDATE "+strings.Join(assignments, ", "))
-	if q.scopes != nil && serverCode(err) == codeOverflow {
+	err := q.insertChunks(ctx, rows, " ON DUPLICATE KEY UPDATE "+strings.Join(assignments, ", "))
+	if q.scopes != nil && serverCode(err) == codeOverflow && strings.Contains(err.Error(), "~") {
 		err = fmt.Errorf("%w: %w", ErrOutOfScope, err)
 	}
 	return q.table.wrap(err)
@@ -130,7 +157,7 @@ func (q *Query[T]) scopeGuard() string {
 func (q *Query[T]) insertChunks(ctx context.Context, rows []T, tail string) (err error) {
 	t, width := q.table, len(q.table.written)
 	for i := range rows { // so that no chunk is written before a refusal
-		if err := q.claim(&rows[i]); err != nil {
+		if err := q.claim(&rows[i], false); err != nil {
 			return fmt.Errorf("row %d: %w", i, err)
 		}
 	}
@@ -170,108 +197,4 @@ func sizeOf(args []any) (bytes int) {
 		}
 	}
 	return bytes
-}
-
-// settable returns the named fields, or else all that an update may set.
-func (q *Query[T]) settable(columns []string) (set fields, _ error) {
-	may := func(f *field) bool { return !f.primary && !f.auto && !f.readOnly && !q.isScope(f) }
-	if len(columns) == 0 {
-		set = q.table.fields.where(may)
-	}
-	for _, column := range columns {
-		f, err := q.table.fields.find(column)
-		if err != nil {
-			return nil, err
-		} else if !may(f) {
-			return nil, f.blame(errors.New("a key, a scope or an auto or readonly column cannot be set"))
-		} else if !slices.Contains(set, f) {
-			set = append(set, f)
-		}
-	}
-	if len(set) == 0 {
-		return nil, errNoColumns
-	}
-	return set, nil
-}
-
-// Update sets the named columns, or else all, of the row that has row's primary key, zero values included.
-// Any Where must hold too. It returns how many rows changed, which is 0 also if the values were the same.
-func (q Query[T]) Update(ctx context.Context, row *T, columns ...string) (int64, error) {
-	s := q.beginUpdate(row, columns)
-	q.writeKey(&s, row)
-	n, err := s.exec(ctx, q.db)
-	return n, q.table.wrap(err)
-}
-
-// UpdateAll gives every row of the query the values of the named columns that from has. It needs a Where.
-func (q Query[T]) UpdateAll(ctx context.Context, from *T, column string, more ...string) (int64, error) {
-	s := q.beginUpdate(from, append([]string{column}, more...))
-	q.writeFilter(&s)
-	n, err := s.exec(ctx, q.db)
-	return n, q.table.wrap(err)
-}
-
-// Delete deletes the row that has row's primary key, if any Where holds too, and returns how many that was.
-func (q Query[T]) Delete(ctx context.Context, row *T) (int64, error) {
-	s := q.begin("DELETE FROM "+q.table.quoted, len(q.table.key))
-	q.writeKey(&s, row)
-	n, err := s.exec(ctx, q.db)
-	return n, q.table.wrap(err)
-}
-
-// DeleteAll deletes every row of the query, and returns how many. It needs a Where.
-func (q Query[T]) DeleteAll(ctx context.Context) (int64, error) {
-	s := q.begin("DELETE FROM "+q.table.quoted, 0)
-	q.writeFilter(&s)
-	n, err := s.exec(ctx, q.db)
-	return n, q.table.wrap(err)
-}
-
-func (q *Query[T]) beginUpdate(row *T, columns []string) statement {
-	set, err := q.settable(columns)
-	s := q.begin("UPDATE "+q.table.quoted+" SET "+set.list(" = ?", ", "), len(set)+len(q.table.key))
-	if s.fail(err); row == nil {
-		s.fail(errNilRow)
-		return s
-	}
-	for _, f := range set {
-		v, err := f.encode(f.in(unsafe.Pointer(row)))
-		s.args = append(s.args, v)
-		s.fail(f.blame(err))
-	}
-	return s
-}
-
-func (q *Query[T]) writeKey(s *statement, row *T) {
-	switch {
-	case row == nil:
-		s.fail(errNilRow)
-		return
-	case len(q.table.key) == 0:
-		s.fail(fmt.Errorf("%w: %w", errNoKey, ErrNoCondition))
-	}
-	s.fail(q.claim(row))
-	for _, f := range q.table.key {
-		at := f.in(unsafe.Pointer(row))
-		v, err := f.encode(at)
-		if err == nil && f.auto && f.isZero(at) {
-			err = fmt.Errorf("it is zero, so the row was never inserted: %w", ErrNoCondition)
-		}
-		s.fail(f.blame(err))
-		s.and()
-		s.write(f.quoted, " = ?")
-		s.args = append(s.args, v)
-	}
-	q.writeWhere(s)
-}
-
-// writeFilter takes a scope for no condition, since that is all of a tenant's rows.
-func (q *Query[T]) writeFilter(s *statement) {
-	if (Cond{kind: junction, parts: q.conds}).vacuous() {
-		s.fail(ErrNoCondition)
-	} else if q.offset > 0 {
-		s.fail(errors.New("an update or delete takes no Offset"))
-	}
-	q.writeWhere(s)
-	q.writePage(s)
 }

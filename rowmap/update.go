@@ -1,0 +1,122 @@
+package rowmap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+)
+
+func (q *Query[T]) maySet(f *field) bool {
+	return !f.primary && !f.auto && !f.readOnly && !q.isScope(f)
+}
+
+func (q *Query[T]) settable(columns []string) (set fields, _ error) {
+	for _, column := range columns {
+		f, err := q.table.fields.find(column)
+		if err != nil {
+			return nil, err
+		} else if !q.maySet(f) {
+			return nil, f.blame(errors.New("a key, a scope or an auto or readonly column cannot be set"))
+		} else if !slices.Contains(set, f) {
+			set = append(set, f)
+		}
+	}
+	return set, nil
+}
+
+// Update sets every column of the row that has row's primary key, zero values included. Any
+// Where must hold too. It returns how many rows changed, which is 0 also if the values were the same.
+func (q Query[T]) Update(ctx context.Context, row *T) (int64, error) {
+	return q.update(ctx, row, q.table.fields.where(q.maySet), nil)
+}
+
+// UpdateColumns is Update that sets only the named columns, of which there must be one.
+func (q Query[T]) UpdateColumns(ctx context.Context, row *T, columns ...string) (int64, error) {
+	set, err := q.settable(columns)
+	return q.update(ctx, row, set, err)
+}
+
+func (q *Query[T]) update(ctx context.Context, row *T, set fields, err error) (int64, error) {
+	s := q.beginUpdate(row, set, err)
+	q.writeKey(&s, row)
+	n, err := s.exec(ctx, q.db)
+	return n, q.table.wrap(err)
+}
+
+// UpdateAll gives every row of the query the values of the named columns that from has. It needs a Where.
+func (q Query[T]) UpdateAll(ctx context.Context, from *T, columns ...string) (int64, error) {
+	set, err := q.settable(columns)
+	s := q.beginUpdate(from, set, err)
+	q.writeFilter(&s)
+	n, err := s.exec(ctx, q.db)
+	return n, q.table.wrap(err)
+}
+
+// Delete deletes the row that has row's primary key, if any Where holds too, and returns how many that was.
+func (q Query[T]) Delete(ctx context.Context, row *T) (int64, error) {
+	s := q.begin("DELETE FROM "+q.table.quoted, len(q.table.key))
+	q.writeKey(&s, row)
+	n, err := s.exec(ctx, q.db)
+	return n, q.table.wrap(err)
+}
+
+// DeleteAll deletes every row of the query, and returns how many. It needs a Where.
+func (q Query[T]) DeleteAll(ctx context.Context) (int64, error) {
+	s := q.begin("DELETE FROM "+q.table.quoted, 0)
+	q.writeFilter(&s)
+	n, err := s.exec(ctx, q.db)
+	return n, q.table.wrap(err)
+}
+
+func (q *Query[T]) beginUpdate(row *T, set fields, err error) statement {
+	if err == nil && len(set) == 0 {
+		err = errNoColumns
+	}
+	s := q.begin("UPDATE "+q.table.quoted+" SET "+set.list(" = ?", ", "), len(set)+len(q.table.key))
+	if s.fail(err); row == nil {
+		s.fail(errNilRow)
+		return s
+	}
+	for _, f := range set {
+		v, err := f.encode(f.in(unsafe.Pointer(row)))
+		s.args = append(s.args, v)
+		s.fail(f.blame(err))
+	}
+	return s
+}
+
+func (q *Query[T]) writeKey(s *statement, row *T) {
+	switch {
+	case row == nil:
+		s.fail(errNilRow)
+		return
+	case len(q.table.key) == 0:
+		s.fail(fmt.Errorf("%w: %w", errNoKey, ErrNoCondition))
+	}
+	s.fail(q.claim(row, true))
+	for _, f := range q.table.key {
+		at := f.in(unsafe.Pointer(row))
+		v, err := f.encode(at)
+		if err == nil && f.auto && f.isZero(at) {
+			err = fmt.Errorf("it is zero, so the row was never inserted: %w", ErrNoCondition)
+		}
+		s.fail(f.blame(err))
+		s.and()
+		s.write(f.quoted, " = ?")
+		s.args = append(s.args, v)
+	}
+	q.writeWhere(s)
+}
+
+// writeFilter takes a scope for no condition, since that is all of a tenant's rows.
+func (q *Query[T]) writeFilter(s *statement) {
+	if (Cond{kind: junction, parts: q.conds}).vacuous() {
+		s.fail(ErrNoCondition)
+	} else if q.offset > 0 {
+		s.fail(errors.New("an update or delete takes no Offset"))
+	}
+	q.writeWhere(s)
+	q.writePage(s)
+}
