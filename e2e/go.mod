@@ -14,6 +14,11 @@ require (
 require github.com/jmoiron/sqlx v1.4.0
 
 require (
+	github.com/aclements/go-moremath v0.0.0-20210112150236-f10218a38794 // indirect
+	golang.org/x/perf v0.0.0-20260908200009-22c9c6c9d4da // indirect
+)
+
+require (
 	filippo.io/edwards25519 v1.2.0 // indirect
 	github.com/carpooldb/carpool/rowmap v0.0.0
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
@@ -22,7 +27,7 @@ require (
 	github.com/jinzhu/now v1.1.5 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
-	golang.org/x/text v0.20.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
 )
 
 replace github.com/carpooldb/carpool => ../

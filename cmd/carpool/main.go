@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"regexp"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -24,6 +25,7 @@ type commands struct {
 	Audit   auditCommand   `cmd:"" help:"Look for rows and shards that break their rules."`
 	Import  importCommand  `cmd:"" help:"Convert the configuration of another proxy."`
 	Send    sendCommand    `cmd:"" help:"Send each line of a file to the ingest door, as an event."`
+	Bench   benchCommand   `cmd:"" help:"Measure, profile and compare servers."`
 	Demo    demoCommand    `cmd:"" help:"Run a throwaway sharded cluster with sample data."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
@@ -42,7 +44,7 @@ func run(args []string) int {
 	if err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), level); err == nil {
 		return 0
 	}
-	if _, ok := errors.AsType[*config.Error](err); ok {
+	if _, ok := errors.AsType[*config.Error](err); ok || errors.As(err, &usageError{}) {
 		fmt.Fprintln(os.Stderr, "carpool:", hidePasswords(err.Error()))
 		return exitUsage
 	}
@@ -50,7 +52,15 @@ func run(args []string) int {
 	return exitFailure
 }
 
-var urlPassword = regexp.MustCompile(`(://[^:@\s]*:).*@`)
+// A usageError is a mistake in the flags, or in a file that they name.
+type usageError struct{ error }
+
+// examples ends a command's help.
+func examples(lines ...string) string {
+	return "Examples:\n\n  " + strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  ")
+}
+
+var urlPassword = regexp.MustCompile(`(://(?:[^:@\s]*:)?).*@`)
 
 // hidePasswords covers a backend URL given in the wrong place, which an error
 // repeats as an unexpected argument or a missing file.

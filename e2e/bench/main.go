@@ -1,7 +1,7 @@
 // Bench measures sysbench against one server: directly, through HAProxy and
 // through Carpool. It also measures valkey-benchmark against Valkey and the kv
 // door, and the ingest door against a plain server and single INSERTs,
-// and rowmap against other ways to read rows.
+// rowmap against other ways to read rows, and carpool bench against those two generators.
 // Run it with `make bench BENCHFLAGS=...`. It needs Linux's /proc.
 package main
 
@@ -59,6 +59,11 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 	}
 	for _, name := range opts.ingest {
 		if err := runIngestCase(ctx, name, opts, results, progress); err != nil || opts.hold {
+			return err
+		}
+	}
+	if opts.generator {
+		if err := runGeneratorCase(ctx, opts, results, progress); err != nil {
 			return err
 		}
 	}

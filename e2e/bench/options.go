@@ -14,17 +14,18 @@ import (
 )
 
 type options struct {
-	cases    []benchCase
-	kvCases  []kvCase
-	ingest   []string // the names of those cases
-	keys     int
-	clients  []int // empty for each case's own
-	targets  []string
-	rounds   int
-	duration time.Duration
-	server   testbed.Flavor
-	rowmap   bool
-	hold     bool
+	cases     []benchCase
+	kvCases   []kvCase
+	ingest    []string // the names of those cases
+	keys      int
+	clients   []int // empty for each case's own
+	targets   []string
+	rounds    int
+	duration  time.Duration
+	server    testbed.Flavor
+	rowmap    bool
+	generator bool
+	hold      bool
 }
 
 func (o options) clientsFor(c benchCase) []int {
@@ -47,9 +48,9 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	for _, c := range kvCases {
 		caseNames = append(caseNames, c.name)
 	}
-	caseNames = append(append(caseNames, ingestCases...), rowmapCase)
+	caseNames = append(append(caseNames, ingestCases...), rowmapCase, generatorCase)
 	targetNames := []string{direct, haproxy, carpool}
-	o := options{cases: cases, kvCases: kvCases, ingest: ingestCases, rowmap: true, keys: 1_000_000, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
+	o := options{cases: cases, kvCases: kvCases, ingest: ingestCases, rowmap: true, generator: true, keys: 1_000_000, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
 
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
@@ -57,7 +58,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		names, err := pick(list, caseNames)
 		o.cases = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return !slices.Contains(names, c.name) })
 		o.kvCases = slices.DeleteFunc(slices.Clone(kvCases), func(c kvCase) bool { return !slices.Contains(names, c.name) })
-		o.rowmap = slices.Contains(names, rowmapCase)
+		o.rowmap, o.generator = slices.Contains(names, rowmapCase), slices.Contains(names, generatorCase)
 		o.ingest = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(ingestCases, name) })
 		return err
 	})

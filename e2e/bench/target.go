@@ -107,16 +107,20 @@ func startConfigured(ctx context.Context, addr string, config []byte) (*proxy, e
 	return startCarpool(ctx, addr, "--config", path)
 }
 
+func buildCarpool(ctx context.Context) (program string, _ error) {
+	root, err := output(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)
+	if err == nil {
+		_, err = output(ctx, "make", "-C", root, "build")
+	}
+	return filepath.Join(root, "bin", "carpool"), err
+}
+
 // startCarpool takes flags for `carpool serve` that make it listen on addr.
 func startCarpool(ctx context.Context, addr string, flags ...string) (*proxy, error) {
-	root, err := output(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)
+	program, err := buildCarpool(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := output(ctx, "make", "-C", root, "build"); err != nil {
-		return nil, err
-	}
-	program := filepath.Join(root, "bin", "carpool")
 	version, err := output(ctx, program, "version")
 	if err != nil {
 		return nil, err

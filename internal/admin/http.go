@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -81,6 +82,9 @@ func (c *Console) handler() http.Handler {
 			}
 		})
 	}
+	api.HandleFunc("GET /debug/pprof/", pprof.Index)
+	api.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	api.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	all := http.NewServeMux()
 	all.Handle("/", c.guard(http.NewCrossOriginProtection().Handler(api)))
 	all.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {

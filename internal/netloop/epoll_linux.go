@@ -30,6 +30,7 @@ type epoll struct {
 	misses    int
 	gather    time.Duration
 	crowd     crowd
+	fine      bool
 	fd        int
 	wakeFD    int
 	ring      *ring   // nil where io_uring is refused
@@ -47,7 +48,7 @@ func newDriver(l *Loop, opts Options) (driver, error) {
 	default:
 		return nil, fmt.Errorf("unknown driver %q", opts.Driver)
 	}
-	e := &epoll{loop: l, noDelay: opts.NoDelay, busyPoll: opts.BusyPoll, gather: opts.Gather, listeners: map[int32]func(){}, input: make([]byte, readSize)}
+	e := &epoll{loop: l, noDelay: opts.NoDelay, busyPoll: opts.BusyPoll, gather: opts.Gather, fine: opts.FineTimers, listeners: map[int32]func(){}, input: make([]byte, readSize)}
 	var err error
 	if e.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
@@ -179,6 +180,15 @@ func (e *epoll) peek() int {
 }
 
 func (e *epoll) sleep(timeout time.Duration) int {
+	if e.fine && timeout >= 0 {
+		limit := unix.NsecToTimespec(int64(timeout))
+		n, _, errno := unix.Syscall6(unix.SYS_EPOLL_PWAIT2, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEventsPerPass, uintptr(unsafe.Pointer(&limit)), 0, 0)
+		if errno == 0 {
+			return int(n)
+		}
+		e.fine = errno == unix.EINTR // Linux has it since 5.11
+		return 0
+	}
 	milliseconds := -1
 	if timeout >= 0 {
 		milliseconds = int((min(timeout, time.Hour) + time.Millisecond - 1) / time.Millisecond)

@@ -1,12 +1,11 @@
 package backend
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/stream"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -15,11 +14,6 @@ import (
 const requiredCapabilities = wire.CapProtocol41 | wire.CapLongFlag | wire.CapTransactions | wire.CapSecureConnection |
 	wire.CapMultiResults | wire.CapPSMultiResults | wire.CapPluginAuth | wire.CapLongAuthData |
 	wire.CapSessionTrack | wire.CapDeprecateEOF
-
-const (
-	maxLoginPacket = 64 << 10
-	maxAuthSteps   = 5
-)
 
 // dial opens a connection and logs in, all within the node's connect_timeout.
 func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
@@ -48,13 +42,9 @@ func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
 }
 
 func (c *Conn) logIn(t *netloop.Task) (*wire.Greeting, error) {
-	payload, err := c.readLoginPacket(t)
+	greeting, err := c.stream.ReadGreeting(t)
 	if err != nil {
 		return nil, err
-	}
-	greeting, err := wire.ParseGreeting(payload)
-	if err != nil {
-		return nil, fmt.Errorf("it is not a MySQL server: %w", err)
 	}
 	if !greeting.Capabilities.Has(requiredCapabilities) {
 		return nil, fmt.Errorf("version %s is too old", greeting.Version)
@@ -64,78 +54,11 @@ func (c *Conn) logIn(t *netloop.Task) (*wire.Greeting, error) {
 	account := c.profile.Value()
 	c.ID = greeting.ConnectionID
 	c.Capabilities = (requiredCapabilities | wire.CapMySQL | account.Capabilities) & greeting.Capabilities
-	login := wire.Login{Capabilities: c.Capabilities, Collation: account.Collation, User: account.User, Plugin: greeting.Plugin}
-	if !wire.KnownPlugin(login.Plugin) {
-		login.Plugin = wire.PluginNative
+	secrets := stream.Secrets{Password: account.Password, Address: c.Server.Address}
+	if settings := &c.Server.node.Load().TLS; settings.Enabled {
+		secrets.TLS = settings.For(c.Server.Address)
 	}
-	if err := c.secure(t, &login, greeting.Capabilities); err != nil {
-		return nil, err
-	}
-	login.Auth = wire.Proof(login.Plugin, account.Password, greeting.Scramble)
-	c.stream.Build(login.Append)
-	return &greeting, c.authenticate(t, account.Password, greeting.Scramble)
-}
-
-func (c *Conn) secure(t *netloop.Task, login *wire.Login, offered wire.Capability) error {
-	node := &c.Server.node.Load().TLS
-	switch {
-	case !node.Enabled:
-		return nil
-	case !offered.Has(wire.CapTLS):
-		return errors.New("it does not offer TLS")
-	}
-	login.Capabilities |= wire.CapTLS
-	c.stream.Build(login.AppendTLSRequest)
-	return c.stream.StartTLS(t, tls.Client, node.For(c.Server.Address))
-}
-
-func (c *Conn) readLoginPacket(t *netloop.Task) ([]byte, error) {
-	payload, err := c.stream.Read(t, maxLoginPacket)
-	switch {
-	case wire.HasCode(err, wire.CodePacketTooLarge) || err == nil && len(payload) == 0:
-		return nil, errors.New("it is not a MySQL server")
-	case err == nil && payload[0] == wire.MarkError:
-		return nil, wire.ParseError(payload)
-	}
-	return payload, err
-}
-
-func (c *Conn) authenticate(t *netloop.Task, password string, scramble []byte) error {
-	for range maxAuthSteps {
-		payload, err := c.readLoginPacket(t)
-		if err != nil {
-			return err
-		}
-		switch mark, step := payload[0], string(payload[1:]); {
-		case mark == wire.MarkOK:
-			return nil
-		case mark == wire.MarkEnd:
-			var plugin string
-			if plugin, scramble = wire.ParseAuthSwitch(payload); !wire.KnownPlugin(plugin) {
-				return fmt.Errorf("the account uses %q; only %s and %s are supported", plugin, wire.PluginNative, wire.PluginSHA2)
-			}
-			c.stream.Send(wire.Proof(plugin, password, scramble))
-		case mark != wire.MarkMoreAuth:
-			return wire.ErrMalformed
-		case step == string(rune(wire.SHA2Accepted)):
-		case step == string(rune(wire.SHA2NeedPassword)) && c.private():
-			c.stream.Send(append([]byte(password), 0))
-		case step == string(rune(wire.SHA2NeedPassword)):
-			c.stream.Send([]byte{wire.SHA2RequestKey})
-		default:
-			sealed, err := wire.EncryptPassword(password, scramble, payload[1:])
-			if err != nil {
-				return err
-			}
-			c.stream.Send(sealed)
-		}
-	}
-	return errors.New("authentication does not end")
-}
-
-// private reports whether a password may travel as it is.
-func (c *Conn) private() bool {
-	return c.stream.Encrypted() || strings.HasPrefix(c.Server.Address, "unix:")
+	return &greeting, c.stream.LogIn(t, &greeting, wire.Login{Capabilities: c.Capabilities, Collation: account.Collation, User: account.User}, secrets)
 }
 
 // setUp turns the session tracker on, and reads what a new session starts with.

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/bench/report"
+	"github.com/carpooldb/carpool/internal/testbed"
+)
+
+const (
+	generatorCase = "generator"
+	generatorKeys = 100_000
+	peer          = "peer"
+)
+
+// A duel is one load from carpool bench and from its peer. A sample's proxyMicros is the generator's own CPU time.
+type duel struct {
+	name    string
+	clients []int
+	own     string // the arguments of carpool bench
+	peer    func(loadSpec) (sample, error)
+}
+
+// timed runs a program, and counts all its CPU time, starting up included.
+func timed(ctx context.Context, program string, args ...string) (string, time.Duration, error) {
+	cmd := command(ctx, program, args...)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", 0, fmt.Errorf("%s: %w:\n%.2000s", program, err, out)
+	}
+	return string(out), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), nil
+}
+
+func runGeneratorCase(ctx context.Context, opts options, results, progress io.Writer) error {
+	program, err := buildCarpool(ctx)
+	if err != nil {
+		return err
+	}
+	benchmark, err := testbed.ValkeyProgram("valkey-benchmark")
+	if err != nil {
+		return err
+	}
+	server, err := startServer(ctx, opts.server)
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	store, err := testbed.StartValkey(ctx)
+	if err != nil {
+		return err
+	}
+	defer store.Stop()
+	sql := fmt.Sprintf("sql --target mysql://%s:%s@%s/%s", testbed.AdminUser, testbed.AdminPassword, server.Addr, database)
+	kv := fmt.Sprintf("kv --target redis://%s --keys %d", store.Addr, generatorKeys)
+	for _, load := range []string{sql, kv} {
+		if _, err := output(ctx, program, strings.Fields("bench "+load+" --setup --clients 1 --rounds 1 --duration 10ms")...); err != nil {
+			return err
+		}
+	}
+	sysbench := func(c benchCase) func(loadSpec) (sample, error) {
+		return func(load loadSpec) (sample, error) {
+			load.benchCase = c
+			text, cpu, err := timed(ctx, "sysbench", load.args(server.Addr)...)
+			if err != nil {
+				return sample{}, err
+			}
+			result, err := parseSysbench(text)
+			return newSample(result, cpuUsed{}, cpuUsed{proxy: cpu}), err
+		}
+	}
+	valkeyBenchmark := func(l kvLoad) func(loadSpec) (sample, error) {
+		return func(load loadSpec) (sample, error) {
+			text, cpu, err := timed(ctx, benchmark, l.args(store.Addr, generatorKeys, load.clients, load.duration)...)
+			if err != nil {
+				return sample{}, err
+			}
+			s, err := parseValkeyBenchmark(text, cpu)
+			return sample{perSecond: s.perSecond, proxyMicros: s.serverMicros}, err
+		}
+	}
+	const set, get = "SET carpool-bunch:__rand_int__ __data__", "GET carpool-bunch:__rand_int__" // keys as long as ours
+	fmt.Fprint(results, "\n### generator\n\nPairs of figures are the peer's and then those of `carpool bench`.\n\n")
+	fmt.Fprintln(results, "| Load | Clients | Requests/s | × the peer | Generator's µs/request | × the peer's |\n|---|--:|--:|--:|--:|--:|")
+	for _, d := range []duel{
+		{"Lookups", []int{1, 16, 64}, sql, sysbench(cases[0])},
+		{"Prepared lookups", []int{64}, sql + " --prepared", sysbench(cases[1])},
+		{"SET, pipeline 32", []int{kvClients}, kv + " --mix set --pipeline 32", valkeyBenchmark(kvLoad{command: set, pipeline: deep})},
+		{"GET, pipeline 32", []int{kvClients}, kv + " --mix get --pipeline 32", valkeyBenchmark(kvLoad{command: get, pipeline: deep})},
+		{"GET", []int{kvClients}, kv + " --mix get", valkeyBenchmark(kvLoad{command: get, pipeline: 1})},
+	} {
+		if err := d.run(ctx, program, opts, results, progress); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d duel) run(ctx context.Context, program string, opts options, results, progress io.Writer) error {
+	for _, clients := range opts.clientsFor(benchCase{clients: d.clients}) {
+		load := loadSpec{benchCase: benchCase{name: d.name}, clients: clients, duration: opts.duration}
+		samples, err := runRounds([]target{{name: peer}, {name: carpool}}, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
+			if t.name == peer {
+				return d.peer(load)
+			}
+			return d.measureOwn(ctx, program, load)
+		})
+		if err != nil {
+			return err
+		}
+		theirs, ours, cpu := samples[peer], samples[carpool], func(s sample) float64 { return s.proxyMicros }
+		fmt.Fprintf(results, "| %s | %d | %.0f, %.0f | %.2f | %.2f, %.2f | %.2f |\n", d.name, clients, median(figures(theirs, rate)), median(figures(ours, rate)),
+			medianRatio(ours, theirs, rate), median(figures(theirs, cpu)), median(figures(ours, cpu)), medianRatio(ours, theirs, cpu))
+	}
+	return nil
+}
+
+func (d duel) measureOwn(ctx context.Context, program string, load loadSpec) (sample, error) {
+	dir, err := os.MkdirTemp("", "carpool-bench-")
+	if err != nil {
+		return sample{}, err
+	}
+	defer os.RemoveAll(dir)
+	out := filepath.Join(dir, "run.json")
+	_, cpu, err := timed(ctx, program, slices.Concat(strings.Fields("bench "+d.own+" --rounds 1 --warmup 0s"),
+		[]string{"--clients", strconv.Itoa(load.clients), "--duration", load.duration.String(), "--out", out})...)
+	if err != nil {
+		return sample{}, err
+	}
+	data, _ := os.ReadFile(out) // Parse reports an empty one
+	result, err := report.Parse(data)
+	if err != nil {
+		return sample{}, err
+	}
+	round := result.Targets[0].Points[0].Rounds[0]
+	if round.Errors > 0 {
+		return sample{}, fmt.Errorf("it had errors: %s", result.Warnings)
+	}
+	return sample{perSecond: round.PerSecond, proxyMicros: float64(cpu.Microseconds()) / float64(round.Requests)}, nil
+}

@@ -1,0 +1,162 @@
+// Package bench measures targets in turns, over a sweep of client counts.
+package bench
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/carpooldb/carpool/internal/bench/load"
+	"github.com/carpooldb/carpool/internal/bench/probe"
+	"github.com/carpooldb/carpool/internal/bench/report"
+	"github.com/carpooldb/carpool/internal/bench/usl"
+)
+
+// A Target is a server, and the ways to watch it.
+type Target struct {
+	load.Target
+	// PIDs are measured as well as the process that listens.
+	PIDs     []int
+	Profiler *probe.Profiler
+}
+
+// A Bench is what to measure, and for how long.
+type Bench struct {
+	Kind             string
+	Workload         load.Workload
+	Targets          []Target
+	Clients          []int // in rising order
+	Rounds           int
+	WarmUp, Duration time.Duration
+	Setup, Cleanup   bool
+	Load             load.Options
+	// ProfilePrefix begins the names of the profiles' files. Without it they are not kept.
+	ProfilePrefix string
+	Progress      io.Writer
+	// Terminal is set if Progress can have a line rewritten.
+	Terminal bool
+
+	result *report.Result
+}
+
+// A subject is a target under way.
+type subject struct {
+	Target
+	plan    load.Plan
+	result  *report.Target
+	status  *sql.DB                 // nil if it has no counters
+	latency *hdrhistogram.Histogram // of the point being measured
+}
+
+func (s *subject) blame(err error) error {
+	if s.Name == s.Address {
+		return fmt.Errorf("target %s: %w", s.Name, err)
+	}
+	return fmt.Errorf("target %s (%s): %w", s.Name, s.Address, err)
+}
+
+// Run returns the rounds that were whole, also with an error and when ctx ends.
+func (b *Bench) Run(ctx context.Context) (*report.Result, error) {
+	b.result = &report.Result{
+		Version: report.Version, Kind: b.Kind, Workload: b.describe(), Started: time.Now().Truncate(time.Second), Seconds: b.Duration.Seconds(), Rate: b.Load.Rate,
+		Machine: fmt.Sprintf("%d cores, %s/%s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH),
+	}
+	var subjects []*subject
+	for _, t := range b.Targets {
+		s := &subject{Target: t, result: &report.Target{Name: t.Name, Address: t.Address}}
+		if err := b.prepare(ctx, s); err != nil {
+			return b.result, s.blame(err)
+		} else if s.status != nil {
+			defer s.status.Close()
+		}
+		subjects, b.result.Targets = append(subjects, s), append(b.result.Targets, s.result)
+	}
+	err := b.sweep(ctx, subjects)
+	for _, s := range subjects {
+		if model, tooFew := usl.Fit(s.result.Throughput()); tooFew == nil && b.Load.Rate == 0 {
+			s.result.Fit = &model
+		}
+		if s.Profiler != nil && err == nil {
+			if failure := b.profile(ctx, s); failure != nil && ctx.Err() == nil {
+				b.result.Warn("%s has no profile: %v", s.Name, failure)
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		b.result.Interrupted = true
+		b.result.Warn("the run was interrupted, so it has only the rounds that were whole")
+		return b.result, ctx.Err()
+	}
+	for _, s := range subjects {
+		if b.Cleanup && err == nil {
+			if err = b.Workload.Clean(ctx, s.Target.Target); err != nil {
+				err = s.blame(fmt.Errorf("cleaning up: %w", err))
+			}
+		}
+	}
+	return b.result, err
+}
+
+func (b *Bench) describe() string {
+	parts := []string{b.Workload.String()}
+	if b.Load.Window > 1 {
+		parts = append(parts, fmt.Sprintf("%d in flight for each client", b.Load.Window))
+	}
+	if b.Load.Reconnect {
+		parts = append(parts, "a connection for each request")
+	}
+	if b.Load.Rate > 0 {
+		parts = append(parts, report.Number(b.Load.Rate)+" a second")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (b *Bench) prepare(ctx context.Context, s *subject) (err error) {
+	if b.Setup {
+		fmt.Fprintf(b.Progress, "setting up %s\n", s.Name)
+	}
+	if s.plan, err = b.Workload.Prepare(ctx, s.Target.Target, b.Setup); err != nil {
+		return err
+	}
+	if pid := probe.Listener(s.Address); pid != 0 && !slices.Contains(s.PIDs, pid) {
+		s.PIDs = append([]int{pid}, s.PIDs...)
+	}
+	if _, err := s.usages(); err != nil {
+		return err
+	}
+	if s.Profiler != nil { // so that a wrong address shows now, and not at the end
+		if _, err := s.Profiler.Heap(ctx); err != nil {
+			return fmt.Errorf("--pprof: %w", err)
+		}
+	}
+	if s.Scheme == "mysql" {
+		s.status, err = s.OpenDB(ctx)
+	}
+	return err
+}
+
+// sweep starts each round one target further on, so that drift and the effect of going first fall on all alike.
+func (b *Bench) sweep(ctx context.Context, subjects []*subject) error {
+	for _, clients := range b.Clients {
+		for _, s := range subjects {
+			s.latency = load.NewHistogram()
+		}
+		for round := range b.Rounds {
+			for i := range subjects {
+				s := subjects[(round+i)%len(subjects)]
+				label := fmt.Sprintf("%d clients, round %d of %d, %s", clients, round+1, b.Rounds, s.Name)
+				if err := b.measure(ctx, s, clients, label); err != nil {
+					return s.blame(err)
+				}
+			}
+		}
+	}
+	return nil
+}

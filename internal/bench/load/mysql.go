@@ -1,0 +1,200 @@
+package load
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/carpooldb/carpool/internal/mysql/stream"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
+)
+
+const (
+	wantedCapabilities = wire.CapMySQL | wire.CapProtocol41 | wire.CapLongFlag | wire.CapTransactions | wire.CapSecureConnection |
+		wire.CapMultiResults | wire.CapPSMultiResults | wire.CapPluginAuth | wire.CapLongAuthData | wire.CapDeprecateEOF
+	utf8mb4 = 45
+	maxRow  = 1 << 30
+)
+
+var rollback = &statement{parts: [][]string{{"ROLLBACK"}}, verb: "ROLLBACK"}
+
+// An sqlClient speaks the protocol itself, and decodes only what it checks.
+type sqlClient struct {
+	sqlRun
+	*link
+	*generator
+	packets  stream.Stream
+	sendsEOF bool
+	ids      map[string]uint32 // of the prepared statements, by their text
+	idOf     [][]uint32        // by place in the script, and table
+	asked    []sqlQuestion
+	execute  wire.Execute
+	numbers  []byte
+}
+
+type sqlQuestion struct {
+	table int
+	key   int64
+}
+
+func (r sqlRun) open(l *link, random *rand.Rand) (*sqlClient, error) {
+	c := &sqlClient{sqlRun: r, link: l, generator: newGenerator(r.Keys, random), packets: stream.Stream{Conn: l.Conn}}
+	c.asked, c.ids, c.idOf = make([]sqlQuestion, l.window), map[string]uint32{}, make([][]uint32, len(r.script))
+	err := c.logIn()
+	for i, s := range r.script {
+		for table := 0; table < r.Tables && r.prepares(s) && err == nil; table++ {
+			var id uint32
+			id, err = c.prepare(s.withMarks(table))
+			c.idOf[i] = append(c.idOf[i], id)
+		}
+	}
+	return c, err
+}
+
+func (c *sqlClient) logIn() error {
+	greeting, err := c.packets.ReadGreeting(c.task)
+	if err != nil {
+		return err
+	}
+	login := wire.Login{Capabilities: wantedCapabilities & greeting.Capabilities, Collation: utf8mb4, User: c.target.User, Database: c.target.Path}
+	if c.sendsEOF = !login.Capabilities.Has(wire.CapDeprecateEOF); login.Database != "" {
+		login.Capabilities |= wire.CapConnectWithDB
+	}
+	return c.packets.LogIn(c.task, &greeting, login, stream.Secrets{Password: c.target.Password, TLS: c.target.TLS, Address: c.target.Address})
+}
+
+func (c *sqlClient) command(command wire.Command, encode func([]byte) []byte) {
+	c.packets.Seq = 0
+	c.packets.Build(func(dst []byte) []byte { return encode(append(dst, byte(command))) })
+}
+
+func (c *sqlClient) quit() { c.command(wire.ComQuit, func(dst []byte) []byte { return dst }) }
+
+func (c *sqlClient) prepare(text string) (uint32, error) {
+	if id, ok := c.ids[text]; ok {
+		return id, nil
+	}
+	c.command(wire.ComPrepare, func(dst []byte) []byte { return append(dst, text...) })
+	payload, err := c.read()
+	if err != nil {
+		return 0, err
+	}
+	p, err := wire.ParsePrepared(payload)
+	c.ids[text] = p.ID
+	return p.ID, cmp.Or(err, c.skipDefinitions(uint64(p.Params)), c.skipDefinitions(uint64(p.Columns)))
+}
+
+func (c *sqlClient) read() ([]byte, error) {
+	payload, err := c.packets.Read(c.task, maxRow)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(payload) == 0:
+		return nil, wire.ErrMalformed
+	case payload[0] == wire.MarkError:
+		return nil, refusal{wire.ParseError(payload)}
+	}
+	return payload, nil
+}
+
+func (c *sqlClient) skipDefinitions(n uint64) (err error) {
+	if n > 0 && c.sendsEOF {
+		n++
+	}
+	for ; n > 0 && err == nil; n-- {
+		_, err = c.read()
+	}
+	return err
+}
+
+func (c *sqlClient) send(slot int) {
+	table := 0
+	if c.Tables > 1 {
+		table = c.random.IntN(c.Tables)
+	}
+	c.write(0, table)
+	c.asked[slot] = sqlQuestion{table, c.key}
+}
+
+func (c *sqlClient) write(step, table int) {
+	s := c.script[step]
+	values := c.next(s)
+	if !c.prepares(s) {
+		c.command(wire.ComQuery, func(dst []byte) []byte { return s.appendText(dst, table, values) })
+		return
+	}
+	c.execute.ID, c.execute.Params, c.numbers = c.idOf[step][table], c.execute.Params[:0], c.numbers[:0]
+	for _, v := range values {
+		p := wire.Param{Type: wire.TypeVarString, Value: v.text}
+		if v.text == nil {
+			c.numbers = binary.LittleEndian.AppendUint64(c.numbers, uint64(v.number))
+			p = wire.Param{Type: wire.TypeLongLong, Value: c.numbers[len(c.numbers)-8:]}
+		}
+		c.execute.Params = append(c.execute.Params, p)
+	}
+	c.command(wire.ComExecute, c.execute.Append)
+}
+
+// receive runs the rest of the script too.
+func (c *sqlClient) receive(slot int) error {
+	q := c.asked[slot]
+	err := c.readResults(c.script[0], q.key)
+	for step := 1; step < len(c.script) && err == nil; step++ {
+		c.write(step, q.table)
+		err = c.readResults(c.script[step], c.key)
+	}
+	if err != nil && len(c.script) > 1 && isRefusal(err) {
+		c.command(wire.ComQuery, func(dst []byte) []byte { return rollback.appendText(dst, 0, nil) })
+		if failure := c.readResults(rollback, 0); failure != nil {
+			return fmt.Errorf("%v, and then ROLLBACK failed: %v", err, failure)
+		}
+	}
+	return err
+}
+
+func (c *sqlClient) readResults(s *statement, key int64) (wrong error) {
+	for rows := 0; ; {
+		payload, err := c.read()
+		if err != nil {
+			return err
+		}
+		if payload[0] != wire.MarkOK {
+			head := wire.NewReader(payload)
+			if err = c.skipDefinitions(head.Length()); err != nil {
+				return err
+			}
+			for ; ; rows++ {
+				if payload, err = c.read(); err != nil {
+					return err
+				} else if wire.EndsRows(payload[0], min(len(payload), wire.MaxChunk)) {
+					break
+				} else if s.looksUp && wrong == nil {
+					wrong = c.checkRow(s, key, c.firstColumn(payload))
+				}
+			}
+		}
+		if !c.statusOf(payload).Has(wire.StatusMoreResults) {
+			return cmp.Or(wrong, checkCount(s, key, rows))
+		}
+	}
+}
+
+func (c *sqlClient) firstColumn(row []byte) []byte {
+	r := wire.NewReader(row)
+	if c.Prepared {
+		r.Bytes(2) // a zero, and the bits of one column's NULL
+	}
+	return r.Nullable()
+}
+
+func (c *sqlClient) statusOf(end []byte) wire.Status {
+	r := wire.NewReader(end)
+	if r.Byte() == wire.MarkEnd && c.sendsEOF {
+		r.Uint16() // warnings
+	} else {
+		r.Length() // affected rows
+		r.Length() // insert id
+	}
+	return wire.Status(r.Uint16())
+}

@@ -1,0 +1,151 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/scan"
+)
+
+// SQL runs a script of statements, once for each request.
+type SQL struct {
+	// Queries replace the lookup, and ReadWrite does with sysbench's transaction.
+	Queries                []string
+	ReadWrite, AllowWrites bool
+	Prefix                 string
+	Tables                 int
+	Keys                   Keys
+	Prepared               bool
+	// Pool is set for database/sql.
+	Pool *PoolSettings
+
+	script []*statement
+}
+
+const lookup = "SELECT c FROM {table} WHERE id={key}"
+
+// readWrite is what sysbench's oltp_read_write does.
+var readWrite = slices.Concat([]string{"BEGIN"}, slices.Repeat([]string{lookup}, 10), []string{
+	"SELECT c FROM {table} WHERE id BETWEEN {key} AND {key+99}",
+	"SELECT SUM(k) FROM {table} WHERE id BETWEEN {key} AND {key+99}",
+	"SELECT c FROM {table} WHERE id BETWEEN {key} AND {key+99} ORDER BY c",
+	"SELECT DISTINCT c FROM {table} WHERE id BETWEEN {key} AND {key+99} ORDER BY c",
+	"UPDATE {table} SET k=k+1 WHERE id={key}",
+	"UPDATE {table} SET c={row} WHERE id={key+0}",
+	"DELETE FROM {table} WHERE id={key}",
+	"INSERT INTO {table} (id, k, c, pad) VALUES ({key+0}, {int:1..100000}, {row}, {text:59})",
+	"COMMIT",
+})
+
+func (w *SQL) tables() (names []string) {
+	for i := range w.Tables {
+		names = append(names, scan.QuoteName(w.Prefix+strconv.Itoa(i+1)))
+	}
+	return names
+}
+
+// Compile checks the statements, for clients with such a window. It comes before any other use.
+func (w *SQL) Compile(window int) error {
+	texts := w.Queries
+	if w.ReadWrite {
+		texts = readWrite
+	} else if texts == nil {
+		texts = []string{lookup}
+	}
+	if window > 1 && (len(texts) > 1 || w.Pool != nil) {
+		return errors.New("--pipeline needs a single statement and the native client")
+	}
+	for i, text := range texts {
+		s, err := parseStatement(text, w.tables())
+		if err == nil && w.Queries != nil && !w.AllowWrites && mayWrite(text) {
+			err = errors.New("it may write; if you mean that, add --allow-writes")
+		}
+		if err != nil {
+			return fmt.Errorf("--query %d: %w", i+1, err)
+		}
+		s.looksUp = w.Queries == nil && text == lookup
+		w.script = append(w.script, s)
+	}
+	return nil
+}
+
+// mayWrite cannot see into a stored function.
+func mayWrite(sql string) bool {
+	words := strings.FieldsFunc(strings.ToUpper(string(scan.AppendDigest(nil, []byte(sql), scan.Mode{}))), func(r rune) bool { return r == ' ' || r == '(' || r == ')' })
+	if len(words) == 0 || slices.Contains([]string{"BEGIN", "COMMIT", "ROLLBACK", "START TRANSACTION"}, strings.Join(words, " ")) {
+		return false
+	}
+	for i, word := range words[1:] {
+		if word == "INTO" || word == "DELETE" || word == "UPDATE" && words[i] != "FOR" {
+			return true
+		}
+	}
+	return !slices.Contains([]string{"SELECT", "WITH", "SHOW", "DO", "TABLE", "VALUES"}, words[0])
+}
+
+func (w *SQL) String() string {
+	what := fmt.Sprintf("lookups on %d × %d rows", w.Tables, w.Keys.Count)
+	if w.ReadWrite {
+		what = fmt.Sprintf("read-write transactions of %d statements on %d × %d rows", len(readWrite), w.Tables, w.Keys.Count)
+	} else if w.Queries != nil { // only their shapes, since a literal may be a secret
+		what = fmt.Sprintf("%.300s", scan.AppendDigest(nil, []byte(w.joinedScript()), scan.Mode{}))
+	}
+	what += ", " + w.Keys.String() + map[bool]string{true: ", prepared", false: ", as text"}[w.Prepared]
+	if w.Pool != nil {
+		what += ", " + w.Pool.String()
+	}
+	return what
+}
+
+func (w *SQL) joinedScript() string {
+	var texts []string
+	for _, s := range w.script {
+		texts = append(texts, s.withMarks(0))
+	}
+	return strings.Join(texts, "; ")
+}
+
+// Prepare lets a lookup read any table of sysbench's, and nothing write to one that is not ours.
+func (w *SQL) Prepare(ctx context.Context, target Target, setup bool) (Plan, error) {
+	stamped, err := w.prepareTables(ctx, target, setup)
+	if err != nil {
+		return Plan{}, err
+	}
+	run := sqlRun{w, stamped}
+	if w.Pool != nil {
+		return Plan{target: target, pool: run.openPool}, nil
+	}
+	return Plan{target: target, open: func(l *link, random *rand.Rand) (conversation, error) { return run.open(l, random) }}, nil
+}
+
+// An sqlRun is the workload on one target.
+type sqlRun struct {
+	*SQL
+	stamped bool
+}
+
+// prepares leaves BEGIN and COMMIT as text, as applications do.
+func (r sqlRun) prepares(s *statement) bool { return r.Prepared && !s.begins() && !s.ends() }
+
+func (s *statement) begins() bool { return s.verb == "BEGIN" || s.verb == "START" }
+func (s *statement) ends() bool   { return s.verb == "COMMIT" || s.verb == "ROLLBACK" }
+
+// checkRow takes the first column of a row that s returned.
+func (r sqlRun) checkRow(s *statement, key int64, c []byte) error {
+	if s.looksUp && r.stamped && (len(c) < stampSize || !hasStamp(c, key)) {
+		return refused("the lookup of %d returned the row of %.11q", key, c)
+	}
+	return nil
+}
+
+func checkCount(s *statement, key int64, rows int) error {
+	if s.looksUp && rows != 1 {
+		return refused("the lookup of %d returned %d rows", key, rows)
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+// Package probe looks at a target from the side: its processes, its status counters and its profiles.
+package probe
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// clockTick is the unit of /proc's times, whatever the kernel's own tick.
+const clockTick = 10 * time.Millisecond
+
+// A Usage is a process's CPU time so far.
+type Usage struct {
+	Name         string
+	User, System time.Duration
+}
+
+// OwnUsage is that of this process.
+func OwnUsage() Usage {
+	var used syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &used) // it fails only for a bad argument
+	return Usage{"", time.Duration(used.Utime.Nano()), time.Duration(used.Stime.Nano())}
+}
+
+// UsageOf needs Linux's /proc.
+func UsageOf(pid int) (Usage, error) {
+	process, err := procfs.NewProc(pid)
+	var stat procfs.ProcStat
+	if err == nil {
+		stat, err = process.Stat()
+	}
+	if err != nil {
+		return Usage{}, fmt.Errorf("process %d: %w", pid, err)
+	}
+	return Usage{stat.Comm, time.Duration(stat.UTime) * clockTick, time.Duration(stat.STime) * clockTick}, nil
+}
+
+// Listener returns the process that listens on a loopback address or a Unix socket, or 0 if it cannot be seen.
+func Listener(address string) int {
+	fs, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0
+	}
+	var sockets []string
+	for _, inode := range listeningInodes(fs, address) {
+		sockets = append(sockets, fmt.Sprintf("socket:[%d]", inode))
+	}
+	if sockets == nil {
+		return 0
+	}
+	processes, _ := fs.AllProcs()
+	for _, process := range processes {
+		open, _ := process.FileDescriptorTargets() // those of other users cannot be read
+		if slices.ContainsFunc(open, func(target string) bool { return slices.Contains(sockets, target) }) {
+			return process.PID
+		}
+	}
+	return 0
+}
+
+func listeningInodes(fs procfs.FS, address string) (inodes []uint64) {
+	if path, ok := strings.CutPrefix(address, "unix:"); ok {
+		if all, err := fs.NetUNIX(); err == nil {
+			for _, socket := range all.Rows {
+				if socket.Path == path {
+					inodes = append(inodes, socket.Inode)
+				}
+			}
+		}
+		return inodes
+	}
+	const listening = 10
+	host, port, _ := net.SplitHostPort(address)
+	ip := net.ParseIP(host)
+	if host != "localhost" && !ip.IsLoopback() {
+		return nil
+	}
+	v4, _ := fs.NetTCP()
+	v6, _ := fs.NetTCP6()
+	for _, socket := range append(v4, v6...) {
+		here := socket.LocalAddr.IsUnspecified() || socket.LocalAddr.Equal(ip) || ip == nil && socket.LocalAddr.IsLoopback()
+		if socket.St == listening && here && strconv.FormatUint(socket.LocalPort, 10) == port {
+			inodes = append(inodes, socket.Inode)
+		}
+	}
+	return inodes
+}

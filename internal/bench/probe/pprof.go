@@ -1,0 +1,112 @@
+package probe
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/pprof/profile"
+)
+
+const (
+	maxProfile     = 64 << 20
+	profileTimeout = 30 * time.Second // beyond the time that is asked for
+)
+
+// A Profiler is a Go program's /debug/pprof.
+type Profiler struct{ base url.URL }
+
+// ParseProfiler takes [http://][user:password@]host:port. No error repeats it.
+func ParseProfiler(address string) (*Profiler, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return nil, errors.New("it must be NAME=http://host:port, with any / ? # or % in a password percent-encoded")
+	}
+	u.Path = strings.TrimSuffix(strings.TrimSuffix(u.Path, "/"), "/debug/pprof") + "/debug/pprof/"
+	return &Profiler{*u}, nil
+}
+
+// CPU records for so many seconds.
+func (p *Profiler) CPU(ctx context.Context, seconds int) (*profile.Profile, error) {
+	return p.fetch(ctx, "profile", fmt.Sprint("seconds=", seconds), time.Duration(seconds)*time.Second)
+}
+
+// Heap has the program collect first, since only that brings its counts up to date.
+func (p *Profiler) Heap(ctx context.Context) (*profile.Profile, error) {
+	return p.fetch(ctx, "heap", "gc=1", 0)
+}
+
+func (p *Profiler) fetch(ctx context.Context, name, query string, takes time.Duration) (*profile.Profile, error) {
+	u := p.base
+	u.User, u.Path, u.RawQuery = nil, u.Path+name, query
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+	if err != nil {
+		return nil, err
+	} else if password, _ := p.base.User.Password(); p.base.User != nil {
+		request.SetBasicAuth(p.base.User.Username(), password)
+	}
+	client := http.Client{Timeout: takes + profileTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answered %d %s", &u, response.StatusCode, http.StatusText(response.StatusCode))
+	}
+	var data []byte
+	unzipped, err := gzip.NewReader(response.Body)
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(unzipped, maxProfile+1))
+	}
+	if err != nil || len(data) > maxProfile {
+		return nil, fmt.Errorf("%s is not a profile of up to %d bytes", &u, maxProfile)
+	}
+	return profile.ParseData(data)
+}
+
+// Since returns what a later heap profile adds to an earlier one, which it spoils.
+func Since(before, after *profile.Profile) (*profile.Profile, error) {
+	before.Scale(-1)
+	return profile.Merge([]*profile.Profile{before, after})
+}
+
+// ByFunction sums one kind of sample by the function that it was taken in.
+func ByFunction(p *profile.Profile, kind string) map[string]int64 {
+	sums := map[string]int64{}
+	column := slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return t.Type == kind })
+	for _, sample := range p.Sample {
+		if column >= 0 {
+			sums[functionOf(sample)] += sample.Value[column]
+		}
+	}
+	return sums
+}
+
+// functionOf passes over the stubs of a system call, which would hide which call it was.
+func functionOf(sample *profile.Sample) string {
+	suffix := ""
+	for _, location := range sample.Location {
+		for _, line := range location.Line {
+			if line.Function == nil {
+				continue
+			}
+			name := line.Function.Name
+			if !strings.Contains(name, "Syscall") {
+				return name[strings.LastIndexByte(name[:strings.IndexByte(name+"[", '[')], '/')+1:] + suffix
+			}
+			suffix = " (system call)"
+		}
+	}
+	return "unknown"
+}

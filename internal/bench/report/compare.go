@@ -1,0 +1,168 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"golang.org/x/perf/benchmath"
+)
+
+const (
+	// DefaultAlpha is strict, since a report makes many comparisons. Five rounds a side can reach it.
+	DefaultAlpha = 0.01
+	// confidence is the most that five rounds can give.
+	confidence = 0.9
+	// leastChange keeps a steady figure, such as throughput at a set rate, from differing by a hair.
+	leastChange = 0.02
+)
+
+type metric struct {
+	name        string
+	of          func(Round) float64
+	lowerIsBest bool
+}
+
+var metrics = []metric{
+	{"requests/s", perSecond, false},
+	{"p99 ms", func(r Round) float64 { return r.P99 }, true},
+	{"CPU µs", func(r Round) float64 { return r.TargetCPU().Total() }, true},
+}
+
+// headline is throughput, unless that was set.
+func headline(r *Result) metric {
+	if r.Rate > 0 {
+		return metrics[1]
+	}
+	return metrics[0]
+}
+
+type judgement struct {
+	before, after benchmath.Summary
+	test          benchmath.Comparison
+	// worse is the change as a part of before, and negative if it is for the better.
+	worse           float64
+	tooFew, differs bool
+}
+
+func judge(m metric, before, after *Point, alpha float64) (j judgement) {
+	limits, assume := &benchmath.Thresholds{CompareAlpha: alpha}, benchmath.AssumeNothing
+	a, b := benchmath.NewSample(before.values(m.of), limits), benchmath.NewSample(after.values(m.of), limits)
+	j.before, j.after, j.test = assume.Summary(a, confidence), assume.Summary(b, confidence), assume.Compare(a, b)
+	if j.worse = (j.after.Center - j.before.Center) / max(j.before.Center, 1e-9); !m.lowerIsBest {
+		j.worse = -j.worse
+	}
+	orderings := 1.0
+	for i := range len(a.Values) {
+		orderings *= float64(len(b.Values)+i+1) / float64(i+1)
+	}
+	j.tooFew, j.differs = 2/orderings >= alpha, j.test.P < alpha && math.Abs(j.worse) >= leastChange
+	return j
+}
+
+func (j judgement) verdict() string {
+	change := percent(j.before.Center, j.after.Center)
+	switch {
+	case j.tooFew:
+		return change + ", but too few rounds to tell"
+	case !j.differs:
+		return fmt.Sprintf("no difference (p=%.3f)", j.test.P)
+	case j.worse > 0:
+		return fmt.Sprintf("%s, worse (p=%.3f)", change, j.test.P)
+	}
+	return fmt.Sprintf("%s, better (p=%.3f)", change, j.test.P)
+}
+
+func interval(s benchmath.Summary) string {
+	if math.IsInf(s.Lo, 0) || math.IsInf(s.Hi, 0) {
+		return "?"
+	}
+	return Number(s.Lo) + " to " + Number(s.Hi)
+}
+
+// A Comparison says how one result differs from another.
+type Comparison struct {
+	Tables   []Table
+	Warnings []string
+	// Failures are what is worse by more than the threshold, or could be without showing.
+	Failures []string
+
+	alpha, threshold float64
+	gate             metric
+}
+
+// Compare matches targets by name, unless each result has only one. With no second result,
+// it compares the first target with each other. The threshold is a percentage.
+func Compare(before, after *Result, alpha, threshold float64) (*Comparison, error) {
+	c := &Comparison{alpha: alpha, threshold: threshold, gate: headline(before)}
+	switch {
+	case after == nil && len(before.Targets) < 2:
+		return nil, errors.New("it has one target, so give a second file")
+	case after == nil:
+		for _, t := range before.Targets[1:] {
+			c.add(before.Targets[0], t)
+		}
+	case before.Kind != after.Kind:
+		return nil, fmt.Errorf("one is of bench %s, and the other of bench %s", before.Kind, after.Kind)
+	default:
+		c.addAll(before, after)
+	}
+	if !slices.ContainsFunc(c.Tables, func(t Table) bool { return t.Rows != nil }) {
+		return nil, errors.New("no target has the same name and number of clients in both")
+	}
+	return c, nil
+}
+
+func (c *Comparison) addAll(before, after *Result) {
+	if before.Workload != after.Workload {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("the workloads differ: %s, and then %s", before.Workload, after.Workload))
+	}
+	if before.Machine != after.Machine {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("the machines differ: %s, and then %s", before.Machine, after.Machine))
+	}
+	for _, old := range before.Targets {
+		i := slices.IndexFunc(after.Targets, func(t *Target) bool { return t.Name == old.Name || len(before.Targets)+len(after.Targets) == 2 })
+		if i < 0 {
+			c.missing(old.Name)
+		} else {
+			c.add(old, after.Targets[i])
+		}
+	}
+}
+
+func (c *Comparison) missing(what string) {
+	text := what + " was not measured again"
+	c.Warnings, c.Failures = append(c.Warnings, text), append(c.Failures, text)
+}
+
+func (c *Comparison) add(before, after *Target) {
+	table := Table{Title: after.Name + " against " + before.Name, Headings: []string{" clients", "measure", " before", " 90% interval", " after", " 90% interval", "change"}}
+	if before.Name == after.Name {
+		table.Title, before = after.Name, &Target{Name: "the old run", Points: before.Points, Profile: before.Profile}
+	}
+	for _, old := range before.Points {
+		now, where := after.Point(old.Clients), fmt.Sprintf("%s with %d clients", after.Name, old.Clients)
+		if now == nil {
+			c.missing(where)
+			continue
+		}
+		for _, m := range metrics {
+			j := judge(m, old, now, c.alpha)
+			if m.name != c.gate.name && (j.before.Center == 0 || j.after.Center == 0) {
+				continue
+			}
+			table.add(fmt.Sprint(old.Clients), m.name, Number(j.before.Center), interval(j.before), Number(j.after.Center), interval(j.after), j.verdict())
+			if m.name == c.gate.name && (j.tooFew || j.differs && 100*j.worse > c.threshold) {
+				c.Failures = append(c.Failures, fmt.Sprintf("%s: %s %s", where, m.name, j.verdict()))
+			}
+		}
+		failed := func(r Round) int64 { return r.Errors }
+		if n := now.sum(failed); n > 0 && old.sum(failed) == 0 {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("%s had %s errors, and none before", where, Number(n)))
+		}
+	}
+	if c.Tables = append(c.Tables, table); before.Profile != nil && after.Profile != nil {
+		c.Tables = append(c.Tables, profileTables(before, after)...)
+	}
+}

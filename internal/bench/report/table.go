@@ -1,0 +1,81 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+)
+
+// A Table is shown the same as text and on the page.
+type Table struct {
+	Title string
+	// A heading that begins with a space is over numbers, which are aligned on the right.
+	Headings []string
+	Rows     [][]string
+	Notes    []string
+}
+
+func (t *Table) add(cells ...string) { t.Rows = append(t.Rows, cells) }
+
+// IsNumeric reports how a column is aligned.
+func (t Table) IsNumeric(column int) bool { return strings.HasPrefix(t.Headings[column], " ") }
+
+// Print passes over tables without rows.
+func Print(w io.Writer, tables ...Table) {
+	for _, t := range tables {
+		if len(t.Rows) == 0 {
+			continue
+		}
+		fmt.Fprintf(w, "%s\n", Printable(t.Title))
+		rows, widths := append([][]string{t.Headings}, t.Rows...), make([]int, len(t.Headings))
+		for _, row := range rows {
+			for i, cell := range row {
+				widths[i] = max(widths[i], utf8.RuneCountInString(strings.TrimSpace(cell)))
+			}
+		}
+		for _, row := range rows {
+			line := ""
+			for i, cell := range row {
+				line += fmt.Sprintf(map[bool]string{true: "  %*s", false: "  %-*s"}[t.IsNumeric(i)], widths[i], Printable(strings.TrimSpace(cell)))
+			}
+			fmt.Fprintln(w, strings.TrimRight(line, " "))
+		}
+		for _, note := range t.Notes {
+			fmt.Fprintf(w, "  %s\n", Printable(note))
+		}
+		fmt.Fprintln(w)
+	}
+}
+
+// Printable keeps a server's or a file's text from steering a terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+var english = message.NewPrinter(language.English)
+
+// Number has at least three digits, and commas between thousands.
+func Number(n float64) string {
+	if size := math.Abs(n); size > 0 && size < 99.95 && n != math.Trunc(n) {
+		return fmt.Sprintf("%.*f", min(2-int(math.Floor(math.Log10(size))), 12), n)
+	}
+	return english.Sprintf("%.0f", n)
+}
+
+func percent(before, after float64) string {
+	if before == 0 {
+		return "new"
+	}
+	return fmt.Sprintf("%+.1f%%", 100*(after/before-1))
+}
