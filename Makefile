@@ -24,8 +24,9 @@ test:
 # `make test` prefers MariaDB, so the root module's turn here is MySQL. Go's test cache cannot
 # see that choice, nor the programs that e2e builds and runs, hence -count=1.
 e2e:
-	@scripts/install mariadb mysql valkey clients
+	@scripts/install mariadb mysql valkey clients chromium
 	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./internal/mysql/... ./internal/ingest ./internal/testbed
+	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./cmd/carpool -run BenchSQL
 	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./...
 
 bench:

@@ -44,7 +44,12 @@ func (b *Bench) measure(ctx context.Context, s *subject, clients int, label stri
 	defer crowd.Close()
 	hide := b.showLive(label, crowd)
 	warm := crowd.Run(b.WarmUp)
-	countersBefore := s.counters(ctx)
+	earlier, countersBefore := s.counters(ctx), s.counters(ctx)
+	for name, was := range earlier { // reading them moves some, by about as much each time
+		if now, ok := countersBefore[name]; ok {
+			countersBefore[name] += now - was
+		}
+	}
 	before, _ := s.usages() // a process that has gone is left out
 	m := crowd.Run(b.Duration)
 	after, _ := s.usages()

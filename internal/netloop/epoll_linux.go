@@ -30,7 +30,7 @@ type epoll struct {
 	misses    int
 	gather    time.Duration
 	crowd     crowd
-	fine      bool
+	dedicated bool
 	fd        int
 	wakeFD    int
 	ring      *ring   // nil where io_uring is refused
@@ -48,7 +48,7 @@ func newDriver(l *Loop, opts Options) (driver, error) {
 	default:
 		return nil, fmt.Errorf("unknown driver %q", opts.Driver)
 	}
-	e := &epoll{loop: l, noDelay: opts.NoDelay, busyPoll: opts.BusyPoll, gather: opts.Gather, fine: opts.FineTimers, listeners: map[int32]func(){}, input: make([]byte, readSize)}
+	e := &epoll{loop: l, noDelay: opts.NoDelay, busyPoll: opts.BusyPoll, gather: opts.Gather, dedicated: opts.Dedicated, listeners: map[int32]func(){}, input: make([]byte, readSize)}
 	var err error
 	if e.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
@@ -142,6 +142,11 @@ func (e *epoll) poll(timeout time.Duration) {
 // sleeping core can cost more than the request that wakes it.
 func (e *epoll) await(timeout time.Duration) (n int) {
 	l := e.loop
+	if e.dedicated && timeout > 0 {
+		n = e.sleepExactly(timeout)
+		l.tick()
+		return n
+	}
 	if n = e.peek(); n > 0 || timeout == 0 {
 		l.tick()
 		return n
@@ -179,16 +184,18 @@ func (e *epoll) peek() int {
 	return int(n)
 }
 
-func (e *epoll) sleep(timeout time.Duration) int {
-	if e.fine && timeout >= 0 {
-		limit := unix.NsecToTimespec(int64(timeout))
-		n, _, errno := unix.Syscall6(unix.SYS_EPOLL_PWAIT2, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEventsPerPass, uintptr(unsafe.Pointer(&limit)), 0, 0)
-		if errno == 0 {
-			return int(n)
-		}
-		e.fine = errno == unix.EINTR // Linux has it since 5.11
+// sleepExactly does not tell the scheduler, whose signal ends the call when it wants the processor.
+func (e *epoll) sleepExactly(timeout time.Duration) int {
+	limit := unix.NsecToTimespec(int64(timeout))
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT2, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEventsPerPass, uintptr(unsafe.Pointer(&limit)), 0, 0)
+	if errno != 0 {
+		e.dedicated = errno == unix.EINTR // Linux has the call since 5.11
 		return 0
 	}
+	return int(n)
+}
+
+func (e *epoll) sleep(timeout time.Duration) int {
 	milliseconds := -1
 	if timeout >= 0 {
 		milliseconds = int((min(timeout, time.Hour) + time.Millisecond - 1) / time.Millisecond)

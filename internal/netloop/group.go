@@ -35,9 +35,9 @@ type Options struct {
 	BusyPoll time.Duration
 	// Gather is how long a loop with many active clients lets their requests gather, when it has none.
 	Gather time.Duration
-	// FineTimers wakes a loop to the microsecond where the kernel can, and not at the next millisecond.
-	FineTimers bool
-	Log        *slog.Logger
+	// Dedicated loops keep their processors while they wait for a timer, and wake on time, not at the next millisecond.
+	Dedicated bool
+	Log       *slog.Logger
 }
 
 // A Group is a set of running loops.

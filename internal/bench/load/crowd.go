@@ -37,7 +37,7 @@ func Gather(ctx context.Context, plan Plan, clients int, opts Options) (c *Crowd
 		c.pool, err = plan.pool(c)
 	} else {
 		runtime.GOMAXPROCS(opts.Threads + 2) // a loop keeps its processor while it waits
-		c.group, err = netloop.Start(netloop.Options{Loops: threads, NoDelay: true, FineTimers: true})
+		c.group, err = netloop.Start(netloop.Options{Loops: threads, NoDelay: true, Dedicated: true})
 	}
 	if err != nil {
 		return nil, err

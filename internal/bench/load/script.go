@@ -50,7 +50,7 @@ type value struct {
 	text   []byte
 }
 
-var placeholder = regexp.MustCompile(`^\{(?:(table|key|row)|key\+(\d{1,9})|int:(-?\d{1,18})\.\.(-?\d{1,18})|text:(\d{1,9}))\}`)
+var placeholder = regexp.MustCompile(`^\{(?:(table|key|row)|key\+(\d+)|int:(-?\d+)\.\.(-?\d+)|text:(\d+))\}`)
 
 // parseStatement leaves braces in quotes and comments as they are.
 func parseStatement(sql string, tables []string) (*statement, error) {
@@ -101,8 +101,14 @@ func parseStatement(sql string, tables []string) (*statement, error) {
 	}
 }
 
-func parseParam(match []string) (p param, _ error) {
-	number := func(text string) int64 { n, _ := strconv.ParseInt(text, 10, 64); return n } // the pattern has checked it
+func parseParam(match []string) (p param, err error) {
+	number := func(text string) int64 {
+		n, tooLarge := strconv.ParseInt(text, 10, 62) // so that a range's width fits too
+		if tooLarge != nil {
+			err = fmt.Errorf("%.40s is too large", text)
+		}
+		return n
+	}
 	switch {
 	case match[1] == "row":
 		p.kind = rowValue
@@ -113,10 +119,10 @@ func parseParam(match []string) (p param, _ error) {
 	case match[5] != "":
 		p = param{letters, number(match[5]), maxText}
 	}
-	if (p.kind == integer || p.kind == letters) && p.low > p.high {
+	if err == nil && (p.kind == integer || p.kind == letters) && p.low > p.high {
 		return p, fmt.Errorf("in %s, %d is more than %d", match[0], p.low, p.high)
 	}
-	return p, nil
+	return p, err
 }
 
 func (s *statement) withMarks(table int) string { return strings.Join(s.parts[table], "?") }

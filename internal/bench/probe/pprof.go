@@ -81,16 +81,22 @@ func Since(before, after *profile.Profile) (*profile.Profile, error) {
 	return profile.Merge([]*profile.Profile{before, after})
 }
 
-// ByFunction sums one kind of sample by the function that it was taken in.
+// ByFunction sums one kind of sample by the function that it was taken in, apart from the cost of profiling.
 func ByFunction(p *profile.Profile, kind string) map[string]int64 {
 	sums := map[string]int64{}
 	column := slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return t.Type == kind })
 	for _, sample := range p.Sample {
-		if column >= 0 {
+		if column >= 0 && !slices.ContainsFunc(sample.Location, isProfiling) {
 			sums[functionOf(sample)] += sample.Value[column]
 		}
 	}
 	return sums
+}
+
+func isProfiling(location *profile.Location) bool {
+	return slices.ContainsFunc(location.Line, func(line profile.Line) bool {
+		return line.Function != nil && strings.HasPrefix(line.Function.Name, "runtime/pprof.")
+	})
 }
 
 // functionOf passes over the stubs of a system call, which would hide which call it was.

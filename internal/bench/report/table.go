@@ -68,6 +68,7 @@ var english = message.NewPrinter(language.English)
 // Number has at least three digits, and commas between thousands.
 func Number(n float64) string {
 	if size := math.Abs(n); size > 0 && size < 99.95 && n != math.Trunc(n) {
+		size *= 1.0005 // 0.9999 has as many decimals as the 1.00 that it rounds to
 		return fmt.Sprintf("%.*f", min(2-int(math.Floor(math.Log10(size))), 12), n)
 	}
 	return english.Sprintf("%.0f", n)

@@ -48,17 +48,18 @@ func Fit(points []Point) (Model, error) {
 		return Model{}, errors.New("its throughput is zero")
 	}
 	m := Model{Counts: len(counts), Least: counts[0], Most: counts[len(counts)-1]}
+	tie := 1e-12 * mean * mean
 	bestContention := func(coherency float64) (at, least float64) {
-		return minimise(func(contention float64) float64 { _, misfit := scale(points, contention, coherency); return misfit })
+		return minimise(tie, func(contention float64) float64 { _, misfit := scale(points, contention, coherency); return misfit })
 	}
-	m.Coherency, _ = minimise(func(coherency float64) float64 { _, misfit := bestContention(coherency); return misfit })
+	m.Coherency, _ = minimise(tie, func(coherency float64) float64 { _, misfit := bestContention(coherency); return misfit })
 	m.Contention, _ = bestContention(m.Coherency)
 	var misfit float64
 	m.Single, misfit = scale(points, m.Contention, m.Coherency)
 	for _, p := range points {
 		total += (p.PerSecond - mean) * (p.PerSecond - mean)
 	}
-	if m.RSquared = 1; total > 1e-12*mean*mean {
+	if m.RSquared = 1; total > tie {
 		m.RSquared = 1 - misfit/total
 	}
 	if m.Coherency > 0 {
@@ -92,7 +93,7 @@ func scale(points []Point, contention, coherency float64) (single, misfit float6
 }
 
 // minimise looks over every order of magnitude, so it needs no first guess, and then narrows the best. A tie goes to zero.
-func minimise(f func(float64) float64) (at, least float64) {
+func minimise(tie float64, f func(float64) float64) (at, least float64) {
 	const smallest, largest, step, narrowings = 1e-13, 10, 1.6, 50
 	least = math.Inf(1)
 	for x := smallest; x < largest; x *= step {
@@ -109,7 +110,7 @@ func minimise(f func(float64) float64) (at, least float64) {
 		}
 	}
 	at = (low + high) / 2
-	if least = f(at); f(0) <= least*(1+1e-6) || at < smallest*step {
+	if least = f(at); f(0) <= least+tie {
 		return 0, f(0)
 	}
 	return at, least
