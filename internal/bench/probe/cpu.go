@@ -82,8 +82,8 @@ func listeningInodes(fs procfs.FS, address string) (inodes []uint64) {
 	if host != "localhost" && !ip.IsLoopback() {
 		return nil
 	}
-	v4, _ := fs.NetTCP()
-	v6, _ := fs.NetTCP6()
+	v4, _ := fs.NetTCP()  //nolint:staticcheck // netlink is faster, but this is read once
+	v6, _ := fs.NetTCP6() //nolint:staticcheck // likewise
 	for _, socket := range append(v4, v6...) {
 		here := socket.LocalAddr.IsUnspecified() || socket.LocalAddr.Equal(ip) || ip == nil && socket.LocalAddr.IsLoopback()
 		if socket.St == listening && here && strconv.FormatUint(socket.LocalPort, 10) == port {
