@@ -81,6 +81,7 @@ func (f *benchFlags) plan(kind, scheme string, requestBytes int) (b *bench.Bench
 		limit{"clients", float64(clients[0]), 1, 100000}, limit{"clients", float64(most), 1, 100000}, limit{"rounds", float64(f.Rounds), 1, 1000},
 		limit{"duration, in seconds,", f.Duration.Seconds(), 0.01, hour}, limit{"warmup, in seconds,", f.WarmUp.Seconds(), 0, hour},
 		limit{"timeout, in seconds,", f.Timeout.Seconds(), 0.01, hour}, limit{"rate", cmp.Or(f.Rate, 1), 0.01, 1e8},
+		limit{"rate × --duration", cmp.Or(f.Rate*f.Duration.Seconds(), 10), 10, 1e12},
 		limit{"pipeline", float64(window), 1, 65536}, limit{"threads", float64(b.Load.Threads), 1, 1024},
 		limit{"clients × --pipeline × the bytes of a request", float64(most) * float64(window) * float64(requestBytes+100), 0, mostInFlight},
 		limit{"target, as a count,", float64(len(f.Target)), 1, mostTargets},
@@ -152,9 +153,10 @@ func (f *benchFlags) checkOutputs() error {
 }
 
 func (f *benchFlags) run(b *bench.Bench, workload load.Workload) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second one ends the program at once
+	signal.Ignore(syscall.SIGPIPE) // the files are still wanted when nobody reads the progress
+	context.AfterFunc(ctx, stop)   // a second one ends the program at once
 	b.Workload = workload
 	result, err := b.Run(ctx)
 	if ctx.Err() != nil {

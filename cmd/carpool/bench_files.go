@@ -34,7 +34,7 @@ func readInput(path string) (_ []byte, err error) {
 type benchCompareCommand struct {
 	Old       string   `arg:"" help:"A file from --out."`
 	New       string   `arg:"" optional:"" help:"A later one. Without it, the targets of the one file are compared with its first."`
-	Threshold *float64 `placeholder:"PERCENT" help:"Exit with 1 if throughput, or p99 at a set rate, is worse by more than this."`
+	Threshold *float64 `placeholder:"PERCENT" help:"Exit with 1 if throughput, or also p99 at a set rate, is worse by more than this."`
 	Alpha     float64  `default:"0.01" help:"The p-value below which a difference is real."`
 }
 
@@ -91,7 +91,7 @@ func (c *benchFitCommand) Run() error {
 	}
 	fits, err := c.fit()
 	if err != nil {
-		return usageError{fmt.Errorf("%s: %w", c.File, err)}
+		return usageError{fmt.Errorf("%s: %w", cmp.Or(map[string]string{"-": "standard input"}[c.File], c.File), err)}
 	} else if !c.JSON {
 		report.Print(os.Stdout, report.FitTable(fits))
 		return nil
@@ -132,7 +132,7 @@ func (c *benchFitCommand) read() (*points.Table, error) {
 	data, err := readInput(c.File)
 	if err != nil {
 		return nil, err
-	} else if !bytes.HasPrefix(data, []byte("{")) {
+	} else if !bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \r\n"), []byte("{")) {
 		return points.Parse(data, c.Decimal)
 	}
 	result, err := report.Parse(data)

@@ -89,6 +89,9 @@ func (b *Bench) Run(ctx context.Context) (*report.Result, error) {
 			}
 		}
 	}
+	if b.Cleanup && (err != nil || ctx.Err() != nil) {
+		fmt.Fprintln(b.Progress, "the run did not finish, so --cleanup has removed nothing")
+	}
 	if ctx.Err() != nil {
 		b.result.Interrupted = true
 		b.result.Warn("the run was interrupted, so it has only the rounds that were whole")
@@ -151,7 +154,7 @@ func (b *Bench) sweep(ctx context.Context, subjects []*subject) error {
 		for round := range b.Rounds {
 			for i := range subjects {
 				s := subjects[(round+i)%len(subjects)]
-				label := fmt.Sprintf("%d clients, round %d of %d, %s", clients, round+1, b.Rounds, s.Name)
+				label := fmt.Sprintf("%s, round %d of %d, %s", report.Clients(clients), round+1, b.Rounds, s.Name)
 				if err := b.measure(ctx, s, clients, label); err != nil {
 					return s.blame(err)
 				}

@@ -113,11 +113,11 @@ func (s *subject) keep(clients int, round report.Round, m load.Measurement, befo
 // warn words each kind of trouble the same in every round, so that it is said once.
 func (b *Bench) warn(s *subject, clients, threads int, m load.Measurement, round report.Round) {
 	const busy, mostUnsent, mostLate = 0.85, 0.01, time.Millisecond
-	where := fmt.Sprintf("%s with %d clients", s.Name, clients)
+	where := s.Name + " with " + report.Clients(clients)
 	own, targets := round.Generator.Total()*round.PerSecond/1e6, round.TargetCPU().Total()*round.PerSecond/1e6
 	switch {
 	case own > busy*float64(threads):
-		b.result.Warn("%s: the generator is the bottleneck, with each of its %d threads busy; use more --threads or machines", where, threads)
+		b.result.Warn("%s: the generator is the bottleneck, with every thread busy; it has one for each client, up to --threads", where)
 	case own > targets && own+targets > busy*float64(runtime.NumCPU()):
 		b.result.Warn("%s: the generator is the bottleneck, taking more of this busy machine than the target; run it on another", where)
 	case m.Late > mostLate*time.Duration(m.Requests+m.Errors):

@@ -1,6 +1,9 @@
 package netloop
 
-import "io"
+import (
+	"io"
+	"time"
+)
 
 // maxUnreadInput is how much a connection reads ahead of a reader that is busy.
 const maxUnreadInput = 64 << 10
@@ -50,6 +53,18 @@ func (c *Conn) Peek(t *Task, n int) ([]byte, error) {
 		c.reader, c.wanted = nil, 0
 	}
 	return c.in, nil
+}
+
+// AwaitInput reports whether a paused connection has input, or has ended, by a deadline on the loop's clock.
+func (c *Conn) AwaitInput(t *Task, deadline time.Duration) bool {
+	c.reader, c.wanted = t, 1
+	defer func() { c.reader, c.wanted = nil, 0 }()
+	for len(c.in) == 0 && c.err == nil && !c.eof {
+		if !t.ParkUntil(deadline) {
+			return false
+		}
+	}
+	return true
 }
 
 // Consume drops the first n unread bytes.

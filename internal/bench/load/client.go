@@ -110,8 +110,7 @@ func (c *client) run(s schedule) {
 func (c *client) exchange(s *schedule, now time.Duration) time.Duration {
 	if c.talk == nil {
 		if err := c.connect(); err != nil {
-			s.take(now)
-			c.tally.failed(1, err)
+			c.tally.lost(clock()-s.take(now), err)
 			c.sleep(retryPause)
 			return clock()
 		}
@@ -125,15 +124,21 @@ func (c *client) exchange(s *schedule, now time.Duration) time.Duration {
 		c.began[slot] = s.take(now)
 		c.talk.send(slot)
 	}
-	answered := 0
-	for ; c.pending > 0 && (answered == 0 || !c.plan.slides || len(c.link.Buffered()) > 0); answered++ {
+	// With room for the next planned request, no reply may hold it up.
+	if s.interval > 0 && c.pending < len(c.began) && !s.over(now) && !c.link.AwaitInput(c.task, c.pass()+s.next-now) {
+		return clock()
+	}
+	answered, slides := 0, c.link != nil && (c.plan.slides || s.interval > 0)
+	for ; c.pending > 0 && (answered == 0 || !slides || len(c.link.Buffered()) > 0); answered++ {
 		pass := c.pass()
 		err := c.talk.receive(c.oldest)
 		if answered == 0 || pass != c.pass() { // replies that came together share a reading of the clock
 			now = clock()
 		}
 		if err != nil && err != errMiss && !isRefusal(err) { //nolint:errorlint // it is never wrapped
-			c.tally.failed(c.pending, err)
+			for i := range c.pending {
+				c.tally.lost(now-c.began[(c.oldest+i)%len(c.began)], err)
+			}
 			c.hangUp()
 			c.sleep(retryPause)
 			return clock()

@@ -17,6 +17,7 @@ const loginsAtOnce = 16
 // A Crowd is some clients of one target.
 type Crowd struct {
 	ctx     context.Context
+	round   context.Context // ends when the replies of a run are overdue
 	plan    Plan
 	opts    Options
 	group   *netloop.Group // or else
@@ -100,6 +101,9 @@ func (c *Crowd) Run(duration time.Duration) Measurement {
 		t.Latency.Reset()
 		t.Measurement = Measurement{Latency: t.Latency}
 	}
+	var cancel func()
+	c.round, cancel = context.WithTimeout(c.ctx, duration+c.opts.Timeout)
+	defer cancel()
 	start := clock()
 	c.each(0, len(c.clients), func(i int) {
 		s := schedule{next: start, end: start + duration}

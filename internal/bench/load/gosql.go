@@ -26,7 +26,7 @@ func (p *PoolSettings) String() string {
 type goPool struct {
 	sqlRun
 	*sql.DB
-	ctx        context.Context
+	crowd      *Crowd
 	texts      [][]string // by place in the script, and table
 	statements map[string]*sql.Stmt
 }
@@ -45,7 +45,7 @@ func (r sqlRun) openPool(c *Crowd) (pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &goPool{r, sql.OpenDB(connector), c.ctx, make([][]string, len(r.script)), map[string]*sql.Stmt{}}
+	p := &goPool{r, sql.OpenDB(connector), c, make([][]string, len(r.script)), map[string]*sql.Stmt{}}
 	p.SetMaxOpenConns(r.Pool.MaxOpen)
 	p.SetConnMaxLifetime(r.Pool.MaxLifetime)
 	p.SetConnMaxIdleTime(r.Pool.MaxIdleTime)
@@ -83,11 +83,11 @@ func (c *goClient) receive(int) (err error) {
 	table := c.random.IntN(c.Tables)
 	for step := 0; step < len(c.script) && err == nil; step++ {
 		switch s := c.script[step]; {
-		case s.begins() && c.tx == nil:
-			c.tx, err = c.BeginTx(c.ctx, nil)
-		case s.verb == "COMMIT" && c.tx != nil:
+		case s.control == "BEGIN" && c.tx == nil:
+			c.tx, err = c.BeginTx(c.crowd.round, nil)
+		case s.control == "COMMIT" && c.tx != nil:
 			err, c.tx = c.tx.Commit(), nil
-		case s.verb == "ROLLBACK" && c.tx != nil:
+		case s.control == "ROLLBACK" && c.tx != nil:
 			err, c.tx = c.tx.Rollback(), nil
 		default:
 			err = c.query(s, c.texts[step][table])
@@ -114,13 +114,13 @@ func (c *goClient) query(s *statement, text string) (err error) {
 	var rows *sql.Rows
 	switch prepared := c.statements[text]; {
 	case prepared != nil && c.tx != nil:
-		rows, err = c.tx.StmtContext(c.ctx, prepared).QueryContext(c.ctx, c.args...)
+		rows, err = c.tx.StmtContext(c.crowd.round, prepared).QueryContext(c.crowd.round, c.args...)
 	case prepared != nil:
-		rows, err = prepared.QueryContext(c.ctx, c.args...)
+		rows, err = prepared.QueryContext(c.crowd.round, c.args...)
 	case c.tx != nil:
-		rows, err = c.tx.QueryContext(c.ctx, text, c.args...)
+		rows, err = c.tx.QueryContext(c.crowd.round, text, c.args...)
 	default:
-		rows, err = c.QueryContext(c.ctx, text, c.args...)
+		rows, err = c.QueryContext(c.crowd.round, text, c.args...)
 	}
 	if err != nil {
 		return err

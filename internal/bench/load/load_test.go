@@ -30,18 +30,19 @@ func TestTargets(t *testing.T) {
 }
 
 func TestStatements(t *testing.T) {
-	s, err := parseStatement("SELECT '{key}', {key}, {key+5}, {int:-3..-3}, {text:4} /* {x} */ FROM {table};", []string{"t1", "t2"})
+	s, err := parseStatement("SELECT '{a}', {key}, {key+5}, {int:-3..-3}, {text:4} /* {x} */ FROM {table};", []string{"t1", "t2"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	got := s.appendText(nil, 1, newGenerator(Keys{Count: 1}, newRandom()).next(s))
-	if !regexp.MustCompile(`^SELECT '\{key\}', 1, 6, -3, '[a-z]{4}' /\* \{x\} \*/ FROM t2;$`).Match(got) {
+	if !regexp.MustCompile(`^SELECT '\{a\}', 1, 6, -3, '[a-z]{4}' /\* \{x\} \*/ FROM t2;$`).Match(got) {
 		t.Errorf("%s", got)
 	}
 	for text, want := range map[string]string{
 		" ": "empty", "SELECT ?": "in place of ?", "SELECT {id}": "{id}", "SELECT {int:2..1}": "more than", "SELECT {text:99999999}": "more than", "SELECT 1; SELECT 2": "several",
 		"SELECT 'a": "does not end", "DELETE FROM t": "--allow-writes", "WITH a AS (SELECT 1) UPDATE t SET k=1": "--allow-writes", "CALL p()": "--allow-writes",
 		"SELECT 1 INTO OUTFILE 'f'": "--allow-writes", "START REPLICA": "--allow-writes", "(SELECT 'delete' FROM {table} FOR UPDATE)": "<nil>", "begin": "<nil>",
+		"SELECT 1 /*!50000 INTO @a */": "--allow-writes", "SELECT 'u{key}'": "no quotes", "EXPLAIN SELECT 1": "<nil>",
 	} {
 		if err := (&SQL{Queries: []string{text}, Tables: 1}).Compile(1); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %s", text, err, want)
@@ -80,7 +81,7 @@ func misbehave(t *testing.T, answer func(n int) string) Plan {
 				} else if lines.Text() != "PING" {
 					continue
 				}
-				if _, _ = io.WriteString(conn, reply); reply == "" {
+				if _, _ = io.WriteString(conn, strings.TrimPrefix(reply, silence)); reply == "" {
 					break
 				}
 			}
@@ -104,7 +105,7 @@ func runOne(t *testing.T, plan Plan, rate float64, duration time.Duration) Measu
 	return crowd.Run(duration)
 }
 
-const rightValue = "$11\r\n00000000001\r\n"
+const rightValue, silence = "$11\r\n00000000001\r\n", "..."
 
 func TestRepliesAreChecked(t *testing.T) {
 	odd := map[int]string{2: "$11\r\n00000000002\r\n", 3: "-ERR no\r\n", 4: "$-1\r\n", 5: "", 6: ":1\r\n"}
@@ -114,7 +115,7 @@ func TestRepliesAreChecked(t *testing.T) {
 		}
 		return rightValue
 	}), 0, time.Second)
-	if m.Errors != 4 || m.Misses != 1 || m.Connections != 3 || !strings.Contains(fmt.Sprint(m.FirstError), "wrong value") || m.Latency.TotalCount() != m.Requests {
+	if m.Errors != 4 || m.Misses != 1 || m.Connections != 3 || !strings.Contains(fmt.Sprint(m.FirstError), "wrong value") || m.Latency.TotalCount() != m.Requests+2 {
 		t.Errorf("%+v", m)
 	}
 }
@@ -127,6 +128,19 @@ func TestAStallAtTheEndOfARunShows(t *testing.T) {
 		return rightValue
 	}), 1000, 200*time.Millisecond)
 	if m.Requests+m.Unsent != 200 || m.Latency.TotalCount() != 200 || m.Latency.Min() < int64(99*time.Millisecond) {
+		t.Errorf("%+v", m)
+	}
+}
+
+// The server answers the first request only once the second has come.
+func TestNoReplyHoldsUpAPlannedRequest(t *testing.T) {
+	plan := misbehave(t, func(n int) string { return map[int]string{1: silence, 2: rightValue + rightValue}[n] })
+	crowd, err := Gather(t.Context(), plan, 1, Options{Threads: 1, Window: 2, Rate: 2, Timeout: 5 * time.Second})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer crowd.Close()
+	if m := crowd.Run(time.Second); m.Requests != 2 {
 		t.Errorf("%+v", m)
 	}
 }

@@ -25,6 +25,8 @@ type statement struct {
 	parts  [][]string
 	params []param
 	verb   string
+	// control is BEGIN, COMMIT or ROLLBACK if the statement means just that.
+	control string
 	// looksUp is set if the reply must be one row, which has the key's stamp if the table is ours.
 	looksUp bool
 }
@@ -52,7 +54,7 @@ type value struct {
 
 var placeholder = regexp.MustCompile(`^\{(?:(table|key|row)|key\+(\d+)|int:(-?\d+)\.\.(-?\d+)|text:(\d+))\}`)
 
-// parseStatement leaves braces in quotes and comments as they are.
+// parseStatement leaves other braces in quotes and comments as they are.
 func parseStatement(sql string, tables []string) (*statement, error) {
 	if len(sql) > maxStatement {
 		return nil, fmt.Errorf("it is longer than %d bytes", maxStatement)
@@ -82,6 +84,8 @@ func parseStatement(sql string, tables []string) (*statement, error) {
 			return nil, errors.New("a quote or a comment does not end, or it has a zero byte")
 		case token.Kind == scan.Param || len(s.params) > maxParams:
 			return nil, fmt.Errorf("in place of ?, write up to %d of {key}, {key+N}, {int:LOW..HIGH} and {text:LENGTH}", maxParams)
+		case token.Kind == scan.String && placeholder.MatchString(text[max(strings.IndexByte(text, '{'), 0):]):
+			return nil, fmt.Errorf("%.40s would be sent as it is; write no quotes, or use CONCAT", text)
 		case token.Kind == scan.Word && s.verb == "":
 			s.verb = strings.ToUpper(text)
 		case text == "{":

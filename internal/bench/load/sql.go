@@ -24,7 +24,8 @@ type SQL struct {
 	// Pool is set for database/sql.
 	Pool *PoolSettings
 
-	script []*statement
+	script                   []*statement
+	usesTables, writesTables bool
 }
 
 const lookup = "SELECT c FROM {table} WHERE id={key}"
@@ -61,31 +62,47 @@ func (w *SQL) Compile(window int) error {
 		return errors.New("--pipeline needs a single statement and the native client")
 	}
 	for i, text := range texts {
-		s, err := parseStatement(text, w.tables())
-		if err == nil && w.Queries != nil && !w.AllowWrites && mayWrite(text) {
-			err = errors.New("it may write; if you mean that, add --allow-writes")
-		}
+		s, err := w.compile(text)
 		if err != nil {
 			return fmt.Errorf("--query %d: %w", i+1, err)
 		}
-		s.looksUp = w.Queries == nil && text == lookup
 		w.script = append(w.script, s)
 	}
 	return nil
 }
 
+func (w *SQL) compile(text string) (*statement, error) {
+	s, err := parseStatement(text, w.tables())
+	if err != nil {
+		return nil, err
+	}
+	words := strings.FieldsFunc(strings.ToUpper(string(scan.AppendDigest(nil, []byte(text), scan.Mode{}))), func(r rune) bool { return strings.ContainsRune(" ();", r) })
+	s.control = map[string]string{"BEGIN": "BEGIN", "START TRANSACTION": "BEGIN", "COMMIT": "COMMIT", "ROLLBACK": "ROLLBACK"}[strings.Join(words, " ")]
+	s.looksUp = w.Queries == nil && text == lookup
+	writes := s.control == "" && mayWrite(words) || strings.Contains(text, "/*!") || strings.Contains(text, "/*M!")
+	if namesTable := strings.Contains(text, "{table}"); namesTable {
+		w.usesTables, w.writesTables = true, w.writesTables || writes
+	}
+	switch {
+	case writes && w.Queries != nil && !w.AllowWrites:
+		return nil, errors.New("it may write; if you mean that, add --allow-writes")
+	case w.Pool != nil && s.control == "" && s.bounds() && !slices.Contains(words, "TO"):
+		return nil, errors.New("database/sql has only a plain BEGIN, COMMIT and ROLLBACK")
+	}
+	return s, nil
+}
+
 // mayWrite cannot see into a stored function.
-func mayWrite(sql string) bool {
-	words := strings.FieldsFunc(strings.ToUpper(string(scan.AppendDigest(nil, []byte(sql), scan.Mode{}))), func(r rune) bool { return r == ' ' || r == '(' || r == ')' })
-	if len(words) == 0 || slices.Contains([]string{"BEGIN", "COMMIT", "ROLLBACK", "START TRANSACTION"}, strings.Join(words, " ")) {
-		return false
+func mayWrite(words []string) bool {
+	if len(words) == 0 {
+		return true
 	}
 	for i, word := range words[1:] {
-		if word == "INTO" || word == "DELETE" || word == "UPDATE" && words[i] != "FOR" {
+		if slices.Contains([]string{"INTO", "DELETE", "NEXT", "NEXTVAL", "SETVAL"}, word) || word == "UPDATE" && words[i] != "FOR" {
 			return true
 		}
 	}
-	return !slices.Contains([]string{"SELECT", "WITH", "SHOW", "DO", "TABLE", "VALUES"}, words[0])
+	return !slices.Contains([]string{"SELECT", "WITH", "SHOW", "EXPLAIN", "DO", "TABLE", "VALUES"}, words[0])
 }
 
 func (w *SQL) String() string {
@@ -130,10 +147,11 @@ type sqlRun struct {
 }
 
 // prepares leaves BEGIN and COMMIT as text, as applications do.
-func (r sqlRun) prepares(s *statement) bool { return r.Prepared && !s.begins() && !s.ends() }
+func (r sqlRun) prepares(s *statement) bool { return r.Prepared && !s.bounds() }
 
-func (s *statement) begins() bool { return s.verb == "BEGIN" || s.verb == "START" }
-func (s *statement) ends() bool   { return s.verb == "COMMIT" || s.verb == "ROLLBACK" }
+func (s *statement) bounds() bool {
+	return slices.Contains([]string{"BEGIN", "START", "COMMIT", "ROLLBACK"}, s.verb)
+}
 
 // checkRow takes the first column of a row that s returned.
 func (r sqlRun) checkRow(s *statement, key int64, c []byte) error {

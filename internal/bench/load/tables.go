@@ -101,7 +101,7 @@ func (w *SQL) prepareTables(ctx context.Context, target Target, setup bool) (sta
 		return false, err
 	}
 	defer db.Close()
-	if w.Queries != nil && !setup {
+	if !w.usesTables && !setup {
 		return false, nil
 	} else if target.Path == "" {
 		return false, errors.New("its URL needs a database, as in mysql://host:port/db")
@@ -113,7 +113,7 @@ func (w *SQL) prepareTables(ctx context.Context, target Target, setup bool) (sta
 			return false, err
 		case owners[table] == missing && !setup:
 			return false, fmt.Errorf("table %s does not exist; --setup makes it", table)
-		case owners[table] == foreign && (setup || w.ReadWrite):
+		case owners[table] == foreign && (setup || w.writesTables):
 			return false, fmt.Errorf("table %s was not made by carpool bench, so it is left alone; use another database or --table-prefix", table)
 		case owners[table] == foreign:
 			stamped = false

@@ -52,7 +52,7 @@ func (t *tally) record(latency time.Duration, times int64) {
 
 func (t *tally) answered(latency time.Duration, err error) {
 	if err != nil && err != errMiss { //nolint:errorlint // it is never wrapped, and this is the hot path
-		t.failed(1, err)
+		t.failed(err)
 		return
 	}
 	t.lock()
@@ -63,10 +63,18 @@ func (t *tally) answered(latency time.Duration, err error) {
 	t.unlock()
 }
 
-func (t *tally) failed(requests int, err error) {
+// lost counts the wait of a request that got no reply, or else a hang would not show in the latency.
+func (t *tally) lost(waited time.Duration, err error) {
+	t.failed(err)
 	t.lock()
 	defer t.unlock()
-	if t.Errors += int64(requests); t.FirstError == nil {
+	t.record(waited, 1)
+}
+
+func (t *tally) failed(err error) {
+	t.lock()
+	defer t.unlock()
+	if t.Errors++; t.FirstError == nil {
 		t.FirstError = err
 	}
 }

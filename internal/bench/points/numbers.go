@@ -71,6 +71,8 @@ func (t *Table) decimalMark(rows []row, separator rune) (string, error) {
 	}
 	if strings.Contains(unclear, ".") && separator != ',' {
 		return "", fmt.Errorf("line %d: the point in %s may mark decimals or thousands; say which mark is for decimals with --decimal . or --decimal ,", line, unclear)
+	} else if strings.Contains(unclear, ".") {
+		t.note("the point in %s is read as a decimal mark; if it is not one, give --decimal ,", unclear)
 	} else if strings.Contains(unclear, ",") {
 		t.note("the comma in %s is read as a thousands separator; if it is not one, give --decimal ,", unclear)
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -34,11 +33,6 @@ type Series struct {
 	Points []usl.Point
 }
 
-var (
-	clientsName = regexp.MustCompile(`(?i)^[#\s]*((number|num|no\.?)[ _](of )?|concurrent )?((thread|client|conn|connection|user|worker|session|vu)s?|concurrency|n)\s*(\(.*\))?$`)
-	summaryName = regexp.MustCompile(`(?i)^(#[\s\d]|(grand )?total|sum\b|mean|average|median)`)
-)
-
 func (t *Table) note(format string, args ...any) {
 	t.Notes = append(t.Notes, fmt.Sprintf(format, args...))
 }
@@ -61,77 +55,23 @@ func Parse(data []byte, decimal string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t, t.readColumns(header, rows, decimal)
+	return t, t.readColumns(header, rows, separator, decimal)
 }
 
-// findBody passes over titles, notes, totals and repeats of the header.
-func (t *Table) findBody(rows []row) (header row, body []row, _ error) {
-	hasNumbers := func(r row) bool { return r.numbers() >= 2 }
-	first := slices.IndexFunc(rows, hasNumbers)
-	if first < 0 {
-		return header, nil, errors.New("no line has a number of clients and a throughput; separate them with commas, semicolons, tabs, bars or spaces")
-	}
-	numbers := 0
-	for _, r := range rows {
-		if numbers += len(r.cells); numbers > maxNumbers || len(rows)*len(rows[first].cells) > maxNumbers {
-			return header, nil, fmt.Errorf("it has more than %d cells", maxNumbers)
-		}
-	}
-	if clientsName.MatchString(rows[first].cell(0)) && !slices.ContainsFunc(rows[first:], func(r row) bool { return isNumber(r.cell(0)) }) {
-		rows = transpose(slices.DeleteFunc(rows[first:], func(r row) bool { return !hasNumbers(r) }))
-		return rows[0], rows[1:], nil
-	}
-	last := lastLine(rows, hasNumbers)
-	for _, r := range rows {
-		switch begun := len(body) > 0 || r.line >= rows[first].line || header.cells != nil && isNumber(r.cell(0)); {
-		case !begun && r.filled() >= 2 && (r.namesClients() || !header.namesClients() && !r.isUnits()):
-			header = r
-		case slices.Equal(r.cells, header.cells) || r.numbers() == 0 && (!begun || r.filled() == 1):
-		case begun && r.namesClients() && len(body) == 0:
-			header = r // its series are named by numbers
-		case summaryName.MatchString(r.cell(0)) || r.numbers() == 0 && r.line > last:
-			t.note("line %d is left out", r.line)
-		default:
-			body = append(body, r)
-		}
-	}
-	return header, body, nil
-}
-
-func (r row) namesClients() bool { return slices.ContainsFunc(r.cells, clientsName.MatchString) }
-
-// isUnits tells a second line of a header, which has none for the first column.
-func (r row) isUnits() bool { return r.cell(0) == "-" || strings.HasPrefix(r.cell(0), "(") }
-
-func lastLine(rows []row, wanted func(row) bool) (line int) {
-	for _, r := range rows {
-		if wanted(r) {
-			line = r.line
-		}
-	}
-	return line
-}
-
-func (t *Table) readColumns(header row, rows []row, decimal string) error {
-	width := len(header.cells)
-	if width == 0 && len(rows) > 0 {
-		width = len(rows[0].cells)
-	}
+func (t *Table) readColumns(header row, rows []row, separator rune, decimal string) error {
+	width := cmp.Or(len(header.cells), len(rows[0].cells))
 	has := func(column int, wanted func(string) bool) bool {
 		return slices.ContainsFunc(rows, func(r row) bool { return wanted(r.cell(column)) })
 	}
-	key := slices.IndexFunc(header.cells, clientsName.MatchString)
-	for column := 0; key < 0; column++ {
-		if has(column, isNumber) || column >= width {
-			key = column
-		}
+	key, err := t.clientsColumn(header, rows)
+	if err = cmp.Or(err, checkWidths(width, rows, separator)); err != nil {
+		return err
 	}
+	t.noteGroups(header, rows)
 	clients := make([]float64, len(rows))
 	for i, r := range rows {
 		var ok bool
-		if len(r.cells) > width && (row{cells: r.cells[width:]}).filled() > 0 {
-			return fmt.Errorf("line %d has %d cells, and the table has %d columns; a number with a separator in it needs quotes", r.line, r.filled(), width)
-		} else if clients[i], ok = parseNumber(r.cell(key), decimal); !ok || clients[i] < 1 || clients[i] > maxValue {
+		if clients[i], ok = parseNumber(r.cell(key), decimal); !ok || clients[i] < 1 || clients[i] > maxValue {
 			return fmt.Errorf("line %d: %.40q is not a number of clients, which is at least 1", r.line, r.cell(key))
 		}
 	}

@@ -11,6 +11,8 @@ import (
 type row struct {
 	line  int
 	cells []string
+	// A comment may still be the header.
+	comment bool
 }
 
 var (
@@ -19,25 +21,25 @@ var (
 	wideGap  = regexp.MustCompile(`[ \t]{2,}|\t`)
 )
 
-// splitRows chooses the separator that gives the most rows of numbers.
+// splitRows chooses the separator that gives the most rows of numbers. Spaces must give twice as many, since titles have them too.
 func splitRows(text string) (best []row, separator rune) {
 	lines, most := strings.Split(lineEnds.Replace(text), "\n"), -1
 	for _, candidate := range "\t|;, " {
 		var rows []row
 		score := 0
 		for i, line := range lines {
-			r := row{i + 1, splitLine(line, candidate)}
+			r := row{i + 1, splitLine(line, candidate), strings.HasPrefix(strings.TrimSpace(line)+" ", "# ")}
 			if r.filled() > 0 && !border.MatchString(line) {
 				rows = append(rows, r)
 			}
-			if r.numbers() >= 2 {
+			if r.isData() {
 				score++
 			}
-			if r.numbers() >= 2 && r.numbers() == r.filled() {
+			if r.isData() && r.numbers() == r.filled() {
 				score++
 			}
 		}
-		if score > most {
+		if candidate == ' ' && score > 2*most || candidate != ' ' && score > most {
 			best, separator, most = rows, candidate, score
 		}
 	}
@@ -83,6 +85,11 @@ func (r row) count(wanted func(string) bool) (n int) {
 
 func (r row) filled() int  { return r.count(func(cell string) bool { return cell != "" }) }
 func (r row) numbers() int { return r.count(isNumber) }
+
+// isData tells a line of the table from a title that has numbers in it.
+func (r row) isData() bool { return !r.comment && r.numbers() >= 2 && 2*r.numbers() >= r.filled() }
+
+func (r row) hasDigits() bool { return strings.ContainsAny(strings.Join(r.cells, ""), "0123456789") }
 
 // transpose turns a table with a row for each series.
 func transpose(rows []row) (turned []row) {

@@ -15,7 +15,8 @@ const (
 	// confidence is the most that five rounds can give.
 	confidence = 0.9
 	// leastChange keeps a steady figure, such as throughput at a set rate, from differing by a hair.
-	leastChange = 0.02
+	leastChange     = 0.02
+	toleratedErrors = 0.001
 )
 
 type metric struct {
@@ -142,24 +143,27 @@ func (c *Comparison) add(before, after *Target) {
 		table.Title, before = after.Name, &Target{Name: "the old run", Points: before.Points, Profile: before.Profile}
 	}
 	for _, old := range before.Points {
-		now, where := after.Point(old.Clients), fmt.Sprintf("%s with %d clients", after.Name, old.Clients)
+		now, where := after.Point(old.Clients), after.Name+" with "+Clients(old.Clients)
 		if now == nil {
 			c.missing(where)
 			continue
 		}
 		for _, m := range metrics {
 			j := judge(m, old, now, c.alpha)
-			if m.name != c.gate.name && (j.before.Center == 0 || j.after.Center == 0) {
+			gates := m.name == c.gate.name || !m.lowerIsBest
+			if !gates && (j.before.Center == 0 || j.after.Center == 0) {
 				continue
 			}
 			table.add(fmt.Sprint(old.Clients), m.name, Number(j.before.Center), interval(j.before), Number(j.after.Center), interval(j.after), j.verdict())
-			if m.name == c.gate.name && (j.tooFew || j.differs && 100*j.worse > c.threshold) {
+			if gates && (j.tooFew || j.differs && 100*j.worse > c.threshold) {
 				c.Failures = append(c.Failures, fmt.Sprintf("%s: %s %s", where, m.name, j.verdict()))
 			}
 		}
-		failed := func(r Round) int64 { return r.Errors }
-		if n := now.sum(failed); n > 0 && old.sum(failed) == 0 {
-			c.Warnings = append(c.Warnings, fmt.Sprintf("%s had %s errors, and none before", where, Number(n)))
+		if was, is := old.errorShare(), now.errorShare(); is > 2*was {
+			text := fmt.Sprintf("%s: errors rose from %.3g%% to %.3g%%", where, 100*was, 100*is)
+			if c.Warnings = append(c.Warnings, text); is > toleratedErrors {
+				c.Failures = append(c.Failures, text)
+			}
 		}
 	}
 	if c.Tables = append(c.Tables, table); before.Profile != nil && after.Profile != nil {

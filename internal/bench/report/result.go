@@ -2,6 +2,7 @@
 package report
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -99,6 +100,7 @@ type Profile struct {
 
 // Parse reads what JSON wrote, in this version or an earlier one.
 func Parse(data []byte) (*Result, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var head struct{ Version int }
 	r := &Result{}
 	if err := json.Unmarshal(data, &head); err != nil || head.Version < 1 {
@@ -172,4 +174,8 @@ func (p *Point) millis(percentile float64) float64 {
 		return p.Latency[i].Millis
 	}
 	return 0
+}
+
+func (p *Point) errorShare() float64 {
+	return p.sum(func(r Round) int64 { return r.Errors }) / max(p.sum(func(r Round) int64 { return r.Errors + r.Requests }), 1)
 }

@@ -197,6 +197,8 @@ func FitTable(fits []Fit) Table {
 		}
 		if table.add(row...); f.Counts <= usl.Coefficients {
 			table.Notes = append(table.Notes, f.Name+" has as many points as the law has coefficients, so R² says little. Measure six or more.")
+		} else if f.Contention > 1 {
+			table.Notes = append(table.Notes, f.Name+" falls from its first point, so check that its numbers were read as you meant them.")
 		} else if f.RSquared < poor {
 			table.Notes = append(table.Notes, f.Name+" does not follow the law well, so do not trust its coefficients.")
 		}

@@ -80,3 +80,11 @@ func percent(before, after float64) string {
 	}
 	return fmt.Sprintf("%+.1f%%", 100*(after/before-1))
 }
+
+// Clients spells a number of them.
+func Clients(n int) string {
+	if n == 1 {
+		return "1 client"
+	}
+	return fmt.Sprint(n, " clients")
+}
