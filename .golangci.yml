@@ -50,7 +50,7 @@ linters:
             - "!**/internal/netloop/**"
             - "!**/internal/kv/offheap/**"
             - "!**/internal/kv/persist/lock.go"
-            - "!**/internal/bench/probe/cpu.go"
+            - "!**/internal/self/**"
             - "!**/internal/testbed/**"
             - "!${base-path}/cmd/**"
             - "!${base-path}/e2e/**"

@@ -7,10 +7,13 @@ RACE       ?= $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env 
 MODULES := . rowmap e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
 
-.PHONY: build demo test e2e bench lint fuzz soak soak-faults
+.PHONY: build dist demo test e2e bench lint fuzz soak soak-faults
 
 build:
-	CGO_ENABLED=0 go build -o bin/carpool ./cmd/carpool
+	CGO_ENABLED=0 go build -trimpath -o bin/carpool ./cmd/carpool
+
+dist:
+	scripts/dist
 
 demo: build
 	@scripts/install server
@@ -24,7 +27,7 @@ test:
 # `make test` prefers MariaDB, so the root module's turn here is MySQL. Go's test cache cannot
 # see that choice, nor the programs that e2e builds and runs, hence -count=1.
 e2e:
-	@scripts/install mariadb mysql valkey clients chromium
+	@scripts/install mariadb mysql valkey clients chromium prometheus
 	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./internal/mysql/... ./internal/ingest ./internal/testbed
 	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./cmd/carpool -run BenchSQL
 	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./...
@@ -35,7 +38,8 @@ bench:
 	@PATH="$$PATH:/usr/sbin:$(TOOLS)" exec bin/bench $(BENCHFLAGS)
 
 lint:
-	@scripts/install golangci-lint
+	@scripts/install golangci-lint typescript
+	"$(TOOLS)/../clients/typescript-node/node_modules/.bin/tsc" --checkJs -p internal/admin/dashboard
 	for module in $(MODULES); do (cd $$module && go vet ./... && "$(TOOLS)/golangci-lint" run ./...) || exit; done
 
 fuzz:

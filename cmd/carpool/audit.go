@@ -34,3 +34,7 @@ func (c *auditCommand) Run() error {
 	fmt.Printf("ok: no findings; tables audited: %d\n", len(cfg.MySQL.Tables))
 	return nil
 }
+
+func (*auditCommand) Help() string {
+	return examples("carpool audit --config carpool.yaml")
+}

@@ -42,3 +42,7 @@ func (c *checkCommand) Run() error {
 	}
 	return nil
 }
+
+func (*checkCommand) Help() string {
+	return examples("carpool check --config carpool.yaml", "carpool check --config carpool.yaml --offline --print")
+}

@@ -12,7 +12,7 @@ import (
 )
 
 type demoCommand struct {
-	Listen string `placeholder:"ADDR" help:"Where to listen (default 127.0.0.1:9696, or a free port if that is taken)."`
+	Listen string `placeholder:"ADDR" help:"Where the MySQL door listens. Each door takes its usual port if that is free; with port 0, any."`
 }
 
 func (c *demoCommand) Run() error {
@@ -23,12 +23,20 @@ func (c *demoCommand) Run() error {
 		Listen:   c.Listen,
 		Out:      os.Stdout,
 		Progress: os.Stderr,
-		StartProxy: func(cfg *config.Config) (string, string, func(), error) {
+		StartProxy: func(cfg *config.Config) (map[string]string, func(), error) {
 			running, err := startProxy(cfg, "", quiet, new(slog.LevelVar))
 			if err != nil {
-				return "", "", nil, err
+				return nil, nil, err
 			}
-			return running.mysql.Addrs()[0], running.ingest.Addrs()[0], running.close, nil
+			addresses := map[string]string{}
+			for _, l := range running.listeners() {
+				addresses[l.door] = l.address
+			}
+			return addresses, running.close, nil
 		},
 	})
+}
+
+func (*demoCommand) Help() string {
+	return examples("carpool demo", "carpool demo --listen 127.0.0.1:0")
 }

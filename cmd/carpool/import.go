@@ -28,3 +28,7 @@ func (c *importKingshardCommand) Run() error {
 	_, err = fmt.Print(result.YAML)
 	return err
 }
+
+func (*importCommand) Help() string {
+	return examples("carpool import kingshard ks.yaml > carpool.yaml")
+}

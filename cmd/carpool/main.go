@@ -20,21 +20,24 @@ const (
 )
 
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Run the proxy."`
-	Check   checkCommand   `cmd:"" help:"Validate a configuration and the nodes that it names."`
-	Audit   auditCommand   `cmd:"" help:"Look for rows and shards that break their rules."`
-	Import  importCommand  `cmd:"" help:"Convert the configuration of another proxy."`
-	Send    sendCommand    `cmd:"" help:"Send each line of a file to the ingest door, as an event."`
-	Bench   benchCommand   `cmd:"" help:"Measure, profile and compare servers."`
-	Demo    demoCommand    `cmd:"" help:"Run a throwaway sharded cluster with sample data."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Serve      serveCommand      `cmd:"" help:"Run the proxy, and the other doors."`
+	Check      checkCommand      `cmd:"" help:"Validate a configuration and the nodes that it names."`
+	Audit      auditCommand      `cmd:"" help:"Look for rows and shards that break their rules."`
+	Import     importCommand     `cmd:"" help:"Convert the configuration of another proxy."`
+	Send       sendCommand       `cmd:"" help:"Send each line of a file to the ingest door, as an event."`
+	Bench      benchCommand      `cmd:"" help:"Measure, profile and compare servers."`
+	Demo       demoCommand       `cmd:"" help:"Run a throwaway sharded cluster with sample data."`
+	Completion completionCommand `cmd:"" help:"Print a script that completes commands in bash, zsh or fish."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
 	parser := kong.Must(&commands{}, kong.Name("carpool"),
-		kong.Description("A MySQL proxy that pools, shards and merges key lookups."))
+		kong.Description("A MySQL proxy that pools, shards and merges key lookups, with a Redis-compatible store and an ingest server.\n\n"+
+			examples("carpool demo", "carpool serve --backend mysql://app:secret@127.0.0.1:3306")),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	command, err := parser.Parse(args)
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "carpool: %s\nSee carpool --help.\n", hidePasswords(err.Error()))
@@ -60,12 +63,12 @@ func examples(lines ...string) string {
 	return "Examples:\n\n  " + strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  ")
 }
 
-var urlPassword = regexp.MustCompile(`(://(?:[^:@\s]*:)?).*@`)
+var urlPassword = regexp.MustCompile(`(://(?:[^:@\s]*:)?).*@|(:)[^\s/]\S*@`)
 
 // hidePasswords covers a backend URL given in the wrong place, which an error
 // repeats as an unexpected argument or a missing file.
 func hidePasswords(message string) string {
-	return urlPassword.ReplaceAllString(message, "${1}password@")
+	return urlPassword.ReplaceAllString(message, "${1}${2}password@")
 }
 
 // loadConfig refuses a file that opens no door, as there is nothing to run.

@@ -61,26 +61,26 @@ func loopsFor(cfg *config.Config) int {
 
 func (p *proxy) open(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (err error) {
 	var backends ingest.Backends
+	var doors admin.Doors
 	if cfg.KV != nil {
 		if p.kv, err = kv.Start(p.group, cfg.KV, log); err != nil {
 			return err
 		}
-		backends.KV = func() sink.Store { return p.kv.NewCaller() }
+		doors.KV, backends.KV = p.kv.Status, func() sink.Store { return p.kv.NewCaller() }
 	}
-	var door admin.Door // which stays nil without the mysql section
 	if cfg.MySQL != nil {
 		if p.mysql, err = mysql.Start(p.group, cfg.MySQL, log); err != nil {
 			return err
 		}
-		door, backends.MySQL = p.mysql, p.mysql.Connect
+		doors.MySQL, backends.MySQL = p.mysql, p.mysql.Connect
 	}
-	if p.console = admin.NewConsole(door, cfg, path, log, level); cfg.Ingest != nil {
+	if cfg.Ingest != nil {
 		if p.ingest, err = ingest.Start(p.group, cfg.Ingest, backends, log); err != nil {
 			return err
 		}
-		p.console.Topics = p.ingest.Topics
+		doors.Topics = p.ingest.Topics
 	}
-	if p.mysql != nil {
+	if p.console = admin.NewConsole(doors, cfg, path, log, level); p.mysql != nil {
 		p.mysql.SetConsole(p.console.Run)
 	}
 	p.api, err = p.console.Serve()

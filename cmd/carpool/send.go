@@ -80,3 +80,7 @@ func (c *sendCommand) tlsSettings() (*tls.Config, error) {
 	}
 	return settings, err
 }
+
+func (*sendCommand) Help() string {
+	return examples("carpool send --target frame://127.0.0.1:8888 --topic readings events.jsonl")
+}

@@ -142,3 +142,7 @@ func startCPUProfile(path string) (finish func() error, err error) {
 		return file.Close()
 	}, nil
 }
+
+func (*serveCommand) Help() string {
+	return examples("carpool serve --config carpool.yaml", "carpool serve --backend mysql://app:secret@127.0.0.1:3306", "carpool serve --kv 127.0.0.1:6379 --dir data")
+}

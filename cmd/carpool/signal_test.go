@@ -221,7 +221,7 @@ func TestDemo(t *testing.T) {
 	shop := connect(t, "app:secret@tcp("+net.JoinHostPort(server[0], server[1])+")/shop")
 	expectAnswer(t, shop, "SELECT speed FROM readings WHERE client = 'mine'", "88")
 	for _, shown := range []string{
-		`van-4 +500`,
+		`van-4 +100`,
 		`Bruno +Porto\s+-- went to n1.*customers_0002`, `Goran +Porto\s+-- went to n2.*customers_0007`, `went to n2.*orders_0007`, `default node.\s+-- went to n1`,
 		`Lagos +6 +442\.50\s+Taipei +4 +267\.50`, `went to n2.*_0005.*\(merge`, `Asia +8 +330\.30\s+Europe +10 +168\.20`, `went to .*\(gather`,
 	} {

@@ -1,9 +1,13 @@
 package admin
 
 import (
+	"bytes"
+	"encoding/json"
+	"flag"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 
@@ -26,7 +30,7 @@ func parse(t *testing.T, admin string) *config.Config {
 }
 
 func newConsole(t *testing.T, admin string) *Console {
-	return NewConsole(idleDoor{}, parse(t, admin), "", slog.New(slog.DiscardHandler), new(slog.LevelVar))
+	return NewConsole(Doors{MySQL: idleDoor{}}, parse(t, admin), "", slog.New(slog.DiscardHandler), new(slog.LevelVar))
 }
 
 func answer(c *Console, method, url string, header ...string) int {
@@ -41,9 +45,9 @@ func answer(c *Console, method, url string, header ...string) int {
 	return recorder.Code
 }
 
-func TestOnlyHealthzAnswersWithoutCredentials(t *testing.T) {
+func TestOnlyProbesAnswerWithoutCredentials(t *testing.T) {
 	c := newConsole(t, "{user: ops, password: 123456}")
-	patterns := []string{"GET /../../", "GET /missing"}
+	patterns := []string{"GET /../../", "GET /missing", "GET /../../metrics", "GET /../../debug/pprof/", "GET /../../app.js", "GET /profiles/x", "GET /openapi.json"}
 	for _, r := range routes() {
 		patterns = append(patterns, r.pattern)
 	}
@@ -57,6 +61,36 @@ func TestOnlyHealthzAnswersWithoutCredentials(t *testing.T) {
 	}
 	if answer(c, "GET", "http://proxy/healthz") != http.StatusOK || answer(c, "GET", "http://ops:123456@proxy/api/v1/settings") != http.StatusOK {
 		t.Error("a proper request was refused")
+	}
+}
+
+var update = flag.Bool("update", false, "write docs/openapi.json")
+
+func TestTheDescriptionHasEveryRoute(t *testing.T) {
+	const path = "../../docs/openapi.json"
+	want, _ := json.MarshalIndent(openAPI(), "", " ")
+	if want = append(want, '\n'); *update {
+		_ = os.WriteFile(path, want, 0o644)
+	}
+	stored, err := os.ReadFile(path)
+	var spec struct {
+		Paths map[string]map[string]struct{ Summary string }
+	}
+	if err != nil || !bytes.Equal(stored, want) || json.Unmarshal(stored, &spec) != nil {
+		t.Fatal("docs/openapi.json is not what the routes are; run this test with -update")
+	}
+	c, described := newConsole(t, "{listen: 9797}"), 0
+	for path, methods := range spec.Paths {
+		for method, operation := range methods {
+			method = strings.ToUpper(method)
+			// A GET would need a door, so the method that no route has shows that its path is served.
+			if described++; operation.Summary == "" || strings.HasPrefix(path, "/api/") && answer(c, "PATCH", "http://localhost"+path) != http.StatusMethodNotAllowed {
+				t.Errorf("%s %s has no summary, or is not served", method, path)
+			}
+		}
+	}
+	if described != len(routes())+len(pages) {
+		t.Errorf("%d routes are described", described)
 	}
 }
 

@@ -3,6 +3,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,7 +12,9 @@ import (
 	"sync/atomic"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/self"
 	"github.com/carpooldb/carpool/internal/status"
+	"github.com/carpooldb/carpool/internal/watch"
 )
 
 var (
@@ -21,26 +24,22 @@ var (
 
 // A Door is the MySQL proxy. Its reports are safe to call at any time.
 type Door interface {
+	watch.MySQL
 	Reload(*config.MySQL) error
 	Adjust(*config.MySQL)
 	Claims(node *config.Node, address string) bool
 	ResetQueries()
 
-	Servers() []status.Server
-	Pools() []status.Pool
 	Sessions() []status.Session
 	Queries() []status.Query
 	Shards() []status.Shard
 	Transactions() []status.Transaction
-	Totals() status.Totals
 }
 
 // A Console holds the configuration that is running, and makes one change to it at a time.
 type Console struct {
-	// Topics describes the ingest door. Set it before any request can come.
-	Topics func() []status.Topic
-
 	door  Door
+	watch *watch.Watch
 	path  string // empty without a file
 	log   *slog.Logger
 	level *slog.LevelVar
@@ -51,10 +50,18 @@ type Console struct {
 	changing       sync.Mutex
 }
 
-// NewConsole takes a door that is nil without the mysql section, the configuration, and the variable that log goes by.
-func NewConsole(door Door, cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) *Console {
-	c := &Console{door: door, path: path, log: log, level: level}
-	c.Topics = func() []status.Topic { return nil }
+// Doors are nil where the configuration lacks their section.
+type Doors struct {
+	MySQL  Door
+	KV     func(countKeys bool) status.KV
+	Topics func() []status.Topic
+}
+
+// NewConsole takes the configuration, its file if it has one, and the variable that log goes by.
+func NewConsole(doors Doors, cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) *Console {
+	c := &Console{door: doors.MySQL, path: path, log: log, level: level}
+	profiles := func() config.Profiles { return cmp.Or(c.running.Load().Admin, &config.Admin{}).Profiles }
+	c.watch = watch.New(watch.Doors{MySQL: doors.MySQL, KV: doors.KV, Topics: doors.Topics}, self.Version(), c.Online, profiles, log)
 	c.saved.Store(cfg)
 	c.adopt(cfg)
 	return c

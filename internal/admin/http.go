@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/json"
@@ -9,8 +10,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/http/pprof"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,8 +30,9 @@ const (
 // A Server serves the HTTP API.
 type Server struct {
 	// Addrs are those in use, with the chosen ports in place of 0.
-	Addrs []string
-	http  *http.Server
+	Addrs        []string
+	http         *http.Server
+	stopWatching func()
 }
 
 // Serve listens on the admin addresses, or on none if one fails.
@@ -59,19 +61,29 @@ func (c *Console) Serve() (*Server, error) {
 		s.Addrs = append(s.Addrs, address)
 		go func() { _ = s.http.Serve(ln) }() // which only Close ends
 	}
+	if s.Addrs != nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		var watching sync.WaitGroup
+		watching.Go(func() { c.watch.Run(ctx) })
+		s.stopWatching = func() { cancel(); watching.Wait() }
+	}
 	return s, nil
 }
 
 // Close ends the listeners and their connections.
-func (s *Server) Close() { _ = s.http.Close() }
+func (s *Server) Close() {
+	if _ = s.http.Close(); s.stopWatching != nil {
+		s.stopWatching()
+	}
+}
 
 func (c *Console) handler() http.Handler {
 	api := http.NewServeMux()
 	for _, r := range routes() {
-		if c.door == nil && r.pattern != "GET /"+topicsReport {
+		if c.door == nil && !r.anyDoor {
 			continue
 		}
-		api.HandleFunc(strings.Replace(r.pattern, " /", " /api/v1/", 1), func(w http.ResponseWriter, request *http.Request) {
+		api.HandleFunc(r.fullPattern(), func(w http.ResponseWriter, request *http.Request) {
 			answer, err := r.serve(operator{c, "http " + request.RemoteAddr}, request)
 			if bad, ok := errors.AsType[*fieldError](err); ok {
 				respond(w, http.StatusBadRequest, failure{bad.Error(), bad.field})
@@ -82,14 +94,13 @@ func (c *Console) handler() http.Handler {
 			}
 		})
 	}
-	api.HandleFunc("GET /debug/pprof/", pprof.Index)
-	api.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	api.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	addProfiler(api)
+	addDashboard(api)
 	all := http.NewServeMux()
 	all.Handle("/", c.guard(http.NewCrossOriginProtection().Handler(api)))
-	all.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		respond(w, map[bool]int{true: http.StatusOK, false: http.StatusServiceUnavailable}[c.Online()], c.proxyStatus())
-	})
+	for _, p := range pages {
+		map[bool]*http.ServeMux{true: all, false: api}[p.open].Handle("GET "+p.path, c.servePage(p.path))
+	}
 	return all
 }
 
@@ -106,19 +117,29 @@ func (r route) serve(o operator, request *http.Request) (any, error) {
 
 func (c *Console) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		account := c.running.Load().Admin
-		user, password, _ := request.BasicAuth()
-		given, wanted := sha256.Sum256([]byte(user+":"+password)), sha256.Sum256([]byte(account.User+":"+account.Password))
-		switch {
-		case account.Password != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1:
-			w.Header().Set("WWW-Authenticate", `Basic realm="carpool", charset="UTF-8"`)
-			respond(w, http.StatusUnauthorized, failure{Message: "the user or password is missing or wrong"})
-		case account.Password == "" && !namesThisMachine(request):
-			respond(w, http.StatusForbidden, failure{Message: "without admin.password, the host in the URL must be a loopback address or localhost"})
-		default:
+		code, cause := c.admit(request)
+		if code == http.StatusOK {
 			next.ServeHTTP(w, request)
+			return
 		}
+		if code == http.StatusUnauthorized {
+			w.Header().Set("WWW-Authenticate", `Basic realm="carpool", charset="UTF-8"`)
+		}
+		respond(w, code, failure{Message: cause})
 	})
+}
+
+func (c *Console) admit(request *http.Request) (code int, cause string) {
+	account := c.running.Load().Admin
+	user, password, _ := request.BasicAuth()
+	given, wanted := sha256.Sum256([]byte(user+":"+password)), sha256.Sum256([]byte(account.User+":"+account.Password))
+	switch {
+	case account.Password != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1:
+		return http.StatusUnauthorized, "the user or password is missing or wrong"
+	case account.Password == "" && !namesThisMachine(request):
+		return http.StatusForbidden, "without admin.password, the host in the URL must be a loopback address or localhost"
+	}
+	return http.StatusOK, ""
 }
 
 // namesThisMachine keeps out a web page whose own name has been pointed at loopback.

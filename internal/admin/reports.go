@@ -3,34 +3,83 @@ package admin
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/self"
 	"github.com/carpooldb/carpool/internal/status"
+	"github.com/carpooldb/carpool/internal/watch"
 )
 
-// A report is served as SHOW CARPOOL <name> and at /api/v1/<name>. rows returns a slice of structs.
+// A report is served as SHOW CARPOOL <name> and at /api/v1/<name>. rows returns a slice of structs, of the type answer.
 type report struct {
 	name, about string
 	rows        func(*Console) any
+	answer      reflect.Type
+	needsMySQL  bool
 }
 
-// topicsReport is the only one that needs no MySQL door.
-const topicsReport = "topics"
+func anyDoor[Row any](name, about string, rows func(*Console) []Row) report {
+	return report{name, about, func(c *Console) any { return rows(c) }, reflect.TypeFor[[]Row](), false}
+}
+
+func ofMySQL[Row any](name, about string, rows func(*Console) []Row) report {
+	r := anyDoor(name, about, rows)
+	r.needsMySQL = true
+	return r
+}
 
 var reports = []report{
-	{"nodes", "Each server's role, state and lag", func(c *Console) any { return c.door.Servers() }},
-	{"pools", "The connections to each server", func(c *Console) any { return c.door.Pools() }},
-	{"sessions", "The clients, and why each is pinned", func(c *Console) any { return c.door.Sessions() }},
-	{"queries", "Statistics for each shape, by total time", func(c *Console) any { return c.door.Queries() }},
-	{"shards", "The physical tables and their estimated sizes", func(c *Console) any { return c.door.Shards() }},
-	{"transactions", "Those in doubt, and those that are open", func(c *Console) any { return c.door.Transactions() }},
-	{topicsReport, "The ingest door's clients, events and batches", func(c *Console) any { return c.Topics() }},
-	{"rules", "The allowed clients and the blocked shapes", func(c *Console) any { return c.rules() }},
-	{"settings", "What can be set, and what is not saved", func(c *Console) any { return c.settings() }},
-	{"totals", "Counts since the start", func(c *Console) any { return []status.Totals{c.door.Totals()} }},
+	ofMySQL("nodes", "Each server's role, state and lag", func(c *Console) []status.Server { return c.door.Servers() }),
+	ofMySQL("pools", "The connections to each server", func(c *Console) []status.Pool { return c.door.Pools() }),
+	ofMySQL("sessions", "The clients, and why each is pinned", func(c *Console) []status.Session { return c.door.Sessions() }),
+	ofMySQL("pinned", "Only the clients that are pinned", func(c *Console) []status.Session {
+		return slices.DeleteFunc(c.door.Sessions(), func(s status.Session) bool { return len(s.PinnedBy) == 0 })
+	}),
+	ofMySQL("queries", "Statistics for each shape, by total time", func(c *Console) []status.Query { return c.door.Queries() }),
+	ofMySQL("shards", "The physical tables and their estimated sizes", func(c *Console) []status.Shard { return c.door.Shards() }),
+	ofMySQL("transactions", "Those in doubt, and those that are open", func(c *Console) []status.Transaction { return c.door.Transactions() }),
+	anyDoor("kv", "The kv door's clients, keys and memory", (*Console).kv),
+	anyDoor("topics", "The ingest door's clients, events and batches", (*Console).topics),
+	ofMySQL("rules", "The allowed clients and the blocked shapes", (*Console).rules),
+	ofMySQL("settings", "What can be set, and what is not saved", (*Console).settings),
+	ofMySQL("totals", "Counts since the start", func(c *Console) []status.Totals { return []status.Totals{c.door.Totals()} }),
+	anyDoor("history", "Each second of the last five minutes, the latest first", func(c *Console) []watch.Sample { return c.watch.History() }),
+	anyDoor("profiles", "The profiles that were saved, the latest first", func(c *Console) []watch.Profile { return c.watch.Profiles.List() }),
+	anyDoor("about", "The version, and the doors that are open", (*Console).about),
+}
+
+func (c *Console) kv() []status.KV {
+	if c.watch.KV == nil {
+		return nil
+	}
+	return []status.KV{c.watch.KV(true)}
+}
+
+func (c *Console) topics() []status.Topic {
+	if c.watch.Topics == nil {
+		return nil
+	}
+	return c.watch.Topics()
+}
+
+type about struct {
+	Version string   `json:"version"`
+	Doors   []string `json:"doors"`
+	Online  bool     `json:"online"`
+}
+
+func (c *Console) about() []about {
+	a, cfg := about{Version: self.Version(), Online: c.Online()}, c.running.Load()
+	for i, open := range []bool{cfg.MySQL != nil, cfg.KV != nil, cfg.Ingest != nil} {
+		if open {
+			a.Doors = append(a.Doors, []string{"mysql", "kv", "ingest"}[i])
+		}
+	}
+	return []about{a}
 }
 
 // firstRows takes an empty limit for all of them. It never returns a nil slice, which JSON would call null.
@@ -83,12 +132,16 @@ func (c *Console) settings() (settings []setting) {
 func tabulate(slice any, tag string) (table status.Table) {
 	rows := reflect.ValueOf(slice)
 	for field := range rows.Type().Elem().Fields() {
-		table.Columns = append(table.Columns, field.Tag.Get(tag))
+		if name := field.Tag.Get(tag); name != "-" {
+			table.Columns = append(table.Columns, name)
+		}
 	}
 	for _, row := range rows.Seq2() {
 		var cells []string
-		for _, value := range row.Fields() {
-			cells = append(cells, cell(value.Interface()))
+		for field, value := range row.Fields() {
+			if field.Tag.Get(tag) != "-" {
+				cells = append(cells, cell(value.Interface()))
+			}
 		}
 		table.Rows = append(table.Rows, cells)
 	}

@@ -1,16 +1,21 @@
 package admin
 
 import (
+	"reflect"
 	"strings"
 )
 
 // A route is under /api/v1. It either gets something, or does something with the fields of a JSON object.
 type route struct {
-	pattern string
-	fields  []field
-	get     func(operator, values) (any, error)
-	do      func(operator, values) error
+	pattern, about     string
+	fields             []field
+	get                func(operator, values) (any, error)
+	do                 func(operator, values) error
+	answer             reflect.Type // of get
+	anyDoor, kingshard bool
 }
+
+func (r route) fullPattern() string { return strings.Replace(r.pattern, " /", " /api/v1/", 1) }
 
 var (
 	nodeField    = field{name: "node"}
@@ -21,58 +26,64 @@ var (
 
 func routes() []route {
 	all := []route{
-		{pattern: "POST /servers", fields: []field{nodeField, addressField, {name: "weight", kind: number, optional: true}},
+		{pattern: "POST /servers", about: "Add a replica", fields: []field{nodeField, addressField, {name: "weight", kind: number, optional: true}},
 			do: func(o operator, v values) error { return o.addServer(v["node"], v["address"], v["weight"]) }},
-		{pattern: "DELETE /servers", fields: []field{nodeField, addressField},
+		{pattern: "DELETE /servers", about: "Remove a replica", fields: []field{nodeField, addressField},
 			do: func(o operator, v values) error { return o.removeServer(v["node"], v["address"]) }},
-		{pattern: "PUT /servers/drained", fields: []field{nodeField, addressField, {name: "drained", kind: boolean}},
+		{pattern: "PUT /servers/drained", about: "Drain or restore a server", fields: []field{nodeField, addressField, {name: "drained", kind: boolean}},
 			do: func(o operator, v values) error {
 				return o.drainServer(v["node"], v["address"], v["drained"] == "true")
 			}},
-		{pattern: "POST /rules/block", fields: sqlFields, do: block},
-		{pattern: "DELETE /rules/block", fields: sqlFields, do: unblock},
-		{pattern: "POST /rules/allow", fields: []field{addressField}, do: func(o operator, v values) error { return o.allow(v["address"]) }},
-		{pattern: "DELETE /rules/allow", fields: []field{addressField}, do: func(o operator, v values) error { return o.disallow(true, v["address"]) }},
-		{pattern: "PUT /settings", fields: []field{{name: "name"}, {name: "value", kind: anyValue}}, do: func(o operator, v values) error { return o.set(v["name"], v["value"]) }},
-		{pattern: "DELETE /queries", do: resetQueries},
-		{pattern: "POST /save", do: save},
+		{pattern: "POST /rules/block", about: "Block a statement's shape", fields: sqlFields, do: block},
+		{pattern: "DELETE /rules/block", about: "Unblock it", fields: sqlFields, do: unblock},
+		{pattern: "POST /rules/allow", about: "Allow a range of clients", fields: []field{addressField}, do: func(o operator, v values) error { return o.allow(v["address"]) }},
+		{pattern: "DELETE /rules/allow", about: "Take a range off the list", fields: []field{addressField}, do: func(o operator, v values) error { return o.disallow(true, v["address"]) }},
+		{pattern: "PUT /settings", about: "Change a setting", fields: []field{{name: "name"}, {name: "value", kind: anyValue}}, do: func(o operator, v values) error { return o.set(v["name"], v["value"]) }},
+		{pattern: "DELETE /queries", about: "Forget the statistics", do: resetQueries},
+		{pattern: "POST /save", about: "Write the changes to the file", do: save},
 	}
 	for _, r := range reports {
-		all = append(all, route{pattern: "GET /" + r.name, get: func(o operator, v values) (any, error) { return r.firstRows(o.Console, v["limit"]) }})
+		all = append(all, route{pattern: "GET /" + r.name, about: r.about, answer: r.answer, anyDoor: !r.needsMySQL,
+			get: func(o operator, v values) (any, error) { return r.firstRows(o.Console, v["limit"]) }})
 	}
-	return append(all, kingshardRoutes()...)
+	for _, r := range kingshardRoutes() {
+		r.kingshard = true
+		all = append(all, r)
+	}
+	return all
+}
+
+func getter[T any](path, about string, value func(*Console) T) route {
+	return route{pattern: "GET " + path, about: about, answer: reflect.TypeFor[T](), get: func(o operator, _ values) (any, error) { return value(o.Console), nil }}
 }
 
 func kingshardRoutes() []route {
-	get := func(path string, value func(*Console) any) route {
-		return route{pattern: "GET " + path, get: func(o operator, _ values) (any, error) { return value(o.Console), nil }}
-	}
 	turn := func(role string) route {
-		return route{pattern: "PUT /nodes/" + role + "s/status", fields: []field{{name: "opt"}, nodeField, {name: "addr"}},
+		return route{pattern: "PUT /nodes/" + role + "s/status", about: "Drain or restore a server", fields: []field{{name: "opt"}, nodeField, {name: "addr"}},
 			do: func(o operator, v values) error { return turnServer(o, v["opt"], role, v) }}
 	}
 	slave, ranges := []field{nodeField, {name: "addr"}}, []field{{name: "allow_ips", kind: list}}
 	return []route{
-		get("/nodes/status", func(c *Console) any { return c.kingshardServers() }),
-		{pattern: "POST /nodes/slaves", fields: slave, do: addSlave},
-		{pattern: "DELETE /nodes/slaves", fields: slave, do: deleteSlave},
+		getter("/nodes/status", "The servers", func(c *Console) []kingshardServer { return c.kingshardServers() }),
+		{pattern: "POST /nodes/slaves", about: "Add a replica", fields: slave, do: addSlave},
+		{pattern: "DELETE /nodes/slaves", about: "Remove a replica", fields: slave, do: deleteSlave},
 		turn("slave"), turn("master"),
-		get("/proxy/status", func(c *Console) any { return c.proxyStatus() }),
-		{pattern: "PUT /proxy/status", fields: optFields, do: changeProxy},
-		get("/proxy/schema", func(c *Console) any { return c.kingshardRules() }),
-		get("/proxy/allow_ips", func(c *Console) any { return append([]string{}, c.running.Load().MySQL.Allow...) }),
-		{pattern: "POST /proxy/allow_ips", fields: ranges, do: func(o operator, v values) error {
+		getter("/proxy/status", "online or offline", func(c *Console) string { return c.proxyStatus() }),
+		{pattern: "PUT /proxy/status", about: "Go online or offline", fields: optFields, do: changeProxy},
+		getter("/proxy/schema", "The sharding rules", func(c *Console) []kingshardRule { return c.kingshardRules() }),
+		getter("/proxy/allow_ips", "The allowed clients", func(c *Console) []string { return append([]string{}, c.running.Load().MySQL.Allow...) }),
+		{pattern: "POST /proxy/allow_ips", about: "Allow clients", fields: ranges, do: func(o operator, v values) error {
 			return renamed(o.allow(strings.Split(v["allow_ips"], ",")...), "allow_ips", "address")
 		}},
-		{pattern: "DELETE /proxy/allow_ips", fields: ranges, do: func(o operator, v values) error {
+		{pattern: "DELETE /proxy/allow_ips", about: "Take clients off the list", fields: ranges, do: func(o operator, v values) error {
 			return renamed(o.disallow(false, strings.Split(v["allow_ips"], ",")...), "allow_ips", "address")
 		}},
-		get("/proxy/black_sqls", func(c *Console) any { return append([]string{}, c.running.Load().MySQL.Block...) }),
-		{pattern: "POST /proxy/black_sqls", fields: sqlFields, do: block},
-		{pattern: "DELETE /proxy/black_sqls", fields: sqlFields, do: unblock},
-		get("/proxy/slow_sql/time", func(c *Console) any { return c.running.Load().MySQL.QueryLog.SlowTime.Milliseconds() }),
-		{pattern: "PUT /proxy/slow_sql/time", fields: []field{{name: "slow_time", kind: number}}, do: changeSlowTime},
-		{pattern: "PUT /proxy/slow_sql/status", fields: optFields, do: changeLogSQL},
-		{pattern: "PUT /proxy/config/save", do: save},
+		getter("/proxy/black_sqls", "The blocked statements", func(c *Console) []string { return append([]string{}, c.running.Load().MySQL.Block...) }),
+		{pattern: "POST /proxy/black_sqls", about: "Block a statement's shape", fields: sqlFields, do: block},
+		{pattern: "DELETE /proxy/black_sqls", about: "Unblock it", fields: sqlFields, do: unblock},
+		getter("/proxy/slow_sql/time", "The milliseconds of a slow statement", func(c *Console) int64 { return c.running.Load().MySQL.QueryLog.SlowTime.Milliseconds() }),
+		{pattern: "PUT /proxy/slow_sql/time", about: "Set the milliseconds of a slow statement", fields: []field{{name: "slow_time", kind: number}}, do: changeSlowTime},
+		{pattern: "PUT /proxy/slow_sql/status", about: "Turn the query log on or off", fields: optFields, do: changeLogSQL},
+		{pattern: "PUT /proxy/config/save", about: "Write the changes to the file", do: save},
 	}
 }

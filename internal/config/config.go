@@ -26,6 +26,14 @@ type Log struct {
 type Admin struct {
 	Listen         []string
 	User, Password string
+	Profiles       Profiles
+}
+
+// Profiles says when profiles are saved. Without Dir none is, and a threshold of 0 is never crossed.
+type Profiles struct {
+	Dir                      string
+	CPUPercent, Memory, Keep int
+	Duration, Interval       time.Duration
 }
 
 // Network configures the core that every door runs on.

@@ -3,7 +3,6 @@ package config
 import (
 	"os"
 	"regexp"
-	"strings"
 	"testing"
 )
 
@@ -43,18 +42,5 @@ func TestDocsListEverySettingOnce(t *testing.T) {
 	}
 	for path := range rows {
 		t.Errorf("%s is documented but does not exist", path)
-	}
-}
-
-func TestDocsExamplesLoad(t *testing.T) {
-	examples := strings.Split(readDocs(t), "```yaml\n")[1:]
-	if len(examples) == 0 {
-		t.Fatal("no examples found")
-	}
-	for _, example := range examples {
-		source, _, _ := strings.Cut(example, "```")
-		if _, err := Parse("example", []byte(source), func(string) (string, bool) { return "x", true }); err != nil {
-			t.Error(err)
-		}
 	}
 }

@@ -41,6 +41,16 @@ var adminSchema = &schema[Admin]{finish: finishAdmin, keys: []key[Admin]{
 	{name: "listen", preset: "127.0.0.1:9797", field: func(a *Admin) field { return textList{&a.Listen, listenAddress} }},
 	{name: "user", preset: "admin", field: func(a *Admin) field { return text{&a.User, accountName} }},
 	{name: "password", field: func(a *Admin) field { return secret{&a.Password} }},
+	{name: "profiles", field: func(a *Admin) field { return section[Profiles]{&a.Profiles, profilesSchema} }},
+}}
+
+var profilesSchema = &schema[Profiles]{keys: []key[Profiles]{
+	{name: "dir", field: func(p *Profiles) field { return text{&p.Dir, filePath} }},
+	{name: "cpu_percent", preset: "80", field: func(p *Profiles) field { return integer{&p.CPUPercent, 0, 100} }},
+	{name: "memory", preset: "0B", field: func(p *Profiles) field { return size{&p.Memory, 0, 16 << 40} }},
+	{name: "duration", preset: "10s", field: func(p *Profiles) field { return duration{&p.Duration, time.Second, time.Minute} }},
+	{name: "interval", preset: "10m", field: func(p *Profiles) field { return duration{&p.Interval, time.Second, 24 * time.Hour} }},
+	{name: "keep", preset: "10", field: func(p *Profiles) field { return integer{&p.Keep, 1, 1000} }},
 }}
 
 var queryLogSchema = &schema[QueryLog]{keys: []key[QueryLog]{

@@ -1,15 +1,18 @@
 // Package demo runs a small sharded cluster on throwaway servers and shows
-// where statements go, and events as they arrive.
+// where statements go, and keeps a little traffic on all three doors.
 package demo
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/carpooldb/carpool/internal/config"
@@ -23,6 +26,8 @@ const (
 
 	preferredAddress = "127.0.0.1:9696"
 	preferredIngest  = "127.0.0.1:8888"
+	preferredKV      = "127.0.0.1:6379"
+	preferredAdmin   = "127.0.0.1:9797"
 )
 
 // Options says where the demo listens and writes, and how it starts a proxy.
@@ -30,7 +35,7 @@ type Options struct {
 	Listen     string    // empty for 127.0.0.1:9696, or a free port if that is taken
 	Out        io.Writer // the tour and how to connect
 	Progress   io.Writer
-	StartProxy func(*config.Config) (address, ingest string, stop func(), err error)
+	StartProxy func(*config.Config) (addresses map[string]string, stop func(), err error) // by door
 }
 
 // Run keeps the cluster up until ctx ends, and leaves nothing behind. Being
@@ -52,24 +57,56 @@ func run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(opts.Progress, "Starting two %s servers...\n", flavors[0])
+	fmt.Fprintf(opts.Progress, "Starting two nodes of %s, one with a replica...\n", flavors[0])
 	nodes, stopNodes, err := startNodes(ctx, flavors[0])
 	defer stopNodes()
 	if err != nil {
 		return err
 	}
-	cfg, err := clusterConfig(nodes, opts.Listen)
+	dir, err := os.MkdirTemp("", "carpool-demo-")
 	if err != nil {
 		return err
 	}
-	address, ingest, stopProxy, err := opts.StartProxy(cfg)
+	defer os.RemoveAll(dir)
+	cfg, err := clusterConfig(nodes, opts.Listen, dir)
+	if err == nil {
+		err = loadSample(ctx, opts, *cfg)
+	}
+	if err != nil {
+		return err
+	}
+	doors, stopProxy, err := opts.StartProxy(cfg)
 	if err != nil {
 		return err
 	}
 	defer stopProxy()
+	return present(ctx, opts, nodes, doors)
+}
 
-	fmt.Fprintf(opts.Out, "Carpool is on %s, in front of n1 (%s) and n2 (%s).\n", address, nodes[0].Addr, nodes[1].Addr)
-	db, err := open(address)
+// loadSample has a proxy of its own, since the ingest door wants its table at the start.
+func loadSample(ctx context.Context, opts Options, cfg config.Config) error {
+	cfg.Admin, cfg.KV, cfg.Ingest = nil, nil, nil
+	doors, stop, err := opts.StartProxy(&cfg)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	db, err := open(doors["mysql"])
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	for _, statement := range slices.Concat(schema, sampleRows()) {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("%s: %w", statement, err)
+		}
+	}
+	return nil
+}
+
+func present(ctx context.Context, opts Options, nodes servers, doors map[string]string) error {
+	fmt.Fprintf(opts.Out, "Carpool is on %s, in front of n1 (%s) and n2 (%s). n1 has a replica (%s).\n", doors["mysql"], nodes.first.Addr, nodes.second.Addr, nodes.replica.Addr)
+	db, err := open(doors["mysql"])
 	if err != nil {
 		return err
 	}
@@ -77,39 +114,46 @@ func run(ctx context.Context, opts Options) error {
 	if err := tour(ctx, opts.Out, db); err != nil {
 		return err
 	}
-	vans, err := startFleet(ctx, opts.Out, db, ingest)
+	vans, err := startFleet(ctx, opts.Out, db, doors["ingest"])
 	if err != nil {
 		return err
 	}
 	defer vans.stop()
-	fmt.Fprintf(opts.Out, "\nConnect with:\n\n  %s\n\nSend an event with:\n\n  %s\n\nCtrl-C stops everything and removes the data.\n",
-		connectCommand(nodes[0].Client(), address), sendCommand(ingest))
+	_, kvPort, _ := net.SplitHostPort(doors["kv"])
+	fmt.Fprintf(opts.Out, "\nTry each door:\n\n  %s\n  redis-cli -p %s RANDOMKEY\n  %s\n\nThe dashboard is at http://%s/\n\nCtrl-C stops everything and removes the data.\n",
+		connectCommand(nodes.first.Client(), doors["mysql"]), kvPort, sendCommand(doors["ingest"]), doors["admin"])
+	var traffic sync.WaitGroup
+	traffic.Go(func() { shop(ctx, db) })
+	traffic.Go(func() { cache(ctx, doors["kv"]) })
 	vans.drive(ctx)
+	traffic.Wait()
 	fmt.Fprintln(opts.Progress, "Cleaning up...")
 	return nil
 }
 
-// startNodes returns a stop that is needed even after an error, when one of
-// the two may be running.
-func startNodes(ctx context.Context, flavor testbed.Flavor) (nodes [2]*testbed.Server, stop func(), err error) {
-	var errs [len(nodes)]error
+type servers struct{ first, replica, second *testbed.Server }
+
+// startNodes returns a stop that is needed even after an error, when some may be running.
+func startNodes(ctx context.Context, flavor testbed.Flavor) (nodes servers, stop func(), err error) {
+	var set *testbed.Set
+	var failure error
 	var starting sync.WaitGroup
-	for i := range nodes {
-		starting.Go(func() {
-			if nodes[i], errs[i] = testbed.Start(ctx, flavor, testbed.Options{}); errs[i] == nil {
-				errs[i] = createAccount(ctx, nodes[i])
-			}
-		})
-	}
+	starting.Go(func() { set, failure = testbed.StartReplicated(ctx, flavor, 1, testbed.Options{}) })
+	nodes.second, err = testbed.Start(ctx, flavor, testbed.Options{})
 	starting.Wait()
 	stop = func() {
-		for _, node := range nodes {
-			if node != nil {
-				node.Stop()
-			}
+		if set != nil {
+			set.Stop()
+		}
+		if nodes.second != nil {
+			nodes.second.Stop()
 		}
 	}
-	return nodes, stop, errors.Join(errs[:]...)
+	if err = cmp.Or(err, failure); err != nil {
+		return nodes, stop, err
+	}
+	nodes.first, nodes.replica = set.Members[0], set.Members[1]
+	return nodes, stop, cmp.Or(createAccount(ctx, nodes.first), createAccount(ctx, nodes.second), set.Sync(ctx))
 }
 
 func createAccount(ctx context.Context, node *testbed.Server) error {
@@ -123,25 +167,30 @@ const configTemplate = `
 mysql:
   listen: %q
   users:
-    - {name: ` + user + `, password: ` + password + `}
+    - {name: ` + user + `, password: ` + password + `, admin: true, consistency: global}
   nodes:
-    - {name: n1, primary: %q, user: ` + testbed.AdminUser + `, password: ` + testbed.AdminPassword + `}
+    - {name: n1, primary: %q, replicas: %q, user: ` + testbed.AdminUser + `, password: ` + testbed.AdminPassword + `}
     - {name: n2, primary: %q, user: ` + testbed.AdminUser + `, password: ` + testbed.AdminPassword + `}
   tables:
     - {name: ` + database + `.customers, key: id, shards: 8}
     - {name: ` + database + `.orders, key: customer_id, shards: 8}
     - {name: ` + database + `.readings, key: client, shards: 4}
+admin: {listen: %q, profiles: {dir: %q}}
+kv: {listen: %q, dir: %q}
 ingest:
   listen: %q
   topics:
-    - {name: readings, sink: table, table: ` + database + `.readings, format: json}
+    - {name: readings, sink: table, table: ` + database + `.readings, format: json, user: ` + user + `}
 `
 
-func clusterConfig(nodes [2]*testbed.Server, listen string) (*config.Config, error) {
-	if listen == "" {
-		listen = freeOrAnyPort(preferredAddress)
+func clusterConfig(nodes servers, listen, dir string) (*config.Config, error) {
+	usual := freeOrAnyPort
+	if strings.HasSuffix(":"+listen, ":0") { // one who asks for any port is taken to mean every door
+		usual = func(string) string { return "127.0.0.1:0" }
 	}
-	return config.Parse("demo", fmt.Appendf(nil, configTemplate, listen, nodes[0].Addr, nodes[1].Addr, freeOrAnyPort(preferredIngest)), nil)
+	listen = cmp.Or(listen, usual(preferredAddress))
+	return config.Parse("demo", fmt.Appendf(nil, configTemplate, listen, nodes.first.Addr, nodes.replica.Addr, nodes.second.Addr,
+		usual(preferredAdmin), filepath.Join(dir, "profiles"), usual(preferredKV), filepath.Join(dir, "kv"), usual(preferredIngest)), nil)
 }
 
 // freeOrAnyPort tries a plain listener first: with SO_REUSEPORT the proxy's

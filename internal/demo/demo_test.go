@@ -30,12 +30,12 @@ func TestNodesStopWhateverEndsTheStart(t *testing.T) {
 			var nodes []config.Node
 			proxyRunning := false
 			err := Run(ctx, Options{Listen: "0", Out: io.Discard, Progress: io.Discard,
-				StartProxy: func(cfg *config.Config) (string, string, func(), error) {
+				StartProxy: func(cfg *config.Config) (map[string]string, func(), error) {
 					nodes, proxyRunning = cfg.MySQL.Nodes, c.proxyErr == nil
 					if c.interrupt {
 						cancel()
 					}
-					return nodes[0].Primary, "", func() { proxyRunning = false }, c.proxyErr
+					return map[string]string{"mysql": nodes[0].Primary}, func() { proxyRunning = false }, c.proxyErr
 				}})
 			if !errors.Is(err, c.proxyErr) || len(nodes) != 2 || proxyRunning {
 				t.Fatalf("error %v, %d nodes, proxy running: %v", err, len(nodes), proxyRunning)

@@ -14,7 +14,7 @@ import (
 
 const (
 	vanCount      = 4
-	firstReadings = 500
+	firstReadings = 100
 	topSpeed      = 120
 )
 

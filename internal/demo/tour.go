@@ -26,13 +26,8 @@ func open(address string) (*sql.DB, error) {
 	return sql.OpenDB(connector), nil
 }
 
-// tour loads the sample data through the proxy, as any client would, and shows a few statements.
+// tour shows a few statements.
 func tour(ctx context.Context, out io.Writer, db *sql.DB) error {
-	for _, statement := range slices.Concat(schema, sampleRows()) {
-		if _, err := db.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("%s: %w", statement, err)
-		}
-	}
 	fmt.Fprintln(out, "customers (by id) and orders (by customer_id) each have 8 shards; cities and notes are not sharded.")
 	for _, statement := range shownStatements {
 		if err := show(ctx, out, db, statement); err != nil {

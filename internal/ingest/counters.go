@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"fmt"
-	"math/bits"
 	"sync/atomic"
 
 	"github.com/carpooldb/carpool/frame"
@@ -14,14 +13,9 @@ const batchClasses = 7
 
 // counters are those of a topic's name, and outlast its settings.
 type counters struct {
-	clients, requests, batched atomic.Int64
-	responses                  [frame.Unauthorized]atomic.Int64 // by result
-	batches                    [batchClasses]atomic.Int64
-}
-
-func (c *counters) noteBatch(events int) {
-	c.batched.Add(int64(events))
-	c.batches[min((bits.Len(uint(events-1))+1)/2, batchClasses-1)].Add(1)
+	clients, requests atomic.Int64
+	responses         [frame.Unauthorized]atomic.Int64 // by result
+	latency, batches  status.Histogram
 }
 
 // Topics describes each that is configured. It is safe to call at any time.
@@ -37,12 +31,18 @@ func (d *Door) Topics() (rows []status.Topic) {
 			Stored: t.responses[frame.Stored].Load(), Resend: t.responses[frame.Resend].Load(), Rejected: t.responses[frame.Rejected].Load(),
 		}
 		row.Requests, row.Responses = t.requests.Load(), row.Stored+row.Resend+row.Rejected
+		t.latency.AddTo(&row.Latency)
+		t.batches.AddTo(&row.Sizes)
 		for class := range batchClasses {
-			if n := t.batches[class].Load(); n > 0 {
-				row.Batches, row.BatchSizes = row.Batches+n, append(row.BatchSizes, fmt.Sprintf("up to %d: %d", 1<<(2*class), n))
+			upTo := int64(row.Sizes.UpTo(2 * class))
+			if class == batchClasses-1 {
+				upTo = int64(row.Sizes.Count())
+			}
+			if n := upTo - row.Batches; n > 0 {
+				row.Batches, row.BatchSizes = upTo, append(row.BatchSizes, fmt.Sprintf("up to %d: %d", 1<<(2*class), n))
 			}
 		}
-		row.MeanBatch = float64(10*t.batched.Load()/max(row.Batches, 1)) / 10
+		row.MeanBatch = float64(10*int64(row.Sizes.Sum)/max(row.Batches, 1)) / 10
 		t.mu.Lock()
 		row.PendingBytes = t.pending
 		t.mu.Unlock()

@@ -161,7 +161,7 @@ func (s *session) take(in []byte) (used int, _ error) {
 		s.conn.Commit(out)
 		t.requests.Add(int64(count))
 		t.responses[frame.Stored].Add(int64(count))
-		t.noteBatch(count)
+		t.batches.Size(count)
 		return used, nil
 	}
 	if s.crowdedOut = !t.hasRoom(s); s.crowdedOut {
@@ -188,6 +188,7 @@ func (s *session) acknowledge(finished *parcel) {
 		for result, n := range counts {
 			s.topic.responses[result].Add(n)
 		}
+		s.topic.latency.Time(time.Since(p.receivedAt), len(p.results))
 		s.conn.Commit(out)
 		s.owedEvents, s.owedBytes = s.owedEvents-len(p.results), s.owedBytes-len(p.frames)
 	}

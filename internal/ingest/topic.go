@@ -75,7 +75,7 @@ func (t *topic) work() {
 	var events []sink.Event
 	for batch := t.take(); len(batch) > 0; batch = t.take() {
 		events = unpack(events[:0], batch)
-		if t.noteBatch(len(events)); !t.store(events) {
+		if t.batches.Size(len(events)); !t.store(events) {
 			time.Sleep(failurePause)
 		}
 		rest := events

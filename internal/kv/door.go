@@ -16,6 +16,7 @@ import (
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/kv/command"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 // A Door is a running store. One goroutine at a time may change it.
@@ -48,6 +49,8 @@ type desk struct {
 	*command.Call
 	pipeline pipeline
 	sessions map[*session]struct{}
+	feeds    uint
+	latency  status.Histogram
 }
 
 // Start loads the directory, if there is one, and listens.
@@ -119,6 +122,16 @@ func (d *Door) Parameters() []string {
 // Clients counts those connected now, and all that were accepted or refused.
 func (d *Door) Clients() (connected, accepted, refused int64) {
 	return d.connected.Load(), d.accepted.Load(), d.refused.Load()
+}
+
+// Status is for any goroutine.
+func (d *Door) Status(countKeys bool) status.KV {
+	kv := d.server.Status(countKeys)
+	kv.Clients = d.connected.Load()
+	for _, desk := range d.desks {
+		desk.latency.AddTo(&kv.Latency)
+	}
+	return kv
 }
 
 // EachClient visits every client on its loop. A loop must not call it.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"net"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/kv/command"
@@ -16,6 +17,8 @@ const (
 	replyBatch     = 64 << 10
 	maxKeptReplies = 1 << 20
 	maxReadAhead   = 1 << 30
+	// One in so many is timed, since the clock costs as much as a command.
+	timedFeeds = 16
 )
 
 var (
@@ -84,6 +87,10 @@ func (s *session) Feed(in []byte) (used int, _ error) {
 			call.Recover()
 		}
 	}()
+	var began time.Time
+	if s.desk.feeds++; s.desk.feeds%timedFeeds == 0 {
+		began = time.Now()
+	}
 	call.Tick()
 	call.B, call.Position = call.B[:0], 0
 	for used < len(in) && s.goesOn() {
@@ -91,6 +98,9 @@ func (s *session) Feed(in []byte) (used int, _ error) {
 		if used += n; n == 0 {
 			break
 		}
+	}
+	if !began.IsZero() && used > 0 {
+		s.desk.latency.Time(time.Since(began), 1)
 	}
 	if call.Position == 0 {
 		s.conn.Write(call.B)

@@ -2,9 +2,12 @@ package mysql
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/stats"
 	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -81,12 +84,50 @@ func (d *Door) Shards() []status.Shard {
 	return shards
 }
 
-// Transactions lists those in doubt, and then the clients' open ones.
-func (d *Door) Transactions() (doubtful []status.Transaction) {
+// Doubtful lists the transactions in doubt. A node that cannot say has one row, without an XID.
+func (d *Door) Doubtful() []status.Transaction {
 	if cluster := d.host.Cluster(); len(cluster.Servers) > 1 && len(cluster.Rules) > 0 {
-		doubtful = askNodes(d, len(cluster.Servers), cluster.Doubtful)
+		return askNodes(d, len(cluster.Servers), cluster.Doubtful)
 	}
-	return append(doubtful, d.host.Transactions()...)
+	return nil
+}
+
+// Transactions lists those in doubt, and then the clients' open ones.
+func (d *Door) Transactions() []status.Transaction {
+	return append(d.Doubtful(), d.host.Transactions()...)
+}
+
+// Pins counts the pinned clients by reason.
+func (d *Door) Pins() map[string]int { return d.host.Pins() }
+
+var serverCounters = []string{
+	"questions", "slow_queries", "com_select", "com_insert", "com_update", "com_delete", "com_commit", "bytes_sent", "bytes_received",
+	"threads_connected", "threads_running", "innodb_buffer_pool_reads", "innodb_row_lock_waits",
+}
+
+// ServerCounters leaves out a server that does not answer.
+func (d *Door) ServerCounters() []status.ServerCounters {
+	var servers []*backend.Server
+	var nodes []string
+	for _, node := range d.host.Cluster().Servers {
+		for _, server := range node.Servers() {
+			servers, nodes = append(servers, server), append(nodes, node.Name)
+		}
+	}
+	return askNodes(d, len(servers), func(t *netloop.Task, i int) []status.ServerCounters {
+		rows, err := servers[i].Query(t, "SHOW GLOBAL STATUS WHERE Variable_name IN ('"+strings.Join(serverCounters, "','")+"')")
+		if err != nil {
+			return nil
+		}
+		counters := status.ServerCounters{Node: nodes[i], Address: servers[i].Address, Values: map[string]float64{}}
+		for row := range rows.Values {
+			name := strings.ToLower(rows.Text(row, 0))
+			if value, err := strconv.ParseFloat(rows.Text(row, 1), 64); err == nil && slices.Contains(serverCounters, name) {
+				counters.Values[name] = value
+			}
+		}
+		return []status.ServerCounters{counters}
+	})
 }
 
 // Claims reports whether a server that is not yet a node's would claim to be its primary.

@@ -70,6 +70,7 @@ type Query struct {
 	P95       float64  `json:"p95_ms"`
 	P99       float64  `json:"p99_ms"`
 	Max       float64  `json:"max_ms"`
+	Plans     []string `json:"plans"`
 	Shards    float64  `json:"shards"`
 	Merged    float64  `json:"merged"`
 	NotMerged []string `json:"not_merged"`
@@ -110,6 +111,10 @@ type Totals struct {
 	Errors     uint64 `json:"errors"`
 	Slow       uint64 `json:"slow"`
 	LogDropped uint64 `json:"log_lines_dropped"`
+	Saved      uint64 `json:"saved_by_merging"`
+
+	Begun            uint64 `json:"-"`
+	Latency, Batches Counts `json:"-"`
 }
 
 // A Table is an admin statement's answer. Without columns it is a plain OK.
@@ -132,4 +137,36 @@ type Topic struct {
 	Batches      int64    `json:"batches"`
 	MeanBatch    float64  `json:"mean_batch"`
 	BatchSizes   []string `json:"batch_sizes"`
+
+	Latency, Sizes Counts `json:"-"`
+}
+
+// KV describes the kv door. Errors are replies.
+type KV struct {
+	Clients   int64  `json:"clients"`
+	Commands  int64  `json:"commands"`
+	Errors    int64  `json:"errors"`
+	Keys      int    `json:"keys"`
+	Expiring  int    `json:"expiring_keys"`
+	Hits      int64  `json:"hits"`
+	Misses    int64  `json:"misses"`
+	Expired   int64  `json:"expired"`
+	Evicted   int64  `json:"evicted"`
+	Memory    int64  `json:"memory_bytes"`
+	MaxMemory int64  `json:"max_memory_bytes"`
+	Stores    bool   `json:"stores"`
+	DiskBytes int64  `json:"disk_bytes"`
+	Fsyncs    uint64 `json:"fsyncs"`
+	// Failure is why writes are refused.
+	Failure string `json:"failure"`
+
+	ByCommand map[string]int64 `json:"-"`
+	// Latency is of a sample of pipelines.
+	Latency, FsyncTime Counts `json:"-"`
+}
+
+// ServerCounters are some of a MySQL server's own, by the names that SHOW STATUS has in lower case.
+type ServerCounters struct {
+	Node, Address string
+	Values        map[string]float64
 }

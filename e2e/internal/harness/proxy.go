@@ -133,3 +133,24 @@ func (l *proxyLog) Write(b []byte) (int, error) {
 	}
 	return len(b), nil
 }
+
+// Admin returns the URL of the admin port, once that listens.
+func (p *Proxy) Admin(t *testing.T) (url string) {
+	Eventually(t, "the admin port", func() bool {
+		if match := regexp.MustCompile(`door=admin address=(\S+)\s`).FindStringSubmatch(p.Log()); match != nil {
+			url = "http://" + match[1]
+		}
+		return url != ""
+	})
+	return url
+}
+
+// Eventually waits for something to hold.
+func Eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting for", what)
+		}
+	}
+}

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/carpooldb/carpool/internal/self"
 )
 
 // clockTick is the unit of /proc's times, whatever the kernel's own tick.
@@ -24,17 +25,16 @@ type Usage struct {
 
 // OwnUsage is that of this process.
 func OwnUsage() Usage {
-	var used syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &used) // it fails only for a bad argument
-	return Usage{"", time.Duration(used.Utime.Nano()), time.Duration(used.Stime.Nano())}
+	user, system := self.CPUTime()
+	return Usage{"", user, system}
 }
 
 // UsageOf needs Linux's /proc.
 func UsageOf(pid int) (Usage, error) {
-	process, err := procfs.NewProc(pid)
+	proc, err := procfs.NewProc(pid)
 	var stat procfs.ProcStat
 	if err == nil {
-		stat, err = process.Stat()
+		stat, err = proc.Stat()
 	}
 	if err != nil {
 		return Usage{}, fmt.Errorf("process %d: %w", pid, err)
@@ -56,10 +56,10 @@ func Listener(address string) int {
 		return 0
 	}
 	processes, _ := fs.AllProcs()
-	for _, process := range processes {
-		open, _ := process.FileDescriptorTargets() // those of other users cannot be read
+	for _, proc := range processes {
+		open, _ := proc.FileDescriptorTargets() // those of other users cannot be read
 		if slices.ContainsFunc(open, func(target string) bool { return slices.Contains(sockets, target) }) {
-			return process.PID
+			return proc.PID
 		}
 	}
 	return 0

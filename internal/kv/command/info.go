@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/kv/offheap"
 	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/self"
 )
 
 type infoSection struct {
@@ -98,7 +98,7 @@ func (s *Server) notePeak() int64 {
 }
 
 func (c *Call) memoryInfo() (lines []string) {
-	used, resident := c.srv.Used(), offheap.Resident()
+	used, resident := c.srv.Used(), self.Resident()
 	for i, n := range []int64{used, resident, c.srv.notePeak(), c.srv.MaxMemory.Load()} {
 		name := []string{"used_memory", "used_memory_rss", "used_memory_peak", "maxmemory"}[i]
 		lines = append(lines, infoLines(name, n, name+"_human", humanBytes(n))...)
@@ -134,7 +134,7 @@ func (c *Call) statsInfo() []string {
 }
 
 func cpuInfo(*Call) []string {
-	user, system := offheap.CPUTime()
+	user, system := self.CPUTime()
 	return infoLines("used_cpu_sys", fmt.Sprintf("%.6f", system.Seconds()), "used_cpu_user", fmt.Sprintf("%.6f", user.Seconds()))
 }
 

@@ -9,6 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 const (
@@ -33,8 +36,20 @@ func openFile(path string, flag int) (file, error) { return os.OpenFile(path, fl
 
 // files are those of one directory.
 type files struct {
-	dir  string
-	open func(path string, flag int) (file, error)
+	dir   string
+	open  func(path string, flag int) (file, error)
+	syncs status.Histogram // of the log
+}
+
+type timedFile struct {
+	file
+	syncs *status.Histogram
+}
+
+func (f timedFile) Sync() error {
+	began := time.Now()
+	defer func() { f.syncs.Time(time.Since(began), 1) }()
+	return f.file.Sync()
 }
 
 func (f *files) path(name string) string       { return filepath.Join(f.dir, name) }
@@ -83,7 +98,7 @@ func (f *files) openLog(generation uint64, size int64) (*tail, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, header := newTail(opened, size), []byte(logHeader)
+	t, header := newTail(timedFile{opened, &f.syncs}, size), []byte(logHeader)
 	if size > 0 {
 		header = nil
 	}

@@ -112,7 +112,7 @@ func (f *testFile) Sync() error {
 
 func openTape(dir, fsync string, disk disk) (p *tape, err error) {
 	p = new(tape)
-	p.Dir, err = open(&files{dir, func(path string, flag int) (file, error) {
+	p.Dir, err = open(&files{dir: dir, open: func(path string, flag int) (file, error) {
 		f, err := os.OpenFile(path, flag, fileMode)
 		return &testFile{File: f, disk: disk}, err
 	}}, fsync, p, slog.New(slog.NewTextHandler(&p.logged, nil)))

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 const (
@@ -23,6 +25,7 @@ type Status struct {
 	LastSave            time.Time // or the start
 	UnsavedChanges      int64
 	BaseBytes, LogBytes int64
+	Syncs               status.Counts
 }
 
 // A Job is the record of one kind of snapshot.
@@ -39,9 +42,10 @@ func (d *Dir) Status() Status {
 	changes := d.data.Changes()
 	d.state.Lock()
 	defer d.state.Unlock()
-	status := d.status
-	status.LogBytes, status.UnsavedChanges = d.written.Load()-d.compacted, max(changes-d.savedChanges, 0)
-	return status
+	s := d.status
+	d.files.syncs.AddTo(&s.Syncs)
+	s.LogBytes, s.UnsavedChanges = d.written.Load()-d.compacted, max(changes-d.savedChanges, 0)
+	return s
 }
 
 // CompactAsNeeded has the log compacted from now on, whenever it outgrows its base.

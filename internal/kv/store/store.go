@@ -135,6 +135,20 @@ func (tx *Tx) Size(db int) (keys, volatile int) {
 	return keys, volatile
 }
 
+// Count is Size for all databases. It locks one stripe at a time.
+func (s *Store) Count() (keys, volatile int) {
+	for i := range s.stripes {
+		s.stripes[i].Lock()
+		for db := range Databases {
+			for segment := range s.stripes[i].tables[db].segments() {
+				keys, volatile = keys+segment.count, volatile+segment.volatile
+			}
+		}
+		s.stripes[i].Unlock()
+	}
+	return keys, volatile
+}
+
 // Flush empties a database. It needs every stripe.
 func (tx *Tx) Flush(db int) {
 	for i := range tx.stripes {

@@ -56,7 +56,8 @@ type Engine struct {
 
 // NewEngine returns the engine of a loop.
 func NewEngine(shared *Shared, loop *netloop.Loop) *Engine {
-	return &Engine{Shared: shared, loop: loop, catalog: catalog.New(loop, &shared.Fleet.Schema, shared.Log), lanes: lane.New(loop, shared.Loops)}
+	lanes := lane.New(loop, shared.Loops, &shared.Oversight.Tables[loop.Index()].Batches)
+	return &Engine{Shared: shared, loop: loop, catalog: catalog.New(loop, &shared.Fleet.Schema, shared.Log), lanes: lanes}
 }
 
 // A Client is what lasts between one client's statements.

@@ -61,6 +61,7 @@ type trace struct {
 	shape   stats.Shape
 	shards  int
 	merging plan.Merging
+	tier    plan.Tiers
 }
 
 // Shape returns that of the statement which is running, if one is.
@@ -91,7 +92,7 @@ func (r *Runner) checkRules(p *plan.Plan) error {
 // record counts a statement that has ended, and logs it if it should be.
 func (r *Runner) record(err error) {
 	p, now := r.Oversight.policy.Load(), r.loop.Now()
-	run := stats.Run{Took: now - r.Active, Failed: err != nil, Rows: r.outcome.Rows + r.outcome.AffectedRows, Shards: r.shards, Merging: r.merging}
+	run := stats.Run{Took: now - r.Active, Failed: err != nil, Rows: r.outcome.Rows + r.outcome.AffectedRows, Shards: r.shards, Merging: r.merging, Tier: r.tier}
 	run.Slow = run.Took >= p.SlowTime
 	r.Oversight.Tables[r.loop.Index()].Record(r.shape, &run, now, p.maxShapes)
 	if p.Mode == config.LogAll || run.Slow && p.Mode == config.LogSlow {

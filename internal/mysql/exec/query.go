@@ -61,7 +61,9 @@ func (r *Runner) run(shaped bool) error {
 	if limit := r.Config.StatementTimeout; limit > 0 {
 		r.loop.SetTimer(&r.deadline, limit)
 	}
-	r.Active = r.loop.Now()
+	if r.Active = r.loop.Now(); !r.quiet {
+		r.Oversight.Tables[r.loop.Index()].Begin()
+	}
 	r.beginAttempts()
 	p, err := r.attempt(shaped)
 	for err != nil && r.retry(p, err) {
@@ -114,6 +116,7 @@ func (r *Runner) dispatch(p *plan.Plan) error {
 			return err
 		}
 	case plan.FanOut:
+		r.tier = plan.FannedOut
 		return r.fanOut(p)
 	case plan.LockShards:
 		return r.lockShards()
@@ -132,6 +135,7 @@ func (r *Runner) dispatch(p *plan.Plan) error {
 			return err
 		}
 	}
+	r.tier = plan.Unsharded
 	return r.passWhole(p)
 }
 

@@ -42,12 +42,17 @@ func (r *Runner) spread(p *plan.Plan) error {
 		if number, err := ref.Key.Place(r.args.Value(s.Exact), shard.Compared, r.args.Mode, (*weigher)(r)); err == nil {
 			to := ref.Rule.Shards[number]
 			r.names, r.renames = append(r.names[:0], to.Quoted), append(r.renames, renameOf(ref, to.Table))
-			r.shards++
+			r.shards, r.tier = r.shards+1, plan.OneShard
 			return r.pass(p, to)
 		}
 	}
 	r.setFacts()
 	err := r.route(p)
+	if r.tier == 0 && r.shards > 1 && (s.Insert != nil || s.Change != nil) {
+		r.tier = plan.EachShard
+	} else if r.tier == 0 && r.shards > 0 {
+		r.tier = plan.OneShard
+	}
 	switch {
 	case errors.Is(err, errOverBudget):
 		err = wire.Refusef("the statement needs more than %d rows from the shards at once, or very long ones; filter by a shard key, or raise gather_max_rows",
@@ -81,11 +86,12 @@ func (r *Runner) route(p *plan.Plan) error {
 		return r.runWhole(p, p.Rewrite, node, r.nameAll(s, shards))
 	}
 	return r.atOneTime(s.Clocked, func() error {
-		if s.Scatter != nil {
+		if r.tier = plan.ShardsMerged; s.Scatter != nil {
 			if err := r.scatter(p, targets[s.Anchor]); !errors.Is(err, combine.ErrUnsuited) {
 				return err
 			}
 		}
+		r.tier = plan.Gathered
 		return r.gather(p, targets)
 	})
 }

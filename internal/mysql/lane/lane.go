@@ -118,6 +118,7 @@ func (l *lane) Run(t *netloop.Task) {
 	switch err := b.run(t, c); {
 	case err == nil:
 		l.observe(loop.Now()-departed, n)
+		l.owner.sizes.Size(n)
 		l.maxRiders = min(l.maxRiders+1, b.lookup.MaxKeys())
 	case errors.Is(err, errTooLarge):
 		l.maxRiders = max(n/2, 2)

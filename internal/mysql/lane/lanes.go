@@ -15,6 +15,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/reply"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 const (
@@ -35,6 +36,7 @@ type Lanes struct {
 	sweepAt int
 	shared  []byte
 	batches []*batch // free
+	sizes   *status.Histogram
 }
 
 // Riders of one lane differ only in their key.
@@ -53,9 +55,9 @@ type tableKey struct {
 	name   string
 }
 
-// New returns the lanes of one loop, out of so many.
-func New(loop *netloop.Loop, loops int) *Lanes {
-	return &Lanes{loop: loop, loops: loops, lanes: map[laneKey]*lane{}, tables: map[tableKey]*table{}, sweepAt: maxIdleLanes}
+// New returns the lanes of one loop, out of so many. It counts its batches in sizes.
+func New(loop *netloop.Loop, loops int, sizes *status.Histogram) *Lanes {
+	return &Lanes{loop: loop, loops: loops, sizes: sizes, lanes: map[laneKey]*lane{}, tables: map[tableKey]*table{}, sweepAt: maxIdleLanes}
 }
 
 // A Rider is one client's lookup.

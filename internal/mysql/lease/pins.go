@@ -54,3 +54,13 @@ func (l *Lease) Reasons() (reasons []string) {
 	slices.Sort(reasons)
 	return reasons
 }
+
+// PinnedBy reports whether any of the pins has a reason.
+func (l *Lease) PinnedBy(reason plan.Reason) bool {
+	for pin := range l.pins {
+		if pin.Reason == reason {
+			return true
+		}
+	}
+	return false
+}

@@ -22,6 +22,9 @@ const (
 	OtherState    Reason = "session state"
 )
 
+// Reasons lists them all.
+var Reasons = []Reason{UserVariable, TemporaryTable, NamedLock, TableLocks, ReadLock, Prepared, Handler, Role, Cursor, NextIsolation, Sequence, StoredProgram, OtherState}
+
 // A Pin is one piece of such state.
 type Pin struct {
 	Reason Reason

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/lease"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/netloop"
 	"github.com/carpooldb/carpool/internal/status"
 )
@@ -84,4 +85,20 @@ func (h *Host) Transactions() (rows []status.Transaction) {
 	})
 	slices.SortFunc(rows, func(a, b status.Transaction) int { return cmp.Compare(b.Seconds, a.Seconds) })
 	return rows
+}
+
+// Pins counts the clients that each reason pins.
+func (h *Host) Pins() map[string]int {
+	counts := map[string]int{}
+	for _, reason := range plan.Reasons {
+		counts[string(reason)] = 0
+	}
+	h.each(func(s *Session) {
+		for i := 0; s.Lease.Pinned() && i < len(plan.Reasons); i++ {
+			if s.Lease.PinnedBy(plan.Reasons[i]) {
+				counts[string(plan.Reasons[i])]++
+			}
+		}
+	})
+	return counts
 }

@@ -44,6 +44,7 @@ type Run struct {
 	Rows         uint64
 	Shards       int
 	Merging      plan.Merging
+	Tier         plan.Tiers
 }
 
 type entry struct {
@@ -52,11 +53,13 @@ type entry struct {
 	total, longest              time.Duration
 	merging                     [plan.Mergings]uint64
 	latency                     histogram
+	tiers                       plan.Tiers
 }
 
 func (e *entry) absorb(other *entry) {
 	e.count, e.errors, e.rows, e.shards = e.count+other.count, e.errors+other.errors, e.rows+other.rows, e.shards+other.shards
 	e.total, e.longest = e.total+other.total, max(e.longest, other.longest)
+	e.tiers |= other.tiers
 	for i, n := range other.merging {
 		e.merging[i] += n
 	}
@@ -67,6 +70,10 @@ func (e *entry) absorb(other *entry) {
 
 // A Table belongs to one loop. The zero one is empty.
 type Table struct {
+	// Batches has the number of lookups in each merged query.
+	Batches status.Histogram
+	latency status.Histogram
+
 	byID    map[uint64]*entry
 	entries []*entry
 	other   entry
@@ -76,11 +83,15 @@ type Table struct {
 	thisSecond, lastSecond uint64
 }
 
+// Begin counts a statement that has arrived.
+func (t *Table) Begin() { t.totals.Begun++ }
+
 // Record counts a statement that ended now. The table keeps at most limit shapes.
 func (t *Table) Record(shape Shape, run *Run, now time.Duration, limit int) {
 	t.advance(now)
 	t.thisSecond++
 	t.totals.Statements++
+	t.latency.Time(run.Took, 1)
 	if run.Failed {
 		t.totals.Errors++
 	}
@@ -97,6 +108,7 @@ func (t *Table) Record(shape Shape, run *Run, now time.Duration, limit int) {
 	e.count, e.rows, e.shards = e.count+1, e.rows+run.Rows, e.shards+uint64(run.Shards)
 	e.total, e.longest = e.total+run.Took, max(e.longest, run.Took)
 	e.merging[run.Merging]++
+	e.tiers |= run.Tier
 	if e.latency.add(run.Took); run.Failed {
 		e.errors++
 	}
@@ -142,7 +154,10 @@ func (t *Table) Reset() { t.byID, t.entries, t.other = nil, nil, entry{} }
 func (t *Table) AddTotals(sum *status.Totals, now time.Duration) {
 	t.advance(now)
 	sum.Statements, sum.Errors, sum.Slow = sum.Statements+t.totals.Statements, sum.Errors+t.totals.Errors, sum.Slow+t.totals.Slow
-	sum.PerSecond += t.lastSecond
+	sum.PerSecond, sum.Begun = sum.PerSecond+t.lastSecond, sum.Begun+t.totals.Begun
+	t.latency.AddTo(&sum.Latency)
+	t.Batches.AddTo(&sum.Batches)
+	sum.Saved = sum.Batches.Sum - sum.Batches.Count()
 }
 
 // A Sum is the shapes of several tables.
@@ -177,7 +192,7 @@ func (e *entry) query() status.Query {
 	mean := func(n uint64) float64 { return math.Round(1000*float64(n)/float64(e.count)) / 1000 }
 	q := status.Query{
 		Shape: e.Text, Count: e.count, Errors: e.errors, Rows: e.rows, Shards: mean(e.shards), Merged: mean(e.merging[plan.Merged]),
-		Total: ms(e.total), P50: percentile(0.5), P95: percentile(0.95), P99: percentile(0.99), Max: ms(e.longest), NotMerged: []string{},
+		Total: ms(e.total), P50: percentile(0.5), P95: percentile(0.95), P99: percentile(0.99), Max: ms(e.longest), NotMerged: []string{}, Plans: e.tiers.Names(),
 	}
 	var reasons []plan.Merging
 	for reason := range plan.Mergings {

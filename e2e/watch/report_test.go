@@ -1,4 +1,4 @@
-package browser_test
+package watch_test
 
 import (
 	"path/filepath"

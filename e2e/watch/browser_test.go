@@ -1,5 +1,5 @@
-// Package browser_test looks at Carpool's pages in headless Chromium.
-package browser_test
+// Package watch_test looks at Carpool as operators do: in headless Chromium, through Prometheus and by its API.
+package watch_test
 
 import (
 	"context"

@@ -1,0 +1,58 @@
+groups:
+  - name: carpool
+    rules:
+      - alert: CarpoolDown
+        expr: up{job="carpool"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: CarpoolNodeHasNoPrimary
+        expr: max by (instance, node) (carpool_mysql_server_state{state="up"} * ignoring (state) carpool_mysql_server_primary) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations: {summary: "Node {{ $labels.node }} has no primary that is up"}
+      - alert: CarpoolServerOutOfRotation
+        expr: carpool_mysql_server_state{state=~"down|unfit"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.server }} of {{ $labels.node }} is {{ $labels.state }}"}
+      - alert: CarpoolReplicaLags
+        expr: carpool_mysql_replica_lag_seconds > 30
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.server }} is {{ $value | humanizeDuration }} behind"}
+      - alert: CarpoolTransactionsInDoubt
+        expr: carpool_mysql_doubtful_transactions > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Node {{ $labels.node }} has transactions in doubt, which hold their locks"}
+      - alert: CarpoolPoolExhausted
+        expr: rate(carpool_mysql_pool_timeouts_total[5m]) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "Statements give up waiting for a connection to {{ $labels.server }}"}
+      - alert: CarpoolStatementsFail
+        expr: rate(carpool_mysql_errors_total[5m]) / rate(carpool_mysql_responses_total[5m]) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value | humanizePercentage }} of statements fail"}
+      - alert: CarpoolKVCannotStore
+        expr: carpool_kv_storage_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The kv door refuses writes, since it cannot write to its directory"}
+      - alert: CarpoolKVNearlyFull
+        expr: carpool_kv_memory_bytes / (carpool_kv_max_memory_bytes > 0) > 0.9 and increase(carpool_kv_evicted_keys_total[1h]) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The kv door is near max_memory, and evicts nothing"}
+      - alert: CarpoolIngestCannotStore
+        expr: rate(carpool_ingest_responses_total{result="resend"}[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Topic {{ $labels.topic }} tells its clients to resend"}
+      - alert: CarpoolFewDescriptors
+        expr: process_open_fds{job="carpool"} / process_max_fds > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is running out of file descriptors"}

@@ -1,0 +1,25 @@
+package plan
+
+// Tiers is a set of the ways in which statements were run, as EXPLAIN ROUTE names them.
+type Tiers uint8
+
+// Each is a set of one.
+const (
+	Unsharded Tiers = 1 << iota
+	OneShard
+	EachShard
+	ShardsMerged
+	Gathered
+	FannedOut
+)
+
+// Names lists the members.
+func (t Tiers) Names() []string {
+	names := []string{}
+	for i, name := range []string{"unsharded", "one shard", "each shard", "merge", "gather", "fan-out"} {
+		if t&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}

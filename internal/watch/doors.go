@@ -1,0 +1,121 @@
+package watch
+
+import (
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/status"
+)
+
+// Every label's values come from the configuration or from a fixed list, and none from clients.
+
+func (s scrape) mysql(door MySQL) {
+	t := door.Totals()
+	s.gauge("mysql_clients", "Connected clients.", float64(t.Clients))
+	s.counter("mysql_requests", "Statements that have begun.", float64(t.Begun))
+	s.counter("mysql_responses", "Statements that have ended.", float64(t.Statements))
+	s.counter("mysql_errors", "Statements that failed.", float64(t.Errors))
+	s.counter("mysql_slow_statements", "Statements that took slow_time or longer.", float64(t.Slow))
+	s.counter("mysql_saved_queries", "Queries that merging spared the servers.", float64(t.Saved))
+	s.counter("mysql_log_dropped_lines", "Lines that the query log had no room for.", float64(t.LogDropped))
+	s.durations("mysql_request", "From a statement's arrival to the end of its answer.", &t.Latency, 5)
+	s.histogram("mysql_batch_size", "Lookups in a merged query.", &t.Batches, 1, 10, 1)
+	for reason, clients := range door.Pins() {
+		s.with("reason", reason).gauge("mysql_pinned_clients", "Clients that hold a connection for their state.", float64(clients))
+	}
+	for _, p := range door.Pools() {
+		s := s.server(p.Node, p.Address)
+		for state, n := range map[string]int{"in_use": p.InUse, "idle": p.Idle} {
+			s.with("state", state).gauge("mysql_pool_connections", "Connections for clients' work.", float64(n))
+		}
+		s.gauge("mysql_pool_max_connections", "The pool's limit.", float64(p.Limit))
+		s.gauge("mysql_pool_waiting", "Statements that wait for a connection.", float64(p.Waiting))
+		s.counter("mysql_pool_borrows", "Connections lent.", float64(p.Borrows))
+		s.counter("mysql_pool_waits", "Statements that found the pool full.", float64(p.Waits))
+		s.counter("mysql_pool_timeouts", "Statements that gave up waiting.", float64(p.Timeouts))
+	}
+}
+
+func (s scrape) server(node, address string) scrape {
+	return s.with("node", node).with("server", address)
+}
+
+func (s scrape) servers(all []status.Server) {
+	for _, server := range all {
+		s := s.server(server.Node, server.Address)
+		for _, state := range []string{status.Up, status.Down, status.Unfit, status.Drained} {
+			s.with("state", state).gauge("mysql_server_state", "1 for the state that the server is in.", flag(server.State == state))
+		}
+		if s.gauge("mysql_server_primary", "1 for the node's primary.", flag(server.Role == status.Primary)); server.Role == status.Replica {
+			s.gauge("mysql_replica_lag_seconds", "How far the replica is behind.", server.Lag)
+		}
+	}
+}
+
+// doubtful has no figure for a node that could not be asked.
+func (s scrape) doubtful(pools []status.Pool, all []status.Transaction) {
+	counts := map[string]float64{}
+	for _, pool := range pools {
+		counts[pool.Node] = 0
+	}
+	for _, t := range all {
+		if counts[t.Nodes[0]]++; t.XID == "" {
+			delete(counts, t.Nodes[0])
+		}
+	}
+	for node, n := range counts {
+		s.with("node", node).gauge("mysql_doubtful_transactions", "Prepared parts that have no client.", n)
+	}
+}
+
+func (s scrape) serverCounters(all []status.ServerCounters) {
+	for _, server := range all {
+		s := s.server(server.Node, server.Address)
+		for name, value := range server.Values {
+			kind, rest, _ := strings.Cut(name, "_")
+			switch kind {
+			case "com":
+				s.with("command", rest).counter("mysql_server_commands", "The server's Com_ counters.", value)
+			case "bytes":
+				s.counter("mysql_server_"+rest+"_bytes", "The server's Bytes_"+rest+".", value)
+			case "threads":
+				s.gauge("mysql_server_"+name, "The server's "+name+".", value)
+			default:
+				s.counter("mysql_server_"+name, "The server's "+name+".", value)
+			}
+		}
+	}
+}
+
+func (s scrape) kv(kv status.KV) {
+	s.gauge("kv_clients", "Connected clients.", float64(kv.Clients))
+	s.counter("kv_requests", "Commands that were run.", float64(kv.Commands))
+	for name, calls := range kv.ByCommand {
+		s.with("command", name).counter("kv_commands", "The same, by name.", float64(calls))
+	}
+	s.counter("kv_errors", "Error replies.", float64(kv.Errors))
+	s.durations("kv_pipeline", "Running the commands that arrived together, for one arrival in 16.", &kv.Latency, 0)
+	s.gauge("kv_keys", "Keys in all databases.", float64(kv.Keys))
+	s.gauge("kv_expiring_keys", "Keys with a time to live.", float64(kv.Expiring))
+	s.counter("kv_hits", "Reads that found their key.", float64(kv.Hits))
+	s.counter("kv_misses", "Reads that did not.", float64(kv.Misses))
+	s.counter("kv_expired_keys", "Keys that have expired.", float64(kv.Expired))
+	s.counter("kv_evicted_keys", "Keys that were evicted.", float64(kv.Evicted))
+	s.gauge("kv_memory_bytes", "What keys and values take.", float64(kv.Memory))
+	s.gauge("kv_max_memory_bytes", "Their limit, or 0.", float64(kv.MaxMemory))
+	if kv.Stores {
+		s.gauge("kv_disk_bytes", "The log and its base.", float64(kv.DiskBytes))
+		s.gauge("kv_storage_failing", "1 while writes are refused, as on a full disk.", flag(kv.Failure != ""))
+		s.durations("kv_fsync", "Syncs of the log.", &kv.FsyncTime, 5)
+	}
+}
+
+func (s scrape) ingest(t status.Topic) {
+	s.gauge("ingest_clients", "Connected clients.", float64(t.Clients))
+	s.counter("ingest_requests", "Events received.", float64(t.Requests))
+	for result, n := range map[string]int64{"stored": t.Stored, "resend": t.Resend, "rejected": t.Rejected} {
+		s.with("result", result).counter("ingest_responses", "Acks sent.", float64(n))
+	}
+	s.gauge("ingest_pending_bytes", "Events held for the sink.", float64(t.PendingBytes))
+	s.durations("ingest_request", "From an event's arrival to its ack, unless it is discarded.", &t.Latency, 5)
+	s.histogram("ingest_batch_size", "Events stored together.", &t.Sizes, 0, 12, 1)
+}

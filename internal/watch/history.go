@@ -1,0 +1,96 @@
+package watch
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/self"
+	"github.com/carpooldb/carpool/internal/status"
+)
+
+const (
+	sampleInterval = time.Second
+	keptSamples    = 300
+)
+
+// A Sample is one second. Its counts are for a second, and its CPU is a percentage of all cores.
+type Sample struct {
+	Time       time.Time `json:"time"`
+	Statements float64   `json:"statements"`
+	Saved      float64   `json:"saved_by_merging"`
+	Errors     float64   `json:"errors"`
+	P50        float64   `json:"p50_ms"`
+	P99        float64   `json:"p99_ms"`
+	Commands   float64   `json:"kv_commands"`
+	Events     float64   `json:"events"`
+	CPU        float64   `json:"cpu_percent"`
+	HostCPU    float64   `json:"host_cpu_percent"`
+	Memory     int64     `json:"memory_bytes"`
+}
+
+// A reading is the counters at one moment.
+type reading struct {
+	at                 time.Time
+	mysql              status.Totals
+	commands, events   int64
+	cpu                time.Duration
+	hostBusy, hostIdle float64
+}
+
+func (w *Watch) read() *reading {
+	user, system := self.CPUTime()
+	host := self.HostCPU()
+	r := &reading{at: time.Now(), cpu: user + system, hostBusy: host["user"] + host["system"] + host["steal"], hostIdle: host["idle"] + host["iowait"]}
+	if w.MySQL != nil {
+		r.mysql = w.MySQL.Totals()
+	}
+	if w.KV != nil {
+		r.commands = w.KV(false).Commands
+	}
+	if w.Topics != nil {
+		for _, topic := range w.Topics() {
+			r.events += topic.Stored
+		}
+	}
+	return r
+}
+
+func (r *reading) since(before *reading) Sample {
+	rounded := func(n float64) float64 { return math.Round(1000*max(n, 0)) / 1000 } // CONFIG RESETSTAT and a reload can lower a count
+	rate := func(now, was float64) float64 { return rounded((now - was) / r.at.Sub(before.at).Seconds()) }
+	latency, busy := r.mysql.Latency.Since(&before.mysql.Latency), r.hostBusy-before.hostBusy
+	return Sample{
+		Time:       r.at.Round(time.Millisecond),
+		Statements: rate(float64(r.mysql.Statements), float64(before.mysql.Statements)),
+		Saved:      rate(float64(r.mysql.Saved), float64(before.mysql.Saved)),
+		Errors:     rate(float64(r.mysql.Errors), float64(before.mysql.Errors)),
+		P50:        rounded(latency.Quantile(0.5) / 1000),
+		P99:        rounded(latency.Quantile(0.99) / 1000),
+		Commands:   rate(float64(r.commands), float64(before.commands)),
+		Events:     rate(float64(r.events), float64(before.events)),
+		CPU:        rate(100*(r.cpu-before.cpu).Seconds()/float64(self.Cores), 0),
+		HostCPU:    rounded(100 * busy / max(busy+r.hostIdle-before.hostIdle, 1e-9)),
+		Memory:     self.Resident(),
+	}
+}
+
+type history struct {
+	sync.Mutex
+	samples []Sample // the latest first; it is replaced and never changed
+}
+
+func (h *history) add(s Sample) []Sample {
+	h.Lock()
+	defer h.Unlock()
+	h.samples = slices.Concat([]Sample{s}, h.samples[:min(len(h.samples), keptSamples-1)])
+	return h.samples
+}
+
+// History has the last five minutes, the latest first.
+func (w *Watch) History() []Sample {
+	w.history.Lock()
+	defer w.history.Unlock()
+	return w.history.samples
+}

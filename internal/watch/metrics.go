@@ -1,0 +1,100 @@
+package watch
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/carpooldb/carpool/internal/self"
+	"github.com/carpooldb/carpool/internal/status"
+)
+
+const maxScrapes = 8
+
+// Metrics serves Prometheus. The doors keep plain counters, which are read only now.
+func (w *Watch) Metrics() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{w}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
+}
+
+type collector struct{ *Watch }
+
+// Describe names nothing, since which metrics there are depends on the doors.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(to chan<- prometheus.Metric) {
+	s := scrape{to, prometheus.Labels{}}
+	s.with("version", c.version).gauge("build_info", "Always 1.", 1)
+	s.gauge("online", "1 unless the proxy is offline or stopping.", flag(c.online()))
+	s.gauge("cores", "The cores that the process may use.", float64(self.Cores))
+	for mode, seconds := range self.HostCPU() {
+		s.with("mode", mode).counter("host_cpu_seconds", "Time of all the host's cores.", seconds)
+	}
+	if c.KV != nil {
+		s.kv(c.KV(true))
+	}
+	if c.Topics != nil {
+		for _, topic := range c.Topics() {
+			s.with("topic", topic.Topic).ingest(topic)
+		}
+	}
+	if c.MySQL != nil {
+		deadline, servers, doubtful, counters := time.Now().Add(patience), c.servers.refresh(), c.doubtful.refresh(), c.counters.refresh()
+		s.mysql(c.MySQL)
+		s.servers(servers.await(deadline))
+		s.doubtful(c.MySQL.Pools(), doubtful.await(deadline))
+		s.serverCounters(counters.await(deadline))
+	}
+}
+
+// A scrape sends metrics that have some labels.
+type scrape struct {
+	to     chan<- prometheus.Metric
+	labels prometheus.Labels
+}
+
+func (s scrape) with(name, value string) scrape {
+	labels := prometheus.Labels{name: strings.ToValidUTF8(value, "?")}
+	for name, value := range s.labels {
+		labels[name] = value
+	}
+	return scrape{s.to, labels}
+}
+
+func (s scrape) describe(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc("carpool_"+name, help, nil, s.labels)
+}
+
+func (s scrape) gauge(name, help string, value float64) {
+	s.to <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.GaugeValue, value)
+}
+
+func (s scrape) counter(name, help string, value float64) {
+	s.to <- prometheus.MustNewConstMetric(s.describe(name+"_total", help), prometheus.CounterValue, value)
+}
+
+// histogram shows the buckets from 2^first to 2^last, in units of so many.
+func (s scrape) histogram(name, help string, c *status.Counts, first, last int, unit float64) {
+	buckets := map[float64]uint64{}
+	for power := first; power <= last; power++ {
+		buckets[float64(uint64(1)<<power)/unit] = c.UpTo(power)
+	}
+	s.to <- prometheus.MustNewConstHistogram(s.describe(name, help), c.Count(), float64(c.Sum)/unit, buckets)
+}
+
+func (s scrape) durations(name, help string, c *status.Counts, first int) {
+	const halfMinute = 25
+	s.histogram(name+"_duration_seconds", help, c, first, halfMinute, 1e6)
+}
+
+func flag(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
+}
