@@ -1,7 +1,7 @@
 # Carpool's configuration. docs/configuration.md has every setting, and each section is optional.
-# ${NAME} reads the environment: under systemd, from /etc/carpool/environment.
+# ${NAME} reads the environment: under systemd, from /etc/default/carpool.
 #
-#   carpool check --config /etc/carpool/carpool.yaml
+#   sudo sh -ac '. /etc/default/carpool; carpool check --config /etc/carpool/carpool.yaml'
 
 # The dashboard, the API and /metrics. Any address but loopback needs a password.
 admin:

@@ -29,6 +29,10 @@ type benchCommand struct {
 	Fit     benchFitCommand     `cmd:"" help:"Fit the Universal Scalability Law to a table of throughput by clients."`
 }
 
+func (*benchCommand) Help() string {
+	return examples("carpool bench sql --setup --target mysql://app:secret@127.0.0.1:3306/bench --out old.json", "carpool bench compare old.json new.json")
+}
+
 // benchFlags are those of every workload.
 type benchFlags struct {
 	Target    []string      `required:"" sep:"none" placeholder:"NAME=URL" help:"A server to measure. May repeat; the others are compared with the first."`

@@ -55,14 +55,7 @@ func start(t *testing.T, program harness.Program, config []byte) *harness.Proxy 
 	return p
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(stallLimit); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
+var eventually = harness.Eventually
 
 // The raw table is sharded, so its batches commit across nodes. The other has no key, so it needs receipts.
 func TestKillsNeitherLoseNorRepeatAnEvent(t *testing.T) {

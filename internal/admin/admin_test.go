@@ -97,6 +97,7 @@ func TestTheDescriptionHasEveryRoute(t *testing.T) {
 func TestWebPagesCannotUseAnOpenListener(t *testing.T) {
 	c := newConsole(t, "{listen: 9797}")
 	if answer(c, "GET", "http://other.test:9797/api/v1/settings") != http.StatusForbidden ||
+		answer(c, "GET", "http://localhost:9797/debug/pprof/trace", "Sec-Fetch-Site", "cross-site") != http.StatusForbidden ||
 		answer(c, "PUT", "http://localhost:9797/api/v1/proxy/status", "Sec-Fetch-Site", "cross-site") != http.StatusForbidden || !c.Online() {
 		t.Error("a page was served")
 	}

@@ -30,6 +30,7 @@ type Door interface {
 	Claims(node *config.Node, address string) bool
 	ResetQueries()
 
+	Servers() []status.Server
 	Sessions() []status.Session
 	Queries() []status.Query
 	Shards() []status.Shard

@@ -2,9 +2,11 @@ package admin
 
 import (
 	"embed"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"net/http/pprof"
+	"strconv"
 )
 
 //go:embed dashboard/*.html dashboard/*.css dashboard/*.js dashboard/*.svg
@@ -59,11 +61,23 @@ func (c *Console) download(w http.ResponseWriter, request *http.Request) {
 	http.ServeFile(w, request, path)
 }
 
+const maxProfileSeconds = 3600
+
 // addProfiler leaves out the command line, which may have a password.
 func addProfiler(mux *http.ServeMux) {
-	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	for path, serve := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "trace": pprof.Trace} {
+		mux.HandleFunc("GET /debug/pprof/"+path, func(w http.ResponseWriter, request *http.Request) {
+			seconds, _ := strconv.ParseFloat(request.FormValue("seconds"), 64) // pprof has its own answer to nonsense
+			switch site := request.Header.Get("Sec-Fetch-Site"); {
+			case site == "cross-site" || site == "same-site": // these GETs cost, unlike the others
+				respond(w, http.StatusForbidden, failure{Message: "another site cannot ask for a profile"})
+			case seconds > maxProfileSeconds:
+				respond(w, http.StatusBadRequest, failure{fmt.Sprint("seconds: it must be at most ", maxProfileSeconds), "seconds"})
+			default:
+				serve(w, request)
+			}
+		})
+	}
 }
 
 func addDashboard(mux *http.ServeMux) {

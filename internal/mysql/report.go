@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/lease"
 	"github.com/carpooldb/carpool/internal/mysql/stats"
 	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -84,17 +84,37 @@ func (d *Door) Shards() []status.Shard {
 	return shards
 }
 
-// Doubtful lists the transactions in doubt. A node that cannot say has one row, without an XID.
-func (d *Door) Doubtful() []status.Transaction {
-	if cluster := d.host.Cluster(); len(cluster.Servers) > 1 && len(cluster.Rules) > 0 {
-		return askNodes(d, len(cluster.Servers), cluster.Doubtful)
-	}
-	return nil
-}
-
 // Transactions lists those in doubt, and then the clients' open ones.
 func (d *Door) Transactions() []status.Transaction {
-	return append(d.Doubtful(), d.host.Transactions()...)
+	cluster := d.host.Cluster()
+	return append(askNodes(d, len(cluster.Servers), doubtful(cluster)), d.host.Transactions()...)
+}
+
+func doubtful(cluster *lease.Cluster) func(*netloop.Task, int) []status.Transaction {
+	if len(cluster.Servers) > 1 && len(cluster.Rules) > 0 {
+		return cluster.Doubtful
+	}
+	return func(*netloop.Task, int) []status.Transaction { return nil }
+}
+
+// askNode is askNodes for one, so that a node which hangs holds up no other.
+func askNode[Row any](d *Door, name string, ask func(*netloop.Task, *lease.Cluster, int) []Row) []Row {
+	cluster := d.host.Cluster()
+	node := slices.Index(cluster.Nodes, name)
+	if node < 0 { // a reload has taken it away
+		return nil
+	}
+	return askNodes(d, 1, func(t *netloop.Task, _ int) []Row { return ask(t, cluster, node) })
+}
+
+// ServersOf describes one node's.
+func (d *Door) ServersOf(node string) []status.Server {
+	return askNode(d, node, func(t *netloop.Task, c *lease.Cluster, node int) []status.Server { return c.Servers[node].Status(t) })
+}
+
+// DoubtfulOn lists one node's transactions in doubt. If it cannot say, that is a row without an XID.
+func (d *Door) DoubtfulOn(node string) []status.Transaction {
+	return askNode(d, node, func(t *netloop.Task, c *lease.Cluster, node int) []status.Transaction { return doubtful(c)(t, node) })
 }
 
 // Pins counts the pinned clients by reason.
@@ -105,29 +125,25 @@ var serverCounters = []string{
 	"threads_connected", "threads_running", "innodb_buffer_pool_reads", "innodb_row_lock_waits",
 }
 
-// ServerCounters leaves out a server that does not answer.
-func (d *Door) ServerCounters() []status.ServerCounters {
-	var servers []*backend.Server
-	var nodes []string
-	for _, node := range d.host.Cluster().Servers {
-		for _, server := range node.Servers() {
-			servers, nodes = append(servers, server), append(nodes, node.Name)
-		}
-	}
-	return askNodes(d, len(servers), func(t *netloop.Task, i int) []status.ServerCounters {
-		rows, err := servers[i].Query(t, "SHOW GLOBAL STATUS WHERE Variable_name IN ('"+strings.Join(serverCounters, "','")+"')")
-		if err != nil {
-			return nil
-		}
-		counters := status.ServerCounters{Node: nodes[i], Address: servers[i].Address, Values: map[string]float64{}}
-		for row := range rows.Values {
-			name := strings.ToLower(rows.Text(row, 0))
-			if value, err := strconv.ParseFloat(rows.Text(row, 1), 64); err == nil && slices.Contains(serverCounters, name) {
-				counters.Values[name] = value
+// CountersOf returns some of a server's own, by their names in lower case, or none if it does not answer.
+func (d *Door) CountersOf(node, address string) map[string]float64 {
+	rows := askNode(d, node, func(t *netloop.Task, c *lease.Cluster, node int) [][][]byte {
+		for _, server := range c.Servers[node].Servers() {
+			if server.Address == address {
+				rows, _ := server.Query(t, "SHOW GLOBAL STATUS WHERE Variable_name IN ('"+strings.Join(serverCounters, "','")+"')")
+				return rows.Values
 			}
 		}
-		return []status.ServerCounters{counters}
+		return nil
 	})
+	counters := map[string]float64{}
+	for _, row := range rows {
+		name := strings.ToLower(string(row[0]))
+		if value, err := strconv.ParseFloat(string(row[len(row)-1]), 64); err == nil && slices.Contains(serverCounters, name) {
+			counters[name] = value
+		}
+	}
+	return counters
 }
 
 // Claims reports whether a server that is not yet a node's would claim to be its primary.

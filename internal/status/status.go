@@ -31,6 +31,7 @@ type Server struct {
 	Lag       float64   `json:"lag_seconds"`
 	CheckedAt time.Time `json:"checked_at"`
 	Reason    string    `json:"reason"`
+	LagKnown  bool      `json:"-"`
 }
 
 // A Pool is the clients' connections to one server.
@@ -163,10 +164,4 @@ type KV struct {
 	ByCommand map[string]int64 `json:"-"`
 	// Latency is of a sample of pipelines.
 	Latency, FsyncTime Counts `json:"-"`
-}
-
-// ServerCounters are some of a MySQL server's own, by the names that SHOW STATUS has in lower case.
-type ServerCounters struct {
-	Node, Address string
-	Values        map[string]float64
 }

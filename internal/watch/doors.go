@@ -45,43 +45,31 @@ func (s scrape) servers(all []status.Server) {
 		for _, state := range []string{status.Up, status.Down, status.Unfit, status.Drained} {
 			s.with("state", state).gauge("mysql_server_state", "1 for the state that the server is in.", flag(server.State == state))
 		}
-		if s.gauge("mysql_server_primary", "1 for the node's primary.", flag(server.Role == status.Primary)); server.Role == status.Replica {
+		if s.gauge("mysql_server_primary", "1 for the node's primary.", flag(server.Role == status.Primary)); server.Role == status.Replica && server.LagKnown {
 			s.gauge("mysql_replica_lag_seconds", "How far the replica is behind.", server.Lag)
 		}
 	}
 }
 
 // doubtful has no figure for a node that could not be asked.
-func (s scrape) doubtful(pools []status.Pool, all []status.Transaction) {
-	counts := map[string]float64{}
-	for _, pool := range pools {
-		counts[pool.Node] = 0
-	}
-	for _, t := range all {
-		if counts[t.Nodes[0]]++; t.XID == "" {
-			delete(counts, t.Nodes[0])
-		}
-	}
-	for node, n := range counts {
-		s.with("node", node).gauge("mysql_doubtful_transactions", "Prepared parts that have no client.", n)
+func (s scrape) doubtful(parts []status.Transaction) {
+	if len(parts) == 0 || parts[0].XID != "" {
+		s.gauge("mysql_doubtful_transactions", "Prepared parts that have no client.", float64(len(parts)))
 	}
 }
 
-func (s scrape) serverCounters(all []status.ServerCounters) {
-	for _, server := range all {
-		s := s.server(server.Node, server.Address)
-		for name, value := range server.Values {
-			kind, rest, _ := strings.Cut(name, "_")
-			switch kind {
-			case "com":
-				s.with("command", rest).counter("mysql_server_commands", "The server's Com_ counters.", value)
-			case "bytes":
-				s.counter("mysql_server_"+rest+"_bytes", "The server's Bytes_"+rest+".", value)
-			case "threads":
-				s.gauge("mysql_server_"+name, "The server's "+name+".", value)
-			default:
-				s.counter("mysql_server_"+name, "The server's "+name+".", value)
-			}
+func (s scrape) serverCounters(values map[string]float64) {
+	for name, value := range values {
+		kind, rest, _ := strings.Cut(name, "_")
+		switch kind {
+		case "com":
+			s.with("command", rest).counter("mysql_server_commands", "The server's Com_ counters.", value)
+		case "bytes":
+			s.counter("mysql_server_"+rest+"_bytes", "The server's Bytes_"+rest+".", value)
+		case "threads":
+			s.gauge("mysql_server_"+name, "The server's "+name+".", value)
+		default:
+			s.counter("mysql_server_"+name, "The server's "+name+".", value)
 		}
 	}
 }

@@ -44,11 +44,18 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 		}
 	}
 	if c.MySQL != nil {
-		deadline, servers, doubtful, counters := time.Now().Add(patience), c.servers.refresh(), c.doubtful.refresh(), c.counters.refresh()
+		nodes, all := c.places()
+		deadline, servers, doubtful, counters := time.Now().Add(patience), c.servers.refresh(nodes), c.doubtful.refresh(nodes), c.counters.refresh(all)
 		s.mysql(c.MySQL)
-		s.servers(servers.await(deadline))
-		s.doubtful(c.MySQL.Pools(), doubtful.await(deadline))
-		s.serverCounters(counters.await(deadline))
+		for _, ofNode := range servers.await(deadline, shownFor) {
+			s.servers(ofNode)
+		}
+		for p, parts := range doubtful.await(deadline, shownFor) {
+			s.with("node", p.node).doubtful(parts)
+		}
+		for p, values := range counters.await(deadline, shownFor) {
+			s.server(p.node, p.server).serverCounters(values)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
@@ -17,9 +16,9 @@ type MySQL interface {
 	Totals() status.Totals
 	Pools() []status.Pool
 	Pins() map[string]int
-	Servers() []status.Server
-	Doubtful() []status.Transaction
-	ServerCounters() []status.ServerCounters
+	ServersOf(node string) []status.Server
+	DoubtfulOn(node string) []status.Transaction
+	CountersOf(node, address string) map[string]float64
 }
 
 // Doors are nil where they are not open.
@@ -37,7 +36,7 @@ type Watch struct {
 
 	servers  recent[[]status.Server]
 	doubtful recent[[]status.Transaction]
-	counters recent[[]status.ServerCounters]
+	counters recent[map[string]float64]
 	history  history
 	// Profiles are those that were saved.
 	Profiles *Profiles
@@ -47,7 +46,9 @@ type Watch struct {
 func New(doors Doors, version string, online func() bool, settings func() config.Profiles, log *slog.Logger) *Watch {
 	w := &Watch{Doors: doors, version: version, online: online, Profiles: &Profiles{settings: settings, log: log}}
 	if m := doors.MySQL; m != nil {
-		w.servers.ask, w.doubtful.ask, w.counters.ask = m.Servers, m.Doubtful, m.ServerCounters
+		w.servers.ask = func(p place) []status.Server { return m.ServersOf(p.node) }
+		w.doubtful.ask = func(p place) []status.Transaction { return m.DoubtfulOn(p.node) }
+		w.counters.ask = func(p place) map[string]float64 { return m.CountersOf(p.node, p.server) }
 	}
 	return w
 }
@@ -80,61 +81,19 @@ func (w *Watch) Obstacles() (obstacles []string) {
 	if w.MySQL == nil {
 		return obstacles
 	}
-	servers := w.servers.refresh().await(time.Now().Add(patience))
+	nodes, _ := w.places()
+	answers := w.servers.refresh(nodes).await(time.Now().Add(patience), readyFor)
+	for _, p := range nodes {
+		if !slices.ContainsFunc(answers[p], func(s status.Server) bool { return s.Role == status.Primary && s.State == status.Up }) {
+			obstacles = append(obstacles, "node "+p.node+" has no primary that is known to be up")
+		}
+	}
+	return obstacles
+}
+
+func (w *Watch) places() (nodes, servers []place) {
 	for _, pool := range w.MySQL.Pools() {
-		serves := func(s status.Server) bool {
-			return s.Node == pool.Node && s.Role == status.Primary && s.State == status.Up
-		}
-		if !slices.ContainsFunc(servers, serves) {
-			obstacles = append(obstacles, "node "+pool.Node+" has no primary that is up")
-		}
+		nodes, servers = append(nodes, place{node: pool.Node}), append(servers, place{pool.Node, pool.Address})
 	}
-	return slices.Compact(obstacles)
-}
-
-const (
-	// A scrape must not wait for a server that hangs, since that is when it is needed.
-	patience = 750 * time.Millisecond
-	freshFor = time.Second
-)
-
-// A recent is the latest answer to a question that may be slow. It is asked once at a time.
-type recent[T any] struct {
-	ask func() T
-
-	mu       sync.Mutex
-	value    T
-	answered time.Time
-	asking   chan struct{} // nil unless it is under way
-}
-
-func (r *recent[T]) refresh() *recent[T] {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.asking == nil && time.Since(r.answered) > freshFor {
-		r.asking = make(chan struct{})
-		go func() {
-			value := r.ask()
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			close(r.asking)
-			r.value, r.answered, r.asking = value, time.Now(), nil
-		}()
-	}
-	return r
-}
-
-// await falls back on the last answer.
-func (r *recent[T]) await(deadline time.Time) T {
-	r.mu.Lock()
-	asking := r.asking
-	if r.mu.Unlock(); asking != nil {
-		select {
-		case <-asking:
-		case <-time.After(time.Until(deadline)):
-		}
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.value
+	return slices.Compact(nodes), servers
 }

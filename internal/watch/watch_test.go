@@ -22,17 +22,20 @@ func (door) Totals() status.Totals { return status.Totals{} }
 func (door) Pools() []status.Pool  { return []status.Pool{{Node: "n1"}, {Node: "n2"}} }
 func (door) Pins() map[string]int  { return map[string]int{"cursor": 0} }
 
-func (d door) Servers() []status.Server {
+func (d door) ServersOf(node string) []status.Server {
+	if node == "n1" {
+		return []status.Server{{Node: node, Role: status.Primary, State: status.Up}, {Node: node, Address: "r", Role: status.Replica, LagKnown: true}}
+	}
 	<-d.hang
-	return []status.Server{{Node: "n1", Role: status.Primary, State: status.Up}, {Node: "n2", Role: status.Replica, State: status.Up}}
+	return []status.Server{{Node: node, Role: status.Replica, State: status.Up}}
 }
 
-func (door) Doubtful() []status.Transaction {
-	return []status.Transaction{{Nodes: []string{"n1"}, XID: "x"}, {Nodes: []string{"n2"}}}
+func (door) DoubtfulOn(node string) []status.Transaction {
+	return []status.Transaction{{XID: map[string]string{"n1": "x"}[node]}}
 }
 
-func (door) ServerCounters() []status.ServerCounters {
-	return []status.ServerCounters{{Values: map[string]float64{"questions": 1, "com_select": 1, "bytes_sent": 1, "threads_running": 1}}}
+func (door) CountersOf(string, string) map[string]float64 {
+	return map[string]float64{"questions": 1, "com_select": 1, "bytes_sent": 1, "threads_running": 1}
 }
 
 func newWatch(d door, profiles config.Profiles) *Watch {
@@ -55,16 +58,16 @@ func scrapeOf(w *Watch) string {
 func TestMetrics(t *testing.T) {
 	d := door{make(chan struct{})}
 	w := newWatch(d, config.Profiles{})
-	if text := scrapeOf(w); !strings.Contains(text, "carpool_mysql_clients 0") || strings.Contains(text, "server_state") {
+	if text := scrapeOf(w); !strings.Contains(text, `server_state{node="n1"`) || strings.Contains(text, `server_state{node="n2"`) {
 		t.Errorf("while a server hangs:\n%s", text)
 	}
 	close(d.hang)
-	if got := strings.Join(w.Obstacles(), ";"); got != "node n2 has no primary that is up" {
+	if got := strings.Join(w.Obstacles(), ";"); got != "node n2 has no primary that is known to be up" {
 		t.Error(got)
 	}
 	text := scrapeOf(w)
 	for _, want := range []string{`_bucket{le="1e-06"} 1`, `_bucket{le="6.4e-05"} 2`, `_bucket{le="0.000128"} 3`, `_bucket{le="+Inf"} 4`, "_sum 3600.00013", `doubtful_transactions{node="n1"} 1`} {
-		if !strings.Contains(text, want) || strings.Contains(text, `doubtful_transactions{node="n2"}`) {
+		if !strings.Contains(text, want) || strings.Contains(text, `doubtful_transactions{node="n2"}`) || strings.Contains(text, `lag_seconds{node="n2"`) {
 			t.Fatalf("want %s:\n%s", want, text)
 		}
 	}

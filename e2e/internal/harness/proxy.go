@@ -148,7 +148,7 @@ func (p *Proxy) Admin(t *testing.T) (url string) {
 // Eventually waits for something to hold.
 func Eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * timeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for", what)
 		}

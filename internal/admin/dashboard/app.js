@@ -17,6 +17,10 @@ function showState(text, colour, trouble = "") {
   main.classList.toggle("stale", Boolean(trouble));
 }
 
+// A plot holds still for a moment while it is being read.
+let heldUntil = 0;
+main.addEventListener("pointermove", ({ target }) => (heldUntil = target instanceof SVGElement ? performance.now() + 3000 : 0));
+
 let latestTurn = 0;
 
 // Each turn plans the next, unless a later one has begun.
@@ -30,8 +34,7 @@ async function refresh() {
     patch(nav, offered.map((view) => Object.assign(el("a", "", view.name), { href: linkTo(view), ariaCurrent: view === chosen ? "page" : null })));
     const parts = await chosen.draw(doors);
     if (turn !== latestTurn) return;
-    // A plot holds still while it is being read.
-    if (main.dataset.view !== chosen.name || !matchMedia("(hover: hover)").matches || !main.querySelector("svg:hover")) patch(main, parts);
+    if (main.dataset.view !== chosen.name || performance.now() > heldUntil) patch(main, parts);
     main.dataset.view = chosen.name;
     byID("version").textContent = `Carpool ${version}`;
     showState(online ? "online" : "offline", online ? "green" : "amber");
@@ -47,7 +50,10 @@ byID("theme").onclick = () => {
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("theme", (root.dataset.theme = isDark ? "light" : "dark"));
 };
-addEventListener("hashchange", refresh);
+addEventListener("hashchange", () => {
+  main.classList.add("stale");
+  refresh();
+});
 document.addEventListener("visibilitychange", refresh);
 document.querySelector("dialog")?.addEventListener("close", refresh);
 refresh();

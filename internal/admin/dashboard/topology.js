@@ -26,7 +26,7 @@ function askToDrain(server) {
 /** @type {(server: Server, pool: Pool | undefined) => HTMLElement} */
 function serverRow(server, pool) {
   const facts = [
-    server.role === "replica" ? `replica, ${duration(1000 * server.lag_seconds)} behind` : "primary",
+    server.role === "replica" && (server.state === "up" || server.lag_seconds > 0) ? `replica, ${duration(1000 * server.lag_seconds)} behind` : server.role,
     pool && `${pool.in_use} of ${pool.max_connections} connections in use`,
     pool?.waiting && `${pool.waiting} waiting`,
     server.reason,

@@ -1,4 +1,4 @@
-/** @import {Query, Sample, Server, Session} from "./api.js" */
+/** @import {Query, Sample, Session} from "./api.js" */
 /** @import {Series} from "./chart.js" */
 import { report } from "./api.js";
 import { chart } from "./chart.js";
@@ -7,17 +7,25 @@ import { topology } from "./topology.js";
 
 const mostRows = 100;
 
-/** @type {Server[]} */
-let servers = [];
-/** @type {Promise<unknown> | undefined} */
-let asking;
-
-// A server that hangs is slow to be described, and the graphs must not wait for it.
-async function latestServers() {
-  asking ??= report("nodes").then((answer) => (servers = answer)).finally(() => (asking = undefined));
-  await Promise.race([asking, new Promise((resolve) => setTimeout(resolve, 300))]);
-  return servers;
+/**
+ * A server that hangs makes some reports slow, and the rest of a page must not wait for them.
+ * @template Row
+ * @param {() => Promise<Row[]>} ask
+ */
+function latest(ask) {
+  /** @type {Row[] | undefined} */
+  let rows;
+  /** @type {Promise<unknown> | undefined} */
+  let asking;
+  return async () => {
+    asking ??= ask().then((answer) => (rows = answer)).finally(() => (asking = undefined));
+    await Promise.race([asking, new Promise((resolve) => setTimeout(resolve, 300))]);
+    return rows;
+  };
 }
+
+const latestServers = latest(() => report("nodes"));
+const latestTransactions = latest(() => report("transactions", mostRows));
 
 /** @param {string[]} doors */
 async function overview(doors) {
@@ -33,19 +41,22 @@ async function overview(doors) {
   if (!doors.includes("mysql")) {
     return [tiles([["Requests a second", count(lately("kv_commands") + lately("events")), doors.join(" and ")], usage]), el("div", "pair", throughput, cpu)];
   }
+  const busy = history.slice(0, 5).filter((sample) => sample.statements > 0);
+  /** @param {"p50_ms" | "p99_ms"} field */
+  const latency = (field) => (busy.length ? duration(busy.reduce((sum, sample) => sum + sample[field], 0) / busy.length) : "–");
   const [[totals], pools, nodes, queries] = await Promise.all([report("totals"), report("pools"), latestServers(), report("queries", 5)]);
   return [
     tiles([
       ["Statements a second", count(lately("statements")), `${count(lately("errors"))} fail`],
       ["Saved by merging", percent((100 * lately("saved_by_merging")) / (lately("statements") || 1)), `${count(totals.saved_by_merging)} queries so far`],
-      ["Latency, p99", duration(lately("p99_ms")), `median ${duration(lately("p50_ms"))}`],
+      ["Latency, p99", latency("p99_ms"), `median ${latency("p50_ms")}`],
       ["Clients", count(totals.clients), `${count(pools.reduce((sum, pool) => sum + pool.waiting, 0))} waiting for a server`],
       usage,
     ]),
     el("div", "pair", throughput,
       chart("Queries saved by merging, a second", history, [["statements", "statements", "blue"], ["saved", "saved_by_merging", "green"]], count),
       chart("Statement latency", history, [["p99", "p99_ms", "violet"], ["median", "p50_ms", "blue"]], duration), cpu),
-    topology(nodes, pools),
+    topology(nodes ?? [], pools),
     card("Top statements", [faint("by total time")], queryTable(queries)),
   ];
 }
@@ -81,10 +92,10 @@ const sessionTable = (rows, whenEmpty) => table(rows, whenEmpty, [
 ]);
 
 async function sessions() {
-  const [pinned, all, transactions] = await Promise.all([report("pinned", mostRows), report("sessions", mostRows), report("transactions", mostRows)]);
+  const [pinned, all, transactions] = await Promise.all([report("pinned", mostRows), report("sessions", mostRows), latestTransactions()]);
   return [
     card("Pinned clients", [faint("each keeps a server connection, and is never merged")], sessionTable(pinned, "No client is pinned.")),
-    card("Transactions", [faint("those in doubt, and then the oldest")], table(transactions, "None is open or in doubt.", [
+    card("Transactions", [faint("those in doubt, and then the oldest")], table(transactions ?? [], transactions ? "None is open or in doubt." : "Waiting for the nodes.", [
       ["State", "wide", (t) => pill(t.state, t.session ? "" : "red")],
       ["Session", "", (t) => (t.session ? `${t.session} (${t.user})` : "")],
       ["Nodes", "", (t) => (t.nodes ?? []).join(", ")],

@@ -6,6 +6,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 	"github.com/carpooldb/carpool/internal/status"
 )
@@ -18,7 +19,10 @@ func (n *Node) Status(t *netloop.Task) (servers []status.Server) {
 		if len(v.members) == 1 {
 			r, reason = probe(t, m.Server), ""
 		}
-		s := status.Server{Node: n.Name, Address: m.Address, Role: status.Replica, State: status.Up, Weight: m.weight, Lag: m.lagged.Round(time.Millisecond).Seconds(), Reason: reason}
+		s := status.Server{Node: n.Name, Address: m.Address, Role: status.Replica, State: status.Up, Weight: m.weight, Reason: reason}
+		if s.LagKnown = r.taken && r.failure == nil && r.stopped == "" && !r.writable; s.LagKnown {
+			s.Lag = m.lagged.Round(time.Millisecond).Seconds()
+		}
 		if r.taken {
 			s.CheckedAt = time.Now().Add(r.at - t.Loop().Now()).Round(time.Millisecond)
 		}
@@ -28,6 +32,8 @@ func (n *Node) Status(t *netloop.Task) (servers []status.Server) {
 		switch {
 		case backend.IsGone(r.failure):
 			s.State, s.Reason = status.Down, r.failure.Error()
+		case s.Reason == "" && r.failure != nil && !wire.HasCode(r.failure, wire.CodeTooManyConnections): // a full server still serves the pool
+			s.State, s.Reason = status.Unfit, r.failure.Error()
 		case s.Reason != "":
 			s.State = status.Unfit
 		}
