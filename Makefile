@@ -1,13 +1,14 @@
 FUZZTIME   ?= 10s
 BENCHFLAGS ?=
 SEED       ?= 1
+SOAKTIME   ?= 30m
 # The race detector needs a C compiler.
 RACE       ?= $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env CC) >/dev/null && echo -race)
 
 MODULES := . rowmap e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
 
-.PHONY: build dist demo test e2e bench lint fuzz soak soak-faults
+.PHONY: build dist demo test e2e e2e-mysql e2e-others bench lint fuzz soak soak-faults soak-doors
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/carpool ./cmd/carpool
@@ -19,24 +20,38 @@ demo: build
 	@scripts/install server
 	@exec bin/carpool demo
 
+# The longest package begins first, and mostly waits, so the others run beside it.
+# The longest package begins first, and mostly waits, so the others run beside it.
 test:
 	@scripts/install server
-	go test $(RACE) ./...
+	go test $(RACE) ./internal/mysql ./...
 	go -C rowmap test $(RACE) ./...
 
-# `make test` prefers MariaDB, so the root module's turn here is MySQL. Go's test cache cannot
-# see that choice, nor the programs that e2e builds and runs, hence -count=1.
+# Go's test cache cannot see the choice of servers, nor the programs that e2e builds and runs, hence -count=1.
 e2e:
 	@scripts/install mariadb mysql valkey clients chromium prometheus
-	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./internal/mysql/... ./internal/ingest ./internal/testbed
+	@$(MAKE) --no-print-directory -j2 e2e-mysql e2e-others
+	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./apps ./faults ./ingest ./kv
+
+# `make test` prefers MariaDB, so the root module's turn here is MySQL. It mostly waits, while the other half mostly compiles.
+e2e-mysql: export CARPOOL_TEST_SERVERS = mysql
+e2e-mysql:
+	go test -count=1 -p 1 $(RACE) ./internal/mysql ./internal/ingest
+
+e2e-others: export CARPOOL_TEST_SERVERS = mariadb,mysql
+e2e-others:
+	go -C e2e test -count=1 -p 1 $(RACE) $$(go -C e2e list ./... | grep -vE '/(apps|faults|ingest|kv)$$')
+	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./internal/testbed
 	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./cmd/carpool -run BenchSQL
-	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./...
 
 bench:
 	@scripts/install $(if $(findstring mysql,$(BENCHFLAGS)),mysql,mariadb) sysbench haproxy valkey
 	@go -C e2e build -o ../bin/bench ./bench
 	@PATH="$$PATH:/usr/sbin:$(TOOLS)" exec bin/bench $(BENCHFLAGS)
 
+# With the flags of a build, the two share what is compiled.
+lint: export CGO_ENABLED = 0
+lint: export GOFLAGS += -trimpath
 lint:
 	@scripts/install golangci-lint typescript
 	"$(TOOLS)/../clients/typescript-node/node_modules/.bin/tsc" --checkJs -p internal/admin/dashboard
@@ -57,3 +72,7 @@ soak-faults:
 	go test ./internal/mysql -v -count=1 -timeout 2h -run '^TestNoReadIsStale$$' -pairs 100000
 	go -C e2e test ./faults -v -count=1 -timeout 1h -run CrashMatrix -full
 	go -C e2e test ./faults -v -count=1 -timeout 2h -run BankSoak -faults 200 -seed $(SEED)
+
+soak-doors:
+	@scripts/install server
+	go -C e2e test ./soak -v -count=1 -timeout 0 -for $(SOAKTIME)

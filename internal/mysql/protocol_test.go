@@ -144,14 +144,25 @@ func TestClientLimits(t *testing.T) {
 		second, refusal := tryConnect(t, p.addr, as("one"))
 		expectError(t, refusal, wire.CodeUserLimit, "max_clients")
 		second.expectClosed()
+		// A client can see its connection end a moment before its place is free, as with a server.
+		eventually(t, "its place to be free", func() bool { return p.Totals().Clients == 1 })
 		connect(t, p.addr, inShop)
 		connect(t, p.addr, inShop)
 		_, refusal = tryConnect(t, p.addr, inShop)
 		expectError(t, refusal, wire.CodeTooManyConnections, "max_clients is 3")
 		first.command(wire.ComQuit, nil)
 		first.expectClosed()
+		eventually(t, "its place to be free", func() bool { return p.Totals().Clients == 2 })
 		connect(t, p.addr, as("one"))
 	})
+}
+
+func TestAPoolShrinksWhenNobodyAsks(t *testing.T) {
+	p := clusters[0].proxy(t, setup{node: "connection_lifetime: 200ms"})
+	client := connect(t, p.addr, inShop)
+	client.run("DO 1")
+	eventually(t, "the pool to be empty", func() bool { pool := p.Pools()[0]; return pool.Borrows > 0 && pool.Idle+pool.InUse == 0 })
+	client.run("DO 1")
 }
 
 func TestServersThatCannotBeUsed(t *testing.T) {

@@ -24,14 +24,16 @@ type Loop struct {
 	timers   timerHeap
 	conns    map[*Conn]struct{}
 
-	tasks     map[*Task]struct{}
-	idleTasks []*Task
-	ready     queue[*Task]
-	late      queue[Job]
-	refeed    queue[*Conn] // hold input that their handler can now take
-	ending    queue[*Conn] // have a handler to tell or a socket to close
-	unsent    queue[*Conn]
-	batch     []*Conn
+	tasks       map[*Task]struct{}
+	idleTasks   []*Task
+	unusedTasks int // the first so many of those, since the last trim
+	trimmer     Timer
+	ready       queue[*Task]
+	late        queue[Job]
+	refeed      queue[*Conn] // hold input that their handler can now take
+	ending      queue[*Conn] // have a handler to tell or a socket to close
+	unsent      queue[*Conn]
+	batch       []*Conn
 
 	inbox struct {
 		sync.Mutex

@@ -339,3 +339,25 @@ func TestAnIncompleteRequestIsFedOnlyWhenItGrows(t *testing.T) {
 		}
 	})
 }
+
+func TestSpareTasksAreLetGo(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, g *Group) {
+		l := g.Loops()[0]
+		var burst sync.WaitGroup
+		burst.Add(20)
+		l.Call(func() {
+			for range 20 {
+				l.Go(JobFunc(func(t *Task) { t.Sleep(time.Millisecond); burst.Done() }))
+			}
+		})
+		burst.Wait()
+		for _, want := range []int{20, 1, 1} { // one is used between trims
+			l.Call(func() {
+				if l.trim(); len(l.tasks) != want {
+					t.Errorf("%d tasks are kept, not %d", len(l.tasks), want)
+				}
+			})
+			<-l.Spawn(func(*Task) {})
+		}
+	})
+}

@@ -3,11 +3,15 @@ package netloop
 import (
 	"iter"
 	"runtime/debug"
+	"slices"
 	"time"
 )
 
 // maxIdleTasks bounds the coroutines that a loop keeps for reuse.
 const maxIdleTasks = 512
+
+// spareTime is how long a loop keeps coroutines and buffers that it has no use for.
+const spareTime = 10 * time.Second
 
 // A Job is straight-line code that may wait. It runs on a loop, so it must
 // wait only through its Task.
@@ -42,8 +46,9 @@ type unwind struct{}
 func (l *Loop) Go(job Job) {
 	var t *Task
 	if n := len(l.idleTasks); n > 0 {
-		t, l.idleTasks = l.idleTasks[n-1], l.idleTasks[:n-1]
+		t, l.idleTasks, l.unusedTasks = l.idleTasks[n-1], l.idleTasks[:n-1], min(l.unusedTasks, n-1)
 	} else {
+		l.planTrim()
 		t = &Task{loop: l}
 		t.alarm.Fire = t.Wake
 		t.resume, t.stop = iter.Pull(t.serve)
@@ -51,6 +56,26 @@ func (l *Loop) Go(job Job) {
 	}
 	t.job, t.Interrupt = job, nil
 	t.Wake()
+}
+
+func (l *Loop) planTrim() {
+	if l.trimmer.place == 0 {
+		l.trimmer.Fire = l.trim
+		l.SetTimer(&l.trimmer, spareTime)
+	}
+}
+
+// trim gives back what a burst has left: the coroutines that have been idle since the last time, and with them the buffers.
+func (l *Loop) trim() {
+	for _, t := range l.idleTasks[:l.unusedTasks] {
+		delete(l.tasks, t)
+		t.stop()
+		l.buffers = bufferPool{}
+	}
+	l.idleTasks = slices.Delete(l.idleTasks, 0, l.unusedTasks)
+	if l.unusedTasks = len(l.idleTasks); len(l.tasks) > 0 {
+		l.planTrim()
+	}
 }
 
 // GoLast starts job once all of this pass's input has been handled, and

@@ -42,7 +42,10 @@ func Build(dir, pkg string, mayRace bool) Program {
 		info, ok := debug.ReadBuildInfo()
 		race := mayRace && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 		path := filepath.Join(binDir, fmt.Sprint(filepath.Base(pkg), "-", mayRace))
-		build := Command(context.Background(), "go", "-C", dir, "build", fmt.Sprint("-race=", race), "-o", path, pkg)
+		build := Command(context.Background(), "go", "-C", dir, "build", fmt.Sprint("-race=", race), fmt.Sprint("-trimpath=", !race), "-o", path, pkg)
+		if !race { // as make builds it
+			build.Env = append(build.Environ(), "CGO_ENABLED=0")
+		}
 		if out, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 		}

@@ -48,6 +48,7 @@ type Conn struct {
 	pool       *Pool
 	profile    Profile
 	openedAt   time.Duration
+	expiry     *time.Timer // under the pool's lock, and nil once it has closed
 	generation uint64
 }
 

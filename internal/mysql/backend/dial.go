@@ -38,6 +38,7 @@ func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
 		return nil, s.trouble(wire.Errorf(wire.CodeUnreachable, "carpool: cannot log in to %s: %v", s, err))
 	}
 	c.stream.SetTimeout(0)
+	p.expireAfter(c, node.ConnectionLifetime)
 	return c, nil
 }
 

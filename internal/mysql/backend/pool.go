@@ -98,6 +98,26 @@ func (p *Pool) dismissIdle(n int) {
 	p.idle, p.open = slices.Delete(p.idle, 0, n), p.open-n
 }
 
+// expireAfter closes c at the end of its life even if nobody asks for it, so that a pool shrinks after a burst.
+func (p *Pool) expireAfter(c *Conn, lifetime time.Duration) {
+	const whileLent = 5 * time.Second
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if lifetime == 0 || c.Lost() {
+		return
+	}
+	c.expiry = time.AfterFunc(lifetime, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if i := slices.Index(p.idle, c); i >= 0 {
+			p.idle[0], p.idle[i] = c, p.idle[0]
+			p.dismissIdle(1)
+		} else if c.expiry != nil {
+			c.expiry.Reset(whileLent)
+		}
+	})
+}
+
 // dismiss says goodbye, so that the server logs no abort.
 func (c *Conn) dismiss() {
 	c.sendUnanswered(wire.ComQuit, nil)
@@ -304,6 +324,10 @@ func (w *idleWatcher) Closed(error) {
 	p.server.conns.Delete((*Conn)(w))
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if w.expiry != nil {
+		w.expiry.Stop()
+		w.expiry = nil
+	}
 	if i := slices.Index(p.idle, (*Conn)(w)); i >= 0 { // so nobody is waiting
 		p.idle = slices.Delete(p.idle, i, i+1)
 		p.open--
