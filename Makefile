@@ -4,6 +4,8 @@ SEED       ?= 1
 SOAKTIME   ?= 30m
 # The race detector needs a C compiler.
 RACE       ?= $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env CC) >/dev/null && echo -race)
+# Or else every program with the race detector takes a second to exit.
+export GORACE ?= atexit_sleep_ms=0
 
 MODULES := . rowmap e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
@@ -24,7 +26,7 @@ demo: build
 # The longest package begins first, and mostly waits, so the others run beside it.
 test:
 	@scripts/install server
-	go test $(RACE) ./internal/mysql ./...
+	go test -p 3 $(RACE) ./internal/mysql ./...
 	go -C rowmap test $(RACE) ./...
 
 # Go's test cache cannot see the choice of servers, nor the programs that e2e builds and runs, hence -count=1.
