@@ -8,36 +8,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
-)
 
-// clockTick is the unit of /proc's times, whatever the kernel's own tick.
-const clockTick = 10 * time.Millisecond
+	"github.com/carpooldb/carpool/internal/bench/probe"
+)
 
 // processCPU is the user and system time of all a process's threads, ended ones included.
 func processCPU(pid int) (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return 0, fmt.Errorf("read CPU time: %w", err)
-	}
-	return parseCPU(string(stat))
-}
-
-func parseCPU(stat string) (time.Duration, error) {
-	// Fields are counted from the end of the name, which may itself hold spaces and brackets.
-	const userField, systemField = 11, 12
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= systemField {
-		return 0, fmt.Errorf("no CPU time in %q", stat)
-	}
-	var total time.Duration
-	for _, field := range fields[userField : systemField+1] {
-		ticks, err := strconv.Atoi(field)
-		if err != nil {
-			return 0, fmt.Errorf("CPU time in %q: %w", stat, err)
-		}
-		total += time.Duration(ticks) * clockTick
-	}
-	return total, nil
+	used, err := probe.UsageOf(pid)
+	return used.User + used.System, err
 }
 
 func describeMachine() (string, error) {

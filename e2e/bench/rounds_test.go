@@ -40,11 +40,7 @@ func TestAFailedMeasurementFailsTheRun(t *testing.T) {
 }
 
 func TestCPUPerQuery(t *testing.T) {
-	before, beforeErr := parseCPU("42 (a) b) S 1 42 42 0 -1 4194560 900 0 0 0 100 50 7 7 20 0 3 0")
-	after, afterErr := parseCPU("42 (a) b) S 1 42 42 0 -1 4194560 900 0 0 0 160 90 9 9 20 0 3 0")
-	if err := errors.Join(beforeErr, afterErr); err != nil {
-		t.Fatal(err)
-	}
+	before, after := 1500*time.Millisecond, 2500*time.Millisecond
 	got := newSample(sysbenchResult{queries: 100_000}, cpuUsed{proxy: before}, cpuUsed{proxy: after, server: 3 * time.Second})
 	if want := (sample{proxyMicros: 10, serverMicros: 30}); got != want {
 		t.Errorf("sample = %+v, want %+v", got, want)
