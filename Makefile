@@ -23,7 +23,6 @@ demo: build
 	@exec bin/carpool demo
 
 # The longest package begins first, and mostly waits, so the others run beside it.
-# The longest package begins first, and mostly waits, so the others run beside it.
 test:
 	@scripts/install server
 	go test -p 3 $(RACE) ./internal/mysql ./...

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,6 +14,12 @@ const (
 	reusePortBalances = true
 	maxAcceptsPerPass = 64
 )
+
+// Linux reports the trouble of one new connection as an error of accept. The next may be sound.
+var passingAcceptErrors = []error{
+	unix.EINTR, unix.ECONNABORTED, unix.EPROTO, unix.ENOPROTOOPT, unix.EOPNOTSUPP,
+	unix.ENETDOWN, unix.ENETUNREACH, unix.ENONET, unix.EHOSTDOWN, unix.EHOSTUNREACH,
+}
 
 func reusePort(_, _ string, raw syscall.RawConn) error {
 	var err error
@@ -104,7 +111,7 @@ func acceptWaiting(listening int32, accepted func(socket)) error {
 			accepted(socket{fd: int32(fd), remote: addressOf(peer)})
 		case errors.Is(err, unix.EAGAIN):
 			return nil
-		case errors.Is(err, unix.ECONNABORTED), errors.Is(err, unix.EINTR):
+		case slices.Contains(passingAcceptErrors, err):
 		default:
 			return os.NewSyscallError("accept4", err)
 		}
