@@ -1,40 +1,31 @@
 package main
 
-// A benchCase is one sysbench workload on the shared table.
+import (
+	"context"
+	"io"
+)
+
+// A benchCase is what -cases names, and one section of docs/performance.md.
 type benchCase struct {
-	name     string
-	sysbench []string // the script and its flags
-	clients  []int
-	sharded  bool // Carpool fronts a sharded twin of the table, and HAProxy sits out
-	steered  bool // Carpool with statistics and rules faces one without
+	name   string
+	rounds int // unless -rounds is given
+	run    func(ctx context.Context, opts options, results, progress io.Writer) error
 }
 
-var cases = []benchCase{
-	{
-		name:     "lookup",
-		sysbench: []string{"oltp_point_select", "--db-ps-mode=disable", "--rand-type=uniform"},
-		clients:  []int{1, 16, 64, 256},
-	},
-	{
-		name:     "prepared",
-		sysbench: []string{"oltp_point_select", "--db-ps-mode=auto", "--rand-type=uniform"},
-		clients:  []int{64},
-	},
-	{
-		name:     "read-write",
-		sysbench: []string{"oltp_read_write", "--rand-type=uniform"},
-		clients:  []int{16},
-	},
-	{
-		name:     "sharded",
-		sysbench: []string{"oltp_point_select", "--db-ps-mode=disable", "--rand-type=uniform"},
-		clients:  []int{64},
-		sharded:  true,
-	},
-	{
-		name:     "rules",
-		sysbench: []string{"oltp_point_select", "--db-ps-mode=disable", "--rand-type=uniform"},
-		clients:  []int{64},
-		steered:  true,
-	},
+// A load that shares the machine with a database is the noisiest, and gets the most rounds.
+const fewRounds, manyRounds = 5, 11
+
+func allCases() (all []benchCase) {
+	for _, c := range sqlCases {
+		all = append(all, benchCase{c.name, max(c.rounds, manyRounds), c.run})
+	}
+	for _, c := range kvCases {
+		all = append(all, benchCase{c.name, max(c.rounds, fewRounds), c.run})
+	}
+	return append(all,
+		benchCase{string(discardCase), fewRounds, discardCase.run},
+		benchCase{string(tableCase), fewRounds, tableCase.run},
+		benchCase{"rowmap", fewRounds, runRowmapCase},
+		benchCase{"generator", fewRounds, runGeneratorCase},
+	)
 }

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	generatorCase = "generator"
 	generatorKeys = 100_000
 	peer          = "peer"
 )
@@ -65,9 +64,9 @@ func runGeneratorCase(ctx context.Context, opts options, results, progress io.Wr
 			return err
 		}
 	}
-	sysbench := func(c benchCase) func(loadSpec) (sample, error) {
+	sysbench := func(script []string) func(loadSpec) (sample, error) {
 		return func(load loadSpec) (sample, error) {
-			load.benchCase = c
+			load.sysbench = script
 			text, cpu, err := timed(ctx, "sysbench", load.args(server.Addr)...)
 			if err != nil {
 				return sample{}, err
@@ -87,11 +86,11 @@ func runGeneratorCase(ctx context.Context, opts options, results, progress io.Wr
 		}
 	}
 	const set, get = "SET carpool-bunch:__rand_int__ __data__", "GET carpool-bunch:__rand_int__" // keys as long as ours
-	fmt.Fprint(results, "\n### generator\n\nPairs of figures are the peer's and then those of `carpool bench`.\n\n")
-	fmt.Fprintln(results, "| Load | Clients | Requests/s | × the peer | Generator's µs/request | × the peer's |\n|---|--:|--:|--:|--:|--:|")
+	fmt.Fprintf(results, "`carpool bench` against sysbench on %s, and against `valkey-benchmark` on Valkey, with %d rows or keys, in %s.\n\n", opts.server, generatorKeys, opts.describeRounds())
+	fmt.Fprintln(results, "| Load | Clients | Requests/s | Spread | × the peer | Generator's µs/request | × the peer's |\n|---|--:|--:|--:|--:|--:|--:|")
 	for _, d := range []duel{
-		{"Lookups", []int{1, 16, 64}, sql, sysbench(cases[0])},
-		{"Prepared lookups", []int{64}, sql + " --prepared", sysbench(cases[1])},
+		{"Lookups", []int{1, 16, 64}, sql, sysbench(lookups)},
+		{"Prepared lookups", []int{64}, sql + " --prepared", sysbench(preparedLookups)},
 		{"SET, pipeline 32", []int{kvClients}, kv + " --mix set --pipeline 32", valkeyBenchmark(kvLoad{command: set, pipeline: deep})},
 		{"GET, pipeline 32", []int{kvClients}, kv + " --mix get --pipeline 32", valkeyBenchmark(kvLoad{command: get, pipeline: deep})},
 		{"GET", []int{kvClients}, kv + " --mix get", valkeyBenchmark(kvLoad{command: get, pipeline: 1})},
@@ -104,8 +103,8 @@ func runGeneratorCase(ctx context.Context, opts options, results, progress io.Wr
 }
 
 func (d duel) run(ctx context.Context, program string, opts options, results, progress io.Writer) error {
-	for _, clients := range opts.clientsFor(benchCase{clients: d.clients}) {
-		load := loadSpec{benchCase: benchCase{name: d.name}, clients: clients, duration: opts.duration}
+	for _, clients := range opts.clientsOr(d.clients...) {
+		load := loadSpec{name: d.name, clients: clients, duration: opts.duration}
 		samples, err := runRounds([]target{{name: peer}, {name: carpool}}, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
 			if t.name == peer {
 				return d.peer(load)
@@ -116,8 +115,8 @@ func (d duel) run(ctx context.Context, program string, opts options, results, pr
 			return err
 		}
 		theirs, ours, cpu := samples[peer], samples[carpool], func(s sample) float64 { return s.proxyMicros }
-		fmt.Fprintf(results, "| %s | %d | %.0f, %.0f | %.2f | %.2f, %.2f | %.2f |\n", d.name, clients, median(figures(theirs, rate)), median(figures(ours, rate)),
-			medianRatio(ours, theirs, rate), median(figures(theirs, cpu)), median(figures(ours, cpu)), medianRatio(ours, theirs, cpu))
+		fmt.Fprintf(results, "| %s | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f, %.2f | %.2f |\n", d.name, clients, median(figures(theirs, rate)), median(figures(ours, rate)),
+			100*spread(theirs), 100*spread(ours), medianRatio(ours, theirs, rate), median(figures(theirs, cpu)), median(figures(ours, cpu)), medianRatio(ours, theirs, cpu))
 	}
 	return nil
 }

@@ -13,14 +13,15 @@ import (
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
+type ingestCase string
+
 const (
-	discardCase   = "ingest-discard"
-	tableCase     = "ingest-table"
+	discardCase ingestCase = "ingest-discard"
+	tableCase   ingestCase = "ingest-table"
+
 	ingestClients = 100
 	eventTable    = "bench.events"
 )
-
-var ingestCases = []string{discardCase, tableCase}
 
 const ingestConfig = "ingest: {listen: %q, anonymous: t, topics: [{name: t, sink: %s}]}\n%s"
 
@@ -33,7 +34,7 @@ type ingestRig struct {
 	stops   []func()
 }
 
-func (r *ingestRig) start(ctx context.Context, name string, flavor testbed.Flavor) (err error) {
+func (r *ingestRig) start(ctx context.Context, name ingestCase, flavor testbed.Flavor) (err error) {
 	var addrs [2]string
 	for i := 0; i < len(addrs) && err == nil; i++ {
 		addrs[i], err = testbed.FreeAddr()
@@ -43,7 +44,7 @@ func (r *ingestRig) start(ctx context.Context, name string, flavor testbed.Flavo
 		err = r.startBaseline(ctx, addrs[1])
 	} else if err == nil {
 		if err = r.startServer(ctx, flavor); err == nil {
-			sink, others = "table, table: "+eventTable, fmt.Sprintf(plainConfig, addrs[1], r.server.Addr, "")
+			sink, others = "table, table: "+eventTable, fmt.Sprintf(mysqlSection, addrs[1], node("n1", r.server, ""))
 		}
 	}
 	if err != nil {
@@ -92,35 +93,33 @@ func (r *ingestRig) startServer(ctx context.Context, flavor testbed.Flavor) (err
 	return r.server.Exec(ctx, "CREATE DATABASE bench")
 }
 
-func runIngestCase(ctx context.Context, name string, opts options, results, progress io.Writer) error {
+func (c ingestCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
 	r := &ingestRig{}
 	defer func() {
 		for _, stop := range slices.Backward(r.stops) {
 			stop()
 		}
 	}()
-	if err := r.start(ctx, name, opts.server); err != nil {
+	if err := r.start(ctx, c, opts.server); err != nil {
 		return err
 	} else if opts.hold {
-		fmt.Fprintf(results, "\ncarpool: %s, pid %d. Ctrl-C stops everything.\n", r.targets[1].addr, r.targets[1].proxy.pid())
-		<-ctx.Done()
-		return nil
+		fmt.Fprintf(results, "\ncarpool: %s, pid %d\n", r.targets[1].addr, r.targets[1].proxy.pid())
+		return hold(ctx, results)
 	}
 	peer := r.targets[0].name
-	fmt.Fprintf(results, "\n### %s\n\nClients keep up to %d events of %d bytes unacknowledged.\n%s\n\n", name, 2*burst, eventBytes, r.about)
+	fmt.Fprintf(results, "Clients keep up to %d events of %d bytes unacknowledged and check every ack, in %s.\n%s\n\n", 2*burst, eventBytes, opts.describeRounds(), r.about)
 	fmt.Fprintf(results, "| Clients | Target  | Events/s | Spread | × %-6s | Own µs/event | Database µs/event |\n", peer)
 	fmt.Fprintln(results, "|--------:|---------|---------:|-------:|---------:|-------------:|------------------:|")
-	for _, clients := range opts.clientsFor(benchCase{clients: []int{ingestClients}}) {
-		spec := loadSpec{benchCase: benchCase{name: name}, clients: clients, duration: opts.duration}
+	for _, clients := range opts.clientsOr(ingestClients) {
+		spec := loadSpec{name: string(c), clients: clients, duration: opts.duration}
 		samples, err := runRounds(r.targets, opts.rounds, spec, progress, func(t target, spec loadSpec) (sample, error) { return r.measure(ctx, t, spec) })
 		if err != nil {
 			return err
 		}
 		for _, t := range r.targets {
 			own := samples[t.name]
-			rates := figures(own, rate)
 			fmt.Fprintf(results, "| %7d | %-7s | %8.0f | %5.0f%% | %8.2f | %12.3f | %17.1f |\n", clients, t.name,
-				median(rates), 100*(slices.Max(rates)-slices.Min(rates))/median(rates), medianRatio(own, samples[peer], rate),
+				median(figures(own, rate)), 100*spread(own), medianRatio(own, samples[peer], rate),
 				median(figures(own, func(s sample) float64 { return s.proxyMicros })), median(figures(own, func(s sample) float64 { return s.serverMicros })))
 		}
 	}

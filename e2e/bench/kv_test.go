@@ -1,8 +1,6 @@
 package main
 
 import (
-	"io"
-	"strings"
 	"testing"
 	"time"
 )
@@ -29,12 +27,5 @@ func TestValkeyBenchmarkReports(t *testing.T) {
 		if _, err := parseValkeyBenchmark(report, time.Second); err == nil {
 			t.Errorf("%.30q passed for a measurement", report)
 		}
-	}
-}
-
-func TestKVCasesNeedNoSQLServer(t *testing.T) {
-	o, err := parseOptions(strings.Fields("-cases kv-unix,kv -keys 1000"), io.Discard)
-	if err != nil || len(o.cases) != 0 || len(o.kvCases) != 2 || o.keys != 1000 {
-		t.Errorf("options = %+v, %v", o, err)
 	}
 }

@@ -22,10 +22,12 @@ const (
 
 // A kvCase is some loads on a new Valkey and a new Carpool.
 type kvCase struct {
-	name   string
-	scale  int  // of the -keys flag
-	filled bool // every key is set beforehand, and memory is measured
-	loads  []kvLoad
+	name    string
+	rounds  int
+	scale   int  // of the -keys flag
+	filled  bool // every key is set beforehand
+	weighed bool // and memory is reported
+	loads   []kvLoad
 }
 
 // A kvLoad is one run of valkey-benchmark. Counts are given as multiples of the case's keys.
@@ -39,7 +41,7 @@ type kvLoad struct {
 }
 
 var kvCases = []kvCase{
-	{name: "kv", scale: 1, filled: true, loads: []kvLoad{
+	{name: "kv", rounds: manyRounds, scale: 1, filled: true, weighed: true, loads: []kvLoad{
 		{command: kvSet, pipeline: deep}, {command: kvGet, pipeline: deep},
 		{command: kvSet, pipeline: 1}, {command: kvGet, pipeline: 1},
 	}},
@@ -58,7 +60,7 @@ var kvCases = []kvCase{
 	}},
 	// A run makes fewer connections than there are ports for closed ones to linger on.
 	{name: "kv-connect", scale: 1, filled: true, loads: []kvLoad{{command: kvGet, pipeline: 1, reconnect: true, requests: 0.02}}},
-	{name: "kv-large", scale: 10, filled: true, loads: []kvLoad{
+	{name: "kv-large", scale: 10, filled: true, weighed: true, loads: []kvLoad{
 		{command: kvSet, pipeline: deep}, {command: kvSet, pipeline: 1}, {command: kvGet, pipeline: 1},
 	}},
 }

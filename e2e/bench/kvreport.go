@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 )
 
 // A kvRow is both servers' rounds of one load.
@@ -13,44 +12,35 @@ type kvRow struct {
 	samples map[string][]sample
 }
 
-func printKVTables(w io.Writer, c kvCase, r *kvRig, rows []kvRow) {
-	fmt.Fprintf(w, "\n### %s\n\n`valkey-benchmark` over %d keys or members, with %d-byte values. Neither server writes to disk.\n", c.name, r.keys, valueBytes)
+func printKVTables(w io.Writer, c kvCase, r *kvRig, opts options, rows []kvRow) {
+	fmt.Fprintf(w, "`valkey-benchmark` over %d keys or members with %d-byte values, in %s, against Valkey %s.\n", r.keys, valueBytes, opts.describeRounds(), r.version)
 	if c.loads[0].unix {
 		fmt.Fprintln(w, "Clients use a Unix socket.")
 	}
 	if c.loads[0].reconnect {
 		fmt.Fprintln(w, "Each request has a connection of its own.")
 	}
-	fmt.Fprintf(w, "Versions: %s\n\n", r.versions)
-	fmt.Fprintln(w, "| Command | Pipeline | Clients | Target  | Requests/s | Spread | × Valkey | CPU µs/request | × Valkey's CPU | p99 ms | p99.9 ms |")
-	fmt.Fprintln(w, "|---------|---------:|--------:|---------|-----------:|-------:|---------:|---------------:|---------------:|-------:|---------:|")
+	fmt.Fprintln(w, "\n| Command | Pipeline | Clients | Requests/s | Spread | × Valkey | × its CPU | p99.9 ms |\n|---|--:|--:|--:|--:|--:|--:|--:|")
 	for _, row := range rows {
 		row.print(w)
 	}
-	if !c.filled {
+	if !c.weighed {
 		return
 	}
-	fmt.Fprintln(w, "\n| Target  | Resident MiB, empty | Filled | After the rounds | Bytes/key, filled | After the rounds |")
-	fmt.Fprintln(w, "|---------|--------------------:|-------:|-----------------:|------------------:|-----------------:|")
+	fmt.Fprintln(w, "\n| Resident memory | Empty | Filled | After the rounds |\n|---|--:|--:|--:|")
 	for _, t := range kvTargets {
 		resident := r.servers[t.name].resident
-		perKey := func(i int) float64 { return float64(resident[i]-resident[0]) / float64(r.keys) }
-		fmt.Fprintf(w, "| %-7s | %19d | %6d | %16d | %17.1f | %16.1f |\n",
-			t.name, resident[0]>>20, resident[1]>>20, resident[2]>>20, perKey(1), perKey(2))
+		used := func(i int) string {
+			return fmt.Sprintf("%d MiB, %d bytes a key", resident[i]>>20, (resident[i]-resident[0])/r.keys)
+		}
+		fmt.Fprintf(w, "| %s | %d MiB | %s | %s |\n", t.name, resident[0]>>20, used(1), used(2))
 	}
-	fmt.Fprintln(w, "\nBytes per key leave out what the empty server held.")
 }
 
 func (r kvRow) print(w io.Writer) {
-	cpu := func(s sample) float64 { return s.serverMicros }
-	for _, t := range kvTargets {
-		own, baseline := r.samples[t.name], r.samples[valkey]
-		rates := figures(own, rate)
-		fmt.Fprintf(w, "| %-7s | %8d | %7d | %-7s | %10.0f | %5.0f%% | %8.2f | %14.2f | %14.2f | %6.2f | %8.2f |\n",
-			r.load.name(), r.load.pipeline, r.clients, t.name,
-			median(rates), 100*(slices.Max(rates)-slices.Min(rates))/median(rates), medianRatio(own, baseline, rate),
-			median(figures(own, cpu)), medianRatio(own, baseline, cpu),
-			median(figures(own, func(s sample) float64 { return s.p99Millis })),
-			median(figures(own, func(s sample) float64 { return s.p999Millis })))
-	}
+	theirs, ours := r.samples[valkey], r.samples[carpool]
+	tail := func(s sample) float64 { return s.p999Millis }
+	fmt.Fprintf(w, "| %s | %d | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f | %.2f, %.2f |\n", r.load.name(), r.load.pipeline, r.clients,
+		median(figures(theirs, rate)), median(figures(ours, rate)), 100*spread(theirs), 100*spread(ours), medianRatio(ours, theirs, rate),
+		medianRatio(ours, theirs, func(s sample) float64 { return s.serverMicros }), median(figures(theirs, tail)), median(figures(ours, tail)))
 }

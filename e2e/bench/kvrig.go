@@ -27,7 +27,7 @@ type kvRig struct {
 	servers        map[string]*kvServer
 	keys           int
 	benchmark, cli string // the programs' paths
-	versions       string
+	version        string
 	stop           func()
 }
 
@@ -61,7 +61,8 @@ func startKVRig(ctx context.Context, keys int) (r *kvRig, err error) {
 		valkey:  {addr: peer.Addr, socket: peer.Socket, pid: peer.PID()},
 		carpool: {addr: addr, socket: socket, pid: own.pid()},
 	}
-	r.versions = version + "; " + own.version
+	_, version, _ = strings.Cut(version, "v=")
+	r.version, _, _ = strings.Cut(version, " ")
 	r.stop = func() {
 		own.stop()
 		peer.Stop()
@@ -69,7 +70,7 @@ func startKVRig(ctx context.Context, keys int) (r *kvRig, err error) {
 	return r, nil
 }
 
-func runKVCase(ctx context.Context, c kvCase, opts options, results, progress io.Writer) error {
+func (c kvCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
 	r, err := startKVRig(ctx, c.scale*opts.keys)
 	if err != nil {
 		return err
@@ -83,14 +84,13 @@ func runKVCase(ctx context.Context, c kvCase, opts options, results, progress io
 	}
 	if opts.hold {
 		r.print(results, c, opts)
-		<-ctx.Done()
-		return nil
+		return hold(ctx, results)
 	}
 	var rows []kvRow
 	for _, load := range c.loads {
-		for _, clients := range opts.clientsFor(benchCase{clients: []int{kvClients}}) {
+		for _, clients := range opts.clientsOr(kvClients) {
 			name := fmt.Sprintf("%s, %s, pipeline %d", c.name, load.name(), load.pipeline)
-			spec := loadSpec{benchCase: benchCase{name: name}, clients: clients, duration: opts.duration}
+			spec := loadSpec{name: name, clients: clients, duration: opts.duration}
 			samples, err := runRounds(kvTargets, opts.rounds, spec, progress, func(t target, spec loadSpec) (sample, error) {
 				return r.measure(ctx, r.servers[t.name], c, load, spec)
 			})
@@ -101,7 +101,7 @@ func runKVCase(ctx context.Context, c kvCase, opts options, results, progress io
 		}
 	}
 	r.noteResident()
-	printKVTables(results, c, r, rows)
+	printKVTables(results, c, r, opts, rows)
 	return nil
 }
 
@@ -111,7 +111,6 @@ func (r *kvRig) print(w io.Writer, c kvCase, opts options) {
 		args := c.loads[0].args(s.addr, r.keys, kvClients, opts.duration)
 		fmt.Fprintf(w, "\n%s: %s and %s, pid %d\n  %s %s\n", t.name, s.addr, s.socket, s.pid, r.benchmark, strings.Join(args, " "))
 	}
-	fmt.Fprintln(w, "\nCtrl-C stops everything.")
 }
 
 func (r *kvRig) fill(ctx context.Context) error {

@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -13,6 +14,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 )
@@ -42,83 +44,36 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(results, "- Machine: %s\n", machine)
-	if !opts.hold {
-		fmt.Fprintf(results, "- Rounds: %d of %s, interleaved, after a warm-up. Client, proxy and server share the machine.\n", opts.rounds, opts.duration)
-		fmt.Fprintln(results, "- Figures are medians over the rounds. Ratios are taken within each round. Spread is the range over the median.")
+	if opts.hold {
+		return opts.cases[0].run(ctx, opts, results, progress)
 	}
-	if len(opts.cases) > 0 {
-		if err := runSQLCases(ctx, opts, results, progress); err != nil || opts.hold {
-			return err
+	publish := func(section string) error {
+		if fmt.Fprintln(results, section); opts.update == "" {
+			return nil
 		}
+		return updatePage(opts.update, section)
 	}
-	for _, c := range opts.kvCases {
-		if err := runKVCase(ctx, c, opts, results, progress); err != nil || opts.hold {
-			return err
-		}
-	}
-	for _, name := range opts.ingest {
-		if err := runIngestCase(ctx, name, opts, results, progress); err != nil || opts.hold {
-			return err
-		}
-	}
-	if opts.generator {
-		if err := runGeneratorCase(ctx, opts, results, progress); err != nil {
-			return err
-		}
-	}
-	if opts.rowmap {
-		return runRowmapCase(ctx, opts, results)
-	}
-	return nil
-}
-
-func runSQLCases(ctx context.Context, opts options, results, progress io.Writer) error {
-	r, err := startRig(ctx, opts, progress)
-	if err != nil {
+	if err := publish(fmt.Sprintf("### Machine\n\n%s, %s.\n", machine, runtime.Version())); err != nil {
 		return err
 	}
-	defer r.stop()
-
-	fmt.Fprintf(results, "- Versions: %s\n", strings.Join(r.versions, "; "))
-	if opts.hold {
-		printRig(results, r, opts)
-		<-ctx.Done()
-		return nil
-	}
 	for _, c := range opts.cases {
-		var rows []row
-		targets := r.targetsFor(c)
-		for _, clients := range opts.clientsFor(c) {
-			load := loadSpec{benchCase: c, clients: clients, duration: opts.duration}
-			samples, err := runRounds(targets, opts.rounds, load, progress, func(t target, l loadSpec) (sample, error) {
-				return r.measure(ctx, t, l)
-			})
-			if err != nil {
-				return err
-			}
-			rows = append(rows, summarise(clients, namesOf(targets), samples)...)
+		own := opts
+		own.rounds = cmp.Or(opts.rounds, c.rounds)
+		var section strings.Builder
+		fmt.Fprintf(&section, "### %s\n\n", c.name)
+		if err := c.run(ctx, own, &section, progress); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
 		}
-		printTable(results, c, rows)
+		if err := publish(section.String()); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func printRig(w io.Writer, r *rig, opts options) {
-	fmt.Fprintf(w, "\nserver: %s, pid %d\n", r.server.Addr, r.server.PID())
-	for _, server := range r.sharded.servers {
-		fmt.Fprintf(w, "server of shards: %s, pid %d\n", server.Addr, server.PID())
-	}
-	for _, c := range opts.cases {
-		clients := opts.clientsFor(c)
-		load := loadSpec{benchCase: c, clients: clients[len(clients)-1], duration: opts.duration}
-		for _, t := range r.targetsFor(c) {
-			fmt.Fprintf(w, "\n%s, %s: %s", c.name, t.name, t.addr)
-			if t.proxy != nil {
-				fmt.Fprintf(w, ", pid %d", t.proxy.pid())
-			}
-			fmt.Fprintf(w, "\n  %s %s\n", r.sysbench, strings.Join(load.args(t.addr), " "))
-		}
-	}
+// hold leaves the servers running, for profiling.
+func hold(ctx context.Context, w io.Writer) error {
 	fmt.Fprintln(w, "\nCtrl-C stops everything.")
+	<-ctx.Done()
+	return nil
 }

@@ -14,63 +14,49 @@ import (
 )
 
 type options struct {
-	cases     []benchCase
-	kvCases   []kvCase
-	ingest    []string // the names of those cases
-	keys      int
-	clients   []int // empty for each case's own
-	targets   []string
-	rounds    int
-	duration  time.Duration
-	server    testbed.Flavor
-	rowmap    bool
-	generator bool
-	hold      bool
+	cases    []benchCase
+	keys     int
+	clients  []int // empty for each case's own
+	rounds   int   // 0 for each case's own
+	duration time.Duration
+	server   testbed.Flavor
+	update   string
+	hold     bool
 }
 
-func (o options) clientsFor(c benchCase) []int {
+func (o options) clientsOr(usual ...int) []int {
 	if len(o.clients) > 0 {
 		return o.clients
 	}
-	return c.clients
+	return usual
 }
 
-func (o options) needsShards() bool {
-	return slices.Contains(o.targets, carpool) && slices.ContainsFunc(o.cases, func(c benchCase) bool { return c.sharded })
-}
+func (o options) describeRounds() string { return fmt.Sprintf("%d rounds of %s", o.rounds, o.duration) }
 
 // parseOptions explains any error on usage.
 func parseOptions(args []string, usage io.Writer) (options, error) {
-	var caseNames []string
-	for _, c := range cases {
-		caseNames = append(caseNames, c.name)
+	o := options{cases: allCases(), keys: 1_000_000, duration: 2 * time.Second, server: testbed.MariaDB}
+	var known []string
+	for _, c := range o.cases {
+		known = append(known, c.name)
 	}
-	for _, c := range kvCases {
-		caseNames = append(caseNames, c.name)
-	}
-	caseNames = append(append(caseNames, ingestCases...), rowmapCase, generatorCase)
-	targetNames := []string{direct, haproxy, carpool}
-	o := options{cases: cases, kvCases: kvCases, ingest: ingestCases, rowmap: true, generator: true, keys: 1_000_000, targets: targetNames, duration: 5 * time.Second, rounds: 5, server: testbed.MariaDB}
-
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
-	flags.Func("cases", "comma-separated `cases` (default "+strings.Join(caseNames, ",")+")", func(list string) error {
-		names, err := pick(list, caseNames)
-		o.cases = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return !slices.Contains(names, c.name) })
-		o.kvCases = slices.DeleteFunc(slices.Clone(kvCases), func(c kvCase) bool { return !slices.Contains(names, c.name) })
-		o.rowmap, o.generator = slices.Contains(names, rowmapCase), slices.Contains(names, generatorCase)
-		o.ingest = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(ingestCases, name) })
-		return err
-	})
-	flags.Func("targets", "comma-separated `targets` of the SQL cases (default "+strings.Join(targetNames, ",")+")", func(list string) (err error) {
-		o.targets, err = pick(list, targetNames)
-		return err
+	flags.Func("cases", "comma-separated `cases` (default "+strings.Join(known, ",")+")", func(list string) error {
+		names := strings.Split(list, ",")
+		for _, name := range names {
+			if !slices.Contains(known, name) {
+				return fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
+			}
+		}
+		o.cases = slices.DeleteFunc(allCases(), func(c benchCase) bool { return !slices.Contains(names, c.name) })
+		return nil
 	})
 	flags.Func("clients", "comma-separated client `counts` (default: each case's own)", func(list string) (err error) {
 		o.clients, err = parseCounts(list)
 		return err
 	})
-	flags.Func("rounds", "the `number` of measurements of each target (default 5)", func(text string) (err error) {
+	flags.Func("rounds", "the `number` of measurements of each target (default: each case's own)", func(text string) (err error) {
 		o.rounds, err = parseCount(text)
 		return err
 	})
@@ -78,7 +64,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		o.keys, err = parseCount(text)
 		return err
 	})
-	flags.Func("duration", "the `length` of one measurement (default 5s)", func(text string) (err error) {
+	flags.Func("duration", "the `length` of one measurement (default 2s)", func(text string) (err error) {
 		o.duration, err = time.ParseDuration(text)
 		if err != nil || o.duration < time.Second || o.duration%time.Second != 0 {
 			return errors.New("want whole seconds, such as 5s")
@@ -91,7 +77,8 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		}
 		return nil
 	})
-	flags.BoolVar(&o.hold, "hold", false, "set everything up, print how to reach it and wait for Ctrl-C, for profiling")
+	flags.StringVar(&o.update, "update", "", "also write each case into its section of this `page`")
+	flags.BoolVar(&o.hold, "hold", false, "set the first case up, print how to reach it and wait for Ctrl-C, for profiling")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -101,17 +88,6 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		return o, err
 	}
 	return o, nil
-}
-
-// pick returns the names in a comma-separated list, once each, in the order of known.
-func pick(list string, known []string) ([]string, error) {
-	names := strings.Split(list, ",")
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !slices.Contains(names, name) }), nil
 }
 
 func parseCounts(list string) ([]int, error) {

@@ -8,11 +8,11 @@ import (
 )
 
 func TestOptionsNarrowTheRun(t *testing.T) {
-	o, err := parseOptions(strings.Fields("-cases lookup -targets carpool,direct,direct -clients 8,2"), io.Discard)
+	o, err := parseOptions(strings.Fields("-cases kv-unix,lookup,lookup -clients 8,2"), io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if len(o.cases) != 1 || !slices.Equal(o.targets, []string{direct, carpool}) || !slices.Equal(o.clientsFor(o.cases[0]), []int{8, 2}) {
+	if len(o.cases) != 2 || !slices.Equal(o.clientsOr(64), []int{8, 2}) {
 		t.Errorf("options = %+v", o)
 	}
 }
@@ -20,7 +20,6 @@ func TestOptionsNarrowTheRun(t *testing.T) {
 func TestBadOptionsAreExplained(t *testing.T) {
 	for args, want := range map[string]string{
 		"-cases lookups":   `"lookups" is not one of lookup`,
-		"-targets nginx":   `"nginx" is not one of direct, haproxy, carpool`,
 		"-clients 1,0":     `"0" is not a positive number`,
 		"-rounds many":     `"many" is not a positive number`,
 		"-duration 0s":     "want whole seconds", // sysbench would run for ever

@@ -14,14 +14,14 @@ func atRates(rates ...float64) []sample {
 }
 
 func TestRatiosAreTakenWithinRounds(t *testing.T) {
-	rows := summarise(16, []string{carpool}, map[string][]sample{
+	rows := summarise(16, []string{direct, carpool}, map[string][]sample{
 		direct:  atRates(100, 200, 400),
 		haproxy: atRates(50, 100, 50),
 		carpool: atRates(200, 100, 800),
 	})
 	// The ratio of the medians would be 1 for direct.
-	want := row{clients: 16, target: carpool, sample: sample{perSecond: 200}, spread: 3.5, toDirect: 2, toHAProxy: 4}
-	if len(rows) != 1 || rows[0] != want {
+	want := row{clients: 16, target: carpool, sample: sample{perSecond: 200}, spread: 3.5, toFirst: 2, toHAProxy: 4}
+	if len(rows) != 2 || rows[1] != want {
 		t.Errorf("rows = %+v, want %+v", rows, want)
 	}
 }
@@ -32,7 +32,7 @@ func TestTableOfAnEvenNumberOfRoundsWithoutHAProxy(t *testing.T) {
 		carpool: {{2200, 2, 9, 6, 0}, {900, 3, 10, 7, 0}},
 	})
 	var table strings.Builder
-	printTable(&table, cases[0], rows)
+	printTable(&table, rows)
 	got := strings.Join(strings.Fields(table.String()), " ")
 	want := "| 64 | direct | 1000 | 20% | 1.00 | - | 8.50 | - | 31.0 | " +
 		"| 64 | carpool | 1550 | 84% | 1.50 | - | 2.50 | 9.5 | 6.5 |"

@@ -4,116 +4,146 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os/exec"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
-// A rig is one server with the benchmark's table, and the ways to reach it.
+// A rig is the servers of one SQL case, and the ways to reach its table.
 type rig struct {
-	server   *testbed.Server
+	flavor   testbed.Flavor
+	dir      string // where sysbench runs
 	targets  []target
-	sharded  target   // Carpool on servers of its own; zero unless a case needs it
-	steered  []target // Carpool without and with statistics and rules
-	sysbench string   // the program's path
 	versions []string
+	stops    []func()
 }
 
-func startRig(ctx context.Context, opts options, progress io.Writer) (*rig, error) {
-	sysbench, err := exec.LookPath("sysbench")
-	if err != nil {
-		return nil, fmt.Errorf("%w; `make bench` installs it", err)
+func (c sqlCase) run(ctx context.Context, opts options, results, progress io.Writer) (err error) {
+	r := &rig{flavor: opts.server}
+	if r.dir, err = os.MkdirTemp("", "carpool-bench-"); err != nil {
+		return err
 	}
-	fmt.Fprintln(progress, "starting", opts.server)
-	server, err := startServer(ctx, opts.server)
-	if err != nil {
-		return nil, err
-	}
-	r := &rig{server: server, sysbench: sysbench}
-	err = r.setUp(ctx, opts.targets, progress)
-	if err == nil && opts.needsShards() {
-		err = r.setUpShards(ctx, progress)
-	}
-	if err == nil && slices.ContainsFunc(opts.cases, func(c benchCase) bool { return c.steered }) {
-		err = r.setUpRules(ctx)
-	}
-	if err != nil {
-		r.stop()
-		return nil, err
-	}
-	return r, nil
-}
-
-func startServer(ctx context.Context, flavor testbed.Flavor) (*testbed.Server, error) {
-	return testbed.Start(ctx, flavor, testbed.Options{Args: []string{
-		"--innodb-buffer-pool-size=512M",
-		"--max-connections=4096",
-	}})
-}
-
-func (r *rig) setUp(ctx context.Context, targets []string, progress io.Writer) error {
-	var serverVersion string
-	if err := r.server.DB().QueryRowContext(ctx, "SELECT VERSION()").Scan(&serverVersion); err != nil {
-		return fmt.Errorf("ask the server's version: %w", err)
-	}
-	sysbenchVersion, err := output(ctx, r.sysbench, "--version")
+	defer r.stop()
+	version, err := output(ctx, "sysbench", "--version")
 	if err != nil {
 		return err
 	}
-	r.versions = []string{"server " + serverVersion, sysbenchVersion}
-
-	fmt.Fprintf(progress, "loading %d rows\n", tableRows)
-	if err := r.server.Exec(ctx, "CREATE DATABASE "+database); err != nil {
+	r.versions = []string{version}
+	fmt.Fprintf(progress, "%s: starting %s and loading %d rows\n", c.name, r.flavor, tableRows)
+	if err := c.setUp(r, ctx); err != nil {
 		return err
 	}
-	if _, err := output(ctx, r.sysbench, prepareArgs(r.server.Addr)...); err != nil {
-		return err
-	}
-	for _, name := range targets {
-		t := target{name: name, addr: r.server.Addr, servers: []*testbed.Server{r.server}}
-		if name != direct {
-			fmt.Fprintln(progress, "starting", name)
-			if t.proxy, err = startProxy(ctx, name, r.server.Addr); err != nil {
-				return fmt.Errorf("start %s: %w", name, err)
-			}
-			t.addr = t.proxy.addr
-			r.versions = append(r.versions, t.proxy.version)
+	var rows []row
+	for _, clients := range opts.clientsOr(c.clients...) {
+		load := loadSpec{name: c.name, sysbench: c.sysbench, clients: clients, duration: opts.duration}
+		if opts.hold {
+			r.print(results, load)
+			return hold(ctx, results)
 		}
-		r.targets = append(r.targets, t)
+		samples, err := runRounds(r.targets, opts.rounds, load, progress, func(t target, l loadSpec) (sample, error) { return r.measure(ctx, t, l) })
+		if err != nil {
+			return err
+		}
+		rows = append(rows, summarise(clients, namesOf(r.targets), samples)...)
+	}
+	fmt.Fprintf(results, "`sysbench %s` on %d rows, in %s. Versions: %s.\n", strings.Join(c.sysbench, " "), tableRows, opts.describeRounds(), strings.Join(r.versions, ", "))
+	if c.about != "" {
+		fmt.Fprintln(results, c.about)
+	}
+	printTable(results, rows)
+	return nil
+}
+
+func (r *rig) print(w io.Writer, load loadSpec) {
+	for _, t := range r.targets {
+		fmt.Fprintf(w, "\n%s:", t.name)
+		if t.proxy != nil {
+			fmt.Fprintf(w, " pid %d,", t.proxy.pid())
+		}
+		for _, server := range t.servers {
+			fmt.Fprintf(w, " server pid %d", server.PID())
+		}
+		fmt.Fprintf(w, "\n  cd %s && sysbench %s\n", r.dir, strings.Join(load.args(t.addr), " "))
+	}
+}
+
+func startServer(ctx context.Context, flavor testbed.Flavor, args ...string) (*testbed.Server, error) {
+	return testbed.Start(ctx, flavor, testbed.Options{Args: append([]string{"--innodb-buffer-pool-size=512M", "--max-connections=4096"}, args...)})
+}
+
+// addServer starts a server with an empty database.
+func (r *rig) addServer(ctx context.Context, args ...string) (*testbed.Server, error) {
+	server, err := startServer(ctx, r.flavor, args...)
+	if err != nil {
+		return nil, err
+	}
+	r.stops = append(r.stops, server.Stop)
+	var version string
+	if err := server.DB().QueryRowContext(ctx, "SELECT VERSION()").Scan(&version); err != nil {
+		return nil, fmt.Errorf("ask the server's version: %w", err)
+	}
+	r.versions = slices.Compact(append(r.versions, "server "+version))
+	return server, server.Exec(ctx, "CREATE DATABASE "+database)
+}
+
+func (r *rig) loadTable(ctx context.Context, addr string) error {
+	_, err := output(ctx, "sysbench", prepareArgs(addr)...)
+	return err
+}
+
+// addDirect starts a server with the table, as a target.
+func (r *rig) addDirect(ctx context.Context, args ...string) (*testbed.Server, error) {
+	server, err := r.addServer(ctx, args...)
+	if err != nil {
+		return nil, err
+	}
+	r.targets = append(r.targets, target{name: direct, addr: server.Addr, servers: []*testbed.Server{server}})
+	return server, r.loadTable(ctx, server.Addr)
+}
+
+func (r *rig) add(name string, start func(addr string) (*proxy, error), servers ...*testbed.Server) (err error) {
+	t := target{name: name, servers: servers}
+	if t.addr, err = testbed.FreeAddr(); err != nil {
+		return err
+	}
+	if t.proxy, err = start(t.addr); err != nil {
+		return fmt.Errorf("start %s: %w", name, err)
+	}
+	if r.targets, r.stops = append(r.targets, t), append(r.stops, t.proxy.stop); name == haproxy {
+		r.versions = append(r.versions, t.proxy.version)
 	}
 	return nil
 }
 
+// addCarpool takes the nodes and the lines of its configuration that follow them.
+func (r *rig) addCarpool(ctx context.Context, name, nodes, more string, servers ...*testbed.Server) error {
+	return r.add(name, func(addr string) (*proxy, error) {
+		return startConfigured(ctx, addr, append(fmt.Appendf(nil, mysqlSection, addr, nodes), more...))
+	}, servers...)
+}
+
 func (r *rig) stop() {
-	for _, t := range slices.Concat(r.targets, r.steered) {
-		if t.proxy != nil {
-			t.proxy.stop()
-		}
+	for _, stop := range slices.Backward(r.stops) {
+		stop()
 	}
-	if r.sharded.proxy != nil {
-		r.sharded.proxy.stop()
-	}
-	for _, server := range r.sharded.servers {
-		server.Stop()
-	}
-	r.server.Stop()
+	_ = os.RemoveAll(r.dir)
 }
 
 // measure runs sysbench once. CPU time includes the clients' logins.
 func (r *rig) measure(ctx context.Context, t target, load loadSpec) (sample, error) {
-	before, err := r.cpuUsed(t)
+	before, err := t.cpuUsed()
 	if err != nil {
 		return sample{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, load.duration+stallTimeout)
 	defer cancel()
-	report, err := output(ctx, r.sysbench, load.args(t.addr)...)
+	report, err := outputIn(ctx, r.dir, "sysbench", load.args(t.addr)...)
 	if err != nil {
 		return sample{}, err
 	}
-	after, err := r.cpuUsed(t)
+	after, err := t.cpuUsed()
 	if err != nil {
 		return sample{}, err
 	}
@@ -124,7 +154,7 @@ func (r *rig) measure(ctx context.Context, t target, load loadSpec) (sample, err
 	return newSample(result, before, after), nil
 }
 
-func (r *rig) cpuUsed(t target) (used cpuUsed, err error) {
+func (t target) cpuUsed() (used cpuUsed, err error) {
 	if t.proxy != nil {
 		if used.proxy, err = processCPU(t.proxy.pid()); err != nil {
 			return used, err
@@ -142,7 +172,13 @@ func (r *rig) cpuUsed(t target) (used cpuUsed, err error) {
 
 // output runs a program to its end. A failure quotes the start of what it printed.
 func output(ctx context.Context, program string, args ...string) (string, error) {
-	out, err := command(ctx, program, args...).CombinedOutput()
+	return outputIn(ctx, "", program, args...)
+}
+
+func outputIn(ctx context.Context, dir, program string, args ...string) (string, error) {
+	cmd := command(ctx, program, args...)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
 	if ctx.Err() != nil {
 		return "", fmt.Errorf("%s: %w", program, context.Cause(ctx))
 	}

@@ -19,13 +19,12 @@ import (
 )
 
 const (
-	rowmapCase = "rowmap"
 	mappedRows = 1000
 	// The libraries take turns of so many calls, far shorter than the machine's changes of speed.
 	callsPerTurn = 10
 )
 
-func runRowmapCase(ctx context.Context, opts options, results io.Writer) error {
+func runRowmapCase(ctx context.Context, opts options, results, _ io.Writer) error {
 	server, err := testbed.Start(ctx, opts.server, testbed.Options{})
 	if err != nil {
 		return err
@@ -44,7 +43,7 @@ func runRowmapCase(ctx context.Context, opts options, results io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprint(results, "\n### rowmap\n\nEach cell is time over that of hand-written code, allocations, and bytes, for one call on one connection.\n\n")
+	fmt.Fprintf(results, "The libraries take turns of %d calls on one connection to %s, for %s a job.\n\n", callsPerTurn, opts.server, time.Duration(opts.rounds)*opts.duration)
 	fmt.Fprintln(results, "| Job | By hand | rowmap | sqlx | GORM |\n|---|--:|--:|--:|--:|")
 	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	err = compareMappers(results, "", opts, mappersOf(ctx, db, orm, "accounts", accountCode), func(i int) account {
@@ -88,7 +87,7 @@ func compareMappers[T any](w io.Writer, suffix string, opts options, mappers []m
 				return fmt.Errorf("%s: %s read other rows", job.name, m.name)
 			}
 		}
-		cells, err := timeInTurns(calls, time.Duration(opts.rounds)*opts.duration/2)
+		cells, err := timeInTurns(calls, time.Duration(opts.rounds)*opts.duration)
 		if err != nil {
 			return err
 		}

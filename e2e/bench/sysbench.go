@@ -21,9 +21,10 @@ const (
 	stallTimeout = time.Minute
 )
 
-// A loadSpec is one run of sysbench.
+// A loadSpec is one run of a load.
 type loadSpec struct {
-	benchCase
+	name     string
+	sysbench []string // the script and its flags
 	clients  int
 	duration time.Duration
 }

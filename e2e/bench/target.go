@@ -63,24 +63,12 @@ type proxy struct {
 	exited  chan struct{}
 }
 
-func startProxy(ctx context.Context, name, backend string) (*proxy, error) {
-	addr, err := testbed.FreeAddr()
-	if err != nil {
-		return nil, err
-	}
-	if name == haproxy {
-		return startHAProxy(ctx, addr, backend)
-	}
-	url := fmt.Sprintf("mysql://%s:%s@%s", testbed.AdminUser, testbed.AdminPassword, backend)
-	return startCarpool(ctx, addr, "--backend", url, "--listen", addr)
-}
-
 func startHAProxy(ctx context.Context, addr, backend string) (*proxy, error) {
 	version, err := output(ctx, "haproxy", "-v")
 	if err != nil {
 		return nil, err
 	}
-	version, _, _ = strings.Cut(version, " - ")
+	version, _, _ = strings.Cut(strings.Replace(version, " version", "", 1), "-")
 	dir, err := os.MkdirTemp("", "carpool-bench-")
 	if err != nil {
 		return nil, err
@@ -121,11 +109,7 @@ func startCarpool(ctx context.Context, addr string, flags ...string) (*proxy, er
 	if err != nil {
 		return nil, err
 	}
-	version, err := output(ctx, program, "version")
-	if err != nil {
-		return nil, err
-	}
-	return launch(ctx, addr, version, program, append([]string{"serve"}, flags...)...)
+	return launch(ctx, addr, "", program, append([]string{"serve"}, flags...)...)
 }
 
 // launch returns once the program listens on addr. Its log goes to standard error.
