@@ -7,12 +7,6 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-const (
-	errNoAuth = resp.Error("NOAUTH Authentication required.")
-	errOOM    = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
-	errBusy   = resp.Error("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.")
-)
-
 // An Outcome says what became of a command.
 type Outcome uint8
 
@@ -25,38 +19,46 @@ const (
 
 // A Call runs commands for one goroutine, and appends their replies to its Writer.
 type Call struct {
+	turn
+
+	srv      *Server
+	counters *counters
+	tx       store.Tx
+	// locked is set while stripes are held, and hasGate while every other command is kept out.
+	locked, hasGate bool
+
+	// These gather while the stripes are held, and leave empties them.
+	effects []byte
+	ready   []dbKey // whose waiters may now succeed
+	answers []answer
+
+	positions []int
+	digits    [20]byte
+	worker    *worker
+}
+
+// A turn is the part of a Call that belongs to the client being served. A waiter that is fed gets one of its own.
+type turn struct {
 	resp.Writer
 	// Position is what Storage must have before the replies so far may go.
 	Position uint64
 	// Timeout is that of a command that went Away. 0 is none.
 	Timeout time.Duration
 
-	srv      *Server
-	counters *counters
-	tx       store.Tx
-	client   *Client
-	cmd      *command
-	args     [][]byte
+	client *Client
+	cmd    *command
+	args   [][]byte
 
-	// locked is set while stripes are held, and hasGate while every other command is kept out.
-	locked, hasGate bool
 	// mayBlock is unset inside a transaction or a script.
 	mayBlock, blocked bool
-	// retrying is set for the Call that runs blocked commands again.
+	// retrying is set for a blocked command that is run again.
 	retrying, inScript bool
 	// full is set if memory was over its limit when the client's command began.
 	full bool
 	// dirty is set once the running command has changed something, and wrote once any since the client's own has.
 	dirty, wrote, rewritten bool
-	// mayHaveWritten is set by a write command, even one that changed nothing, until the stripes are left.
+	// mayHaveWritten is set by a write command, even one that changed nothing, until commit.
 	mayHaveWritten bool
-	effects        []byte
-	ready          []dbKey
-
-	positions []int
-	digits    [20]byte
-	helper    *Call
-	worker    *worker
 }
 
 // NewCall returns a Call with counters of its own.
@@ -98,66 +100,12 @@ func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
 	return outcome
 }
 
-func (c *Call) admit(cmd *command, args [][]byte) error {
-	client, flags := c.client, cmd.flags
-	if client.queue != nil && cmd.name == "exec" {
-		flags |= client.queue.flags & (writes | grows)
-	}
-	if c.full = flags&(writes|exclusive) != 0 && c.srv.MaxMemory.Load() > 0 && !c.makeRoom(c.client.incoming(args)); !client.loggedIn && !cmd.is(forGuests) {
-		if client.loggedIn = *c.srv.Password.Load() == ""; !client.loggedIn {
-			return errNoAuth
-		}
-	}
-	switch {
-	case client.queue != nil && cmd.is(noMulti):
-		return errorf("Command not allowed inside a transaction")
-	case c.full && flags&grows != 0:
-		return errOOM
-	case !c.V3 && client.listening() && !cmd.is(whileListening):
-		return errorf("Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", cmd.name)
-	case c.srv.gate.held.Load() && !cmd.is(whileBusy) && c.srv.busy():
-		return errBusy
-	case flags&writes != 0:
-		return c.storageErr()
-	}
-	return nil
-}
-
-func (c *Call) storageErr() error {
-	if c.srv.Storage == nil {
-		return nil
-	}
-	if err := c.srv.Storage.Err(); err != nil {
-		return Unstored(err)
-	}
-	return nil
-}
-
-// Unstored is the error for a write that storage cannot take.
-func Unstored(cause error) error {
-	return resp.Error("MISCONF Errors writing to the AOF file: " + cause.Error())
-}
-
-func (c *Call) reject(cmd *command, err error) {
-	if c.counters.errors.Add(1); cmd != nil {
-		c.counters.commands[cmd.id].rejected.Add(1)
-	}
-	switch q := c.client.queue; {
-	case q != nil && cmd != nil && cmd.name == "exec":
-		c.endTransaction()
-		err = resp.Error("EXECABORT Transaction discarded because of: " + trimCode(err))
-	case q != nil:
-		q.spoiled = true
-	}
-	c.Fail(err)
-}
-
 func (c *Call) runAlone(cmd *command, args [][]byte) Outcome {
-	stripes := c.stripes(cmd, args)
+	stripes, flags := c.stripes(cmd, args), cmd.flags
 	if q := c.client.queue; q != nil && cmd.name == "exec" {
-		stripes = q.stripes | c.client.watchedStripes
+		stripes, flags = q.stripes|c.client.watchedStripes, q.flags
 	}
-	if !c.enter(stripes) {
+	if !c.enter(stripes, flags&writes != 0) {
 		return Stalled
 	}
 	c.tx.DB, c.mayBlock, c.blocked = c.client.db, true, false
@@ -219,9 +167,9 @@ func (c *Call) runInside(cmd *command, args [][]byte) {
 
 // Recover frees what a command that panicked still holds.
 func (c *Call) Recover() {
-	if c.helper != nil {
-		c.helper.Recover()
+	if len(c.ready) > 0 {
+		c.ready = nil
+		c.srv.overdue.Store(true)
 	}
-	c.ready = nil
 	c.leave()
 }

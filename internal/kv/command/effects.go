@@ -10,7 +10,11 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-const maxKeptBuffer = 1 << 20
+// Room that a large command left is given up past these.
+const (
+	maxKeptBuffer = 1 << 20
+	maxKeptItems  = 1024
+)
 
 var errBadRecord = errors.New("it is not a list of commands")
 
@@ -55,14 +59,20 @@ func (c *Call) record(db int, args [][]byte) {
 	}
 }
 
-// store makes nobody wait for a key that only expired.
-func (c *Call) store() {
-	if position := c.srv.Storage.Append(c.effects); c.wrote {
-		c.Position = position
+// commit hands the effects to Storage, and sets the position that the reply must wait for.
+func (c *Call) commit() {
+	if len(c.effects) > 0 {
+		if position := c.srv.Storage.Append(c.effects); c.wrote { // nobody waits for a key that only expired
+			c.Position = position
+		}
+		if c.effects = c.effects[:0]; cap(c.effects) > maxKeptBuffer {
+			c.effects = nil
+		}
 	}
-	if c.effects = c.effects[:0]; cap(c.effects) > maxKeptBuffer {
-		c.effects = nil
+	if c.mayHaveWritten && !c.wrote && c.logging() { // its reply vouches for the write that left it nothing to do
+		c.Position = max(c.Position, c.srv.Storage.Unstored())
 	}
+	c.mayHaveWritten = false
 }
 
 // Replay runs a record that Storage was given. It is for the time before there are clients or Storage.

@@ -109,7 +109,7 @@ func (s *listSide) takeFirst(c *Call, keys [][]byte, count int64, asArray bool, 
 		}
 		return nil
 	}
-	if !c.cmd.is(blocks) || !c.block(store.List, keys, timeout) {
+	if !c.cmd.is(blocks) || !c.block(wish{kind: store.List}, keys, timeout) {
 		c.NullArray()
 	}
 	return nil
@@ -179,7 +179,7 @@ func (c *Call) moveElement(from, to *listSide) error {
 		return err
 	}
 	if source == nil {
-		if !c.cmd.is(blocks) || !c.block(store.List, c.args[1:2], timeout) {
+		if !c.cmd.is(blocks) || !c.block(wish{kind: store.List}, c.args[1:2], timeout) {
 			c.Null()
 		}
 		return nil

@@ -20,9 +20,11 @@ type Server struct {
 	store     store.Store
 	table     table
 	gate      gate
-	interests [store.Stripes]map[dbKey]*interest // each under its stripe's lock
+	interests [store.Stripes]interests
 	// interested counts the clients that watch or wait.
-	interested      atomic.Int64
+	interested atomic.Int64
+	// overdue is set if a command could not serve all whom it fed.
+	overdue         atomic.Bool
 	channels        channels
 	scripts         *script.Engine
 	slowLog         slowLog
@@ -31,7 +33,6 @@ type Server struct {
 	peak, perSecond atomic.Int64
 	processed       int64 // as of the latest Upkeep
 	clientIDs       atomic.Int64
-	waiterIDs       atomic.Int64
 
 	mu       sync.Mutex
 	counters []*counters
@@ -79,7 +80,7 @@ type Settings struct {
 // NewServer returns one with no keys.
 func NewServer() *Server {
 	s := &Server{table: newTable(), scripts: script.New(), started: time.Now()}
-	s.gate.turn = make(chan struct{}, 1)
+	s.gate.token = make(chan struct{}, 1)
 	s.Password.Store(new(string))
 	s.policy.Store(&policies[0])
 	s.slowMicros.Store(10000)

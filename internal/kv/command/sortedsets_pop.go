@@ -74,7 +74,7 @@ func (order sortedOrder) bzpop(c *Call) error {
 		c.Array(3)
 		c.Bulk(key)
 		order.pop(c, key, z, 1, false)
-	case !c.block(store.SortedSet, keys, timeout):
+	case !c.block(wish{kind: store.SortedSet}, keys, timeout):
 		c.NullArray()
 	}
 	return nil
@@ -120,7 +120,7 @@ func (p *sortedPop) run(c *Call) error {
 		c.Bulk(key)
 		c.Array(count)
 		p.order.pop(c, key, z, count, true)
-	case !c.cmd.is(blocks) || !c.block(store.SortedSet, p.keys, p.timeout):
+	case !c.cmd.is(blocks) || !c.block(wish{kind: store.SortedSet}, p.keys, p.timeout):
 		c.NullArray()
 	}
 	return nil

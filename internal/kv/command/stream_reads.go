@@ -173,7 +173,7 @@ func (c *Call) awaitStreams(r *streamRead, sources []streamSource) bool {
 			r.ids[i] = sources[i].after.AppendTo(nil)
 		}
 	}
-	return c.block(store.Stream, r.keys, r.timeout)
+	return c.block(wish{store.Stream, r.grouped, string(r.group)}, r.keys, r.timeout)
 }
 
 func (c *Call) readAfter(source streamSource, count int64) bool {

@@ -116,7 +116,10 @@ func watch(c *Call) error {
 		c.tx.Peek(name) // one that has expired already is no change
 		if key := (dbKey{c.tx.DB, string(name)}); !client.watched[key] {
 			in := c.srv.interest(key)
-			client.watched[key], client.watchedStripes, in.watchers = true, client.watchedStripes|maskOf(name), append(in.watchers, client)
+			if in.watchers == nil {
+				in.watchers = map[*Client]struct{}{}
+			}
+			client.watched[key], client.watchedStripes, in.watchers[client] = true, client.watchedStripes|maskOf(name), struct{}{}
 		}
 	}
 	c.OK()
@@ -146,22 +149,10 @@ func (c *Call) endTransaction() (disturbed bool) {
 			c.tx.Peek([]byte(key.key))
 		}
 		in := c.srv.interest(key)
-		in.watchers = deleteFirst(in.watchers, client)
+		delete(in.watchers, client)
 		c.srv.dropIfUnwanted(key, in)
 	}
 	c.srv.interested.Add(-1)
 	c.tx.DB, client.watched, client.watchedStripes = db, nil, 0
 	return client.disturbed.Swap(false)
-}
-
-// deleteFirst does not keep the order.
-func deleteFirst(clients []*Client, client *Client) []*Client {
-	last := len(clients) - 1
-	for i, other := range clients {
-		if other == client {
-			clients[i], clients[last] = clients[last], nil
-			break
-		}
-	}
-	return clients[:last]
 }

@@ -1,7 +1,8 @@
 package command
 
 import (
-	"cmp"
+	"container/list"
+	"maps"
 	"slices"
 	"time"
 
@@ -9,95 +10,51 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-type dbKey struct {
-	db  int
-	key string
-}
-
-// An interest is the clients that watch a key, and those that wait for it, in order.
-type interest struct {
-	watchers []*Client
-	waiters  []*waiter
+// A wish is what a blocked command waits for: a value of some type, or a stream's next entry for a group.
+type wish struct {
+	kind    store.Type
+	grouped bool
+	group   string
 }
 
 // A waiter is a blocked command. Its stripes guard it.
 type waiter struct {
-	id      int64 // which rises along each key's waiters
+	wish
 	client  *Client
 	cmd     *command
 	args    [][]byte
-	kind    store.Type
-	keys    []dbKey
+	places  []place
 	stripes store.Mask
 	done    bool
 }
 
-// interest needs the key's stripe.
-func (s *Server) interest(key dbKey) *interest {
-	all := &s.interests[store.StripeOf([]byte(key.key))]
-	if *all == nil {
-		*all = map[dbKey]*interest{}
-	}
-	if (*all)[key] == nil {
-		(*all)[key] = &interest{}
-	}
-	return (*all)[key]
+// A place is a waiter's in the line of one of its keys.
+type place struct {
+	key     dbKey
+	line    *line
+	element *list.Element
 }
 
-func (s *Server) dropIfUnwanted(key dbKey, in *interest) {
-	if len(in.watchers)+len(in.waiters) == 0 {
-		delete(s.interests[store.StripeOf([]byte(key.key))], key)
-	}
+// An answer is a served waiter's reply, which goes once the stripes are free.
+type answer struct {
+	link     Link
+	reply    []byte
+	position uint64
 }
 
-// signal tells those with an interest in a key that it has changed.
-func (c *Call) signal(db int, key []byte) {
-	if c.srv.interested.Load() == 0 {
-		return
-	}
-	if in := c.srv.interests[store.StripeOf(key)][dbKey{db, string(key)}]; in != nil {
-		c.alert(dbKey{db, string(key)}, in)
-	}
-}
-
-func (c *Call) alert(key dbKey, in *interest) {
-	for _, client := range in.watchers {
-		client.disturbed.Store(true)
-	}
-	if len(in.waiters) > 0 && (len(c.ready) == 0 || c.ready[len(c.ready)-1] != key) {
-		c.ready = append(c.ready, key)
-	}
-}
-
-// signalExisting signals every key that a database has. It needs every stripe.
-func (c *Call) signalExisting(db int) {
-	before := c.tx.DB
-	c.tx.DB = db
-	for _, stripe := range &c.srv.interests {
-		for key, in := range stripe {
-			if key.db != db {
-				continue
-			}
-			if _, _, found := c.tx.Peek([]byte(key.key)); found {
-				c.alert(key, in)
-			}
-		}
-	}
-	c.tx.DB = before
-}
-
-// block is how a command ends that has found nothing: it waits for a value of some type under
+// block is how a command ends that has found nothing: it waits for its wish to come true under
 // one of its keys, and is then run again with the arguments that it has now. At the timeout, which
 // may be 0 for none, its reply is a null array. block reports false where no command may wait.
-func (c *Call) block(kind store.Type, keys [][]byte, timeout time.Duration) bool {
+func (c *Call) block(wished wish, keys [][]byte, timeout time.Duration) bool {
 	if c.blocked = c.mayBlock; !c.mayBlock || c.retrying {
 		return c.blocked
 	}
-	w := &waiter{id: c.srv.waiterIDs.Add(1), client: c.client, cmd: c.cmd, args: cloneArgs(c.args), kind: kind, stripes: c.stripes(c.cmd, c.args)}
+	w := &waiter{wish: wished, client: c.client, cmd: c.cmd, args: cloneArgs(c.args), stripes: c.stripes(c.cmd, c.args)}
 	for _, name := range keys {
 		key := dbKey{c.tx.DB, string(name)}
-		if in := c.srv.interest(key); len(in.waiters) == 0 || in.waiters[len(in.waiters)-1] != w {
-			w.keys, in.waiters = append(w.keys, key), append(in.waiters, w)
+		if l := c.srv.interest(key).line(wished); l.waiters.Len() == 0 || l.waiters.Back().Value != w {
+			w.places = append(w.places, place{key, l, l.waiters.PushBack(w)})
+			c.srv.span(key, w.stripes, 1)
 		}
 	}
 	c.srv.interested.Add(1)
@@ -108,14 +65,13 @@ func (c *Call) block(kind store.Type, keys [][]byte, timeout time.Duration) bool
 
 func (c *Call) dismiss(w *waiter) {
 	w.done = true
-	for _, key := range w.keys {
-		in := c.srv.interest(key)
-		if i := slices.Index(in.waiters, w); i == 0 {
-			in.waiters[0], in.waiters = nil, in.waiters[1:]
-		} else {
-			in.waiters = slices.Delete(in.waiters, i, i+1)
+	for _, p := range w.places {
+		c.srv.span(p.key, w.stripes, -1)
+		if p.line.waiters.Remove(p.element); p.line.waiters.Len() == 0 {
+			in := c.srv.interest(p.key)
+			in.lines = slices.DeleteFunc(in.lines, func(l *line) bool { return l == p.line })
+			c.srv.dropIfUnwanted(p.key, in)
 		}
-		c.srv.dropIfUnwanted(key, in)
 	}
 	c.srv.interested.Add(-1)
 	c.counters.blocked.Add(-1)
@@ -144,64 +100,70 @@ func (c *Call) Unblock(client *Client, failure error) bool {
 	return true
 }
 
-// serveWaiters runs the blocked commands that may now succeed, before the client that fed them goes on.
+// serveWaiters runs the blocked commands that may now succeed. The stripes of the
+// write that fed them are still held, so no other command can come between.
 func (c *Call) serveWaiters() {
-	if c.helper == nil {
-		c.helper = c.srv.newCall(c.counters)
-		c.helper.retrying = true
+	own := c.turn
+	defer func() { c.turn = own }()
+	if !c.locked { // after a script, which still has the gate
+		c.lock(store.Everything)
 	}
-	h := c.helper
-	h.ready, c.ready, h.tx.Now = append(h.ready[:0], c.ready...), c.ready[:0], c.tx.Now
-	for i := 0; i < len(h.ready); i++ { // a waiter may feed others
-		key := h.ready[i]
-		for passed := int64(0); ; {
-			w := h.nextWaiter(key, passed)
-			if w == nil {
-				break
+	for i := 0; i < len(c.ready); i++ { // a waiter may feed others
+		key := c.ready[i]
+		if in := c.srv.interestsOf(key).byKey[key]; in != nil {
+			for _, l := range slices.Backward(in.lines) { // since a line that empties is deleted
+				c.serveLine(key, l)
 			}
-			if !h.enter(w.stripes) {
-				c.srv.gate.mu.Lock()
-				c.srv.gate.unserved = append(c.srv.gate.unserved, h.ready[i:]...)
-				c.srv.gate.mu.Unlock()
-				return
-			}
-			served, exists := h.retry(w, key)
-			if !served && !exists && w.kind != store.Stream {
-				break
-			}
-			passed = w.id
+		}
+	}
+	c.commit() // the keys that were found to have expired
+	if c.ready = c.ready[:0]; cap(c.ready) > maxKeptItems {
+		c.ready = nil
+	}
+}
+
+// serveLine stops at a waiter that finds nothing, except among those of XREAD, who each have their own id.
+func (c *Call) serveLine(key dbKey, l *line) {
+	for element := l.waiters.Front(); element != nil; {
+		w := element.Value.(*waiter)
+		element, c.tx.DB = element.Next(), key.db
+		// A consumer in a group has to hear that its stream is gone.
+		if item, _, found := c.tx.Peek([]byte(key.key)); !l.grouped && (!found || item.Type() != l.kind) {
+			return
+		}
+		if w.stripes&^c.tx.Held() != 0 { // only a write holds them, and the key may have just expired
+			c.srv.overdue.Store(true)
+		} else if !c.retry(w) && l.grouped {
+			return
 		}
 	}
 }
 
-// nextWaiter goes by number and not by place, since others may leave meanwhile.
-func (c *Call) nextWaiter(key dbKey, passed int64) *waiter {
-	stripe := store.StripeOf([]byte(key.key))
-	c.lock(1 << stripe)
-	defer c.unlock()
-	if in := c.srv.interests[stripe][key]; in != nil {
-		if i, _ := slices.BinarySearchFunc(in.waiters, passed+1, func(w *waiter, id int64) int { return cmp.Compare(w.id, id) }); i < len(in.waiters) {
-			return in.waiters[i]
-		}
-	}
-	return nil
-}
-
-// retry leaves the stripes that were entered for it. A consumer in a group has to hear that its stream is gone.
-func (c *Call) retry(w *waiter, key dbKey) (gone, exists bool) {
-	c.tx.DB, c.Position, c.wrote = key.db, 0, false
-	item, _, exists := c.tx.Peek([]byte(key.key))
-	inGroup := w.kind == store.Stream && w.cmd.is(writes)
-	if gone = w.done; gone || !inGroup && (!exists || item.Type() != w.kind) {
-		c.leave()
-		return gone, exists
-	}
-	c.client, c.Writer, c.mayBlock, c.blocked = w.client, resp.Writer{V3: w.client.v3.Load()}, true, false
-	if c.run(w.cmd, w.args); !c.blocked {
+func (c *Call) retry(w *waiter) (served bool) {
+	c.turn = turn{Writer: resp.Writer{V3: w.client.v3.Load()}, client: w.client, mayBlock: true, retrying: true}
+	c.run(w.cmd, w.args)
+	if c.commit(); !c.blocked {
 		c.dismiss(w)
+		c.answers = append(c.answers, answer{w.client.link, c.B, c.Position})
 	}
-	if c.leave(); !c.blocked {
-		w.client.link.Resume(c.B, c.Position)
+	return !c.blocked
+}
+
+func (c *Call) sendAnswers() {
+	for _, a := range c.answers {
+		a.link.Resume(a.reply, a.position)
 	}
-	return !c.blocked, exists
+	c.answers = slices.Delete(c.answers, 0, len(c.answers))
+}
+
+// serveOverdue tries every waiter, if a command could not serve some.
+func (c *Call) serveOverdue() {
+	if !c.srv.overdue.Load() || !c.enter(store.Everything, true) {
+		return
+	}
+	c.srv.overdue.Store(false)
+	for i := range c.srv.interests {
+		c.ready = slices.AppendSeq(c.ready, maps.Keys(c.srv.interests[i].byKey))
+	}
+	c.leave()
 }

@@ -77,6 +77,9 @@ func (tx *Tx) Lock(stripes Mask) {
 	}
 }
 
+// Held returns the stripes that are locked.
+func (tx *Tx) Held() Mask { return tx.held }
+
 // Unlock ends the command, and gives back the stripes.
 func (tx *Tx) Unlock() {
 	tx.EndCommand()
