@@ -72,9 +72,11 @@ func TestAProtocolErrorClosesOnlyItsConnection(t *testing.T) {
 			}
 			c.expectClosed()
 		}
-		page := dial(t, d.addr)
-		page.send("POST / HTTP/1.1\r\nSET k v")
-		page.expectClosed()
+		for _, line := range []string{"POST / HTTP/1.1", "host: example", "*1\r\n$4\r\nPOST"} {
+			page := dial(t, d.addr)
+			page.send(line + "\r\nSET k v")
+			page.expectClosed()
+		}
 		bystander.expect("EXISTS k", "0")
 	})
 }

@@ -24,7 +24,6 @@ const (
 var (
 	errLeft   = errors.New("the client left")
 	errKilled = errors.New("killed, or too far behind")
-	errHTTP   = errors.New("it spoke HTTP")
 )
 
 // A session is one client's connection. Feed is paused while a command is away or stalled, or replies are held.
@@ -132,11 +131,7 @@ func (s *session) serve(in []byte) (used int) {
 		desk.Warm(s.client, desk.pipeline.keys)
 	}
 	for i := 0; i < len(requests) && s.goesOn(); i++ {
-		switch args := requests[i].args; {
-		case len(args) == 0:
-		case in[used] != '*' && (string(args[0]) == "POST" || string(args[0]) == "Host:"): // a web page can send that
-			s.failure = errHTTP
-		default:
+		if args := requests[i].args; len(args) > 0 {
 			s.execute(args)
 		}
 		if !s.stalled {

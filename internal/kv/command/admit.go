@@ -3,6 +3,8 @@ package command
 import "github.com/carpooldb/carpool/internal/kv/resp"
 
 const (
+	// errHTTP is never sent. A web page can make a browser post to the port, with commands in the body.
+	errHTTP   = resp.Error("ERR HTTP is not served")
 	errNoAuth = resp.Error("NOAUTH Authentication required.")
 	errOOM    = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
 	errBusy   = resp.Error("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.")
@@ -55,11 +57,14 @@ func (c *Call) reject(cmd *command, err error) {
 		c.counters.commands[cmd.id].rejected.Add(1)
 	}
 	switch q := c.client.queue; {
-	case q != nil && cmd != nil && cmd.name == "exec":
+	case err == errHTTP: //nolint:errorlint // nothing wraps it
+		c.client.Leaving = true
+		return
+	case cmd != nil && cmd.name == "exec":
 		c.endTransaction()
 		err = resp.Error("EXECABORT Transaction discarded because of: " + trimCode(err))
 	case q != nil:
-		q.spoiled = true
+		q.spoiled, q.commands = true, nil
 	}
 	c.Fail(err)
 }

@@ -79,6 +79,9 @@ func (c *Call) Warm(client *Client, keys [][]byte) { c.srv.store.Warm(client.db,
 // Execute runs a client's command, which has at least its name.
 func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
 	c.client, c.V3, c.Timeout, c.wrote, client.activeAt = client, client.v3.Load(), 0, false, c.tx.Now
+	if client.mail.waiting.Load() { // no reply may overtake a message that was published before its command
+		c.B = append(c.B, client.TakeMail()...)
+	}
 	start := len(c.B)
 	cmd, err := c.srv.table.find(args, client.latest)
 	if client.latest = cmd; err == nil {
@@ -126,7 +129,7 @@ func (c *Call) run(cmd *command, args [][]byte) {
 		began = time.Now()
 	}
 	c.mayHaveWritten = c.mayHaveWritten || c.tx.Writing
-	monitored := c.srv.channels.monitors.Load() > 0
+	monitored := c.srv.channels.monitors.Load() > 0 && !cmd.is(admin)
 	if monitored && cmd.name != "exec" {
 		c.monitor(cmd, args)
 	}

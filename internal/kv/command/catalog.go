@@ -44,11 +44,11 @@ func (c *command) hasKeys() bool { return c.keys.first > 0 || c.keys.find != nil
 
 func (c *command) flagNames() (names []string) {
 	for i, holds := range []bool{
-		c.is(writes), !c.is(writes|exclusive) && c.hasKeys(), c.is(grows), c.group == "pubsub", c.is(noScript), c.is(blocks),
+		c.is(writes), !c.is(writes|exclusive) && c.hasKeys(), c.is(grows), c.is(admin), c.group == "pubsub", c.is(noScript), c.is(blocks),
 		c.is(fast), c.is(forGuests), c.is(noMulti), c.keys.find != nil, c.is(whileBusy),
 	} {
 		if holds {
-			names = append(names, [...]string{"write", "readonly", "denyoom", "pubsub", "noscript", "blocking", "fast", "no_auth", "no_multi", "movablekeys", "allow_busy"}[i])
+			names = append(names, [...]string{"write", "readonly", "denyoom", "admin", "pubsub", "noscript", "blocking", "fast", "no_auth", "no_multi", "movablekeys", "allow_busy"}[i])
 		}
 	}
 	return names

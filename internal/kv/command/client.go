@@ -1,13 +1,9 @@
 package command
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// MaxBacklog is how far a subscriber may fall behind before it is disconnected.
-const MaxBacklog = 32 << 20
 
 // A Link is a client's connection. Any goroutine may call its methods, none of which waits.
 type Link interface {
@@ -77,40 +73,13 @@ func (c *Client) Returned() (muted bool) {
 	return c.mutes()
 }
 
+func (c *Client) muted() bool { return c.silent || c.skips > 0 }
+
+// mutes is muted at the end of a command.
 func (c *Client) mutes() bool {
-	muted := c.silent || c.skips > 0
+	muted := c.muted()
 	c.skips = max(c.skips-1, 0)
 	return muted
-}
-
-type mailbox struct {
-	sync.Mutex
-	messages []byte
-	full     bool
-}
-
-func (c *Client) deliver(message []byte) {
-	m := &c.mail
-	m.Lock()
-	defer m.Unlock()
-	switch {
-	case m.full:
-	case len(m.messages)+len(message) > MaxBacklog:
-		m.messages, m.full = nil, true
-		c.link.Kill()
-	default:
-		if m.messages = append(m.messages, message...); len(m.messages) == len(message) {
-			c.link.HasMail()
-		}
-	}
-}
-
-// TakeMail returns the messages that others have sent the client.
-func (c *Client) TakeMail() (messages []byte) {
-	c.mail.Lock()
-	defer c.mail.Unlock()
-	messages, c.mail.messages = c.mail.messages, nil
-	return messages
 }
 
 // Forget drops all that the server holds for a client that is not Away.

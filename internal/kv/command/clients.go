@@ -16,14 +16,14 @@ var clientCommands = []command{
 	{name: "client|setname", arity: 3, flags: noScript | fast, run: clientSetname},
 	{name: "client|setinfo", arity: 4, flags: noScript | fast, run: clientSetinfo},
 	{name: "client|info", arity: 2, flags: noScript, run: clientInfo},
-	{name: "client|list", arity: -2, flags: noScript | aside, run: clientList},
-	{name: "client|kill", arity: -3, flags: noScript | aside, run: clientKill},
-	{name: "client|unblock", arity: -3, flags: noScript | aside, run: clientUnblock},
+	{name: "client|list", arity: -2, flags: noScript | aside | admin, run: clientList},
+	{name: "client|kill", arity: -3, flags: noScript | aside | admin, run: clientKill},
+	{name: "client|unblock", arity: -3, flags: noScript | aside | admin, run: clientUnblock},
 	{name: "client|reply", arity: 3, flags: noScript | noMulti, run: clientReply},
-	{name: "client|no-evict", arity: 3, flags: noScript, run: clientNoEvict},
+	{name: "client|no-evict", arity: 3, flags: noScript | admin, run: clientNoEvict},
 	{name: "client|getredir", arity: 2, flags: noScript, run: answering(-1)},
 	{name: "client|tracking", arity: -3, flags: noScript, run: clientTracking},
-	{name: "client|pause", arity: -3, flags: noScript, run: refusing("CLIENT PAUSE is not supported")},
+	{name: "client|pause", arity: -3, flags: noScript | admin, run: refusing("CLIENT PAUSE is not supported")},
 }
 
 func answering(n int) func(*Call) error {
@@ -142,8 +142,15 @@ func clientList(c *Call) (err error) {
 	case len(c.args) == 4 && c.is(2, "type"):
 		wanted, err = c.clientFilter(2)
 	case len(c.args) > 3 && c.is(2, "id"):
-		ids := textsOf(c.args[3:])
-		wanted = func(r clientRow) bool { return slices.Contains(ids, fmt.Sprint(r.ID)) }
+		ids := map[int64]bool{}
+		for i := 3; i < len(c.args); i++ {
+			id, err := c.intArg(i)
+			if err != nil {
+				return errorf("Invalid client ID")
+			}
+			ids[id] = true
+		}
+		wanted = func(r clientRow) bool { return ids[r.ID] }
 	case len(c.args) > 2:
 		err = errSyntax
 	}

@@ -32,7 +32,7 @@ var connectionCommands = []command{
 }
 
 func errSubcommand(c *Call) error {
-	return errorf("unknown subcommand or wrong number of arguments for '%.128s'. Try %s HELP.", c.args[1], strings.ToUpper(string(c.args[0])))
+	return errorf("unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.", shown(c.args[1], maxShown), strings.ToUpper(string(c.args[0])))
 }
 
 func (c *Call) logIn(user, password []byte) error {
@@ -134,9 +134,9 @@ func quit(c *Call) error {
 func reset(c *Call) error {
 	client := c.client
 	c.Forget(client)
-	client.db, client.name, client.silent, client.skips, client.loggedIn = 0, "", false, 0, *c.srv.Password.Load() == ""
+	client.db, client.name, client.silent, client.loggedIn = 0, "", false, *c.srv.Password.Load() == ""
 	client.v3.Store(false)
-	c.B = append(c.B, client.TakeMail()...)
+	c.flushMail()
 	c.Status("RESET")
 	return nil
 }

@@ -12,9 +12,18 @@ import (
 const (
 	longDoubleBits = 64
 	decimalPlaces  = 17
+	// maxDecimalText is Redis's limit. Exact parsing takes the square of the length.
+	maxDecimalText = 5<<10 - 1
 )
 
-// addDecimals takes two valid floats. It reports false if the sum is not finite.
+func parseDecimal(text []byte) (float64, bool) {
+	if len(text) > maxDecimalText {
+		return 0, false
+	}
+	return resp.ParseFloat(text)
+}
+
+// addDecimals takes two that parseDecimal has read. It reports false if the sum is not finite.
 func addDecimals(current, increment []byte) ([]byte, bool) {
 	sum := new(big.Float).SetPrec(longDoubleBits)
 	for _, text := range [][]byte{current, increment} {

@@ -99,8 +99,8 @@ func hincrby(c *Call) error {
 
 func hincrbyfloat(c *Call) error {
 	key, field := c.args[1], c.args[2]
-	if increment, err := c.floatArg(3); err != nil {
-		return err
+	if increment, ok := parseDecimal(c.args[3]); !ok {
+		return errNotFloat
 	} else if math.IsInf(increment, 0) {
 		return errorf("value is NaN or Infinity")
 	}
@@ -111,7 +111,7 @@ func hincrbyfloat(c *Call) error {
 	current, found := hash.Get(field)
 	if !found {
 		current = []byte("0")
-	} else if _, ok := resp.ParseFloat(current); !ok {
+	} else if _, ok := parseDecimal(current); !ok {
 		return errorf("hash value is not a float")
 	}
 	sum, ok := addDecimals(current, c.args[3])

@@ -18,41 +18,41 @@ var serverCommands = []command{
 	{name: "info", arity: -1, flags: everyStripe, run: info},
 	{name: "time", arity: 1, flags: fast, run: serverTime},
 	{name: "role", arity: 1, flags: fast | noScript, run: role},
-	{name: "monitor", arity: 1, flags: noScript | noMulti, run: startMonitor},
-	{name: "config|get", arity: -3, flags: noScript, run: configGet},
-	{name: "config|set", arity: -4, flags: noScript | hidesArgs, run: configSet},
-	{name: "config|resetstat", arity: 2, flags: noScript, run: configResetstat},
-	{name: "config|rewrite", arity: 2, flags: noScript, run: refusing("CONFIG REWRITE is not supported; edit carpool's file")},
+	{name: "monitor", arity: 1, flags: noScript | noMulti | admin, run: startMonitor},
+	{name: "config|get", arity: -3, flags: noScript | admin, run: configGet},
+	{name: "config|set", arity: -4, flags: noScript | hidesArgs | admin, run: configSet},
+	{name: "config|resetstat", arity: 2, flags: noScript | admin, run: configResetstat},
+	{name: "config|rewrite", arity: 2, flags: noScript | admin, run: refusing("CONFIG REWRITE is not supported; edit carpool's file")},
 	{name: "command", arity: -1, run: commandInfo},
 	{name: "command|info", arity: -2, run: commandInfo},
 	{name: "command|docs", arity: -2, run: commandDocs},
 	{name: "command|count", arity: 2, run: func(c *Call) error { return answering(len(c.srv.table.byName))(c) }},
 	{name: "command|list", arity: -2, run: commandList},
 	{name: "command|getkeys", arity: -3, run: commandGetkeys},
-	{name: "slowlog|get", arity: -2, run: slowlogGet},
-	{name: "slowlog|len", arity: 2, run: func(c *Call) error { return answering(len(c.srv.slowLog.latest(-1)))(c) }},
-	{name: "slowlog|reset", arity: 2, run: slowlogReset},
-	{name: "latency|latest", arity: 2, run: nothing},
-	{name: "latency|history", arity: 3, run: nothing},
-	{name: "latency|histogram", arity: -2, run: func(c *Call) error { c.Map(0); return nil }},
-	{name: "latency|reset", arity: -2, run: answering(0)},
+	{name: "slowlog|get", arity: -2, flags: admin, run: slowlogGet},
+	{name: "slowlog|len", arity: 2, flags: admin, run: func(c *Call) error { return answering(len(c.srv.slowLog.latest(-1)))(c) }},
+	{name: "slowlog|reset", arity: 2, flags: admin, run: slowlogReset},
+	{name: "latency|latest", arity: 2, flags: admin, run: nothing},
+	{name: "latency|history", arity: 3, flags: admin, run: nothing},
+	{name: "latency|histogram", arity: -2, flags: admin, run: func(c *Call) error { c.Map(0); return nil }},
+	{name: "latency|reset", arity: -2, flags: admin, run: answering(0)},
 	{name: "memory|usage", arity: -3, keys: secondArg, run: inspecting(memoryUsage)},
 	{name: "memory|stats", arity: 2, flags: everyStripe, run: memoryStats},
 	{name: "memory|purge", arity: 2, flags: aside | noScript, run: memoryPurge},
-	{name: "module|list", arity: 2, flags: noScript, run: nothing},
+	{name: "module|list", arity: 2, flags: noScript | admin, run: nothing},
 	{name: "acl|whoami", arity: 2, flags: noScript, run: func(c *Call) error { c.Text(defaultUser); return nil }},
-	{name: "acl|users", arity: 2, flags: noScript, run: func(c *Call) error { c.Texts(defaultUser); return nil }},
+	{name: "acl|users", arity: 2, flags: noScript | admin, run: func(c *Call) error { c.Texts(defaultUser); return nil }},
 	{name: "wait", arity: 3, flags: noScript, run: wait},
 
-	{name: "replicaof", arity: 3, flags: noScript, run: refusing(noReplication)},
-	{name: "slaveof", arity: 3, flags: noScript, run: refusing(noReplication)},
-	{name: "sync", arity: 1, flags: noScript, run: refusing(noReplication)},
-	{name: "psync", arity: -3, flags: noScript, run: refusing(noReplication)},
-	{name: "replconf", arity: -1, flags: noScript, run: refusing(noReplication)},
-	{name: "failover", arity: -1, flags: noScript, run: refusing(noReplication)},
+	{name: "replicaof", arity: 3, flags: noScript | admin, run: refusing(noReplication)},
+	{name: "slaveof", arity: 3, flags: noScript | admin, run: refusing(noReplication)},
+	{name: "sync", arity: 1, flags: noScript | admin, run: refusing(noReplication)},
+	{name: "psync", arity: -3, flags: noScript | admin, run: refusing(noReplication)},
+	{name: "replconf", arity: -1, flags: noScript | admin, run: refusing(noReplication)},
+	{name: "failover", arity: -1, flags: noScript | admin, run: refusing(noReplication)},
 	{name: "waitaof", arity: 4, flags: noScript, run: refusing("WAITAOF is not supported; use fsync: always")},
 	{name: "migrate", arity: -6, flags: hidesArgs, run: refusing("MIGRATE is not supported; use DUMP and RESTORE")},
-	{name: "debug", arity: -2, flags: noScript, run: refusing("DEBUG command not allowed")},
+	{name: "debug", arity: -2, flags: noScript | admin, run: refusing("DEBUG command not allowed")},
 	{name: "cluster", arity: -2, run: refusing(noCluster)},
 	{name: "readonly", arity: 1, run: refusing(noCluster)},
 	{name: "readwrite", arity: 1, run: refusing(noCluster)},
@@ -100,8 +100,10 @@ func wait(c *Call) error {
 }
 
 func startMonitor(c *Call) error {
-	c.srv.channels.add(monitorKind, "", c.client)
-	c.OK()
+	if len(c.client.subscriptions[monitorKind]) == 0 { // Redis does not answer a second
+		c.srv.channels.add(monitorKind, "", c.client)
+		c.OK()
+	}
 	return nil
 }
 

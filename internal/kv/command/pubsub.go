@@ -119,7 +119,7 @@ func (c *Client) listening() bool {
 
 // confirm takes a nil name if there was nothing to unsubscribe from.
 func (k kind) confirm(c *Call, verb string, name []byte) {
-	own := &c.client.subscriptions
+	own, start := &c.client.subscriptions, len(c.B)
 	c.Push(3)
 	if c.Text(kindPrefixes[k] + verb); name == nil {
 		c.Null()
@@ -130,6 +130,9 @@ func (k kind) confirm(c *Call, verb string, name []byte) {
 		c.Int(len(own[shardKind]))
 	} else {
 		c.Int(len(own[channelKind]) + len(own[patternKind]))
+	}
+	if c.client.muted() { // CLIENT REPLY drops no push
+		c.client.deliver(c.B[start:])
 	}
 }
 
@@ -153,9 +156,8 @@ func (k kind) unsubscribe(c *Call) error {
 		}
 	}
 	for _, name := range names {
-		if c.srv.channels.remove(k, name, c.client); c.mayBlock { // so that no message follows the end of its subscription
-			c.B = append(c.B, c.client.TakeMail()...)
-		}
+		c.srv.channels.remove(k, name, c.client)
+		c.flushMail() // so that no message follows the end of its subscription
 		k.confirm(c, "unsubscribe", append([]byte{}, name...))
 	}
 	if len(names) == 0 {

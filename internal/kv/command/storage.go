@@ -12,11 +12,11 @@ import (
 const errNoDirectory = resp.Error("ERR this server keeps nothing on disk (carpool: kv.dir is not set)")
 
 var storageCommands = []command{
-	{name: "save", arity: 1, flags: aside | noScript | noMulti, run: save},
-	{name: "bgsave", arity: -1, flags: aside | noScript, run: bgsave},
-	{name: "bgrewriteaof", arity: 1, flags: noScript, run: bgrewriteaof},
+	{name: "save", arity: 1, flags: aside | noScript | noMulti | admin, run: save},
+	{name: "bgsave", arity: -1, flags: aside | noScript | admin, run: bgsave},
+	{name: "bgrewriteaof", arity: 1, flags: noScript | admin, run: bgrewriteaof},
 	{name: "lastsave", arity: 1, flags: fast, run: lastsave},
-	{name: "shutdown", arity: -1, flags: noScript | noMulti | whileBusy, run: shutdown},
+	{name: "shutdown", arity: -1, flags: noScript | noMulti | whileBusy | admin, run: shutdown},
 }
 
 func (c *Call) beginSave() (frozen <-chan struct{}, result <-chan error, err error) {

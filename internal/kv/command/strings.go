@@ -337,8 +337,8 @@ func incrbyfloat(c *Call) error {
 	} else if !found {
 		item.String = []byte("0")
 	}
-	_, valid := resp.ParseFloat(item.String)
-	if _, err := c.floatArg(2); err != nil || !valid {
+	_, valid := parseDecimal(item.String)
+	if _, ok := parseDecimal(c.args[2]); !ok || !valid {
 		return errNotFloat
 	}
 	if item.String, valid = addDecimals(item.String, c.args[2]); !valid {

@@ -2,6 +2,7 @@
 package command
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,7 +33,7 @@ const (
 	writes      flags = 1 << iota
 	grows             // it is refused when memory is full
 	fast              // it takes constant or logarithmic time
-	blocks            // it may call Block
+	blocks            // it may call block
 	everyStripe       // it uses keys that its arguments do not name
 	noScript
 	// exclusive commands run on a goroutine, with every other kept out. They hold no stripe.
@@ -44,6 +45,7 @@ const (
 	forGuests      // it needs no login
 	whileListening // a RESP2 subscriber may send it
 	whileBusy      // it runs during a script that takes too long
+	admin          // MONITOR does not show it
 	hidesArgs      // from SLOWLOG and MONITOR
 )
 
@@ -192,7 +194,7 @@ func (t *table) find(args [][]byte, guess *command) (*command, error) {
 		return nil, unknownCommand(args)
 	case cmd.subs != nil && len(args) > 1:
 		if cmd = lookUp(cmd.subs, args[1]); cmd == nil {
-			return nil, errorf("unknown subcommand '%.128s'. Try %s HELP.", args[1], strings.ToUpper(string(args[0])))
+			return nil, errorf("unknown subcommand '%s'. Try %s HELP.", shown(args[1], maxShown), strings.ToUpper(string(args[0])))
 		}
 	}
 	if cmd.arity > 0 && len(args) != cmd.arity || len(args) < -cmd.arity {
@@ -201,11 +203,22 @@ func (t *table) find(args [][]byte, guess *command) (*command, error) {
 	return cmd, nil
 }
 
+// maxShown is how much of an argument an error repeats.
+const maxShown = 128
+
+// shown cuts an argument as C's printf does: by bytes, and at a zero.
+func shown(arg []byte, most int) []byte {
+	arg, _, _ = bytes.Cut(arg[:min(len(arg), most)], []byte{0})
+	return arg
+}
+
 func unknownCommand(args [][]byte) error {
-	const shown = 128
-	var rest []byte
-	for i := 1; i < len(args) && len(rest) < shown; i++ {
-		rest = fmt.Appendf(rest, "'%s' ", args[i][:min(len(args[i]), shown-len(rest))])
+	if isWord(args[0], "post") || isWord(args[0], "host:") {
+		return errHTTP
 	}
-	return errorf("unknown command '%.128s', with args beginning with: %s", args[0], rest)
+	var rest []byte
+	for i := 1; i < len(args) && len(rest) < maxShown; i++ {
+		rest = fmt.Appendf(rest, "'%s' ", shown(args[i], maxShown-len(rest)))
+	}
+	return errorf("unknown command '%s', with args beginning with: %s", shown(args[0], maxShown), rest)
 }

@@ -64,11 +64,11 @@ func (p *Parser) bulks(in []byte, args [][]byte, at, left int, collect bool) (_ 
 	for ; left > 0 && at < len(in); left-- {
 		length, start, ok := header(in, at+1)
 		switch {
+		case in[at] != '$':
+			return args, 0, protocolError("expected '$', got '" + string(in[at:at+1]) + "'")
 		case start == 0 && len(in)-at > maxLine:
 			return args, 0, protocolError("too big bulk count string")
 		case start == 0:
-		case in[at] != '$':
-			return args, 0, protocolError("expected '$', got '" + string(in[at:at+1]) + "'")
 		case !ok || length < 0 || length > MaxBulk:
 			return args, 0, protocolError("invalid bulk length")
 		case p.Guest && length > maxGuestBulk:

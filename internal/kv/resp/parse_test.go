@@ -29,6 +29,7 @@ var streams = map[string]string{
 	"set  k \"a\\x41\\n b\" 'it\\'s'\n\r\nPING\r\n":                                   `["set" "k" "aA\n b" "it's"][]["PING"]`,
 	"GET \"a\"b\r\n":            "ERR Protocol error: unbalanced quotes in request",
 	"*2\r\n$1\r\na\r\n+b\r\n":   "ERR Protocol error: expected '$', got '+'",
+	"*1\r\n\r\n":                "ERR Protocol error: expected '$', got '\r'",
 	"*1\r\n$01\r\na\r\n":        "ERR Protocol error: invalid bulk length",
 	"*16777217\r\n$1\r\na\r\n ": "ERR Protocol error: invalid multibulk length",
 }
