@@ -44,7 +44,10 @@ func (p *pipeline) read(own *resp.Parser, in []byte) (_ []request, err error) {
 // release lets go of the input.
 func (p *pipeline) release() {
 	for i := range p.count {
-		clear(p.requests[i].args)
+		r := &p.requests[i]
+		if clear(r.args); cap(r.args) > resp.ManyArgs {
+			r.args = nil
+		}
 	}
 	clear(p.keys)
 	p.count, p.keys = 0, p.keys[:0]

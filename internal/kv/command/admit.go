@@ -25,6 +25,8 @@ func (c *Call) admit(cmd *command, args [][]byte) error {
 	switch {
 	case client.queue != nil && cmd.is(noMulti):
 		return errorf("Command not allowed inside a transaction")
+	case len(args) > maxNames && cmd.is(blocks):
+		return errorf("a command that may block takes %d arguments", maxNames)
 	case c.full && flags&grows != 0:
 		return errOOM
 	case !c.V3 && client.listening() && !cmd.is(whileListening):
@@ -64,7 +66,7 @@ func (c *Call) reject(cmd *command, err error) {
 		c.endTransaction()
 		err = resp.Error("EXECABORT Transaction discarded because of: " + trimCode(err))
 	case q != nil:
-		q.spoiled, q.commands = true, nil
+		q.spoiled = true
 	}
 	c.Fail(err)
 }

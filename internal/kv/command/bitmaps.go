@@ -51,6 +51,9 @@ func setbit(c *Call) error {
 		return err
 	}
 	old, length := bitAt(text, offset), int(offset>>3)+1
+	if err := c.admitGrowth(length - len(text)); err != nil {
+		return err
+	}
 	if c.Int(int(old)); old != byte(bit) || length > len(text) {
 		putBit(c.grow(c.args[1], max(length, len(text))), offset, byte(bit))
 		c.changed(c.args[1], stringEvents, "setbit")

@@ -141,6 +141,9 @@ func bitfield(c *Call) error {
 	if err != nil {
 		return err
 	}
+	if err := c.admitGrowth(length - len(text)); err != nil {
+		return err
+	}
 	changed := length > len(text) // even if every step fails
 	if length > 0 {
 		text = c.grow(c.args[1], max(length, len(text)))

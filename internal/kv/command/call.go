@@ -113,6 +113,7 @@ func (c *Call) runAlone(cmd *command, args [][]byte) Outcome {
 	}
 	c.tx.DB, c.mayBlock, c.blocked = c.client.db, true, false
 	c.run(cmd, args)
+	c.args = nil // they may be millions
 	if c.leave(); c.blocked {
 		return Away
 	}

@@ -91,6 +91,10 @@ func (c *command) describe(w *resp.Writer) {
 }
 
 func commandInfo(c *Call) error {
+	const most = 4096 // since a description is hundreds of times as long as a name
+	if len(c.args)-2 > most {
+		return errorf("COMMAND INFO takes %d names", most)
+	}
 	commands := c.namedCommands()
 	c.Array(len(commands))
 	for _, cmd := range commands {

@@ -41,9 +41,10 @@ type Client struct {
 	transaction
 	waiter *waiter
 	// detached is set while one of its commands runs on a goroutine, which then owns all the above.
-	detached      bool
-	subscriptions [kinds]map[string]bool
-	mail          mailbox
+	detached        bool
+	subscriptions   [kinds]map[string]bool
+	subscribedBytes int
+	mail            mailbox
 }
 
 // NewClient numbers a connection.

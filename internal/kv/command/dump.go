@@ -79,11 +79,11 @@ func restore(c *Call) error {
 	if err != nil {
 		return err
 	}
-	item, err := rdb.Restore(payload)
+	item, err := rdb.Restore(payload, c.headroom())
 	switch {
 	case errors.Is(err, rdb.ErrChecksum):
 		return errorf("DUMP payload version or checksum are wrong")
-	case errors.Is(err, rdb.ErrUnsupported):
+	case errors.Is(err, rdb.ErrUnsupported), errors.Is(err, rdb.ErrTooLarge):
 		return errorf("Bad data format: %v", err)
 	case err != nil:
 		return errorf("Bad data format")

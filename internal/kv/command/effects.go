@@ -105,6 +105,8 @@ func (c *Call) Replay(record []byte) error {
 	return nil
 }
 
+func (c *Call) replaying() bool { return c.tx.Now == 0 }
+
 // replay stops the clock, so that keys expire where the log says they did.
 func (c *Call) replay(db int, args [][]byte) error {
 	cmd, err := c.srv.table.find(args, nil)

@@ -3,17 +3,7 @@ package command
 import (
 	"iter"
 
-	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/store"
-)
-
-// A reply that may repeat what is stored needs limits of its own.
-const (
-	maxEntryDraws    = 1 << 24
-	maxRepeatedBytes = 2 * resp.MaxBulk
-
-	errTooManyDraws  = resp.Error("ERR value is out of range")
-	errRepeatedBytes = resp.Error("ERR the result would be larger than 1 GiB")
 )
 
 // entries is a hash or a set.
@@ -46,10 +36,10 @@ func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
 	case all == missing:
 		c.Array(0)
 		return err
-	case count < -maxEntryDraws:
+	case count < -maxDraws:
 		return errTooManyDraws
 	}
-	start, size, picked := len(c.B), min(count, all.Len()), all.Sample(count)
+	size, picked := min(count, all.Len()), all.Sample(count)
 	if count < 0 {
 		size, picked = -count, all.Draws(-count)
 	}
@@ -57,18 +47,37 @@ func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
 		size *= 2
 	}
 	c.Array(size)
+	var spent budget
 	for key, text := range picked {
+		if !withValues {
+			text = nil
+		}
+		if count < 0 {
+			if err := spent.spend(len(key)+len(text), func() budget { return measureDraws(all, -count, withValues) }); err != nil {
+				return err
+			}
+		}
 		if withValues && c.V3 {
 			c.Array(2)
 		}
 		if c.Bulk(key); withValues {
 			c.Bulk(text)
 		}
-		if count < 0 && len(c.B)-start > maxRepeatedBytes {
-			return errRepeatedBytes
-		}
 	}
 	return nil
+}
+
+// measureDraws makes draws of its own, which are as large as any others on average.
+func measureDraws[T entries](all T, count int, withValues bool) (b budget) {
+	for key, text := range all.Draws(count) {
+		if !withValues {
+			text = nil
+		}
+		if !b.add(len(key) + len(text)) {
+			break
+		}
+	}
+	return b
 }
 
 // scanEntries looks at the options only if there is such a key, as Redis does.

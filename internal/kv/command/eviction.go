@@ -65,10 +65,7 @@ func (c *Client) incoming(args [][]byte) (bytes int64) {
 	if c.queue != nil {
 		bytes = int64(c.queue.bytes)
 	}
-	for _, arg := range args {
-		bytes += int64(len(arg))
-	}
-	return bytes
+	return bytes + int64(totalBytes(args))
 }
 
 // makeRoom reports false if memory is over its limit and nothing can go. The Call must hold no stripe.

@@ -62,9 +62,12 @@ func functionRestore(c *Call) error {
 		return errorf("Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.")
 	}
 	sources, err := rdb.RestoreLibraries(c.args[2])
-	if errors.Is(err, rdb.ErrChecksum) {
+	switch {
+	case errors.Is(err, rdb.ErrChecksum):
 		return errorf("DUMP payload version or checksum are wrong")
-	} else if err != nil {
+	case errors.Is(err, rdb.ErrTooLarge):
+		return err
+	case err != nil:
 		return errorf("given type is not a function")
 	}
 	if _, err = c.loadLibraries(sources, policy); err == nil {

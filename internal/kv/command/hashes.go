@@ -152,14 +152,10 @@ func hget(c *Call) error {
 
 func hmget(c *Call) error {
 	hash, err := object[*value.Hash](c, c.args[1])
-	start := len(c.B)
-	c.Array(len(c.args) - 2)
-	for _, field := range c.args[2:] {
-		if c.replyField(hash, field); len(c.B)-start > maxRepeatedBytes {
-			return errRepeatedBytes
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return c.replyStrings(c.args[2:], hash.Get, hash.Get)
 }
 
 func (c *Call) replyField(hash *value.Hash, field []byte) {

@@ -2,7 +2,6 @@ package command
 
 import (
 	"runtime/debug"
-	"slices"
 	"strconv"
 	"time"
 
@@ -30,7 +29,7 @@ var serverCommands = []command{
 	{name: "command|list", arity: -2, run: commandList},
 	{name: "command|getkeys", arity: -3, run: commandGetkeys},
 	{name: "slowlog|get", arity: -2, flags: admin, run: slowlogGet},
-	{name: "slowlog|len", arity: 2, flags: admin, run: func(c *Call) error { return answering(len(c.srv.slowLog.latest(-1)))(c) }},
+	{name: "slowlog|len", arity: 2, flags: admin, run: slowlogLen},
 	{name: "slowlog|reset", arity: 2, flags: admin, run: slowlogReset},
 	{name: "latency|latest", arity: 2, flags: admin, run: nothing},
 	{name: "latency|history", arity: 3, flags: admin, run: nothing},
@@ -96,54 +95,6 @@ func wait(c *Call) error {
 		return errorf(noReplication)
 	}
 	c.Int(0)
-	return nil
-}
-
-func startMonitor(c *Call) error {
-	if len(c.client.subscriptions[monitorKind]) == 0 { // Redis does not answer a second
-		c.srv.channels.add(monitorKind, "", c.client)
-		c.OK()
-	}
-	return nil
-}
-
-// latest returns the newest first, and all of them for a negative n.
-func (l *slowLog) latest(n int) []slowEntry {
-	l.Lock()
-	entries := slices.Clone(l.entries)
-	l.Unlock()
-	if slices.Reverse(entries); n >= 0 && n < len(entries) {
-		return entries[:n]
-	}
-	return entries
-}
-
-func slowlogGet(c *Call) (err error) {
-	n := int64(10)
-	if len(c.args) > 3 {
-		return errSubcommand(c)
-	} else if len(c.args) == 3 {
-		n, err = c.rangeArg(2, -1, 1<<63-1, errorf("count should be greater than or equal to -1"))
-	}
-	entries := c.srv.slowLog.latest(int(n))
-	c.Array(len(entries))
-	for _, e := range entries {
-		c.Array(6)
-		c.Int64(e.id)
-		c.Int64(e.at)
-		c.Int64(e.micros)
-		c.Texts(e.args...)
-		c.Text(e.address)
-		c.Text(e.name)
-	}
-	return err
-}
-
-func slowlogReset(c *Call) error {
-	c.srv.slowLog.Lock()
-	defer c.srv.slowLog.Unlock()
-	c.srv.slowLog.entries = nil
-	c.OK()
 	return nil
 }
 

@@ -41,7 +41,7 @@ func (c *Call) countKeys(test func(key []byte) bool) error {
 }
 
 func (c *Call) has(key []byte) bool {
-	_, _, found := c.tx.Peek(key)
+	_, found := c.peek(key)
 	return found
 }
 
@@ -56,7 +56,7 @@ func touch(c *Call) error {
 }
 
 func typeOf(c *Call) error {
-	if item, _, found := c.tx.Peek(c.args[1]); found {
+	if item, found := c.peek(c.args[1]); found {
 		c.Status(item.Type().String())
 	} else {
 		c.Status("none")
@@ -113,6 +113,9 @@ func copyKey(c *Call) (err error) {
 		return errSameObject
 	}
 	item, copies := c.get(from)
+	if err := c.admitGrowth(item.Bytes()); err != nil {
+		return err
+	}
 	c.inDB(db, func() {
 		if copies = copies && (replaces || !c.has(to)); !copies {
 			return

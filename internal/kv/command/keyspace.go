@@ -18,6 +18,12 @@ func (c *Call) get(key []byte) (store.Item, bool) {
 	return item, found
 }
 
+// peek counts no use, hit or miss.
+func (c *Call) peek(key []byte) (store.Item, bool) {
+	item, _, found := c.tx.Peek(key)
+	return item, found
+}
+
 // getString returns bytes that are valid until the command ends or writes that key.
 func (c *Call) getString(key []byte) (text []byte, found bool, err error) {
 	item, found := c.get(key)

@@ -2,11 +2,9 @@ package command
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
 // A slow command is kept with so much of its arguments.
@@ -62,40 +60,50 @@ func visibleArgs(cmd *command, args [][]byte) [][]byte {
 	return args
 }
 
-func appendQuoted(dst, text []byte) []byte {
-	dst = append(dst, '"')
-	for _, c := range text {
-		if i := strings.IndexByte("\\\"\n\r\t\a\b", c); i >= 0 {
-			dst = append(dst, '\\', `\"nrtab`[i])
-		} else if c < ' ' || c > '~' {
-			dst = fmt.Appendf(dst, `\x%02x`, c)
-		} else {
-			dst = append(dst, c)
-		}
+// latest returns the newest first, and all of them for a negative n.
+func (l *slowLog) latest(n int) []slowEntry {
+	l.Lock()
+	defer l.Unlock()
+	if n < 0 || n > len(l.entries) {
+		n = len(l.entries)
 	}
-	return append(dst, '"')
+	entries := slices.Clone(l.entries[len(l.entries)-n:])
+	slices.Reverse(entries)
+	return entries
 }
 
-// monitor shows a command to the clients that sent MONITOR.
-func (c *Call) monitor(cmd *command, args [][]byte) {
-	if c.retrying || c.client.link == nil {
-		return
+func slowlogLen(c *Call) error {
+	c.srv.slowLog.Lock()
+	defer c.srv.slowLog.Unlock()
+	c.Int(len(c.srv.slowLog.entries))
+	return nil
+}
+
+func slowlogGet(c *Call) (err error) {
+	n := int64(10)
+	if len(c.args) > 3 {
+		return errSubcommand(c)
+	} else if len(c.args) == 3 {
+		n, err = c.rangeArg(2, -1, 1<<63-1, errorf("count should be greater than or equal to -1"))
 	}
-	from, _ := c.client.link.Addrs()
-	if c.inScript {
-		from = "lua"
+	entries := c.srv.slowLog.latest(int(n))
+	c.Array(len(entries))
+	for _, e := range entries {
+		c.Array(6)
+		c.Int64(e.id)
+		c.Int64(e.at)
+		c.Int64(e.micros)
+		c.Texts(e.args...)
+		c.Text(e.address)
+		c.Text(e.name)
 	}
-	now := time.Now()
-	line := fmt.Appendf(nil, "%d.%06d [%d %s]", now.Unix(), now.Nanosecond()/1000, c.tx.DB, from)
-	for _, arg := range visibleArgs(cmd, args) {
-		line = appendQuoted(append(line, ' '), arg)
-	}
-	var w resp.Writer
-	w.Status(string(line))
-	ch := &c.srv.channels
-	ch.RLock()
-	defer ch.RUnlock()
-	for client := range ch.subscribers[monitorKind][""] {
-		client.deliver(w.B)
-	}
+	return err
+}
+
+func slowlogReset(c *Call) error {
+	c.srv.slowLog.Lock()
+	defer c.srv.slowLog.Unlock()
+	c.srv.slowLog.entries = nil
+	c.OK()
+	return nil
 }

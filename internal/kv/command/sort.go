@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
@@ -51,14 +52,14 @@ func parseSortPattern(text []byte) *sortPattern {
 	return p
 }
 
-func (p *sortPattern) lookUp(c *Call, element []byte) (text []byte, found bool) {
+func (p *sortPattern) lookUp(element []byte, get func([]byte) (store.Item, bool)) (text []byte, found bool) {
 	if p.itself {
 		return element, true
 	} else if !p.starred {
 		return nil, false
 	}
 	p.key = append(append(append(p.key[:0], p.prefix...), element...), p.suffix...)
-	item, found := c.get(p.key)
+	item, found := get(p.key)
 	if p.field == nil {
 		return item.String, found && item.Object == nil
 	}
@@ -150,7 +151,7 @@ func (s *sorting) weigh(c *Call, items []sortItem) error {
 	for i := range items {
 		item, found := &items[i], true
 		if item.weight, item.position = item.element, i; s.by != nil {
-			item.weight, found = s.by.lookUp(c, item.element)
+			item.weight, found = s.by.lookUp(item.element, c.get)
 		}
 		switch {
 		case !found:
@@ -213,16 +214,26 @@ func sortKey(c *Call) error {
 	if err != nil {
 		return err
 	}
-	result, size := value.NewList(), 0
+	count := len(items) * len(s.gets)
+	if count > maxRepeatedBytes/framing {
+		return errRepeatedBytes
+	}
+	measure := func() budget {
+		return measureEach(count, func(i int) int {
+			text, _ := s.gets[i%len(s.gets)].lookUp(items[i/len(s.gets)].element, c.peek)
+			return len(text)
+		})
+	}
+	result, spent := value.NewList(), budget(0)
 	if s.targetAt == 0 {
-		c.Array(len(items) * len(s.gets))
+		c.Array(count)
 	}
 	for _, item := range items {
 		for _, get := range s.gets {
-			text, found := get.lookUp(c, item.element)
-			switch size += len(text) + len("$0\r\n\r\n"); {
-			case size > maxRepeatedBytes:
-				return errRepeatedBytes
+			text, found := get.lookUp(item.element, c.get)
+			switch err := spent.spend(len(text), measure); {
+			case err != nil:
+				return err
 			case s.targetAt != 0:
 				result.PushBack(text)
 			case found:

@@ -310,16 +310,21 @@ func zrandmembers(c *Call) error {
 
 // scoredWithRepeats has limits, as the size of the set is none to its reply.
 func (c *Call) scoredWithRepeats(z *value.SortedSet, count int64, withScores bool) error {
-	const most = 1 << 24
-	if count > most {
-		return errorf("value is out of range")
+	if count > maxDraws {
+		return errTooManyDraws
 	}
-	start := len(c.B)
+	var spent budget
+	measure := func() budget {
+		return measureEach(int(count), func(int) int {
+			member, _ := z.At(rand.IntN(z.Len()))
+			return len(member)
+		})
+	}
 	c.scoredArray(int(count), withScores)
 	for range count {
 		member, score := z.At(rand.IntN(z.Len()))
-		if len(c.B)-start+len(member) > resp.MaxBulk {
-			return errorf("value is out of range")
+		if err := spent.spend(len(member), measure); err != nil {
+			return err
 		}
 		c.scoredMember(member, score, withScores)
 	}

@@ -176,6 +176,21 @@ func (c *Call) xclaimOptions(k *streamClaim, i int) (err error) {
 	return err
 }
 
+// admit bounds the reply, since an id may be claimed many times over.
+func (k *streamClaim) admit(s *value.Stream, ids []value.StreamID) error {
+	if k.justID || len(ids)*s.Bytes() <= maxRepeatedBytes {
+		return nil
+	}
+	return admitRepeats(len(ids), func(i int) value.StreamID { return ids[i] }, func(id value.StreamID) (size int) {
+		if entry, found := s.Get(id); found {
+			for field := range entry.Fields {
+				size += len(field) + framing
+			}
+		}
+		return size
+	})
+}
+
 func xclaim(c *Call) error {
 	now := c.consumerTime()
 	s, g, err := c.streamGroup()
@@ -188,6 +203,9 @@ func xclaim(c *Call) error {
 	}
 	ids := leadingStreamIDs(make([]value.StreamID, 0, 8), c.args[5:])
 	if err := c.xclaimOptions(&k, 5+len(ids)); err != nil {
+		return err
+	}
+	if err := k.admit(s, ids); err != nil {
 		return err
 	}
 	changed := g.LastID.Before(k.lastID)

@@ -123,7 +123,15 @@ func (c *Call) streamSources(sources []streamSource, r *streamRead) ([]streamSou
 		}
 		sources = append(sources, source)
 	}
-	return sources, nil
+	if c.replaying() { // a stream that was loaded may have another size
+		return sources, nil
+	}
+	return sources, admitRepeats(len(sources), func(i int) *value.Stream { return sources[i].stream }, func(s *value.Stream) int {
+		if s == nil {
+			return 0
+		}
+		return s.Bytes()
+	})
 }
 
 func xread(c *Call) error { return c.readStreams(false, 0) }

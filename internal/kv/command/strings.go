@@ -69,12 +69,35 @@ func getset(c *Call) error {
 	return err
 }
 
+// mget takes a key of another type for missing.
 func mget(c *Call) error {
-	c.Array(len(c.args) - 1)
-	for _, key := range c.args[1:] {
-		if text, found, _ := c.getString(key); found { // another type counts as missing
+	return c.replyStrings(c.args[1:], func(key []byte) ([]byte, bool) {
+		text, found, _ := c.getString(key)
+		return text, found
+	}, func(key []byte) ([]byte, bool) {
+		item, found := c.peek(key)
+		return item.String, found
+	})
+}
+
+// replyStrings answers with what each name stands for, or null. peek is get that counts no use.
+func (c *Call) replyStrings(names [][]byte, get, peek func([]byte) ([]byte, bool)) error {
+	var spent budget
+	measure := func() budget {
+		return measureEach(len(names), func(i int) int {
+			text, _ := peek(names[i])
+			return len(text)
+		})
+	}
+	c.Array(len(names))
+	for _, name := range names {
+		text, found := get(name)
+		switch err := spent.spend(len(text), measure); {
+		case err != nil:
+			return err
+		case found:
 			c.Bulk(text)
-		} else {
+		default:
 			c.Null()
 		}
 	}
@@ -261,6 +284,11 @@ func setrange(c *Call) error {
 	if err != nil || len(c.args[3]) == 0 {
 		c.Int(len(text))
 		return err
+	}
+	if offset <= resp.MaxBulk { // a larger one has an error of its own
+		if err := c.admitGrowth(int(offset) - len(text)); err != nil {
+			return err
+		}
 	}
 	return c.overwrite(offset, c.args[3], "setrange")
 }

@@ -105,6 +105,9 @@ func (c *Call) stripes(cmd *command, args [][]byte) (mask store.Mask) {
 	for _, i := range c.positions {
 		mask |= maskOf(args[i])
 	}
+	if cap(c.positions) > maxKeptItems {
+		c.positions = nil
+	}
 	return mask
 }
 

@@ -8,11 +8,11 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// Limits of one client's transaction.
+// A queue is counted with the room that its commands take besides their bytes.
 const (
-	maxQueuedBytes = 1 << 30
-	maxWatched     = 1 << 20
-	bytesPerArg    = 24
+	maxQueuedBytes  = 1 << 30
+	bytesPerArg     = 24
+	bytesPerCommand = 64
 )
 
 var transactionCommands = []command{
@@ -27,6 +27,7 @@ type transaction struct {
 	queue          *queue // nil outside MULTI
 	watched        map[dbKey]bool
 	watchedStripes store.Mask
+	watchedBytes   int
 	// disturbed is set, by any goroutine, when a watched key changes.
 	disturbed atomic.Bool
 }
@@ -53,10 +54,7 @@ func trimCode(err error) string { return strings.TrimPrefix(err.Error(), "ERR ")
 
 func (c *Call) enqueue(cmd *command, args [][]byte) {
 	q := c.client.queue
-	for _, arg := range args {
-		q.bytes += len(arg) + bytesPerArg
-	}
-	if q.bytes > maxQueuedBytes {
+	if q.bytes += totalBytes(args) + len(args)*bytesPerArg + bytesPerCommand; q.bytes > maxQueuedBytes {
 		c.reject(cmd, errorf("a transaction can queue %d bytes", maxQueuedBytes))
 		return
 	}
@@ -94,11 +92,22 @@ func exec(c *Call) error {
 		c.NullArray()
 		return nil
 	}
-	c.Array(len(q.commands))
-	for _, one := range q.commands {
-		c.runInside(one.command, one.args)
+	return c.runQueue(q.commands)
+}
+
+// runQueue finishes a transaction even if its reply has to be dropped, so that it is never half done.
+func (c *Call) runQueue(commands []queued) (err error) {
+	start := len(c.B)
+	c.Array(len(commands))
+	for _, one := range commands {
+		if onlyReads := one.hasKeys() && !one.is(writes|exclusive); err != nil && onlyReads {
+			continue
+		}
+		if c.runInside(one.command, one.args); err != nil || len(c.B)-start > maxRepeatedBytes {
+			c.B, err = c.B[:start], resp.Error("ERR the transaction ran, but its reply would be larger than 1 GiB")
+		}
 	}
-	return nil
+	return err
 }
 
 func watch(c *Call) error {
@@ -106,8 +115,8 @@ func watch(c *Call) error {
 	switch {
 	case client.queue != nil:
 		return errorf("WATCH inside MULTI is not allowed")
-	case len(client.watched)+len(c.args) > maxWatched:
-		return errorf("a client can watch %d keys", maxWatched)
+	case len(client.watched)+len(c.args[1:]) > maxNames || client.watchedBytes+totalBytes(c.args[1:]) > maxNameBytes:
+		return errorf("a client can watch %d keys, of %d bytes in all", maxNames, maxNameBytes)
 	case client.watched == nil:
 		client.watched = map[dbKey]bool{}
 		c.srv.interested.Add(1)
@@ -119,7 +128,8 @@ func watch(c *Call) error {
 			if in.watchers == nil {
 				in.watchers = map[*Client]struct{}{}
 			}
-			client.watched[key], client.watchedStripes, in.watchers[client] = true, client.watchedStripes|maskOf(name), struct{}{}
+			client.watched[key], in.watchers[client] = true, struct{}{}
+			client.watchedStripes, client.watchedBytes = client.watchedStripes|maskOf(name), client.watchedBytes+len(name)
 		}
 	}
 	c.OK()
@@ -153,6 +163,6 @@ func (c *Call) endTransaction() (disturbed bool) {
 		c.srv.dropIfUnwanted(key, in)
 	}
 	c.srv.interested.Add(-1)
-	c.tx.DB, client.watched, client.watchedStripes = db, nil, 0
+	c.tx.DB, client.watched, client.watchedStripes, client.watchedBytes = db, nil, 0, 0
 	return client.disturbed.Swap(false)
 }

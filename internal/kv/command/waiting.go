@@ -128,7 +128,7 @@ func (c *Call) serveLine(key dbKey, l *line) {
 		w := element.Value.(*waiter)
 		element, c.tx.DB = element.Next(), key.db
 		// A consumer in a group has to hear that its stream is gone.
-		if item, _, found := c.tx.Peek([]byte(key.key)); !l.grouped && (!found || item.Type() != l.kind) {
+		if item, found := c.peek([]byte(key.key)); !l.grouped && (!found || item.Type() != l.kind) {
 			return
 		}
 		if w.stripes&^c.tx.Held() != 0 { // only a write holds them, and the key may have just expired

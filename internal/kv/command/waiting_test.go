@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -50,14 +49,14 @@ func (c *caller) run(args [][]byte) string {
 // do takes commands with semicolons between them, and returns the last reply.
 func (c *caller) do(lines string) (reply string) {
 	for line := range strings.SplitSeq(lines, ";") {
-		reply = c.run(bytes.Fields([]byte(line)))
+		reply = c.run(words(line))
 	}
 	return reply
 }
 
 func (c *caller) park(t *testing.T, line string) {
 	t.Helper()
-	if c.start(bytes.Fields([]byte(line))) != Away {
+	if c.start(words(line)) != Away {
 		t.Fatalf("%s did not block: %q", line, c.B)
 	}
 }

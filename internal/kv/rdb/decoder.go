@@ -33,7 +33,7 @@ func (d *decoder) left() int64 { return int64(len(d.window)) + d.unread }
 
 func (d *decoder) expand(bytes int) {
 	if d.allowance -= int64(bytes); d.allowance < 0 {
-		d.fail(errTooLarge)
+		d.fail(ErrTooLarge)
 	}
 }
 
@@ -119,7 +119,7 @@ func (d *decoder) compressed() []byte {
 	packedSize, size := d.length(), d.length()
 	packed := d.take(packedSize)
 	if d.require(size <= bestRatio*uint64(len(packed))); size > maxString {
-		d.fail(errTooLarge)
+		d.fail(ErrTooLarge)
 	}
 	if d.expand(int(size)); d.err != nil {
 		return nil

@@ -72,6 +72,7 @@ const (
 // Errors that RESTORE tells apart.
 var (
 	ErrChecksum    = errors.New("the version or the checksum is wrong")
+	ErrTooLarge    = errors.New("a value is too large once it is expanded")
 	ErrUnsupported = errors.New("not supported")
 )
 
@@ -79,7 +80,6 @@ var (
 	errShort     = errors.New("the data ends too soon")
 	errMalformed = errors.New("a value is malformed")
 	errRepeated  = errors.New("a member or a field is repeated")
-	errTooLarge  = errors.New("a value is too large once it is expanded")
 )
 
 func isKnown(v int) bool { return v <= newestVersion || v == valkeyVersion }

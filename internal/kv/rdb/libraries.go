@@ -1,6 +1,7 @@
 package rdb
 
-import "encoding/binary"
+// maxLibraryBytes is as much source as a server takes.
+const maxLibraryBytes = 64 << 20
 
 // DumpLibraries returns the payload of FUNCTION DUMP.
 func DumpLibraries(sources []string) (payload []byte) {
@@ -12,12 +13,10 @@ func DumpLibraries(sources []string) (payload []byte) {
 
 // RestoreLibraries reads the payload of FUNCTION DUMP.
 func RestoreLibraries(payload []byte) (sources []string, err error) {
-	end := len(payload) - 2 - checksumSize
-	if end < 0 || !isKnown(int(binary.LittleEndian.Uint16(payload[end:]))) ||
-		checksum(0, payload[:end+2]) != binary.LittleEndian.Uint64(payload[end+2:]) {
-		return nil, ErrChecksum
+	d, err := openPayload(payload, maxLibraryBytes)
+	if err != nil {
+		return nil, err
 	}
-	d := &decoder{window: payload[:end], allowance: maxExpansion}
 	for d.err == nil && d.left() > 0 {
 		d.require(d.byte() == opFunction)
 		sources = append(sources, string(d.string()))

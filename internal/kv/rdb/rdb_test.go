@@ -11,6 +11,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
+
 type collector struct {
 	keys      []Key
 	libraries int
@@ -81,7 +82,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 
 func TestExpansionIsLimited(t *testing.T) {
 	const run = "\xc3\x05\x41\x09\x00a\xe0\xff\x00" // 265 bytes
-	for allowance, want := range map[int64]error{530: nil, 529: errTooLarge} {
+	for allowance, want := range map[int64]error{530: nil, 529: ErrTooLarge} {
 		d := &decoder{window: []byte("\x02" + run + run), allowance: allowance}
 		if d.value(typeList); !errors.Is(d.err, want) {
 			t.Errorf("with %d: got %v", allowance, d.err)
@@ -104,8 +105,19 @@ func TestListpacksHoldEverySize(t *testing.T) {
 // checkRoundTrip wants whatever was accepted to be written in a form that is accepted too.
 func checkRoundTrip(t *testing.T, item store.Item) {
 	payload := Dump(item)
-	if again, err := Restore(payload); err != nil || len(Dump(again)) != len(payload) {
+	if again, err := Restore(payload, maxExpansion); err != nil || len(Dump(again)) != len(payload) {
 		t.Fatalf("%q does not come back: %v", payload, err)
+	}
+}
+
+func TestAPayloadExpandsOnlyAsFarAsAllowed(t *testing.T) {
+	const size = 1 + 264 // a literal, and the longest reference to it
+	payload := seal(append(appendLength([]byte{typeString, stringLZF, 5}, size), 0, 'a', 0xE0, 0xFF, 0))
+	if item, err := Restore(payload, size); err != nil || len(item.String) != size {
+		t.Errorf("%d bytes: %v", len(item.String), err)
+	}
+	if _, err := Restore(payload, size-1); !errors.Is(err, ErrTooLarge) {
+		t.Error(err)
 	}
 }
 
@@ -116,7 +128,7 @@ func FuzzRestore(f *testing.F) {
 		f.Add(payload[:len(payload)-2-checksumSize])
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if item, err := Restore(seal(slices.Clone(body))); err == nil {
+		if item, err := Restore(seal(slices.Clone(body)), maxExpansion); err == nil {
 			checkRoundTrip(t, item)
 		}
 	})

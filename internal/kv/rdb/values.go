@@ -13,14 +13,22 @@ import (
 // maxExpansion bounds what a client's compressed payload can make the server allocate.
 const maxExpansion = 1 << 30
 
-// Restore reads the payload of DUMP. A string may alias it.
-func Restore(payload []byte) (store.Item, error) {
+// openPayload checks the version and the checksum that end a payload.
+func openPayload(payload []byte, allowance int) (*decoder, error) {
 	end := len(payload) - 2 - checksumSize
 	if end < 0 || !isKnown(int(binary.LittleEndian.Uint16(payload[end:]))) ||
 		checksum(0, payload[:end+2]) != binary.LittleEndian.Uint64(payload[end+2:]) {
-		return store.Item{}, ErrChecksum
+		return nil, ErrChecksum
 	}
-	d := &decoder{window: payload[:end], allowance: maxExpansion}
+	return &decoder{window: payload[:end], allowance: int64(allowance)}, nil
+}
+
+// Restore reads the payload of DUMP, whose compressed parts may expand to so many bytes. A string may alias it.
+func Restore(payload []byte, allowance int) (store.Item, error) {
+	d, err := openPayload(payload, min(allowance, maxExpansion))
+	if err != nil {
+		return store.Item{}, err
+	}
 	item := d.value(d.byte())
 	d.require(d.left() == 0 && !isEmpty(item))
 	return item, d.err
@@ -34,7 +42,7 @@ func (d *decoder) value(kind byte) (item store.Item) {
 	switch kind {
 	case typeString:
 		if item.String = d.string(); len(item.String) > maxString {
-			d.fail(errTooLarge)
+			d.fail(ErrTooLarge)
 		}
 	case typeList:
 		item.Object = pushAll(value.NewList(), d.plain(1))

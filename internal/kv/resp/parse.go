@@ -12,7 +12,8 @@ const (
 	// A client that has not logged in gets much less.
 	maxGuestArgs = 10
 	maxGuestBulk = 16 << 10
-	maxKeptArgs  = 1024
+	// ManyArgs is where a command's arguments get room of their own, which is not worth keeping.
+	ManyArgs = 1024
 )
 
 // An Error is an error reply, which begins with its code, such as ERR.
@@ -32,10 +33,7 @@ type Parser struct {
 // Parse appends the arguments of the first command of in, which are slices of it, to args[:0].
 // used is 0 if the command is incomplete. An empty one has no arguments.
 func (p *Parser) Parse(in []byte, args [][]byte) (_ [][]byte, used int, err error) {
-	if args = args[:0]; cap(args) > maxKeptArgs {
-		args = nil
-	}
-	if len(in) == 0 {
+	if args = args[:0]; len(in) == 0 {
 		return args, 0, nil
 	}
 	if in[0] != '*' {
@@ -56,6 +54,11 @@ func (p *Parser) Parse(in []byte, args [][]byte) (_ [][]byte, used int, err erro
 		return args, 0, protocolError("invalid multibulk length")
 	case p.Guest && count > maxGuestArgs:
 		return args, 0, protocolError("unauthenticated multibulk length")
+	case count > ManyArgs:
+		if _, used, err = p.bulks(in, nil, at, int(count), false); used == 0 {
+			return args, 0, err
+		}
+		args = make([][]byte, 0, count)
 	}
 	return p.bulks(in, args, at, int(count), true)
 }

@@ -46,3 +46,11 @@ func (i Item) Type() Type {
 	}
 	return i.Object.Type()
 }
+
+// Bytes estimates the value's memory.
+func (i Item) Bytes() int {
+	if i.Object == nil {
+		return len(i.String)
+	}
+	return i.Object.Bytes()
+}
