@@ -4,6 +4,7 @@ package kv
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"runtime/debug"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/kv/command"
+	"github.com/carpooldb/carpool/internal/kv/persist"
 	"github.com/carpooldb/carpool/internal/netloop"
 	"github.com/carpooldb/carpool/internal/status"
 )
@@ -25,8 +27,8 @@ type Door struct {
 	log       *slog.Logger
 	config    atomic.Pointer[config.KV]
 	server    *command.Server
-	storage   storage // nil without a directory
-	desks     []*desk // by loop
+	storage   *persist.Dir // nil without a directory
+	desks     []*desk      // by loop
 	listeners netloop.Listeners
 	addrs     atomic.Pointer[[]string]
 
@@ -34,14 +36,6 @@ type Door struct {
 
 	stop   chan struct{}
 	upkeep sync.WaitGroup
-}
-
-// storage is the files, as the door needs them.
-type storage interface {
-	// Await calls done, on any goroutine, once the record at a position is as durable as fsync asks, or cannot be.
-	Await(position uint64, done func(error))
-	// Close stores what has been appended, and unlocks the directory.
-	Close() error
 }
 
 // A desk is what the clients of one loop share.
@@ -59,9 +53,11 @@ func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err
 	d.server.Host = d
 	d.addrs.Store(new([]string))
 	if d.Reload(cfg); cfg.Dir != "" {
-		if d.storage, err = openStorage(cfg, d.server, log); err != nil {
-			return nil, err
+		if d.storage, err = persist.Open(cfg.Dir, cfg.Fsync, d.server.NewImage(), log); err != nil {
+			return nil, fmt.Errorf("kv.dir: %w", err)
 		}
+		d.server.Storage = d.storage // only now, or the replay would be logged again
+		d.storage.CompactAsNeeded()
 	}
 	for range group.Loops() {
 		d.desks = append(d.desks, &desk{Call: d.server.NewCall(), sessions: map[*session]struct{}{}})

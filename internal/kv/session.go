@@ -1,12 +1,10 @@
 package kv
 
 import (
-	"bytes"
 	"errors"
 	"net"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/kv/command"
 	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -39,11 +37,6 @@ type session struct {
 	// held are replies that wait for their writes to be stored, in order. The rest wait behind them.
 	held    []heldReplies
 	failure error // to close with, after those
-}
-
-type heldReplies struct {
-	replies  []byte
-	position uint64
 }
 
 func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
@@ -101,11 +94,7 @@ func (s *session) Feed(in []byte) (used int, _ error) {
 	if !began.IsZero() && used > 0 {
 		s.desk.latency.Time(time.Since(began), 1)
 	}
-	if call.Position == 0 {
-		s.conn.Write(call.B)
-	} else {
-		s.hold(bytes.Clone(call.B), call.Position)
-	}
+	s.send(call.B, call.Position)
 	if finished = true; cap(call.B) > maxKeptReplies {
 		call.B = nil
 	}
@@ -177,59 +166,6 @@ func (s *session) settle() {
 	}
 }
 
-func (s *session) hold(replies []byte, position uint64) {
-	if s.held = append(s.held, heldReplies{replies, position}); len(s.held) == 1 {
-		s.awaitStorage()
-	}
-}
-
-func (s *session) awaitStorage() {
-	s.door.storage.Await(s.held[0].position, func(err error) { s.conn.Loop().Post(func() { s.release(err) }) })
-}
-
-// release sends the first held replies. If their writes are not stored it acknowledges none, and so cannot go on.
-func (s *session) release(failure error) {
-	if failure != nil {
-		var w resp.Writer
-		w.Fail(command.Unstored(failure))
-		s.conn.Write(w.B)
-		s.conn.Close(failure)
-		return
-	}
-	s.conn.Write(s.held[0].replies)
-	if s.held = s.held[1:]; len(s.held) > 0 {
-		s.awaitStorage()
-		return
-	}
-	s.held = nil
-	s.takeMail()
-	s.settle()
-}
-
-// Resume takes the reply of a command that was away.
-func (s *session) Resume(reply []byte, position uint64) {
-	s.conn.Loop().Post(func() {
-		s.conn.Loop().StopTimer(&s.timer)
-		if muted := s.client.Returned(); muted {
-			reply = nil
-		}
-		switch s.away = false; {
-		case s.closed:
-			s.forget()
-			return
-		case position > 0 || len(s.held) > 0:
-			s.hold(reply, position)
-		default:
-			s.conn.Write(reply)
-			s.takeMail()
-		}
-		if s.client.Leaving {
-			s.failure = errLeft
-		}
-		s.settle()
-	})
-}
-
 func (s *session) timeOut() {
 	if s.stalled {
 		s.stalled = false
@@ -237,38 +173,6 @@ func (s *session) timeOut() {
 	} else {
 		s.desk.Unblock(s.client, nil)
 	}
-}
-
-// HasMail has the client's messages sent.
-func (s *session) HasMail() { s.conn.Loop().Post(s.takeMail) }
-
-// takeMail lets no message overtake the reply that confirms its subscription.
-func (s *session) takeMail() {
-	if len(s.held) > 0 || s.away && s.client.Detached() {
-		return
-	}
-	if s.conn.Write(s.client.TakeMail()); s.conn.Backlog() > command.MaxBacklog && s.client.Subscribed() {
-		s.conn.Abort(errKilled)
-	}
-}
-
-// Kill closes the connection.
-func (s *session) Kill() { s.conn.Loop().Post(func() { s.conn.Abort(errKilled) }) }
-
-// Addrs returns the client's address, and the listener's.
-func (s *session) Addrs() (remote, local string) {
-	remote, overSocket := "", true
-	if address, ok := s.conn.RemoteAddr().(*net.TCPAddr); ok {
-		remote, overSocket = address.String(), false
-	}
-	for _, address := range s.door.Addrs() {
-		if network, target := config.SplitAddress(address); overSocket && network == "unix" {
-			return target + ":0", target + ":0"
-		} else if !overSocket && network == "tcp" {
-			return remote, target
-		}
-	}
-	return remote, ""
 }
 
 // HungUp ends a wait at once, so that nothing is popped for a client that has gone.

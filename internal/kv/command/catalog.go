@@ -9,17 +9,6 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// Commands lists the names in each group, with subcommands after a bar.
-func Commands() map[string][]string {
-	names := map[string][]string{}
-	for _, g := range groups() {
-		for _, cmd := range g.commands {
-			names[g.name] = append(names[g.name], cmd.name)
-		}
-	}
-	return names
-}
-
 func sortedCommands(byName map[string]*command) []*command {
 	return slices.SortedFunc(maps.Values(byName), func(a, b *command) int { return strings.Compare(a.name, b.name) })
 }

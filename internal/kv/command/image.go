@@ -47,7 +47,7 @@ func (im *Image) AddLibrary(source []byte) error {
 }
 
 // Replay runs effects that Storage was given.
-func (im *Image) Replay(effects []byte) error { return im.call.Replay(effects) }
+func (im *Image) Replay(effects []byte) error { return im.call.replayRecord(effects) }
 
 // Changes counts those made since the start.
 func (im *Image) Changes() int64 { return im.call.srv.changes() }

@@ -64,7 +64,7 @@ func TestLittleInputCannotDwarfTheMemoryLimit(t *testing.T) {
 		t.Errorf("%q", got)
 	}
 	replayed.MaxMemory.Store(1)
-	if err := replayed.NewCall().Replay(log.records[0]); err != nil {
+	if err := replayed.NewCall().replayRecord(log.records[0]); err != nil {
 		t.Error(err)
 	}
 }

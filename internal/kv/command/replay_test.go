@@ -101,7 +101,7 @@ func TestEveryCommandsEffectReplays(t *testing.T) {
 			client.Returned()
 		}
 		for _, record := range log.records {
-			if err := replay.Replay(record); err != nil {
+			if err := replay.replayRecord(record); err != nil {
 				t.Fatalf("%s: %v", line, err)
 			}
 		}
@@ -119,8 +119,8 @@ func FuzzReplay(f *testing.F) {
 	s := NewServer()
 	c := s.NewCall()
 	f.Fuzz(func(t *testing.T, record []byte) {
-		_ = c.Replay(record)
-		if err := c.Replay([]byte("\x00\x01\x08FLUSHALL")); err != nil || s.Used() != 0 {
+		_ = c.replayRecord(record)
+		if err := c.replayRecord([]byte("\x00\x01\x08FLUSHALL")); err != nil || s.Used() != 0 {
 			t.Errorf("%d bytes are left (%v)", s.Used(), err)
 		}
 	})
@@ -172,7 +172,7 @@ func TestWhatAReplayAndAReplyDependOn(t *testing.T) {
 		t.Error("a write that changed nothing did not wait for the one before")
 	}
 	for _, record := range log.records {
-		if err := replayed.NewCall().Replay(record); err != nil {
+		if err := replayed.NewCall().replayRecord(record); err != nil {
 			t.Fatal(err)
 		}
 	}

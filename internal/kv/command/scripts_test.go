@@ -31,7 +31,7 @@ func TestAScriptsEffectsAreOneRecord(t *testing.T) {
 			t.Fatalf("%s: %d records", source, len(log.records))
 		}
 		for _, record := range log.records {
-			if err := replayed.NewCall().Replay(record); err != nil || bytes.Contains(record, []byte("EVAL")) {
+			if err := replayed.NewCall().replayRecord(record); err != nil || bytes.Contains(record, []byte("EVAL")) {
 				t.Errorf("%q: %v", record, err)
 			}
 		}

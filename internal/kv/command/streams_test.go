@@ -50,7 +50,7 @@ func TestStreamEffectsReplay(t *testing.T) {
 		c.B, log.records = c.B[:0], nil
 		c.Execute(client, bytes.Fields([]byte(line)))
 		for _, record := range log.records {
-			if err := replay.Replay(record); err != nil {
+			if err := replay.replayRecord(record); err != nil {
 				t.Fatalf("%s: %v", line, err)
 			}
 		}

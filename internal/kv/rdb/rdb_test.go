@@ -11,7 +11,6 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-
 type collector struct {
 	keys      []Key
 	libraries int
