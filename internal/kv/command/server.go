@@ -12,7 +12,7 @@ import (
 
 // A Server is what all clients share.
 type Server struct {
-	Settings
+	settings
 	// Host is the door. Storage is nil without a directory. Both are set before the first client comes.
 	Host    Host
 	Storage Storage
@@ -65,8 +65,8 @@ type Storage interface {
 	Status() persist.Status
 }
 
-// Settings are what CONFIG SET can change.
-type Settings struct {
+// settings are what CONFIG SET can change.
+type settings struct {
 	Password  atomic.Pointer[string]
 	MaxMemory atomic.Int64 // 0 is no limit
 

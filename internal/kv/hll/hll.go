@@ -33,8 +33,8 @@ const (
 	MaxSparseSize = 3000
 )
 
-// ErrCorrupt is for a sparse sketch whose runs do not add up.
-var ErrCorrupt = errors.New("the sketch is corrupt")
+// errCorrupt is for a sparse sketch whose runs do not add up.
+var errCorrupt = errors.New("the sketch is corrupt")
 
 // A Sketch estimates how many different elements it was given. Its methods need one that is Valid.
 type Sketch []byte

@@ -51,13 +51,13 @@ func (s Sketch) eachRun(visit func(first int, r run)) error {
 	for at := headerSize; at < len(s); {
 		r := s.runAt(at)
 		if r.size == 0 || first+r.length > registers {
-			return ErrCorrupt
+			return errCorrupt
 		}
 		visit(first, r)
 		at, first = at+r.size, first+r.length
 	}
 	if first != registers {
-		return ErrCorrupt
+		return errCorrupt
 	}
 	return nil
 }
@@ -79,10 +79,10 @@ func (s Sketch) raiseSparse(index int, rank byte) (_ Sketch, changed bool, err e
 	var r run
 	for ; ; previous, at, first = at, at+r.size, first+r.length {
 		if at == len(s) {
-			return nil, false, ErrCorrupt
+			return nil, false, errCorrupt
 		}
 		if r = s.runAt(at); r.size == 0 {
-			return nil, false, ErrCorrupt
+			return nil, false, errCorrupt
 		} else if index < first+r.length {
 			break
 		}
