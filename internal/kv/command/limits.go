@@ -19,7 +19,7 @@ const (
 	maxNames     = 1 << 20
 	maxNameBytes = 256 << 20
 
-	errTooManyDraws  = resp.Error("ERR value is out of range, at most 16777216 draws may repeat")
+	errTooManyDraws  = resp.Error("ERR value is out of range")
 	errRepeatedBytes = resp.Error("ERR the result would be larger than 1 GiB")
 )
 

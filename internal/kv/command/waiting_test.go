@@ -84,7 +84,7 @@ func TestNoCommandComesBetweenAWriteAndItsWaiters(t *testing.T) {
 			stop.Store(true)
 			stolen <- found
 		}()
-		for round := 0; round < 500 && !stop.Load(); round++ {
+		for round := 0; round < 2000 && !stop.Load(); round++ {
 			for i, w := range waiters {
 				w.park(t, waits[i])
 			}
