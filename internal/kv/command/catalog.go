@@ -9,17 +9,6 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// Commands lists the names in each group, with subcommands after a bar.
-func Commands() map[string][]string {
-	names := map[string][]string{}
-	for _, g := range groups() {
-		for _, cmd := range g.commands {
-			names[g.name] = append(names[g.name], cmd.name)
-		}
-	}
-	return names
-}
-
 func sortedCommands(byName map[string]*command) []*command {
 	return slices.SortedFunc(maps.Values(byName), func(a, b *command) int { return strings.Compare(a.name, b.name) })
 }
@@ -44,11 +33,11 @@ func (c *command) hasKeys() bool { return c.keys.first > 0 || c.keys.find != nil
 
 func (c *command) flagNames() (names []string) {
 	for i, holds := range []bool{
-		c.is(writes), !c.is(writes|exclusive) && c.hasKeys(), c.is(grows), c.group == "pubsub", c.is(noScript), c.is(blocks),
+		c.is(writes), !c.is(writes|exclusive) && c.hasKeys(), c.is(grows), c.is(admin), c.group == "pubsub", c.is(noScript), c.is(blocks),
 		c.is(fast), c.is(forGuests), c.is(noMulti), c.keys.find != nil, c.is(whileBusy),
 	} {
 		if holds {
-			names = append(names, [...]string{"write", "readonly", "denyoom", "pubsub", "noscript", "blocking", "fast", "no_auth", "no_multi", "movablekeys", "allow_busy"}[i])
+			names = append(names, [...]string{"write", "readonly", "denyoom", "admin", "pubsub", "noscript", "blocking", "fast", "no_auth", "no_multi", "movablekeys", "allow_busy"}[i])
 		}
 	}
 	return names
@@ -91,6 +80,10 @@ func (c *command) describe(w *resp.Writer) {
 }
 
 func commandInfo(c *Call) error {
+	const most = 4096 // since a description is hundreds of times as long as a name
+	if len(c.args)-2 > most {
+		return errorf("COMMAND INFO takes %d names", most)
+	}
 	commands := c.namedCommands()
 	c.Array(len(commands))
 	for _, cmd := range commands {

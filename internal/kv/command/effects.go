@@ -2,17 +2,16 @@ package command
 
 import (
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
-	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-const maxKeptBuffer = 1 << 20
-
-var errBadRecord = errors.New("it is not a list of commands")
+// Room that a large command left is given up past these.
+const (
+	maxKeptBuffer = 1 << 20
+	maxKeptItems  = 1024
+)
 
 // propagate logs a command in place of the running one, whose effect depends on the time, on chance or on
 // waiting. It may be called several times. An argument is a string, bytes, an integer or a float64.
@@ -55,58 +54,18 @@ func (c *Call) record(db int, args [][]byte) {
 	}
 }
 
-// store makes nobody wait for a key that only expired.
-func (c *Call) store() {
-	if position := c.srv.Storage.Append(c.effects); c.wrote {
-		c.Position = position
-	}
-	if c.effects = c.effects[:0]; cap(c.effects) > maxKeptBuffer {
-		c.effects = nil
-	}
-}
-
-// Replay runs a record that Storage was given. It is for the time before there are clients or Storage.
-func (c *Call) Replay(record []byte) error {
-	number := func() int {
-		n, size := binary.Uvarint(record)
-		if size <= 0 || n > uint64(max(len(record)-size, store.Databases)) {
-			return -1
+// commit hands the effects to Storage, and sets the position that the reply must wait for.
+func (c *Call) commit() {
+	if len(c.effects) > 0 {
+		if position := c.srv.Storage.Append(c.effects); c.wrote { // nobody waits for a key that only expired
+			c.Position = position
 		}
-		record = record[size:]
-		return int(n)
-	}
-	for len(record) > 0 {
-		db, count := number(), number()
-		if db < 0 || db >= store.Databases || count <= 0 {
-			return errBadRecord
-		}
-		var args [][]byte
-		for range count {
-			length := number()
-			if length < 0 || length > len(record) {
-				return errBadRecord
-			}
-			args, record = append(args, record[:length:length]), record[length:]
-		}
-		if err := c.replay(db, args); err != nil {
-			return err
+		if c.effects = c.effects[:0]; cap(c.effects) > maxKeptBuffer {
+			c.effects = nil
 		}
 	}
-	return nil
-}
-
-// replay stops the clock, so that keys expire where the log says they did.
-func (c *Call) replay(db int, args [][]byte) error {
-	cmd, err := c.srv.table.find(args, nil)
-	if err != nil || !cmd.is(writes) {
-		return fmt.Errorf("%.40q is not a write that this release knows", args[0])
+	if c.mayHaveWritten && !c.wrote && c.logging() { // its reply vouches for the write that left it nothing to do
+		c.Position = max(c.Position, c.srv.Storage.Unstored())
 	}
-	if c.client == nil {
-		c.client = &Client{loggedIn: true}
-	}
-	c.tx.Now, c.tx.DB, c.B = 0, db, c.B[:0]
-	if c.runInside(cmd, args); len(c.B) > 0 && c.B[0] == '-' {
-		return fmt.Errorf("%s failed: %s", cmd.name, c.B[1:len(c.B)-2])
-	}
-	return nil
+	c.mayHaveWritten = false
 }

@@ -123,7 +123,15 @@ func (c *Call) streamSources(sources []streamSource, r *streamRead) ([]streamSou
 		}
 		sources = append(sources, source)
 	}
-	return sources, nil
+	if c.replaying() { // a stream that was loaded may have another size
+		return sources, nil
+	}
+	return sources, admitRepeats(len(sources), func(i int) *value.Stream { return sources[i].stream }, func(s *value.Stream) int {
+		if s == nil {
+			return 0
+		}
+		return s.Bytes()
+	})
 }
 
 func xread(c *Call) error { return c.readStreams(false, 0) }
@@ -173,7 +181,7 @@ func (c *Call) awaitStreams(r *streamRead, sources []streamSource) bool {
 			r.ids[i] = sources[i].after.AppendTo(nil)
 		}
 	}
-	return c.block(store.Stream, r.keys, r.timeout)
+	return c.block(wish{store.Stream, r.grouped, string(r.group)}, r.keys, r.timeout)
 }
 
 func (c *Call) readAfter(source streamSource, count int64) bool {
