@@ -3,7 +3,7 @@ package exec
 // Limits of each cache of each loop.
 const (
 	maxCacheEntries = 8192
-	maxCacheBytes   = 8 << 20
+	maxCacheBytes   = 16 << 20
 )
 
 // A cache drops entries at random when it is full, so that reading it writes nothing.

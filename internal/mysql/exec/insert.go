@@ -73,7 +73,7 @@ func (in *insertion) run() (err error) {
 		}
 	}
 	if in.ref.Key == nil {
-		return in.toEveryCopy(in.statement, in.ref, !in.statement.Spread.VolatileTail(), in.toCopy)
+		return in.toEveryCopy(in.statement, in.ref, !in.VolatileTail, in.toCopy)
 	}
 	if err := in.place(); err != nil {
 		return err

@@ -85,8 +85,7 @@ func (r *Runner) plan(shaped bool) (*plan.Plan, error) {
 	}
 	p, err := plan.Build(r.args.Text, reading.Mode, scope)
 	if err == nil && shaped && p.Reusable {
-		const overhead = 5 // a plan's size over its statement's, roughly
-		r.plans.put(planKey{reading.ReadingID, r.hints.node, string(r.args.Shape)}, &planned{p, r.shape, made.refs, r.Cluster}, overhead*len(r.args.Text))
+		r.plans.put(planKey{reading.ReadingID, r.hints.node, string(r.args.Shape)}, &planned{p, r.shape, made.refs, r.Cluster}, p.Size+len(r.args.Shape)+len(r.shape.Text))
 	}
 	return p, err
 }

@@ -123,7 +123,7 @@ func (in *insertion) expression(c *cell) string {
 		return sql
 	}
 	// Only a server knows every way to write a date, and how it rounds.
-	if _, err := in.ref.StoredShard(c.value, in.args.Mode, (*weigher)(in.Runner)); err == nil {
+	if _, err := in.ref.Key.Place(c.value, shard.Stored, in.args.Mode, (*weigher)(in.Runner)); err == nil {
 		return ""
 	}
 	if c.known {
@@ -218,7 +218,7 @@ func (in *insertion) shardNumber(c *cell) (number int, err error) {
 	case c.known:
 		number, err = in.placeFound(in.ref, c.value)
 	default:
-		number, err = in.ref.StoredShard(c.value, in.args.Mode, (*weigher)(in.Runner))
+		number, err = in.ref.Key.Place(c.value, shard.Stored, in.args.Mode, (*weigher)(in.Runner))
 	}
 	if errors.Is(err, shard.ErrUnplaced) || errors.Is(err, shard.ErrOutside) {
 		text := string(c.value.Data)

@@ -107,7 +107,7 @@ func (r *Runner) change(p *plan.Plan, targets [][]shard.Shard) error {
 	home := -1
 	if !stays {
 		var err error
-		if home, err = ref.StoredShard(r.args.Value(s.Change.NewKey), r.args.Mode, (*weigher)(r)); err != nil {
+		if home, err = ref.Key.Place(r.args.Value(s.Change.NewKey), shard.Stored, r.args.Mode, (*weigher)(r)); err != nil {
 			return ref.ErrKeyChange()
 		}
 		stays = !slices.ContainsFunc(targets[s.Change.Target], func(s shard.Shard) bool { return s.Number != home })
@@ -202,5 +202,5 @@ func (r *Runner) placeFound(ref *plan.Ref, v shard.Value) (int, error) {
 	if ref.Rule.Dated() && v.Kind == shard.String && len(v.Data) > len("2006-01-02") {
 		v.Data = v.Data[:len("2006-01-02")]
 	}
-	return ref.StoredShard(v, scan.Mode{}, utf8Weigher{r})
+	return ref.Key.Place(v, shard.Stored, scan.Mode{}, utf8Weigher{r})
 }

@@ -12,6 +12,14 @@ import (
 // MaxReusable is the longest statement whose plan may be kept.
 const MaxReusable = 16 << 10
 
+// These are about what each part of a plan takes in memory.
+const (
+	planBytes  = 512
+	refBytes   = 512
+	pieceBytes = 128
+	tokenBytes = 64 // of a statement on tables with rules, for its tests and cells
+)
+
 // A builder makes one plan.
 type builder struct {
 	*syntax.Source
@@ -65,7 +73,7 @@ func IsAdmin(sql []byte, mode scan.Mode) bool {
 }
 
 func (b *builder) build() (*Plan, error) {
-	b.plan = &Plan{Reusable: len(b.SQL) <= MaxReusable}
+	b.plan = &Plan{Reusable: len(b.SQL) <= MaxReusable, Size: planBytes + len(b.SQL)}
 	b.Work(b.read)
 	if err := b.findPrograms(); err != nil {
 		return nil, err
@@ -120,12 +128,17 @@ func (b *builder) skip(i int, words ...string) int {
 
 // find returns the first of words from token i on, outside parentheses, or len(Tokens).
 func (b *builder) find(i int, words ...string) int {
-	for ; i < len(b.Tokens) && !b.Is(i, words...); i++ {
+	return b.findIn(syntax.Span{From: i, To: len(b.Tokens)}, words...)
+}
+
+func (b *builder) findIn(s syntax.Span, words ...string) int {
+	i := s.From
+	for ; i < s.To && !b.Is(i, words...); i++ {
 		if b.Is(i, "(") {
 			i = b.Closing(i)
 		}
 	}
-	return min(i, len(b.Tokens))
+	return min(i, s.To)
 }
 
 func (b *builder) has(words ...string) bool { return b.find(b.start, words...) < len(b.Tokens) }

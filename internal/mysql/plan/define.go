@@ -181,6 +181,7 @@ func errUnenforced(rule *shard.Rule, name string) error {
 
 func (b *builder) define(t *syntax.Table, fan Fan) error {
 	b.replace(t.NameSpan, new(Template).name(0))
+	references := 0
 	foreign := 0 // where the latest FOREIGN KEY's columns start
 	for i := t.To; i < len(b.Tokens); i++ {
 		name := b.skip(b.skip(i+1, "KEY"), "IF", "EXISTS")
@@ -194,6 +195,9 @@ func (b *builder) define(t *syntax.Table, fan Fan) error {
 		case b.Is(i, "FOREIGN"):
 			foreign = i
 		case b.Is(i, "REFERENCES") && b.TableAt(i+1) != nil:
+			if references++; references > maxRefs {
+				return wire.Refusef("a definition of %s can have at most %d foreign keys", fan.Rule, maxRefs)
+			}
 			if err := b.reference(&fan, foreign, b.TableAt(i+1)); err != nil {
 				return err
 			}

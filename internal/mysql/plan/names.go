@@ -10,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/syntax"
 )
 
-// maxDatabases bounds the databases whose programs one statement can have loaded.
+// maxDatabases bounds the databases whose programs one statement can have loaded. Those of the rest may do anything.
 const maxDatabases = 16
 
 // findNames collects tables and routines by the words around them, so that it
@@ -90,7 +90,9 @@ func (b *builder) findPrograms() error {
 	for i, t := range candidates {
 		database, name := b.databaseOf(t), strings.ToLower(t.Name)
 		programs, ok := loaded[database]
-		if !ok && len(loaded) <= maxDatabases {
+		if !ok && len(loaded) > maxDatabases && (writes || i < len(b.called)) {
+			p.Program, b.calls = schema.Keeps, b.calls || i < len(b.called)
+		} else if !ok && len(loaded) <= maxDatabases {
 			var err error
 			if programs, err = b.Catalog.Programs(database); err != nil {
 				return err

@@ -33,6 +33,8 @@ type Plan struct {
 	Traits
 	// Reusable is false if the plan depends on the values in its statement.
 	Reusable bool
+	// Size is about the bytes that it holds.
+	Size int
 	// Rewrite is nil if the statement goes as it was written.
 	Rewrite *Template
 	// Spread is nil unless the statement reads or writes a table with a rule.

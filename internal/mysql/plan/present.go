@@ -32,7 +32,7 @@ func (b *builder) logicalView(name string) (string, error) {
 		return catalogDatabase + "." + name, err
 	}
 	var hidden, items []string
-	cases := map[string]string{}
+	cases := map[string][]string{}
 	for _, rule := range b.Layout.Rules {
 		if rule.IsCopy() {
 			continue
@@ -40,20 +40,23 @@ func (b *builder) logicalView(name string) (string, error) {
 		in, model := catalogViews[name]+"="+scan.QuoteText(rule.Database), scan.QuoteText(rule.Model.Table)
 		hidden = append(hidden, " AND NOT ("+in+" AND TABLE_NAME<>"+model+" AND "+shard.NamesShard("TABLE_NAME", rule.Name)+")")
 		for _, column := range []string{"TABLE_NAME", "REFERENCED_TABLE_NAME"} {
-			cases[column] += " WHEN " + in + " AND " + column + "=" + model + " THEN " + scan.QuoteText(rule.Name)
+			cases[column] = append(cases[column], " WHEN "+in+" AND "+column+"="+model+" THEN "+scan.QuoteText(rule.Name))
 		}
 	}
 	for _, c := range view.Columns {
-		if item := scan.QuoteName(c.Name); cases[c.Name] == "" {
+		if item := scan.QuoteName(c.Name); cases[c.Name] == nil {
 			items = append(items, item)
 		} else {
-			items = append(items, "CASE"+cases[c.Name]+" ELSE "+item+" END AS "+item)
+			items = append(items, "CASE"+strings.Join(cases[c.Name], "")+" ELSE "+item+" END AS "+item)
 		}
 	}
 	return "(SELECT " + strings.Join(items, ",") + " FROM " + catalogDatabase + "." + name + " WHERE 1" + strings.Join(hidden, "") + ")", nil
 }
 
 func (b *builder) presentCatalog() error {
+	if len(b.named) > maxRefs {
+		return wire.Refusef("where tables have rules, a statement on %s can name at most %d tables", catalogDatabase, maxRefs)
+	}
 	for _, t := range b.named {
 		if !b.isCatalogView(t) {
 			continue

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
 	"github.com/carpooldb/carpool/internal/mysql/syntax"
 )
@@ -14,9 +13,11 @@ type analysis struct {
 	*builder
 	*Spread
 	top       *block
+	where     *syntax.Expr // of top
 	columns   map[*syntax.Expr]resolved
 	qualified map[int]int // the ref of each qualified column, by the token after it
 	starred   map[*Ref]bool
+	linked    map[[2]resolved]bool
 	inCTE     bool
 	// entangled is set if a subquery may aggregate the rows of an outer one.
 	entangled bool
@@ -35,57 +36,8 @@ type block struct {
 	outer   *block
 }
 
-func wordSet(words string) map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(words) {
-		set[word] = true
-	}
-	return set
-}
-
-var (
-	aggregates = wordSet(`AVG BIT_AND BIT_OR BIT_XOR COUNT GROUP_CONCAT JSON_ARRAYAGG JSON_OBJECTAGG MAX MIN STD STDDEV
-		STDDEV_POP STDDEV_SAMP SUM VARIANCE VAR_POP VAR_SAMP ST_COLLECT GROUPING`)
-	volatileCalls = wordSet(`RAND UUID UUID_SHORT UUID_V4 UUID_V7 SYS_GUID SYSDATE RANDOM_BYTES SLEEP BENCHMARK ROWNUM NEXTVAL LASTVAL SETVAL ENCRYPT
-		GET_LOCK RELEASE_LOCK RELEASE_ALL_LOCKS IS_FREE_LOCK IS_USED_LOCK LOAD_FILE USER SESSION_USER SYSTEM_USER CURRENT_USER VERSION`)
-	clockCalls = wordSet(`NOW CURDATE CURTIME CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP LOCALTIME LOCALTIMESTAMP UTC_DATE UTC_TIME
-		UTC_TIMESTAMP UNIX_TIMESTAMP`)
-)
-
-func (a *analysis) findCalls() {
-	a.Volatile = a.Homebound || a.plan.insertID.change == assigned
-	for i, t := range a.Tokens {
-		if t.Kind != scan.Word {
-			continue
-		}
-		word, called := a.upper(i), a.Is(i+1, "(")
-		a.Clocked = a.Clocked || clockCalls[word]
-		a.Volatile = a.Volatile || volatileCalls[word] && (called || word == "CURRENT_USER")
-		if called && (word == "MATCH" || word == "DEFAULT") {
-			a.Ungatherable = word + "()"
-		}
-	}
-}
-
-// steady reports whether e gives the same for the same row, wherever and however often it runs.
-func (a *analysis) steady(e *syntax.Expr) bool {
-	steady := true
-	e.Walk(func(e *syntax.Expr) bool {
-		switch e.Kind {
-		case syntax.Subquery:
-			steady = false
-		case syntax.Variable:
-			steady = steady && !a.Homebound && a.At(e.From).Kind == scan.UserVar
-		case syntax.Call:
-			steady = steady && !a.calls && !e.Window && !volatileCalls[e.Name] && (e.Name != "LAST_INSERT_ID" || a.plan.insertID.change != assigned)
-		}
-		return steady
-	})
-	return steady
-}
-
 func (a *analysis) resolve() {
-	a.qualified, a.starred = map[int]int{}, map[*Ref]bool{}
+	a.columns, a.qualified, a.starred, a.linked = map[*syntax.Expr]resolved{}, map[int]int{}, map[*Ref]bool{}, map[[2]resolved]bool{}
 	switch in, change := a.tree.Insert, a.tree.Change; {
 	case in != nil:
 		a.Refs[0].Written = true
@@ -93,9 +45,11 @@ func (a *analysis) resolve() {
 		a.query(in.Query, nil)
 		a.visit(a.top, slices.Concat(in.Exprs, assignmentExprs(in.OnDuplicate), itemExprs(in.Returning))...)
 	case change != nil:
+		a.where = change.Where
 		a.top = a.block(change.From, change.Where, nil)
 		a.visit(a.top, slices.Concat(assignmentExprs(change.Set), orderExprs(change.OrderBy), itemExprs(change.Returning))...)
 	default:
+		a.where = a.tree.Query.Where
 		a.top = a.query(a.tree.Query, nil)
 	}
 }
@@ -145,9 +99,10 @@ func (a *analysis) query(q *syntax.Query, outer *block) *block {
 		}
 	}
 	if !q.Lock.Empty() {
+		lock := a.lockOf(q.Lock)
 		for _, ref := range a.Refs {
 			if q.Contains(ref.syntax.Span) {
-				ref.Lock = a.lockOf(q.Lock)
+				ref.Lock = lock
 			}
 		}
 	}
@@ -157,8 +112,8 @@ func (a *analysis) query(q *syntax.Query, outer *block) *block {
 // lockOf leaves out OF, which may name other tables.
 func (a *analysis) lockOf(lock syntax.Span) *Template {
 	t := new(Template).text(" ")
-	if of := a.find(lock.From, "OF"); of < lock.To {
-		rest := min(a.find(of, "NOWAIT", "SKIP"), lock.To)
+	if of := a.findIn(lock, "OF"); of < lock.To {
+		rest := a.findIn(syntax.Span{From: of, To: lock.To}, "NOWAIT", "SKIP")
 		return t.add(a.part(syntax.Span{From: lock.From, To: of})).text(" ").add(a.part(syntax.Span{From: rest, To: lock.To}))
 	}
 	return t.add(a.part(lock))
@@ -189,21 +144,6 @@ func (a *analysis) enter(here *block, f *syntax.From) {
 		here.derived = append(here.derived, f.Alias)
 		a.query(f.Derived, nil)
 	}
-}
-
-// preserved returns the refs of f that are never filled with NULLs in it: those that a condition on f's rows can filter.
-func (a *analysis) preserved(f *syntax.From) []int {
-	switch {
-	case f == nil || f.Table == nil && f.Left == nil:
-		return nil
-	case f.Table != nil:
-		return []int{a.refOf(f.Table)}
-	case f.Join == syntax.LeftJoin:
-		return a.preserved(f.Left)
-	case f.Join == syntax.RightJoin:
-		return a.preserved(f.Right)
-	}
-	return slices.Concat(a.preserved(f.Left), a.preserved(f.Right))
 }
 
 func (a *analysis) join(here *block, f *syntax.From) {
@@ -287,80 +227,4 @@ func (a *analysis) column(here *block, e *syntax.Expr) resolved {
 		}
 	}
 	return resolved{}
-}
-
-// within reports whether every column of e is of one of refs.
-func (a *analysis) within(e *syntax.Expr, refs ...int) bool {
-	within := true
-	e.Walk(func(e *syntax.Expr) bool {
-		if r := a.columns[e]; e.Kind == syntax.Column {
-			within = within && r.column != nil && slices.Contains(refs, r.ref)
-		}
-		return within
-	})
-	return within
-}
-
-// push gives each part of a condition to the refs that it can filter.
-func (a *analysis) push(refs []int, condition *syntax.Expr) {
-	for _, e := range condition.Conjuncts() {
-		if e.Kind == syntax.Compare && e.Name == "=" {
-			a.link(refs, a.columns[e.Args[0]], a.columns[e.Args[1]])
-		}
-		for _, i := range refs {
-			ref := a.Refs[i]
-			if ref.Key != nil {
-				ref.prune = append(ref.prune, a.test(e, i))
-			}
-			if a.steady(e) && a.within(e, i) && !hasAggregate(e) {
-				ref.Filters.text(" AND (").add(a.part(e.Span)).text(")")
-				ref.Filtered = true
-			}
-		}
-	}
-}
-
-func hasAggregate(e *syntax.Expr) (found bool) {
-	e.Walk(func(e *syntax.Expr) bool {
-		found = found || e.Kind == syntax.Call && (aggregates[e.Name] || e.Window)
-		return !found
-	})
-	return found
-}
-
-func (a *analysis) link(refs []int, x, y resolved) {
-	if x.column == nil || y.column == nil || x.ref == y.ref {
-		return
-	}
-	for _, pair := range [][2]resolved{{x, y}, {y, x}} {
-		own, other := pair[0], pair[1]
-		ref, otherRef := a.Refs[own.ref], a.Refs[other.ref]
-		if !slices.Contains(ref.Indexed, own.column) {
-			ref.Indexed = append(ref.Indexed, own.column)
-		}
-		if slices.Contains(refs, own.ref) {
-			alike := ref.Key != nil && otherRef.Key != nil && own.column == ref.Key.Column && other.column == otherRef.Key.Column && ref.Key.Alike(otherRef.Key)
-			ref.Links = append(ref.Links, Link{Column: own.column, OtherColumn: other.column, Other: other.ref, Alike: alike})
-		}
-	}
-}
-
-// anchors reports whether every row that goes with one of ref's is in a shard of the same number, or in a copy.
-func (a *analysis) anchors(ref int) bool {
-	if a.Refs[ref].Key == nil || a.entangled {
-		return false
-	}
-	reached := map[int]bool{ref: true}
-	for range a.Refs {
-		for i, other := range a.Refs {
-			reached[i] = reached[i] || other.Rule != nil && other.Rule.IsCopy() ||
-				slices.ContainsFunc(other.Links, func(l Link) bool { return l.Alike && reached[l.Other] })
-		}
-	}
-	for _, ok := range reached {
-		if !ok {
-			return false
-		}
-	}
-	return true
 }

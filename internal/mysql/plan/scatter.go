@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
@@ -52,13 +53,13 @@ type scattering struct {
 }
 
 func (a *analysis) planScatter(q *syntax.Query) {
-	anchors := slices.DeleteFunc(a.preserved(q.From), func(ref int) bool { return !a.anchors(ref) })
-	if len(anchors) == 0 || q.Parts != nil || q.With != nil || q.Unusual || a.Volatile || a.has("SQL_CALC_FOUND_ROWS") ||
+	anchor := a.anchor(q.From)
+	if anchor < 0 || q.Parts != nil || q.With != nil || q.Unusual || a.Volatile || a.has("SQL_CALC_FOUND_ROWS") ||
 		slices.ContainsFunc(a.Tokens, func(t syntax.Token) bool { return t.Is(a.SQL, "OVER") || t.Kind == scan.SystemVar }) ||
 		a.Ungatherable != "" && (q.OrderBy != nil || !q.Where.Contains(syntax.Span{From: a.find(0, "MATCH"), To: a.find(0, "MATCH")})) {
 		return
 	}
-	a.Anchor = anchors[0]
+	a.Anchor = anchor
 	s := &scattering{analysis: a, Scatter: &Scatter{Lock: &Template{}}, q: q, hidden: &Template{}}
 	if !s.plan() {
 		return
@@ -81,38 +82,40 @@ func (a *analysis) planScatter(q *syntax.Query) {
 
 func (s *scattering) plan() bool {
 	q := s.q
-	groups, ok := s.exprs(q.GroupBy, true)
-	order, orderOK := s.exprs(q.OrderBy, false)
+	groupBy, ok := s.keys(q.GroupBy, true)
+	orderBy, orderOK := s.keys(q.OrderBy, false)
 	if !ok || !orderOK {
 		return false
 	}
-	items, directions := itemExprs(q.Items), q.OrderBy
 	if q.OrderBy == nil && s.Mode.MariaDB { // which sorts groups unasked
-		order, directions = groups, q.GroupBy
+		orderBy = groupBy
 	}
+	items, groups, order := itemExprs(q.Items), orderExprs(groupBy), orderExprs(orderBy)
+	amongItems := s.among(items)
 	grouped := groups != nil || slices.ContainsFunc(slices.Concat(items, order, []*syntax.Expr{q.Having}), hasAggregate)
 	switch {
-	case q.Distinct && (grouped || slices.ContainsFunc(order, func(e *syntax.Expr) bool { return s.among(e, items) < 0 })):
+	case q.Distinct && (grouped || slices.ContainsFunc(order, func(e *syntax.Expr) bool { return amongItems(e) < 0 })):
 		return false
 	case q.Distinct:
 		groups, grouped = items, true
 	}
+	amongGroups := s.among(groups)
 	// A group that has the key lies within one shard.
-	if s.Combines = grouped && !slices.ContainsFunc(groups, s.isAnchorKey); s.Combines && !s.planTotals(items, groups) {
+	if s.Combines = grouped && !slices.ContainsFunc(groups, s.isAnchorKey); s.Combines && !s.planTotals(items, groups, amongGroups) {
 		return false
 	}
 	for i, e := range order {
-		key, ok := SortKey{Hidden: -1, Item: s.among(e, items)}, true
-		switch total := slices.IndexFunc(s.Totals, func(t Total) bool { return t.Item == key.Item }); {
-		case total >= 0 && strings.HasPrefix(s.Totals[total].Function, "M"):
+		key, ok := SortKey{Hidden: -1, Item: amongItems(e)}, true
+		switch total, isTotal := slices.BinarySearchFunc(s.Totals, key.Item, func(t Total, item int) int { return t.Item - item }); {
+		case isTotal && strings.HasPrefix(s.Totals[total].Function, "M"):
 			key = s.Totals[total].Key
-		case total >= 0:
-		case s.Combines && s.among(e, groups) < 0:
+		case isTotal:
+		case s.Combines && amongGroups(e) < 0:
 			return false
 		default:
 			key, ok = s.sortKey(e, e)
 		}
-		if key.Descending = directions[i].Descending; !ok {
+		if key.Descending = orderBy[i].Descending; !ok {
 			return false
 		}
 		s.Order = append(s.Order, key)
@@ -124,25 +127,52 @@ func (s *scattering) isAnchorKey(e *syntax.Expr) bool {
 	return s.columns[e] == resolved{s.Anchor, s.Refs[s.Anchor].Key.Column} && !s.Refs[s.Anchor].Key.Loose()
 }
 
-// among returns the index of an expression that is certainly the same as e, or -1.
-func (s *scattering) among(e *syntax.Expr, others []*syntax.Expr) int {
-	return slices.IndexFunc(others, func(other *syntax.Expr) bool {
-		if r := s.columns[e]; e == other || r.column != nil && r == s.columns[other] {
-			return true
+// among returns a search of exprs for the first that is certainly the same as another. That gives -1 for none.
+func (s *scattering) among(exprs []*syntax.Expr) func(*syntax.Expr) int {
+	first := map[any]int{}
+	for i, e := range slices.Backward(exprs) {
+		for _, form := range s.forms(e) {
+			first[form] = i
 		}
-		hasValue := slices.ContainsFunc(s.Tokens[e.From:e.To], func(t syntax.Token) bool { return t.Kind.IsValue() })
-		return !hasValue && string(s.Text(e.Span)) == string(s.Text(other.Span))
-	})
+	}
+	return func(e *syntax.Expr) int {
+		found := -1
+		for _, form := range s.forms(e) {
+			if i, ok := first[form]; ok && (found < 0 || i < found) {
+				found = i
+			}
+		}
+		return found
+	}
 }
 
-// exprs replaces positions and aliases by what they stand for.
-func (s *scattering) exprs(keys []syntax.Order, grouping bool) (all []*syntax.Expr, ok bool) {
-	items := s.q.Items
-	aliased := func(e *syntax.Expr) int {
-		return slices.IndexFunc(items, func(item syntax.Item) bool {
-			return e.Kind == syntax.Column && e.Qualifier == "" && item.Aliased && strings.EqualFold(item.Alias, e.Name)
-		})
+// forms returns what e is known by. Text with a value in it is not, since another run has other values.
+func (s *scattering) forms(e *syntax.Expr) []any {
+	forms := []any{e}
+	if r := s.columns[e]; r.column != nil {
+		forms = append(forms, r)
 	}
+	if !slices.ContainsFunc(s.Tokens[e.From:e.To], func(t syntax.Token) bool { return t.Kind.IsValue() }) {
+		forms = append(forms, string(s.Text(e.Span)))
+	}
+	return forms
+}
+
+// keys replaces positions and aliases by what they stand for, and drops repeats of them.
+func (s *scattering) keys(keys []syntax.Order, grouping bool) (all []syntax.Order, ok bool) {
+	items, aliases, starred := s.q.Items, map[string]int{}, false
+	for i, item := range slices.Backward(items) {
+		if starred = starred || item.Expr.Kind == syntax.Star; item.Aliased {
+			aliases[strings.ToLower(item.Alias)] = i
+		}
+	}
+	aliased := func(e *syntax.Expr) int {
+		if i, ok := aliases[strings.ToLower(e.Name)]; ok && e.Kind == syntax.Column && e.Qualifier == "" {
+			return i
+		}
+		return -1
+	}
+	seen := map[*syntax.Expr]bool{}
 	for _, key := range keys {
 		e := key.Expr
 		if i := aliased(e); i >= 0 {
@@ -152,7 +182,7 @@ func (s *scattering) exprs(keys []syntax.Order, grouping bool) (all []*syntax.Ex
 			e = items[i].Expr
 		} else if e.Kind == syntax.Literal {
 			position, ok := scan.ParseUint(s.Text(e.Span))
-			if !ok || position == 0 || position > uint64(len(items)) || slices.ContainsFunc(items, func(i syntax.Item) bool { return i.Expr.Kind == syntax.Star }) {
+			if !ok || position == 0 || position > uint64(len(items)) || starred {
 				return nil, false
 			}
 			s.builder.plan.Reusable, e = false, items[position-1].Expr
@@ -163,10 +193,14 @@ func (s *scattering) exprs(keys []syntax.Order, grouping bool) (all []*syntax.Ex
 				return nil, false
 			}
 		}
+		if seen[e] {
+			continue
+		}
 		if !s.steady(e) || !s.within(e, s.top.refs...) {
 			return nil, false
 		}
-		all = append(all, e)
+		key.Expr, seen[e] = e, true
+		all = append(all, key)
 	}
 	return all, true
 }
@@ -174,7 +208,7 @@ func (s *scattering) exprs(keys []syntax.Order, grouping bool) (all []*syntax.Ex
 func (s *scattering) hide(before string, e syntax.Span, after string) int {
 	labels := s.labels
 	s.labels = nil
-	s.hidden.text("," + before).add(s.part(e)).text(after + " AS carpool_" + string(rune('a'+s.Hidden%26)) + strings.Repeat("_", s.Hidden/26))
+	s.hidden.text("," + before).add(s.part(e)).text(after + " AS carpool_" + strconv.Itoa(s.Hidden))
 	s.labels = labels
 	s.Hidden++
 	return s.Hidden - 1
@@ -203,7 +237,7 @@ func (s *scattering) sortKey(e, typed *syntax.Expr) (SortKey, bool) {
 	return SortKey{Hidden: s.hide(before, e.Span, after), Weighs: weighs}, true
 }
 
-func (s *scattering) planTotals(items, groups []*syntax.Expr) bool {
+func (s *scattering) planTotals(items, groups []*syntax.Expr, amongGroups func(*syntax.Expr) int) bool {
 	if s.q.Having != nil {
 		return false
 	}
@@ -215,7 +249,7 @@ func (s *scattering) planTotals(items, groups []*syntax.Expr) bool {
 	}
 	for i, e := range items {
 		switch {
-		case !hasAggregate(e) && (s.among(e, groups) >= 0 || e.Kind == syntax.Literal):
+		case !hasAggregate(e) && (amongGroups(e) >= 0 || e.Kind == syntax.Literal):
 		case e.Kind != syntax.Call || e.Distinct || len(e.Args) != 1 || !s.planTotal(i, e):
 			return false
 		}

@@ -19,6 +19,7 @@ type piece struct {
 	hole  int32 // or which name
 	param int32
 	fact  Fact
+	list  *keyList
 	asked string // the expression that fact replaces
 }
 
@@ -29,6 +30,7 @@ const (
 	holeFiller
 	nameFiller
 	factFiller
+	listFiller
 )
 
 // A Fact is a value of the client's session that a shared connection would get wrong.
@@ -51,17 +53,19 @@ type Substitution struct{ Sent, Asked string }
 
 // Append adds the text to r, with its parameters written out unless r is binary. names are those of its tables.
 func (t *Template) Append(r *wire.Request, a *Args, names []string) {
+	t.AppendFor(r, a, names, Hand{})
+}
+
+// AppendFor is Append for a statement whose tables with keys are all of one shard.
+func (t *Template) AppendFor(r *wire.Request, a *Args, names []string, hand Hand) {
 	for i := range t.pieces {
 		p := &t.pieces[i]
 		r.SQL = append(r.SQL, p.text...)
 		switch p.then {
 		case holeFiller:
-			token := a.Holes[p.hole]
-			if bound := token.Kind == scan.Param && int(p.param) < len(a.Params); bound && !r.Binary {
-				r.SQL = a.appendParam(r.SQL, a.Params[p.param])
-			} else if r.SQL = append(r.SQL, token.In(a.Text)...); bound {
-				r.Params = append(r.Params, a.Params[p.param])
-			}
+			a.appendHole(r, p.hole, p.param)
+		case listFiller:
+			hand.appendList(r, a, p.list)
 		case nameFiller:
 			r.SQL = append(r.SQL, names[p.hole]...)
 		case factFiller:
@@ -73,6 +77,15 @@ func (t *Template) Append(r *wire.Request, a *Args, names []string) {
 			sent := fmt.Sprintf(format, a.Facts[p.fact], p.asked)
 			r.SQL, a.Substituted = append(r.SQL, sent...), append(a.Substituted, Substitution{sent, p.asked})
 		}
+	}
+}
+
+func (a *Args) appendHole(r *wire.Request, hole, param int32) {
+	token := a.Holes[hole]
+	if bound := token.Kind == scan.Param && int(param) < len(a.Params); bound && !r.Binary {
+		r.SQL = a.appendParam(r.SQL, a.Params[param])
+	} else if r.SQL = append(r.SQL, token.In(a.Text)...); bound {
+		r.Params = append(r.Params, a.Params[param])
 	}
 }
 
@@ -132,13 +145,20 @@ func (b *builder) whole() *Template {
 	b.copyGap(t, b.lead, b.Tokens[0].Start, true)
 	b.copySpan(t, b.All(), true)
 	b.copyGap(t, b.Tokens[last].End, int32(len(b.SQL)), true)
-	return t
+	return b.count(t)
 }
 
 // part is a span with its edits, and without comments.
 func (b *builder) part(s syntax.Span) *Template {
 	t := &Template{}
 	b.copySpan(t, s, false)
+	return b.count(t)
+}
+
+func (b *builder) count(t *Template) *Template {
+	for _, p := range t.pieces {
+		b.plan.Size += pieceBytes + cap(p.text)
+	}
 	return t
 }
 

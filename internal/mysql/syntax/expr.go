@@ -46,6 +46,9 @@ func (p *parser) negation() *Expr {
 
 func (p *parser) predicate() *Expr {
 	left := p.arithmetic()
+	if p.sees(",", ")") { // spares the items of a long list a node each
+		return left
+	}
 	e := &Expr{Args: []*Expr{left}}
 	if !p.test(e) {
 		return left

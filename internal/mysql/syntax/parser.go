@@ -12,7 +12,7 @@ type parser struct {
 	*Statement
 	at    int
 	depth int
-	ctes  []string // in scope
+	ctes  map[string]int // how many of each name are in scope
 	err   error
 }
 

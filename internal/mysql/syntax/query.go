@@ -1,7 +1,6 @@
 package syntax
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
@@ -27,7 +26,7 @@ func (p *parser) startsQuery(i int) bool {
 
 func (p *parser) query() *Query {
 	defer p.nest()()
-	start, outerCTEs := p.at, len(p.ctes)
+	start := p.at
 	with := p.with()
 	q := p.queryPart()
 	if p.sees("UNION", "EXCEPT", "INTERSECT") {
@@ -41,13 +40,18 @@ func (p *parser) query() *Query {
 	q.OrderBy, q.Limit = p.orderBy(), p.limit()
 	p.queryTail(q)
 	q.Span = p.since(start)
-	p.ctes = p.ctes[:outerCTEs]
+	for _, cte := range with {
+		p.ctes[p.cteKey(cte.Name)]--
+	}
 	return q
 }
 
 func (p *parser) with() (ctes []CTE) {
 	if !p.take("WITH") {
 		return nil
+	}
+	if p.ctes == nil {
+		p.ctes = map[string]int{}
 	}
 	recursive := p.take("RECURSIVE")
 	for more := true; more; more = p.take(",") {
@@ -57,10 +61,12 @@ func (p *parser) with() (ctes []CTE) {
 		}
 		p.expect("AS")
 		if recursive {
-			p.ctes = append(p.ctes, name)
+			p.ctes[p.cteKey(name)]++
 		}
 		ctes = append(ctes, CTE{Name: name, Query: p.parenthesisedQuery()})
-		p.ctes = append(p.ctes, name)
+		if !recursive {
+			p.ctes[p.cteKey(name)]++
+		}
 	}
 	return ctes
 }
@@ -215,12 +221,9 @@ const maxJoined = 64
 func (p *parser) from() *From {
 	start := p.at
 	f := p.joins()
-	for n := 0; p.take(","); n++ {
-		if n == maxJoined {
-			p.fail("it joins more than %d tables", maxJoined)
-		}
+	for p.take(",") {
 		f = &From{Left: f, Right: p.joins()}
-		f.Span = p.since(start)
+		p.endJoin(f, start)
 	}
 	return f
 }
@@ -229,10 +232,7 @@ func (p *parser) joins() *From {
 	defer p.nest()()
 	start := p.at
 	f := p.factor()
-	for n := 0; p.seesJoin(); n++ {
-		if n == maxJoined {
-			p.fail("it joins more than %d tables", maxJoined)
-		}
+	for p.seesJoin() {
 		f = &From{Left: f, Natural: p.take("NATURAL")}
 		if p.take("LEFT") {
 			f.Join = LeftJoin
@@ -250,9 +250,16 @@ func (p *parser) joins() *From {
 		} else if f.Join != InnerJoin && !f.Natural {
 			p.unexpected() // the condition comes later, and nests the joins another way
 		}
-		f.Span = p.since(start)
+		p.endJoin(f, start)
 	}
 	return f
+}
+
+func (p *parser) endJoin(f *From, start int) {
+	f.Span, f.joins = p.since(start), f.Left.joins+f.Right.joins+1
+	if f.joins >= maxJoined {
+		p.fail("it joins more than %d tables", maxJoined)
+	}
 }
 
 func (p *parser) seesJoin() bool {
@@ -278,7 +285,7 @@ func (p *parser) factor() *From {
 		p.expect(")")
 		f.Alias, _ = p.alias()
 	default:
-		if t := p.aliasedTable(); t.Database == "" && p.isCTE(t.Name) {
+		if t := p.aliasedTable(); t.Database == "" && p.ctes[p.cteKey(t.Name)] > 0 {
 			f.Alias = t.Label()
 		} else {
 			f.Table = t
@@ -289,10 +296,11 @@ func (p *parser) factor() *From {
 	return f
 }
 
-func (p *parser) isCTE(name string) bool {
-	return slices.ContainsFunc(p.ctes, func(cte string) bool {
-		return cte == name || p.Mode.MariaDB && strings.EqualFold(cte, name)
-	})
+func (p *parser) cteKey(name string) string {
+	if p.Mode.MariaDB {
+		return strings.ToLower(name)
+	}
+	return name
 }
 
 func (p *parser) table() *Table {

@@ -32,6 +32,8 @@ type Token struct {
 	scan.Token
 	// Hole is the index of the first of the statement's holes that starts at or after this token.
 	Hole int32
+	// inside is how far off a parenthesis is closed, or 0 if it is not.
+	inside int32
 }
 
 // Tokenize splits sql.
@@ -39,6 +41,7 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 	s := &Source{SQL: sql, Mode: mode}
 	l := scan.NewLexer(sql, mode)
 	var holes int32
+	open := make([]int32, 0, 16)
 	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {
 		kept := len(s.Tokens) + len(s.Asides)
 		s.Abridged = kept >= MaxTokens
@@ -51,6 +54,11 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 		case t.Kind == scan.Hint || t.Kind == scan.Marker || t.Kind == scan.Comment:
 			s.Asides = append(s.Asides, Token{Token: t, Hole: holes})
 		default:
+			if at, last := int32(len(s.Tokens)), len(open)-1; t.Is(sql, "(") {
+				open = append(open, at)
+			} else if t.Is(sql, ")") && last >= 0 {
+				s.Tokens[open[last]].inside, open = at-open[last], open[:last]
+			}
 			s.Tokens = append(s.Tokens, Token{Token: t, Hole: holes})
 		}
 		if t.Kind >= scan.Integer {
@@ -97,15 +105,8 @@ func (s *Source) Text(span Span) []byte {
 
 // Closing returns the index of the parenthesis that closes the one at open, or len(Tokens).
 func (s *Source) Closing(open int) int {
-	depth := 0
-	for i := open; i < len(s.Tokens); i++ {
-		if s.Is(i, "(") {
-			depth++
-		} else if s.Is(i, ")") {
-			if depth--; depth == 0 {
-				return i
-			}
-		}
+	if inside := s.At(open).inside; inside > 0 {
+		return open + int(inside)
 	}
 	return len(s.Tokens)
 }

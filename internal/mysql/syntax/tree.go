@@ -93,6 +93,7 @@ type From struct {
 	On          *Expr
 	Using       []string
 	Natural     bool
+	joins       int // this one and those within
 
 	Derived *Query
 	Alias   string // of what is neither a table nor a join

@@ -6,7 +6,6 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/syntax"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
@@ -32,7 +31,8 @@ type Insert struct {
 	// Resolves is set if a duplicate is no error. Conditional is set if a row may then not be inserted.
 	Resolves, Conditional bool
 	Ignores, Returns      bool
-	volatileTail          bool
+	// VolatileTail is set if an upsert can give each copy other values.
+	VolatileTail bool
 }
 
 // A Row is one of VALUES. Neighbouring values that the proxy need not know share a cell.
@@ -46,22 +46,6 @@ type Cell struct {
 	IsDefault   bool
 	// Evaluate is set if its shard could not compute it, or every copy would get another value.
 	Evaluate bool
-}
-
-// A Change is an UPDATE or DELETE of a table with a rule.
-type Change struct {
-	Target int
-	// Limited is set if shards cannot each run it for themselves.
-	Limited          bool
-	Ignores, returns bool
-	// Singly is set if it returns its rows in an order.
-	Singly bool
-	// NewKey is the value that it gives to the key, if SetsKey.
-	SetsKey bool
-	NewKey  Operand
-	// Find completes a SELECT of the rows that it changes, and Head and Tail go around a condition
-	// that names them. They are nil if that cannot be done. They name logical tables.
-	Find, Head, Tail *Template
 }
 
 func (a *analysis) planInsert(in *syntax.Insert) error {
@@ -110,7 +94,7 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	list := " (" + strings.Join(quoted, ",") + ") "
 	plan.Head = a.part(syntax.Span{To: in.Table.To}).text(list + "VALUES ")
 	plan.Empty = a.part(syntax.Span{To: in.Table.To}).text(list + "SELECT " + strings.TrimSuffix(strings.Repeat("NULL,", len(columns)), ",") + " FROM DUAL WHERE FALSE ")
-	plan.volatileTail = slices.ContainsFunc(assignmentExprs(in.OnDuplicate), func(e *syntax.Expr) bool { return !a.steady(e) })
+	plan.VolatileTail = slices.ContainsFunc(assignmentExprs(in.OnDuplicate), func(e *syntax.Expr) bool { return !a.steady(e) })
 	if len(a.SQL) <= MaxReusable || a.params != nil {
 		a.plan.Rewrite = a.whole() // only to be prepared
 	} else {
@@ -120,14 +104,6 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	a.Insert = plan
 	return nil
 }
-
-// Returns reports whether a write has RETURNING.
-func (s *Spread) Returns() bool {
-	return s.Insert != nil && s.Insert.Returns || s.Change != nil && s.Change.returns
-}
-
-// VolatileTail reports whether an upsert can give each copy other values.
-func (s *Spread) VolatileTail() bool { return s.Insert.volatileTail }
 
 func defaultOf(key *schema.Column) string {
 	digits := strings.Trim(key.Default, "'")
@@ -165,18 +141,12 @@ func (a *analysis) checkUpsert(in *syntax.Insert) error {
 	return nil
 }
 
-func errKeyChange(ref *Ref, column *schema.Column) error {
-	return wire.Refusef("%s of %s cannot be changed, since shards depend on it; delete the row and insert it again", column.Name, ref.Rule)
-}
-
-// ErrKeyChange refuses to move a row to another shard.
-func (r *Ref) ErrKeyChange() error { return errKeyChange(r, r.Key.Column) }
-
 func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
 	exprs := map[int]*syntax.Expr{}
 	for _, e := range in.Exprs {
 		exprs[e.From] = e
 	}
+	plan.Rows = make([]Row, 0, len(in.Rows))
 	for n, row := range in.Rows {
 		if len(row.Values) != plan.Width {
 			return wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row %d", n+1)
@@ -194,6 +164,7 @@ func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
 			ordinary := !cell.IsKey && !cell.IsID && !cell.Evaluate
 			if ordinary && plain {
 				a.copySpan(cells[len(cells)-1].SQL.text(","), value, false)
+				a.plan.Size += pieceBytes
 				continue
 			}
 			// An ordinary cell may come to hold those after it too.
@@ -211,100 +182,4 @@ func namesColumn(e *syntax.Expr) (found bool) {
 		return !found
 	})
 	return found
-}
-
-// written returns the refs that a change may alter.
-func (a *analysis) written(change *syntax.Change) (refs []int) {
-	for _, i := range a.top.refs {
-		named := slices.ContainsFunc(change.Targets, func(name string) bool { return a.folded(name) == a.folded(a.Refs[i].Label) })
-		set := slices.ContainsFunc(change.Set, func(set syntax.Assignment) bool {
-			r := a.columns[set.Column]
-			return r.ref == i && r.column != nil || r.column == nil && (set.Column.Qualifier == "" || a.folded(set.Column.Qualifier) == a.folded(a.Refs[i].Label))
-		})
-		if named || set || len(a.top.refs) == 1 {
-			a.Refs[i].Written, refs = true, append(refs, i)
-		}
-	}
-	return refs
-}
-
-func (a *analysis) planChange(change *syntax.Change) error {
-	written := a.written(change)
-	target := slices.IndexFunc(a.Refs, func(ref *Ref) bool { return ref.Written && ref.Rule != nil })
-	if target < 0 {
-		return nil
-	}
-	ref := a.Refs[target]
-	if len(written) > 1 {
-		return wire.Refusef("a statement that changes %s can change no other table", ref.Rule)
-	}
-	plan := &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil, Limited: change.Limit != nil || change.Returning != nil && change.OrderBy != nil}
-	a.Change = plan
-	divisible := !a.Homebound && !a.dependsOnEarlierRows()
-	if slices.Contains(a.preserved(change.From), target) && a.anchors(target) && divisible {
-		a.Anchor = target
-	}
-	plan.Singly = change.Returning != nil && change.OrderBy != nil
-	rereads := divisible
-	for _, set := range change.Set {
-		column := a.columns[set.Column].column
-		rereads = rereads && a.within(set.Value, target) && !slices.ContainsFunc(a.Refs, func(other *Ref) bool { return set.Value.Contains(other.syntax.Span) })
-		switch {
-		case column == nil || ref.Key == nil || a.columns[set.Value] == resolved{target, column}:
-		case column == ref.Key.Column && a.operand(set.Value.Span).Valid() && !column.AutoIncrement:
-			plan.SetsKey, plan.NewKey = true, a.operand(set.Value.Span)
-		case column == ref.Key.Column || column.AutoIncrement:
-			if !a.keeps(change.Where, set) {
-				return errKeyChange(ref, column)
-			}
-		}
-	}
-	if rereads {
-		a.planRereading(change, plan)
-	}
-	return nil
-}
-
-func (a *analysis) dependsOnEarlierRows() bool {
-	for i := range a.Tokens {
-		if a.phrase(i, "ROWNUM", "(") || a.phrase(i, "RAND", "(") && !a.Is(i+2, ")") {
-			return true
-		}
-	}
-	return a.plan.AssignsID()
-}
-
-// keeps reports whether a column is set to the constant that the condition compares it with.
-func (a *analysis) keeps(where *syntax.Expr, set syntax.Assignment) bool {
-	a.plan.Reusable = false
-	return a.At(set.Value.From).Kind == scan.Integer && slices.ContainsFunc(where.Conjuncts(), func(e *syntax.Expr) bool {
-		return e.Kind == syntax.Compare && e.Name == "=" && a.columns[e.Args[0]] == a.columns[set.Column] &&
-			string(a.Text(e.Args[1].Span)) == string(a.Text(set.Value.Span))
-	})
-}
-
-func (a *analysis) planRereading(change *syntax.Change, plan *Change) {
-	ref, ignore := a.Refs[plan.Target], map[bool]string{true: "IGNORE "}[change.Ignore]
-	end, selection := len(a.Tokens), change.From.To
-	plan.Tail = &Template{}
-	if change.Returning != nil {
-		end = change.Returning[0].From - 1
-		plan.Tail.text(" ").add(a.part(syntax.Span{From: end, To: len(a.Tokens)}))
-	}
-	if change.Delete {
-		plan.Head = new(Template).text("DELETE " + ignore + "FROM " + ref.Quoted())
-	} else {
-		selection = change.Set[len(change.Set)-1].Value.To
-		plan.Head = new(Template).text("UPDATE " + ignore + ref.Quoted() + " AS " + scan.QuoteName(ref.Label) + " SET ").
-			add(a.part(syntax.Span{From: change.Set[0].Column.From, To: selection}))
-		if n := len(change.OrderBy); n > 0 && !slices.ContainsFunc(orderExprs(change.OrderBy), func(e *syntax.Expr) bool { return !a.steady(e) }) {
-			plan.Tail.text(" ORDER BY ").add(a.part(syntax.Span{From: change.OrderBy[0].From, To: change.OrderBy[n-1].To}))
-		}
-	}
-	plan.Find = new(Template).text(" FROM ").add(a.part(change.From.Span)).text(" ").add(a.part(syntax.Span{From: selection, To: end}))
-}
-
-// StoredShard returns the number of the shard for a key that is to be stored.
-func (r *Ref) StoredShard(v shard.Value, mode scan.Mode, server shard.Weigher) (int, error) {
-	return r.Key.Place(v, shard.Stored, mode, server)
 }
