@@ -4,8 +4,10 @@ package catalog
 import (
 	"log/slog"
 	"reflect"
+	"strings"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/schema"
@@ -20,7 +22,8 @@ const (
 )
 
 const (
-	maxTables = 20000
+	maxTables    = 20000
+	maxNameBytes = 64 * utf8.UTFMax
 	// Names of tables that do not exist must not queue work without end.
 	maxBackgroundLoads = 16
 )
@@ -104,6 +107,11 @@ func (c *Catalog) Holds(ref Ref) bool { return c.current(ref.entry) == ref.Descr
 func (ref Ref) Outdate() { ref.entry.loaded = false }
 
 func (c *Catalog) entry(name Name) *entry {
+	if len(name.Database) > maxNameBytes || len(name.Table) > maxNameBytes {
+		// No server has it, so all such names can share one entry.
+		impossible := strings.Repeat("_", maxNameBytes)
+		name = Name{Node: name.Node, Database: impossible, Table: impossible[:min(len(name.Table), 1)]}
+	}
 	e := c.entries[name]
 	if e == nil {
 		if len(c.entries) >= maxTables {

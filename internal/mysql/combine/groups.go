@@ -16,12 +16,12 @@ type Groups struct {
 	shape *Shape
 	byKey map[string]*group
 	all   []*group
+
+	sum, values [][]byte // room to split rows in
 }
 
-type group struct {
-	values [][]byte
-	order  []byte
-}
+// A group keeps its row as it came, since a split one can take many times the room.
+type group struct{ row, order []byte }
 
 // NewGroups starts with none.
 func NewGroups(shape *Shape) (*Groups, error) {
@@ -49,32 +49,42 @@ func NewGroups(shape *Shape) (*Groups, error) {
 // Add takes a shard's row, and reports whether its group is new.
 func (gs *Groups) Add(row []byte) (added bool, err error) {
 	s := gs.shape
-	values, err := s.Format.Split(nil, bytes.Clone(row))
-	if err != nil {
+	values, err := s.Format.Split(gs.values[:0], row)
+	if gs.values = values; err != nil {
 		return false, err
 	}
 	key := s.appendKey(nil, s.Groups, values)
 	g := gs.byKey[string(key)]
 	if g == nil {
-		g = &group{values: values}
+		g = &group{row: bytes.Clone(row)}
 		gs.byKey[string(key)], gs.all = g, append(gs.all, g)
 		return true, nil
 	}
+	sum := gs.split(g)
 	for _, total := range s.Totals {
 		switch at := s.index(total.Key); total.Function {
 		case "COUNT", "SUM":
-			s.add(g.values, values, total.Item)
+			s.add(sum, values, total.Item)
 		case "AVG":
-			s.add(g.values, values, at)
-			s.add(g.values, values, at+1)
+			s.add(sum, values, at)
+			s.add(sum, values, at+1)
 		default:
 			keys := []plan.SortKey{{Hidden: total.Key.Hidden, Weighs: total.Key.Weighs, Descending: total.Function == "MAX"}}
-			if values[total.Item] != nil && (g.values[total.Item] == nil || bytes.Compare(s.appendKey(nil, keys, values), s.appendKey(nil, keys, g.values)) < 0) {
-				g.values[total.Item], g.values[at] = bytes.Clone(values[total.Item]), bytes.Clone(values[at])
+			if values[total.Item] != nil && (sum[total.Item] == nil || bytes.Compare(s.appendKey(nil, keys, values), s.appendKey(nil, keys, sum)) < 0) {
+				sum[total.Item], sum[at] = values[total.Item], values[at]
 			}
 		}
 	}
+	if s.Totals != nil {
+		g.row = s.Format.Append(make([]byte, 0, len(g.row)), sum)
+	}
 	return false, nil
+}
+
+// split returns a group's values, which last until the next call.
+func (gs *Groups) split(g *group) [][]byte {
+	gs.sum, _ = gs.shape.Format.Split(gs.sum[:0], g.row) // Add has split it once
+	return gs.sum
 }
 
 func (s *Shape) number(values [][]byte, column int) *big.Rat {
@@ -103,7 +113,7 @@ func (s *Shape) set(values [][]byte, column int, n *big.Rat) {
 
 func (s *Shape) add(sum, more [][]byte, column int) {
 	if sum[column] == nil {
-		sum[column] = bytes.Clone(more[column])
+		sum[column] = more[column]
 	} else if more[column] != nil {
 		n := s.number(sum, column)
 		s.set(sum, column, n.Add(n, s.number(more, column)))
@@ -116,12 +126,14 @@ func (gs *Groups) Each(wait Wait, take func(row []byte) error) error {
 	s := gs.shape
 	finish := func() {
 		for _, g := range gs.all {
+			sum := gs.split(g)
 			for _, total := range s.Totals {
-				if at := s.index(total.Key); total.Function == "AVG" && g.values[at] != nil {
-					s.set(g.values, total.Item, new(big.Rat).Quo(s.number(g.values, at), s.number(g.values, at+1)))
+				if at := s.index(total.Key); total.Function == "AVG" && sum[at] != nil {
+					s.set(sum, total.Item, new(big.Rat).Quo(s.number(sum, at), s.number(sum, at+1)))
 				}
 			}
-			g.order = s.appendKey(nil, s.Order, g.values)
+			g.order = s.appendKey(nil, s.Order, sum)
+			g.row = s.Format.Append(make([]byte, 0, len(g.row)), sum[:s.Visible()])
 		}
 		slices.SortStableFunc(gs.all, func(a, b *group) int { return bytes.Compare(a.order, b.order) })
 	}
@@ -130,10 +142,8 @@ func (gs *Groups) Each(wait Wait, take func(row []byte) error) error {
 	} else {
 		finish()
 	}
-	var row []byte
 	for _, g := range gs.all {
-		row = s.Format.Append(row[:0], g.values[:s.Visible()])
-		if err := take(row); err != nil {
+		if err := take(g.row); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
@@ -36,6 +37,9 @@ type Sorter struct {
 type run struct {
 	segments []segment
 	tail     []byte // follows the segments
+	// long holds the rows that exceed a segment, each of which leaves an empty one in its place.
+	// So a merge holds one of them at a time, and not one for each run.
+	long []segment
 
 	unread, buffer, key, row []byte
 }
@@ -66,38 +70,49 @@ func (s *Sorter) Add(index int, row []byte, wait Wait) (err error) {
 	s.key = s.shape.appendKey(s.key[:0], s.shape.Order, s.values)
 	r.tail = wire.AppendCounted(r.tail, s.key)
 	s.key = s.shape.Format.Append(s.key[:0], s.values[:s.shape.Visible()])
-	if r.tail = wire.AppendCounted(r.tail, s.key); len(r.tail) < s.segmentSize {
+	visible := s.key
+	if len(visible) > s.segmentSize {
+		s.key = nil // other runs are added to during the wait
+		at, err := s.spill(visible, wait)
+		if r.long, visible = append(r.long, at), nil; err != nil {
+			return err
+		}
+	}
+	if r.tail = wire.AppendCounted(r.tail, visible); len(r.tail) < s.segmentSize {
 		return nil
 	}
-	return s.spill(r, wait)
+	at, err := s.spill(r.tail, wait)
+	r.segments, r.tail = append(r.segments, at), r.tail[:0]
+	return err
 }
 
-func (s *Sorter) spill(r *run, wait Wait) (err error) {
-	at := segment{s.size, int64(len(r.tail))}
+func (s *Sorter) spill(data []byte, wait Wait) (at segment, err error) {
+	at = segment{s.size, int64(len(data))}
 	if s.size += at.size; s.size > s.limit {
-		return ErrDiskLimit
+		return at, ErrDiskLimit
 	}
 	if s.file == nil {
 		if s.file, err = os.CreateTemp("", "carpool-sort-"); err != nil {
-			return err
+			return at, err
 		}
 		_ = os.Remove(s.file.Name()) // so that not even a crash leaves it behind
 	}
-	wait(func() { _, err = s.file.WriteAt(r.tail, at.offset) })
-	r.segments, r.tail = append(r.segments, at), r.tail[:0]
-	return err
+	wait(func() { _, err = s.file.WriteAt(data, at.offset) })
+	return at, err
+}
+
+func (s *Sorter) read(buffer []byte, at segment, wait Wait) (_ []byte, err error) {
+	buffer = slices.Grow(buffer[:0], int(at.size))[:at.size]
+	wait(func() { _, err = s.file.ReadAt(buffer, at.offset) })
+	return buffer, err
 }
 
 func (s *Sorter) advance(r *run, wait Wait) (more bool, err error) {
 	switch {
 	case len(r.unread) > 0:
 	case len(r.segments) > 0:
-		at := r.segments[0]
-		if r.segments = r.segments[1:]; int64(cap(r.buffer)) < at.size {
-			r.buffer = make([]byte, at.size+at.size/8)
-		}
-		r.unread = r.buffer[:at.size]
-		wait(func() { _, err = s.file.ReadAt(r.unread, at.offset) })
+		r.buffer, err = s.read(r.buffer, r.segments[0], wait)
+		r.unread, r.segments = r.buffer, r.segments[1:]
 	case len(r.tail) > 0:
 		r.unread, r.tail = r.tail, nil
 	default:
@@ -119,12 +134,20 @@ func (s *Sorter) Each(wait Wait, take func(row []byte) error) error {
 		}
 	}
 	heap.Init(&heads)
+	var long []byte
 	for s.key = s.key[:0]; len(heads) > 0; {
 		r := heads[0]
 		if bytes.Compare(r.key, s.key) < 0 {
 			return wire.Refusef("a shard sent its rows out of order; if a key is compared with values of mixed types, give them its own")
 		}
 		s.key = append(s.key[:0], r.key...)
+		if len(r.row) == 0 {
+			var err error
+			if long, err = s.read(long, r.long[0], wait); err != nil {
+				return err
+			}
+			r.row, r.long = long, r.long[1:]
+		}
 		if err := take(r.row); err != nil {
 			return err
 		}

@@ -14,18 +14,18 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
-func (r *Runner) changeCopies(p *plan.Plan, targets [][]shard.Shard) error {
-	s := p.Spread
+func (rt *routing) changeCopies() error {
+	r, p, s := rt.Runner, rt.statement, rt.Spread
 	ref := s.Refs[s.Change.Target]
 	repeatable := !s.Volatile && !s.Change.Limited && !slices.ContainsFunc(s.Refs, func(ref *plan.Ref) bool { return ref.Rule == nil || ref.Key != nil })
 	return r.toEveryCopy(p, ref, repeatable, func(node int) error {
 		if node != r.Cluster.Default {
-			return r.runSilently(p, []part{r.newPart(node, r.beside(s, shard.Shard{Node: node}), p.Rewrite)}, nil)
+			return r.runSilently(p, []part{r.newPart(node, rt.beside(shard.Shard{Node: node}), p.Rewrite)}, nil)
 		}
-		if home, shards, ok := r.oneNode(s, targets); ok && home == node {
-			return r.runWhole(p, p.Rewrite, node, r.nameAll(s, shards))
+		if rt.whole != nil && rt.whole.node == node {
+			return r.runWhole(p, *rt.whole)
 		}
-		return r.gather(p, targets)
+		return rt.gather()
 	})
 }
 
@@ -61,7 +61,7 @@ func (r *Runner) readCopy(ref *plan.Ref, node int) (*load, error) {
 	stored := slices.DeleteFunc(slices.Clone(ref.Table.Columns), func(c *schema.Column) bool { return c.Generated })
 	rows := &load{Ref: ref, columns: stored, capture: capture{budget: newBudget(r.Config.GatherMaxRows)}}
 	sql := fmt.Appendf(nil, "SELECT %s FROM %s LIMIT %d FOR UPDATE", rows.selection(), ref.Quoted(), r.Config.GatherMaxRows+1)
-	return rows, r.runSilently(proxyPlan(true), []part{{node: node, Request: wire.Request{SQL: sql}}}, rows)
+	return rows, r.runSilently(proxyPlan(true), []part{textPart(node, sql)}, rows)
 }
 
 // identities returns, for each row, a condition that only it meets.

@@ -1,24 +1,23 @@
 package exec
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/reply"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
 // An explanation is the answer to EXPLAIN ROUTE: a row for each statement that would be sent.
 type explanation struct {
 	*Runner
 	rows [][]string
+	room int // for more SQL
 }
 
 func (r *Runner) explain(p *plan.Plan) error {
-	e := &explanation{Runner: r}
+	e := &explanation{Runner: r, room: r.allowance().bytes}
 	// The plan shows a table's columns, so it is only for those who could run it.
 	if p.Explained.Spread != nil {
 		if _, err := r.describeOnServer(p.Explained); err != nil {
@@ -34,16 +33,22 @@ func (r *Runner) explain(p *plan.Plan) error {
 	return nil
 }
 
-func (e *explanation) add(tier string, parts ...part) {
+func (e *explanation) add(tier string, parts ...part) error {
+	var request wire.Request
 	for _, one := range parts {
 		var tables []string
 		for _, rename := range one.renames {
-			if !strings.HasPrefix(rename.Sent, "IF(") && !slices.Contains(tables, rename.Sent) {
+			if !slices.Contains(tables, rename.Sent) {
 				tables = append(tables, rename.Sent)
 			}
 		}
-		e.rows = append(e.rows, []string{tier, e.Cluster.Nodes[one.node], strings.Join(tables, ","), string(one.SQL)})
+		if e.compose(&one, &request); e.room < len(request.SQL) {
+			return wire.Refusef("the statements for the shards are too long to show; filter by a shard key, or raise gather_max_rows")
+		}
+		e.room -= len(request.SQL)
+		e.rows = append(e.rows, []string{tier, e.Cluster.Nodes[one.node], strings.Join(tables, ","), string(request.SQL)})
 	}
+	return nil
 }
 
 func (e *explanation) describe(p *plan.Plan) error {
@@ -61,11 +66,13 @@ func (e *explanation) describe(p *plan.Plan) error {
 				return err
 			}
 			for _, to := range steps {
-				e.add("fan-out", e.stepPart(&p.Fans[i], to))
+				if err := e.add("fan-out", e.stepPart(&p.Fans[i], to)); err != nil {
+					return err
+				}
 			}
 		}
 	case p.Spread == nil:
-		e.add("unsharded"+mergeable, e.newPart(e.tableHome(), nil, p.Rewrite))
+		return e.add("unsharded"+mergeable, e.newPart(e.tableHome(), naming{}, p.Rewrite))
 	case p.Spread.Insert != nil:
 		return e.describeInsert(p)
 	default:
@@ -75,52 +82,50 @@ func (e *explanation) describe(p *plan.Plan) error {
 }
 
 func (e *explanation) describeSpread(p *plan.Plan, mergeable string) error {
-	s := p.Spread
-	targets, err := e.targets(s)
+	rt, err := e.newRouting(p)
 	if err != nil {
 		return err
 	}
-	node, shards, one := e.oneNode(s, targets)
-	switch change := s.Change; {
-	case change != nil && s.Refs[change.Target].Key == nil:
-		for _, node := range s.Refs[change.Target].Rule.On {
-			e.rows = append(e.rows, []string{"every copy", e.Cluster.Nodes[node], s.Refs[change.Target].Name, ""})
+	switch rt.way {
+	case onEveryCopy:
+		ref := rt.Refs[rt.Change.Target]
+		for _, node := range ref.Rule.On {
+			e.rows = append(e.rows, []string{"every copy", e.Cluster.Nodes[node], ref.Name, ""})
 		}
-	case one:
-		e.add("one shard"+mergeable, e.newPart(node, e.nameAll(s, shards), p.Rewrite))
-	case change != nil && s.Anchor >= 0 && !change.Limited && !change.SetsKey:
-		for _, to := range targets[s.Anchor] {
-			e.add("each shard", e.newPart(to.Node, e.beside(s, to), p.Rewrite))
+	case onOneNode:
+		return e.add("one shard"+mergeable, *rt.whole)
+	case onEachShard:
+		return e.add("each shard", rt.forEachShard(p.Rewrite, nil)...)
+	case byFinding:
+		e.rows = append(e.rows, []string{"find, then change by key", "", rt.Refs[rt.Change.Target].Name, "SELECT ..." + rt.Change.Find.Text(&e.args) + " FOR UPDATE"})
+	case byMerging:
+		_, parts, err := rt.newMerger()
+		if err != nil {
+			return err
 		}
-	case change != nil && change.Find != nil:
-		e.rows = append(e.rows, []string{"find, then change by key", "", s.Refs[change.Target].Name, "SELECT ..." + change.Find.Text(&e.args) + " FOR UPDATE"})
-	case change != nil:
-		return e.changeFound(s, -1) // which refuses it
-	case s.Scatter != nil:
-		_, parts, err := e.newMerger(p, targets[s.Anchor])
-		e.add("merge", parts...)
-		return err
-	default:
-		return e.describeGather(p, targets)
+		return e.add("merge", parts...)
+	case byGathering:
+		return e.describeGather(rt)
 	}
 	return nil
 }
 
-func (e *explanation) describeGather(p *plan.Plan, targets [][]shard.Shard) error {
-	g, err := e.newGathering(p, targets)
+func (e *explanation) describeGather(rt *routing) error {
+	g, err := rt.newGathering()
 	if err != nil {
 		return err
 	}
-	n := &naming{}
+	var n naming
 	for _, ref := range g.Refs {
 		n.names = append(n.names, ref.Quoted())
 	}
 	for _, i := range g.order() {
-		e.add("gather", g.fetches(i, g.newLoad(i))...)
+		if err := e.add("gather", g.fetches(i, g.newLoad(i))...); err != nil {
+			return err
+		}
 		n.names[i] = "<gathered " + g.Refs[i].Name + ">"
 	}
-	e.add("gather, then run", e.newPart(g.host, n, g.Gather))
-	return nil
+	return e.add("gather, then run", e.newPart(g.host, n, g.Gather))
 }
 
 // describeInsert takes no id and creates no shard, so it shows the rows' shards only if their keys are written out.
@@ -133,46 +138,5 @@ func (e *explanation) describeInsert(p *plan.Plan) error {
 		return nil
 	}
 	parts, _ := in.parts()
-	e.add(map[bool]string{true: "one shard", false: "each shard"}[len(parts) == 1], parts...)
-	return nil
-}
-
-// A presenter gives models their logical tables' names, in the rows of SHOW.
-type presenter struct{ clientSink }
-
-func (p *presenter) row(t *netloop.Task, part int, row []byte) error {
-	values, err := p.head.format.Split(nil, row)
-	if err != nil {
-		return err
-	}
-	for _, rule := range p.Cluster.Rules {
-		for i, value := range values {
-			switch model := rule.Model.Table; string(value) {
-			case model:
-				values[i] = []byte(rule.Name)
-			case rule.Database + "." + model:
-				values[i] = []byte(rule.String())
-			default:
-				for _, quote := range []string{"`", `"`, " "} {
-					if bytes.HasPrefix(value, []byte("CREATE ")) {
-						values[i] = bytes.ReplaceAll(values[i], []byte(quote+model+quote), []byte(quote+rule.Name+quote))
-					}
-				}
-			}
-		}
-	}
-	return p.clientSink.row(t, part, p.head.format.Append(nil, values))
-}
-
-func (r *Runner) present(p *plan.Plan) error {
-	n := &naming{}
-	for _, rule := range r.Cluster.Rules {
-		n.renames = append(n.renames, renameTo(rule.Model.Table, rule.Name))
-	}
-	out := &presenter{clientSink{Runner: r}}
-	err := r.runParts(p, []part{r.newPart(r.Cluster.Default, n, p.Rewrite)}, out)
-	if r.keepNotes(err); err == nil {
-		out.end()
-	}
-	return err
+	return e.add(map[bool]string{true: "one shard", false: "each shard"}[len(parts) == 1], parts...)
 }

@@ -28,7 +28,7 @@ func (r *Runner) steps(fan *plan.Fan) (steps []shard.Shard, err error) {
 }
 
 func (r *Runner) stepPart(fan *plan.Fan, to shard.Shard) part {
-	n := &naming{}
+	var n naming
 	if rule := fan.Rule; rule != nil {
 		n.shards = 1
 		n.names, n.renames = []string{to.Quoted, rule.Suffix(to)}, append(n.renames, renameTo(to.Table, rule.Name))
@@ -41,7 +41,7 @@ func (r *Runner) stepPart(fan *plan.Fan, to shard.Shard) part {
 		}
 	}
 	one := r.newPart(to.Node, n, fan.SQL)
-	one.Binary = one.Binary && fan.Reports
+	one.binary = one.binary && fan.Reports
 	return one
 }
 

@@ -101,23 +101,31 @@ func (in *insertion) toCopy(node int) error {
 // parts returns the statements, and the rows of each. Rows go one by one where the client must be told which were inserted.
 func (in *insertion) parts() (parts []part, rowsOf [][]int) {
 	singly := in.Conditional && (in.Returns || slices.ContainsFunc(in.rows, func(row newRow) bool { return row.generated }))
+	var bodies []*wire.Request
 	open := map[int]int{}
 	for i := range in.rows {
 		to := in.rows[i].shard
 		at, ok := open[to.Number]
-		if ok && !singly && len(parts[at].Params) < maxPartParams && (in.Select == nil || len(parts[at].SQL) < insertChunk) {
-			parts[at].SQL = append(parts[at].SQL, ',')
+		if ok && !singly && len(bodies[at].Params) < maxPartParams && (in.Select == nil || len(bodies[at].SQL) < insertChunk) {
+			bodies[at].SQL = append(bodies[at].SQL, ',')
 		} else {
 			at, open[to.Number] = len(parts), len(parts)
-			parts, rowsOf = append(parts, in.newPart(to.Node, in.nameAll(&plan.Spread{Refs: []*plan.Ref{in.ref}}, []shard.Shard{to}), in.Head)), append(rowsOf, nil)
+			bodies = append(bodies, &wire.Request{Binary: in.args.Binary})
+			parts, rowsOf = append(parts, in.partFor(to, in.Head, bodies[at])), append(rowsOf, nil)
 		}
 		rowsOf[at] = append(rowsOf[at], i)
-		in.appendRow(&parts[at].Request, &in.rows[i])
-	}
-	for at := range parts {
-		in.Tail.Append(&parts[at].Request, &in.args, []string{in.rows[rowsOf[at][0]].shard.Quoted})
+		in.appendRow(bodies[at], &in.rows[i])
 	}
 	return parts, rowsOf
+}
+
+func (in *insertion) partFor(to shard.Shard, head *plan.Template, rows *wire.Request) part {
+	n := nameAll([]*plan.Ref{in.ref}, to)
+	return part{node: to.Node, naming: n, binary: in.args.Binary, write: func(request *wire.Request) {
+		head.Append(request, &in.args, n.names)
+		request.SQL, request.Params = append(request.SQL, rows.SQL...), append(request.Params, rows.Params...)
+		in.Tail.Append(request, &in.args, n.names)
+	}}
 }
 
 func (in *insertion) appendRow(r *wire.Request, row *newRow) {
@@ -130,6 +138,8 @@ func (in *insertion) appendRow(r *wire.Request, row *newRow) {
 		case c.IsID && row.generated && r.Binary: // so that the prepared statement can be used again
 			r.SQL = append(r.SQL, '?')
 			r.Params = append(r.Params, wire.Param{Type: wire.TypeLongLong, Unsigned: true, Value: binary.LittleEndian.AppendUint64(nil, row.id)})
+		case c.spelled:
+			r.SQL = append(r.SQL, c.value.Data...)
 		case c.known:
 			r.SQL = append(r.SQL, in.literal(c.value)...)
 		case c.IsDefault:
@@ -145,12 +155,16 @@ func (in *insertion) send() error {
 	t := in.top().written
 	parts, rowsOf := in.parts()
 	if len(parts) == 0 { // the server still checks the statement, and describes what it returns
-		parts, rowsOf = []part{in.nothing()}, [][]int{nil}
+		parts, rowsOf = []part{in.partFor(in.ref.Rule.Model, in.Empty, &wire.Request{})}, [][]int{nil}
 	}
 	if err := in.runWrites(in.statement, parts); err != nil {
 		return err
 	}
 	var duplicates, last uint64
+	returned := map[int]bool{}
+	for _, at := range t.returned.parts {
+		returned[at] = true
+	}
 	for at, one := range parts {
 		rows := rowsOf[at]
 		if numbers := counts.FindAll(one.end.Info, -1); len(numbers) > 1 {
@@ -161,7 +175,7 @@ func (in *insertion) send() error {
 		}
 		for _, i := range rows {
 			// A server reports the id of the row that it inserted, or else of the one that it updated.
-			inserted := !in.Conditional || one.end.InsertID == in.rows[i].id || in.Returns && slices.Contains(t.returned.parts, at) && in.Ignores
+			inserted := !in.Conditional || one.end.InsertID == in.rows[i].id || in.Returns && returned[at] && in.Ignores
 			if in.rows[i].generated && inserted && (t.generated == 0 || in.rows[i].id < t.generated) {
 				t.generated = in.rows[i].id
 			}
@@ -175,23 +189,4 @@ func (in *insertion) send() error {
 	}
 	t.returned.reorder(rowsOf)
 	return nil
-}
-
-// nothing is an INSERT of no rows.
-func (in *insertion) nothing() part {
-	model := in.ref.Rule.Model
-	one := in.newPart(model.Node, in.nameAll(&plan.Spread{Refs: []*plan.Ref{in.ref}}, []shard.Shard{model}), in.Empty)
-	in.Tail.Append(&one.Request, &in.args, []string{model.Quoted})
-	return one
-}
-
-// reorder puts returned rows in the order of the statement's own.
-func (c *capture) reorder(rowsOf [][]int) {
-	places, taken := map[*byte]int{}, map[int]int{}
-	for i, row := range c.rows {
-		part := c.parts[i]
-		places[&row[0]] = rowsOf[part][min(taken[part], len(rowsOf[part])-1)]
-		taken[part]++
-	}
-	slices.SortStableFunc(c.rows, func(a, b []byte) int { return places[&a[0]] - places[&b[0]] })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
@@ -22,7 +23,7 @@ func (r *Runner) top() *Runner {
 }
 
 // nest plans and runs a statement that is a step of the client's, with its rows going to into.
-func (r *Runner) nest(request wire.Request, into sink, run func(*Runner, *plan.Plan) error) error {
+func (r *Runner) nest(request wire.Request, into sink) error {
 	inner := r.Take(r.task, r.Client)
 	defer inner.Close()
 	inner.parent, inner.into, inner.renames, inner.inherited = r, into, inner.renames[:0], r.reading()
@@ -31,17 +32,13 @@ func (r *Runner) nest(request wire.Request, into sink, run func(*Runner, *plan.P
 		return err
 	}
 	inner.args.Facts = r.args.Facts
-	return run(inner, p)
-}
-
-func (r *Runner) runNested(p *plan.Plan) error {
-	if len(p.Pins) > 0 || p.LocksChange {
+	switch {
+	case len(p.Pins) > 0 || p.LocksChange:
 		return wire.Refusef("a write across shards cannot also assign variables, take locks or use sequences")
+	case p.Spread != nil:
+		return inner.route(p)
 	}
-	if p.Spread != nil {
-		return r.route(p)
-	}
-	return r.runWhole(p, p.Rewrite, r.Lease.Home(p), nil)
+	return inner.runWhole(p, inner.newPart(inner.Lease.Home(p), naming{}, p.Rewrite))
 }
 
 // under runs fn with some variables changed for its parts.
@@ -68,32 +65,34 @@ func (r *Runner) atOneTime(needed bool, fn func() error) error {
 	return r.under(fn, backend.Variable{Name: "timestamp", Value: now.Text(0, 0)})
 }
 
-// values runs a query for a write. In strict mode its warnings are errors, as they would be in that write.
-func (r *Runner) values(sql string, lenient bool) ([][]shard.Value, error) {
+// eachRow runs a query for a write. In strict mode its warnings are errors, as they would be in that write.
+// take may keep the values, but not their slice.
+func (r *Runner) eachRow(sql string, lenient bool, take func([]wire.Column, []shard.Value) error) error {
 	const utf8mb4 = "45"
 	top := r.top()
 	found, noted := &capture{budget: top.allowance()}, len(top.noted)
-	err := r.under(func() error { return r.nest(wire.Request{SQL: []byte(sql)}, found, (*Runner).runNested) },
+	err := r.under(func() error { return r.nest(wire.Request{SQL: []byte(sql)}, found) },
 		backend.Variable{Name: "character_set_results", Value: utf8mb4}, backend.Variable{Name: "sql_select_limit", Value: noLimit})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, c := range top.noted[noted:] {
 		if code, _ := strconv.Atoi(c.code); c.level == levelWarning && !lenient && strings.Contains(r.Lease.Settings.Text("sql_mode"), "STRICT_") && failsWrites[code] != "" {
-			return nil, &wire.Error{Code: wire.Code(code), State: failsWrites[code], Message: c.message}
+			return &wire.Error{Code: wire.Code(code), State: failsWrites[code], Message: c.message}
 		}
 	}
-	r.valueColumns = found.columns
-	rows := make([][]shard.Value, len(found.rows))
-	for i := range rows {
+	values := make([]shard.Value, len(found.columns))
+	for i := range found.rows {
 		for column, data := range found.values(i) {
-			v, err := valueOf(&found.columns[column], data)
-			if rows[i] = append(rows[i], v); err != nil {
-				return nil, err
+			if values[column], err = valueOf(&found.columns[column], data); err != nil {
+				return err
 			}
 		}
+		if err := take(found.columns, values); err != nil {
+			return err
+		}
 	}
-	return rows, nil
+	return nil
 }
 
 // failsWrites holds the warnings that strict mode makes errors of, with their states.
@@ -161,4 +160,20 @@ func (r *Runner) userVariables(names []string) (string, error) {
 		}
 	}
 	return strings.Join(items, ","), nil
+}
+
+// literal writes a value that a server gave, in a form that can prune where there is one.
+func (r *Runner) literal(v shard.Value) string {
+	if v.Kind == shard.String && scan.IsASCII(v.Data) {
+		return string(r.args.Mode.AppendQuoted(nil, v.Data))
+	}
+	return string(plan.AppendLiteral(nil, v))
+}
+
+// placeFound places a value that a server gave, in UTF-8.
+func (r *Runner) placeFound(ref *plan.Ref, v shard.Value) (int, error) {
+	if ref.Rule.Dated() && v.Kind == shard.String && len(v.Data) > len("2006-01-02") {
+		v.Data = v.Data[:len("2006-01-02")]
+	}
+	return ref.Key.Place(v, shard.Stored, scan.Mode{}, utf8Weigher{r})
 }

@@ -107,7 +107,7 @@ func (r *Runner) describeOnServer(p *plan.Plan) (*backend.Description, error) {
 				models[i] = ref.Rule.Model
 			}
 		}
-		n := r.nameAll(p.Spread, models)
+		n := nameAll(p.Spread.Refs, models...)
 		r.names, r.renames = n.names, append(r.renames, n.renames...)
 	}
 	if p.Spread != nil || p.Presents {

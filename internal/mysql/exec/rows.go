@@ -41,6 +41,8 @@ type cell struct {
 	value shard.Value
 	// known is set if value came from a server or the proxy, and stands in for the client's text.
 	known bool
+	// spelled is set if value holds SQL, for neighbouring values that the proxy need not know.
+	spelled bool
 }
 
 func (row *newRow) find(is func(cell) bool) *cell { return &row.cells[slices.IndexFunc(row.cells, is)] }
@@ -49,8 +51,9 @@ func (row *newRow) idCell() *cell                 { return row.find(func(c cell)
 
 // readRows takes the rows from VALUES or from the query.
 func (in *insertion) readRows() error {
+	in.rows = make([]newRow, 0, len(in.Rows))
 	for _, planned := range in.Rows {
-		row := newRow{cells: make([]cell, len(planned), len(planned)+2)}
+		row := newRow{cells: make([]cell, len(planned))}
 		for i, c := range planned {
 			if row.cells[i].Cell = c; c.IsKey || c.IsID {
 				row.cells[i].value = in.args.Value(c.Operand)
@@ -72,27 +75,42 @@ func (in *insertion) readRows() error {
 			row.cells = append(row.cells, cell{Cell: plan.Cell{IsKey: true, IsDefault: true}})
 		}
 	}
-	return in.evaluate(in.expression)
+	return in.evaluate()
 }
 
 func (in *insertion) selectRows() error {
-	found, err := in.values(in.Select.Text(&in.args), in.Ignores)
-	for _, values := range found {
-		if len(values) != in.Width {
-			return wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row 1")
+	return in.eachRow(in.Select.Text(&in.args), in.Ignores, func(columns []wire.Column, values []shard.Value) error {
+		if len(in.rows) == 0 {
+			if err := in.checkColumns(columns); err != nil {
+				return err
+			}
 		}
-		var row newRow
+		var cells []cell
 		for i, v := range values {
-			row.cells = append(row.cells, cell{Cell: plan.Cell{IsKey: i == in.Key, IsID: i == in.ID}, value: v, known: true})
+			switch last := len(cells) - 1; {
+			case i == in.Key || i == in.ID:
+				cells = append(cells, cell{Cell: plan.Cell{IsKey: i == in.Key, IsID: i == in.ID}, value: v, known: true})
+			case last >= 0 && cells[last].spelled:
+				cells[last].value.Data = append(append(cells[last].value.Data, ','), in.literal(v)...)
+			default:
+				cells = append(cells, cell{value: shard.Value{Data: []byte(in.literal(v))}, spelled: true})
+			}
 		}
-		in.rows = append(in.rows, row)
+		in.rows = append(in.rows, newRow{cells: cells})
+		return nil
+	})
+}
+
+func (in *insertion) checkColumns(columns []wire.Column) error {
+	if len(columns) != in.Width {
+		return wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row 1")
 	}
-	for i := 0; i < in.Width && len(found) > 0; i++ {
-		if source, target := &in.valueColumns[i], in.Targets[i]; target != nil && in.changesOnTheWay(source, target) {
+	for i := range columns {
+		if source, target := &columns[i], in.Targets[i]; target != nil && in.changesOnTheWay(source, target) {
 			return wire.Refusef("%s would not reach %s as it does on one server; CAST it to %s", source.Name, target.Name, target.Definition)
 		}
 	}
-	return err
+	return nil
 }
 
 // changesOnTheWay reports a value whose text is not what a server would store in a numeric column.
@@ -138,12 +156,12 @@ func (in *insertion) expression(c *cell) string {
 	return "CAST(" + sql + " AS " + strings.Replace(kind, "timestamp", "datetime", 1) + ")"
 }
 
-func (in *insertion) evaluate(expression func(*cell) string) error {
+func (in *insertion) evaluate() error {
 	var cells []*cell
 	var items []string
 	for _, row := range in.rows {
 		for i := range row.cells {
-			if sql := expression(&row.cells[i]); sql != "" {
+			if sql := in.expression(&row.cells[i]); sql != "" {
 				cells, items = append(cells, &row.cells[i]), append(items, sql+" AS v")
 			}
 		}
@@ -152,12 +170,14 @@ func (in *insertion) evaluate(expression func(*cell) string) error {
 		return errEnough
 	}
 	for some := range slices.Chunk(items, valuesPerQuery) {
-		found, err := in.values("SELECT "+strings.Join(some, ","), in.Ignores)
+		err := in.eachRow("SELECT "+strings.Join(some, ","), in.Ignores, func(_ []wire.Column, values []shard.Value) error {
+			for i, v := range values {
+				cells[i].value, cells[i].known, cells[i].IsDefault = v, true, false
+			}
+			return nil
+		})
 		if err != nil {
 			return err
-		}
-		for i, v := range found[0] {
-			cells[i].value, cells[i].known, cells[i].IsDefault = v, true, false
 		}
 		cells = cells[len(some):]
 	}
@@ -232,25 +252,26 @@ func (in *insertion) shardNumber(c *cell) (number int, err error) {
 }
 
 // place finds every row's shard before it creates any.
-func (in *insertion) place() error {
-	shards, rule := map[int]shard.Shard{}, in.ref.Rule
+func (in *insertion) place() (err error) {
+	rule, numbers := in.ref.Rule, make([]int, len(in.rows))
 	for i := range in.rows {
-		number, err := in.shardNumber(in.rows[i].key())
-		if in.rows[i].shard.Number = number; err != nil {
+		if numbers[i], err = in.shardNumber(in.rows[i].key()); err != nil {
 			return err
 		}
 	}
-	for i := range in.rows {
-		number := in.rows[i].shard.Number
-		var err error
-		if _, ok := shards[number]; !ok && rule.Dated() && !in.rehearsing {
-			shards[number], err = in.Cluster.Ledger.Period(in.task, rule, number)
-		} else if !ok {
-			shards[number], err = rule.Shard(number)
-		}
-		if err != nil {
+	distinct := slices.Compact(slices.Sorted(slices.Values(numbers)))
+	if rule.Dated() && !in.rehearsing {
+		if err := in.Cluster.Ledger.CreatePeriods(in.task, rule, distinct); err != nil {
 			return err
 		}
+	}
+	shards := make(map[int]shard.Shard, len(distinct))
+	for _, number := range distinct {
+		if shards[number], err = rule.Shard(number); err != nil {
+			return err
+		}
+	}
+	for i, number := range numbers {
 		in.rows[i].shard = shards[number]
 	}
 	return nil
@@ -279,19 +300,20 @@ func (in *insertion) checkIDs(column *schema.Column, unusedFrom uint64) error {
 		}
 	}
 	for some := range slices.Chunk(doubtful, rowsPerChange) {
-		found, err := in.values(fmt.Sprintf("SELECT %s,%s FROM %s WHERE %[1]s IN (%[4]s)",
-			scan.QuoteName(column.Name), scan.QuoteName(in.ref.Key.Column.Name), in.ref.Quoted(), strings.Join(some, ",")), true)
+		sql := fmt.Sprintf("SELECT %s,%s FROM %s WHERE %[1]s IN (%[4]s)",
+			scan.QuoteName(column.Name), scan.QuoteName(in.ref.Key.Column.Name), in.ref.Quoted(), strings.Join(some, ","))
+		err := in.eachRow(sql, true, func(_ []wire.Column, row []shard.Value) error {
+			id, _ := shard.Whole(row[0])
+			if number, _ := in.placeFound(in.ref, row[1]); number != homes[id] {
+				return clash(id)
+			}
+			return nil
+		})
 		if wire.HasCode(err, wire.CodeTableDenied) { // an account that may only insert
 			in.top().noted = nil
 			return nil
 		} else if err != nil {
 			return err
-		}
-		for _, row := range found {
-			id, _ := shard.Whole(row[0])
-			if number, _ := in.placeFound(in.ref, row[1]); number != homes[id] {
-				return clash(id)
-			}
 		}
 	}
 	return nil

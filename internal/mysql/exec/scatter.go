@@ -7,8 +7,6 @@ import (
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/mysql/combine"
-	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -26,8 +24,9 @@ type merger struct {
 }
 
 // scatter returns combine.ErrUnsuited, with nothing sent to the client, if the query needs gathering after all.
-func (r *Runner) scatter(p *plan.Plan, shards []shard.Shard) error {
-	m, parts, err := r.newMerger(p, shards)
+func (rt *routing) scatter() error {
+	r := rt.Runner
+	m, parts, err := rt.newMerger()
 	if err != nil {
 		return err
 	}
@@ -40,7 +39,7 @@ func (r *Runner) scatter(p *plan.Plan, shards []shard.Shard) error {
 			m.sorter.Close()
 		}
 	}()
-	err = r.consistently(parts, func() error { return r.runParts(p, parts, m) })
+	err = r.consistently(parts, func() error { return r.runParts(rt.statement, parts, m) })
 	if errors.Is(err, combine.ErrUnsuited) {
 		r.top().noted = r.top().noted[:noted]
 	}
@@ -75,9 +74,9 @@ func (r *Runner) consistently(parts []part, fn func() error) error {
 	return fn()
 }
 
-func (r *Runner) newMerger(p *plan.Plan, shards []shard.Shard) (*merger, []part, error) {
-	s := p.Spread.Scatter
-	m := &merger{Runner: r, shape: combine.Shape{Scatter: s, Spaces: map[string][]byte{}}, parts: len(shards), remain: r.Lease.Settings.Number("sql_select_limit")}
+func (rt *routing) newMerger() (*merger, []part, error) {
+	r, s := rt.Runner, rt.Scatter
+	m := &merger{Runner: r, shape: combine.Shape{Scatter: s, Spaces: map[string][]byte{}}, parts: len(rt.targets[rt.Anchor]), remain: r.Lease.Settings.Number("sql_select_limit")}
 	countOK, offsetOK := true, true
 	if s.Count.Valid() {
 		m.remain, countOK = r.args.Count(s.Count)
@@ -105,13 +104,10 @@ func (r *Runner) newMerger(p *plan.Plan, shards []shard.Shard) (*merger, []part,
 	if s.Combines {
 		limit = uint64(r.Config.GatherMaxRows) + 1
 	}
-	parts := make([]part, len(shards))
-	for i, to := range shards {
-		parts[i] = r.newPart(to.Node, r.beside(p.Spread, to), s.Query)
-		parts[i].SQL = strconv.AppendUint(append(parts[i].SQL, " LIMIT "...), limit, 10)
-		s.Lock.Append(&parts[i].Request, &r.args, nil)
-	}
-	return m, parts, nil
+	return m, rt.forEachShard(s.Query, func(request *wire.Request) {
+		request.SQL = strconv.AppendUint(append(request.SQL, " LIMIT "...), limit, 10)
+		s.Lock.Append(request, &r.args, nil)
+	}), nil
 }
 
 func (m *merger) begin(h head) (err error) {
@@ -157,55 +153,4 @@ func (m *merger) emit(t *netloop.Task, row []byte) error {
 	}
 	m.remain--
 	return m.out.row(t, 0, row)
-}
-
-// A clientSink writes a result that several tasks may feed.
-type clientSink struct {
-	*Runner
-	head    head
-	started bool
-	pacing  bool
-	waiting []*netloop.Task
-}
-
-func (c *clientSink) begin(h head) error {
-	c.head = h
-	return nil
-}
-
-// start waits for the first row, so that an early error is the whole answer.
-func (c *clientSink) start() {
-	if c.started {
-		return
-	}
-	c.started, c.outcome.HadRows, c.outcome.Columns = true, true, len(c.head.definitions)
-	c.Out.BeginResult(len(c.head.definitions))
-	for _, definition := range c.head.definitions {
-		c.Out.Send(definition)
-	}
-	c.Out.EndColumns(0)
-}
-
-func (c *clientSink) row(t *netloop.Task, _ int, row []byte) error {
-	c.start()
-	c.Out.Send(row)
-	c.outcome.Rows++
-	for c.pacing { // a connection wakes only one waiter
-		c.waiting = append(c.waiting, t)
-		t.Park()
-	}
-	c.pacing = true
-	err := c.Out.Pace(t)
-	for _, other := range c.waiting {
-		other.Wake()
-	}
-	c.pacing, c.waiting = false, nil
-	return err
-}
-
-func (c *clientSink) end() {
-	c.Out.Status = c.Lease.Status()
-	c.start()
-	c.outcome.Warnings = c.warningsNoted()
-	c.Out.End(wire.OK{Status: c.Out.Status, Warnings: c.outcome.Warnings})
 }

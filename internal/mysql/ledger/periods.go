@@ -30,11 +30,8 @@ type listing struct {
 // Shards returns the shards in a set that exist, in order. Another proxy may
 // have made a dated one at any time, so only a shard's presence is remembered.
 func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]shard.Shard, error) {
-	within := func(all []shard.Shard) []shard.Shard {
-		return slices.DeleteFunc(slices.Clone(all), func(s shard.Shard) bool { return !set.Has(s.Number) })
-	}
 	if !rule.Dated() {
-		return within(rule.Shards), nil
+		return set.Of(rule.Shards), nil
 	}
 	l.mu.Lock()
 	known := l.periods[nameOf(rule)]
@@ -43,7 +40,7 @@ func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]sha
 	for _, run := range set {
 		wanted += run.Last - run.First + 1
 	}
-	if found := within(known.shards); len(found) == wanted && known.rule == rule && t.Loop().Now() < known.expires && known.schema == l.schema.Load() {
+	if found := set.Of(known.shards); len(found) == wanted && known.rule == rule && t.Loop().Now() < known.expires && known.schema == l.schema.Load() {
 		return found, nil
 	}
 	known = listing{rule: rule, schema: l.schema.Load(), expires: t.Loop().Now() + listingLifetime}
@@ -58,7 +55,7 @@ func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]sha
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.periods[nameOf(rule)] = known
-	return within(known.shards), nil
+	return set.Of(known.shards), nil
 }
 
 func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []shard.Shard, err error) {
@@ -81,24 +78,42 @@ func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []s
 	return shards, err
 }
 
-// Period returns a dated table's shard, and creates it if need be, outside any client's transaction.
-func (l *Ledger) Period(t *netloop.Task, rule *shard.Rule, number int) (shard.Shard, error) {
-	s, err := rule.Shard(number)
+// CreatePeriods makes those of a dated table's shards that are missing, outside any client's transaction.
+// If one is refused, none is made. numbers are in order.
+func (l *Ledger) CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int) error {
+	set := make(shard.Set, len(numbers))
+	for i, number := range numbers {
+		set[i] = shard.Run{First: number, Last: number}
+	}
+	found, err := l.Shards(t, rule, set)
 	if err != nil {
-		return s, wire.Refusef("%s has no shard for a row whose %s is in that period: %v", rule, rule.Key, err)
+		return err
 	}
-	if found, err := l.Shards(t, rule, shard.Set{{First: number, Last: number}}); len(found) > 0 || err != nil {
-		return s, err
+	var missing []shard.Shard
+	for _, number := range numbers {
+		if len(found) > 0 && found[0].Number == number {
+			found = found[1:]
+			continue
+		}
+		s, err := rule.Shard(number)
+		if err == nil {
+			err = rule.MayCreate(s, time.Now())
+		}
+		if missing = append(missing, s); err != nil {
+			return wire.Refusef("%s has no shard for a row whose %s is in that period: %v", rule, rule.Key, err)
+		}
 	}
-	if err := rule.MayCreate(s, time.Now()); err != nil {
-		return s, wire.Refusef("%s has no shard for a row whose %s is in that period: %v", rule, rule.Key, err)
+	for _, s := range missing {
+		if err := l.Clone(t, rule, rule.Model, s); backend.IsGone(err) {
+			return err
+		} else if err != nil {
+			return wire.Refusef("cannot create %s on %s: %v", s.Table, l.nodes[s.Node], err)
+		}
+		if t.Interrupt != nil {
+			return t.Interrupt
+		}
 	}
-	if err := l.Clone(t, rule, rule.Model, s); backend.IsGone(err) {
-		return s, err
-	} else if err != nil {
-		return s, wire.Refusef("cannot create %s on %s: %v", s.Table, l.nodes[s.Node], err)
-	}
-	return s, nil
+	return nil
 }
 
 var (

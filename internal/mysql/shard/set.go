@@ -20,10 +20,15 @@ const beyond = math.MaxInt32
 // All returns the set of every shard.
 func All() Set { return Set{{0, beyond}} }
 
-// Has reports whether number is in s.
-func (s Set) Has(number int) bool {
-	i, _ := slices.BinarySearchFunc(s, number, func(r Run, n int) int { return cmp.Compare(r.Last, n) })
-	return i < len(s) && s[i].First <= number
+// Of returns those of shards, which are in order, that are in s.
+func (s Set) Of(shards []Shard) (found []Shard) {
+	for _, run := range s {
+		i, _ := slices.BinarySearchFunc(shards, run.First, func(s Shard, number int) int { return cmp.Compare(s.Number, number) })
+		for ; i < len(shards) && shards[i].Number <= run.Last; i++ {
+			found = append(found, shards[i])
+		}
+	}
+	return found
 }
 
 // Merged puts runs in order, and joins those that overlap.

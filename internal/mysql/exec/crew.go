@@ -8,36 +8,9 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/reply"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
-
-// errEnough is how a sink declines further rows.
-var errEnough = errors.New("enough rows")
-
-// A part is one of the statements that a client's statement becomes.
-type part struct {
-	node int
-	wire.Request
-	renames reply.Renames
-	shards  int // that it names
-	// end is its OK, once it has run.
-	end wire.OK
-}
-
-// A head is the start of a result.
-type head struct {
-	definitions [][]byte
-	columns     []wire.Column
-	format      wire.RowFormat
-}
-
-// A sink takes the rows of several parts. Rows last only until it returns or waits.
-type sink interface {
-	begin(head) error
-	row(t *netloop.Task, part int, row []byte) error
-}
 
 // A crew runs parts: those of one node in turn, and those of a read on all nodes at once.
 type crew struct {
@@ -51,11 +24,6 @@ type crew struct {
 	err     error
 }
 
-// proxyPlan describes a statement of the proxy's own within a client's.
-func proxyPlan(reads bool) *plan.Plan {
-	return &plan.Plan{Traits: plan.Traits{Reads: reads, UsesTables: true}}
-}
-
 func (r *Runner) runParts(p *plan.Plan, parts []part, into sink) error {
 	return (&crew{Runner: r, plan: p, parts: parts, into: into}).run()
 }
@@ -67,7 +35,7 @@ func (r *Runner) runSilently(p *plan.Plan, parts []part, into sink) error {
 
 // runText runs one statement of the proxy's own.
 func (r *Runner) runText(p *plan.Plan, node int, sql []byte) error {
-	return r.runSilently(p, []part{{node: node, Request: wire.Request{SQL: sql}}}, nil)
+	return r.runSilently(p, []part{textPart(node, sql)}, nil)
 }
 
 func (w *crew) run() error {
@@ -117,9 +85,10 @@ func (w *crew) run() error {
 
 func (w *crew) work(t *netloop.Task, node int) {
 	c := w.Lease.Held(node)
+	var request wire.Request
 	for i := range w.parts {
 		if one := &w.parts[i]; one.node == node && w.err == nil {
-			err := w.runPart(t, c, i)
+			err := w.runPart(t, c, i, &request)
 			if w.err == nil || err != nil && errors.Is(w.err, errEnough) {
 				w.err = err
 			}
@@ -130,13 +99,14 @@ func (w *crew) work(t *netloop.Task, node int) {
 	}
 }
 
-func (w *crew) runPart(t *netloop.Task, c *backend.Conn, i int) error {
+func (w *crew) runPart(t *netloop.Task, c *backend.Conn, i int, request *wire.Request) error {
 	one, top := &w.parts[i], w.top()
 	if err := top.takeOff(c); err != nil {
 		return err
 	}
 	top.shards += one.shards
-	failure := c.Start(t, &one.Request, w.reading())
+	w.compose(one, request)
+	failure := c.Start(t, request, w.reading())
 	var declined error
 	if failure == nil {
 		declined, failure = w.read(t, c, i)
@@ -167,7 +137,7 @@ func (w *crew) read(t *netloop.Task, c *backend.Conn, i int) (declined, failure 
 	if n == 0 {
 		return nil, err
 	}
-	h := head{format: wire.RowFormat{Binary: w.parts[i].Binary}}
+	h := head{format: wire.RowFormat{Binary: w.parts[i].binary}}
 	for range n {
 		packet, err := c.ReadPacket(t)
 		if err != nil {
@@ -203,44 +173,4 @@ func (w *crew) read(t *netloop.Task, c *backend.Conn, i int) (declined, failure 
 		w.err = declined
 	}
 	return declined, c.SkipRows(t)
-}
-
-// capture keeps a result in memory.
-type capture struct {
-	head
-	rows   [][]byte
-	parts  []int
-	budget *budget
-}
-
-func (c *capture) begin(h head) error {
-	c.head = h
-	return nil
-}
-
-func (c *capture) row(_ *netloop.Task, part int, row []byte) error {
-	c.rows, c.parts = append(c.rows, bytes.Clone(row)), append(c.parts, part)
-	return c.budget.spend(len(row))
-}
-
-func (c *capture) values(i int) [][]byte {
-	values, _ := c.format.Split(nil, c.rows[i]) // a short row gives NULLs
-	return values
-}
-
-// A budget is what one statement may still hold in memory.
-type budget struct{ rows, bytes, limit int }
-
-var errOverBudget = errors.New("over budget")
-
-func newBudget(rows int) *budget {
-	const bytesPerRow, minBytes = 512, 16 << 20
-	return &budget{rows: rows, bytes: max(rows*bytesPerRow, minBytes), limit: rows}
-}
-
-func (b *budget) spend(bytes int) error {
-	if b.rows, b.bytes = b.rows-1, b.bytes-bytes; b.rows < 0 || b.bytes < 0 {
-		return errOverBudget
-	}
-	return nil
 }
