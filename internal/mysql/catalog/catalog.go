@@ -103,9 +103,6 @@ func (c *Catalog) Get(t *netloop.Task, name Name) (Ref, error) {
 // Holds reports whether ref is still what Peek would return.
 func (c *Catalog) Holds(ref Ref) bool { return c.current(ref.entry) == ref.Description }
 
-// Outdate drops a description that a server's answer has contradicted.
-func (ref Ref) Outdate() { ref.entry.loaded = false }
-
 func (c *Catalog) entry(name Name) *entry {
 	if len(name.Database) > maxNameBytes || len(name.Table) > maxNameBytes {
 		// No server has it, so all such names can share one entry.

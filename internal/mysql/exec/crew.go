@@ -149,7 +149,7 @@ func (w *crew) read(t *netloop.Task, c *backend.Conn, i int) (declined, failure 
 	}
 	switch {
 	case w.err != nil || w.into == nil:
-		return nil, c.SkipRows(t)
+		return nil, w.skipRest(t, c)
 	case w.begun == nil:
 		w.begun = &h
 		w.err = w.into.begin(h)
@@ -172,5 +172,24 @@ func (w *crew) read(t *netloop.Task, c *backend.Conn, i int) (declined, failure 
 	if w.err == nil {
 		w.err = declined
 	}
-	return declined, c.SkipRows(t)
+	return declined, w.skipRest(t, c)
+}
+
+// skipRest drops the rest of a result. It stops a long one whose query has failed, so that the error need not wait.
+func (w *crew) skipRest(t *netloop.Task, c *backend.Conn) error {
+	const cheaperThanKill = 1 << 20
+	if w.err == nil || errors.Is(w.err, errEnough) || !w.plan.Reads {
+		return c.SkipRows(t)
+	}
+	for skipped := 0; skipped < cheaperThanKill; {
+		row, err := c.ReadRow(t)
+		if skipped += len(row); row == nil {
+			return err
+		}
+	}
+	c.Cancel()
+	if err := c.SkipRows(t); !wire.HasCode(err, wire.CodeInterrupted) {
+		return err
+	}
+	return nil
 }

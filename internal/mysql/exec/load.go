@@ -19,10 +19,10 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
-// Both keep a statement well within a server's default max_allowed_packet.
+// These bytes of rows keep a statement well within a server's default max_allowed_packet, even in hexadecimal.
 const (
 	insertChunk = 512 << 10
-	maxInline   = 2 << 20
+	maxInline   = 512 << 10
 )
 
 // Under these, whatever one server has stored another will store alike.
@@ -217,7 +217,7 @@ func (l *load) derived(mode scan.Mode, sql []byte) (string, error) {
 	}
 	rows, size := make([][]*string, len(l.rows)), 0
 	for i := range rows {
-		if size += len(l.rows[i]); size > maxInline/4 {
+		if size += len(l.rows[i]); size > maxInline {
 			return "", wire.Refusef("so many rows of %s can be gathered only into a temporary table; filter them, or %s", l.Name, advice)
 		}
 		for at, data := range l.values(i) {

@@ -46,8 +46,8 @@ func (r *Runner) spread(p *plan.Plan) error {
 	}
 	switch {
 	case errors.Is(err, errOverBudget):
-		err = wire.Refusef("the statement needs more than %d rows from the shards at once, or very long ones; filter by a shard key, or raise gather_max_rows",
-			r.Config.GatherMaxRows)
+		err = wire.Refusef("the statement needs more than %d rows or %d MiB from the shards at once; filter by a shard key, or raise gather_max_rows",
+			r.Config.GatherMaxRows, newBudget(r.Config.GatherMaxRows).bytes>>20)
 	case wire.HasCode(err, wire.CodeDefinitionChanged) && slices.ContainsFunc(s.Refs, func(ref *plan.Ref) bool { return ref.Rule != nil && ref.Rule.Dated() }):
 		err = wire.Refusef("a shard is newer than this transaction's snapshot, so it cannot be read; commit first, or use READ COMMITTED")
 	case errors.Is(err, combine.ErrDiskLimit):

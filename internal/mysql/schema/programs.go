@@ -22,8 +22,8 @@ const (
 // name. The triggers of a table go by the table's name.
 type Programs struct {
 	Routines, Triggers map[string]Effect
-	// Views holds those that may call a stored function.
-	Views map[string]bool
+	// views holds those that may call a stored function.
+	views map[string]bool
 }
 
 // A Program is a routine or trigger as the server lists it.
@@ -57,7 +57,7 @@ func NewPrograms(database string, programs []Program) *Programs {
 // AddViews takes definitions by name, as a server prints them: with every name in backticks.
 // One is empty if the proxy's account may not read it.
 func (p *Programs) AddViews(definitions map[string]string) {
-	p.Views = map[string]bool{}
+	p.views = map[string]bool{}
 	var calling []string
 	for name, text := range definitions {
 		if strings.Contains(text, "`(") || text == "" && len(p.Routines) > 0 {
@@ -66,7 +66,7 @@ func (p *Programs) AddViews(definitions map[string]string) {
 		}
 	}
 	for i := 0; i < len(calling); i++ {
-		p.Views[strings.ToLower(calling[i])] = true
+		p.views[strings.ToLower(calling[i])] = true
 		for name, text := range definitions {
 			if strings.Contains(text, "."+scan.QuoteName(calling[i])) {
 				calling = append(calling, name)
@@ -77,7 +77,7 @@ func (p *Programs) AddViews(definitions map[string]string) {
 }
 
 // Calls reports whether a name is that of a view that may call a stored function. p may be nil.
-func (p *Programs) Calls(view string) bool { return p != nil && p.Views[view] }
+func (p *Programs) Calls(view string) bool { return p != nil && p.views[view] }
 
 func (p *Programs) raise(program Program, effect Effect) bool {
 	effects, name := p.Routines, strings.ToLower(program.Name)

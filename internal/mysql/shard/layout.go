@@ -89,9 +89,6 @@ func (r *Rule) named(node, number int, table string) Shard {
 // Bare returns a layout in which every table is whole, on one node.
 func (l *Layout) Bare(node int) *Layout { return &Layout{Nodes: l.Nodes, Default: node} }
 
-// Mentions reports whether some database has a sharded table of about this name.
-func (l *Layout) Mentions(name string) bool { return l.byName[strings.ToLower(name)] != nil }
-
 // Rule returns a table's rule, or nil. foldCase is the servers' lower_case_table_names.
 func (l *Layout) Rule(database, name string, foldCase bool) *Rule {
 	for _, rule := range l.byName[strings.ToLower(name)] {

@@ -20,8 +20,8 @@ type parser struct {
 func Parse(source *Source, from int) (*Statement, error) {
 	p := &parser{Statement: &Statement{Source: source}, at: from}
 	switch {
-	case source.Abridged:
-		p.fail("it has more than %d tokens", MaxTokens)
+	case source.abridged:
+		p.fail("it has more than %d tokens", maxTokens)
 	case p.sees("INSERT", "REPLACE"):
 		p.Insert = p.insert()
 	case p.sees("UPDATE"):
@@ -85,8 +85,8 @@ func (p *parser) unexpected() {
 
 // nest counts a level of recursion until the function that it returns is called.
 func (p *parser) nest() func() {
-	if p.depth++; p.depth > MaxDepth {
-		p.fail("it is nested more than %d deep", MaxDepth)
+	if p.depth++; p.depth > maxDepth {
+		p.fail("it is nested more than %d deep", maxDepth)
 	}
 	return func() { p.depth-- }
 }

@@ -9,7 +9,7 @@ import (
 // startsQuery reports whether a query, and not an expression or a join, starts at token i.
 func (p *parser) startsQuery(i int) bool {
 	inner := i
-	for p.Is(inner, "(") && inner-i <= MaxDepth {
+	for p.Is(inner, "(") && inner-i <= maxDepth {
 		inner++
 	}
 	if !p.Is(inner, "SELECT", "WITH") {

@@ -3,14 +3,15 @@ package syntax
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 )
 
 // Limits of the statements that are parsed. Others reach a server unread.
 const (
-	MaxTokens = 4 << 20
-	MaxDepth  = 100
+	maxTokens = 4 << 20
+	maxDepth  = 100
 )
 
 // ErrUnclosed reports what every server takes for a syntax error.
@@ -23,8 +24,8 @@ type Source struct {
 	Tokens []Token
 	// Asides are the comments, hints and markers between Tokens.
 	Asides []Token
-	// Abridged is set if most literals and punctuation past MaxTokens were left out. Parse refuses it.
-	Abridged bool
+	// abridged is set if most literals and punctuation past maxTokens were left out. Parse refuses it.
+	abridged bool
 }
 
 // A Token knows its place in the statement's shape.
@@ -44,13 +45,13 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 	open := make([]int32, 0, 16)
 	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {
 		kept := len(s.Tokens) + len(s.Asides)
-		s.Abridged = kept >= MaxTokens
+		s.abridged = kept >= maxTokens
 		switch {
-		case kept == 2*MaxTokens:
-			return nil, fmt.Errorf("it has more than %d names", MaxTokens)
+		case kept == 2*maxTokens:
+			return nil, fmt.Errorf("it has more than %d names", maxTokens)
 		case t.Kind == scan.Unclosed:
 			return nil, ErrUnclosed
-		case s.Abridged && s.isFiller(t):
+		case s.abridged && s.isFiller(t):
 		case t.Kind == scan.Hint || t.Kind == scan.Marker || t.Kind == scan.Comment:
 			s.Asides = append(s.Asides, Token{Token: t, Hole: holes})
 		default:
@@ -59,6 +60,7 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 			} else if t.Is(sql, ")") && last >= 0 {
 				s.Tokens[open[last]].inside, open = at-open[last], open[:last]
 			}
+			s.makeRoom(t)
 			s.Tokens = append(s.Tokens, Token{Token: t, Hole: holes})
 		}
 		if t.Kind >= scan.Integer {
@@ -69,6 +71,15 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 		s.Tokens = s.Tokens[:len(s.Tokens)-1]
 	}
 	return s, nil
+}
+
+// makeRoom grows a long list by what the text before next suggests, since append would copy it many times.
+func (s *Source) makeRoom(next scan.Token) {
+	const long, maxGrowth = 1024, 16
+	if n := len(s.Tokens); n >= long && n == cap(s.Tokens) {
+		expected := int(int64(n) * int64(len(s.SQL)) / int64(next.Start))
+		s.Tokens = slices.Grow(s.Tokens, max(min(expected, maxGrowth*n, maxTokens)-n, 0)+long)
+	}
 }
 
 // isFiller reports whether t is part of a bulk load's rows, and not close behind a name.

@@ -54,8 +54,8 @@ func TestLimits(t *testing.T) {
 			t.Errorf("%.20s: %v", deep, err)
 		}
 	}
-	source, err := Tokenize([]byte("INSERT INTO t VALUES "+strings.Repeat("(1),", MaxTokens/4+100)+"(@a:=1)"), scan.Mode{})
-	if err != nil || !source.Abridged || !source.Is(len(source.Tokens)-2, ":=") {
+	source, err := Tokenize([]byte("INSERT INTO t VALUES "+strings.Repeat("(1),", maxTokens/4+100)+"(@a:=1)"), scan.Mode{})
+	if err != nil || !source.abridged || !source.Is(len(source.Tokens)-2, ":=") {
 		t.Fatalf("a bulk load: %v", err)
 	}
 	if _, err := Parse(source, 0); err == nil {

@@ -122,8 +122,6 @@ type Insert struct {
 	Replace, Ignore bool
 	Table           *Table
 	Columns         []string // nil without a list
-	ColumnsSpan     Span
-	SetForm         bool
 	Rows            []Row
 	Exprs           []*Expr // the values of Rows that are more than one literal
 	Query           *Query

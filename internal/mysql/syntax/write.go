@@ -18,13 +18,11 @@ func (p *parser) insert() *Insert {
 	p.take("INTO")
 	in.Table = p.table()
 	p.Tables = append(p.Tables, in.Table)
-	start := p.at
 	if p.sees("(") && !p.startsQuery(p.at+1) {
 		in.Columns = p.names()
 	}
-	in.ColumnsSpan = p.since(start)
 
-	start = p.at
+	start := p.at
 	switch {
 	case p.take("VALUES", "VALUE"):
 		for more := true; more; more = p.take(",") {
@@ -37,7 +35,7 @@ func (p *parser) insert() *Insert {
 			in.Exprs = append(in.Exprs, set.Value)
 		}
 		row.Span = p.since(start + 1)
-		in.SetForm, in.Rows = true, []Row{row}
+		in.Rows = []Row{row}
 	default:
 		in.Query = p.query()
 	}
