@@ -93,6 +93,7 @@ type From struct {
 	On          *Expr
 	Using       []string
 	Natural     bool
+	joins       int // this one and those within
 
 	Derived *Query
 	Alias   string // of what is neither a table nor a join
@@ -121,8 +122,6 @@ type Insert struct {
 	Replace, Ignore bool
 	Table           *Table
 	Columns         []string // nil without a list
-	ColumnsSpan     Span
-	SetForm         bool
 	Rows            []Row
 	Exprs           []*Expr // the values of Rows that are more than one literal
 	Query           *Query
