@@ -103,7 +103,10 @@ func (d *digester) value() {
 // closeList shortens the values after IN or VALUES, and drops a row that repeats the one before.
 func (d *digester) closeList() {
 	d.out, d.operand = append(d.out, ')'), true
-	if d.depth = max(d.depth-1, 0); d.depth >= len(d.lists) || d.lists[d.depth] <= d.start || d.lists[d.depth] >= len(d.out) {
+	if d.depth == 0 { // it closes nothing
+		return
+	}
+	if d.depth--; d.depth >= len(d.lists) || d.lists[d.depth] <= d.start || d.lists[d.depth] >= len(d.out) {
 		return
 	}
 	open := d.lists[d.depth]

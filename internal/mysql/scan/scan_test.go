@@ -79,6 +79,25 @@ func TestSplit(t *testing.T) {
 	}
 }
 
+// Reading either again from each parenthesis would outlast the test.
+func TestDeepParenthesesAreReadOnce(t *testing.T) {
+	const depth = 1 << 19
+	if _, rest := Split([]byte("IF "+strings.Repeat("IF(", depth)+";x"), mariaDB); rest != nil {
+		t.Errorf("%q was cut from an open block", rest)
+	}
+	if digest := AppendDigest(nil, []byte("DO 1 IN (1"+strings.Repeat(")", 4*depth)), mySQL); !bytes.HasPrefix(digest, []byte("do ? in (...)))")) {
+		t.Errorf("got %.20s", digest)
+	}
+}
+
+func TestManyHolesTakeLittleMoreThanTheirRoom(t *testing.T) {
+	const n = 20 * manyHoles
+	var s Statement
+	if !s.Scan(bytes.Repeat([]byte("1,"), n), mySQL) || len(s.Holes) != n || cap(s.Holes) > n+n/100 || cap(s.Shape) > 3*n+n/10 {
+		t.Errorf("%d holes in room for %d, and %d bytes of shape", len(s.Holes), cap(s.Holes), cap(s.Shape))
+	}
+}
+
 func FuzzScan(f *testing.F) {
 	f.Add([]byte("SELECT 'a\\'', `b`, @c, 1.e3 /*!50000 x */ -- y\n; BEGIN END"), byte(0))
 	f.Add([]byte("'\xbf\\' \"x\" /*M! /* */"), byte(0xFF))

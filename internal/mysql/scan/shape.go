@@ -1,6 +1,12 @@
 package scan
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
+
+// Past so many holes, counting the rest costs less than the copies that growing leaves behind.
+const manyHoles = 1 << 14
 
 // A Statement is SQL reduced to its shape. Statements of one shape differ only
 // in their holes, so they can share a plan. Scan reuses its memory.
@@ -26,11 +32,24 @@ func (s *Statement) Scan(text []byte, mode Mode) bool {
 		if t.Kind >= Integer {
 			s.Shape = append(append(s.Shape, text[copied:t.Start]...), 0, byte(t.Kind))
 			s.Holes = append(s.Holes, t)
-			copied = t.End
+			if copied = t.End; len(s.Holes) == manyHoles {
+				s.makeRoom(l)
+			}
 		} else if t.Kind == Symbol && text[t.Start] == ';' {
 			ended = true
 		}
 	}
 	s.Shape = append(s.Shape, text[copied:]...)
 	return bytes.Count(s.Shape, []byte{0}) == len(s.Holes)
+}
+
+// makeRoom allocates once for all that rest has yet to yield.
+func (s *Statement) makeRoom(rest Lexer) {
+	holes, shape := 0, len(s.Text)-rest.at
+	for t := rest.NextRaw(); t.Kind != End; t = rest.NextRaw() {
+		if t.Kind >= Integer {
+			holes, shape = holes+1, shape+2-int(t.End-t.Start)
+		}
+	}
+	s.Holes, s.Shape = slices.Grow(s.Holes, holes), slices.Grow(s.Shape, shape)
 }

@@ -14,7 +14,8 @@ func Split(sql []byte, mode Mode) (first, rest []byte) {
 	previous := Token{}
 	for t := l.Next(); t.Kind != End; previous, t = t, l.Next() {
 		if t.Is(sql, ";") && body.depth == 0 && !l.versioned {
-			if len(bytes.TrimLeft(sql[t.End:], "; \t\r\n")) == 0 {
+			// An empty statement before others is a syntax error, which only the uncut text gives.
+			if previous.Kind == End || len(bytes.TrimLeft(sql[t.End:], "; \t\r\n")) == 0 {
 				break
 			}
 			return sql[:t.Start], bytes.TrimLeft(sql[t.End:], " \t\r\n")
@@ -52,7 +53,11 @@ func startsProgram(sql []byte, l Lexer) bool {
 }
 
 // blocks counts the constructs of a stored program that still await their END.
-type blocks struct{ depth int }
+type blocks struct {
+	depth int
+	// expressionEnd is how far the parentheses after an IF have been read. No statement starts before it.
+	expressionEnd int
+}
 
 func (b *blocks) track(sql []byte, previous, t Token, after Lexer) {
 	if previous.Is(sql, "END") { // END IF, END CASE and so on
@@ -75,9 +80,13 @@ func (b *blocks) track(sql []byte, previous, t Token, after Lexer) {
 			b.depth++
 		}
 	case t.Is(sql, "IF"):
-		if opensIf(sql, previous, next, after) {
+		if int(t.Start) < b.expressionEnd {
+			return
+		}
+		if opensIf(sql, previous, next, &after) {
 			b.depth++
 		}
+		b.expressionEnd = after.at
 	case t.Is(sql, "FOR"):
 		if after.Next().Is(sql, "IN") {
 			b.depth++
@@ -95,7 +104,7 @@ func namesColumn(sql []byte, previous, next Token) bool {
 }
 
 // opensIf tells the IF statement from the IF function and from IF EXISTS.
-func opensIf(sql []byte, previous, next Token, after Lexer) bool {
+func opensIf(sql []byte, previous, next Token, after *Lexer) bool {
 	if previous.IsAny(sql, "TABLE", "TABLES", "VIEW", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT", "INDEX", "KEY",
 		"COLUMN", "DATABASE", "SCHEMA", "USER", "SEQUENCE", "ADD", "DROP") {
 		return false
