@@ -24,11 +24,13 @@ type client struct {
 	seq      byte
 	caps     wire.Capability
 	greeting wire.Greeting
+	welcome  []byte // the OK of its latest login
 }
 
 type login struct {
 	user, password, database, plugin string
 	caps                             wire.Capability // beyond the basic ones
+	without                          wire.Capability // of the basic ones
 	collation                        uint16
 	tls                              *tls.Config
 }
@@ -72,7 +74,7 @@ func tryConnect(t *testing.T, address string, l login) (*client, *wire.Error) {
 	if l.user == "" {
 		l.user, l.password = testbed.AdminUser, testbed.AdminPassword
 	}
-	if c.caps = basicCaps | l.caps; l.database != "" {
+	if c.caps = basicCaps&^l.without | l.caps; l.database != "" {
 		c.caps |= wire.CapConnectWithDB
 	}
 	hello := wire.Login{Capabilities: c.caps, Collation: cmp.Or(l.collation, 45), User: l.user, Database: l.database, Plugin: cmp.Or(l.plugin, c.greeting.Plugin)}
@@ -91,6 +93,7 @@ func (c *client) authenticate(password string) *wire.Error {
 	for scramble := c.greeting.Scramble; ; {
 		switch packet := c.read(); {
 		case packet[0] == wire.MarkOK:
+			c.welcome = packet
 			return nil
 		case packet[0] == wire.MarkError:
 			return wire.ParseError(packet)

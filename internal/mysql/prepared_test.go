@@ -71,8 +71,7 @@ func TestLongData(t *testing.T) {
 			w.proxied.command(wire.ComSendLongData, wire.AppendLongData(nil, id, 0, make([]byte, 1<<20)))
 		}
 		w.proxied.execute(id, long).expectError(t, wire.CodePacketTooLarge, "max_packet")
-		w.proxied.command(wire.ComSendLongData, wire.AppendLongData(nil, id, 1, nil))
-		w.proxied.execute(id, "a").expectError(t, wire.CodeWrongArguments, "long_data")
+		w.proxied.ask(wire.ComResetStatement, wire.AppendID(nil, id))
 		if a := w.proxied.execute(id, "abc"); a.rows() != "3" {
 			t.Errorf("afterwards: %v", a)
 		}

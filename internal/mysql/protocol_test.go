@@ -80,6 +80,8 @@ func TestBadPacketsEndOnlyTheirConnection(t *testing.T) {
 
 		silent := dial(t, p.addr)
 		silent.read()
+		silent.seq++
+		silent.answer(false).expectError(t, wire.CodeReadTimeout, "login_timeout")
 		silent.expectClosed()
 		bystander.expect("SELECT 1", "1")
 	})

@@ -30,14 +30,15 @@ type Conn struct {
 	InsertID        uint64
 	InsertIDUnknown bool
 
-	commands uint64 // sent so far
-	stream   stream.Stream
-	pending  int // replies not read to their end
-	blind    int // the first so many of them are only checked
-	doubt    string
-	defaults map[string]string
-	usedAt   time.Duration // of the latest USE
-	cancel   *cancellation
+	commands  uint64 // sent so far
+	maxPacket int    // the shortest command that the server hangs up on
+	stream    stream.Stream
+	pending   int // replies not read to their end
+	blind     int // the first so many of them are only checked
+	doubt     string
+	defaults  map[string]string
+	usedAt    time.Duration // of the latest USE
+	cancel    *cancellation
 	// privileged says whether the account can write in spite of read_only, once that has been asked.
 	privileged, privilegeKnown bool
 
@@ -106,6 +107,14 @@ func (c *Conn) onItsLoop(fn func(*Conn)) {
 			c.onItsLoop(fn)
 		}
 	})
+}
+
+// fits refuses an argument that would end the connection, often before the server's own error could be read.
+func (c *Conn) fits(argument []byte) error {
+	if 1+len(argument) < c.maxPacket {
+		return nil
+	}
+	return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than 'max_allowed_packet' bytes (carpool: that is %d on %s)", c.maxPacket, c.Server)
 }
 
 // Send writes a command that has a reply.

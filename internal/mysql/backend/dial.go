@@ -3,6 +3,8 @@ package backend
 import (
 	"errors"
 	"fmt"
+	"math"
+	"strconv"
 
 	"github.com/carpooldb/carpool/internal/mysql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/stream"
@@ -12,8 +14,7 @@ import (
 
 // Several statements at once are never asked for: the proxy must see each one.
 const requiredCapabilities = wire.CapProtocol41 | wire.CapLongFlag | wire.CapTransactions | wire.CapSecureConnection |
-	wire.CapMultiResults | wire.CapPSMultiResults | wire.CapPluginAuth | wire.CapLongAuthData |
-	wire.CapSessionTrack | wire.CapDeprecateEOF
+	wire.CapPluginAuth | wire.CapLongAuthData | wire.CapSessionTrack | wire.CapDeprecateEOF
 
 // dial opens a connection and logs in, all within the node's connect_timeout.
 func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
@@ -64,11 +65,19 @@ func (c *Conn) logIn(t *netloop.Task) (*wire.Greeting, error) {
 
 // setUp turns the session tracker on, and reads what a new session starts with.
 func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
-	rows, err := c.Query(t, "SELECT CAST(@@lower_case_table_names AS BINARY) LIMIT 1")
+	rows, err := c.Query(t, "SELECT CAST(@@lower_case_table_names AS BINARY),CAST(GREATEST(@@max_allowed_packet,@@net_buffer_length) AS BINARY) LIMIT 1")
 	if err != nil {
 		return err
 	}
 	mode.FoldsNames = rows.Text(0, 0) != "0"
+	if c.maxPacket, err = strconv.Atoi(rows.Text(0, 1)); err != nil {
+		return wire.ErrMalformed
+	}
+	if collation := c.profile.Value().Collation; collation > math.MaxUint8 {
+		if err := c.setCollation(t, collation); err != nil {
+			return err
+		}
+	}
 	c.SendBlind("SET SESSION session_track_state_change=ON, session_track_schema=ON")
 	variables, err := c.ReadVariables(t, BaseVariables())
 	if err != nil {

@@ -61,21 +61,30 @@ func (c *Conn) assign(t *netloop.Task, want *Settings) error {
 		return err
 	}
 	if len(names) > 0 {
-		assignments := make([]string, len(names))
-		for i, name := range names {
-			value := want.Value(name)
-			if value == "" {
-				value = c.defaults[name]
-			}
-			assignments[i] = "@@SESSION." + name + "=" + value
-		}
-		if _, err := c.Query(t, "SET "+strings.Join(assignments, ",")); err != nil {
+		if err := c.set(t, names, want); err != nil {
 			c.Doubt("its settings could not be restored")
 			return err
 		}
 	}
 	c.Settings = want.WithDatabase(c.Settings.Database)
 	return nil
+}
+
+func (c *Conn) set(t *netloop.Task, names []string, want *Settings) error {
+	value := func(name string) string { return cmp.Or(want.Value(name), c.defaults[name]) }
+	var assignments []string
+	if i := slices.Index(names, varResultsCharset); i >= 0 {
+		results, err := c.assignResults(t, value(varResultsCharset))
+		if err != nil {
+			return err
+		}
+		assignments, names = []string{results}, WithSideEffects(slices.Replace(names, i, i+1, varClientCharset, varCollation))
+	}
+	for _, name := range names {
+		assignments = append(assignments, "@@SESSION."+name+"="+value(name))
+	}
+	_, err := c.Query(t, "SET "+strings.Join(assignments, ","))
+	return err
 }
 
 // WithSideEffects adds the variables that setting these also changes, in an order fit for SET.

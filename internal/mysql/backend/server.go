@@ -34,6 +34,8 @@ type Server struct {
 	greeting   atomic.Pointer[wire.Greeting]
 	generation atomic.Uint64
 	conns      sync.Map // all that are open, as keys
+	// resultsAssignments remembers what assignResults has found, by collation.
+	resultsAssignments sync.Map
 }
 
 // A Login is all that a connection takes from its handshake. Only sessions with the same one can share it.
@@ -44,7 +46,8 @@ type Login struct {
 }
 
 // LoginCapabilities are the client's flags that change what a server does.
-const LoginCapabilities = wire.CapFoundRows | wire.CapIgnoreSpace | wire.CapLocalFiles | wire.CapExtendedMetadata
+const LoginCapabilities = wire.CapFoundRows | wire.CapIgnoreSpace | wire.CapLocalFiles | wire.CapInteractive |
+	wire.CapMultiResults | wire.CapPSMultiResults | wire.CapExtendedMetadata
 
 // A Profile is a Login that compares in one step.
 type Profile = unique.Handle[Login]

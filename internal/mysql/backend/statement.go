@@ -47,8 +47,11 @@ type Description struct {
 // prepared first unless the connection has it already.
 func (c *Conn) Start(t *netloop.Task, r *wire.Request, reading *Settings) error {
 	if !r.Binary {
-		c.Send(wire.ComQuery, r.SQL)
-		return nil
+		err := c.fits(r.SQL)
+		if err == nil {
+			c.Send(wire.ComQuery, r.SQL)
+		}
+		return err
 	}
 	s := c.statements[statementKey{c.Settings.ID, reading.ReadingID, string(r.SQL)}]
 	// MySQL goes on converting to the types that a statement once had.
@@ -61,8 +64,13 @@ func (c *Conn) Start(t *netloop.Task, r *wire.Request, reading *Settings) error 
 		s.accepts(r.Params)
 	}
 	s.usedAt = c.commands
-	c.Execute(wire.Execute{ID: s.id, Params: r.Params})
-	return nil
+	e := wire.Execute{ID: s.id, Params: r.Params}
+	argument := e.Append(c.scratch[:0])
+	err := c.fits(argument)
+	if err == nil {
+		c.execute(&e, argument)
+	}
+	return err
 }
 
 // accepts reports whether s has only had these types, and records them.
@@ -143,6 +151,9 @@ func (c *Conn) Prepare(t *netloop.Task, sql []byte, reading *Settings) (d *Descr
 }
 
 func (c *Conn) prepare(t *netloop.Task, sql []byte) (*Description, error) {
+	if err := c.fits(sql); err != nil {
+		return nil, err
+	}
 	c.Send(wire.ComPrepare, sql)
 	payload, err := c.ReadReply(t)
 	if err != nil {
@@ -164,15 +175,16 @@ func (c *Conn) prepare(t *netloop.Task, sql []byte) (*Description, error) {
 }
 
 // Execute runs a statement that the server has prepared.
-func (c *Conn) Execute(e wire.Execute) {
+func (c *Conn) Execute(e wire.Execute) { c.execute(&e, e.Append(c.scratch[:0])) }
+
+func (c *Conn) execute(e *wire.Execute, argument []byte) {
 	for i, p := range e.Params {
 		for rest, more := p.Value, p.Long; more; more = len(rest) > 0 {
-			n := min(len(rest), longDataChunk)
+			n := min(len(rest), longDataChunk, c.maxPacket/2)
 			c.sendUnanswered(wire.ComSendLongData, wire.AppendLongData(nil, e.ID, i, rest[:n]))
 			rest = rest[n:]
 		}
 	}
-	argument := e.Append(c.scratch[:0])
 	if c.Send(wire.ComExecute, argument); cap(argument) <= maxKeptScratch {
 		c.scratch = argument
 	}

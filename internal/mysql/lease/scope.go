@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	statementMark = "carpool_statement"
-	maxSavepoints = 16384
+	statementMark    = "carpool_statement"
+	maxSavepoints    = 16384
+	maxSavepointName = 1024
 )
 
 var errTablesLocked = wire.Errorf(wire.CodeNotLocked, "carpool: a statement across shards cannot run under LOCK TABLES")
@@ -68,8 +69,12 @@ func (l *Lease) implicitly(t *netloop.Task, parts func() error) error {
 
 // MaySave refuses a savepoint that could not be remembered.
 func (l *Lease) MaySave(s plan.Savepoint) error {
-	if len(l.savepoints) >= maxSavepoints && s.Verb == plan.SetSavepoint {
+	switch {
+	case s.Verb != plan.SetSavepoint || len(l.Servers) == 1:
+	case len(l.savepoints) >= maxSavepoints:
 		return wire.Refusef("a transaction can have %d savepoints; release some", maxSavepoints)
+	case len(s.Name) > maxSavepointName:
+		return wire.Refusef("a savepoint's name can have %d bytes", maxSavepointName)
 	}
 	return nil
 }

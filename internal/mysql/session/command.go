@@ -12,6 +12,7 @@ var (
 
 // serve reads one command and answers it.
 func (s *Session) serve(t *netloop.Task) {
+	defer s.giveBackRoom()
 	if err := s.read(t); err != nil {
 		s.refuse(err)
 		return
@@ -37,11 +38,39 @@ func (s *Session) read(t *netloop.Task) (err error) {
 		return errMalformed
 	}
 	limit := s.era.Config.MaxPacket
-	s.runner.Command, err = s.Out.ReadInto(t, s.runner.Command[:0], limit)
+	if length > ownShare && length <= limit {
+		if length == wire.MaxChunk { // its length is not known yet, and two who each had half could wait for each other
+			length = limit
+		}
+		if err := s.awaitRoom(t, length); err != nil {
+			return err
+		}
+	}
+	if s.runner.Command, err = s.Out.ReadInto(t, s.runner.Command, limit); s.room > 0 {
+		s.host.commands.resize(&s.room, len(s.runner.Command), 0)
+	}
 	if wire.HasCode(err, wire.CodePacketTooLarge) {
 		return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than %d bytes (carpool: max_packet)", limit)
 	}
 	return err
+}
+
+// awaitRoom leaves a long command unread until the allowance has room for it.
+func (s *Session) awaitRoom(t *netloop.Task, size int) error {
+	cfg, commands := s.era.Config, &s.host.commands
+	limit := sharedLimit(cfg)
+	t.Interrupt = nil
+	if commands.freed.Await(t, s.loop.Now()+cfg.PoolWaitTimeout, func() bool { return commands.resize(&s.room, size, limit) }) {
+		return nil
+	}
+	return wire.Errorf(wire.CodeOutOfResources, "carpool: other clients' long commands filled their %d bytes for %v (max_packet, pool_wait_timeout)", limit, cfg.PoolWaitTimeout)
+}
+
+func (s *Session) giveBackRoom() {
+	if s.room > 0 {
+		s.runner.Command = nil
+		s.host.commands.resize(&s.room, 0, 0)
+	}
 }
 
 func (s *Session) dispatch(t *netloop.Task, command wire.Command, argument []byte) error {

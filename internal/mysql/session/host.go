@@ -3,9 +3,7 @@
 package session
 
 import (
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -29,6 +27,8 @@ type Host struct {
 	fleet     *fleet.Fleet
 	era       atomic.Pointer[era]
 	draining  atomic.Bool
+	// These bound long commands while they run, and what clients keep in prepared statements.
+	commands, statements allowance
 
 	mu       sync.Mutex
 	sessions map[uint32]*Session
@@ -128,7 +128,7 @@ func (h *Host) Drain() <-chan struct{} {
 	h.draining.Store(true)
 	drained := make(chan struct{})
 	h.drained = drained
-	for _, s := range slices.Collect(maps.Values(h.sessions)) {
+	for _, s := range h.sessions {
 		s.loop.Post(s.rest)
 	}
 	h.checkDrained()

@@ -12,11 +12,8 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-const (
-	maxLoginPacket = 64 << 10
-	// A login does not wait long for a full pool: it may have come to KILL what fills it.
-	loginPoolWait = 250 * time.Millisecond
-)
+// A login does not wait long for a full pool: it may have come to KILL what fills it.
+const loginPoolWait = 250 * time.Millisecond
 
 // offered are the capabilities that a client is offered, where the server has them too.
 const offered = wire.CapMySQL | wire.CapFoundRows | wire.CapLongFlag | wire.CapConnectWithDB | wire.CapLocalFiles |
@@ -27,7 +24,10 @@ const offered = wire.CapMySQL | wire.CapFoundRows | wire.CapLongFlag | wire.CapC
 // ownUser has a name that the file cannot give, since names there are trimmed.
 var ownUser = &config.User{Name: " carpool", BackendAccount: config.AccountNode, Consistency: config.Primary}
 
-var errBadHandshake = wire.Errorf(wire.CodeBadHandshake, "Bad handshake")
+var (
+	errBadHandshake = wire.Errorf(wire.CodeBadHandshake, "Bad handshake")
+	errLongLogin    = wire.Errorf(wire.CodePacketTooLarge, "carpool: a login packet can have %d bytes", wire.MaxLogin)
+)
 
 // greeting presents the default node's server, since drivers choose their dialect by it.
 func (s *Session) greeting(t *netloop.Task) (*wire.Greeting, error) {
@@ -57,15 +57,15 @@ func (s *Session) greet(t *netloop.Task) error {
 	if err != nil {
 		return err
 	}
-	out.SetTimeout(cfg.LoginTimeout)
+	deadline := s.loop.Now() + cfg.LoginTimeout
 	out.Build(g.Append)
 	out.Capabilities = wire.CapProtocol41
-	payload, err := out.Read(t, maxLoginPacket)
+	payload, err := s.readLogin(t, deadline)
 	if err == nil && cfg.TLS.Config != nil && wire.IsTLSRequest(payload) {
 		if err := out.StartTLS(t, tls.Server, cfg.TLS.Config); err != nil {
 			return err
 		}
-		payload, err = out.Read(t, maxLoginPacket)
+		payload, err = s.readLogin(t, deadline)
 	}
 	if err != nil {
 		return err
@@ -79,16 +79,30 @@ func (s *Session) greet(t *netloop.Task) error {
 	}
 	login.Capabilities &= g.Capabilities
 	out.Capabilities = login.Capabilities
-	return s.logIn(t, login, login.Plugin != g.Plugin)
+	return s.logIn(t, login, login.Plugin != g.Plugin, deadline)
+}
+
+// readLogin takes the client's next step, and leaves the deadline set for a TLS handshake.
+func (s *Session) readLogin(t *netloop.Task, deadline time.Duration) ([]byte, error) {
+	if s.Out.SetTimeout(0); !s.Out.AwaitInput(t, deadline) {
+		s.Out.Seq++ // the client will read it as the answer to that step
+		return nil, wire.Errorf(wire.CodeReadTimeout, "carpool: the login took more than %v (login_timeout)", s.era.Config.LoginTimeout)
+	}
+	s.Out.SetTimeout(max(deadline-s.loop.Now(), 1))
+	payload, err := s.Out.Read(t, wire.MaxLogin)
+	if wire.HasCode(err, wire.CodePacketTooLarge) {
+		return nil, errLongLogin
+	}
+	return payload, err
 }
 
 func (s *Session) changeUser(t *netloop.Task, argument []byte) error {
-	login, err := wire.ParseChangeUser(argument, s.login.Capabilities)
+	if len(argument) > wire.MaxLogin {
+		return errLongLogin
+	}
+	login, err := wire.ParseChangeUser(argument, s.login)
 	if err != nil {
 		return errMalformed
-	}
-	if login.Collation == 0 || login.Collation > 0xFF { // a handshake has one byte for it
-		login.Collation = s.login.Collation
 	}
 	s.statements.clear()
 	s.runner.Forget()
@@ -96,12 +110,11 @@ func (s *Session) changeUser(t *netloop.Task, argument []byte) error {
 		s.runner.Close()
 		s.runner = s.era.engines[s.loop.Index()].Take(t, &s.Client)
 	}
-	s.Out.SetTimeout(s.era.Config.LoginTimeout)
-	return s.logIn(t, login, true)
+	return s.logIn(t, login, true, s.loop.Now()+s.era.Config.LoginTimeout)
 }
 
-func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool) error {
-	user, err := s.authenticate(t, login, mayAskAgain)
+func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool, deadline time.Duration) error {
+	user, err := s.authenticate(t, login, mayAskAgain, deadline)
 	if s.Out.SetTimeout(0); err != nil {
 		return err
 	}
@@ -115,11 +128,17 @@ func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool) err
 	if err := s.runner.Settle(loginPoolWait); err != nil && !backend.IsPoolFull(err) && (!user.Admin || !backend.IsGone(err)) {
 		return err
 	}
-	return s.runner.Ping()
+	s.Out.Status = s.Lease.Status()
+	ok := wire.OK{Status: s.Out.Status}
+	if settings := s.Lease.Settings; settings != nil && settings.Database != "" {
+		ok.Changes = wire.AppendSchemaChange(nil, settings.Database)
+	}
+	s.Out.OK(ok)
+	return nil
 }
 
 // authenticate treats an unknown user as one whose password is never right.
-func (s *Session) authenticate(t *netloop.Task, login wire.Login, mayAskAgain bool) (*config.User, error) {
+func (s *Session) authenticate(t *netloop.Task, login wire.Login, mayAskAgain bool, deadline time.Duration) (*config.User, error) {
 	user, password := s.era.users[login.User], "no such user"
 	switch {
 	case s.own && login.User == "":
@@ -138,7 +157,7 @@ func (s *Session) authenticate(t *netloop.Task, login wire.Login, mayAskAgain bo
 	if mayAskAgain && login.Capabilities.Has(wire.CapPluginAuth) && (!known || !proves()) {
 		s.Out.Build(func(dst []byte) []byte { return wire.AppendAuthSwitch(dst, plugin, s.scramble) })
 		var err error
-		if login.Auth, err = s.Out.Read(t, maxLoginPacket); err != nil {
+		if login.Auth, err = s.readLogin(t, deadline); err != nil {
 			return nil, err
 		}
 	}

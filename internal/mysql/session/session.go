@@ -35,6 +35,7 @@ type Session struct {
 	login      wire.Login // without its proof
 	scramble   []byte
 	statements statements
+	room       int          // taken from the host's allowance for the running command
 	runner     *exec.Runner // nil while idle
 	busy       bool         // a task is running or about to
 	closed     bool
@@ -50,7 +51,7 @@ func (h *Host) Accept(c *netloop.Conn) netloop.Handler { return h.accept(c, fals
 func (h *Host) AcceptOwn(c *netloop.Conn) netloop.Handler { return h.accept(c, true) }
 
 func (h *Host) accept(c *netloop.Conn, own bool) netloop.Handler {
-	s := &Session{host: h, loop: c.Loop(), own: own}
+	s := &Session{host: h, loop: c.Loop(), own: own, statements: statements{shared: &h.statements}}
 	s.Out.Conn, s.Out.Patience, s.Active = c, patience, c.Loop().Now()
 	s.catchUp()
 	s.timer.Fire = s.timeOut
@@ -164,6 +165,7 @@ func (s *Session) Closed(error) {
 
 func (s *Session) end() {
 	s.loop.StopTimer(&s.timer)
+	s.statements.clear()
 	if !s.Lease.Holds() {
 		s.host.remove(s.ID)
 		return

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/exec"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
@@ -9,6 +10,7 @@ import (
 const (
 	maxStatements     = 16382
 	maxStatementBytes = 64 << 20 // or max_packet, if that is more
+	bytesPerStatement = 192
 	bytesPerParam     = 32
 )
 
@@ -16,29 +18,53 @@ const (
 type statements struct {
 	byID     map[uint32]*statement
 	latestID uint32
-	bytes    int
-	longData int
+	// latest is what wire.LatestStatement stands for, or 0.
+	latest          uint32
+	bytes, longData int
+	shared          *allowance
+	part            int // of shared
 }
 
 type statement struct {
 	*exec.Prepared
-	// failure is that of long data, which has no reply, so the next execute reports it.
+	// failure is that of long data, which has no reply, so every execute reports it until a reset.
 	failure error
 }
 
-func (s *statement) size() int { return len(s.SQL) + bytesPerParam*len(s.Params) }
+func (s *statement) size() int { return bytesPerStatement + len(s.SQL) + bytesPerParam*len(s.Params) }
 
-func (ss *statements) clear() { *ss = statements{latestID: ss.latestID} }
+func (ss *statements) clear() {
+	ss.byID, ss.latest, ss.bytes, ss.longData = nil, 0, 0, 0
+	ss.giveBack()
+}
+
+// take makes room for so many more bytes.
+func (ss *statements) take(more int, cfg *config.MySQL) error {
+	if limit := sharedLimit(cfg); !ss.shared.resize(&ss.part, max(ss.bytes+ss.longData+more-ownShare, 0), limit) {
+		return wire.Errorf(wire.CodeOutOfResources, "carpool: all clients' prepared statements and long data can have %d bytes (max_packet)", limit)
+	}
+	return nil
+}
+
+func (ss *statements) giveBack() {
+	ss.shared.resize(&ss.part, min(max(ss.bytes+ss.longData-ownShare, 0), ss.part), 0)
+}
 
 func (ss *statements) prepare(r *exec.Runner, sql []byte) error {
+	ss.latest = 0
 	if limit := max(maxStatementBytes, r.Config.MaxPacket); len(ss.byID) >= maxStatements || ss.bytes+len(sql) > limit {
 		return wire.Errorf(wire.CodeTooManyStatements, "carpool: a client can keep %d prepared statements, of %d bytes in all; close some", maxStatements, limit)
 	}
-	for ss.latestID++; ss.latestID == 0 || ss.byID[ss.latestID] != nil; {
+	// Its parameters are not known until it has been answered, so they count against the next.
+	if err := ss.take(bytesPerStatement+len(sql), r.Config); err != nil {
+		return err
+	}
+	for ss.latestID++; ss.latestID == 0 || ss.latestID == wire.LatestStatement || ss.byID[ss.latestID] != nil; {
 		ss.latestID++
 	}
 	prepared, err := r.Prepare(ss.latestID, sql)
 	if err != nil {
+		ss.giveBack()
 		return err
 	}
 	if ss.byID == nil {
@@ -46,7 +72,9 @@ func (ss *statements) prepare(r *exec.Runner, sql []byte) error {
 	}
 	s := &statement{Prepared: prepared}
 	ss.byID[ss.latestID] = s
-	ss.bytes += s.size()
+	if ss.bytes += s.size(); r.Lease.Settings.Mode.MariaDB {
+		ss.latest = ss.latestID
+	}
 	return nil
 }
 
@@ -55,6 +83,9 @@ func (ss *statements) serve(r *exec.Runner, command wire.Command, argument []byt
 	fields := wire.NewReader(argument)
 	id := fields.Uint32()
 	s := ss.byID[id]
+	if id == wire.LatestStatement {
+		s = ss.byID[ss.latest]
+	}
 	switch {
 	case s == nil && (command == wire.ComCloseStatement || command == wire.ComSendLongData): // which have no reply
 	case fields.Err() != nil:
@@ -71,35 +102,46 @@ func (ss *statements) serve(r *exec.Runner, command wire.Command, argument []byt
 		}
 		return r.Execute(s.Prepared)
 	case command == wire.ComSendLongData:
-		ss.addLongData(s, int(fields.Uint16()), fields.Rest(), r.Config.MaxPacket)
-	case command == wire.ComFetch:
-		return r.Fetch(s.Prepared, fields.Uint32())
-	default:
-		ss.dropValues(s)
-		if r.CloseCursor(s.Prepared); command == wire.ComResetStatement {
-			return r.Ping()
+		if s.failure == nil {
+			s.failure = ss.addLongData(s, &fields, r.Config)
 		}
+	case command == wire.ComFetch:
+		if rows := fields.Uint32(); fields.Err() == nil {
+			return r.Fetch(s.Prepared, rows)
+		}
+		return errMalformed
+	case command == wire.ComResetStatement:
+		s.failure = nil
+		ss.dropValues(s)
+		r.CloseCursor(s.Prepared)
+		return r.Ping()
+	default:
+		delete(ss.byID, s.ID)
 		ss.bytes -= s.size()
-		delete(ss.byID, id)
+		ss.dropValues(s)
+		r.CloseCursor(s.Prepared)
 	}
 	return nil
 }
 
-func (ss *statements) addLongData(s *statement, param int, data []byte, limit int) {
+func (ss *statements) addLongData(s *statement, fields *wire.Reader, cfg *config.MySQL) error {
+	param, data := int(fields.Uint16()), fields.Rest()
 	switch {
-	case s.failure != nil:
-	case param >= len(s.Params):
-		s.failure = wire.Errorf(wire.CodeWrongArguments, "Incorrect arguments to mysqld_stmt_send_long_data")
-	case ss.longData+len(data) > limit:
-		s.failure = wire.Errorf(wire.CodePacketTooLarge, "carpool: long data is bigger than %d bytes in all (max_packet)", limit)
-	default:
-		p := &s.Params[param]
-		if !p.Long {
-			p.Long, p.Value = true, []byte{}
-		}
-		p.Value = append(p.Value, data...)
-		ss.longData += len(data)
+	case fields.Err() != nil || param >= len(s.Params):
+		return wire.Errorf(wire.CodeWrongArguments, "Incorrect arguments to mysqld_stmt_send_long_data")
+	case ss.longData+len(data) > cfg.MaxPacket:
+		return wire.Errorf(wire.CodePacketTooLarge, "carpool: long data is bigger than %d bytes in all (max_packet)", cfg.MaxPacket)
 	}
+	if err := ss.take(len(data), cfg); err != nil {
+		return err
+	}
+	p := &s.Params[param]
+	if !p.Long {
+		p.Long, p.Value = true, []byte{}
+	}
+	p.Value = append(p.Value, data...)
+	ss.longData += len(data)
+	return nil
 }
 
 // dropValues keeps only the parameters' types.
@@ -111,5 +153,5 @@ func (ss *statements) dropValues(s *statement) {
 		}
 		p.Long, p.Value = false, nil
 	}
-	s.failure = nil
+	ss.giveBack()
 }

@@ -10,10 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-const (
-	maxLoginPacket = 64 << 10
-	maxAuthSteps   = 5
-)
+const maxAuthSteps = 5
 
 // Secrets are a password, and what says how it may travel.
 type Secrets struct {
@@ -56,7 +53,7 @@ func (s *Stream) LogIn(t *netloop.Task, greeting *wire.Greeting, login wire.Logi
 }
 
 func (s *Stream) readLoginPacket(t *netloop.Task) ([]byte, error) {
-	payload, err := s.Read(t, maxLoginPacket)
+	payload, err := s.Read(t, wire.MaxLogin)
 	switch {
 	case wire.HasCode(err, wire.CodePacketTooLarge) || err == nil && len(payload) == 0:
 		return nil, errors.New("it is not a MySQL server")

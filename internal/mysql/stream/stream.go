@@ -3,6 +3,7 @@ package stream
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/wire"
@@ -58,14 +59,18 @@ func (s *Stream) Read(t *netloop.Task, limit int) ([]byte, error) {
 	return in[wire.HeaderSize:end:end], nil
 }
 
-// ReadInto appends the next message to dst, which grows only as bytes arrive.
-func (s *Stream) ReadInto(t *netloop.Task, dst []byte, limit int) ([]byte, error) {
+// ReadInto takes the next message into room, which grows only as bytes arrive.
+func (s *Stream) ReadInto(t *netloop.Task, room []byte, limit int) ([]byte, error) {
+	dst, announced := room[:0], 0
 	err := s.eachPiece(t, func(length int) error {
-		if limit -= length; limit < 0 {
+		if announced += length; announced > limit {
 			return ErrTooLarge
 		}
 		return nil
 	}, func(piece []byte) error {
+		if len(piece) > cap(dst)-len(dst) { // append alone would copy a long message four times over
+			dst = slices.Grow(dst, min(2*len(dst)+len(piece), announced-len(dst)))
+		}
 		dst = append(dst, piece...)
 		return nil
 	})

@@ -11,6 +11,8 @@ type Code uint16
 // The errors that Carpool raises or acts on.
 const (
 	CodeTooManyConnections  Code = 1040
+	CodeOutOfResources      Code = 1041
+	CodeReadTimeout         Code = 1159
 	CodeBadHandshake        Code = 1043
 	CodeAccessDenied        Code = 1045
 	CodeNoDatabase          Code = 1046
@@ -20,6 +22,7 @@ const (
 	CodeSyntax              Code = 1064
 	CodeDuplicate           Code = 1062
 	CodeNotLocked           Code = 1100
+	CodeUnknownCharset      Code = 1115
 	CodeValueCount          Code = 1136
 	CodeTableDenied         Code = 1142
 	CodeDefinitionChanged   Code = 1412
@@ -75,6 +78,7 @@ var sqlStates = map[Code]string{
 	CodePacketTooLarge:     "08S01",
 	CodeOutOfOrder:         "08S01",
 	CodeConnectionLost:     "08S01",
+	CodeReadTimeout:        "08S01",
 	CodeUserLimit:          "42000",
 	CodeNotSupported:       "42000",
 	CodeNoSuchRoutine:      "42000",

@@ -1,9 +1,16 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"math"
+)
 
-// loginHeadSize is the fixed part of a login, which alone is a request for TLS.
-const loginHeadSize = 32
+const (
+	// MaxLogin bounds each packet of a login.
+	MaxLogin = 64 << 10
+	// loginHeadSize is the fixed part of a login, which alone is a request for TLS.
+	loginHeadSize = 32
+)
 
 // A Login is the client's answer to the greeting, or the body of COM_CHANGE_USER.
 type Login struct {
@@ -19,7 +26,11 @@ type Login struct {
 func (l *Login) AppendTLSRequest(dst []byte) []byte {
 	const maxMessage = 1 << 30
 	dst = appendUint32(dst, uint32(l.Capabilities))
-	dst = append(appendUint32(dst, maxMessage), byte(l.Collation))
+	var collation byte // the server's own, in place of one that does not fit
+	if l.Collation <= math.MaxUint8 {
+		collation = byte(l.Collation)
+	}
+	dst = append(appendUint32(dst, maxMessage), collation)
 	dst = append(dst, make([]byte, 19)...)
 	return appendUint32(dst, uint32(l.Capabilities>>32))
 }
@@ -68,16 +79,16 @@ func ParseLogin(payload []byte) (Login, error) {
 	return l, r.Err()
 }
 
-// ParseChangeUser decodes the argument of COM_CHANGE_USER. Collation is 0 if the client names none.
-func ParseChangeUser(argument []byte, caps Capability) (Login, error) {
+// ParseChangeUser decodes the argument of COM_CHANGE_USER, which follows an earlier login.
+func ParseChangeUser(argument []byte, earlier Login) (Login, error) {
 	r := NewReader(argument)
-	l := Login{Capabilities: caps, User: string(r.Terminated())}
+	l := Login{Capabilities: earlier.Capabilities, Collation: earlier.Collation, User: string(r.Terminated())}
 	l.Auth = bytes.Clone(r.Bytes(int(r.Byte())))
 	l.Database = string(r.Terminated())
 	if r.Len() > 0 {
 		l.Collation = r.Uint16()
 	}
-	if caps.Has(CapPluginAuth) {
+	if l.Capabilities.Has(CapPluginAuth) {
 		l.Plugin = string(r.Terminated())
 	}
 	return l, r.Err()

@@ -57,6 +57,11 @@ const (
 	ChangeState    ChangeKind = 2
 )
 
+// AppendSchemaChange encodes the tracker's item for a new current database.
+func AppendSchemaChange(dst []byte, name string) []byte {
+	return AppendCounted(append(dst, byte(ChangeSchema)), AppendCounted(nil, name))
+}
+
 // NextChange splits the first item from an OK's Changes.
 func NextChange(changes []byte) (kind ChangeKind, data, rest []byte) {
 	r := NewReader(changes)

@@ -44,13 +44,16 @@ const (
 	paramUnsigned     = 0x80
 )
 
+// LatestStatement is MariaDB's number for the statement that was prepared last, so that its use can follow unanswered.
+const LatestStatement = 1<<32 - 1
+
 // An Execute is the argument of COM_STMT_EXECUTE.
 type Execute struct {
 	ID     uint32
 	Cursor bool
-	// Typed is set if the types of Params are known. Clients may send them only once.
-	Typed  bool
 	Params []Param
+	// typed is set if the types of Params are known. Clients may send them only once.
+	typed bool
 }
 
 // Append encodes e, always with its types.
@@ -85,10 +88,11 @@ func (e *Execute) Append(dst []byte) []byte {
 	return dst
 }
 
-// Parse decodes an argument into e, whose Params have the earlier types and any long data.
+// Parse decodes an argument into e, which has the statement's ID, its earlier types and any long data.
 func (e *Execute) Parse(argument []byte) error {
 	r := NewReader(argument)
-	e.ID, e.Cursor = r.Uint32(), r.Byte()&executeWithCursor != 0
+	r.Uint32()
+	e.Cursor = r.Byte()&executeWithCursor != 0
 	if r.Uint32(); len(e.Params) == 0 {
 		return r.Err()
 	}
@@ -97,15 +101,19 @@ func (e *Execute) Parse(argument []byte) error {
 		for i := range e.Params {
 			e.Params[i].Type, e.Params[i].Unsigned = Type(r.Byte()), r.Byte()&paramUnsigned != 0
 		}
-		e.Typed = r.Err() == nil
+		e.typed = r.Err() == nil
 	}
-	if !e.Typed || r.Err() != nil {
+	if r.Err() != nil {
 		return ErrMalformed
 	}
 	for i := range e.Params {
-		switch p := &e.Params[i]; {
+		switch p, null := &e.Params[i], nulls[i/8]&(1<<(i%8)) != 0; {
+		case !e.typed && (p.Long || !null):
+			return ErrMalformed
+		case !e.typed: // a NULL needs none
+			p.Type, p.Value = TypeNull, nil
 		case p.Long:
-		case nulls[i/8]&(1<<(i%8)) != 0 || p.Type == TypeNull:
+		case null || p.Type == TypeNull:
 			p.Value = nil
 		default:
 			p.Value = r.Value(p.Type)

@@ -84,7 +84,7 @@ func FuzzPackets(f *testing.F) {
 				t.Errorf("%+v became %+v, %v", login, again, err)
 			}
 		}
-		_, _ = ParseChangeUser(payload, caps)
+		_, _ = ParseChangeUser(payload, Login{Capabilities: caps})
 		ParseAuthSwitch(payload)
 		NextChange(payload)
 		if e := ParseError(payload); len(e.State) != len(generalState) {
