@@ -29,7 +29,7 @@ func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
 	c.stream.SetTimeout(max(c.openedAt+node.ConnectTimeout-t.Loop().Now(), 1))
 	greeting, err := c.logIn(t)
 	if err == nil {
-		err = c.setUp(t, ModeOf(greeting))
+		err = c.setUp(t, modeOf(greeting))
 	}
 	if err != nil {
 		c.stream.Abort(err)
@@ -79,7 +79,7 @@ func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
 		}
 	}
 	c.SendBlind("SET SESSION session_track_state_change=ON, session_track_schema=ON")
-	variables, err := c.ReadVariables(t, BaseVariables())
+	variables, err := c.ReadVariables(t, baseVariables())
 	if err != nil {
 		return err
 	}

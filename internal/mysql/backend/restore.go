@@ -135,7 +135,7 @@ func (c *Conn) ReadVariables(t *netloop.Task, names []string) ([]Variable, error
 		variables[i] = Variable{name, literal(rows.Types[2*i], rows.Values[0][2*i+1])}
 		// Its name does not tell the collation that column definitions carry. Its number does.
 		if name == varResultsCharset && strings.HasPrefix(variables[i].Value, "'") {
-			variables[i].Value = strconv.Itoa(int(rows.Collations[2*i]))
+			variables[i].Value = strconv.Itoa(int(rows.collations[2*i]))
 		}
 	}
 	return variables, nil

@@ -15,7 +15,7 @@ const maxOwnResult = 64 << 20
 type Rows struct {
 	Names      []string
 	Types      []wire.Type
-	Collations []uint16
+	collations []uint16
 	Values     [][][]byte // NULL is nil
 }
 
@@ -50,7 +50,7 @@ func (c *Conn) ReadAll(t *netloop.Task) (Rows, error) {
 			return rows, c.fail(err)
 		}
 		rows.Names = append(rows.Names, string(column.Name))
-		rows.Types, rows.Collations = append(rows.Types, column.Type), append(rows.Collations, column.Collation)
+		rows.Types, rows.collations = append(rows.Types, column.Type), append(rows.collations, column.Collation)
 	}
 	for size := 0; ; {
 		row, err := c.ReadRow(t)

@@ -148,8 +148,8 @@ func (s *Server) Query(t *netloop.Task, sql string) (rows Rows, err error) {
 	return rows, err
 }
 
-// ModeOf returns how a server that sent g reads statements, before any setting.
-func ModeOf(g *wire.Greeting) scan.Mode {
+// modeOf returns how a server that sent g reads statements, before any setting.
+func modeOf(g *wire.Greeting) scan.Mode {
 	mode := scan.Mode{MariaDB: strings.Contains(g.Version, "MariaDB")}
 	var major, minor, patch int32
 	// MariaDB 10 puts a false version first, for old replicas.

@@ -24,8 +24,8 @@ const (
 	varBufferResult   = "sql_buffer_result"
 )
 
-// BaseVariables names the variables that the settings of every client have.
-func BaseVariables() []string {
+// baseVariables names the variables that the settings of every client have.
+func baseVariables() []string {
 	return []string{varAutocommit, varSQLMode, varClientCharset, varResultsCharset, varCollation,
 		varSelectLimit, varCompletion, varAutoIsNull, varBufferResult, varLockWait, "auto_increment_increment", "auto_increment_offset"}
 }
@@ -136,8 +136,8 @@ func (s *Settings) WithDatabase(name string) *Settings {
 	return next.identified()
 }
 
-// ReadAs returns s changed to read statements as other does.
-func (s *Settings) ReadAs(other *Settings) *Settings {
+// readAs returns s changed to read statements as other does.
+func (s *Settings) readAs(other *Settings) *Settings {
 	for _, name := range readingVariables {
 		s = s.With(Variable{name, other.Value(name)})
 	}

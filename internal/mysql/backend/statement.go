@@ -132,7 +132,7 @@ func (c *Conn) CloseStatement(id uint32) {
 // Prepare makes a statement that the caller must close.
 func (c *Conn) Prepare(t *netloop.Task, sql []byte, reading *Settings) (d *Description, err error) {
 	if current := c.Settings; current.ReadingID != reading.ReadingID {
-		if err := c.Restore(t, Want{Settings: current.ReadAs(reading)}); err != nil {
+		if err := c.Restore(t, Want{Settings: current.readAs(reading)}); err != nil {
 			return nil, err
 		}
 		defer func() {

@@ -42,8 +42,8 @@ func (l *Lease) Move(to *Cluster) {
 	l.Cluster, l.withLockWait, l.held = to, derived{}, nil
 }
 
-// Want describes the connection to a node that the client needs.
-func (l *Lease) Want(node int) backend.Want {
+// want describes the connection to a node that the client needs.
+func (l *Lease) want(node int) backend.Want {
 	return backend.Want{Profile: l.Profiles[node], Settings: l.Settings, Since: l.Since}
 }
 
@@ -68,7 +68,7 @@ func (l *Lease) conn(t *netloop.Task, node int, anyDatabase bool) (*backend.Conn
 	if l.held == nil {
 		l.held = make([]*backend.Conn, len(l.Servers))
 	}
-	want := l.Want(node)
+	want := l.want(node)
 	want.AnyDatabase = anyDatabase
 	if l.open() && !l.loose && (l.Spread() || node != l.First()) {
 		want.Settings = l.boundedSettings()
@@ -163,7 +163,7 @@ func (l *Lease) End(t *netloop.Task) {
 		}
 		c.Stream().SetTimeout(patience)
 		switch pinned := l.Pinned() && node == l.Default; {
-		case c.Busy() || l.Has(plan.Pin{Reason: plan.OtherState, Name: "XA"}):
+		case c.Busy() || l.has(plan.Pin{Reason: plan.OtherState, Name: "XA"}):
 			c.Doubt("its state is unknown") // and a reset would break a prepared branch
 		case pinned:
 			// The reset frees the locks before the client goes on. It leaves too much for reuse.

@@ -15,8 +15,8 @@ const (
 // Pinned reports whether the client has state on its connection to the default node.
 func (l *Lease) Pinned() bool { return len(l.pins) > 0 }
 
-// Has reports whether the client has a piece of state.
-func (l *Lease) Has(pin plan.Pin) bool {
+// has reports whether the client has a piece of state.
+func (l *Lease) has(pin plan.Pin) bool {
 	_, ok := l.pins[pin]
 	return ok
 }
@@ -26,7 +26,7 @@ func (l *Lease) Pin(pin plan.Pin) {
 	if l.pins == nil {
 		l.pins = map[plan.Pin]struct{}{}
 	}
-	if len(l.pins) >= maxPins && !l.Has(pin) || len(pin.Name) > maxPinName {
+	if len(l.pins) >= maxPins && !l.has(pin) || len(pin.Name) > maxPinName {
 		pin = plan.Pin{Reason: plan.OtherState}
 	}
 	l.pins[pin] = struct{}{}

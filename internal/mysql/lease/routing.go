@@ -59,7 +59,7 @@ func (l *Lease) OnReplica(node int) bool { return l.tried && l.held[node].Settin
 
 // Route chooses the server for a lookup. If that runs alone after all, it goes to the same one.
 func (l *Lease) Route(t *netloop.Task, node int) (*backend.Server, backend.Want, error) {
-	want := l.Want(node)
+	want := l.want(node)
 	if l.routed, l.routedNode = l.replica(t, node), node; l.routed != nil {
 		want.Settings = l.replicaSettings()
 		return l.routed, want, nil

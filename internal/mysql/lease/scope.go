@@ -24,7 +24,7 @@ func (l *Lease) Atomically(t *netloop.Task, parts func() error) error {
 	switch {
 	case l.marking:
 		return parts()
-	case l.Has(plan.Pin{Reason: plan.TableLocks}):
+	case l.has(plan.Pin{Reason: plan.TableLocks}):
 		return errTablesLocked
 	case l.autocommits():
 		return l.implicitly(t, parts)
@@ -47,7 +47,7 @@ func (l *Lease) Consistently(t *netloop.Task, parts func() error) error {
 	switch {
 	case !l.autocommits():
 		return parts()
-	case l.Has(plan.Pin{Reason: plan.TableLocks}):
+	case l.has(plan.Pin{Reason: plan.TableLocks}):
 		return errTablesLocked
 	}
 	l.loose = true

@@ -149,7 +149,7 @@ func (l *Lease) Join(t *netloop.Task, node int, p *plan.Plan) (*backend.Conn, er
 	if p.Program >= schema.Commits && p.Calls && (l.Spread() || node != l.First()) {
 		return nil, wire.Refusef("a procedure or EXECUTE, which may commit, cannot run in a transaction across nodes")
 	}
-	if node != l.Default && l.open() && l.Has(plan.Pin{Reason: plan.OtherState, Name: "XA"}) {
+	if node != l.Default && l.open() && l.has(plan.Pin{Reason: plan.OtherState, Name: "XA"}) {
 		return nil, wire.Refusef("a client that uses XA itself can have transactions only on the default node")
 	}
 	c, err := l.conn(t, node, p.IsUse() && l.Free())

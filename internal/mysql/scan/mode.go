@@ -27,11 +27,11 @@ type Charset uint8
 // In the last three, a character's second byte can look like a quote or a backslash.
 const (
 	UTF8MB4 Charset = iota
-	UTF8MB3
-	OtherCharset
-	GBK // and GB18030
-	Big5
-	ShiftJIS
+	utf8mb3
+	otherCharset
+	gbk // and GB18030
+	big5
+	shiftJIS
 )
 
 // With returns m for a session with the given sql_mode, character_set_client and collation_connection.
@@ -45,34 +45,34 @@ func (m Mode) With(sqlMode, charset, collation string) Mode {
 	case "utf8mb4":
 		m.Charset = UTF8MB4
 	case "utf8mb3", "utf8":
-		m.Charset = UTF8MB3
+		m.Charset = utf8mb3
 	case "gbk", "gb18030":
-		m.Charset = GBK
+		m.Charset = gbk
 	case "big5":
-		m.Charset = Big5
+		m.Charset = big5
 	case "sjis", "cp932":
-		m.Charset = ShiftJIS
+		m.Charset = shiftJIS
 	default:
-		m.Charset = OtherCharset
+		m.Charset = otherCharset
 	}
 	return m
 }
 
 // IsUTF8 reports whether names in statements are spelled as the server stores them.
-func (c Charset) IsUTF8() bool { return c <= UTF8MB3 }
+func (c Charset) IsUTF8() bool { return c <= utf8mb3 }
 
 // width is the length of the character at the start of b, where that matters to the tokenizer.
 func (c Charset) width(b []byte) int {
-	if c < GBK || len(b) < 2 || b[0] < 0x81 {
+	if c < gbk || len(b) < 2 || b[0] < 0x81 {
 		return 1
 	}
 	lead, trail := b[0], b[1]
 	low := trail >= 0x40 && trail <= 0x7E
 	var pair bool
 	switch c {
-	case GBK:
+	case gbk:
 		pair = lead <= 0xFE && (low || trail >= 0x80 && trail <= 0xFE)
-	case Big5:
+	case big5:
 		pair = lead >= 0xA1 && lead <= 0xF9 && (low || trail >= 0xA1 && trail <= 0xFE)
 	default:
 		pair = (lead <= 0x9F || lead >= 0xE0 && lead <= 0xFC) && (low || trail >= 0x80 && trail <= 0xFC)

@@ -102,7 +102,7 @@ func FuzzScan(f *testing.F) {
 	f.Add([]byte("SELECT 'a\\'', `b`, @c, 1.e3 /*!50000 x */ -- y\n; BEGIN END"), byte(0))
 	f.Add([]byte("'\xbf\\' \"x\" /*M! /* */"), byte(0xFF))
 	f.Fuzz(func(t *testing.T, sql []byte, flags byte) {
-		mode := Mode{Version: 80402, MariaDB: flags&1 != 0, ANSIQuotes: flags&2 != 0, NoBackslashEscapes: flags&4 != 0, Charset: Charset(flags>>3) % (ShiftJIS + 1)}
+		mode := Mode{Version: 80402, MariaDB: flags&1 != 0, ANSIQuotes: flags&2 != 0, NoBackslashEscapes: flags&4 != 0, Charset: Charset(flags>>3) % (shiftJIS + 1)}
 		l, end := NewLexer(sql, mode), int32(0)
 		for token := l.NextRaw(); token.Kind != End; token = l.NextRaw() {
 			if token.Start < end || token.End <= token.Start || int(token.End) > len(sql) {
@@ -118,7 +118,7 @@ func FuzzScan(f *testing.F) {
 
 		// Any bytes, once quoted, are one token that gives them back.
 		forms := map[Kind][]byte{String: mode.AppendQuoted(nil, sql)}
-		if name, ok := mode.AppendQuotedName(nil, sql); ok || mode.Charset < GBK {
+		if name, ok := mode.AppendQuotedName(nil, sql); ok || mode.Charset < gbk {
 			forms[QuotedName] = name
 		}
 		for kind, quoted := range forms {

@@ -11,7 +11,7 @@ var (
 )
 
 // serve reads one command and answers it.
-func (s *Session) serve(t *netloop.Task) {
+func (s *session) serve(t *netloop.Task) {
 	defer s.giveBackRoom()
 	if err := s.read(t); err != nil {
 		s.refuse(err)
@@ -25,7 +25,7 @@ func (s *Session) serve(t *netloop.Task) {
 	}
 }
 
-func (s *Session) read(t *netloop.Task) (err error) {
+func (s *session) read(t *netloop.Task) (err error) {
 	header, err := s.Out.Await(t, wire.HeaderSize)
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func (s *Session) read(t *netloop.Task) (err error) {
 }
 
 // awaitRoom leaves a long command unread until the allowance has room for it.
-func (s *Session) awaitRoom(t *netloop.Task, size int) error {
+func (s *session) awaitRoom(t *netloop.Task, size int) error {
 	cfg, commands := s.era.Config, &s.host.commands
 	limit := sharedLimit(cfg)
 	t.Interrupt = nil
@@ -66,14 +66,14 @@ func (s *Session) awaitRoom(t *netloop.Task, size int) error {
 	return wire.Errorf(wire.CodeOutOfResources, "carpool: other clients' long commands filled their %d bytes for %v (max_packet, pool_wait_timeout)", limit, cfg.PoolWaitTimeout)
 }
 
-func (s *Session) giveBackRoom() {
+func (s *session) giveBackRoom() {
 	if s.room > 0 {
 		s.runner.Command = nil
 		s.host.commands.resize(&s.room, 0, 0)
 	}
 }
 
-func (s *Session) dispatch(t *netloop.Task, command wire.Command, argument []byte) error {
+func (s *session) dispatch(t *netloop.Task, command wire.Command, argument []byte) error {
 	r := s.runner
 	switch command {
 	case wire.ComQuery:
@@ -110,7 +110,7 @@ func (s *Session) dispatch(t *netloop.Task, command wire.Command, argument []byt
 	return wire.Errorf(wire.CodeUnknownCommand, "Unknown command (carpool does not serve command %d)", command)
 }
 
-func (s *Session) setOption(argument []byte) error {
+func (s *session) setOption(argument []byte) error {
 	const multiStatementsOn, multiStatementsOff = "\x00\x00", "\x01\x00"
 	switch string(argument) {
 	case multiStatementsOn:

@@ -1,10 +1,14 @@
 package session
 
 import (
+	"unique"
+
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/exec"
 	"github.com/carpooldb/carpool/internal/mysql/lease"
 	"github.com/carpooldb/carpool/internal/mysql/topology"
+	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
 // An era is the time of one configuration. A client stays in its own for as long as it holds a connection.
@@ -49,7 +53,7 @@ func (h *Host) Configure(cfg *config.MySQL, cluster *lease.Cluster) {
 }
 
 // catchUp moves a client to the present era, if it can go. One whose user is gone goes on as it was.
-func (s *Session) catchUp() {
+func (s *session) catchUp() {
 	now := s.host.era.Load()
 	if now == s.era || s.Lease.Holds() {
 		return
@@ -62,7 +66,7 @@ func (s *Session) catchUp() {
 }
 
 // become takes the present era's settings for a user.
-func (s *Session) become(user *config.User) {
+func (s *session) become(user *config.User) {
 	marks := s.era.marks[user.Name]
 	if marks != nil {
 		user = s.era.users[user.Name]
@@ -71,4 +75,17 @@ func (s *Session) become(user *config.User) {
 	}
 	s.User, s.Lease.Profiles = user, profiles(s.era.Config, user, s.login)
 	s.Lease.SetConsistency(user.Consistency, marks)
+}
+
+// profiles returns how a client logs in to each node.
+func profiles(cfg *config.MySQL, user *config.User, login wire.Login) []backend.Profile {
+	profiles := make([]backend.Profile, len(cfg.Nodes))
+	for i, node := range cfg.Nodes {
+		account := backend.Login{User: user.Name, Password: user.Password, Capabilities: login.Capabilities & backend.LoginCapabilities, Collation: login.Collation}
+		if user.BackendAccount == config.AccountNode {
+			account.User, account.Password = node.User, node.Password
+		}
+		profiles[i] = unique.Make(account)
+	}
+	return profiles
 }

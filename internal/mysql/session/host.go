@@ -31,7 +31,7 @@ type Host struct {
 	commands, statements allowance
 
 	mu       sync.Mutex
-	sessions map[uint32]*Session
+	sessions map[uint32]*session
 	owners   map[uint32]string // of those who have logged in
 	perUser  map[string]int
 	latestID uint32
@@ -40,11 +40,11 @@ type Host struct {
 
 // NewHost returns a host with no clients. Configure must come before the first.
 func NewHost(loops []*netloop.Loop, fleet *fleet.Fleet, oversight *exec.Oversight) *Host {
-	return &Host{loops: loops, fleet: fleet, oversight: oversight, sessions: map[uint32]*Session{}, owners: map[uint32]string{}, perUser: map[string]int{}, latestID: firstID}
+	return &Host{loops: loops, fleet: fleet, oversight: oversight, sessions: map[uint32]*session{}, owners: map[uint32]string{}, perUser: map[string]int{}, latestID: firstID}
 }
 
 // enrol numbers a new client, unless there are too many.
-func (h *Host) enrol(s *Session) error {
+func (h *Host) enrol(s *session) error {
 	if from, ok := s.Out.RemoteAddr().(*net.TCPAddr); ok && !h.oversight.Allows(from.AddrPort().Addr()) {
 		return wire.Errorf(wire.CodeHostNotAllowed, "Host '%s' is not allowed to connect (carpool: allow)", from.IP)
 	}

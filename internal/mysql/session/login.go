@@ -4,9 +4,7 @@ import (
 	"crypto/tls"
 	"net"
 	"time"
-	"unique"
 
-	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -21,16 +19,13 @@ const offered = wire.CapMySQL | wire.CapFoundRows | wire.CapLongFlag | wire.CapC
 	wire.CapMultiStatements | wire.CapMultiResults | wire.CapPSMultiResults | wire.CapPluginAuth | wire.CapConnectAttrs |
 	wire.CapLongAuthData | wire.CapSessionTrack | wire.CapDeprecateEOF | wire.CapExtendedMetadata
 
-// ownUser has a name that the file cannot give, since names there are trimmed.
-var ownUser = &config.User{Name: " carpool", BackendAccount: config.AccountNode, Consistency: config.Primary}
-
 var (
 	errBadHandshake = wire.Errorf(wire.CodeBadHandshake, "Bad handshake")
 	errLongLogin    = wire.Errorf(wire.CodePacketTooLarge, "carpool: a login packet can have %d bytes", wire.MaxLogin)
 )
 
 // greeting presents the default node's server, since drivers choose their dialect by it.
-func (s *Session) greeting(t *netloop.Task) (*wire.Greeting, error) {
+func (s *session) greeting(t *netloop.Task) (*wire.Greeting, error) {
 	cfg, cluster := s.era.Config, s.era.Cluster
 	server, err := cluster.Servers[cluster.Default].Greeting(t)
 	if err != nil {
@@ -50,7 +45,7 @@ func (s *Session) greeting(t *netloop.Task) (*wire.Greeting, error) {
 	return &g, nil
 }
 
-func (s *Session) greet(t *netloop.Task) error {
+func (s *session) greet(t *netloop.Task) error {
 	cfg, out := s.era.Config, &s.Out
 	s.scramble = wire.NewScramble()
 	g, err := s.greeting(t)
@@ -83,7 +78,7 @@ func (s *Session) greet(t *netloop.Task) error {
 }
 
 // readLogin takes the client's next step, and leaves the deadline set for a TLS handshake.
-func (s *Session) readLogin(t *netloop.Task, deadline time.Duration) ([]byte, error) {
+func (s *session) readLogin(t *netloop.Task, deadline time.Duration) ([]byte, error) {
 	if s.Out.SetTimeout(0); !s.Out.AwaitInput(t, deadline) {
 		s.Out.Seq++ // the client will read it as the answer to that step
 		return nil, wire.Errorf(wire.CodeReadTimeout, "carpool: the login took more than %v (login_timeout)", s.era.Config.LoginTimeout)
@@ -96,7 +91,7 @@ func (s *Session) readLogin(t *netloop.Task, deadline time.Duration) ([]byte, er
 	return payload, err
 }
 
-func (s *Session) changeUser(t *netloop.Task, argument []byte) error {
+func (s *session) changeUser(t *netloop.Task, argument []byte) error {
 	if len(argument) > wire.MaxLogin {
 		return errLongLogin
 	}
@@ -113,7 +108,7 @@ func (s *Session) changeUser(t *netloop.Task, argument []byte) error {
 	return s.logIn(t, login, true, s.loop.Now()+s.era.Config.LoginTimeout)
 }
 
-func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool, deadline time.Duration) error {
+func (s *session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool, deadline time.Duration) error {
 	user, err := s.authenticate(t, login, mayAskAgain, deadline)
 	if s.Out.SetTimeout(0); err != nil {
 		return err
@@ -135,61 +130,4 @@ func (s *Session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool, dea
 	}
 	s.Out.OK(ok)
 	return nil
-}
-
-// authenticate treats an unknown user as one whose password is never right.
-func (s *Session) authenticate(t *netloop.Task, login wire.Login, mayAskAgain bool, deadline time.Duration) (*config.User, error) {
-	user, password := s.era.users[login.User], "no such user"
-	switch {
-	case s.own && login.User == "":
-		return ownUser, nil
-	case s.own && user != nil:
-		return user, nil
-	case user != nil:
-		password = user.Password
-	}
-	plugin, known := login.Plugin, wire.KnownPlugin(login.Plugin)
-	if !known {
-		plugin = wire.PluginNative
-	}
-	proves := func() bool { return wire.CheckProof(plugin, password, s.scramble, login.Auth) && user != nil }
-	// A client that did not expect this plugin or challenge may not have answered it.
-	if mayAskAgain && login.Capabilities.Has(wire.CapPluginAuth) && (!known || !proves()) {
-		s.Out.Build(func(dst []byte) []byte { return wire.AppendAuthSwitch(dst, plugin, s.scramble) })
-		var err error
-		if login.Auth, err = s.readLogin(t, deadline); err != nil {
-			return nil, err
-		}
-	}
-	if !proves() {
-		return nil, s.accessDenied(login)
-	}
-	if plugin == wire.PluginSHA2 && password != "" {
-		s.Out.Send([]byte{wire.MarkMoreAuth, wire.SHA2Accepted})
-	}
-	return user, nil
-}
-
-func (s *Session) accessDenied(login wire.Login) error {
-	host, using := "localhost", "NO"
-	if address, ok := s.Out.RemoteAddr().(*net.TCPAddr); ok {
-		host = address.IP.String()
-	}
-	if len(login.Auth) > 1 {
-		using = "YES"
-	}
-	return wire.Errorf(wire.CodeAccessDenied, "Access denied for user '%.128s'@'%s' (using password: %s)", login.User, host, using)
-}
-
-// profiles returns how a client logs in to each node.
-func profiles(cfg *config.MySQL, user *config.User, login wire.Login) []backend.Profile {
-	profiles := make([]backend.Profile, len(cfg.Nodes))
-	for i, node := range cfg.Nodes {
-		account := backend.Login{User: user.Name, Password: user.Password, Capabilities: login.Capabilities & backend.LoginCapabilities, Collation: login.Collation}
-		if user.BackendAccount == config.AccountNode {
-			account.User, account.Password = node.User, node.Password
-		}
-		profiles[i] = unique.Make(account)
-	}
-	return profiles
 }

@@ -23,12 +23,12 @@ func (h *Host) Clients() int {
 }
 
 // each visits every client on its own loop, a few at a time so that the loops go on serving. A loop must not call it.
-func (h *Host) each(visit func(*Session)) {
+func (h *Host) each(visit func(*session)) {
 	const perTurn = 500
 	h.mu.Lock()
 	all := slices.Collect(maps.Values(h.sessions))
 	h.mu.Unlock()
-	byLoop := map[*netloop.Loop][]*Session{}
+	byLoop := map[*netloop.Loop][]*session{}
 	for _, s := range all {
 		byLoop[s.loop] = append(byLoop[s.loop], s)
 	}
@@ -43,13 +43,13 @@ func (h *Host) each(visit func(*Session)) {
 	}
 }
 
-func (s *Session) secondsSince(when time.Duration) float64 {
+func (s *session) secondsSince(when time.Duration) float64 {
 	return (s.loop.Now() - when).Round(time.Millisecond).Seconds()
 }
 
 // Sessions describes the clients, in the order of their numbers.
 func (h *Host) Sessions() (rows []status.Session) {
-	h.each(func(s *Session) {
+	h.each(func(s *session) {
 		row := status.Session{
 			ID: s.ID, Address: s.Address(), Database: s.Database, State: "idle", Seconds: s.secondsSince(s.Active),
 			InTransaction: s.Lease.InTransaction(), PinnedBy: append([]string{}, s.Lease.Reasons()...),
@@ -73,7 +73,7 @@ func (h *Host) Sessions() (rows []status.Session) {
 
 // Transactions describes the clients' open ones, the oldest first.
 func (h *Host) Transactions() (rows []status.Transaction) {
-	h.each(func(s *Session) {
+	h.each(func(s *session) {
 		if !s.Lease.InTransaction() {
 			return
 		}
@@ -93,7 +93,7 @@ func (h *Host) Pins() map[string]int {
 	for _, reason := range plan.Reasons {
 		counts[string(reason)] = 0
 	}
-	h.each(func(s *Session) {
+	h.each(func(s *session) {
 		for i := 0; s.Lease.Pinned() && i < len(plan.Reasons); i++ {
 			if s.Lease.PinnedBy(plan.Reasons[i]) {
 				counts[string(plan.Reasons[i])]++

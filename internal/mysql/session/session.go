@@ -25,8 +25,8 @@ var (
 	errInternal     = errors.New("internal error")
 )
 
-// A Session is one client's connection. While idle it has no task and no buffer.
-type Session struct {
+// A session is one client's connection. While idle it has no task and no buffer.
+type session struct {
 	exec.Client
 	host *Host
 	era  *era
@@ -51,7 +51,7 @@ func (h *Host) Accept(c *netloop.Conn) netloop.Handler { return h.accept(c, fals
 func (h *Host) AcceptOwn(c *netloop.Conn) netloop.Handler { return h.accept(c, true) }
 
 func (h *Host) accept(c *netloop.Conn, own bool) netloop.Handler {
-	s := &Session{host: h, loop: c.Loop(), own: own, statements: statements{shared: &h.statements}}
+	s := &session{host: h, loop: c.Loop(), own: own, statements: statements{shared: &h.statements}}
 	s.Out.Conn, s.Out.Patience, s.Active = c, patience, c.Loop().Now()
 	s.catchUp()
 	s.timer.Fire = s.timeOut
@@ -64,12 +64,12 @@ func (h *Host) accept(c *netloop.Conn, own bool) netloop.Handler {
 }
 
 // Feed leaves the reading to a task, which may wait for the rest of a command.
-func (s *Session) Feed([]byte) (int, error) {
+func (s *session) Feed([]byte) (int, error) {
 	s.start()
 	return 0, nil
 }
 
-func (s *Session) start() {
+func (s *session) start() {
 	s.busy = true
 	s.loop.StopTimer(&s.timer)
 	s.Out.Pause()
@@ -77,7 +77,7 @@ func (s *Session) start() {
 }
 
 // Run serves the login, or the commands that have arrived.
-func (s *Session) Run(t *netloop.Task) {
+func (s *session) Run(t *netloop.Task) {
 	s.catchUp()
 	s.runner = s.era.engines[s.loop.Index()].Take(t, &s.Client)
 	returned := false
@@ -103,7 +103,7 @@ func (s *Session) Run(t *netloop.Task) {
 }
 
 // rest puts an idle session in its proper state.
-func (s *Session) rest() {
+func (s *session) rest() {
 	switch limit := s.era.Config.IdleTransactionTimeout; {
 	case s.busy && s.User == nil:
 		s.Out.Close(errShuttingDown)
@@ -121,14 +121,14 @@ func (s *Session) rest() {
 }
 
 // refuse sends a last error.
-func (s *Session) refuse(err error) {
+func (s *session) refuse(err error) {
 	if e, ok := errors.AsType[*wire.Error](err); ok {
 		s.Out.Error(e)
 	}
 	s.Out.Close(err)
 }
 
-func (s *Session) timeOut() {
+func (s *session) timeOut() {
 	if s.runner != nil {
 		s.runner.Abandon()
 	} else if limit := s.era.Config.IdleTransactionTimeout; limit > 0 && !s.busy && s.Lease.InTransaction() {
@@ -138,14 +138,14 @@ func (s *Session) timeOut() {
 }
 
 // HungUp is told that the client will send no more.
-func (s *Session) HungUp() {
+func (s *session) HungUp() {
 	// A pipeline that ends in COMMIT must run to its end. COM_QUIT alone is no pipeline.
 	if s.busy && len(s.Out.Buffered()) <= wire.HeaderSize+1 {
 		s.loop.SetTimer(&s.timer, hangUpGrace)
 	}
 }
 
-func (s *Session) kill(command uint32, queryOnly bool) {
+func (s *session) kill(command uint32, queryOnly bool) {
 	if s.runner != nil && (!queryOnly || command == s.commands.Load()) {
 		s.runner.Interrupt(exec.ErrKilled)
 	}
@@ -155,7 +155,7 @@ func (s *Session) kill(command uint32, queryOnly bool) {
 }
 
 // Closed rolls back whatever the client left.
-func (s *Session) Closed(error) {
+func (s *session) Closed(error) {
 	if s.closed = true; s.runner != nil {
 		s.runner.Abandon()
 	} else if !s.busy {
@@ -163,7 +163,7 @@ func (s *Session) Closed(error) {
 	}
 }
 
-func (s *Session) end() {
+func (s *session) end() {
 	s.loop.StopTimer(&s.timer)
 	s.statements.clear()
 	if !s.Lease.Holds() {

@@ -20,8 +20,8 @@ const (
 	maxShapeText = 1024
 	// A full table gives up the rarest of so many shapes, picked at random.
 	candidates = 8
-	// OtherShapes stands for those that were given up.
-	OtherShapes = "(other shapes)"
+	// otherShapes stands for those that were given up.
+	otherShapes = "(other shapes)"
 )
 
 var seed = maphash.MakeSeed()
@@ -165,7 +165,7 @@ type Sum map[uint64]*entry
 
 // Add copies a table's counts, on that table's loop.
 func (s Sum) Add(t *Table) {
-	t.other.Text = OtherShapes
+	t.other.Text = otherShapes
 	for _, e := range append(slices.Clip(t.entries), &t.other) {
 		if e.count == 0 {
 			continue

@@ -29,9 +29,6 @@ type Marks [markSlots]atomic.Uint64
 // A Touched is a set of nodes.
 type Touched uint8
 
-// Everywhere is the set of all nodes.
-const Everywhere = ^Touched(0)
-
 // Add puts a node in the set.
 func (s *Touched) Add(n *Node) { *s |= 1 << n.slot }
 

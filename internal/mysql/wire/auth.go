@@ -30,7 +30,7 @@ const (
 func KnownPlugin(plugin string) bool { return plugin == PluginNative || plugin == PluginSHA2 }
 
 // NewScramble returns a random challenge. Clients treat it as text, so it is printable.
-func NewScramble() []byte { return []byte(rand.Text()[:ScrambleSize]) }
+func NewScramble() []byte { return []byte(rand.Text()[:scrambleSize]) }
 
 // Proof is what a client that knows password answers to scramble.
 func Proof(plugin, password string, scramble []byte) []byte {
@@ -90,6 +90,6 @@ func AppendAuthSwitch(dst []byte, plugin string, scramble []byte) []byte {
 func ParseAuthSwitch(payload []byte) (plugin string, scramble []byte) {
 	r := NewReader(payload)
 	r.Byte()
-	plugin = string(r.Terminated())
-	return plugin, bytes.Clone(r.Bytes(min(r.Len(), ScrambleSize)))
+	plugin = string(r.terminated())
+	return plugin, bytes.Clone(r.Bytes(min(r.Len(), scrambleSize)))
 }

@@ -40,8 +40,8 @@ func (r *Reader) Bytes(n int) []byte {
 	return field
 }
 
-// Uint takes a little-endian integer of size bytes.
-func (r *Reader) Uint(size int) uint64 {
+// unsigned takes a little-endian integer of size bytes.
+func (r *Reader) unsigned(size int) uint64 {
 	var v uint64
 	for i, b := range r.Bytes(size) {
 		v |= uint64(b) << (8 * i)
@@ -50,23 +50,23 @@ func (r *Reader) Uint(size int) uint64 {
 }
 
 // Byte takes one byte.
-func (r *Reader) Byte() byte { return byte(r.Uint(1)) }
+func (r *Reader) Byte() byte { return byte(r.unsigned(1)) }
 
 // Uint16 takes two bytes.
-func (r *Reader) Uint16() uint16 { return uint16(r.Uint(2)) }
+func (r *Reader) Uint16() uint16 { return uint16(r.unsigned(2)) }
 
 // Uint32 takes four bytes.
-func (r *Reader) Uint32() uint32 { return uint32(r.Uint(4)) }
+func (r *Reader) Uint32() uint32 { return uint32(r.unsigned(4)) }
 
 // Length takes a length-encoded integer.
 func (r *Reader) Length() uint64 {
 	switch first := r.Byte(); first {
 	case 0xFC:
-		return r.Uint(2)
+		return r.unsigned(2)
 	case 0xFD:
-		return r.Uint(3)
+		return r.unsigned(3)
 	case 0xFE:
-		return r.Uint(8)
+		return r.unsigned(8)
 	default:
 		return uint64(first)
 	}
@@ -79,15 +79,15 @@ func (r *Reader) Counted() []byte {
 
 // Nullable takes a value of a text row. NULL is nil, and nothing else is.
 func (r *Reader) Nullable() []byte {
-	if len(r.rest) > 0 && r.rest[0] == MarkNull {
+	if len(r.rest) > 0 && r.rest[0] == markNull {
 		r.rest = r.rest[1:]
 		return nil
 	}
 	return r.Counted()
 }
 
-// Terminated takes a string that ends with a zero byte, or with the payload.
-func (r *Reader) Terminated() []byte {
+// terminated takes a string that ends with a zero byte, or with the payload.
+func (r *Reader) terminated() []byte {
 	var field []byte
 	field, r.rest, _ = bytes.Cut(r.rest, []byte{0})
 	return field

@@ -4,8 +4,8 @@ import "bytes"
 
 const protocolVersion = 10
 
-// ScrambleSize is the length of the challenge in a greeting.
-const ScrambleSize = 20
+// scrambleSize is the length of the challenge in a greeting.
+const scrambleSize = 20
 
 // A Greeting is the server's first packet.
 type Greeting struct {
@@ -26,7 +26,7 @@ func (g *Greeting) Append(dst []byte) []byte {
 	dst = append(appendUint16(dst, uint16(g.Capabilities)), g.Collation)
 	dst = appendUint16(dst, uint16(g.Status))
 	dst = appendUint16(dst, uint16(g.Capabilities>>16))
-	dst = append(dst, ScrambleSize+1, 0, 0, 0, 0, 0, 0)
+	dst = append(dst, scrambleSize+1, 0, 0, 0, 0, 0, 0)
 	dst = appendUint32(dst, uint32(g.Capabilities>>32))
 	dst = appendTerminated(dst, g.Scramble[8:])
 	return appendTerminated(dst, g.Plugin)
@@ -38,7 +38,7 @@ func ParseGreeting(payload []byte) (Greeting, error) {
 	if r.Byte() != protocolVersion {
 		return Greeting{}, ErrMalformed
 	}
-	g := Greeting{Version: string(r.Terminated()), ConnectionID: r.Uint32(), Scramble: bytes.Clone(r.Bytes(8))}
+	g := Greeting{Version: string(r.terminated()), ConnectionID: r.Uint32(), Scramble: bytes.Clone(r.Bytes(8))}
 	r.Byte()
 	g.Capabilities = Capability(r.Uint16())
 	g.Collation = r.Byte()
@@ -48,8 +48,8 @@ func ParseGreeting(payload []byte) (Greeting, error) {
 	if extensions := r.Uint32(); !g.Capabilities.Has(CapMySQL) {
 		g.Capabilities |= Capability(extensions) << 32
 	}
-	g.Scramble = append(g.Scramble, r.Bytes(ScrambleSize-8)...)
+	g.Scramble = append(g.Scramble, r.Bytes(scrambleSize-8)...)
 	r.Byte()
-	g.Plugin = string(r.Terminated())
+	g.Plugin = string(r.terminated())
 	return g, r.Err()
 }

@@ -64,17 +64,17 @@ func ParseLogin(payload []byte) (Login, error) {
 	if extensions := r.Uint32(); !l.Capabilities.Has(CapMySQL) {
 		l.Capabilities |= Capability(extensions) << 32
 	}
-	l.User = string(r.Terminated())
+	l.User = string(r.terminated())
 	if l.Capabilities.Has(CapLongAuthData) {
 		l.Auth = bytes.Clone(r.Counted())
 	} else {
 		l.Auth = bytes.Clone(r.Bytes(int(r.Byte())))
 	}
 	if l.Capabilities.Has(CapConnectWithDB) {
-		l.Database = string(r.Terminated())
+		l.Database = string(r.terminated())
 	}
 	if l.Capabilities.Has(CapPluginAuth) {
-		l.Plugin = string(r.Terminated())
+		l.Plugin = string(r.terminated())
 	}
 	return l, r.Err()
 }
@@ -82,14 +82,14 @@ func ParseLogin(payload []byte) (Login, error) {
 // ParseChangeUser decodes the argument of COM_CHANGE_USER, which follows an earlier login.
 func ParseChangeUser(argument []byte, earlier Login) (Login, error) {
 	r := NewReader(argument)
-	l := Login{Capabilities: earlier.Capabilities, Collation: earlier.Collation, User: string(r.Terminated())}
+	l := Login{Capabilities: earlier.Capabilities, Collation: earlier.Collation, User: string(r.terminated())}
 	l.Auth = bytes.Clone(r.Bytes(int(r.Byte())))
-	l.Database = string(r.Terminated())
+	l.Database = string(r.terminated())
 	if r.Len() > 0 {
 		l.Collation = r.Uint16()
 	}
 	if l.Capabilities.Has(CapPluginAuth) {
-		l.Plugin = string(r.Terminated())
+		l.Plugin = string(r.terminated())
 	}
 	return l, r.Err()
 }

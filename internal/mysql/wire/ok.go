@@ -52,9 +52,8 @@ type ChangeKind byte
 
 // The tracker's items that Carpool reads.
 const (
-	ChangeVariable ChangeKind = 0
-	ChangeSchema   ChangeKind = 1
-	ChangeState    ChangeKind = 2
+	ChangeSchema ChangeKind = 1
+	ChangeState  ChangeKind = 2
 )
 
 // AppendSchemaChange encodes the tracker's item for a new current database.

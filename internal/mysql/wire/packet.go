@@ -17,7 +17,7 @@ const (
 	MarkOK        = 0x00
 	MarkMoreAuth  = 0x01
 	MarkLocalFile = 0xFB
-	MarkNull      = 0xFB // in a text row
+	markNull      = 0xFB // in a text row
 	MarkEnd       = 0xFE // also an authentication switch
 	MarkError     = 0xFF
 )

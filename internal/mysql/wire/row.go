@@ -10,16 +10,16 @@ const rowBitmapOffset = 2
 
 func rowBitmapSize(columns int) int { return (columns + rowBitmapOffset + 7) / 8 }
 
-// Value takes a value of the binary protocol, without the length that some types have before them.
-func (r *Reader) Value(t Type) []byte {
+// value takes a value of the binary protocol, without the length that some types have before them.
+func (r *Reader) value(t Type) []byte {
 	if size := t.fixedSize(); size >= 0 {
 		return r.Bytes(size)
 	}
 	return r.Counted()
 }
 
-// AppendValue encodes what Reader.Value returns.
-func AppendValue(dst []byte, t Type, value []byte) []byte {
+// appendValue encodes what Reader.value returns.
+func appendValue(dst []byte, t Type, value []byte) []byte {
 	if t.fixedSize() >= 0 {
 		return append(dst, value...)
 	}
@@ -45,7 +45,7 @@ func (t Type) fixedSize() int {
 // Integer decodes a binary integer. A signed one is returned in two's complement.
 func Integer(value []byte, unsigned bool) uint64 {
 	r := NewReader(value)
-	v := r.Uint(len(value))
+	v := r.unsigned(len(value))
 	if unused := 64 - 8*len(value); !unsigned && unused > 0 {
 		v = uint64(int64(v<<unused) >> unused)
 	}
@@ -76,7 +76,7 @@ func (f RowFormat) Split(dst [][]byte, row []byte) ([][]byte, error) {
 		if bit := i + rowBitmapOffset; nulls[bit/8]&(1<<(bit%8)) != 0 {
 			dst = append(dst, nil)
 		} else {
-			dst = append(dst, r.Value(t))
+			dst = append(dst, r.value(t))
 		}
 	}
 	return dst, r.Err()
@@ -87,7 +87,7 @@ func (f RowFormat) Append(dst []byte, values [][]byte) []byte {
 	if !f.Binary {
 		for _, value := range values {
 			if value == nil {
-				dst = append(dst, MarkNull)
+				dst = append(dst, markNull)
 			} else {
 				dst = AppendCounted(dst, value)
 			}
@@ -102,7 +102,7 @@ func (f RowFormat) Append(dst []byte, values [][]byte) []byte {
 		if bit := i + rowBitmapOffset; value == nil {
 			dst[nulls+bit/8] |= 1 << (bit % 8)
 		} else {
-			dst = AppendValue(dst, f.Types[i], value)
+			dst = appendValue(dst, f.Types[i], value)
 		}
 	}
 	return dst

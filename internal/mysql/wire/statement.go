@@ -13,7 +13,7 @@ type Param struct {
 	Unsigned bool
 	// Long is set if Value travels ahead, by COM_STMT_SEND_LONG_DATA.
 	Long  bool
-	Value []byte // as Reader.Value returns it; NULL is nil
+	Value []byte // as Reader.value returns it; NULL is nil
 }
 
 // Prepared is the first packet of the answer to COM_STMT_PREPARE.
@@ -82,7 +82,7 @@ func (e *Execute) Append(dst []byte) []byte {
 		if p.Value == nil {
 			dst[nulls+i/8] |= 1 << (i % 8)
 		} else if !p.Long {
-			dst = AppendValue(dst, p.Type, p.Value)
+			dst = appendValue(dst, p.Type, p.Value)
 		}
 	}
 	return dst
@@ -116,7 +116,7 @@ func (e *Execute) Parse(argument []byte) error {
 		case null || p.Type == TypeNull:
 			p.Value = nil
 		default:
-			p.Value = r.Value(p.Type)
+			p.Value = r.value(p.Type)
 		}
 	}
 	return r.Err()
