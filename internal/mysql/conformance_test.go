@@ -127,10 +127,10 @@ func TestEveryCollationFollowsItsClient(t *testing.T) {
 func TestACommandTooLongForTheServerIsNotSent(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		const limit = 32 << 10
-		// A connection keeps the value that it began with.
-		must(t, c.n1.Exec(t.Context(), fmt.Sprint("SET GLOBAL max_allowed_packet = ", limit)))
+		admin := connect(t, c.n1.Addr, inShop)
+		defer admin.run("SET GLOBAL max_allowed_packet = " + admin.run("SELECT @@GLOBAL.max_allowed_packet"))
+		admin.run(fmt.Sprint("SET GLOBAL max_allowed_packet = ", limit))
 		proxied, direct := connect(t, c.proxy(t, setup{}).addr, inShop), connect(t, c.n1.Addr, inShop)
-		must(t, c.n1.Exec(t.Context(), "SET GLOBAL max_allowed_packet = 67108864"))
 		ofLength := func(n int) string { return "DO '" + strings.Repeat("x", n-len("\x03DO ''")) + "'" }
 		proxied.run("BEGIN", ofLength(limit-1))
 		direct.run(ofLength(limit - 1))
