@@ -52,10 +52,14 @@ type ChangeKind byte
 
 // The tracker's items that Carpool reads.
 const (
-	ChangeVariable ChangeKind = 0
-	ChangeSchema   ChangeKind = 1
-	ChangeState    ChangeKind = 2
+	ChangeSchema ChangeKind = 1
+	ChangeState  ChangeKind = 2
 )
+
+// AppendSchemaChange encodes the tracker's item for a new current database.
+func AppendSchemaChange(dst []byte, name string) []byte {
+	return AppendCounted(append(dst, byte(ChangeSchema)), AppendCounted(nil, name))
+}
 
 // NextChange splits the first item from an OK's Changes.
 func NextChange(changes []byte) (kind ChangeKind, data, rest []byte) {
