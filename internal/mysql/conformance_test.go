@@ -37,6 +37,10 @@ func TestTheLatestStatementNeedsNoNumber(t *testing.T) {
 func TestOddStatementCommands(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		w := c.twin(t, c.proxy(t, setup{}), login{database: "shop", caps: wire.CapDeprecateEOF | wire.CapMultiStatements})
+		w.compare("short and long statements in one command", func(c *client) answer {
+			long := "SELECT LENGTH('" + strings.Repeat(";", 70<<10) + "') AS n;"
+			return c.query("SELECT 1; " + long + long + " SELECT 2;" + strings.Repeat(" ", 70<<10) + "SELECT 3")
+		})
 		w.compare("a NULL without its type", func(c *client) answer {
 			c.command(wire.ComExecute, append(wire.AppendID(nil, c.mustPrepare("SELECT ? IS NULL")), 0, 1, 0, 0, 0, 1, 0))
 			return c.answer(true)
@@ -138,6 +142,8 @@ func TestACommandTooLongForTheServerIsNotSent(t *testing.T) {
 		for _, a := range []answer{proxied.query(ofLength(limit)), proxied.prepared(ofLength(limit)), proxied.prepared("DO ?", make([]byte, limit))} {
 			a.expectError(t, wire.CodePacketTooLarge, "32768 on node n1")
 		}
+		cursor := wire.Execute{ID: proxied.mustPrepare("SELECT ?"), Cursor: true, Params: params(make([]byte, limit))}
+		proxied.ask(wire.ComExecute, cursor.Append(nil)).expectError(t, wire.CodePacketTooLarge, "32768 on node n1")
 		proxied.run("COMMIT")
 	})
 }

@@ -64,13 +64,7 @@ func (c *Conn) Start(t *netloop.Task, r *wire.Request, reading *Settings) error 
 		s.accepts(r.Params)
 	}
 	s.usedAt = c.commands
-	e := wire.Execute{ID: s.id, Params: r.Params}
-	argument := e.Append(c.scratch[:0])
-	err := c.fits(argument)
-	if err == nil {
-		c.execute(&e, argument)
-	}
-	return err
+	return c.Execute(wire.Execute{ID: s.id, Params: r.Params})
 }
 
 // accepts reports whether s has only had these types, and records them.
@@ -175,9 +169,11 @@ func (c *Conn) prepare(t *netloop.Task, sql []byte) (*Description, error) {
 }
 
 // Execute runs a statement that the server has prepared.
-func (c *Conn) Execute(e wire.Execute) { c.execute(&e, e.Append(c.scratch[:0])) }
-
-func (c *Conn) execute(e *wire.Execute, argument []byte) {
+func (c *Conn) Execute(e wire.Execute) error {
+	argument := e.Append(c.scratch[:0])
+	if err := c.fits(argument); err != nil {
+		return err
+	}
 	for i, p := range e.Params {
 		for rest, more := p.Value, p.Long; more; more = len(rest) > 0 {
 			n := min(len(rest), longDataChunk, c.maxPacket/2)
@@ -188,4 +184,5 @@ func (c *Conn) execute(e *wire.Execute, argument []byte) {
 	if c.Send(wire.ComExecute, argument); cap(argument) <= maxKeptScratch {
 		c.scratch = argument
 	}
+	return nil
 }

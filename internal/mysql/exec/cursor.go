@@ -21,8 +21,7 @@ func (r *Runner) openCursor(c *backend.Conn) error {
 		return err
 	}
 	r.prepared.cursor = d.ID
-	c.Execute(wire.Execute{ID: d.ID, Cursor: true, Params: r.request.Params})
-	return nil
+	return c.Execute(wire.Execute{ID: d.ID, Cursor: true, Params: r.request.Params})
 }
 
 func (r *Runner) keepCursor(c *backend.Conn, open bool) {

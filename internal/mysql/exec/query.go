@@ -34,7 +34,7 @@ func (r *Runner) runSeveral(rest []byte) error {
 	defer func() { r.Out.More = false }()
 	for n := 1; len(rest) > 0; n++ {
 		var first []byte
-		first, rest = scan.Split(rest, r.Lease.Settings.Mode)
+		first, rest = r.split(rest)
 		r.Out.More = len(rest) > 0
 		if err := r.run(r.scan(wire.Request{SQL: first})); err != nil {
 			return err
@@ -47,6 +47,16 @@ func (r *Runner) runSeveral(rest []byte) error {
 		}
 	}
 	return nil
+}
+
+// split reads only so much on the loop. Most statements end well within that.
+func (r *Runner) split(sql []byte) (first, rest []byte) {
+	mode, head := r.Lease.Settings.Mode, sql[:min(len(sql), maxReadOnLoop)]
+	if first, rest = scan.Split(head, mode); len(rest) > 0 || len(head) == len(sql) {
+		return first, sql[len(head)-len(rest):]
+	}
+	r.task.Offload(func() { first, rest = scan.Split(sql, mode) })
+	return first, rest
 }
 
 // runQuietly runs a statement of the proxy's own as if the client had sent it.
