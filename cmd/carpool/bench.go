@@ -35,7 +35,7 @@ func (*benchCommand) Help() string {
 
 // benchFlags are those of every workload.
 type benchFlags struct {
-	Target    []string      `required:"" sep:"none" placeholder:"NAME=URL" help:"A server to measure. May repeat; the others are compared with the first."`
+	Target    []string      `private:"" required:"" sep:"none" placeholder:"NAME=URL" help:"A server to measure. May repeat; the others are compared with the first."`
 	Clients   []int         `default:"1,16,64" help:"The numbers of clients to sweep."`
 	Duration  time.Duration `default:"5s" help:"The length of a round."`
 	Rounds    int           `default:"5" help:"Rounds for each target and number of clients."`
@@ -47,7 +47,7 @@ type benchFlags struct {
 	Reconnect bool          `help:"Open a connection for each request."`
 	Threads   int           `placeholder:"N" help:"The generator's threads (default one for each core)."`
 	Timeout   time.Duration `default:"30s" help:"How long to wait for a login, or for a reply after a round's end."`
-	Pprof     []string      `sep:"none" placeholder:"NAME=URL" help:"Profile a target at its Go pprof address. May repeat."`
+	Pprof     []string      `private:"" sep:"none" placeholder:"NAME=URL" help:"Profile a target at its Go pprof address. May repeat."`
 	PID       []string      `name:"pid" sep:"none" placeholder:"NAME=PID" help:"Count another local process as a target's, such as the server behind a proxy. May repeat."`
 	Out       string        `placeholder:"FILE" help:"Write the results as JSON, and any profiles beside it."`
 	HTML      string        `name:"html" placeholder:"FILE" help:"Write a page with plots."`

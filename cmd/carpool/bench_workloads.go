@@ -30,7 +30,7 @@ type benchSQLCommand struct {
 	benchFlags
 	keyFlags
 	Workload    string        `default:"lookup" enum:"lookup,read-write" help:"lookup, or sysbench's read-write transaction."`
-	Query       []string      `sep:"none" placeholder:"SQL" help:"Your own statement, with {key}, {key+N}, {int:LOW..HIGH}, {text:LENGTH} and {table}. If it repeats, a request runs all in order."`
+	Query       []string      `private:"" sep:"none" placeholder:"SQL" help:"Your own statement, with {key}, {key+N}, {int:LOW..HIGH}, {text:LENGTH} and {table}. If it repeats, a request runs all in order."`
 	AllowWrites bool          `help:"Let --query write."`
 	Prepared    bool          `help:"Use prepared statements."`
 	Tables      int           `default:"1" help:"The number of tables."`

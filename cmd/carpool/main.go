@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -34,25 +33,27 @@ type commands struct {
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
-	parser := kong.Must(&commands{}, kong.Name("carpool"),
-		kong.Description("A MySQL proxy that pools, shards and merges key lookups, with a Redis-compatible store and an ingest server.\n\n"+
-			examples("carpool demo", "carpool serve --backend mysql://app:secret@127.0.0.1:3306")),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
-	command, err := parser.Parse(args)
+	command, err := parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "carpool: %s\nSee carpool --help.\n", hidePasswords(err.Error()))
+		fmt.Fprintf(os.Stderr, "carpool: %s\nSee carpool --help.\n", err)
 		return exitUsage
 	}
 	level := new(slog.LevelVar)
 	if err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), level); err == nil {
 		return 0
 	}
+	fmt.Fprintln(os.Stderr, "carpool:", err)
 	if _, ok := errors.AsType[*config.Error](err); ok || errors.As(err, &usageError{}) {
-		fmt.Fprintln(os.Stderr, "carpool:", hidePasswords(err.Error()))
 		return exitUsage
 	}
-	fmt.Fprintln(os.Stderr, "carpool:", err)
 	return exitFailure
+}
+
+func newParser() *kong.Kong {
+	return kong.Must(&commands{}, kong.Name("carpool"),
+		kong.Description("A MySQL proxy that pools, shards and merges key lookups, with a Redis-compatible store and an ingest server.\n\n"+
+			examples("carpool demo", "carpool serve --backend mysql://app:secret@127.0.0.1:3306")),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 }
 
 // A usageError is a mistake in the flags, or in a file that they name.
@@ -61,14 +62,6 @@ type usageError struct{ error }
 // examples ends a command's help.
 func examples(lines ...string) string {
 	return "Examples:\n\n  " + strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  ")
-}
-
-var urlPassword = regexp.MustCompile(`(://(?:[^:@\s]*:)?).*@|(:)[^\s/]\S*@`)
-
-// hidePasswords covers a backend URL given in the wrong place, which an error
-// repeats as an unexpected argument or a missing file.
-func hidePasswords(message string) string {
-	return urlPassword.ReplaceAllString(message, "${1}${2}password@")
 }
 
 // loadConfig refuses a file that opens no door, as there is nothing to run.

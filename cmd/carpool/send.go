@@ -20,9 +20,9 @@ import (
 type sendCommand struct {
 	File     string        `arg:"" optional:"" help:"The lines to send. Without it, or with -, standard input."`
 	Target   string        `required:"" placeholder:"URL" help:"frame://host:port, or frames://host:port for TLS."`
-	Topic    string        `required:"" placeholder:"NAME" help:"The topic."`
-	Token    string        `env:"CARPOOL_TOKEN" help:"The topic's token. The environment keeps it out of the process list."`
-	Name     string        `help:"The client's name, which is stored with its events. The default is a random one."`
+	Topic    string        `private:"" required:"" placeholder:"NAME" help:"The topic."`
+	Token    string        `private:"" env:"CARPOOL_TOKEN" help:"The topic's token. The environment keeps it out of the process list."`
+	Name     string        `private:"" help:"The client's name, which is stored with its events. The default is a random one."`
 	CA       string        `name:"ca" placeholder:"FILE" help:"With frames://, trust these certificates and not the system's."`
 	MaxFrame int           `default:"1048576" placeholder:"BYTES" help:"The server's max_frame, if that is not 1048576."`
 	Timeout  time.Duration `default:"1m" help:"Give up when no event has been acknowledged for this long."`

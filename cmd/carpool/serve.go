@@ -19,7 +19,7 @@ const drainTimeout = 30 * time.Second
 
 type serveCommand struct {
 	Config     string   `placeholder:"FILE" help:"The configuration file."`
-	Backend    string   `placeholder:"URL" help:"Serve one server without a file: mysql://user:password@host:port."`
+	Backend    string   `private:"" placeholder:"URL" help:"Serve one server without a file: mysql://user:password@host:port."`
 	Listen     []string `placeholder:"ADDR" sep:"none" help:"With --backend, where to listen (default 127.0.0.1:9696). May repeat."`
 	KV         []string `name:"kv" placeholder:"ADDR" sep:"none" help:"Serve the Redis-compatible store there, without a file. May repeat."`
 	Dir        string   `placeholder:"DIR" help:"With --kv, where to store the data."`
