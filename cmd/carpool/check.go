@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/carpooldb/carpool/internal/check"
-	"github.com/carpooldb/carpool/internal/config"
 )
 
 type checkCommand struct {
@@ -31,11 +30,7 @@ func (c *checkCommand) Run() error {
 	if c.Offline || cfg.MySQL == nil {
 		return nil
 	}
-	var topics []config.Topic
-	if cfg.Ingest != nil {
-		topics = cfg.Ingest.Topics
-	}
-	report := check.Run(context.Background(), cfg.MySQL, topics...)
+	report := check.Run(context.Background(), cfg.MySQL, cfg.Ingest)
 	fmt.Fprint(out, report)
 	if failures := report.Count(check.Failure); failures > 0 {
 		return fmt.Errorf("%d of the checks failed", failures)

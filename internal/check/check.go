@@ -61,12 +61,13 @@ func (r Report) String() string {
 	return out.String()
 }
 
-// Run checks all the nodes at once, and their grants for any topics of the ingest door.
-func Run(ctx context.Context, cfg *config.MySQL, topics ...config.Topic) Report {
+// Run checks all the nodes at once. ingest is nil without that door.
+func Run(ctx context.Context, cfg *config.MySQL, ingest *config.Ingest) Report {
+	topics, packet := tableTopics(ingest)
 	checks := make([]*nodeCheck, len(cfg.Nodes))
 	var running sync.WaitGroup
 	for i, node := range cfg.Nodes {
-		checks[i] = &nodeCheck{cfg: cfg, node: node, topics: topics}
+		checks[i] = &nodeCheck{cfg: cfg, node: node, topics: topics, eventPacket: packet}
 		running.Go(func() { checks[i].run(ctx) })
 	}
 	running.Wait()
@@ -74,6 +75,9 @@ func Run(ctx context.Context, cfg *config.MySQL, topics ...config.Topic) Report 
 	var report Report
 	if err := querylog.Probe(cfg.QueryLog.File); err != nil {
 		report = append(report, Finding{Level: Failure, Message: err.Error()})
+	}
+	if cfg.MaxPacket < packet {
+		report = append(report, Finding{Level: Warning, Message: packetAdvice(fmt.Sprintf("mysql.max_packet is %d", cfg.MaxPacket), packet)})
 	}
 	releases := map[string]string{}
 	for _, c := range checks {
@@ -88,10 +92,12 @@ func Run(ctx context.Context, cfg *config.MySQL, topics ...config.Topic) Report 
 type nodeCheck struct {
 	cfg     *config.MySQL
 	node    config.Node
-	topics  []config.Topic
 	servers []*server
 	primary *server // nil unless it is among servers
 	report  Report
+
+	topics      []config.Topic // those with a table
+	eventPacket int            // what their largest event needs
 }
 
 func (c *nodeCheck) add(level Level, format string, args ...any) {

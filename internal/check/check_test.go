@@ -49,6 +49,7 @@ func startServer(t *testing.T, flavor testbed.Flavor) *testbed.Server {
 	t.Helper()
 	server, err := testbed.Start(t.Context(), flavor, testbed.Options{Args: []string{
 		"--log-bin=binlog", "--server-id=1", "--sync-binlog=1", "--innodb-flush-log-at-trx-commit=1", "--max-connections=100",
+		"--max-allowed-packet=16M",
 	}})
 	if err != nil {
 		t.Fatal(err)
@@ -130,7 +131,7 @@ func TestRealServers(t *testing.T) {
 			server := startServer(t, flavor)
 			run := func(t *testing.T, address, user, node, rest string) Report {
 				return Run(t.Context(), parse(t, fmt.Sprintf("users: [{password: %s, name: %s}], nodes: [{name: n1, primary: %q%s}]%s",
-					password, user, address, node, rest)))
+					password, user, address, node, rest)), nil)
 			}
 			for _, c := range cases {
 				t.Run(c.name, func(t *testing.T) { expectProblems(t, run(t, server.Addr, c.user, c.node, c.rest), c.want...) })
@@ -141,7 +142,16 @@ func TestRealServers(t *testing.T) {
 				for _, user := range []string{"", "reader", "app"} {
 					topics = append(topics, config.Topic{Name: "by-" + user, Sink: config.SinkTable, Table: "shop.events", User: user})
 				}
-				expectProblems(t, Run(t.Context(), cfg, topics...), "failure...by-reader: GRANT INSERT, CREATE ON `shop`.*", "warning...by-app: GRANT CREATE ON")
+				expectProblems(t, Run(t.Context(), cfg, &config.Ingest{Topics: topics, MaxFrame: 1 << 20}),
+					"failure...by-reader: GRANT INSERT, CREATE ON `shop`.*", "warning...by-app: GRANT CREATE ON")
+			})
+			t.Run("large events", func(t *testing.T) {
+				cfg := parse(t, fmt.Sprintf("max_packet: 32MiB, users: [{name: app, password: %s}], nodes: [{name: n1, primary: %q%s}, {name: n2, primary: %q%[3]s}]",
+					password, server.Addr, admin, "unix:"+server.Socket))
+				ingest := &config.Ingest{MaxFrame: 16 << 20, Topics: []config.Topic{{Name: "t", Sink: config.SinkDiscard}}}
+				expectProblems(t, Run(t.Context(), cfg, ingest))
+				ingest.Topics[0].Sink, ingest.Topics[0].Table = config.SinkTable, "shop.events"
+				expectProblems(t, Run(t.Context(), cfg, ingest), "warning: mysql.max_packet...34603008", "warning: node n1: max_allowed_packet=16777216...34603008")
 			})
 			t.Run("unix socket", func(t *testing.T) { expectProblems(t, run(t, "unix:"+server.Socket, "app", admin, sharded)) })
 			t.Run("the grants mend", func(t *testing.T) {
@@ -183,7 +193,7 @@ func TestUnreachableNodes(t *testing.T) {
 	defer silent.Close()
 	report := Run(t.Context(), parse(t, fmt.Sprintf(
 		"users: [{name: app, password: %s}], nodes: [{name: gone, primary: 'unix:%s/s'}, {name: mute, primary: %q, connect_timeout: 50ms}]",
-		password, t.TempDir(), silent.Addr())))
+		password, t.TempDir(), silent.Addr())), nil)
 	expectProblems(t, report, "failure: node gone: ...unreachable", "failure: node mute: ...unreachable: no login within connect_timeout (50ms)")
 }
 

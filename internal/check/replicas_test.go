@@ -58,7 +58,7 @@ func (r rig) node(name string) string {
 }
 
 func (r rig) run(nodes string) Report {
-	return Run(r.t.Context(), parse(r.t, fmt.Sprintf("users: [{name: app, password: %s}], %s", password, nodes)))
+	return Run(r.t.Context(), parse(r.t, fmt.Sprintf("users: [{name: app, password: %s}], %s", password, nodes)), nil)
 }
 
 func (r rig) expect(patterns ...string) Report {

@@ -51,6 +51,7 @@ func (c *nodeCheck) checkServer(ctx context.Context, opened *login.Server, level
 	}
 	c.add(OK, "%s is %s, and the node's account %s logs in", s.address, s.release(), s.own.name)
 	c.judgeSettings(s)
+	c.judgePacket(s)
 	return s
 }
 

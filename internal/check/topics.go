@@ -2,11 +2,39 @@ package check
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/config"
 )
+
+// tableTopics returns the topics that have a table, and the size of packet that their largest event needs.
+func tableTopics(ingest *config.Ingest) (topics []config.Topic, packet int) {
+	const restOfStatement, unit = 1 << 20, 1 << 10 // a server rounds its setting down to the unit
+	if ingest == nil {
+		return nil, 0
+	}
+	for _, topic := range ingest.Topics {
+		if topic.Sink == config.SinkTable { // a payload is sent in hexadecimal
+			topics, packet = append(topics, topic), (2*ingest.MaxFrame+restOfStatement+unit-1)/unit*unit
+		}
+	}
+	return topics, packet
+}
+
+// judgePacket is for replicas too, since one may be promoted.
+func (c *nodeCheck) judgePacket(s *server) {
+	limit, err := strconv.Atoi(s.globals["max_allowed_packet"])
+	if err == nil && limit < c.eventPacket && slices.ContainsFunc(c.topics, func(t config.Topic) bool { return len(c.tablesOf(t)) > 0 }) {
+		c.add(Warning, "%s", packetAdvice(fmt.Sprintf("max_allowed_packet=%d on %s", limit, s.address), c.eventPacket))
+	}
+}
+
+func packetAdvice(setting string, needed int) string {
+	return fmt.Sprintf("%s: a large event would be resent for ever and never stored; set it to at least %d, or lower ingest.max_frame", setting, needed)
+}
 
 // checkTopics checks the ingest door's tables that a is the account of. user is empty for the node's own.
 func (c *nodeCheck) checkTopics(ctx context.Context, a *account, user string) error {
@@ -14,7 +42,7 @@ func (c *nodeCheck) checkTopics(ctx context.Context, a *account, user string) er
 		onNodeAccount := topic.User == "" || slices.ContainsFunc(c.cfg.Users, func(u config.User) bool {
 			return u.Name == topic.User && (u.BackendAccount == config.AccountNode || c.isNodeAccount(u))
 		})
-		if topic.Sink != config.SinkTable || onNodeAccount != (user == "") || !onNodeAccount && topic.User != user {
+		if onNodeAccount != (user == "") || !onNodeAccount && topic.User != user {
 			continue
 		}
 		for _, database := range c.tablesOf(topic) {
