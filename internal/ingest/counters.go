@@ -20,12 +20,9 @@ type counters struct {
 
 // Topics describes each that is configured. It is safe to call at any time.
 func (d *Door) Topics() (rows []status.Topic) {
-	all := *d.topics.Load()
-	for _, cfg := range d.config.Load().Topics {
-		t, ok := all[cfg.Name]
-		if !ok { // a reload is under way
-			continue
-		}
+	e := d.era.Load()
+	for _, cfg := range e.Topics {
+		t := e.routes[cfg.Name].topic
 		row := status.Topic{
 			Topic: cfg.Name, Sink: cfg.Sink, Clients: t.clients.Load(), BatchSizes: []string{},
 			Stored: t.responses[frame.Stored].Load(), Resend: t.responses[frame.Resend].Load(), Rejected: t.responses[frame.Rejected].Load(),
@@ -43,9 +40,7 @@ func (d *Door) Topics() (rows []status.Topic) {
 			}
 		}
 		row.MeanBatch = float64(10*int64(row.Sizes.Sum)/max(row.Batches, 1)) / 10
-		t.mu.Lock()
-		row.PendingBytes = t.pending
-		t.mu.Unlock()
+		row.PendingBytes = t.room.inUse()
 		rows = append(rows, row)
 	}
 	return rows

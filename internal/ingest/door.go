@@ -4,18 +4,14 @@ package ingest
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
 	"log/slog"
 	"net"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/carpooldb/carpool/frame"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/ingest/sink"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -32,14 +28,10 @@ type Door struct {
 	group     *netloop.Group
 	log       *slog.Logger
 	backends  Backends
-	config    atomic.Pointer[config.Ingest]
+	era       atomic.Pointer[era]
 	listeners netloop.Listeners
 	sessions  []map[*session]struct{} // by loop
 	connected atomic.Int64
-
-	topics atomic.Pointer[map[string]*topic]
-	// made has every topic there has been, by its settings but the token. Connections may still use any.
-	made map[config.Topic]*topic
 
 	// Anonymous clients' names start alike within a run, and differ between runs and machines.
 	namePrefix string
@@ -52,8 +44,9 @@ type Door struct {
 
 // Start listens at once. A sink that is out of reach is no error: its events are to be resent.
 func Start(group *netloop.Group, cfg *config.Ingest, backends Backends, log *slog.Logger) (_ *Door, err error) {
-	d := &Door{group: group, log: log, backends: backends, made: map[config.Topic]*topic{}, namePrefix: "anon-" + rand.Text()[:13] + "-"}
+	d := &Door{group: group, log: log, backends: backends, namePrefix: "anon-" + rand.Text()[:13] + "-"}
 	d.running, d.cancel = context.WithCancel(context.Background())
+	d.era.Store(&era{})
 	for range group.Loops() {
 		d.sessions = append(d.sessions, map[*session]struct{}{})
 	}
@@ -69,24 +62,26 @@ func Start(group *netloop.Group, cfg *config.Ingest, backends Backends, log *slo
 
 // Reload applies all but the addresses. A connection whose topic or token has changed is closed, after its acks.
 func (d *Door) Reload(cfg *config.Ingest) error {
-	topics := map[string]*topic{}
+	former, next := d.era.Load(), &era{cfg, map[string]route{}}
 	for _, settings := range cfg.Topics {
-		if settings.Token = ""; d.made[settings] == nil {
-			t, err := d.newTopic(settings)
+		r := route{former.routes[settings.Name].topic, settings.Token}
+		if settings.Token = ""; r.topic == nil || r.topic.settings != settings {
+			store, err := d.openSink(settings)
 			if err != nil {
+				next.retireTopics(former)
 				return fmt.Errorf("topic %s: %w", settings.Name, err)
 			}
-			d.made[settings] = t
+			r.topic = newTopic(d, settings, store, r.topic)
 		}
-		topics[settings.Name] = d.made[settings]
+		next.routes[settings.Name] = r
 	}
-	d.topics.Store(&topics)
-	d.config.Store(cfg)
+	d.era.Store(next)
 	d.eachSession(func(s *session) {
-		if s.topic != nil && s.topic != d.topicFor(s.login) {
+		if s.topic != nil && s.topic != next.topicFor(s.login) {
 			s.leave()
 		}
 	})
+	former.retireTopics(next)
 	return nil
 }
 
@@ -98,39 +93,15 @@ func (d *Door) eachSession(visit func(*session)) {
 	})
 }
 
-func (d *Door) newTopic(settings config.Topic) (t *topic, err error) {
-	t = &topic{door: d, name: settings.Name, counters: new(counters), warned: map[string]time.Time{}}
-	for _, former := range d.made {
-		if former.name == t.name {
-			t.counters = former.counters
-		}
-	}
+// openSink returns nil to discard.
+func (d *Door) openSink(settings config.Topic) (sink.Sink, error) {
 	switch settings.Sink {
 	case config.SinkStream:
-		t.sink = sink.NewStream(d.backends.KV(), settings.Stream, settings.MaxLength)
+		return sink.NewStream(d.backends.KV(), settings.Stream, settings.MaxLength), nil
 	case config.SinkTable:
-		if t.sink, err = sink.NewTable(settings, d.backends.MySQL); err == nil {
-			d.working.Go(func() { t.store(nil) }) // so that a fault is logged before any event meets it
-		}
+		return sink.NewTable(settings, d.backends.MySQL)
 	}
-	return t, err
-}
-
-// topicFor takes nil for a client that sent no Conn, and returns nil to refuse. A topic without a token takes any.
-func (d *Door) topicFor(login *frame.Login) *topic {
-	if login == nil {
-		return (*d.topics.Load())[d.config.Load().Anonymous]
-	}
-	all := d.config.Load().Topics
-	i := slices.IndexFunc(all, func(t config.Topic) bool { return t.Name == login.Topic })
-	if i < 0 {
-		return nil
-	}
-	given, wanted := sha256.Sum256([]byte(login.Token)), sha256.Sum256([]byte(all[i].Token))
-	if subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 && all[i].Token != "" {
-		return nil
-	}
-	return (*d.topics.Load())[login.Topic]
+	return nil, nil
 }
 
 func (d *Door) anonymousName() string { return d.namePrefix + strconv.FormatUint(d.named.Add(1), 10) }
@@ -147,10 +118,6 @@ func (d *Door) Shutdown(ctx context.Context) {
 	}
 	d.eachSession(func(s *session) { s.conn.Abort(netloop.ErrStopped) })
 	d.cancel()
+	d.era.Load().retireTopics(&era{})
 	d.working.Wait()
-	for _, t := range d.made {
-		if t.sink != nil {
-			t.sink.Close()
-		}
-	}
 }

@@ -2,11 +2,7 @@ package ingest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"iter"
-	"net"
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
@@ -14,19 +10,12 @@ import (
 )
 
 const (
-	parcelEvents = 1000
-	parcelBytes  = 64 << 10
 	// A connection that is owed acks for this much is not read, so that it cannot take all of a topic's room.
 	windowEvents = 4096
 	windowBytes  = 2 << 20
 )
 
-var (
-	errUnauthorized = errors.New("the topic or the token is wrong")
-	errNeedsTLS     = errors.New("it must use TLS")
-	errTooMany      = errors.New("there are max_clients already")
-	errOutOfPlace   = fmt.Errorf("%w: only a first Conn and Submits may be sent", frame.ErrMalformed)
-)
+var errTooMany = errors.New("there are max_clients already")
 
 // A session is one client's connection. While idle it has no buffer.
 type session struct {
@@ -43,13 +32,14 @@ type session struct {
 	owedEvents, owedBytes int
 	// crowdedOut is set while it waits for room in its topic.
 	crowdedOut, securing bool
-	failure              error // to close with, once nothing is owed
+	granted              extent // the room that it was then given
+	failure              error  // to close with, once nothing is owed
 }
 
 func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
 	s := &session{door: d, conn: conn, activeAt: conn.Loop().Now()}
 	s.idle.Fire, d.sessions[conn.Loop().Index()][s] = s.checkIdle, struct{}{}
-	if d.connected.Add(1) > int64(d.config.Load().MaxClients) {
+	if d.connected.Add(1) > int64(d.era.Load().MaxClients) {
 		d.log.Debug("refused a client", "door", "ingest", "cause", errTooMany)
 		conn.Abort(errTooMany)
 	}
@@ -57,23 +47,10 @@ func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
 	return s
 }
 
-// submits yields frames that are known to be whole Submits.
-func submits(frames []byte) iter.Seq[frame.Frame] {
-	return func(yield func(frame.Frame) bool) {
-		for rest := frames; len(rest) > 0; {
-			size := binary.BigEndian.Uint32(rest)
-			if !yield(rest[:size]) {
-				return
-			}
-			rest = rest[size:]
-		}
-	}
-}
-
 // Feed takes the first frame, or one parcel of Submits.
 func (s *session) Feed(in []byte) (used int, _ error) {
 	if s.topic == nil {
-		if settings := s.door.config.Load().TLS.Config; settings != nil && s.conn.OffersTLS() {
+		if settings := s.door.era.Load().TLS.Config; settings != nil && s.conn.OffersTLS() {
 			s.securing = true
 			s.conn.AcceptTLS(settings, func() { s.securing = false; s.settle() })
 			return 0, nil
@@ -92,86 +69,57 @@ func (s *session) Feed(in []byte) (used int, _ error) {
 	return used, nil
 }
 
-// begin chooses the topic. It holds no more of a stranger's input than a Conn takes.
-func (s *session) begin(in []byte) (used int, err error) {
-	cfg := s.door.config.Load()
-	first, err := frame.Next(in, cfg.MaxFrame)
-	_, overTCP := s.conn.RemoteAddr().(*net.TCPAddr)
-	refusal := errUnauthorized
-	if cfg.TLS.Required && overTCP && !s.conn.Encrypted() {
-		refusal = errNeedsTLS
-	}
-	switch {
-	case err != nil || len(in) < frame.HeaderSize:
-		return 0, err
-	case frame.Frame(in).Command() == frame.Submit && len(in) >= frame.SubmitOverhead:
-		if t := s.door.topicFor(nil); t != nil && !errors.Is(refusal, errNeedsTLS) {
-			s.join(t, "")
-			return 0, nil
-		}
-		s.conn.Write(frame.AppendSubmitAck(nil, frame.Frame(in).ID(), frame.Unauthorized))
-		return 0, refusal
-	case first == nil:
-		return 0, nil
-	case first.Command() != frame.Conn:
-		return 0, errOutOfPlace
-	}
-	login, err := first.Login()
-	if err != nil {
-		return 0, err
-	}
-	s.login = &login
-	t := s.door.topicFor(s.login)
-	if t == nil || errors.Is(refusal, errNeedsTLS) {
-		s.conn.Write(frame.AppendConnAck(nil, frame.Unauthorized))
-		return 0, refusal
-	}
-	s.join(t, login.Name)
-	s.conn.Write(frame.AppendConnAck(nil, frame.Stored))
-	return len(first), nil
-}
-
-func (s *session) join(t *topic, name string) {
-	if s.topic, s.client = t, name; name == "" {
-		s.client = s.door.anonymousName()
-	}
-	t.clients.Add(1)
-}
-
-// take hands on the whole Submits at the start of in. A bad frame is an error once it comes first.
+// take hands on the whole Submits at the start of in.
 func (s *session) take(in []byte) (used int, _ error) {
-	t, limit, count := s.topic, s.door.config.Load().MaxFrame, 0
-	for count < parcelEvents && used < parcelBytes {
-		f, err := frame.Next(in[used:], limit)
-		if f != nil && f.Command() != frame.Submit {
-			f, err = nil, errOutOfPlace
-		}
-		if f == nil && count == 0 {
-			return 0, err
-		} else if f == nil {
-			break
-		}
-		used, count = used+len(f), count+1
+	if s.granted.events > 0 {
+		in = in[:s.granted.bytes] // what has come since would not fit
 	}
-	if t.sink == nil {
-		out := s.conn.Buffer(count * frame.SubmitAckSize)
-		for f := range submits(in[:used]) {
-			out = frame.AppendSubmitAck(out, f.ID(), frame.Stored)
-		}
-		s.conn.Commit(out)
-		t.requests.Add(int64(count))
-		t.responses[frame.Stored].Add(int64(count))
-		t.batches.Size(count)
-		return used, nil
-	}
-	if s.crowdedOut = !t.hasRoom(s); s.crowdedOut {
+	t := s.topic
+	size, err := measure(in, s.door.era.Load().MaxFrame)
+	switch {
+	case size.events == 0:
+		return 0, err
+	case t.sink == nil:
+		s.discard(in[:size.bytes], size.events)
+		return size.bytes, nil
+	case s.granted.events > 0:
+		t.room.release(s.granted.cost() - size.cost()) // nothing, unless max_frame has fallen
+		s.granted = extent{}
+	case !t.room.reserve(s, size):
+		s.crowdedOut = true
 		return 0, nil
 	}
-	p := &parcel{session: s, frames: bytes.Clone(in[:used]), results: make([]frame.Result, count), receivedAt: time.Now()}
-	s.owed, s.owedEvents, s.owedBytes = append(s.owed, p), s.owedEvents+count, s.owedBytes+used
-	t.requests.Add(int64(count))
+	p := &parcel{session: s, frames: bytes.Clone(in[:size.bytes]), results: make([]frame.Result, size.events), receivedAt: time.Now()}
+	s.owed, s.owedEvents, s.owedBytes = append(s.owed, p), s.owedEvents+size.events, s.owedBytes+size.bytes
+	t.requests.Add(int64(size.events))
 	t.add(p)
-	return used, nil
+	return size.bytes, nil
+}
+
+func (s *session) discard(frames []byte, count int) {
+	out := s.conn.Buffer(count * frame.SubmitAckSize)
+	for f := range submits(frames) {
+		out = frame.AppendSubmitAck(out, f.ID(), frame.Stored)
+	}
+	s.conn.Commit(out)
+	s.topic.requests.Add(int64(count))
+	s.topic.responses[frame.Stored].Add(int64(count))
+	s.topic.batches.Size(count)
+}
+
+// admit brings the room that the session waited for. It must be used in this pass of
+// the loop, or clients that do not read their acks could hold all there is.
+func (s *session) admit(size extent) {
+	s.crowdedOut, s.granted = false, size
+	s.settle()
+	s.conn.Loop().Post(s.forfeit)
+}
+
+func (s *session) forfeit() {
+	if unused := s.granted; unused.events > 0 {
+		s.granted = extent{}
+		s.topic.room.release(unused.cost())
+	}
 }
 
 // acknowledge takes a parcel back, and answers for it once those before it are answered.
@@ -196,11 +144,6 @@ func (s *session) acknowledge(finished *parcel) {
 	s.settle()
 }
 
-func (s *session) tryAgain() {
-	s.crowdedOut = false
-	s.settle()
-}
-
 // settle puts the connection in the state that the session's calls for. One that is
 // not paused closes at the end of its input, so a client that has hung up is paused while it is owed acks.
 func (s *session) settle() {
@@ -219,7 +162,7 @@ func (s *session) settle() {
 func (s *session) HungUp() { s.settle() }
 
 func (s *session) checkIdle() {
-	limit, loop := s.door.config.Load().IdleTimeout, s.conn.Loop()
+	limit, loop := s.door.era.Load().IdleTimeout, s.conn.Loop()
 	if len(s.owed) > 0 || s.crowdedOut {
 		s.activeAt = loop.Now()
 	}

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/ingest/sink"
 )
 
@@ -21,53 +21,59 @@ const (
 	warnInterval = 5 * time.Second
 )
 
-// A parcel is events that came together on one connection. Its worker has it until it is posted back.
-type parcel struct {
-	session    *session
-	frames     []byte
-	results    []frame.Result
-	receivedAt time.Time
-	done       bool
-}
-
-func (p *parcel) cost() int {
-	const overhead = 160
-	return overhead + len(p.frames) + len(p.results)
-}
-
 // A topic gathers the parcels of all its connections, for its sink to store in batches.
 type topic struct {
-	door *Door
-	name string
-	sink sink.Sink // nil discards
+	door     *Door
+	settings config.Topic // without the token
+	sink     sink.Sink    // nil discards
+	room     room
 	*counters
 
 	mu      sync.Mutex
 	queue   []*parcel
-	pending int // the cost of those queued or being stored
 	workers int
-	waiting []*session // for room
+	retired bool
 	warned  map[string]time.Time
 }
 
-// hasRoom reports whether a session may add a parcel. If not, it is told when it may ask again.
-func (t *topic) hasRoom(s *session) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.pending < t.door.config.Load().MaxPending {
-		return true
+// newTopic keeps the counters of any former topic of its name.
+func newTopic(d *Door, settings config.Topic, store sink.Sink, former *topic) *topic {
+	t := &topic{door: d, settings: settings, sink: store, counters: new(counters), warned: map[string]time.Time{}}
+	t.room.limit = func() int { return d.era.Load().MaxPending }
+	if former != nil {
+		t.counters = former.counters
 	}
-	t.waiting = append(t.waiting, s)
-	return false
+	if settings.Sink == config.SinkTable {
+		t.workers++
+		d.working.Go(func() {
+			t.store(nil) // so that a fault is logged before any event meets it
+			t.work()
+		})
+	}
+	return t
 }
 
+// add takes a parcel that has room.
 func (t *topic) add(p *parcel) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.queue, t.pending = append(t.queue, p), t.pending+p.cost()
-	if t.workers < t.sink.Workers() {
+	if t.queue = append(t.queue, p); t.workers < t.sink.Workers() {
 		t.workers++
 		t.door.working.Go(t.work)
+	}
+}
+
+// retire closes the sink once the queue is stored. Nothing more may be added.
+func (t *topic) retire() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.retired = true
+	t.closeIfDone()
+}
+
+func (t *topic) closeIfDone() {
+	if t.retired && t.workers == 0 && t.sink != nil {
+		t.door.working.Go(t.sink.Close)
 	}
 }
 
@@ -78,16 +84,7 @@ func (t *topic) work() {
 		if t.batches.Size(len(events)); !t.store(events) {
 			time.Sleep(failurePause)
 		}
-		rest := events
-		for _, p := range batch {
-			for i := range p.results {
-				if p.results[i] = rest[i].Result; rest[i].Cause != nil {
-					t.warn("rejected an event", "client", rest[i].Client, "cause", fmt.Sprintf("%.300v", rest[i].Cause))
-				}
-			}
-			rest = rest[len(p.results):]
-		}
-		t.finish(batch)
+		t.finish(batch, events)
 	}
 }
 
@@ -101,17 +98,9 @@ func (t *topic) take() (batch []*parcel) {
 	}
 	if batch == nil {
 		t.workers--
+		t.closeIfDone()
 	}
 	return batch
-}
-
-func unpack(events []sink.Event, batch []*parcel) []sink.Event {
-	for _, p := range batch {
-		for f := range submits(p.frames) {
-			events = append(events, sink.Event{Client: p.session.client, ID: f.ID(), Payload: f.Payload(), ReceivedAt: p.receivedAt, Result: frame.Resend})
-		}
-	}
-	return events
 }
 
 func (t *topic) store(events []sink.Event) (ok bool) {
@@ -129,22 +118,19 @@ func (t *topic) store(events []sink.Event) (ok bool) {
 	return err == nil
 }
 
-// finish lets the waiting sessions try again once there is room for many, and not at every batch.
-func (t *topic) finish(batch []*parcel) {
+// finish gives each parcel its results, and sends it back to its session's loop.
+func (t *topic) finish(batch []*parcel, events []sink.Event) {
 	freed := 0
 	for _, p := range batch {
-		freed += p.cost()
+		for i := range p.results {
+			if p.results[i] = events[i].Result; events[i].Cause != nil {
+				t.warn("rejected an event", "client", events[i].Client, "cause", fmt.Sprintf("%.300v", events[i].Cause))
+			}
+		}
+		events, freed = events[len(p.results):], freed+extent{len(p.results), len(p.frames)}.cost()
 		p.session.conn.Loop().Post(func() { p.session.acknowledge(p) })
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.pending -= freed; t.pending > t.door.config.Load().MaxPending/4*3 {
-		return
-	}
-	for _, s := range t.waiting {
-		s.conn.Loop().Post(s.tryAgain)
-	}
-	t.waiting = nil
+	t.room.release(freed)
 }
 
 // warn logs each message at most once in a while.
@@ -155,6 +141,6 @@ func (t *topic) warn(message string, details ...any) {
 		t.warned[message] = time.Now()
 	}
 	if t.mu.Unlock(); due {
-		t.door.log.Warn(message, append([]any{"topic", t.name}, details...)...)
+		t.door.log.Warn(message, append([]any{"topic", t.settings.Name}, details...)...)
 	}
 }
