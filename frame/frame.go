@@ -47,12 +47,14 @@ const (
 	// SubmitOverhead is a Submit without its payload.
 	SubmitOverhead = HeaderSize + len(ID{})
 	SubmitAckSize  = SubmitOverhead + 1
-	MaxConnSize    = HeaderSize + 3*(1+maxField)
 	// DefaultMaxSize is the most that a server takes, unless it is configured otherwise.
 	DefaultMaxSize = 1 << 20
 )
 
-const maxField = 255
+const (
+	maxField    = 255
+	maxConnSize = HeaderSize + 3*(1+maxField)
+)
 
 // Errors of the codec.
 var (
@@ -90,7 +92,7 @@ func nextOfAnyKind(in []byte, maxSize int) (Frame, error) {
 	var least, most int
 	switch Command(in[4]) {
 	case Conn:
-		least, most = HeaderSize+3, MaxConnSize
+		least, most = HeaderSize+3, maxConnSize
 	case Submit:
 		least, most = SubmitOverhead, maxSize
 	case ConnAck:

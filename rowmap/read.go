@@ -80,16 +80,10 @@ func (q Query[T]) All(ctx context.Context) (all []T, _ error) {
 
 // Iter yields the rows as they arrive, and any error last. It holds a connection until the loop ends.
 func (q Query[T]) Iter(ctx context.Context) iter.Seq2[T, error] {
-	return sequence(func(visit func(T) bool) error {
-		rows, err := q.rows(ctx)
-		return q.table.each(rows, err, visit)
-	})
-}
-
-func sequence[T any](each func(visit func(T) bool) error) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		wanted := true
-		if err := each(func(row T) bool { wanted = yield(row, nil); return wanted }); err != nil && wanted {
+		rows, err := q.rows(ctx)
+		if err = q.table.each(rows, err, func(row T) bool { wanted = yield(row, nil); return wanted }); err != nil && wanted {
 			yield(*new(T), err)
 		}
 	}

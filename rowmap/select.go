@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
 	"sync"
@@ -14,30 +13,18 @@ import (
 // Select runs any query. T is a struct, tagged as for a table, with a field for each of the
 // result's columns; its other fields stay zero. For a single column, T may be that column's type.
 func Select[T any](ctx context.Context, db Querier, query string, args ...any) (all []T, _ error) {
-	if err := selectEach(ctx, db, query, args, func(row T) bool { all = append(all, row); return true }); err != nil {
-		return nil, err
-	}
-	return all, nil
-}
-
-// SelectIter is Select that yields the rows as they arrive, and any error last.
-func SelectIter[T any](ctx context.Context, db Querier, query string, args ...any) iter.Seq2[T, error] {
-	return sequence(func(visit func(T) bool) error { return selectEach(ctx, db, query, args, visit) })
-}
-
-func selectEach[T any](ctx context.Context, db Querier, query string, args []any, visit func(T) bool) error {
 	_, err := fieldsOf(reflect.TypeFor[T]()) // before the query has any effect
 	var rows *sql.Rows
 	if err == nil {
 		rows, err = db.QueryContext(ctx, query, args...)
 	}
 	if err == nil {
-		err = readAny(rows, visit)
+		err = readAny(rows, func(row T) bool { all = append(all, row); return true })
 	}
 	if err != nil {
-		return &namedError{"reading " + reflect.TypeFor[T]().String(), err}
+		return nil, &namedError{"reading " + reflect.TypeFor[T]().String(), err}
 	}
-	return nil
+	return all, nil
 }
 
 // knownFields holds them by type. A type that is no struct has one field, without a name.

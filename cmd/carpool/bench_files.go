@@ -35,7 +35,6 @@ type benchCompareCommand struct {
 	Old       string   `arg:"" help:"A file from --out."`
 	New       string   `arg:"" optional:"" help:"A later one. Without it, the targets of the one file are compared with its first."`
 	Threshold *float64 `placeholder:"PERCENT" help:"Exit with 1 if throughput, or also p99 at a set rate, is worse by more than this."`
-	Alpha     float64  `default:"0.01" help:"The p-value below which a difference is real."`
 }
 
 func (*benchCompareCommand) Help() string {
@@ -44,7 +43,7 @@ func (*benchCompareCommand) Help() string {
 
 func (c *benchCompareCommand) Run() error {
 	threshold := *cmp.Or(c.Threshold, new(0.0))
-	if err := checkLimits(limit{"threshold", threshold, 0, 10000}, limit{"alpha", c.Alpha, 0.0001, 0.5}); err != nil {
+	if err := checkLimits(limit{"threshold", threshold, 0, 10000}); err != nil {
 		return err
 	}
 	var results [2]*report.Result
@@ -60,7 +59,7 @@ func (c *benchCompareCommand) Run() error {
 			return usageError{fmt.Errorf("%s: %w", path, err)}
 		}
 	}
-	comparison, err := report.Compare(results[0], results[1], c.Alpha, threshold)
+	comparison, err := report.Compare(results[0], results[1], threshold)
 	if err != nil {
 		return usageError{fmt.Errorf("%s: %w", strings.TrimSuffix(c.Old+" and "+c.New, " and "), err)}
 	}

@@ -3,11 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/pprof"
 	"slices"
 	"syscall"
 	"time"
@@ -18,12 +16,11 @@ import (
 const drainTimeout = 30 * time.Second
 
 type serveCommand struct {
-	Config     string   `placeholder:"FILE" help:"The configuration file."`
-	Backend    string   `private:"" placeholder:"URL" help:"Serve one server without a file: mysql://user:password@host:port."`
-	Listen     []string `placeholder:"ADDR" sep:"none" help:"With --backend, where to listen (default 127.0.0.1:9696). May repeat."`
-	KV         []string `name:"kv" placeholder:"ADDR" sep:"none" help:"Serve the Redis-compatible store there, without a file. May repeat."`
-	Dir        string   `placeholder:"DIR" help:"With --kv, where to store the data."`
-	CPUProfile string   `name:"cpu-profile" placeholder:"FILE" help:"Record a Go CPU profile until exit."`
+	Config  string   `placeholder:"FILE" help:"The configuration file."`
+	Backend string   `private:"" placeholder:"URL" help:"Serve one server without a file: mysql://user:password@host:port."`
+	Listen  []string `placeholder:"ADDR" sep:"none" help:"With --backend, where to listen (default 127.0.0.1:9696). May repeat."`
+	KV      []string `name:"kv" placeholder:"ADDR" sep:"none" help:"Serve the Redis-compatible store there, without a file. May repeat."`
+	Dir     string   `placeholder:"DIR" help:"With --kv, where to store the data."`
 }
 
 func (c *serveCommand) Validate() error {
@@ -52,22 +49,11 @@ func (c *serveCommand) load() (*config.Config, error) {
 	return cfg, err
 }
 
-func (c *serveCommand) Run(log *slog.Logger, level *slog.LevelVar) (err error) {
+func (c *serveCommand) Run(log *slog.Logger, level *slog.LevelVar) error {
 	cfg, err := c.load()
 	if err != nil {
 		return err
 	}
-	if c.CPUProfile != "" {
-		finish, profileErr := startCPUProfile(c.CPUProfile)
-		if profileErr != nil {
-			return fmt.Errorf("--cpu-profile: %w", profileErr)
-		}
-		defer func() { err = errors.Join(err, finish()) }()
-	}
-	return c.serve(cfg, log, level)
-}
-
-func (c *serveCommand) serve(cfg *config.Config, log *slog.Logger, level *slog.LevelVar) error {
 	// Signals are caught before "listening" is logged, so a supervisor may
 	// send one as soon as it reads that line.
 	signals := make(chan os.Signal, 4)
@@ -126,21 +112,6 @@ func awaitStop(signals <-chan os.Signal, reload func()) os.Signal {
 		}
 		reload()
 	}
-}
-
-func startCPUProfile(path string) (finish func() error, err error) {
-	file, err := os.Create(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := pprof.StartCPUProfile(file); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return func() error {
-		pprof.StopCPUProfile()
-		return file.Close()
-	}, nil
 }
 
 func (*serveCommand) Help() string {

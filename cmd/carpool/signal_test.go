@@ -104,24 +104,20 @@ func TestServe(t *testing.T) {
 	}
 	defer node.Stop()
 	const account = testbed.AdminUser + ":" + testbed.AdminPassword
-	serve := func(t *testing.T, args ...string) (*process, *sql.DB) {
-		p := start(t, append([]string{"serve", "--backend", "mysql://" + account + "@" + node.Addr, "--listen", "0"}, args...)...)
+	serve := func(t *testing.T) (*process, *sql.DB) {
+		p := start(t, "serve", "--backend", "mysql://"+account+"@"+node.Addr, "--listen", "0")
 		address := p.await(`msg=listening door=mysql address=(\S+)`)[0]
 		return p, connect(t, account+"@tcp("+address+")/")
 	}
 
-	t.Run("survives SIGHUP and writes its profile", func(t *testing.T) {
-		profile := filepath.Join(t.TempDir(), "cpu.prof")
-		p, db := serve(t, "--cpu-profile", profile)
+	t.Run("survives SIGHUP", func(t *testing.T) {
+		p, db := serve(t)
 		p.signal(syscall.SIGHUP)
 		p.await("no file to reload")
 		expectAnswer(t, db, "SELECT 6 * 7", "42")
 		db.Close()
 		p.signal(syscall.SIGTERM)
 		p.expectSuccess()
-		if info, err := os.Stat(profile); err != nil || info.Size() == 0 {
-			t.Errorf("the profile is missing or empty: %v", err)
-		}
 	})
 
 	t.Run("reloads its file, and commits while it drains", func(t *testing.T) {

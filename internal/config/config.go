@@ -33,7 +33,6 @@ type Admin struct {
 type Profiles struct {
 	Dir                      string
 	CPUPercent, Memory, Keep int
-	Duration, Interval       time.Duration
 }
 
 // Network configures the core that every door runs on.

@@ -48,8 +48,6 @@ var profilesSchema = &schema[Profiles]{keys: []key[Profiles]{
 	{name: "dir", field: func(p *Profiles) field { return text{&p.Dir, filePath} }},
 	{name: "cpu_percent", preset: "80", field: func(p *Profiles) field { return integer{&p.CPUPercent, 0, 100} }},
 	{name: "memory", preset: "0B", field: func(p *Profiles) field { return size{&p.Memory, 0, 16 << 40} }},
-	{name: "duration", preset: "10s", field: func(p *Profiles) field { return duration{&p.Duration, time.Second, time.Minute} }},
-	{name: "interval", preset: "10m", field: func(p *Profiles) field { return duration{&p.Interval, time.Second, 24 * time.Hour} }},
 	{name: "keep", preset: "10", field: func(p *Profiles) field { return integer{&p.Keep, 1, 1000} }},
 }}
 

@@ -48,7 +48,7 @@ func ParseBlockedStatement(sql string) (string, error) {
 	if len(sql) > maxBlockedStatement {
 		return "", fmt.Errorf("is longer than %s", formatSize(maxBlockedStatement))
 	}
-	_, rest := scan.Split([]byte(sql), BlockMode)
+	_, rest := scan.Split([]byte(sql), blockMode)
 	switch {
 	case !utf8.ValidString(sql) || strings.ContainsFunc(sql, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }):
 		return "", errors.New("has a character that cannot be printed")
@@ -63,7 +63,7 @@ func ParseBlockedStatement(sql string) (string, error) {
 }
 
 func isVersioned(sql []byte) bool {
-	l := scan.NewLexer(sql, scan.Mode{MariaDB: true, Version: BlockMode.Version})
+	l := scan.NewLexer(sql, scan.Mode{MariaDB: true, Version: blockMode.Version})
 	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {
 		if text := string(t.In(sql)); strings.HasPrefix(text, "/*!") || strings.HasPrefix(text, "/*M!") {
 			return true
@@ -72,8 +72,8 @@ func isVersioned(sql []byte) bool {
 	return false
 }
 
-// BlockMode is how an item of block is read: as the newest server would by default.
-var BlockMode = scan.Mode{Version: 999999}
+// blockMode is how an item of block is read: as the newest server would by default.
+var blockMode = scan.Mode{Version: 999999}
 
 // BlockedShape returns the shape that an item of block stands for.
-func BlockedShape(sql string) string { return string(scan.AppendDigest(nil, []byte(sql), BlockMode)) }
+func BlockedShape(sql string) string { return string(scan.AppendDigest(nil, []byte(sql), blockMode)) }

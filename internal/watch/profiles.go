@@ -15,8 +15,11 @@ import (
 	"github.com/carpooldb/carpool/internal/config"
 )
 
-// CPU must stay over its threshold for so many samples.
-const busySamples = 3
+const (
+	busySamples      = 3 // for which CPU must stay over its threshold
+	cpuProfileLength = 10 * time.Second
+	profileInterval  = 10 * time.Minute // between two of a kind
+)
 
 // Only files with such names are listed, served or removed.
 var profileName = regexp.MustCompile(`^carpool-(\d{8}T\d{6}Z)-(cpu|heap)\.pprof$`)
@@ -47,22 +50,22 @@ func (p *Profiles) consider(ctx context.Context, samples []Sample) {
 	}
 	calm := func(sample Sample) bool { return sample.CPU < float64(s.CPUPercent) }
 	if s.CPUPercent > 0 && len(samples) >= busySamples && !slices.ContainsFunc(samples[:busySamples], calm) && now.After(p.nextCPU) {
-		p.nextCPU = now.Add(s.Duration + s.Interval)
-		p.saving.Go(func() { p.save(s, "cpu", func(to *bytes.Buffer) error { return recordCPU(ctx, to, s.Duration) }) })
+		p.nextCPU = now.Add(profileInterval)
+		p.saving.Go(func() { p.save(s, "cpu", func(to *bytes.Buffer) error { return recordCPU(ctx, to) }) })
 	}
 	if s.Memory > 0 && samples[0].Memory >= int64(s.Memory) && now.After(p.nextHeap) {
-		p.nextHeap = now.Add(s.Interval)
+		p.nextHeap = now.Add(profileInterval)
 		p.saving.Go(func() { p.save(s, "heap", func(to *bytes.Buffer) error { return pprof.WriteHeapProfile(to) }) })
 	}
 }
 
-func recordCPU(ctx context.Context, to *bytes.Buffer, duration time.Duration) error {
+func recordCPU(ctx context.Context, to *bytes.Buffer) error {
 	if err := pprof.StartCPUProfile(to); err != nil {
 		return err
 	}
 	defer pprof.StopCPUProfile()
 	select {
-	case <-time.After(duration):
+	case <-time.After(cpuProfileLength):
 	case <-ctx.Done():
 	}
 	return nil

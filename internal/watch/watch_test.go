@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -84,9 +85,11 @@ func TestProfilesAreSavedOverAThresholdAndBounded(t *testing.T) {
 	for _, name := range []string{"carpool-20200101T000000Z-heap.pprof", "carpool-20200102T000000Z-heap.pprof", "mine.pprof"} {
 		_ = os.WriteFile(filepath.Join(dir, name), nil, 0o600)
 	}
-	p := newWatch(door{}, config.Profiles{Dir: dir, CPUPercent: 50, Memory: 100, Keep: 2, Duration: time.Millisecond, Interval: time.Hour}).Profiles
+	p := newWatch(door{}, config.Profiles{Dir: dir, CPUPercent: 50, Memory: 100, Keep: 2}).Profiles
 	after := func(samples ...Sample) (kinds string) {
-		p.consider(t.Context(), samples)
+		ctx, stop := context.WithCancel(t.Context())
+		p.consider(ctx, samples)
+		stop() // which cuts a CPU profile short
 		p.saving.Wait()
 		for _, one := range p.List() {
 			kinds += one.Kind + map[bool]string{true: " ", false: "-old "}[one.Bytes > 0]

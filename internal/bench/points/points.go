@@ -16,7 +16,7 @@ import (
 
 // Limits of a table.
 const (
-	MaxBytes   = 1 << 20
+	maxBytes   = 1 << 20
 	maxNumbers = 10000
 	maxValue   = 1e15
 )
@@ -39,8 +39,8 @@ func (t *Table) note(format string, args ...any) {
 
 // Parse takes the decimal mark, or else finds it.
 func Parse(data []byte, decimal string) (*Table, error) {
-	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("it is larger than %d bytes", MaxBytes)
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("it is larger than %d bytes", maxBytes)
 	}
 	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// DefaultAlpha is strict, since a report makes many comparisons. Five rounds a side can reach it.
-	DefaultAlpha = 0.01
+	// alpha is strict, since a report makes many comparisons. Five rounds a side can reach it.
+	alpha = 0.01
 	// confidence is the most that five rounds can give.
 	confidence = 0.9
 	// leastChange keeps a steady figure, such as throughput at a set rate, from differing by a hair.
@@ -47,7 +47,7 @@ type judgement struct {
 	tooFew, differs bool
 }
 
-func judge(m metric, before, after *Point, alpha float64) (j judgement) {
+func judge(m metric, before, after *Point) (j judgement) {
 	limits, assume := &benchmath.Thresholds{CompareAlpha: alpha}, benchmath.AssumeNothing
 	a, b := benchmath.NewSample(before.values(m.of), limits), benchmath.NewSample(after.values(m.of), limits)
 	j.before, j.after, j.test = assume.Summary(a, confidence), assume.Summary(b, confidence), assume.Compare(a, b)
@@ -89,14 +89,14 @@ type Comparison struct {
 	// Failures are what is worse by more than the threshold, or could be without showing.
 	Failures []string
 
-	alpha, threshold float64
-	gate             metric
+	threshold float64
+	gate      metric
 }
 
 // Compare matches targets by name, unless each result has only one. With no second result,
 // it compares the first target with each other. The threshold is a percentage.
-func Compare(before, after *Result, alpha, threshold float64) (*Comparison, error) {
-	c := &Comparison{alpha: alpha, threshold: threshold, gate: headline(before)}
+func Compare(before, after *Result, threshold float64) (*Comparison, error) {
+	c := &Comparison{threshold: threshold, gate: headline(before)}
 	switch {
 	case after == nil && len(before.Targets) < 2:
 		return nil, errors.New("it has one target, so give a second file")
@@ -149,7 +149,7 @@ func (c *Comparison) add(before, after *Target) {
 			continue
 		}
 		for _, m := range metrics {
-			j := judge(m, old, now, c.alpha)
+			j := judge(m, old, now)
 			gates := m.name == c.gate.name || !m.lowerIsBest
 			if !gates && (j.before.Center == 0 || j.after.Center == 0) {
 				continue

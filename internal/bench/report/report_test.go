@@ -30,7 +30,7 @@ func TestCompare(t *testing.T) {
 		{resultOf(80, 81, 85, 79, 70), "-20.0%, worse", true},
 		{resultOf(100, 101), "too few rounds", true},
 	} {
-		comparison, err := Compare(base, c.after, DefaultAlpha, 5)
+		comparison, err := Compare(base, c.after, 5)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -40,7 +40,7 @@ func TestCompare(t *testing.T) {
 	}
 	more := resultOf(100, 104, 97, 102, 99)
 	more.Targets[0].Points = append(more.Targets[0].Points, &Point{Clients: 9, Rounds: make([]Round, 1)})
-	if comparison, _ := Compare(more, base, DefaultAlpha, 5); !strings.Contains(fmt.Sprint(comparison.Failures), "9 clients was not measured") {
+	if comparison, _ := Compare(more, base, 5); !strings.Contains(fmt.Sprint(comparison.Failures), "9 clients was not measured") {
 		t.Error(comparison.Failures)
 	}
 }
@@ -66,7 +66,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if r, err := Parse(data); err == nil {
 			Print(io.Discard, r.Tables()...)
-			if c, err := Compare(r, r, DefaultAlpha, 0); err == nil && strings.Contains(fmt.Sprint(c.Failures), ", worse (p=") && len(r.Targets) == 1 && len(r.Targets[0].Points) == 1 {
+			if c, err := Compare(r, r, 0); err == nil && strings.Contains(fmt.Sprint(c.Failures), ", worse (p=") && len(r.Targets) == 1 && len(r.Targets[0].Points) == 1 {
 				t.Error(c.Failures)
 			}
 		}

@@ -66,7 +66,7 @@ func (r *Result) throughputTable() Table {
 			Number(p.sum(func(r Round) int64 { return r.Errors })), Number(math.Round(p.median(func(r Round) float64 { return float64(r.Connections) }))),
 		}
 		if base := r.Targets[0].Point(p.Clients); base != nil && base != p {
-			row = append(row, judge(headline(r), base, p, DefaultAlpha).verdict())
+			row = append(row, judge(headline(r), base, p).verdict())
 		} else if len(r.Targets) > 1 {
 			row = append(row, "")
 		}
