@@ -243,6 +243,8 @@ func TestErrors(t *testing.T) {
 		{"a: &a [*a]", 1, "no &anchor"},
 		{"network: {<<: 1}", 1, "<< takes"},
 		{bomb, 12, "more than 20000 values"},
+		{"a: [&a " + strings.Repeat("x", 1000) + strings.Repeat(", *a", 1100) + "]", 1, "larger than 1MiB, counting each use of an alias"},
+		{strings.Repeat("]", maxFileSize), 1, "more than 20000 values"},
 		{strings.Repeat("k", 129) + ": 1", 1, "longer than 128 bytes"},
 		{"network:\n  loops:\u00a01\n  driver: auto", 2, "no-break"},
 		{strings.Repeat("[", 100_000), 1, "nested more than 32"},

@@ -36,8 +36,8 @@ func parseDocument(data []byte) (ast.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens := tokenize(source)
-	if err := checkTokens(tokens); err != nil {
+	tokens, err := tokenizeWithinLimits(source)
+	if err != nil {
 		return nil, err
 	}
 	// The parser's own message for a duplicate key would quote it.
@@ -85,6 +85,20 @@ func fromUTF16(data []byte, order binary.ByteOrder) []byte {
 		units[i] = order.Uint16(data[2*i:])
 	}
 	return []byte(string(utf16.Decode(units)))
+}
+
+// tokenizeWithinLimits tries ever more of a long source. The library's lexer cannot be
+// stopped, and a token takes some hundreds of times the memory of its text.
+func tokenizeWithinLimits(source string) (token.Tokens, error) {
+	const step, maxTokens = 128 << 10, 5 * maxValues
+	for end := step; ; end += step {
+		tokens := tokenize(source[:min(end, len(source))])
+		if len(tokens) > maxTokens {
+			return nil, cmp.Or(checkTokens(tokens), tooManyValues(lineOf(tokens[maxTokens])))
+		} else if end >= len(source) {
+			return tokens, checkTokens(tokens)
+		}
+	}
 }
 
 // checkTokens bounds the parser's work, which grows faster than its input: it

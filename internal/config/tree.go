@@ -24,8 +24,10 @@ type node struct {
 	text    string
 	items   []*node // blank items are dropped
 	entries []entry // in file order, duplicates included
-	weight  int     // values at and below this one
+	weight  weight  // of this value and those below it
 }
+
+type weight struct{ values, bytes int }
 
 type entry struct {
 	key   string
@@ -73,7 +75,7 @@ func parseTree(data []byte) (*node, error) {
 
 type treeBuilder struct {
 	anchors map[string]*node // finished values only, so there are no cycles
-	values  int
+	weight                   // of all so far, with aliases expanded
 }
 
 // build converts source. A value that has no text of its own gets line.
@@ -87,7 +89,7 @@ func (b *treeBuilder) build(source ast.Node, line, depth int) (*node, error) {
 	if depth > maxDepth {
 		return nil, tooDeep(line)
 	}
-	before := b.values
+	before := b.weight
 	n, err := b.convert(source, line, depth+1)
 	if err != nil {
 		return nil, err
@@ -95,7 +97,10 @@ func (b *treeBuilder) build(source ast.Node, line, depth int) (*node, error) {
 	if b.values++; b.values > maxValues {
 		return nil, tooManyValues(line)
 	}
-	n.weight = b.values - before
+	if b.bytes > maxFileSize {
+		return nil, errorAt(line, "the file is larger than %s, counting each use of an alias", formatSize(maxFileSize))
+	}
+	n.weight = weight{b.values - before.values, b.bytes - before.bytes}
 	return n, nil
 }
 
@@ -106,11 +111,11 @@ func (b *treeBuilder) convert(source ast.Node, line, depth int) (*node, error) {
 	case *ast.NullNode:
 		return &node{line: line}, nil
 	case *ast.StringNode:
-		return scalar(source.Value, line), nil
+		return b.scalar(source.Value, line), nil
 	case *ast.LiteralNode:
-		return scalar(source.Value.Value, line), nil
+		return b.scalar(source.Value.Value, line), nil
 	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
-		return scalar(source.GetToken().Value, line), nil
+		return b.scalar(source.GetToken().Value, line), nil
 	case *ast.SequenceNode:
 		return b.list(source.Values, line, depth)
 	case *ast.MappingNode:
@@ -128,7 +133,7 @@ func (b *treeBuilder) convert(source ast.Node, line, depth int) (*node, error) {
 		if target == nil {
 			return nil, errorAt(line, "this *alias has no &anchor before it (%s)", quoteHint)
 		}
-		b.values += target.weight
+		b.values, b.bytes = b.values+target.weight.values, b.bytes+target.weight.bytes
 		use := *target
 		use.line = line
 		return &use, nil
@@ -142,6 +147,12 @@ func (b *treeBuilder) convert(source ast.Node, line, depth int) (*node, error) {
 	default:
 		return nil, errorAt(line, "invalid YAML: expected a value (%s)", quoteHint)
 	}
+}
+
+func (b *treeBuilder) scalar(text string, line int) *node {
+	n := scalar(text, line)
+	b.bytes += len(n.text)
+	return n
 }
 
 func scalar(text string, line int) *node {
