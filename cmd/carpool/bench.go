@@ -70,7 +70,7 @@ func checkLimits(limits ...limit) error {
 
 // plan takes the size of a request, so that what the clients hold at once can be bounded.
 func (f *benchFlags) plan(kind, scheme string, requestBytes int) (b *bench.Bench, err error) {
-	const hour, mostTargets, mostInFlight = 3600, 16, 2 << 30
+	const hour, mostInFlight = 3600, 2 << 30
 	clients, window := slices.Compact(slices.Sorted(slices.Values(f.Clients))), cmp.Or(f.Pipeline, 1)
 	if len(clients) == 0 {
 		clients = []int{0}
@@ -88,7 +88,7 @@ func (f *benchFlags) plan(kind, scheme string, requestBytes int) (b *bench.Bench
 		limit{"rate × --duration", cmp.Or(f.Rate*f.Duration.Seconds(), 10), 10, 1e12},
 		limit{"pipeline", float64(window), 1, 65536}, limit{"threads", float64(b.Load.Threads), 1, 1024},
 		limit{"clients × --pipeline × the bytes of a request", float64(most) * float64(window) * float64(requestBytes+100), 0, mostInFlight},
-		limit{"target, as a count,", float64(len(f.Target)), 1, mostTargets},
+		limit{"target, as a count,", float64(len(f.Target)), 1, report.MaxTargets}, limit{"clients, as a count,", float64(len(clients)), 1, report.MaxPoints},
 	); err != nil {
 		return nil, err
 	} else if f.Reconnect && window > 1 {

@@ -18,6 +18,7 @@ import (
 const (
 	maxBytes   = 1 << 20
 	maxNumbers = 10000
+	maxLines   = 2 * maxNumbers
 	maxValue   = 1e15
 )
 
@@ -46,7 +47,11 @@ func Parse(data []byte, decimal string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, separator := splitRows(text)
+	lines := strings.SplitN(lineEnds.Replace(text), "\n", maxLines+1)
+	if len(lines) > maxLines {
+		return nil, fmt.Errorf("it has more than %d lines", maxLines)
+	}
+	rows, separator := splitRows(lines)
 	t := &Table{}
 	header, rows, err := t.findBody(rows)
 	if err == nil && decimal == "" {

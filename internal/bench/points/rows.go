@@ -22,8 +22,8 @@ var (
 )
 
 // splitRows chooses the separator that gives the most rows of numbers. Spaces must give twice as many, since titles have them too.
-func splitRows(text string) (best []row, separator rune) {
-	lines, most := strings.Split(lineEnds.Replace(text), "\n"), -1
+func splitRows(lines []string) (best []row, separator rune) {
+	most := -1
 	for _, candidate := range "\t|;, " {
 		var rows []row
 		score := 0

@@ -60,6 +60,19 @@ func TestVersion1OpensWhole(t *testing.T) {
 	}
 }
 
+func TestAFileLargerThanAnyRunIsRefused(t *testing.T) {
+	const point = `{"clients": 1, "rounds": [{}]}`
+	for want, targets := range map[string]string{
+		"values":             strings.Repeat("{},", maxValues) + "{}",
+		"targets":            strings.Repeat("{},", MaxTargets) + "{}",
+		"numbers of clients": `{"points": [` + strings.Repeat(point+",", MaxPoints) + point + "]}",
+	} {
+		if _, err := Parse([]byte(`{"version": 1, "targets": [` + targets + "]}")); !strings.HasSuffix(fmt.Sprint(err), want) {
+			t.Errorf("too many %s: %v", want, err)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	seed, _ := resultOf(1, 2, 3).JSON()
 	f.Add(seed)

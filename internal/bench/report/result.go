@@ -15,8 +15,14 @@ import (
 // Version is that of the stored form. Fields may be added without raising it.
 const Version = 1
 
-// MaxBytes is the size of the largest file of results that is read.
-const MaxBytes = 64 << 20
+// Limits of a run, and so of a file of results.
+const (
+	MaxTargets = 16
+	MaxPoints  = 1000
+	MaxBytes   = 16 << 20
+	// maxValues is counted before decoding, since an empty round takes forty times its text.
+	maxValues = 500_000
+)
 
 // A Result is one run of carpool bench.
 type Result struct {
@@ -107,12 +113,18 @@ func Parse(data []byte) (*Result, error) {
 		return nil, errors.New("it is not a file from carpool bench --out")
 	} else if head.Version > Version {
 		return nil, fmt.Errorf("it has version %d, and this carpool reads up to %d", head.Version, Version)
+	} else if bytes.Count(data, []byte(",")) >= maxValues {
+		return nil, fmt.Errorf("it has more than %d values", maxValues)
 	} else if err := json.Unmarshal(data, r); err != nil {
 		return nil, err
+	} else if len(r.Targets) > MaxTargets {
+		return nil, fmt.Errorf("it has more than %d targets", MaxTargets)
 	}
 	for _, t := range r.Targets {
 		if t == nil || slices.ContainsFunc(t.Points, func(p *Point) bool { return p == nil || p.Clients < 1 || len(p.Rounds) == 0 }) {
 			return nil, errors.New("a target or one of its points is empty")
+		} else if len(t.Points) > MaxPoints {
+			return nil, fmt.Errorf("a target has more than %d numbers of clients", MaxPoints)
 		}
 	}
 	return r, nil
