@@ -28,11 +28,13 @@ const (
 )
 
 // Whatever the servers' defaults, an INSERT commits, and fails rather than change a value.
+// It also gives up on a locked table before the door does, or each abandoned one would keep a pooled connection.
 var sessionVariables = map[string]string{
-	"autocommit":       "1",
-	"sql_mode":         "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
-	"sql_select_limit": "18446744073709551615",
-	"time_zone":        "'+00:00'",
+	"lock_wait_timeout": "25",
+	"autocommit":        "1",
+	"sql_mode":          "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+	"sql_select_limit":  "18446744073709551615",
+	"time_zone":         "'+00:00'",
 }
 
 // A Table inserts events as rows, through the MySQL door.
