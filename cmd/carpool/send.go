@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/send"
 )
 
@@ -39,10 +41,11 @@ func (c *sendCommand) Validate() (err error) {
 		return errors.New("--target must be frame://host:port or frames://host:port")
 	case c.CA != "" && c.target.Scheme != "frames":
 		return errors.New("--ca goes with frames://")
-	case c.Timeout <= 0 || c.MaxFrame <= frame.SubmitOverhead || c.MaxFrame > 1<<30:
-		return errors.New("--timeout or --max-frame is out of range")
+	case c.Timeout <= 0:
+		return errors.New("--timeout must be more than 0")
 	}
-	return nil
+	_, err = frame.AppendConn(nil, frame.Login{Topic: c.Topic, Name: c.Name, Token: c.Token})
+	return cmp.Or(err, checkLimits(limit{"max-frame", float64(c.MaxFrame), config.MinFrame, config.MaxFrame}))
 }
 
 func (c *sendCommand) Run() (err error) {
@@ -73,7 +76,7 @@ func (c *sendCommand) tlsSettings() (*tls.Config, error) {
 	} else if c.CA == "" {
 		return &tls.Config{}, nil
 	}
-	text, err := os.ReadFile(c.CA)
+	text, err := config.ReadFile(c.CA)
 	settings := &tls.Config{RootCAs: x509.NewCertPool()}
 	if err == nil && !settings.RootCAs.AppendCertsFromPEM(text) {
 		err = fmt.Errorf("%s has no certificate in PEM", c.CA)

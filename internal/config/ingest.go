@@ -39,6 +39,12 @@ const (
 	FormatJSON  = "json"
 )
 
+// The range of max_frame.
+const (
+	MinFrame = 1 << 10
+	MaxFrame = 16 << 20
+)
+
 const maxFrameField = 255
 
 var ingestSchema = &schema[Ingest]{finish: finishIngest, keys: []key[Ingest]{
@@ -46,7 +52,7 @@ var ingestSchema = &schema[Ingest]{finish: finishIngest, keys: []key[Ingest]{
 	{name: "tls", field: func(i *Ingest) field { return section[ListenerTLS]{&i.TLS, listenerTLSSchema} }},
 	{name: "anonymous", field: func(i *Ingest) field { return text{&i.Anonymous, topicName} }},
 	{name: "max_clients", preset: "20000", field: func(i *Ingest) field { return integer{&i.MaxClients, 1, maxClients} }},
-	{name: "max_frame", preset: "1MiB", field: func(i *Ingest) field { return size{&i.MaxFrame, 1 << 10, 16 << 20} }},
+	{name: "max_frame", preset: "1MiB", field: func(i *Ingest) field { return size{&i.MaxFrame, MinFrame, MaxFrame} }},
 	{name: "max_pending", preset: "8MiB", field: func(i *Ingest) field { return size{&i.MaxPending, 1 << 10, 1 << 30} }},
 	{name: "idle_timeout", preset: "10m", field: func(i *Ingest) field { return optionalTimeout(&i.IdleTimeout) }},
 	{name: "topics", required: true, field: func(i *Ingest) field { return sectionList[Topic]{&i.Topics, topicSchema} }},

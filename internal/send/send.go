@@ -174,16 +174,19 @@ func (s *sender) watch(ctx context.Context, ended <-chan error) error {
 		case <-ticker.C:
 		}
 		s.mu.Lock()
-		tally, stalled, note := s.tally, time.Since(s.movedAt) > s.Patience, ""
+		tally, stalled, note, hint := s.tally, time.Since(s.movedAt) > s.Patience, "", ""
 		if s.lastFail != nil {
 			note = fmt.Sprintf("; retrying after: %v", s.lastFail)
+		}
+		if errors.Is(s.lastFail, io.EOF) {
+			hint = "; a server hangs up like this if its max_frame is less than --max-frame and a line is too long for it"
 		}
 		if tally != reported || note != "" {
 			fmt.Fprintf(s.Progress, "%v%s\n", tally, note)
 		}
 		s.mu.Unlock()
 		if reported = tally; stalled && tally.waiting() > 0 {
-			return fmt.Errorf("nothing was acknowledged for %v (--timeout)", s.Patience)
+			return fmt.Errorf("nothing was acknowledged for %v (--timeout)%s", s.Patience, hint)
 		}
 	}
 }
