@@ -31,7 +31,7 @@ type Admin struct {
 
 // Profiles says when profiles are saved. Without Dir none is, and a threshold of 0 is never crossed.
 type Profiles struct {
-	Dir                      string
+	Dir                      string // Load makes it absolute
 	CPUPercent, Memory, Keep int
 }
 

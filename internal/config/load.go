@@ -49,6 +49,9 @@ func Load(path string) (*Config, error) {
 		if cfg.MySQL != nil {
 			anchor(&cfg.MySQL.QueryLog.File)
 		}
+		if cfg.Admin != nil {
+			anchor(&cfg.Admin.Profiles.Dir)
+		}
 		if cfg.KV != nil {
 			anchor(&cfg.KV.Dir)
 		}

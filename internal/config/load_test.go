@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
@@ -257,6 +258,19 @@ func TestErrors(t *testing.T) {
 			t.Errorf("%.200q:\ngot  %v\nwant line %d: %s", c.source, err, c.line, c.cause)
 		}
 	}
+}
+
+func TestPathsStartAtTheFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "c.yaml")
+	if err := os.WriteFile(path, []byte("admin: {profiles: {dir: profiles}}\nkv: {dir: data}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectEqual(t, []string{cfg.Admin.Profiles.Dir, cfg.KV.Dir}, []string{filepath.Join(dir, "profiles"), filepath.Join(dir, "data")})
 }
 
 func TestErrorsHideSecrets(t *testing.T) {
