@@ -142,8 +142,9 @@ func TestRealServers(t *testing.T) {
 				for _, user := range []string{"", "reader", "app"} {
 					topics = append(topics, config.Topic{Name: "by-" + user, Sink: config.SinkTable, Table: "shop.events", User: user})
 				}
+				topics = append(topics, config.Topic{Name: "lost", Sink: config.SinkTable, Table: "gone.events"})
 				expectProblems(t, Run(t.Context(), cfg, &config.Ingest{Topics: topics, MaxFrame: 1 << 20}),
-					"failure...by-reader: GRANT INSERT, CREATE ON `shop`.*", "warning...by-app: GRANT CREATE ON")
+					"warning...topic lost...CREATE DATABASE `gone`", "failure...by-reader: GRANT INSERT, CREATE ON `shop`.*", "warning...by-app: GRANT CREATE ON")
 			})
 			t.Run("large events", func(t *testing.T) {
 				cfg := parse(t, fmt.Sprintf("max_packet: 32MiB, users: [{name: app, password: %s}], nodes: [{name: n1, primary: %q%s}, {name: n2, primary: %q%[3]s}]",

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 )
 
@@ -46,6 +47,11 @@ func (c *nodeCheck) checkTopics(ctx context.Context, a *account, user string) er
 			continue
 		}
 		for _, database := range c.tablesOf(topic) {
+			if _, absent, err := a.reach(ctx, database.name); err != nil {
+				return err
+			} else if absent && c.ruleOf(topic) < 0 { // those of rules are reported already
+				c.add(Warning, "the database of topic %s does not exist here: CREATE DATABASE %s", topic.Name, login.QuoteName(database.name))
+			}
 			missing, err := a.lacks(ctx, database, readProbe, writeProbes[0], createProbe)
 			if err != nil {
 				return err
@@ -62,9 +68,13 @@ func (c *nodeCheck) checkTopics(ctx context.Context, a *account, user string) er
 	return nil
 }
 
+func (c *nodeCheck) ruleOf(topic config.Topic) int {
+	return slices.IndexFunc(c.cfg.Tables, func(rule config.Table) bool { return rule.FullName() == topic.Table })
+}
+
 // tablesOf returns those on this node.
 func (c *nodeCheck) tablesOf(topic config.Topic) []shardedDatabase {
-	if i := slices.IndexFunc(c.cfg.Tables, func(rule config.Table) bool { return rule.FullName() == topic.Table }); i >= 0 {
+	if i := c.ruleOf(topic); i >= 0 {
 		return c.databasesOf(c.cfg.Tables[i : i+1])
 	} else if c.node.Name != c.cfg.DefaultNode {
 		return nil
