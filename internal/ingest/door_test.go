@@ -89,6 +89,19 @@ func TestALongPipelineIsAnsweredInOrder(t *testing.T) {
 	})
 }
 
+func TestDevicesThatVanishWhileCrowdedOutKeepNoRoom(t *testing.T) {
+	eachPath(t, "max_pending: 1KiB, ", func(t *testing.T, r *rig) {
+		frames := submits(1, make([]string, 2000)...)
+		for range 20 {
+			d := r.connect()
+			d.write(frames)
+			must(t, errors.Join(d.conn.SetLinger(0), d.conn.Close()))
+		}
+		r.connect().submit(1, "0", "a")
+		eventually(t, "the topic to empty", func() bool { return r.Topics()[0].PendingBytes == 0 })
+	})
+}
+
 func TestWhoMaySend(t *testing.T) {
 	r := start(t, "topics: [{name: t, token: secret, sink: discard}]", "")
 	for _, login := range []frame.Login{{Topic: "t"}, {Topic: "t", Token: "secre"}, {Topic: "other", Token: "secret"}, {}} {

@@ -66,6 +66,7 @@ type rig struct {
 	*ingest.Door
 	t        *testing.T
 	db       *sql.DB // through the MySQL door
+	proxy    *mysql.Door
 	kv       *kv.Door
 	shutdown func()
 
@@ -124,7 +125,7 @@ func start(t *testing.T, keys, others string) *rig {
 		r.db, err = sql.Open("mysql", fmt.Sprintf("%s:%s@tcp(%s)/shop", testbed.AdminUser, testbed.AdminPassword, door.Addrs()[0]))
 		must(t, err)
 		t.Cleanup(func() { r.db.Close() })
-		backends.MySQL = door.Connect
+		r.proxy, backends.MySQL = door, door.Connect
 	}
 	r.Door, err = ingest.Start(group, cfg.Ingest, backends, log)
 	must(t, err)

@@ -221,3 +221,17 @@ func TestASlowTableHoldsLittleAndShutdownAnswersIt(t *testing.T) {
 		t.Errorf("%d acks for %+v", total, r.Topics()[0])
 	}
 }
+
+func TestAReplacedTopicStoresWhatItTookAndDisconnects(t *testing.T) {
+	others := cluster(t, "")
+	r := start(t, rawTopic, others)
+	d := r.named("van")
+	d.submit(1, "0", "a")
+	d.write(submits(2, "b"))
+	eventually(t, "the event to be taken", func() bool { return r.Topics()[0].Requests == 2 && r.proxy.Totals().Clients > 0 })
+	must(t, r.Reload(load(t, discarding, others).Ingest))
+	d.expectAcks(2, "0")
+	d.expectClosed()
+	eventually(t, "the sink's connections to close", func() bool { return r.proxy.Totals().Clients == 0 })
+	r.expect("SELECT COUNT(*) FROM events", "2")
+}
