@@ -35,7 +35,7 @@ func (*benchCommand) Help() string {
 
 // benchFlags are those of every workload.
 type benchFlags struct {
-	Target    []string      `required:"" sep:"none" placeholder:"NAME=URL" help:"A server to measure. May repeat; the others are compared with the first."`
+	Target    []string      `private:"" required:"" sep:"none" placeholder:"NAME=URL" help:"A server to measure. May repeat; the others are compared with the first."`
 	Clients   []int         `default:"1,16,64" help:"The numbers of clients to sweep."`
 	Duration  time.Duration `default:"5s" help:"The length of a round."`
 	Rounds    int           `default:"5" help:"Rounds for each target and number of clients."`
@@ -43,11 +43,11 @@ type benchFlags struct {
 	Setup     bool          `help:"Make the tables or keys first."`
 	Cleanup   bool          `help:"Remove them afterwards."`
 	Rate      float64       `placeholder:"N" help:"Send N requests a second in all, and count latency from each planned time."`
-	Pipeline  int           `aliases:"window" placeholder:"N" help:"Unanswered requests for each client (default 1, and 256 for ingest). Also --window."`
+	Pipeline  int           `placeholder:"N" help:"Unanswered requests for each client (default 1, and 256 for ingest)."`
 	Reconnect bool          `help:"Open a connection for each request."`
 	Threads   int           `placeholder:"N" help:"The generator's threads (default one for each core)."`
 	Timeout   time.Duration `default:"30s" help:"How long to wait for a login, or for a reply after a round's end."`
-	Pprof     []string      `sep:"none" placeholder:"NAME=URL" help:"Profile a target at its Go pprof address. May repeat."`
+	Pprof     []string      `private:"" sep:"none" placeholder:"NAME=URL" help:"Profile a target at its Go pprof address. May repeat."`
 	PID       []string      `name:"pid" sep:"none" placeholder:"NAME=PID" help:"Count another local process as a target's, such as the server behind a proxy. May repeat."`
 	Out       string        `placeholder:"FILE" help:"Write the results as JSON, and any profiles beside it."`
 	HTML      string        `name:"html" placeholder:"FILE" help:"Write a page with plots."`
@@ -70,7 +70,7 @@ func checkLimits(limits ...limit) error {
 
 // plan takes the size of a request, so that what the clients hold at once can be bounded.
 func (f *benchFlags) plan(kind, scheme string, requestBytes int) (b *bench.Bench, err error) {
-	const hour, mostTargets, mostInFlight = 3600, 16, 2 << 30
+	const hour, mostInFlight = 3600, 2 << 30
 	clients, window := slices.Compact(slices.Sorted(slices.Values(f.Clients))), cmp.Or(f.Pipeline, 1)
 	if len(clients) == 0 {
 		clients = []int{0}
@@ -88,7 +88,7 @@ func (f *benchFlags) plan(kind, scheme string, requestBytes int) (b *bench.Bench
 		limit{"rate × --duration", cmp.Or(f.Rate*f.Duration.Seconds(), 10), 10, 1e12},
 		limit{"pipeline", float64(window), 1, 65536}, limit{"threads", float64(b.Load.Threads), 1, 1024},
 		limit{"clients × --pipeline × the bytes of a request", float64(most) * float64(window) * float64(requestBytes+100), 0, mostInFlight},
-		limit{"target, as a count,", float64(len(f.Target)), 1, mostTargets},
+		limit{"target, as a count,", float64(len(f.Target)), 1, report.MaxTargets}, limit{"clients, as a count,", float64(len(clients)), 1, report.MaxPoints},
 	); err != nil {
 		return nil, err
 	} else if f.Reconnect && window > 1 {

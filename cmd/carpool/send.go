@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -14,15 +15,16 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/send"
 )
 
 type sendCommand struct {
 	File     string        `arg:"" optional:"" help:"The lines to send. Without it, or with -, standard input."`
 	Target   string        `required:"" placeholder:"URL" help:"frame://host:port, or frames://host:port for TLS."`
-	Topic    string        `required:"" placeholder:"NAME" help:"The topic."`
-	Token    string        `env:"CARPOOL_TOKEN" help:"The topic's token. The environment keeps it out of the process list."`
-	Name     string        `help:"The client's name, which is stored with its events. The default is a random one."`
+	Topic    string        `private:"" required:"" placeholder:"NAME" help:"The topic."`
+	Token    string        `private:"" env:"CARPOOL_TOKEN" help:"The topic's token. The environment keeps it out of the process list."`
+	Name     string        `private:"" help:"The client's name, which is stored with its events. The default is a random one."`
 	CA       string        `name:"ca" placeholder:"FILE" help:"With frames://, trust these certificates and not the system's."`
 	MaxFrame int           `default:"1048576" placeholder:"BYTES" help:"The server's max_frame, if that is not 1048576."`
 	Timeout  time.Duration `default:"1m" help:"Give up when no event has been acknowledged for this long."`
@@ -39,10 +41,11 @@ func (c *sendCommand) Validate() (err error) {
 		return errors.New("--target must be frame://host:port or frames://host:port")
 	case c.CA != "" && c.target.Scheme != "frames":
 		return errors.New("--ca goes with frames://")
-	case c.Timeout <= 0 || c.MaxFrame <= frame.SubmitOverhead || c.MaxFrame > 1<<30:
-		return errors.New("--timeout or --max-frame is out of range")
+	case c.Timeout <= 0:
+		return errors.New("--timeout must be more than 0")
 	}
-	return nil
+	_, err = frame.AppendConn(nil, frame.Login{Topic: c.Topic, Name: c.Name, Token: c.Token})
+	return cmp.Or(err, checkLimits(limit{"max-frame", float64(c.MaxFrame), config.MinFrame, config.MaxFrame}))
 }
 
 func (c *sendCommand) Run() (err error) {
@@ -73,7 +76,7 @@ func (c *sendCommand) tlsSettings() (*tls.Config, error) {
 	} else if c.CA == "" {
 		return &tls.Config{}, nil
 	}
-	text, err := os.ReadFile(c.CA)
+	text, err := config.ReadFile(c.CA)
 	settings := &tls.Config{RootCAs: x509.NewCertPool()}
 	if err == nil && !settings.RootCAs.AppendCertsFromPEM(text) {
 		err = fmt.Errorf("%s has no certificate in PEM", c.CA)

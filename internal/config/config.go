@@ -31,9 +31,8 @@ type Admin struct {
 
 // Profiles says when profiles are saved. Without Dir none is, and a threshold of 0 is never crossed.
 type Profiles struct {
-	Dir                      string
+	Dir                      string // Load makes it absolute
 	CPUPercent, Memory, Keep int
-	Duration, Interval       time.Duration
 }
 
 // Network configures the core that every door runs on.

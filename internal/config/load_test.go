@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
@@ -53,7 +54,7 @@ func TestLoadEveryKey(t *testing.T) {
 	}
 	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable", BusyPoll: 200 * time.Microsecond, Gather: 50 * time.Microsecond})
 	expectEqual(t, cfg.Log, Log{"warn"})
-	expectEqual(t, cfg.Admin, &Admin{[]string{"0.0.0.0:9800"}, "ops", "hunter4", Profiles{CPUPercent: 80, Keep: 10, Duration: 10 * time.Second, Interval: 10 * time.Minute}})
+	expectEqual(t, cfg.Admin, &Admin{[]string{"0.0.0.0:9800"}, "ops", "hunter4", Profiles{CPUPercent: 80, Keep: 10}})
 	expectEqual(t, cfg.MySQL, &MySQL{
 		Listen: []string{"127.0.0.1:9000", "unix:/run/carpool.sock"}, MaxPacket: 16 << 20,
 		LocalInfile: true, MaxClients: 500, GatherMaxRows: 250000, SortMaxDisk: 16 << 30, StatementTimeout: time.Minute, IdleTransactionTimeout: 30 * time.Second,
@@ -243,6 +244,8 @@ func TestErrors(t *testing.T) {
 		{"a: &a [*a]", 1, "no &anchor"},
 		{"network: {<<: 1}", 1, "<< takes"},
 		{bomb, 12, "more than 20000 values"},
+		{"a: [&a " + strings.Repeat("x", 1000) + strings.Repeat(", *a", 1100) + "]", 1, "larger than 1MiB, counting each use of an alias"},
+		{strings.Repeat("]", maxFileSize), 1, "more than 20000 values"},
 		{strings.Repeat("k", 129) + ": 1", 1, "longer than 128 bytes"},
 		{"network:\n  loops:\u00a01\n  driver: auto", 2, "no-break"},
 		{strings.Repeat("[", 100_000), 1, "nested more than 32"},
@@ -255,6 +258,19 @@ func TestErrors(t *testing.T) {
 			t.Errorf("%.200q:\ngot  %v\nwant line %d: %s", c.source, err, c.line, c.cause)
 		}
 	}
+}
+
+func TestPathsStartAtTheFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "c.yaml")
+	if err := os.WriteFile(path, []byte("admin: {profiles: {dir: profiles}}\nkv: {dir: data}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectEqual(t, []string{cfg.Admin.Profiles.Dir, cfg.KV.Dir}, []string{filepath.Join(dir, "profiles"), filepath.Join(dir, "data")})
 }
 
 func TestErrorsHideSecrets(t *testing.T) {

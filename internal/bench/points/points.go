@@ -16,8 +16,9 @@ import (
 
 // Limits of a table.
 const (
-	MaxBytes   = 1 << 20
+	maxBytes   = 1 << 20
 	maxNumbers = 10000
+	maxLines   = 2 * maxNumbers
 	maxValue   = 1e15
 )
 
@@ -39,14 +40,18 @@ func (t *Table) note(format string, args ...any) {
 
 // Parse takes the decimal mark, or else finds it.
 func Parse(data []byte, decimal string) (*Table, error) {
-	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("it is larger than %d bytes", MaxBytes)
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("it is larger than %d bytes", maxBytes)
 	}
 	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
 	if err != nil {
 		return nil, err
 	}
-	rows, separator := splitRows(text)
+	lines := strings.SplitN(lineEnds.Replace(text), "\n", maxLines+1)
+	if len(lines) > maxLines {
+		return nil, fmt.Errorf("it has more than %d lines", maxLines)
+	}
+	rows, separator := splitRows(lines)
 	t := &Table{}
 	header, rows, err := t.findBody(rows)
 	if err == nil && decimal == "" {
