@@ -43,7 +43,7 @@ type benchFlags struct {
 	Setup     bool          `help:"Make the tables or keys first."`
 	Cleanup   bool          `help:"Remove them afterwards."`
 	Rate      float64       `placeholder:"N" help:"Send N requests a second in all, and count latency from each planned time."`
-	Pipeline  int           `placeholder:"N" help:"Unanswered requests for each client (default 1, and 256 for ingest)."`
+	Pipeline  int           `aliases:"window" placeholder:"N" help:"Unanswered requests for each client (default 1, and 256 for ingest). Also --window."`
 	Reconnect bool          `help:"Open a connection for each request."`
 	Threads   int           `placeholder:"N" help:"The generator's threads (default one for each core)."`
 	Timeout   time.Duration `default:"30s" help:"How long to wait for a login, or for a reply after a round's end."`

@@ -143,7 +143,7 @@ func TestBenchKVAndIngest(t *testing.T) {
 	if round := clean(t, target+"--mix get"); round.Misses != round.Requests {
 		t.Errorf("keys were left: %+v", round)
 	}
-	clean(t, "ingest --topic load --pipeline 16 --target frame://secret@"+ingest)
+	clean(t, "ingest --topic load --window 16 --target frame://secret@"+ingest)
 	brief(t, "target kv ("+kv+`): "NOAUTH`, "kv --target kv=redis://"+kv)
 	brief(t, `topic "load": unauthorized`, "ingest --target frame://wrong@"+ingest+"/load")
 	free, err := testbed.FreeAddr()

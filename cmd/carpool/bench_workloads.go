@@ -115,7 +115,7 @@ type benchIngestCommand struct {
 }
 
 func (*benchIngestCommand) Help() string {
-	return examples("carpool bench ingest --target frame://127.0.0.1:8888 --topic load --pipeline 1024")
+	return examples("carpool bench ingest --target frame://127.0.0.1:8888 --topic load --window 1024")
 }
 
 func (c *benchIngestCommand) Run() error {
