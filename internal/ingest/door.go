@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/ingest/sink"
@@ -25,13 +24,11 @@ type Backends struct {
 
 // A Door is a running ingest server. One goroutine at a time may change it.
 type Door struct {
-	group     *netloop.Group
 	log       *slog.Logger
 	backends  Backends
 	era       atomic.Pointer[era]
 	listeners netloop.Listeners
-	sessions  []map[*session]struct{} // by loop
-	connected atomic.Int64
+	sessions  *netloop.Roster[*session]
 
 	// Anonymous clients' names start alike within a run, and differ between runs and machines.
 	namePrefix string
@@ -44,12 +41,9 @@ type Door struct {
 
 // Start listens at once. A sink that is out of reach is no error: its events are to be resent.
 func Start(group *netloop.Group, cfg *config.Ingest, backends Backends, log *slog.Logger) (_ *Door, err error) {
-	d := &Door{group: group, log: log, backends: backends, namePrefix: "anon-" + rand.Text()[:13] + "-"}
+	d := &Door{sessions: netloop.NewRoster[*session](group), log: log, backends: backends, namePrefix: "anon-" + rand.Text()[:13] + "-"}
 	d.running, d.cancel = context.WithCancel(context.Background())
 	d.era.Store(&era{})
-	for range group.Loops() {
-		d.sessions = append(d.sessions, map[*session]struct{}{})
-	}
 	if err = d.Reload(cfg); err == nil {
 		d.listeners, err = group.ListenAll(cfg.Listen, d.accept)
 	}
@@ -76,21 +70,13 @@ func (d *Door) Reload(cfg *config.Ingest) error {
 		next.routes[settings.Name] = r
 	}
 	d.era.Store(next)
-	d.eachSession(func(s *session) {
+	d.sessions.Each(func(s *session) {
 		if s.topic != nil && s.topic != next.topicFor(s.login) {
 			s.leave()
 		}
 	})
 	former.retireTopics(next)
 	return nil
-}
-
-func (d *Door) eachSession(visit func(*session)) {
-	d.group.Each(func(loop *netloop.Loop) {
-		for s := range d.sessions[loop.Index()] {
-			visit(s)
-		}
-	})
 }
 
 // openSink returns nil to discard.
@@ -111,12 +97,8 @@ func (d *Door) Addrs() []string { return d.listeners.Addrs() }
 
 // Shutdown stores and acknowledges the events that it has taken, until ctx ends. The other doors must outlast it.
 func (d *Door) Shutdown(ctx context.Context) {
-	const pause = 5 * time.Millisecond
 	d.listeners.Close()
-	for d.eachSession((*session).leave); d.connected.Load() > 0 && ctx.Err() == nil; d.eachSession((*session).leave) {
-		time.Sleep(pause)
-	}
-	d.eachSession(func(s *session) { s.conn.Abort(netloop.ErrStopped) })
+	d.sessions.Drain(ctx, (*session).leave)
 	d.cancel()
 	d.era.Load().retireTopics(&era{})
 	d.working.Wait()

@@ -38,8 +38,8 @@ type session struct {
 
 func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
 	s := &session{door: d, conn: conn, activeAt: conn.Loop().Now()}
-	s.idle.Fire, d.sessions[conn.Loop().Index()][s] = s.checkIdle, struct{}{}
-	if d.connected.Add(1) > int64(d.era.Load().MaxClients) {
+	s.idle.Fire = s.checkIdle
+	if d.sessions.Add(s, conn) > d.era.Load().MaxClients {
 		d.log.Debug("refused a client", "door", "ingest", "cause", errTooMany)
 		conn.Abort(errTooMany)
 	}
@@ -183,10 +183,8 @@ func (s *session) leave() {
 
 // Closed leaves the session's parcels to be stored all the same.
 func (s *session) Closed(error) {
-	loop := s.conn.Loop()
-	loop.StopTimer(&s.idle)
-	delete(s.door.sessions[loop.Index()], s)
-	if s.door.connected.Add(-1); s.topic != nil {
+	s.conn.Loop().StopTimer(&s.idle)
+	if s.door.sessions.Remove(s, s.conn); s.topic != nil {
 		s.topic.clients.Add(-1)
 	}
 }

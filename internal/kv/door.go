@@ -29,10 +29,11 @@ type Door struct {
 	server    *command.Server
 	storage   *persist.Dir // nil without a directory
 	desks     []*desk      // by loop
+	sessions  *netloop.Roster[*session]
 	listeners netloop.Listeners
 	addrs     atomic.Pointer[[]string]
 
-	connected, accepted, refused atomic.Int64
+	accepted, refused atomic.Int64
 
 	stop   chan struct{}
 	upkeep sync.WaitGroup
@@ -42,14 +43,13 @@ type Door struct {
 type desk struct {
 	*command.Call
 	pipeline pipeline
-	sessions map[*session]struct{}
 	feeds    uint
 	latency  status.Histogram
 }
 
 // Start loads the directory, if there is one, and listens.
 func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err error) {
-	d := &Door{group: group, log: log, server: command.NewServer(), stop: make(chan struct{})}
+	d := &Door{group: group, sessions: netloop.NewRoster[*session](group), log: log, server: command.NewServer(), stop: make(chan struct{})}
 	d.server.Host = d
 	d.addrs.Store(new([]string))
 	if d.Reload(cfg); cfg.Dir != "" {
@@ -60,7 +60,7 @@ func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err
 		d.storage.CompactAsNeeded()
 	}
 	for range group.Loops() {
-		d.desks = append(d.desks, &desk{Call: d.server.NewCall(), sessions: map[*session]struct{}{}})
+		d.desks = append(d.desks, &desk{Call: d.server.NewCall()})
 	}
 	d.upkeep.Go(d.keepUp)
 	if d.listeners, err = group.ListenAll(cfg.Listen, d.accept); err != nil {
@@ -117,13 +117,13 @@ func (d *Door) Parameters() []string {
 
 // Clients counts those connected now, and all that were accepted or refused.
 func (d *Door) Clients() (connected, accepted, refused int64) {
-	return d.connected.Load(), d.accepted.Load(), d.refused.Load()
+	return d.sessions.Len(), d.accepted.Load(), d.refused.Load()
 }
 
 // Status is for any goroutine.
 func (d *Door) Status(countKeys bool) status.KV {
 	kv := d.server.Status(countKeys)
-	kv.Clients = d.connected.Load()
+	kv.Clients = d.sessions.Len()
 	for _, desk := range d.desks {
 		desk.latency.AddTo(&kv.Latency)
 	}
@@ -132,15 +132,7 @@ func (d *Door) Status(countKeys bool) status.KV {
 
 // EachClient visits every client on its loop. A loop must not call it.
 func (d *Door) EachClient(visit func(*command.Client)) {
-	d.eachSession(func(s *session) { visit(s.client) })
-}
-
-func (d *Door) eachSession(visit func(*session)) {
-	d.group.Each(func(loop *netloop.Loop) {
-		for s := range d.desks[loop.Index()].sessions {
-			visit(s)
-		}
-	})
+	d.sessions.Each(func(s *session) { visit(s.client) })
 }
 
 // Panicked logs a panic that ended one command.
@@ -150,12 +142,8 @@ func (d *Door) Panicked(cause any) {
 
 // Shutdown lets the commands under way finish, until ctx ends, and then closes the files.
 func (d *Door) Shutdown(ctx context.Context) error {
-	const pause = 5 * time.Millisecond
 	d.listeners.Close()
-	for d.eachSession((*session).leave); d.connected.Load() > 0 && ctx.Err() == nil; d.eachSession((*session).leave) {
-		time.Sleep(pause)
-	}
-	d.eachSession(func(s *session) { s.conn.Abort(netloop.ErrStopped) })
+	d.sessions.Drain(ctx, (*session).leave)
 	d.group.Each(func(loop *netloop.Loop) { d.desks[loop.Index()].Close() })
 	close(d.stop)
 	if d.upkeep.Wait(); d.storage != nil {

@@ -41,8 +41,8 @@ type session struct {
 
 func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
 	s, cfg := &session{door: d, desk: d.desks[conn.Loop().Index()], conn: conn}, d.config.Load()
-	s.client, s.timer.Fire, s.desk.sessions[s] = d.server.NewClient(s), s.timeOut, struct{}{}
-	if d.connected.Add(1) > int64(cfg.MaxClients) {
+	s.client, s.timer.Fire = d.server.NewClient(s), s.timeOut
+	if d.sessions.Add(s, conn) > cfg.MaxClients {
 		d.refused.Add(1)
 		conn.Write([]byte("-ERR max number of clients reached\r\n"))
 		conn.Close(errLeft)
@@ -202,6 +202,5 @@ func (s *session) Closed(error) {
 
 func (s *session) forget() {
 	s.desk.Forget(s.client)
-	delete(s.desk.sessions, s)
-	s.door.connected.Add(-1)
+	s.door.sessions.Remove(s, s.conn)
 }
