@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"runtime"
@@ -28,7 +29,7 @@ type proxy struct {
 // startProxy takes the file that cfg was read from, if any, and the level that log goes by.
 func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (*proxy, error) {
 	group, err := netloop.Start(netloop.Options{
-		Loops:    loopsFor(cfg),
+		Loops:    loopsFor(cfg, runtime.GOMAXPROCS(0)),
 		Driver:   netloop.Driver(cfg.Network.Driver),
 		NoDelay:  cfg.Network.TCPNoDelay,
 		BusyPoll: cfg.Network.BusyPoll,
@@ -50,13 +51,15 @@ func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.L
 	return p, nil
 }
 
-// loopsFor gives the other doors more loops than the MySQL door needs, for most of their work runs on them.
-func loopsFor(cfg *config.Config) int {
+// loopsFor leaves half of the cores to others. The MySQL door takes fewer still, since a few busy loops merge
+// more than many idle ones, but two where it can: a lone loop stalls everything when it is preempted.
+func loopsFor(cfg *config.Config, cores int) int {
 	const most = 16
-	if cfg.Network.Loops == 0 && cfg.MySQL == nil {
-		return min(max(runtime.GOMAXPROCS(0)/2, 1), most)
+	loops := min(max(cores/2, 1), most)
+	if cfg.MySQL != nil {
+		loops = min(loops, max(cores/4, 2))
 	}
-	return cfg.Network.Loops
+	return cmp.Or(cfg.Network.Loops, loops)
 }
 
 func (p *proxy) open(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (err error) {

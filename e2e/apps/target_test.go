@@ -67,7 +67,7 @@ func connect(t *testing.T, addr, options string) *sql.DB {
 }
 
 func proxyConfig(layout layout, nodes []*testbed.Server, databases []string) []byte {
-	config := fmt.Appendf(nil, "mysql:\n  listen: 127.0.0.1:0\n  users: [{name: %s, password: %s}]\n  nodes:\n",
+	config := fmt.Appendf(nil, "network: {loops: 2}\nmysql:\n  listen: 127.0.0.1:0\n  users: [{name: %s, password: %s}]\n  nodes:\n",
 		appUser, appPassword)
 	for i, node := range nodes {
 		config = fmt.Appendf(config, "    - {name: n%d, primary: %q, user: %s, password: %s, max_connections: %d}\n",

@@ -30,7 +30,7 @@ type proxy struct {
 func newProxy(t *testing.T, c *cluster, settings ...string) *proxy {
 	p := &proxy{owner: t}
 	// With global consistency, no client of a proxy may miss what it has acknowledged to another.
-	p.config = fmt.Appendf(nil, "mysql:\n  listen: 127.0.0.1:0\n  users: [{name: %s, password: %s, consistency: global}]\n"+
+	p.config = fmt.Appendf(nil, "network: {loops: 2}\nmysql:\n  listen: 127.0.0.1:0\n  users: [{name: %s, password: %s, consistency: global}]\n"+
 		"  tables: [{name: bank.accounts, key: id, shards: %[3]d}, {name: bank.transfers, key: id, shards: %[3]d}]\n  %s\n  nodes:\n",
 		appUser, appPassword, shardCount, strings.Join(settings, "\n  "))
 	for i, n := range c.nodes {

@@ -40,6 +40,7 @@ func setUp(t *testing.T, flavor testbed.Flavor, count int, rules string) (nodes 
 	address, err := testbed.FreeAddr()
 	must(t, err)
 	return nodes, address, fmt.Appendf(nil, `
+network: {loops: 2}
 mysql: {listen: 0, recovery_interval: 100ms, users: [{name: %s, password: %s}], nodes: [%s], tables: [%s]}
 ingest:
   listen: %q

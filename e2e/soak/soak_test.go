@@ -37,6 +37,7 @@ const (
 	rows    = 2000
 	account = testbed.AdminUser + ":" + testbed.AdminPassword
 	config  = `admin: {listen: 0}
+network: {loops: 2}
 mysql:
   listen: 0
   query_log: {mode: off}

@@ -3,6 +3,7 @@ package netloop
 import "time"
 
 const (
+	fewClients  = 3
 	crowdSize   = 16
 	crowdWindow = time.Millisecond
 )
@@ -34,3 +35,6 @@ func (w *crowd) heard(c *Conn) {
 func (w *crowd) present(now time.Duration) bool {
 	return max(w.count, w.previous) >= crowdSize && now-w.since < 2*crowdWindow && now-w.relayedAt > 2*crowdWindow
 }
+
+// few reports that polling can pay. More clients keep the cores awake, and need them.
+func (w *crowd) few() bool { return max(w.count, w.previous) <= fewClients }

@@ -14,6 +14,7 @@ func TestOnlyManyClientsAtOnceAreACrowd(t *testing.T) {
 	}{
 		"many":          {50, 10 * time.Microsecond, false, true},
 		"few and fast":  {crowdSize - 1, time.Microsecond, false, false},
+		"very few":      {fewClients, time.Microsecond, false, false},
 		"many and slow": {50, 200 * time.Microsecond, false, false},
 		"behind a pool": {50, 10 * time.Microsecond, true, false},
 	} {
@@ -24,7 +25,7 @@ func TestOnlyManyClientsAtOnceAreACrowd(t *testing.T) {
 			conns[i%c.clients].loop, l.now = l, l.now+c.apart
 			w.heard(&conns[i%c.clients])
 		}
-		if w.present(l.now) != c.want || w.present(l.now+3*crowdWindow) {
+		if w.present(l.now) != c.want || w.present(l.now+3*crowdWindow) || w.few() != (c.clients == fewClients) {
 			t.Errorf("%s: %+v", name, w)
 		}
 	}

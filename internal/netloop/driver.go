@@ -34,5 +34,6 @@ type socket struct {
 	remote net.Addr
 	pump   *pump  // portable
 	fd     int32  // epoll
-	events uint32 // epoll: what the kernel was asked to report
+	events uint16 // epoll: what the kernel was asked to report
+	bulky  bool   // epoll: its last read was long
 }

@@ -21,14 +21,14 @@ type Driver string
 
 // The drivers. Outside Linux only Portable exists, and Auto means that.
 const (
-	Auto     Driver = "auto"     // epoll, with a pass's sends in one io_uring call where that is allowed
-	Epoll    Driver = "epoll"    // epoll and plain writes
+	Auto     Driver = "auto"     // epoll, with a pass's reads and sends batched by io_uring where that is allowed
+	Epoll    Driver = "epoll"    // epoll and a system call for each socket
 	Portable Driver = "portable" // a goroutine per connection on package net
 )
 
 // Options configure a Group.
 type Options struct {
-	Loops   int // 0 chooses by the number of cores
+	Loops   int // 0 means two
 	Driver  Driver
 	NoDelay bool
 	// BusyPoll is how long a busy loop may poll before it sleeps.
@@ -47,21 +47,12 @@ type Group struct {
 	connects atomic.Uint32
 }
 
-// Few busy loops batch better than many idle ones, so the default leaves most
-// cores alone. With one, though, everything waits whenever it is preempted.
-const (
-	minDefaultLoops = 2
-	coresPerLoop    = 4
-	maxDefaultLoops = 16
-)
-
 // Start runs the loops until Close.
 func Start(opts Options) (*Group, error) {
-	cores := runtime.GOMAXPROCS(0)
 	if opts.Loops <= 0 {
-		opts.Loops = min(max(cores/coresPerLoop, minDefaultLoops), maxDefaultLoops, cores)
+		opts.Loops = 2
 	}
-	if cores == 1 { // polling would starve the rest, or spend a container's quota
+	if runtime.GOMAXPROCS(0) == 1 { // polling would starve the rest, or spend a container's quota
 		opts.BusyPoll = 0
 	}
 	if opts.Log == nil {

@@ -126,6 +126,45 @@ func TestManyClientsGetTheirOwnBytes(t *testing.T) {
 	})
 }
 
+func TestOnePassReadsShortAndLongInputOfManyClients(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, g *Group) {
+		address := listen(t, g, "127.0.0.1:0", echo)
+		conns := make([]net.Conn, 200)
+		for i := range conns {
+			conns[i] = connect(t, address)
+			must(t, exchange(conns[i], "hello\n"))
+		}
+		const rounds = 3
+		for round := range rounds {
+			text := func(i int) string { return fmt.Sprintln(i, strings.Repeat("x", (i+round)%5*2100)) }
+			written := make(chan struct{})
+			for _, l := range g.Loops() {
+				l.Post(func() { <-written })
+			}
+			var failure error
+			for i, nc := range conns {
+				_, err := io.WriteString(nc, text(i))
+				if failure = errors.Join(failure, err); round == rounds-1 {
+					_ = nc.(*net.TCPConn).CloseWrite()
+				}
+			}
+			close(written)
+			must(t, failure)
+			for i, nc := range conns {
+				got := make([]byte, len(text(i)))
+				if _, err := io.ReadFull(nc, got); err != nil || string(got) != text(i) {
+					t.Fatalf("round %d, client %d: %.20q, %v", round, i, got, err)
+				}
+			}
+		}
+		for _, nc := range conns {
+			if rest, err := io.ReadAll(nc); err != nil || len(rest) > 0 {
+				t.Fatalf("at the end: %.20q, %v", rest, err)
+			}
+		}
+	})
+}
+
 func TestPortInUseIsRefused(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, g *Group) {
 		address := listen(t, g, "127.0.0.1:0", echo)

@@ -12,9 +12,10 @@ import (
 // Values of linux/io_uring.h.
 const (
 	ringOpSend         = 26
+	ringOpReceive      = 27
 	ringEnterGetEvents = 1
 	ringSingleMmap     = 1 << 0
-	ringNativeWorkers  = 1 << 9 // marks Linux 5.12, whose sends honour MSG_DONTWAIT
+	ringNativeWorkers  = 1 << 9 // marks Linux 5.12, which honours MSG_DONTWAIT
 	ringOffsetEntries  = 0x10000000
 )
 
@@ -56,8 +57,8 @@ type completion struct {
 	_        uint32
 }
 
-// A ring sends on many sockets in one system call. No request is left in
-// flight: a send that would block fails instead, and epoll takes over.
+// A ring sends or receives on many sockets in one system call. No request is
+// left in flight: one that would block fails instead, and epoll takes over.
 type ring struct {
 	fd                     int
 	queues, entries        []byte
@@ -106,18 +107,19 @@ func (r *ring) mapQueues(p *ringParams) error {
 	return nil
 }
 
-// send writes to the first few of conns, and returns for each the bytes sent or a negated errno.
-func (r *ring) send(conns []*Conn) []int32 {
+// transfer sends or receives on the first few of conns, and returns for each the bytes moved or a negated errno.
+// The buffers must be on the heap, and held until it returns.
+func (r *ring) transfer(opcode uint8, conns []*Conn, buffer func(i int) []byte) []int32 {
 	conns = conns[:min(len(conns), ringSize)]
 	tail := r.sqTail.Load()
 	for i, c := range conns {
-		data := c.unsentBytes() // on the heap, and held by c until the result is recorded
+		data := buffer(i)
 		r.submissions[(tail+uint32(i))%uint32(len(r.submissions))] = submission{
-			opcode:   ringOpSend,
+			opcode:   opcode,
 			fd:       c.socket.fd,
 			address:  uint64(uintptr(unsafe.Pointer(&data[0]))),
 			length:   uint32(min(len(data), 1<<30)),
-			flags:    sendFlags,
+			flags:    unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL,
 			userData: uint64(i),
 		}
 	}

@@ -1,0 +1,99 @@
+package netloop
+
+import (
+	"errors"
+	"os"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Polling goes on only while two waits in three end within it.
+const (
+	missPenalty = 2
+	maxMisses   = 8
+)
+
+// await fills e.events, waiting in the way that suits the traffic.
+func (e *epoll) await(timeout time.Duration) (n int) {
+	switch {
+	case timeout == 0:
+		n = e.peek()
+	case e.dedicated && timeout > 0:
+		n = e.sleepExactly(timeout)
+	case e.gather > 0 && e.crowd.present(e.loop.now):
+		n = e.letGather()
+	case e.crowd.few():
+		n = e.pollThenSleep(timeout)
+	default:
+		n = e.sleep(timeout)
+	}
+	e.loop.tick()
+	return n
+}
+
+func (e *epoll) letGather() int {
+	if n := e.peek(); n > 0 {
+		return n
+	}
+	pause := unix.NsecToTimespec(int64(e.gather))
+	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), 0, 0)
+	return e.peek()
+}
+
+// pollThenSleep polls while events come close together: waking a sleeping core can cost more than the request that wakes it.
+func (e *epoll) pollThenSleep(timeout time.Duration) (n int) {
+	if n = e.peek(); n > 0 {
+		return n
+	}
+	l := e.loop
+	l.tick()
+	idleSince := l.now
+	for n == 0 && e.misses < maxMisses && l.now-idleSince < e.busyPoll {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // any other work for this core comes first
+		n = e.peek()
+		l.tick()
+	}
+	if n == 0 {
+		n = e.sleep(timeout)
+		l.tick()
+	}
+	if l.now-idleSince < e.busyPoll {
+		e.misses = max(e.misses-1, 0)
+	} else {
+		e.misses = min(e.misses+missPenalty, 2*maxMisses)
+	}
+	return n
+}
+
+func (e *epoll) peek() int {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEventsPerPass, 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}
+
+// sleepExactly does not tell the scheduler, whose signal ends the call when it wants the processor.
+func (e *epoll) sleepExactly(timeout time.Duration) int {
+	limit := unix.NsecToTimespec(int64(timeout))
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT2, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEventsPerPass, uintptr(unsafe.Pointer(&limit)), 0, 0)
+	if errno != 0 {
+		e.dedicated = errno == unix.EINTR // Linux has the call since 5.11
+		return 0
+	}
+	return int(n)
+}
+
+func (e *epoll) sleep(timeout time.Duration) int {
+	milliseconds := -1
+	if timeout >= 0 {
+		milliseconds = int((min(timeout, time.Hour) + time.Millisecond - 1) / time.Millisecond)
+	}
+	n, err := unix.EpollWait(e.fd, e.events[:], milliseconds)
+	if err != nil && !errors.Is(err, unix.EINTR) {
+		panic(os.NewSyscallError("epoll_wait", err)) // only a bug can cause the others
+	}
+	return max(n, 0)
+}
