@@ -46,9 +46,10 @@ func (l *lane) call() {
 // observe sets the number of queries in flight. A server reads one query's keys
 // in turn, so where a key is slow, as on a disk or far away, more go side by side.
 func (l *lane) observe(took time.Duration, keys int) {
-	switch {
+	quick := took < time.Duration(keys+1)*slowKey
+	switch l.table.observe(quick); {
 	case l == l.table.singles:
-	case took < time.Duration(keys+1)*slowKey:
+	case quick:
 		l.limit = max(l.limit-1, 1)
 	case keys >= minShare:
 		l.limit = min(l.limit+1, l.table.limit)
