@@ -1,6 +1,10 @@
 package scan
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
 
 // A Lexer yields the tokens of a statement. Copying it saves its position.
 type Lexer struct {
@@ -168,11 +172,24 @@ func (l *Lexer) quoted(kind Kind, backslashEscapes bool) Kind {
 		case c >= 0x80:
 			l.at += l.mode.Charset.width(l.sql[l.at:])
 		default:
-			l.at++
+			l.at += 1 + plainRun(l.sql[l.at+1:], quote)
 		}
 	}
 	l.at = len(l.sql)
 	return Unclosed
+}
+
+// plainRun counts, eight at a time, the leading bytes that are ASCII and neither quote nor a backslash. It may stop short.
+func plainRun(text []byte, quote byte) (n int) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; n+8 <= len(text); n += 8 {
+		// Taking one from a zero byte sets its high bit, and disturbs only later bytes.
+		word := binary.LittleEndian.Uint64(text[n:])
+		if special := (word | ((word ^ ones*uint64(quote)) - ones) | ((word ^ ones*'\\') - ones)) & highs; special != 0 {
+			return n + bits.TrailingZeros64(special)/8
+		}
+	}
+	return n
 }
 
 func (l *Lexer) variable() Kind {

@@ -12,6 +12,22 @@ var (
 	mariaDB = Mode{Version: 101119, MariaDB: true}
 )
 
+func TestAPlainRunStopsAtEachSpecialByte(t *testing.T) {
+	for _, quote := range []byte("'\"`") {
+		for c := range 256 {
+			for at := range 16 {
+				text, want := bytes.Repeat([]byte("a"), 16), 16
+				if text[at] = byte(c); c >= 0x80 || c == '\\' || byte(c) == quote {
+					want = at
+				}
+				if got := plainRun(text, quote); got != want {
+					t.Fatalf("%q within %c: %d, want %d", text, quote, got, want)
+				}
+			}
+		}
+	}
+}
+
 func TestTokens(t *testing.T) {
 	for _, c := range []struct {
 		mode      Mode
