@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
 // refuses wants an error, and little memory taken on the way to it.
@@ -66,5 +69,22 @@ func TestLittleInputCannotDwarfTheMemoryLimit(t *testing.T) {
 	replayed.MaxMemory.Store(1)
 	if err := replayed.NewCall().replayRecord(log.records[0]); err != nil {
 		t.Error(err)
+	}
+}
+
+// A stream's memory differs once it is loaded, so a verdict that rests on it could refuse the log.
+func TestAClaimIsJudgedByItsReply(t *testing.T) {
+	s := NewServer()
+	c := newCaller(t, s)
+	c.do("XADD x 1" + strings.Repeat(" f 0123456789012345678901234567890123456789", 20_000))
+	c.lock(store.Everything)
+	defer c.unlock()
+	stream, _ := object[*value.Stream](c.Call, []byte("x"))
+	ids := slices.Repeat([]value.StreamID{stream.LastID}, maxRepeatedBytes/stream.Bytes())
+	if size := 20_000 * (41 + 2*framing); size*(len(ids)-1) <= maxRepeatedBytes {
+		t.Fatalf("the stream takes %d bytes, and its entry only %d in a reply", stream.Bytes(), size)
+	}
+	if new(streamClaim).admit(stream, ids) == nil {
+		t.Error("it was admitted")
 	}
 }

@@ -178,7 +178,7 @@ func (c *Call) xclaimOptions(k *streamClaim, i int) (err error) {
 
 // admit bounds the reply, since an id may be claimed many times over.
 func (k *streamClaim) admit(s *value.Stream, ids []value.StreamID) error {
-	if k.justID || len(ids)*s.Bytes() <= maxRepeatedBytes {
+	if k.justID || len(ids)*s.Bytes()*framing <= maxRepeatedBytes { // a stored field takes at least a byte
 		return nil
 	}
 	return admitRepeats(len(ids), func(i int) value.StreamID { return ids[i] }, func(id value.StreamID) (size int) {
