@@ -2,6 +2,8 @@ package command
 
 import (
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -128,5 +130,46 @@ func TestAWritesWorkDoesNotGrowWithThoseItDoesNotFeed(t *testing.T) {
 	}
 	if few, many := cost(20), cost(200); many > few+2 {
 		t.Errorf("XADD allocates %v times with 20 consumers, and %v with 200", few, many)
+	}
+}
+
+func TestNoWaiterIsMissedAndWhatTheyDoReplays(t *testing.T) {
+	r, log, live, replayed := rand.New(rand.NewPCG(1, 1)), &recordList{}, NewServer(), NewServer()
+	live.Storage = log
+	replay, callers, away := replayed.NewCall(), make([]*caller, 12), map[*caller]bool{}
+	for i := range callers {
+		callers[i] = newCaller(t, live)
+	}
+	lines := []string{
+		"BLPOP ? ? 0", "BLMOVE ? ? LEFT RIGHT 0", "BLMOVE ? ? RIGHT LEFT 0", "BLMPOP 0 2 ? ? LEFT COUNT 2", "BZPOPMIN ? ? 0", "RPUSH ? x y", "ZADD ? 1 x",
+		"XGROUP CREATE ? g 0 MKSTREAM", "XADD ? * f v", "XREADGROUP GROUP g me BLOCK 0 STREAMS ? ? > >", "XREAD BLOCK 0 STREAMS ? $",
+		"DEL ? ?", "RENAME ? ?", "COPY ? ? REPLACE", "MOVE ? 1", "SWAPDB 0 1", "MULTI;LPUSH ? z;LMOVE ? ? LEFT LEFT;EXEC",
+	}
+	for range 5000 {
+		c, line := callers[r.IntN(len(callers))], lines[r.IntN(len(lines))]
+		if away[c] {
+			c.Unblock(c.own, nil)
+			c.await()
+		}
+		for strings.Contains(line, "?") {
+			line = strings.Replace(line, "?", string(rune('a'+r.IntN(6))), 1)
+		}
+		for part := range strings.SplitSeq(line, ";") {
+			away[c] = c.start(words(part)) == Away
+		}
+		c.Tick()
+		logged := len(log.records)
+		missed := live.overdue.Swap(true)
+		if c.serveOverdue(); missed || len(log.records) > logged {
+			t.Fatalf("%s left a waiter that could be served", line)
+		}
+		for _, record := range log.records {
+			if err := replay.replayRecord(record); err != nil {
+				t.Fatalf("%s: %v", line, err)
+			}
+		}
+		if log.records = nil; !maps.Equal(contents(live, 1), contents(replayed, 1)) {
+			t.Fatalf("%s replays differently", line)
+		}
 	}
 }
