@@ -47,6 +47,7 @@ func (t *Table) findBody(rows []row) (header row, body []row, _ error) {
 	repeat := 0
 	for _, r := range rows {
 		begun := body != nil || r.line >= data[0].line || isNumber(r.cell(0)) && !r.comment && (header.cells != nil || r.filled() == data[0].filled() && r.hasDigits() && !slices.ContainsFunc(rows, row.namesClients))
+		begun = begun || header.namesClients() && r.numbers() > 0 && len(r.cells) == len(header.cells) && !r.comment // a first row with a bad cell is no title
 		switch {
 		case body == nil && r.namesClients(), !begun && r.filled() >= 2 && !header.namesClients() && !r.isUnits():
 			header = r

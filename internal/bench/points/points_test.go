@@ -55,6 +55,8 @@ func TestABadTableIsNamed(t *testing.T) {
 		"n,a\n1,fast\n2,5\n":              `line 2, "a": "fast"`,
 		"n,a\n1,5\n0,5\n":                 `line 3: "0"`,
 		"n,a\n1,5\ntwo,6\n3,7\n":          `line 3: "two"`,
+		"threads,a\nNaN,5\n2,6\n":         `line 2: "NaN"`,
+		"threads,a\n,5\n2,6\n":            `line 2: ""`,
 		"n,a\n1,5\n2,-5\n":                `"-5" is not a throughput`,
 		"n;a\n1;1.5\n2;2,5\n":             `"2,5"`,
 		"threads,connections,a\n1,2,3\n":  "could be the clients",
