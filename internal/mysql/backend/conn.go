@@ -114,6 +114,8 @@ func (c *Conn) fits(argument []byte) error {
 	if 1+len(argument) < c.maxPacket {
 		return nil
 	}
+	c.endInError()
+	c.Doubt("a new connection may have a higher max_allowed_packet")
 	return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than 'max_allowed_packet' bytes (carpool: that is %d on %s)", c.maxPacket, c.Server)
 }
 
@@ -249,11 +251,14 @@ func (c *Conn) SkipRows(t *netloop.Task) error {
 	}
 }
 
+// endInError keeps an earlier statement's counts and flags from passing for those of one that failed.
+func (c *Conn) endInError() { c.End = wire.OK{Status: c.End.Status & wire.StatusOfSession} }
+
 // finish records the OK or error that ends a result.
 func (c *Conn) finish(payload []byte) error {
 	if payload[0] == wire.MarkError {
 		c.pending--
-		c.End = wire.OK{Status: c.End.Status & wire.StatusOfSession}
+		c.endInError()
 		return c.heed(wire.ParseError(payload))
 	}
 	var err error

@@ -96,6 +96,7 @@ type Runner struct {
 	rider    lane.Rider
 	outcome  reply.Outcome
 	quiet    bool     // the statement is the proxy's, so its answer is not the client's
+	burdened bool     // it may point into a long command or value, so it is not reused
 	names    []string // of the tables in request
 	attempts attempts
 	hints    hints
@@ -117,12 +118,15 @@ func (e *Engine) Take(t *netloop.Task, c *Client) *Runner {
 	return r
 }
 
+// DropCommand lets go of a long command.
+func (r *Runner) DropCommand() { r.Command, r.burdened = nil, true }
+
 // Close ends the runner's use.
 func (r *Runner) Close() {
 	r.rider.Alight()
 	r.loop.StopTimer(&r.deadline)
 	r.Client, r.task, r.prepared, r.running, r.spreading = nil, nil, nil, r.running[:0], spreading{}
-	if max(cap(r.Command), len(r.args.Text), cap(r.args.Shape), cap(r.rendered.SQL)) <= maxKeptCommand && len(r.idle) < maxIdleRunners {
+	if !r.burdened && max(cap(r.Command), len(r.args.Text), cap(r.args.Shape), cap(r.rendered.SQL)) <= maxKeptCommand && len(r.idle) < maxIdleRunners {
 		r.idle = append(r.idle, r)
 	}
 }

@@ -46,6 +46,9 @@ func (r *Runner) reading() *backend.Settings {
 
 // scan fills the runner's args, and reports whether their shape can find a plan.
 func (r *Runner) scan(request wire.Request) bool {
+	for i := range request.Params {
+		r.burdened = r.burdened || len(request.Params[i].Value) > maxKeptCommand
+	}
 	mode := r.reading().Mode
 	if len(request.SQL) > maxReadOnLoop {
 		r.scanAside(request)

@@ -68,7 +68,7 @@ func (s *session) awaitRoom(t *netloop.Task, size int) error {
 
 func (s *session) giveBackRoom() {
 	if s.room > 0 {
-		s.runner.Command = nil
+		s.runner.DropCommand()
 		s.host.commands.resize(&s.room, 0, 0)
 	}
 }
