@@ -27,7 +27,7 @@ linters:
       rules:
         codecs-and-plans:
           files:
-            - "**/internal/mysql/{wire,scan,syntax,shard,plan}/**"
+            - "**/internal/mysql/{protocol/wire,sql,plan}/**"
             - "**/internal/kv/{resp,store,value,script,command}/**"
           deny:
             - pkg: net$

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/carpooldb/carpool/internal/mysql/kingshard"
+	"github.com/carpooldb/carpool/internal/kingshard"
 )
 
 type importCommand struct {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // What reaches a door is tested with the real one, in its own package.

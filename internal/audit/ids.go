@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/check/login"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 )
 
 // The shards' pages of ids share a budget, so memory does not grow with the rows.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/check/login"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 )
 
 // The numbers of the parts whose names have none.

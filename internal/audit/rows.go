@@ -8,7 +8,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 )
 
 // periodNumbers give the number in a dated shard's name.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/querylog"
+	"github.com/carpooldb/carpool/internal/mysql/observe/querylog"
 )
 
 // A Level says how much a finding matters.

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/check/login"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 )
 
 // checkKeys looks at the tables that exist already, as after an import, for a key that their rule cannot place.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 type answer struct {

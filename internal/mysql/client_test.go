@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // A trial is a statement to put to both the proxy and the plain server.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 func TestTheLatestStatementNeedsNoNumber(t *testing.T) {

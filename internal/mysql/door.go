@@ -9,14 +9,14 @@ import (
 	"sync"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/exec"
-	"github.com/carpooldb/carpool/internal/mysql/fleet"
-	"github.com/carpooldb/carpool/internal/mysql/ledger"
-	"github.com/carpooldb/carpool/internal/mysql/querylog"
+	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/observe/querylog"
+	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
 	"github.com/carpooldb/carpool/internal/mysql/session"
-	"github.com/carpooldb/carpool/internal/mysql/stats"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
-	"github.com/carpooldb/carpool/internal/mysql/xa"
+	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -32,7 +32,7 @@ type Door struct {
 	stopOnce  sync.Once
 	stopped   chan struct{}
 	memory    *ledger.Memory
-	nodes     []*topology.Node
+	nodes     []*cluster.Node
 	recovery  *xa.Recovery
 	listeners []listener
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 func TestEveryProxySeesDDLAtOnce(t *testing.T) {

@@ -3,7 +3,7 @@ package mysql_test
 import (
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // Each of these would half apply a write, misplace a row or store another value.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/carpooldb/carpool/internal/audit"
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/kingshard"
 	"github.com/carpooldb/carpool/internal/mysql"
-	"github.com/carpooldb/carpool/internal/mysql/kingshard"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 

@@ -6,22 +6,22 @@ import (
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/lease"
-	"github.com/carpooldb/carpool/internal/mysql/ledger"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
-	"github.com/carpooldb/carpool/internal/mysql/xa"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 // configureNodes returns the file's nodes, which are the former ones where the names match.
-func (d *Door) configureNodes(cfg *config.MySQL, former []*topology.Node, log *slog.Logger) []*topology.Node {
-	nodes := make([]*topology.Node, len(cfg.Nodes))
+func (d *Door) configureNodes(cfg *config.MySQL, former []*cluster.Node, log *slog.Logger) []*cluster.Node {
+	nodes := make([]*cluster.Node, len(cfg.Nodes))
 	for i, node := range cfg.Nodes {
-		if at := slices.IndexFunc(former, func(n *topology.Node) bool { return n.Name == node.Name }); at >= 0 {
+		if at := slices.IndexFunc(former, func(n *cluster.Node) bool { return n.Name == node.Name }); at >= 0 {
 			nodes[i] = former[at]
 		} else {
-			nodes[i] = topology.NewNode(node.Name, d.home, log)
+			nodes[i] = cluster.NewNode(node.Name, d.home, log)
 			if former != nil {
 				nodes[i].AssumeWritten()
 			}
@@ -31,7 +31,7 @@ func (d *Door) configureNodes(cfg *config.MySQL, former []*topology.Node, log *s
 	return nodes
 }
 
-func closeNodes(nodes, except []*topology.Node) {
+func closeNodes(nodes, except []*cluster.Node) {
 	for _, node := range nodes {
 		if !slices.Contains(except, node) {
 			node.Close()
@@ -39,7 +39,7 @@ func closeNodes(nodes, except []*topology.Node) {
 	}
 }
 
-func (d *Door) newCluster(cfg *config.MySQL, nodes []*topology.Node) *lease.Cluster {
+func (d *Door) newCluster(cfg *config.MySQL, nodes []*cluster.Node) *lease.Cluster {
 	layout := shard.NewLayout(cfg)
 	return &lease.Cluster{
 		Layout: layout, LockWait: cfg.CrossNodeLockWait,

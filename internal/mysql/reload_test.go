@@ -6,8 +6,8 @@ import (
 	"net"
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/mysql/ledger"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 func TestReloadingUsers(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/lease"
-	"github.com/carpooldb/carpool/internal/mysql/stats"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
+	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
 	"github.com/carpooldb/carpool/internal/netloop"
 	"github.com/carpooldb/carpool/internal/status"
 )
@@ -148,5 +148,5 @@ func (d *Door) CountersOf(node, address string) map[string]float64 {
 
 // Claims reports whether a server that is not yet a node's would claim to be its primary.
 func (d *Door) Claims(node *config.Node, address string) bool {
-	return slices.Contains(askNodes(d, 1, func(t *netloop.Task, _ int) []bool { return []bool{topology.Claims(t, node, address)} }), true)
+	return slices.Contains(askNodes(d, 1, func(t *netloop.Task, _ int) []bool { return []bool{cluster.Claims(t, node, address)} }), true)
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // numbered joins format's text for each number from first to last.

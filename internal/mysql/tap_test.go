@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // A tap stands between the proxy and a server. It records commands, and can hold them back.

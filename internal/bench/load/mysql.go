@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/carpooldb/carpool/internal/mysql/stream"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 const (

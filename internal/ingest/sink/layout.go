@@ -10,7 +10,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // layoutLifetime is how soon a new column is filled.

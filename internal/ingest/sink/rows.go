@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/carpooldb/carpool/frame"
-	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 var errNotAnObject = errors.New("the payload is not a JSON object in UTF-8")

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/carpooldb/carpool/frame"
-	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // In every mode that a server may read it in, a row is one literal for each column.

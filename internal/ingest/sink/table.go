@@ -16,7 +16,7 @@ import (
 	"github.com/carpooldb/carpool/frame"
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 const (

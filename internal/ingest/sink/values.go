@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // appendField takes valid JSON, whose numbers are also SQL's.

@@ -4,8 +4,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/mysql/stream"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 

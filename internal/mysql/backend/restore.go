@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 

@@ -3,8 +3,8 @@ package backend
 import (
 	"bytes"
 
-	"github.com/carpooldb/carpool/internal/mysql/stream"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unique"
 
-	"github.com/carpooldb/carpool/internal/mysql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // The variables that the proxy acts on.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"unique"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // Groups adds up the rows that several shards have for the same group.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // ErrUnsuited reports column types that cannot be combined exactly. It comes before any row.

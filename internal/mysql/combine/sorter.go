@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // Rows past this much, shared between the shards, wait in a temporary file.

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/reply"
-	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // Settle gives a new client the settings that a server would, and checks its
@@ -21,7 +21,7 @@ func (r *Runner) Settle(wait time.Duration) error {
 		return nil
 	}
 	want, foreign := backend.Want{Profile: l.Profiles[l.Default], Since: r.loop.Now()}, false
-	err := l.Servers[l.Default].Try(r.task, topology.Describing, func(server *backend.Server) error {
+	err := l.Servers[l.Default].Try(r.task, cluster.Describing, func(server *backend.Server) error {
 		want.Settings = nil
 		c, err := server.Clients.GetWithin(r.task, want, wait)
 		if err != nil {

@@ -6,12 +6,12 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 func (rt *routing) changeCopies() error {
@@ -81,7 +81,7 @@ func (l *load) identities() []string {
 
 // checkChildren refuses to replay a change of a referenced value as a delete and an insert, which foreign keys would treat otherwise.
 func (r *Runner) checkChildren(source, stale *load, node int) error {
-	rows, err := r.Cluster.Servers[node].Query(r.task, topology.Describing, "SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
+	rows, err := r.Cluster.Servers[node].Query(r.task, cluster.Describing, "SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
 		scan.QuoteText(source.Database)+" AND REFERENCED_TABLE_NAME="+scan.QuoteText(source.Name))
 	referenced := func(l *load, row int) (text string) {
 		values := l.values(row)

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/reply"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
 // An explanation is the answer to EXPLAIN ROUTE: a row for each statement that would be sent.

@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // top returns the runner of the client's own statement.
@@ -58,7 +58,7 @@ func (r *Runner) atOneTime(needed bool, fn func() error) error {
 	if !needed || r.Lease.Settings.Value("timestamp") != "" {
 		return fn()
 	}
-	now, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, topology.Describing, "SELECT UNIX_TIMESTAMP(NOW(6))")
+	now, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, cluster.Describing, "SELECT UNIX_TIMESTAMP(NOW(6))")
 	if err != nil {
 		return err
 	}

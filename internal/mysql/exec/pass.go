@@ -8,10 +8,10 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/lane"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/reply"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
-	"github.com/carpooldb/carpool/internal/mysql/xa"
+	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 )
 
 var errStateLost = errors.New("its transaction or state was lost")

@@ -5,15 +5,15 @@ import (
 	"unique"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
-	"github.com/carpooldb/carpool/internal/mysql/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/lease"
-	"github.com/carpooldb/carpool/internal/mysql/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/meta/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/stats"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // Reading a longer statement would delay the loop's other clients.
@@ -106,7 +106,7 @@ type planning struct {
 	refs []catalog.Ref
 }
 
-func (p *planning) node() *topology.Node { return p.Cluster.Servers[p.tableHome()] }
+func (p *planning) node() *cluster.Node { return p.Cluster.Servers[p.tableHome()] }
 
 func (p *planning) Known(database, name string) *schema.Table {
 	ref := p.catalog.Peek(catalog.Name{Node: p.node(), Database: database, Table: name})

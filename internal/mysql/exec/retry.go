@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/lease"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/reply"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
 )
 
 // A statement may be what crashes its server, so it is sent again only this often after losing one.
@@ -39,7 +39,7 @@ func (r *Runner) beginAttempts() {
 func (r *Runner) retry(p *plan.Plan, err error) bool {
 	l, a := &r.Lease, &r.attempts
 	onReplica := l.LeaveReplicas()
-	if r.task.Interrupt != nil || !l.Movable(&a.checkpoint) || errors.As(err, new(topology.OutageError)) {
+	if r.task.Interrupt != nil || !l.Movable(&a.checkpoint) || errors.As(err, new(cluster.OutageError)) {
 		return false
 	}
 	if onReplica && !mayDifferOnPrimary(err) || !onReplica && !r.worthRetrying(p, err) || !r.Out.Unwrite(a.written) {
@@ -51,7 +51,7 @@ func (r *Runner) retry(p *plan.Plan, err error) bool {
 		l.Touch(l.Default)
 	}
 	if l.Rewind(r.task, &a.checkpoint); !onReplica && l.Replicated() {
-		r.task.Sleep(topology.RetryPause)
+		r.task.Sleep(cluster.RetryPause)
 	}
 	l.Checkpoint(&a.checkpoint)
 	return true

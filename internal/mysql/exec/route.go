@@ -6,8 +6,8 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/combine"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // A way is how a query, an UPDATE or a DELETE is run.

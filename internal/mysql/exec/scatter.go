@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/mysql/combine"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 var errReleased = errors.New("released by its client")

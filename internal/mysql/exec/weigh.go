@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/mysql/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/meta/catalog"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 )
 
 // A weigher asks a shard's server for the weights of a client's strings.
@@ -40,7 +40,7 @@ func (r *Runner) weigh(column *schema.Column, text string, maxLength int) ([]byt
 	if known, ok := r.weights.entries[sql]; ok {
 		return known.value, nil
 	}
-	rows, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, topology.Describing, sql)
+	rows, err := r.Cluster.Servers[r.Cluster.Default].Query(r.task, cluster.Describing, sql)
 	if err != nil {
 		return nil, err
 	}

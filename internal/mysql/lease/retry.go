@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -42,10 +42,10 @@ func (l *Lease) LostConnection() bool {
 
 // Switching reports whether some node has shown a sign of failing over.
 func (c *Cluster) Switching(since time.Time) bool {
-	return slices.ContainsFunc(c.Servers, func(n *topology.Node) bool { return n.TroubledSince(since) })
+	return slices.ContainsFunc(c.Servers, func(n *cluster.Node) bool { return n.TroubledSince(since) })
 }
 
 // Replicated reports whether some node has replicas.
 func (c *Cluster) Replicated() bool {
-	return slices.ContainsFunc(c.Servers, (*topology.Node).Replicated)
+	return slices.ContainsFunc(c.Servers, (*cluster.Node).Replicated)
 }

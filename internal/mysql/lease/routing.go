@@ -3,8 +3,8 @@ package lease
 import (
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -12,9 +12,9 @@ import (
 type routing struct {
 	consistency string
 	// Both are always kept, since a reload may change which is needed.
-	shared  *topology.Marks
-	own     topology.Marks
-	touched topology.Touched // and not yet noted for good
+	shared  *cluster.Marks
+	own     cluster.Marks
+	touched cluster.Touched // and not yet noted for good
 
 	// anyServer is set while a statement may use replicas, and tried once it has.
 	anyServer, tried bool
@@ -29,11 +29,11 @@ type routing struct {
 type derived struct{ from, to *backend.Settings }
 
 // SetConsistency says whose writes the client's reads must see. shared are those of its user.
-func (l *Lease) SetConsistency(consistency string, shared *topology.Marks) {
+func (l *Lease) SetConsistency(consistency string, shared *cluster.Marks) {
 	l.consistency, l.shared = consistency, shared
 }
 
-func (l *Lease) marks() *topology.Marks {
+func (l *Lease) marks() *cluster.Marks {
 	switch l.consistency {
 	case config.Global:
 		return l.shared
@@ -65,7 +65,7 @@ func (l *Lease) Route(t *netloop.Task, node int) (*backend.Server, backend.Want,
 		return l.routed, want, nil
 	}
 	l.anyServer = false
-	server, err := l.Servers[node].Await(t, topology.Serving)
+	server, err := l.Servers[node].Await(t, cluster.Serving)
 	return server, want, err
 }
 

@@ -6,10 +6,10 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/syntax"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 // Args are what differs between two runs of a plan.

@@ -3,11 +3,11 @@ package plan
 import (
 	"slices"
 
-	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/syntax"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 // A shorter list goes whole to each shard, which keeps its prepared statements few.

@@ -1,6 +1,6 @@
 package plan
 
-import "github.com/carpooldb/carpool/internal/mysql/syntax"
+import "github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 
 // ExplainColumns head the answer to EXPLAIN ROUTE.
 var ExplainColumns = []string{"tier", "node", "tables", "sql"}

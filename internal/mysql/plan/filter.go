@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/carpooldb/carpool/internal/mysql/syntax"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 // preserved returns the refs of f that are never filled with NULLs in it: those that a condition on f's rows can filter.

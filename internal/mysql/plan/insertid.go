@@ -1,8 +1,8 @@
 package plan
 
 import (
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 )
 
 // An IDEffect is what a statement does to LAST_INSERT_ID().

@@ -5,8 +5,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/shard"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 )
 
 // Kind says which part of the proxy runs a statement.

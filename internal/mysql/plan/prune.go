@@ -3,8 +3,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/carpooldb/carpool/internal/mysql/shard"
-	"github.com/carpooldb/carpool/internal/mysql/syntax"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 // A test is a condition as far as it concerns a shard key. A nil one can hold on any shard.

@@ -3,8 +3,8 @@ package plan
 import (
 	"unicode/utf8"
 
-	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/syntax"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 // rename gives each table's name to the templates' callers. An alias keeps the qualifiers right, where one is allowed.

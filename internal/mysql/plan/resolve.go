@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/syntax"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 // An analysis finds which rows of each table a statement can need. It may find too many, never too few.

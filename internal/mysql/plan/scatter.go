@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/mysql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/schema"
-	"github.com/carpooldb/carpool/internal/mysql/syntax"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 // maxSortedText is the longest column, in characters, that servers sort by the whole of.

@@ -1,6 +1,6 @@
 package plan
 
-import "github.com/carpooldb/carpool/internal/mysql/scan"
+import "github.com/carpooldb/carpool/internal/mysql/sql/scan"
 
 // A Transaction describes a statement that begins or ends one.
 type Transaction struct {

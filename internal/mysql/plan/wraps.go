@@ -1,6 +1,6 @@
 package plan
 
-import "github.com/carpooldb/carpool/internal/mysql/scan"
+import "github.com/carpooldb/carpool/internal/mysql/sql/scan"
 
 // maxWraps is how deep the blocklist looks.
 const maxWraps = 8

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // A Rename undoes a rewrite where the server's answer repeats it.

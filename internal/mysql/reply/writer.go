@@ -2,8 +2,8 @@
 package reply
 
 import (
-	"github.com/carpooldb/carpool/internal/mysql/stream"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // A Writer is a client's side of the proxy.

@@ -5,10 +5,10 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/exec"
 	"github.com/carpooldb/carpool/internal/mysql/lease"
-	"github.com/carpooldb/carpool/internal/mysql/topology"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // An era is the time of one configuration. A client stays in its own for as long as it holds a connection.
@@ -16,18 +16,18 @@ type era struct {
 	exec.Shared
 	engines []*exec.Engine // by loop
 	users   map[string]*config.User
-	marks   map[string]*topology.Marks // by user
+	marks   map[string]*cluster.Marks // by user
 }
 
 // Configure begins an era. One goroutine at a time may call it.
-func (h *Host) Configure(cfg *config.MySQL, cluster *lease.Cluster) {
+func (h *Host) Configure(cfg *config.MySQL, nodes *lease.Cluster) {
 	e := &era{
-		Shared: exec.Shared{Config: cfg, Cluster: cluster, Fleet: h.fleet, Oversight: h.oversight, Killer: h, Log: cluster.Log, Loops: len(h.loops)},
-		users:  map[string]*config.User{}, marks: map[string]*topology.Marks{},
+		Shared: exec.Shared{Config: cfg, Cluster: nodes, Fleet: h.fleet, Oversight: h.oversight, Killer: h, Log: nodes.Log, Loops: len(h.loops)},
+		users:  map[string]*config.User{}, marks: map[string]*cluster.Marks{},
 	}
 	before := h.era.Load()
 	for i, user := range cfg.Users {
-		e.users[user.Name], e.marks[user.Name] = &cfg.Users[i], new(topology.Marks)
+		e.users[user.Name], e.marks[user.Name] = &cfg.Users[i], new(cluster.Marks)
 		if before == nil {
 			continue
 		}
@@ -71,7 +71,7 @@ func (s *session) become(user *config.User) {
 	if marks != nil {
 		user = s.era.users[user.Name]
 	} else {
-		marks = new(topology.Marks)
+		marks = new(cluster.Marks)
 	}
 	s.User, s.Lease.Profiles = user, profiles(s.era.Config, user, s.login)
 	s.Lease.SetConsistency(user.Consistency, marks)

@@ -3,7 +3,7 @@ package session
 import (
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/exec"
-	"github.com/carpooldb/carpool/internal/mysql/wire"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // Limits of one client's prepared statements. The count is a server's default for all its clients.

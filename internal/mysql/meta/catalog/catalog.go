@@ -1,0 +1,175 @@
+// Package catalog remembers what the servers say of their tables and stored programs.
+package catalog
+
+import (
+	"log/slog"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// These bound how long DDL that bypassed this proxy goes unseen.
+const (
+	knownLifetime   = 10 * time.Second
+	unknownLifetime = time.Second
+)
+
+const (
+	maxTables    = 20000
+	maxNameBytes = 64 * utf8.UTFMax
+	// Names of tables that do not exist must not queue work without end.
+	maxBackgroundLoads = 16
+)
+
+// A Catalog belongs to one loop.
+type Catalog struct {
+	loop       *netloop.Loop
+	log        *slog.Logger
+	generation *atomic.Uint64
+	entries    map[Name]*entry
+	loads      int
+	warned     bool
+}
+
+// A Name is a physical table, or, without Table, the programs of a database.
+type Name struct {
+	Node            *cluster.Node
+	Database, Table string
+	ShardKey        string // the column whose collation is needed too, if any
+}
+
+type entry struct {
+	name       Name
+	known      Description
+	err        error
+	generation uint64
+	expires    time.Duration
+	loaded     bool
+	loading    bool
+	waiters    []*netloop.Task
+}
+
+// A Description is empty if its subject is missing or not yet known.
+type Description struct {
+	Table    *schema.Table
+	Programs *schema.Programs
+}
+
+func (d Description) empty() bool { return d == Description{} }
+
+// A Ref is a description as of some moment.
+type Ref struct {
+	Description
+	entry *entry
+}
+
+// New returns an empty catalog. Adding to generation, which loops share, outdates all of it.
+func New(loop *netloop.Loop, generation *atomic.Uint64, log *slog.Logger) *Catalog {
+	return &Catalog{loop: loop, generation: generation, log: log, entries: map[Name]*entry{}}
+}
+
+// Peek never waits: what it does not know it starts to load.
+func (c *Catalog) Peek(name Name) Ref {
+	e := c.entry(name)
+	return Ref{c.current(e), e}
+}
+
+// Get waits for a description, unless it has one that DDL has not outdated.
+func (c *Catalog) Get(t *netloop.Task, name Name) (Ref, error) {
+	e := c.entry(name)
+	// A load that is under way may have begun before the table was made.
+	for c.current(e).empty() && e.loading {
+		e.waiters = append(e.waiters, t)
+		t.Park()
+		if t.Interrupt != nil {
+			return Ref{}, t.Interrupt
+		}
+	}
+	if known := c.current(e); !known.empty() {
+		return Ref{known, e}, nil
+	}
+	e.loading = true
+	c.load(t, e)
+	return Ref{e.known, e}, e.err
+}
+
+// Holds reports whether ref is still what Peek would return.
+func (c *Catalog) Holds(ref Ref) bool { return c.current(ref.entry) == ref.Description }
+
+func (c *Catalog) entry(name Name) *entry {
+	if len(name.Database) > maxNameBytes || len(name.Table) > maxNameBytes {
+		// No server has it, so all such names can share one entry.
+		impossible := strings.Repeat("_", maxNameBytes)
+		name = Name{Node: name.Node, Database: impossible, Table: impossible[:min(len(name.Table), 1)]}
+	}
+	e := c.entries[name]
+	if e == nil {
+		if len(c.entries) >= maxTables {
+			clear(c.entries)
+		}
+		e = &entry{name: name}
+		c.entries[name] = e
+	}
+	return e
+}
+
+// current returns what is known, and refreshes it in the background when it is old.
+func (c *Catalog) current(e *entry) Description {
+	valid := e.loaded && e.generation == c.generation.Load()
+	if (!valid || c.loop.Now() >= e.expires) && !e.loading && c.loads < maxBackgroundLoads {
+		e.loading = true
+		c.loads++
+		c.loop.Go(netloop.JobFunc(func(t *netloop.Task) {
+			defer func() { c.loads-- }()
+			c.load(t, e)
+		}))
+	}
+	if !valid {
+		return Description{}
+	}
+	return e.known
+}
+
+func (c *Catalog) load(t *netloop.Task, e *entry) {
+	defer func() {
+		for _, waiter := range e.waiters {
+			waiter.Wake()
+		}
+		e.loading, e.waiters = false, nil
+	}()
+	generation := c.generation.Load()
+	var known Description
+	read := func(conn *backend.Conn) (err error) {
+		if e.name.Table == "" {
+			known.Programs, err = loadPrograms(t, conn, e.name.Database)
+		} else {
+			known.Table, err = loadTable(t, conn, e.name)
+		}
+		return err
+	}
+	e.err = e.name.Node.Try(t, cluster.Describing, func(server *backend.Server) error { return server.Own(t, read) })
+	e.expires = c.loop.Now() + unknownLifetime
+	if backend.IsGone(e.err) && e.loaded && e.generation == generation && !e.known.empty() {
+		return // the other nodes can go on without this one
+	}
+	if e.err != nil {
+		known = Description{}
+		if !c.warned {
+			c.log.Warn("cannot read the schema, so lookups are not merged", "database", e.name.Database, "table", e.name.Table, "error", e.err)
+		}
+	} else if !known.empty() {
+		e.expires = c.loop.Now() + knownLifetime
+	}
+	c.warned = e.err != nil
+	if !reflect.DeepEqual(known, e.known) { // an equal one keeps the plans made from it
+		e.known = known
+	}
+	e.loaded, e.generation = true, generation
+}

@@ -1,0 +1,148 @@
+package catalog
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// loadTable describes a table, or returns nil if the proxy's account sees none.
+func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, error) {
+	database, table := scan.QuoteText(name.Database), scan.QuoteText(name.Table)
+	where := " WHERE TABLE_SCHEMA=" + database + " AND TABLE_NAME=" + table
+	var results [3]backend.Rows
+	for i, sql := range [...]string{
+		"SELECT TABLE_TYPE='BASE TABLE' AND ENGINE='InnoDB', EXISTS(SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA=" +
+			database + " AND EVENT_OBJECT_TABLE=" + table + ") FROM information_schema.TABLES" + where,
+		"SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH, IS_NULLABLE, EXTRA, COLUMN_DEFAULT" +
+			" FROM information_schema.COLUMNS" + where + " ORDER BY ORDINAL_POSITION",
+		"SELECT INDEX_NAME, COLUMN_NAME, SUB_PART IS NULL AND INDEX_TYPE='BTREE' FROM information_schema.STATISTICS" + where +
+			" AND NON_UNIQUE=0 ORDER BY INDEX_NAME<>'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
+	} {
+		var err error
+		if results[i], err = c.Query(t, sql); err != nil || i < 2 && len(results[i].Values) == 0 {
+			return nil, err
+		}
+	}
+	described := &schema.Table{Plain: results[0].Text(0, 0) == "1", Triggers: results[0].Text(0, 1) == "1", Columns: columns(results[1])}
+	described.Unique = indexes(results[2], described)
+	if err := markJSON(t, c, described, database, table); err != nil {
+		return nil, err
+	}
+	if key := described.Column(name.ShardKey); key != nil && key.Class() == schema.Text {
+		return described, loadWeights(t, c, key)
+	}
+	return described, nil
+}
+
+var currentTime = regexp.MustCompile(`(?i)^current_timestamp(\(\d?\))?$`)
+
+// markJSON finds MariaDB's JSON columns.
+func markJSON(t *netloop.Task, c *backend.Conn, table *schema.Table, database, name string) error {
+	if !c.Initial.Mode.MariaDB || !slices.ContainsFunc(table.Columns, func(c *schema.Column) bool { return c.DataType == "longtext" }) {
+		return nil
+	}
+	rows, err := c.Query(t, "SELECT CONSTRAINT_NAME FROM information_schema.CHECK_CONSTRAINTS WHERE CONSTRAINT_SCHEMA="+database+
+		" AND TABLE_NAME="+name+" AND LEVEL='Column' AND CHECK_CLAUSE LIKE 'json_valid(%'")
+	for i := range rows.Values {
+		if column := table.Column(rows.Text(i, 0)); column != nil {
+			column.JSON = column.DataType == "longtext"
+		}
+	}
+	return err
+}
+
+func columns(rows backend.Rows) []*schema.Column {
+	all := make([]*schema.Column, len(rows.Values))
+	for i := range all {
+		length, _ := strconv.Atoi(rows.Text(i, 5)) // NULL for what is no string
+		extra := strings.ToUpper(rows.Text(i, 7))
+		all[i] = &schema.Column{
+			Name: rows.Text(i, 0), DataType: rows.Text(i, 1), Definition: rows.Text(i, 2),
+			Charset: rows.Text(i, 3), Collation: rows.Text(i, 4), Length: length, Nullable: rows.Text(i, 6) == "YES",
+			AutoIncrement: strings.Contains(extra, "AUTO_INCREMENT"),
+			Generated:     strings.Contains(extra, " GENERATED"),
+			Invisible:     strings.Contains(extra, "INVISIBLE"),
+			Default:       strings.TrimSuffix(rows.Text(i, 8), "NULL"), JSON: rows.Text(i, 1) == "json",
+		}
+		c := all[i]
+		now := currentTime.MatchString(c.Default)
+		c.Touched = strings.Contains(extra, "ON UPDATE")
+		c.Clocked = now || c.Touched
+		c.Computed = !now && (strings.Contains(extra, "DEFAULT_GENERATED") || strings.Contains(c.Default, "(") && !strings.HasPrefix(c.Default, "'"))
+	}
+	return all
+}
+
+func indexes(rows backend.Rows, table *schema.Table) []schema.Index {
+	var all []schema.Index
+	for i := range rows.Values {
+		if name := rows.Text(i, 0); len(all) == 0 || all[len(all)-1].Name != name {
+			all = append(all, schema.Index{Name: name, Seekable: true})
+		}
+		index := &all[len(all)-1]
+		column := table.Column(rows.Text(i, 1)) // nil for an expression
+		if column != nil {
+			index.Columns = append(index.Columns, column)
+		}
+		index.Seekable = index.Seekable && column != nil && rows.Text(i, 2) == "1"
+	}
+	return all
+}
+
+func loadWeights(t *netloop.Task, c *backend.Conn, column *schema.Column) error {
+	const asciiCharacters = 128
+	items := make([]string, asciiCharacters)
+	for i := range items {
+		items[i] = WeightOf(column, fmt.Sprintf("_latin1 X'%02X'", i))
+	}
+	rows, err := c.Query(t, "SELECT "+strings.Join(items, ","))
+	for i := range items {
+		column.ASCIIWeights = append(column.ASCIIWeights, rows.Text(0, i))
+	}
+	return err
+}
+
+// WeightOf returns the SQL for an expression's weights in a column's collation.
+func WeightOf(column *schema.Column, expression string) string {
+	return fmt.Sprintf("WEIGHT_STRING(CONVERT(%s USING %s) COLLATE %s)", expression, column.Charset, column.Collation)
+}
+
+func loadPrograms(t *netloop.Task, c *backend.Conn, database string) (*schema.Programs, error) {
+	name := scan.QuoteText(database)
+	var programs []schema.Program
+	for i, sql := range [...]string{
+		"SELECT ROUTINE_NAME, ROUTINE_DEFINITION, SQL_MODE FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA=" + name,
+		"SELECT EVENT_OBJECT_TABLE, ACTION_STATEMENT, SQL_MODE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA=" + name,
+	} {
+		rows, err := c.Query(t, sql)
+		if err != nil {
+			return nil, err
+		}
+		for row := range rows.Values {
+			mode := c.Initial.Mode.With(rows.Text(row, 2), "utf8mb4", "utf8mb4")
+			programs = append(programs, schema.Program{Name: rows.Text(row, 0), Trigger: i == 1, Body: []byte(rows.Text(row, 1)), Mode: mode})
+		}
+	}
+	views, err := c.Query(t, "SELECT TABLE_NAME, VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA="+name)
+	if err != nil {
+		return nil, err
+	}
+	definitions := map[string]string{}
+	for i := range views.Values {
+		definitions[views.Text(i, 0)] = views.Text(i, 1)
+	}
+	var all *schema.Programs
+	t.Offload(func() {
+		all = schema.NewPrograms(database, programs)
+		all.AddViews(definitions)
+	})
+	return all, nil
+}

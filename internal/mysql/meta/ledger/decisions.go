@@ -1,0 +1,118 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// An abort keeps a stalled proxy from committing after all. It is kept far
+// longer than that proxy may take from preparing to deciding.
+const (
+	MaxDecisionTime = time.Hour
+	abortRetention  = 7 * 24 * time.Hour
+)
+
+const purgeBatch = 1000
+
+// Decide records the decision to commit, inside the transaction that c has open on node.
+func (l *Ledger) Decide(t *netloop.Task, node int, c *backend.Conn, secret string) error {
+	call := "CALL _carpool.decide(" + scan.QuoteText(secret) + ")"
+	_, err := c.Query(t, call)
+	if isMissing(err) { // the next transaction makes the schema, since this one now has a lock on its name
+		l.states[node].ready.Store(false)
+	}
+	if wire.HasCode(err, wire.CodeRoutineDenied) {
+		if err = l.grant(t, node, c); err == nil {
+			_, err = c.Query(t, call)
+		}
+	}
+	return err
+}
+
+// grant lets c's account call the procedure, which gives it no way to read or forge a decision.
+func (l *Ledger) grant(t *netloop.Task, node int, c *backend.Conn) error {
+	rows, err := c.Query(t, "SELECT CAST(LEFT(CURRENT_USER(), CHAR_LENGTH(CURRENT_USER()) - LOCATE('@', REVERSE(CURRENT_USER()))) AS BINARY),"+
+		" CAST(SUBSTRING_INDEX(CURRENT_USER(), '@', -1) AS BINARY) LIMIT 1")
+	if err != nil {
+		return err
+	}
+	grant := "GRANT EXECUTE ON PROCEDURE _carpool.decide TO " + scan.QuoteName(rows.Text(0, 0)) + "@" + scan.QuoteName(rows.Text(0, 1))
+	if _, err := l.exec(t, node, grant); err != nil {
+		return wire.Refusef("a transaction across nodes needs %s on %s: %v", grant, l.nodes[node], err)
+	}
+	return nil
+}
+
+// Outcome reports whether a transaction committed on node, and makes sure that one which has not never will.
+// A plain read would miss a decision that is about to commit; an insert under the same key waits for it.
+func (l *Ledger) Outcome(t *netloop.Task, node int, id string) (committed bool, err error) {
+	key := scan.QuoteText(id)
+	err = l.nodes[node].Write(t, func(c *backend.Conn) error {
+		if _, err := c.Query(t, "INSERT INTO _carpool.decisions VALUES ("+key+",FALSE,UTC_TIMESTAMP())"); !wire.HasCode(err, wire.CodeDuplicate) {
+			committed = false
+			return err
+		}
+		rows, err := c.Query(t, "SELECT committed FROM _carpool.decisions WHERE id="+key+" LOCK IN SHARE MODE")
+		if committed = rows.Text(0, 0) == "1"; err == nil && len(rows.Values) == 0 {
+			return fmt.Errorf("the decision on %s has just been purged", id)
+		}
+		return err
+	})
+	return committed, err
+}
+
+// Expired lists the oldest decisions of a node that are past their retention.
+func (l *Ledger) Expired(t *netloop.Task, node int, retention time.Duration) (ids []string, more bool, err error) {
+	rows, err := l.nodes[node].Query(t, cluster.Upkeep, fmt.Sprintf("%sSELECT id FROM _carpool.decisions WHERE made_at<UTC_TIMESTAMP()-INTERVAL %d SECOND"+
+		" AND (committed OR made_at<UTC_TIMESTAMP()-INTERVAL %d SECOND) ORDER BY made_at LIMIT %d",
+		backend.Background, retention/time.Second, abortRetention/time.Second, purgeBatch))
+	for i := range rows.Values {
+		ids = append(ids, rows.Text(i, 0))
+	}
+	return ids, len(ids) == purgeBatch, err
+}
+
+// Forget deletes decisions.
+func (l *Ledger) Forget(t *netloop.Task, node int, ids []string) error {
+	keys := make([]string, len(ids))
+	for i, id := range ids {
+		keys[i] = scan.QuoteText(id)
+	}
+	return l.nodes[node].Write(t, func(c *backend.Conn) error {
+		// Otherwise the server may lock the gaps that new decisions go into, or a whole small table.
+		if _, err := c.Query(t, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+			return err
+		}
+		_, err := c.Query(t, backend.Background+"DELETE FROM _carpool.decisions WHERE id IN ("+strings.Join(keys, ",")+")")
+		if err != nil {
+			c.Doubt("it may still have that isolation level")
+		}
+		return err
+	})
+}
+
+// CheckNodes fails if tables are recorded on a node that this proxy does not know, and so cannot search.
+func (l *Ledger) CheckNodes(t *netloop.Task) error {
+	for _, node := range l.nodes {
+		rows, err := node.Query(t, cluster.Upkeep, backend.Background+"SELECT db, tbl, nodes FROM _carpool.layouts")
+		if err != nil && !isMissing(err) {
+			return err
+		}
+		for i := range rows.Values {
+			for name := range strings.SplitSeq(rows.Text(i, 2), "\n") {
+				if !slices.Contains(l.layout.Nodes, name) {
+					return fmt.Errorf("_carpool.layouts on %s puts %s.%s on node %s, which this file lacks", node, rows.Text(i, 0), rows.Text(i, 1), name)
+				}
+			}
+		}
+	}
+	return nil
+}

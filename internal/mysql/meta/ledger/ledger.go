@@ -1,0 +1,160 @@
+// Package ledger keeps what proxies share, in the _carpool schema on the nodes:
+// the layout of each table, its next id, and the decisions to commit.
+package ledger
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// version is that of the schema, which is a stored format.
+const version = "1"
+
+const tableKey = "db VARBINARY(256) NOT NULL, tbl VARBINARY(256) NOT NULL, PRIMARY KEY (db, tbl)"
+
+// The version row is written last, so a node that has it has all the rest.
+var schemaStatements = []string{
+	"CREATE DATABASE IF NOT EXISTS _carpool",
+	"CREATE TABLE IF NOT EXISTS _carpool.version (version INT NOT NULL PRIMARY KEY) ENGINE=InnoDB",
+	"CREATE TABLE IF NOT EXISTS _carpool.identity (one BOOL NOT NULL PRIMARY KEY, id BIGINT UNSIGNED NOT NULL) ENGINE=InnoDB",
+	"CREATE TABLE IF NOT EXISTS _carpool.layouts (" + tableKey + ", node BLOB NOT NULL, layout BLOB NOT NULL, nodes BLOB NOT NULL) ENGINE=InnoDB",
+	"CREATE TABLE IF NOT EXISTS _carpool.ids (" + tableKey + ", next_id BIGINT UNSIGNED NOT NULL, holder VARBINARY(32) NOT NULL) ENGINE=InnoDB",
+	"CREATE TABLE IF NOT EXISTS _carpool.decisions (id BINARY(32) NOT NULL PRIMARY KEY, committed BOOL NOT NULL, made_at DATETIME NOT NULL, KEY (made_at)) ENGINE=InnoDB",
+	// A transaction's name is the hash of a secret, so seeing the name is not enough to decide it.
+	"CREATE PROCEDURE IF NOT EXISTS _carpool.decide(secret VARBINARY(64)) MODIFIES SQL DATA SQL SECURITY DEFINER " +
+		"INSERT INTO _carpool.decisions VALUES (LEFT(SHA2(secret, 256), 32), TRUE, UTC_TIMESTAMP())",
+	"INSERT IGNORE INTO _carpool.version VALUES (" + version + ")",
+}
+
+// A Ledger is shared by every loop. It serves one configuration.
+type Ledger struct {
+	*Memory
+	layout *shard.Layout
+	nodes  []*cluster.Node
+	states []nodeState
+}
+
+type nodeState struct {
+	identity        atomic.Uint64 // 0 until it is known
+	ready, verified atomic.Bool
+}
+
+// Memory is the part of a ledger that outlasts a reload.
+type Memory struct {
+	self   string // this process, among the proxies
+	schema *atomic.Uint64
+
+	mu       sync.Mutex
+	counters map[tableName]*counter
+	periods  map[tableName]listing
+}
+
+type tableName struct{ database, name string }
+
+func nameOf(rule *shard.Rule) tableName { return tableName{rule.Database, rule.Name} }
+
+// NewMemory returns an empty one. Adding to schema outdates what it knows of tables.
+func NewMemory(schema *atomic.Uint64) *Memory {
+	return &Memory{self: rand.Text(), schema: schema, counters: map[tableName]*counter{}, periods: map[tableName]listing{}}
+}
+
+// New returns a ledger that has read nothing yet.
+func New(layout *shard.Layout, nodes []*cluster.Node, memory *Memory) *Ledger {
+	return &Ledger{Memory: memory, layout: layout, nodes: nodes, states: make([]nodeState, len(nodes))}
+}
+
+// Prepare makes the schema on a node, unless it is there.
+func (l *Ledger) Prepare(t *netloop.Task, node int) error {
+	if l.states[node].ready.Load() {
+		return nil
+	}
+	err := l.Identify(t, node)
+	if !isMissing(err) && (err != nil || l.states[node].ready.Load()) {
+		return err
+	}
+	// A schema that was dropped gets its old identity, which transactions under way are named by.
+	identity := fmt.Sprintf("INSERT IGNORE INTO _carpool.identity VALUES (TRUE,%d)", cmp.Or(l.Identity(node), mathrand.Uint64()|1))
+	for _, sql := range slices.Insert(slices.Clone(schemaStatements), len(schemaStatements)-1, identity) {
+		if _, err := l.write(t, node, sql); backend.IsGone(err) {
+			return err
+		} else if err != nil {
+			return wire.Refusef("cannot make the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
+		}
+	}
+	return l.Identify(t, node)
+}
+
+// Identify reads the version and identity of a node's schema, and makes nothing.
+func (l *Ledger) Identify(t *netloop.Task, node int) error {
+	rows, err := l.nodes[node].Query(t, cluster.Upkeep, backend.Background+"SELECT MAX(version), (SELECT id FROM _carpool.identity) FROM _carpool.version")
+	identity, _ := scan.ParseUint([]byte(rows.Text(0, 1)))
+	switch found := rows.Text(0, 0); {
+	case isMissing(err):
+		l.states[node].ready.Store(false)
+	case isDenied(err):
+		return wire.Refusef("cannot use the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
+	case found != "" && found != version:
+		return wire.Refusef("the _carpool schema on %s has version %s, and this release knows %s", l.nodes[node], found, version)
+	case found != "" && identity != 0:
+		l.states[node].identity.Store(identity)
+		l.states[node].ready.Store(true)
+	}
+	return err
+}
+
+// Absent reports an error of Identify that means the node has no schema.
+func Absent(err error) bool { return isMissing(err) }
+
+// Identity returns the number that a node's data bears under any name and on any of its servers, or 0 if it is not known.
+func (l *Ledger) Identity(node int) uint64 { return l.states[node].identity.Load() }
+
+func (l *Ledger) write(t *netloop.Task, node int, sql string) (end wire.OK, err error) {
+	err = l.nodes[node].Write(t, func(c *backend.Conn) error {
+		_, err := c.Query(t, sql)
+		end = wire.OK{AffectedRows: c.End.AffectedRows, InsertID: c.End.InsertID}
+		return err
+	})
+	return end, err
+}
+
+// exec runs a statement on the schema, which must be safe to repeat, and returns how it ended.
+func (l *Ledger) exec(t *netloop.Task, node int, sql string) (end wire.OK, err error) {
+	for range 2 {
+		if err = l.Prepare(t, node); err != nil {
+			return end, err
+		}
+		if end, err = l.write(t, node, sql); !isMissing(err) {
+			break
+		}
+		l.states[node].ready.Store(false)
+	}
+	return end, err
+}
+
+func isDenied(err error) bool {
+	return wire.HasCode(err, wire.CodeTableDenied) || wire.HasCode(err, wire.CodeDatabaseDenied)
+}
+
+func isMissing(err error) bool {
+	return wire.HasCode(err, wire.CodeNoSuchTable) || wire.HasCode(err, wire.CodeUnknownDatabase) || wire.HasCode(err, wire.CodeNoSuchRoutine)
+}
+
+func keyOf(rule *shard.Rule) string {
+	return scan.QuoteText(rule.Database) + "," + scan.QuoteText(rule.Name)
+}
+
+func whereTable(rule *shard.Rule) string {
+	return fmt.Sprintf(" WHERE db=%s AND tbl=%s", scan.QuoteText(rule.Database), scan.QuoteText(rule.Name))
+}

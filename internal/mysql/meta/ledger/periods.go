@@ -1,0 +1,140 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// listingLifetime bounds how long a shard that was dropped elsewhere is believed to exist.
+const listingLifetime = 10 * time.Second
+
+type listing struct {
+	rule    *shard.Rule // whose nodes a reload may renumber
+	shards  []shard.Shard
+	schema  uint64
+	expires time.Duration
+}
+
+// Shards returns the shards in a set that exist, in order. Another proxy may
+// have made a dated one at any time, so only a shard's presence is remembered.
+func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]shard.Shard, error) {
+	if !rule.Dated() {
+		return set.Of(rule.Shards), nil
+	}
+	l.mu.Lock()
+	known := l.periods[nameOf(rule)]
+	l.mu.Unlock()
+	wanted := 0
+	for _, run := range set {
+		wanted += run.Last - run.First + 1
+	}
+	if found := set.Of(known.shards); len(found) == wanted && known.rule == rule && t.Loop().Now() < known.expires && known.schema == l.schema.Load() {
+		return found, nil
+	}
+	known = listing{rule: rule, schema: l.schema.Load(), expires: t.Loop().Now() + listingLifetime}
+	for _, node := range rule.On {
+		shards, err := l.listOn(t, rule, node)
+		if err != nil {
+			return nil, err
+		}
+		known.shards = append(known.shards, shards...)
+	}
+	slices.SortFunc(known.shards, func(a, b shard.Shard) int { return cmp.Compare(a.Number, b.Number) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.periods[nameOf(rule)] = known
+	return set.Of(known.shards), nil
+}
+
+func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []shard.Shard, err error) {
+	server := l.nodes[node]
+	rows, err := server.Query(t, cluster.Upkeep, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA="+scan.QuoteText(rule.Database)+
+		" AND "+shard.NamesShard("TABLE_NAME", rule.Name))
+	for i := range rows.Values {
+		digits, ours := strings.CutPrefix(rows.Text(i, 0), rule.Name+"_")
+		if _, err := time.Parse(rule.DateLayout(), digits); !ours || err != nil {
+			continue
+		}
+		number, _ := strconv.Atoi(digits)
+		switch s, err := rule.Shard(number); {
+		case err != nil || l.nodes[s.Node].Config().Primary != server.Config().Primary:
+			return nil, fmt.Errorf("%w: %s is on %s, where its rule does not put it. Give the rule periods", ErrLayoutChanged, rows.Text(i, 0), server)
+		case s.Node == node:
+			shards = append(shards, s)
+		}
+	}
+	return shards, err
+}
+
+// CreatePeriods makes those of a dated table's shards that are missing, outside any client's transaction.
+// If one is refused, none is made. numbers are in order.
+func (l *Ledger) CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int) error {
+	set := make(shard.Set, len(numbers))
+	for i, number := range numbers {
+		set[i] = shard.Run{First: number, Last: number}
+	}
+	found, err := l.Shards(t, rule, set)
+	if err != nil {
+		return err
+	}
+	var missing []shard.Shard
+	for _, number := range numbers {
+		if len(found) > 0 && found[0].Number == number {
+			found = found[1:]
+			continue
+		}
+		s, err := rule.Shard(number)
+		if err == nil {
+			err = rule.MayCreate(s, time.Now())
+		}
+		if missing = append(missing, s); err != nil {
+			return wire.Refusef("%s has no shard for a row whose %s is in that period: %v", rule, rule.Key, err)
+		}
+	}
+	for _, s := range missing {
+		if err := l.Clone(t, rule, rule.Model, s); backend.IsGone(err) {
+			return err
+		} else if err != nil {
+			return wire.Refusef("cannot create %s on %s: %v", s.Table, l.nodes[s.Node], err)
+		}
+		if t.Interrupt != nil {
+			return t.Interrupt
+		}
+	}
+	return nil
+}
+
+var (
+	createHead      = regexp.MustCompile("^CREATE TABLE `(?:[^`]|``)+`")
+	namedConstraint = regexp.MustCompile("(?m)^( +CONSTRAINT `(?:[^`]|``)+)(` (?:FOREIGN KEY|CHECK))")
+)
+
+// Clone makes an empty table with the definition of another of the same rule.
+func (l *Ledger) Clone(t *netloop.Task, rule *shard.Rule, from, to shard.Shard) error {
+	rows, err := l.nodes[from.Node].Query(t, cluster.Describing, "SHOW CREATE TABLE "+from.Quoted)
+	if err != nil {
+		return err
+	}
+	sql := createHead.ReplaceAllLiteralString(rows.Text(0, 1), "CREATE TABLE IF NOT EXISTS "+to.Quoted)
+	_, err = l.write(t, to.Node, namedConstraint.ReplaceAllString(sql, "${1}"+rule.Suffix(to)+"${2}"))
+	return err
+}
+
+// Dropped forgets which shards a table has.
+func (l *Ledger) Dropped(rule *shard.Rule) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.periods, nameOf(rule))
+}

@@ -1,0 +1,130 @@
+package schema
+
+import (
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+)
+
+// An Effect says how far a stored program can touch the session that runs it.
+type Effect uint8
+
+// Each effect includes those before it.
+const (
+	NoProgram Effect = iota
+	Runs             // it may read LAST_INSERT_ID()
+	Sets             // it may set variables, which the server reports unless it fails
+	Commits          // it may end the transaction
+	Keeps            // it may leave state that the server does not report
+)
+
+// Programs holds the effects of one database's stored programs, by lower-case
+// name. The triggers of a table go by the table's name.
+type Programs struct {
+	Routines, Triggers map[string]Effect
+	// views holds those that may call a stored function.
+	views map[string]bool
+}
+
+// A Program is a routine or trigger as the server lists it.
+type Program struct {
+	Name    string
+	Trigger bool
+	Body    []byte // nil if the proxy's account may not read it
+	Mode    scan.Mode
+}
+
+// NewPrograms reads the programs of a database. It goes by names alone, and so errs towards Keeps.
+func NewPrograms(database string, programs []Program) *Programs {
+	p := &Programs{Routines: map[string]Effect{}, Triggers: map[string]Effect{}}
+	mentions := make([]map[string]bool, len(programs))
+	for i, program := range programs {
+		var effect Effect
+		effect, mentions[i] = BodyEffect(database, program.Body, program.Mode)
+		p.raise(program, effect)
+	}
+	for raised := true; raised; {
+		raised = false
+		for i, program := range programs {
+			for name := range mentions[i] {
+				raised = p.raise(program, max(p.Routines[name], p.Triggers[name])) || raised
+			}
+		}
+	}
+	return p
+}
+
+// AddViews takes definitions by name, as a server prints them: with every name in backticks.
+// One is empty if the proxy's account may not read it.
+func (p *Programs) AddViews(definitions map[string]string) {
+	p.views = map[string]bool{}
+	var calling []string
+	for name, text := range definitions {
+		if strings.Contains(text, "`(") || text == "" && len(p.Routines) > 0 {
+			calling = append(calling, name)
+			delete(definitions, name)
+		}
+	}
+	for i := 0; i < len(calling); i++ {
+		p.views[strings.ToLower(calling[i])] = true
+		for name, text := range definitions {
+			if strings.Contains(text, "."+scan.QuoteName(calling[i])) {
+				calling = append(calling, name)
+				delete(definitions, name)
+			}
+		}
+	}
+}
+
+// Calls reports whether a name is that of a view that may call a stored function. p may be nil.
+func (p *Programs) Calls(view string) bool { return p != nil && p.views[view] }
+
+func (p *Programs) raise(program Program, effect Effect) bool {
+	effects, name := p.Routines, strings.ToLower(program.Name)
+	if program.Trigger {
+		effects = p.Triggers
+	}
+	raised := effect > effects[name]
+	effects[name] = max(effect, effects[name])
+	return raised
+}
+
+// BodyEffect returns the effect of a program's own statements, and the names in them.
+func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[string]bool) {
+	if len(body) == 0 {
+		return Keeps, nil
+	}
+	effect, names := Runs, map[string]bool{}
+	l := scan.NewLexer(body, mode)
+	var recent [4]scan.Token
+	for t := l.Next(); t.Kind != scan.End; t = l.Next() {
+		switch {
+		case t.Kind == scan.UserVar || t.Kind == scan.Unclosed,
+			t.IsAny(body, "GET_LOCK", "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "TEMPORARY", "PREPARE", "EXECUTE", "NEXTVAL", "ROLE", "XA"),
+			t.Is(body, "VALUE") && recent[3].Is(body, "NEXT"):
+			effect = Keeps
+		case t.Is(body, ".") && recent[2].Is(body, "CALL") && mode.Name(body, recent[3]) != database,
+			t.Is(body, "(") && recent[2].Is(body, ".") && !recent[0].Is(body, "INTO") && mode.Name(body, recent[1]) != database:
+			effect = Keeps // a routine of another database is not known here
+		case t.IsAny(body, "COMMIT", "ROLLBACK", "START", "CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "AUTOCOMMIT"):
+			effect = max(effect, Commits)
+		case t.Is(body, "SET"):
+			effect = max(effect, Sets)
+		case t.Kind.IsName():
+			names[strings.ToLower(mode.Name(body, t))] = true
+		}
+		recent = [4]scan.Token{recent[1], recent[2], recent[3], t}
+	}
+	return effect, names
+}
+
+// Effect returns that of a routine, or of a table's triggers. p may be nil.
+func (p *Programs) Effect(name string, trigger bool) Effect {
+	switch {
+	case p == nil:
+		return NoProgram
+	case trigger:
+		return p.Triggers[name]
+	}
+	return p.Routines[name]
+}

@@ -1,0 +1,172 @@
+// Package shard says where rows live. Placement is a stored format: a change
+// to any result here would lose rows that users have already written.
+package shard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+)
+
+// modelPrefix names the empty table that stands for one with no shard on the default node.
+const modelPrefix = "_cp_"
+
+// A Layout holds the rules of every sharded table.
+type Layout struct {
+	// Nodes are the nodes' names. Elsewhere a node is its index here.
+	Nodes []string
+	// Default holds every table that has no rule.
+	Default int
+	Rules   []*Rule
+	byName  map[string][]*Rule // by the table's name in lower case
+}
+
+// A Rule spreads one logical table over physical ones.
+type Rule struct {
+	config.Table
+	// On are the nodes that hold it, each once, and runs are those of its runs of shards.
+	On, runs []int
+	zone     *time.Location // nil without time_zone
+	// Shards is empty for a dated table, whose shards come into being. A copy has one on each node.
+	Shards []Shard
+	// Model is on the default node, and has the table's definition.
+	Model Shard
+}
+
+// A Shard is one physical table, in a database of the logical one's name.
+type Shard struct {
+	Node   int
+	Number int // as in its name
+	Table  string
+	Quoted string // with its database
+}
+
+// NewLayout reads a valid configuration.
+func NewLayout(cfg *config.MySQL) *Layout {
+	l := &Layout{byName: map[string][]*Rule{}}
+	for _, node := range cfg.Nodes {
+		l.Nodes = append(l.Nodes, node.Name)
+	}
+	l.Default = slices.Index(l.Nodes, cfg.DefaultNode)
+	for _, table := range cfg.Tables {
+		rule, folded := l.newRule(table), strings.ToLower(table.Name)
+		l.Rules, l.byName[folded] = append(l.Rules, rule), append(l.byName[folded], rule)
+	}
+	return l
+}
+
+func (l *Layout) newRule(table config.Table) *Rule {
+	r := &Rule{Table: table, zone: table.Location()}
+	for i, name := range table.Nodes {
+		node := slices.Index(l.Nodes, name)
+		if !slices.Contains(r.On, node) {
+			r.On = append(r.On, node)
+		}
+		if r.runs = append(r.runs, node); r.IsCopy() {
+			r.Shards = append(r.Shards, r.named(node, i, r.Name))
+		} else if !r.Dated() {
+			for range table.Shards[i] {
+				r.Shards = append(r.Shards, r.named(node, len(r.Shards), table.PhysicalName(len(r.Shards))))
+			}
+		}
+	}
+	r.Model = r.named(l.Default, -1, modelPrefix+r.Name)
+	if i := slices.IndexFunc(r.Shards, func(s Shard) bool { return s.Node == l.Default }); i >= 0 {
+		r.Model = r.Shards[i]
+	}
+	return r
+}
+
+func (r *Rule) named(node, number int, table string) Shard {
+	return Shard{Node: node, Number: number, Table: table, Quoted: scan.QuoteName(r.Database) + "." + scan.QuoteName(table)}
+}
+
+// Bare returns a layout in which every table is whole, on one node.
+func (l *Layout) Bare(node int) *Layout { return &Layout{Nodes: l.Nodes, Default: node} }
+
+// Rule returns a table's rule, or nil. foldCase is the servers' lower_case_table_names.
+func (l *Layout) Rule(database, name string, foldCase bool) *Rule {
+	for _, rule := range l.byName[strings.ToLower(name)] {
+		if rule.Database == database && rule.Name == name || foldCase && strings.EqualFold(rule.Database, database) {
+			return rule
+		}
+	}
+	return nil
+}
+
+// RulesOf returns the rules of one database.
+func (l *Layout) RulesOf(database string, foldCase bool) (rules []*Rule) {
+	for _, rule := range l.Rules {
+		if rule.Database == database || foldCase && strings.EqualFold(rule.Database, database) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
+// NodesOf returns the nodes that must have a database, the default one first.
+func (l *Layout) NodesOf(database string, foldCase bool) []int {
+	nodes := []int{l.Default}
+	for _, rule := range l.RulesOf(database, foldCase) {
+		for _, node := range rule.On {
+			if !slices.Contains(nodes, node) {
+				nodes = append(nodes, node)
+			}
+		}
+	}
+	return nodes
+}
+
+// String returns the logical table's full name.
+func (r *Rule) String() string { return r.FullName() }
+
+// IsCopy reports whether every node has the whole table.
+func (r *Rule) IsCopy() bool { return r.By == config.ByCopy }
+
+// CopyOn returns a copy's table on a node.
+func (r *Rule) CopyOn(node int) Shard { return r.Shards[slices.Index(r.On, node)] }
+
+// Suffix is added to the names that must differ between the shards in one database.
+func (r *Rule) Suffix(s Shard) string {
+	if s == r.Model || r.IsCopy() {
+		return ""
+	}
+	return s.Table[len(r.Name):]
+}
+
+// Alike reports whether equal keys of both rules have shards of the same number, on the same node.
+func (r *Rule) Alike(other *Rule) bool {
+	return !r.Dated() && r.By == other.By && r.Width == other.Width && slices.Equal(r.runs, other.runs) && slices.Equal(r.Table.Shards, other.Table.Shards)
+}
+
+// Signature holds all that placement depends on, except a dated table's nodes, which may be added to.
+func (r *Rule) Signature() string {
+	text := fmt.Sprintf("by %s", r.By)
+	if !r.IsCopy() {
+		text += fmt.Sprintf(", key %s", strings.ToLower(r.Key))
+	}
+	if r.Width > 0 {
+		text += fmt.Sprintf(", width %d", r.Width)
+	}
+	if r.TimeZone != "" {
+		text += ", time zone " + r.TimeZone
+	}
+	if r.Table.Shards != nil {
+		text += fmt.Sprintf(", shards %v", r.Table.Shards)
+	}
+	if !r.Dated() {
+		text += fmt.Sprintf(", nodes %v", r.Nodes)
+	}
+	return text
+}
+
+// NamesShard returns SQL that is true if column holds the name of one of a logical table's shards.
+func NamesShard(column, table string) string {
+	n := utf8.RuneCountInString(table) + 1
+	return fmt.Sprintf("(LEFT(%s,%d)=%s AND SUBSTRING(%[1]s,%[2]d+1) REGEXP '^[0-9]{4,8}$')", column, n, scan.QuoteText(table+"_"))
+}

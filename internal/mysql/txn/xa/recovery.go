@@ -1,0 +1,214 @@
+package xa
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/status"
+)
+
+const (
+	// Each takes one of the proxy's own connections to its server.
+	finishersPerNode = 2
+	maxPurgeInterval = time.Minute
+	// The same complaint is logged once in this time.
+	complaintInterval = time.Minute
+)
+
+var errNoPrimary = errors.New("it has no primary")
+
+// A Recovery searches for transactions in doubt, and purges decisions. It belongs to one loop.
+type Recovery struct {
+	*Coordinator
+	Interval, Retention time.Duration
+
+	stopped    bool
+	woken      netloop.Signal
+	complaints map[string]time.Duration
+}
+
+// Start searches each node at once, and then at intervals. A node that hangs delays no other.
+func (r *Recovery) Start(loop *netloop.Loop) {
+	r.complaints = map[string]time.Duration{}
+	for node := range r.Servers {
+		r.repeat(loop, r.Interval, "cannot recover transactions", node, r.search)
+		r.repeat(loop, min(r.Retention, maxPurgeInterval), "cannot purge decisions", node, r.purge)
+	}
+}
+
+// Stop lets the work under way finish, and starts no more.
+func (r *Recovery) Stop() {
+	r.stopped = true
+	r.woken.Broadcast()
+}
+
+func (r *Recovery) repeat(loop *netloop.Loop, interval time.Duration, complaint string, node int, work func(*netloop.Task, int) error) {
+	loop.Go(netloop.JobFunc(func(t *netloop.Task) {
+		for !r.stopped {
+			_, err := r.Servers[node].Await(t, cluster.Upkeep)
+			if err == nil {
+				err = work(t, node)
+			}
+			if key := complaint + r.Servers[node].Name; err != nil && !r.stopped && loop.Now() >= r.complaints[key] {
+				r.complaints[key] = loop.Now() + complaintInterval
+				r.Log.Warn(complaint, "node", r.Servers[node].Name, "error", err)
+			}
+			r.woken.Await(t, loop.Now()+interval, func() bool { return r.stopped })
+		}
+	}))
+}
+
+func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
+	server := r.Servers[node].Current(cluster.Upkeep)
+	if server == nil {
+		return errNoPrimary
+	}
+	if r.Ledger.Identity(node) != 0 { // the schema may have been restored or replaced
+		_ = r.Ledger.Identify(t, node)
+	}
+	branches, err := orphans(t, server)
+	working := min(len(branches), finishersPerNode)
+	for range working {
+		t.Loop().Go(netloop.JobFunc(func(finisher *netloop.Task) {
+			defer func() {
+				working--
+				t.Wake()
+			}()
+			for len(branches) > 0 && !r.stopped {
+				b := branches[0]
+				branches = branches[1:]
+				if err := r.recover(finisher, node, b); err != nil {
+					failure = fmt.Errorf("%s: %w", b, err)
+				}
+			}
+		}))
+	}
+	for working > 0 {
+		t.Park()
+	}
+	return errors.Join(err, failure)
+}
+
+// Doubtful lists the parts on a node that await recovery.
+func (c *Coordinator) Doubtful(t *netloop.Task, node int) (rows []status.Transaction) {
+	n := c.Servers[node]
+	branches, err := []Branch(nil), errNoPrimary
+	if server := n.Current(cluster.Upkeep); server != nil {
+		branches, err = orphans(t, server)
+	}
+	if err != nil {
+		return []status.Transaction{{State: "unknown: " + err.Error(), Nodes: []string{n.Name}}}
+	}
+	for _, b := range branches {
+		rows = append(rows, status.Transaction{State: "in doubt", Nodes: []string{n.Name}, XID: b.String()})
+	}
+	return rows
+}
+
+// orphans lists the prepared branches that have no connection.
+func orphans(t *netloop.Task, server *backend.Server) ([]Branch, error) {
+	listed, err := prepared(t, server)
+	if len(listed) == 0 {
+		return nil, err
+	}
+	err = server.Own(t, func(c *backend.Conn) error {
+		listed = slices.DeleteFunc(listed, func(b Branch) bool { return checkOrphaned(t, c, b) != nil })
+		return c.Check()
+	})
+	if len(listed) == 0 || err != nil {
+		return nil, err
+	}
+	// Most of these have only just been finished by their owners.
+	still, err := prepared(t, server)
+	return slices.DeleteFunc(still, func(b Branch) bool { return !slices.Contains(listed, b) }), err
+}
+
+func (r *Recovery) recover(t *netloop.Task, node int, b Branch) error {
+	deciders, err := r.deciders(t, b)
+	if err != nil {
+		return err
+	}
+	commit := false
+	for _, decider := range deciders {
+		committed, err := r.Ledger.Outcome(t, decider, b.ID)
+		if commit = commit || committed; err != nil {
+			return err
+		}
+	}
+	found, err := r.finish(t, node, b, commit)
+	if found && err == nil {
+		r.Log.Info("recovered a transaction", "node", r.Servers[node].Name, "xid", b.String(), "committed", commit)
+	}
+	return err
+}
+
+// deciders returns the nodes that may hold a branch's decision. Those cloned from one another share an identity.
+func (r *Recovery) deciders(t *netloop.Task, b Branch) (nodes []int, err error) {
+	for node, n := range r.Servers {
+		known := r.Ledger.Identity(node)
+		if known != 0 && known != b.Decider {
+			continue
+		}
+		if err = errNoPrimary; n.Current(cluster.Upkeep) != nil {
+			err = r.Ledger.Identify(t, node)
+		}
+		switch {
+		case err == nil && b.Decider != 0 && r.Ledger.Identity(node) == b.Decider:
+			nodes = append(nodes, node)
+		case err != nil && !ledger.Absent(err):
+			return nil, fmt.Errorf("its decision may be on %s: %w", n, err)
+		}
+	}
+	if nodes == nil {
+		return nil, errors.New("no node of this file holds its decision, so it is left to the proxies of another")
+	}
+	return nodes, nil
+}
+
+// purge deletes old decisions that no server needs. A branch is prepared before its
+// decision is made, so one that is absent after the decision was read has been finished.
+func (r *Recovery) purge(t *netloop.Task, node int) error {
+	if r.Ledger.Identify(t, node) != nil || r.Ledger.Identity(node) == 0 {
+		return nil // it has no decisions that this proxy could read
+	}
+	for !r.stopped {
+		ids, more, err := r.Ledger.Expired(t, node, r.Retention)
+		if len(ids) == 0 {
+			return err
+		}
+		needed, err := r.needed(t)
+		if err != nil {
+			return err
+		}
+		if ids = slices.DeleteFunc(ids, func(id string) bool { return needed[id] }); len(ids) == 0 {
+			return nil
+		}
+		if err := r.Ledger.Forget(t, node, ids); err != nil || !more {
+			return err
+		}
+	}
+	return nil
+}
+
+// needed asks the replicas too: one that is promoted brings back the branches whose commit it had not received.
+func (r *Recovery) needed(t *netloop.Task) (map[string]bool, error) {
+	ids := map[string]bool{}
+	for _, node := range r.Servers {
+		for _, server := range node.Servers() {
+			branches, err := prepared(t, server)
+			if err != nil {
+				return nil, err
+			}
+			for _, b := range branches {
+				ids[b.ID] = true
+			}
+		}
+	}
+	return ids, r.Ledger.CheckNodes(t)
+}
