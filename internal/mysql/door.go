@@ -10,9 +10,10 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
-	"github.com/carpooldb/carpool/internal/mysql/exec"
+	"github.com/carpooldb/carpool/internal/mysql/engine"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
 	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/observe"
 	"github.com/carpooldb/carpool/internal/mysql/observe/querylog"
 	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
 	"github.com/carpooldb/carpool/internal/mysql/session"
@@ -28,7 +29,7 @@ type Door struct {
 	log       *slog.Logger
 	host      *session.Host
 	fleet     fleet.Fleet
-	oversight exec.Oversight
+	observer  observe.Observer
 	stopOnce  sync.Once
 	stopped   chan struct{}
 	memory    *ledger.Memory
@@ -49,21 +50,21 @@ func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, er
 		return nil, err
 	}
 	d := &Door{group: group, home: group.Loops()[0], log: log, stopped: make(chan struct{})}
-	d.oversight.Tables, d.oversight.QueryLog = make([]stats.Table, len(group.Loops())), querylog.Start(file)
-	d.oversight.Configure(cfg)
-	d.host, d.memory = session.NewHost(group.Loops(), &d.fleet, &d.oversight), ledger.NewMemory(&d.fleet.Schema)
+	d.observer.Tables, d.observer.QueryLog = make([]stats.Table, len(group.Loops())), querylog.Start(file)
+	d.observer.Configure(cfg)
+	d.host, d.memory = session.NewHost(group, &d.fleet, &d.observer), ledger.NewMemory(&d.fleet.Schema)
 	d.nodes = d.configureNodes(cfg, nil, log)
-	cluster := d.newCluster(cfg, d.nodes)
-	if err = d.verifyLayout(cluster); err == nil {
-		d.host.Configure(cfg, cluster)
+	servers := d.newCluster(cfg, d.nodes)
+	if err = d.verifyLayout(servers); err == nil {
+		d.host.Configure(cfg, servers)
 		d.listeners, err = d.listen(cfg.Listen)
 	}
 	if err != nil {
 		closeNodes(d.nodes, nil)
-		d.oversight.QueryLog.Close()
+		d.observer.QueryLog.Close()
 		return nil, err
 	}
-	d.startUpkeep(cfg, cluster)
+	d.startUpkeep(cfg, servers)
 	d.home.Spawn(d.fleet.Run)
 	return d, nil
 }
@@ -86,13 +87,13 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 		querylog.Discard(file)
 		return err
 	}
-	d.oversight.QueryLog.Switch(file)
-	d.oversight.Configure(cfg)
+	d.observer.QueryLog.Switch(file)
+	d.observer.Configure(cfg)
 	formerListeners, formerNodes := d.listeners, d.nodes
 	d.listeners, d.nodes = listeners, d.configureNodes(cfg, formerNodes, d.log)
-	cluster := d.newCluster(cfg, d.nodes)
-	d.host.Configure(cfg, cluster)
-	d.startUpkeep(cfg, cluster)
+	servers := d.newCluster(cfg, d.nodes)
+	d.host.Configure(cfg, servers)
+	d.startUpkeep(cfg, servers)
 	closeListeners(formerListeners, listeners)
 	closeNodes(formerNodes, d.nodes)
 	return nil
@@ -100,15 +101,15 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 
 // Adjust is a Reload that keeps every cache. Only the rules, the log's settings and the nodes' servers may differ.
 func (d *Door) Adjust(cfg *config.MySQL) {
-	d.oversight.Configure(cfg)
+	d.observer.Configure(cfg)
 	d.configureNodes(cfg, d.nodes, d.log)
 }
 
 // Connect returns a connection for another door. It takes any user's name without a password, or none for the nodes' own accounts.
-func (d *Door) Connect() (net.Conn, error) { return d.group.Connect(d.host.AcceptOwn) }
+func (d *Door) Connect() (net.Conn, error) { return d.group.Connect(d.host.AcceptInternal) }
 
 // SetConsole makes the admin statements work.
-func (d *Door) SetConsole(console exec.Console) { d.oversight.SetConsole(console) }
+func (d *Door) SetConsole(console engine.Console) { d.host.SetConsole(console) }
 
 // listen keeps the listeners that the door has, and opens the others or none.
 func (d *Door) listen(addresses []string) (all []listener, err error) {
@@ -146,20 +147,16 @@ func (d *Door) Addrs() []string {
 	return addresses
 }
 
-// Shutdown lets statements and transactions finish, until ctx ends. Closing the group cuts off the rest.
-func (d *Door) Shutdown(ctx context.Context) (err error) {
+// Shutdown lets statements and transactions finish, until ctx ends. It then cuts off the rest.
+func (d *Door) Shutdown(ctx context.Context) error {
 	closeListeners(d.listeners, nil)
-	select {
-	case <-d.host.Drain():
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
+	err := d.host.Drain(ctx)
 	d.stopRecovery()
 	d.fleet.Meet(nil)
 	closeNodes(d.nodes, nil)
 	d.stopOnce.Do(func() {
 		close(d.stopped)
-		d.oversight.QueryLog.Close()
+		d.observer.QueryLog.Close()
 	})
 	return err
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
-	"github.com/carpooldb/carpool/internal/mysql/lease"
 	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -39,23 +39,23 @@ func closeNodes(nodes, except []*cluster.Node) {
 	}
 }
 
-func (d *Door) newCluster(cfg *config.MySQL, nodes []*cluster.Node) *lease.Cluster {
+func (d *Door) newCluster(cfg *config.MySQL, nodes []*cluster.Node) *txn.Cluster {
 	layout := shard.NewLayout(cfg)
-	return &lease.Cluster{
+	return &txn.Cluster{
 		Layout: layout, LockWait: cfg.CrossNodeLockWait,
 		Coordinator: &xa.Coordinator{Servers: nodes, Ledger: ledger.New(layout, nodes, d.memory), Log: d.log},
 	}
 }
 
 // verifyLayout leaves a node that cannot be reached to be verified before its first use.
-func (d *Door) verifyLayout(cluster *lease.Cluster) error {
-	if len(cluster.Rules) == 0 {
+func (d *Door) verifyLayout(servers *txn.Cluster) error {
+	if len(servers.Rules) == 0 {
 		return nil
 	}
-	failures := make([]error, len(cluster.Servers))
+	failures := make([]error, len(servers.Servers))
 	var running []<-chan struct{}
-	for node := range cluster.Servers {
-		running = append(running, d.home.Spawn(func(t *netloop.Task) { failures[node] = cluster.Ledger.Verify(t, node) }))
+	for node := range servers.Servers {
+		running = append(running, d.home.Spawn(func(t *netloop.Task) { failures[node] = servers.Ledger.Verify(t, node) }))
 	}
 	for _, ended := range running {
 		<-ended
@@ -67,10 +67,10 @@ func (d *Door) verifyLayout(cluster *lease.Cluster) error {
 }
 
 // startUpkeep points the background work at a cluster. With one node there is no transaction to recover.
-func (d *Door) startUpkeep(cfg *config.MySQL, cluster *lease.Cluster) {
-	d.fleet.Meet(cluster.Servers[cluster.Default])
-	if d.stopRecovery(); len(cluster.Servers) > 1 && len(cluster.Rules) > 0 {
-		d.recovery = &xa.Recovery{Coordinator: cluster.Coordinator, Interval: cfg.RecoveryInterval, Retention: cfg.DecisionRetention}
+func (d *Door) startUpkeep(cfg *config.MySQL, servers *txn.Cluster) {
+	d.fleet.Meet(servers.Servers[servers.Default])
+	if d.stopRecovery(); len(servers.Servers) > 1 && len(servers.Rules) > 0 {
+		d.recovery = &xa.Recovery{Coordinator: servers.Coordinator, Interval: cfg.RecoveryInterval, Retention: cfg.DecisionRetention}
 		d.home.Call(func() { d.recovery.Start(d.home) })
 	}
 }

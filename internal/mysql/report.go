@@ -8,8 +8,8 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
-	"github.com/carpooldb/carpool/internal/mysql/lease"
 	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/netloop"
 	"github.com/carpooldb/carpool/internal/status"
 )
@@ -60,61 +60,61 @@ func (d *Door) Sessions() []status.Session { return d.host.Sessions() }
 // Queries sums up the statements by shape.
 func (d *Door) Queries() []status.Query {
 	sum := stats.Sum{}
-	d.group.Each(func(loop *netloop.Loop) { sum.Add(&d.oversight.Tables[loop.Index()]) })
+	d.group.Each(func(loop *netloop.Loop) { sum.Add(&d.observer.Tables[loop.Index()]) })
 	return sum.Queries()
 }
 
 // ResetQueries forgets the shapes.
 func (d *Door) ResetQueries() {
-	d.group.Each(func(loop *netloop.Loop) { d.oversight.Tables[loop.Index()].Reset() })
+	d.group.Each(func(loop *netloop.Loop) { d.observer.Tables[loop.Index()].Reset() })
 }
 
 // Totals counts all statements.
 func (d *Door) Totals() status.Totals {
-	totals := status.Totals{Clients: d.host.Clients(), LogDropped: d.oversight.QueryLog.Dropped()}
-	d.group.Each(func(loop *netloop.Loop) { d.oversight.Tables[loop.Index()].AddTotals(&totals, loop.Now()) })
+	totals := status.Totals{Clients: d.host.Clients(), LogDropped: d.observer.QueryLog.Dropped()}
+	d.group.Each(func(loop *netloop.Loop) { d.observer.Tables[loop.Index()].AddTotals(&totals, loop.Now()) })
 	return totals
 }
 
 // Shards lists the physical tables of every rule.
 func (d *Door) Shards() []status.Shard {
-	cluster := d.host.Cluster()
-	shards := askNodes(d, len(cluster.Servers), cluster.Ledger.Survey)
+	servers := d.host.Cluster()
+	shards := askNodes(d, len(servers.Servers), servers.Ledger.Survey)
 	slices.SortStableFunc(shards, status.CompareShards)
 	return shards
 }
 
 // Transactions lists those in doubt, and then the clients' open ones.
 func (d *Door) Transactions() []status.Transaction {
-	cluster := d.host.Cluster()
-	return append(askNodes(d, len(cluster.Servers), doubtful(cluster)), d.host.Transactions()...)
+	servers := d.host.Cluster()
+	return append(askNodes(d, len(servers.Servers), doubtful(servers)), d.host.Transactions()...)
 }
 
-func doubtful(cluster *lease.Cluster) func(*netloop.Task, int) []status.Transaction {
-	if len(cluster.Servers) > 1 && len(cluster.Rules) > 0 {
-		return cluster.Doubtful
+func doubtful(servers *txn.Cluster) func(*netloop.Task, int) []status.Transaction {
+	if len(servers.Servers) > 1 && len(servers.Rules) > 0 {
+		return servers.Doubtful
 	}
 	return func(*netloop.Task, int) []status.Transaction { return nil }
 }
 
 // askNode is askNodes for one, so that a node which hangs holds up no other.
-func askNode[Row any](d *Door, name string, ask func(*netloop.Task, *lease.Cluster, int) []Row) []Row {
-	cluster := d.host.Cluster()
-	node := slices.Index(cluster.Nodes, name)
+func askNode[Row any](d *Door, name string, ask func(*netloop.Task, *txn.Cluster, int) []Row) []Row {
+	servers := d.host.Cluster()
+	node := slices.Index(servers.Nodes, name)
 	if node < 0 { // a reload has taken it away
 		return nil
 	}
-	return askNodes(d, 1, func(t *netloop.Task, _ int) []Row { return ask(t, cluster, node) })
+	return askNodes(d, 1, func(t *netloop.Task, _ int) []Row { return ask(t, servers, node) })
 }
 
 // ServersOf describes one node's.
 func (d *Door) ServersOf(node string) []status.Server {
-	return askNode(d, node, func(t *netloop.Task, c *lease.Cluster, node int) []status.Server { return c.Servers[node].Status(t) })
+	return askNode(d, node, func(t *netloop.Task, c *txn.Cluster, node int) []status.Server { return c.Servers[node].Status(t) })
 }
 
 // DoubtfulOn lists one node's transactions in doubt. If it cannot say, that is a row without an XID.
 func (d *Door) DoubtfulOn(node string) []status.Transaction {
-	return askNode(d, node, func(t *netloop.Task, c *lease.Cluster, node int) []status.Transaction { return doubtful(c)(t, node) })
+	return askNode(d, node, func(t *netloop.Task, c *txn.Cluster, node int) []status.Transaction { return doubtful(c)(t, node) })
 }
 
 // Pins counts the pinned clients by reason.
@@ -127,7 +127,7 @@ var serverCounters = []string{
 
 // CountersOf returns some of a server's own, by their names in lower case, or none if it does not answer.
 func (d *Door) CountersOf(node, address string) map[string]float64 {
-	rows := askNode(d, node, func(t *netloop.Task, c *lease.Cluster, node int) [][][]byte {
+	rows := askNode(d, node, func(t *netloop.Task, c *txn.Cluster, node int) [][][]byte {
 		for _, server := range c.Servers[node].Servers() {
 			if server.Address == address {
 				rows, _ := server.Query(t, "SHOW GLOBAL STATUS WHERE Variable_name IN ('"+strings.Join(serverCounters, "','")+"')")

@@ -47,14 +47,16 @@ func (r *Roster[S]) Each(visit func(S)) {
 }
 
 // Drain keeps asking the sessions to leave, until all have or ctx ends. It then cuts off the rest.
-func (r *Roster[S]) Drain(ctx context.Context, leave func(S)) {
+func (r *Roster[S]) Drain(ctx context.Context, leave func(S)) (allLeft bool) {
 	const pause = 5 * time.Millisecond
 	for r.Each(leave); r.Len() > 0 && ctx.Err() == nil; r.Each(leave) {
 		time.Sleep(pause)
 	}
+	allLeft = r.Len() == 0
 	r.group.Each(func(l *Loop) {
 		for _, c := range r.byLoop[l.index] {
 			c.Abort(ErrStopped)
 		}
 	})
+	return allLeft
 }

@@ -160,3 +160,6 @@ func modeOf(g *wire.Greeting) scan.Mode {
 
 // Background begins the statements that the proxy sends in its own time, so that a server's logs tell them apart.
 const Background = "/* carpool */ "
+
+// Generation changes whenever Retire is called.
+func (s *Server) Generation() uint64 { return s.generation.Load() }

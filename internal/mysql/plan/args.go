@@ -15,10 +15,10 @@ import (
 // Args are what differs between two runs of a plan.
 type Args struct {
 	scan.Statement
-	Binary bool
-	Params []wire.Param
-	Facts  Facts
-	// Substituted lists what Template.Append has replaced by Facts.
+	Binary        bool
+	Params        []wire.Param
+	SessionValues SessionValues
+	// Substituted lists what Template.Append has replaced by SessionValues.
 	Substituted []Substitution
 	decoded     []byte
 }

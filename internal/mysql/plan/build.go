@@ -81,7 +81,11 @@ func (b *builder) build() (*Plan, error) {
 	if err := b.place(); err != nil {
 		return nil, err
 	}
-	b.Work(func() { b.plan.AnyServer = b.suitsReplica() })
+	b.Work(func() {
+		b.plan.AnyServer = b.suitsReplica()
+		b.findOffset()
+		b.findSetup()
+	})
 	if len(b.edits) > 0 && b.plan.Rewrite == nil {
 		b.Work(func() { b.plan.Rewrite = b.whole() })
 	}

@@ -25,13 +25,13 @@ var (
 )
 
 func (a *analysis) findCalls() {
-	a.Volatile = a.Homebound || a.plan.insertID.change == assigned
+	a.Volatile = a.DefaultNodeOnly || a.plan.insertID.change == assigned
 	for i, t := range a.Tokens {
 		if t.Kind != scan.Word {
 			continue
 		}
 		word, called := a.upper(i), a.Is(i+1, "(")
-		a.Clocked = a.Clocked || clockCalls[word]
+		a.ReadsClock = a.ReadsClock || clockCalls[word]
 		a.Volatile = a.Volatile || volatileCalls[word] && (called || word == "CURRENT_USER")
 		if called && (word == "MATCH" || word == "DEFAULT") {
 			a.Ungatherable = word + "()"
@@ -47,7 +47,7 @@ func (a *analysis) steady(e *syntax.Expr) bool {
 		case syntax.Subquery:
 			steady = false
 		case syntax.Variable:
-			steady = steady && !a.Homebound && a.At(e.From).Kind == scan.UserVar
+			steady = steady && !a.DefaultNodeOnly && a.At(e.From).Kind == scan.UserVar
 		case syntax.Call:
 			steady = steady && !a.calls && !e.Window && !volatileCalls[e.Name] && (e.Name != "LAST_INSERT_ID" || a.plan.insertID.change != assigned)
 		}

@@ -59,9 +59,9 @@ func (a *analysis) planChange(change *syntax.Change) error {
 	}
 	plan := &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil, Limited: change.Limit != nil || change.Returning != nil && change.OrderBy != nil}
 	a.Change = plan
-	divisible := !a.Homebound && !a.dependsOnEarlierRows()
+	divisible := !a.DefaultNodeOnly && !a.dependsOnEarlierRows()
 	if slices.Contains(a.preserved(change.From), target) && a.anchors(target) && divisible {
-		a.Anchor = target
+		a.Driving = target
 	}
 	plan.Singly = change.Returning != nil && change.OrderBy != nil
 	rereads, fixed := divisible, a.equalities(change.Where)

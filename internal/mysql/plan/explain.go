@@ -13,7 +13,7 @@ func explain(source *syntax.Source, scope Scope) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if explained.Rewrite == nil && explained.Spread == nil {
+	if explained.Rewrite == nil && explained.Sharded == nil {
 		explained.Rewrite = b.whole()
 	}
 	return &Plan{Kind: Explain, Explained: explained}, nil

@@ -125,7 +125,7 @@ func (a *analysis) checkUpsert(in *syntax.Insert) error {
 			return wire.Refusef("an INSERT into %s cannot read another table after its rows", ref.Rule)
 		}
 	}
-	if a.Homebound && len(a.plan.Pins) > 0 {
+	if a.DefaultNodeOnly && len(a.plan.Pins) > 0 {
 		return wire.Refusef("an INSERT into %s cannot assign variables", ref.Rule)
 	}
 	for _, set := range in.OnDuplicate {

@@ -2,36 +2,48 @@ package plan
 
 import (
 	"slices"
+	"unique"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A Lookup is a SELECT of at most one row by a unique key, in a form that
-// gives the same bytes when it is merged with others.
+// A Lookup is a SELECT of one table's rows by values of an indexed column, which is called its key. Its form is one
+// that gives the same bytes when it is merged with others: "key = 5" and "key IN (6, 7)" become "key IN (5, 6, 7)".
 type Lookup struct {
 	// Table is the logical table's full name.
 	Table string
+	// SingleRow is set if the statement gives one value to every column of a unique key.
+	SingleRow bool
+	// Form is equal for lookups that can share a query. Lists of different lengths have different plans, but one Form.
+	Form unique.Handle[string]
 
-	key     *schema.Column
-	class   schema.Class
-	keys    []Operand // all must be equal
-	filters []condition
+	key    *schema.Column
+	class  schema.Class
+	values []Operand // of the key
+	// list is set if values are those of IN. Otherwise each comes from a "key = value", and they must all be equal.
+	list    bool
+	filters []condition // the other comparisons with a value
 	limit   Operand
 
+	// The merged query is "SELECT items FROM from WHERE column IN (...) rest".
 	items, from, column, rest *Template
 }
 
-// A condition is column = value or, without a value, column IS [NOT] NULL.
+// A condition is "column = value", "column IN (values)" or, without values, "column IS [NOT] NULL".
 type condition struct {
 	*syntax.Expr
 	column *schema.Column
 	name   syntax.Span
-	value  Operand
+	values []Operand
 }
 
-// findLookup goes by an allowlist. Whatever it does not know is run alone.
+func (c condition) isEquality() bool { return c.Kind == syntax.Compare }
+func (c condition) isList() bool     { return c.Kind == syntax.In }
+
+// findLookup sets the plan's Lookup, or else says why the statement cannot be merged. It goes by an allowlist, so
+// that whatever it does not know runs alone.
 func (b *builder) findLookup(table *schema.Table) {
 	if !b.isPlainSelect() {
 		return
@@ -44,37 +56,70 @@ func (b *builder) findLookup(table *schema.Table) {
 	var conditions []condition
 	for _, e := range q.Where.Conjuncts() {
 		c, ok := b.condition(e, q.From.Table, table)
-		if !ok {
+		if !ok || c.isList() && slices.ContainsFunc(conditions, condition.isList) {
 			b.plan.Unmerged = OtherConditions
 			return
 		}
 		conditions = append(conditions, c)
 	}
-	l := &Lookup{Table: b.fullName(q.From.Table), key: uniqueKey(table, conditions), rest: &Template{}}
-	if l.key == nil {
-		b.plan.Unmerged = NoUniqueKey
-		return
+	access, ok := chooseIndex(table, conditions)
+	switch {
+	case !ok:
+		b.plan.Unmerged = NoIndex
+	case !access.singleRow && q.Limit != nil:
+		b.plan.Unmerged = LimitedRows
+	case slices.ContainsFunc(conditions, func(c condition) bool { return len(c.values) > maxKeys(access.key())/2 }):
+		b.plan.Unmerged = LongList // It would leave little room for others, and is worth a query of its own.
+	default:
+		b.plan.Lookup = b.newLookup(table, access, conditions)
+		b.plan.Unmerged = SeveralShards // This stands only for a run that is never offered for merging.
+	}
+}
+
+func (b *builder) newLookup(table *schema.Table, access indexAccess, conditions []condition) *Lookup {
+	q := b.tree.Query
+	l := &Lookup{
+		Table:     b.fullName(q.From.Table),
+		SingleRow: access.singleRow,
+		key:       access.key(),
+		class:     access.key().Class(),
+		list:      access.list,
+		items:     b.part(syntax.Span{From: q.Items[0].From, To: q.Items[len(q.Items)-1].To}),
+		from:      b.part(q.From.Span),
+		rest:      &Template{},
 	}
 	for _, c := range conditions {
-		if c.column == l.key && c.value.Valid() {
-			l.keys, l.column = append(l.keys, c.value), b.part(c.name)
+		if c.isList() || !l.list && c.isEquality() && c.column == l.key {
+			l.values = append(l.values, c.values...)
+			l.column = b.part(c.name)
 			continue
 		}
-		if c.value.Valid() {
+		if c.isEquality() {
 			l.filters = append(l.filters, c)
 		}
 		l.rest.text(" AND ").add(b.part(c.Span))
 	}
-	// It orders nothing, but the server checks its columns and their grants.
-	if n := len(q.OrderBy); n > 0 {
-		l.rest.text(" ORDER BY ").add(b.part(syntax.Span{From: q.OrderBy[0].From, To: q.OrderBy[n-1].To}))
-	}
+	l.rest.add(b.mergedOrder(table, access))
 	if q.Limit != nil {
 		l.limit = b.operand(q.Limit.Count)
 	}
-	l.class, l.from = l.key.Class(), b.part(q.From.Span)
-	l.items = b.part(syntax.Span{From: q.Items[0].From, To: q.Items[len(q.Items)-1].To})
-	b.plan.Lookup, b.plan.Unmerged = l, SeveralShards // unless it is offered to a lane
+	l.Form = l.form()
+	return l
+}
+
+// form spells out everything in the merged query that does not vary from run to run.
+func (l *Lookup) form() unique.Handle[string] {
+	text := []byte(l.Table + " " + l.key.Definition + " " + l.key.Collation)
+	if l.SingleRow {
+		text = append(text, " single"...)
+	}
+	for _, t := range []*Template{l.items, l.from, l.column, l.rest} {
+		for _, p := range t.pieces {
+			text = append(text, p.text...)
+			text = append(text, 0, byte(p.then))
+		}
+	}
+	return unique.Make(string(text))
 }
 
 func (b *builder) isPlainSelect() bool {
@@ -96,25 +141,29 @@ func (b *builder) isPlainItem(e *syntax.Expr) bool {
 	return e.Kind == syntax.Column || e.Kind == syntax.Star || e.To-e.From == 1 && (kind == scan.Integer || kind == scan.String)
 }
 
-func (b *builder) condition(e *syntax.Expr, ref *syntax.Table, table *schema.Table) (c condition, ok bool) {
-	if e.Kind != syntax.IsNull && (e.Kind != syntax.Compare || e.Name != "=") {
-		return c, false
+// condition reads one of the tests that WHERE joins by AND. It reports false for a kind that a lookup cannot have.
+func (b *builder) condition(e *syntax.Expr, ref *syntax.Table, table *schema.Table) (condition, bool) {
+	isEquality := e.Kind == syntax.Compare && e.Name == "="
+	isList := e.Kind == syntax.In && !e.Negated
+	if !isEquality && !isList && e.Kind != syntax.IsNull {
+		return condition{}, false
 	}
-	name := e.Args[0]
-	if e.Kind == syntax.Compare {
-		value := e.Args[1]
-		if value.Kind == syntax.Column {
-			name, value = value, name
-		}
-		if c.value = b.operand(value.Span); !c.value.Valid() {
-			return c, false
-		}
+	name, values := e.Args[0], e.Args[1:]
+	if isEquality && values[0].Kind == syntax.Column {
+		name, values = e.Args[1], e.Args[:1]
 	}
-	c.Expr, c.name, c.column = e, name.Span, b.columnOf(name, ref, table)
+	c := condition{Expr: e, name: name.Span, column: b.columnOf(name, ref, table)}
+	for _, value := range values {
+		operand := b.operand(value.Span)
+		if !operand.Valid() {
+			return condition{}, false
+		}
+		c.values = append(c.values, operand)
+	}
 	return c, c.column != nil
 }
 
-// columnOf returns the column of a statement's only table that e is, or nil.
+// columnOf returns the column of a statement's only table that e names, or nil.
 func (b *builder) columnOf(e *syntax.Expr, ref *syntax.Table, table *schema.Table) *schema.Column {
 	if e.Kind != syntax.Column || e.Qualifier != "" && b.folded(e.Qualifier) != b.folded(ref.Label()) ||
 		e.Database != "" && (ref.Alias != "" || b.folded(e.Database) != b.databaseOf(ref)) {
@@ -123,16 +172,5 @@ func (b *builder) columnOf(e *syntax.Expr, ref *syntax.Table, table *schema.Tabl
 	return table.Column(e.Name)
 }
 
-// uniqueKey returns the last column of the first unique key that the conditions fix.
-func uniqueKey(table *schema.Table, conditions []condition) *schema.Column {
-	unfixed := func(column *schema.Column) bool {
-		return column.Class() == schema.Other || column.Generated ||
-			!slices.ContainsFunc(conditions, func(c condition) bool { return c.column == column && c.value.Valid() })
-	}
-	for _, index := range table.Unique {
-		if index.Seekable && !slices.ContainsFunc(index.Columns, unfixed) {
-			return index.Columns[len(index.Columns)-1]
-		}
-	}
-	return nil
-}
+// KeyName returns the name of the key's column.
+func (l *Lookup) KeyName() string { return l.key.Name }

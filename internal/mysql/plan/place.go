@@ -26,7 +26,7 @@ func (b *builder) place() error {
 		return wire.Refusef("cannot route a statement on the sharded table %s: %v", rule, b.unparsed)
 	case b.tree == nil:
 	case rule != nil && (b.tree.Query == nil || slices.ContainsFunc(b.named, b.isSplit)):
-		return b.spread(rule)
+		return b.routeToShards(rule)
 	case b.namesCatalog():
 		return b.presentCatalog()
 	case len(b.named) > 0 && (b.tree.Insert != nil || b.isPlainSelect()):
@@ -41,7 +41,7 @@ func (b *builder) place() error {
 
 func (b *builder) isSplit(t *syntax.Table) bool { return b.rule(t) != nil && !b.rule(t).IsCopy() }
 
-func (b *builder) spread(rule *shard.Rule) error {
+func (b *builder) routeToShards(rule *shard.Rule) error {
 	p := b.plan
 	switch {
 	case b.Mode.Unusual:
@@ -51,7 +51,7 @@ func (b *builder) spread(rule *shard.Rule) error {
 	case len(p.UserVariables) > maxUserVariables:
 		return wire.Refusef("a statement on the sharded table %s can name at most %d variables", rule, maxUserVariables)
 	}
-	s := &Spread{Anchor: -1, Homebound: b.calls || p.LocksChange || slices.ContainsFunc(p.Pins, func(pin Pin) bool { return pin.Reason != StoredProgram })}
+	s := &ShardRoute{Driving: -1, DefaultNodeOnly: b.calls || p.LocksChange || slices.ContainsFunc(p.Pins, func(pin Pin) bool { return pin.Reason != StoredProgram })}
 	for _, t := range b.named {
 		ref, err := b.ref(t)
 		if err != nil {
@@ -59,8 +59,8 @@ func (b *builder) spread(rule *shard.Rule) error {
 		}
 		s.Refs = append(s.Refs, ref)
 	}
-	p.Spread, p.Size = s, p.Size+refBytes*len(s.Refs)+tokenBytes*len(b.Tokens)
-	a := &analysis{builder: b, Spread: s}
+	p.Sharded, p.Size = s, p.Size+refBytes*len(s.Refs)+tokenBytes*len(b.Tokens)
+	a := &analysis{builder: b, ShardRoute: s}
 	var err error
 	b.Work(func() { err = a.run() })
 	if err == nil && len(s.Refs) == 1 {
@@ -103,7 +103,7 @@ func (a *analysis) run() (err error) {
 	if len(a.Refs) == 1 && a.tree.Insert == nil {
 		for _, t := range a.Refs[0].prune {
 			if t.operator == "=" {
-				a.Exact = t.values[0]
+				a.ExactKey = t.values[0]
 			}
 		}
 	}
@@ -115,8 +115,9 @@ func (a *analysis) run() (err error) {
 	}
 	a.rename()
 	a.plan.Rewrite = a.whole()
+	a.WhyGathered = "it writes rows that it reads from several shards"
 	if q := a.tree.Query; q != nil {
-		a.planScatter(q)
+		a.WhyGathered = a.planScatter(q)
 	}
 	a.planGather()
 	return err

@@ -37,24 +37,28 @@ type Plan struct {
 	Size int
 	// Rewrite is nil if the statement goes as it was written.
 	Rewrite *Template
-	// Spread is nil unless the statement reads or writes a table with a rule.
-	Spread *Spread
+	// Sharded is nil unless the statement reads or writes a table with a rule.
+	Sharded *ShardRoute
 	// Lookup is nil if the statement cannot be merged.
 	Lookup *Lookup
 	// Unmerged says why Lookup is nil.
 	Unmerged Merging
+	// Setup is nil unless the statement's answer and effect can be remembered.
+	Setup *Setup
 	// Wraps has the digests of the statements inside PREPARE, EXECUTE IMMEDIATE, ANALYZE or SET STATEMENT.
 	Wraps [][]byte
 
-	Transaction Transaction // of Begin, End and NextTransaction
-	Operand     Operand     // of Autocommit and Kill
-	KillsQuery  bool        // and not the connection
-	Listing     Listing     // of Warnings
-	Fans        []Fan       // of FanOut
-	Saves       Savepoint   // of a statement on one
-	// Presents is set if its rows name models, in place of logical tables.
-	Presents  bool
-	Explained *Plan
+	Transaction      Transaction // of Begin, End and NextTransaction
+	Operand          Operand     // of Autocommit and Kill
+	KillsQuery       bool        // and not the connection
+	Listing          Listing     // of Warnings
+	DDL              []DDL       // of FanOut
+	SavepointCommand Savepoint   // of a statement on one
+	// ShowsModels is set if its rows name models, in place of logical tables.
+	ShowsModels bool
+	Explained   *Plan
+
+	offset Operand // of a query whose FOUND_ROWS() can be worked out from it
 }
 
 // Traits are what a statement does besides answering.

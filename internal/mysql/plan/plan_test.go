@@ -32,7 +32,10 @@ type testCatalog struct{}
 func (testCatalog) Known(_, _ string) *schema.Table {
 	id := &schema.Column{Name: "id", DataType: "int", Definition: "int", AutoIncrement: true}
 	name := &schema.Column{Name: "name", DataType: "varchar", Charset: "utf8mb4", Length: 9, Nullable: true}
-	return &schema.Table{Plain: true, Columns: []*schema.Column{id, name}, Unique: []schema.Index{{Name: "PRIMARY", Columns: []*schema.Column{id}, Seekable: true}}}
+	return &schema.Table{Plain: true, Columns: []*schema.Column{id, name},
+		Unique:    []schema.Index{{Name: "PRIMARY", Unique: true, Columns: []*schema.Column{id}, Descending: []bool{false}, Searchable: 1, Seekable: true}},
+		NonUnique: []schema.Index{{Name: "name", Columns: []*schema.Column{name}, Descending: []bool{false}, Searchable: 1, Seekable: true}},
+	}
 }
 
 func (c testCatalog) Table(_, _ string) (*schema.Table, error) { return c.Known("", ""), nil }
@@ -86,10 +89,10 @@ func describe(p *Plan, args *Args) string {
 		}
 	}
 	add("whole", p.Rewrite)
-	for _, fan := range p.Fans {
+	for _, fan := range p.DDL {
 		add("fan-out", fan.SQL)
 	}
-	if s := p.Spread; s != nil {
+	if s := p.Sharded; s != nil {
 		for i, set := range s.Prune(args, testCatalog{}) {
 			add(fmt.Sprintf("$%d, shards %v", i, set), new(Template).text(s.Refs[i].Name).add(s.Refs[i].Filters))
 		}
@@ -165,10 +168,10 @@ func FuzzBuild(f *testing.F) {
 		if err != nil || p.Lookup == nil {
 			return
 		}
-		if key, ok := p.Lookup.Admit(args); ok {
-			var b Batch
-			p.Lookup.AppendShared(nil, args, &key)
-			p.Lookup.Merge(&b, args, []string{"t"}, []*Key{&key, &key})
+		if keys, ok := p.Lookup.AppendKeys(nil, args); ok {
+			var b MergedQuery
+			p.Lookup.AppendShared(nil, args, &keys[0])
+			p.Lookup.Merge(&b, args, []string{"t"}, []*Key{&keys[0], &keys[len(keys)-1]})
 			if merged, _, err := build(string(b.SQL)); err != nil || !merged.Reads || len(merged.Pins) > 0 {
 				t.Errorf("merged as %s: %v", b.SQL, err)
 			}

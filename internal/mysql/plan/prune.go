@@ -115,7 +115,7 @@ func (t *test) comparesAsDouble(a *Args) bool {
 }
 
 // Prune returns, for each ref with a key, the shards that can hold the rows that one run needs.
-func (s *Spread) Prune(a *Args, server shard.Weigher) []shard.Set {
+func (s *ShardRoute) Prune(a *Args, server shard.Weigher) []shard.Set {
 	sets := make([]shard.Set, len(s.Refs))
 	for i, ref := range s.Refs {
 		if ref.Key != nil {

@@ -11,7 +11,7 @@ import (
 // An analysis finds which rows of each table a statement can need. It may find too many, never too few.
 type analysis struct {
 	*builder
-	*Spread
+	*ShardRoute
 	top       *block
 	where     *syntax.Expr // of top
 	columns   map[*syntax.Expr]resolved

@@ -52,17 +52,36 @@ type scattering struct {
 	hidden *Template
 }
 
-func (a *analysis) planScatter(q *syntax.Query) {
-	anchor := a.anchor(q.From)
-	if anchor < 0 || q.Parts != nil || q.With != nil || q.Unusual || a.Volatile || a.has("SQL_CALC_FOUND_ROWS") ||
-		slices.ContainsFunc(a.Tokens, func(t syntax.Token) bool { return t.Is(a.SQL, "OVER") || t.Kind == scan.SystemVar }) ||
-		a.Ungatherable != "" && (q.OrderBy != nil || !q.Where.Contains(syntax.Span{From: a.find(0, "MATCH"), To: a.find(0, "MATCH")})) {
-		return
+// whyNotScattered returns what keeps the shards from each answering their own part of a query, or "".
+func (a *analysis) whyNotScattered(q *syntax.Query) string {
+	hasToken := func(is func(syntax.Token) bool) bool { return slices.ContainsFunc(a.Tokens, is) }
+	match := a.find(0, "MATCH")
+	switch {
+	case q.Parts != nil || q.With != nil:
+		return "it has a UNION, a query in parentheses or a CTE"
+	case a.anchor(q.From) < 0:
+		return "it has a join, subquery or derived table that needs rows of other shards"
+	case q.Unusual || hasToken(func(t syntax.Token) bool { return t.Is(a.SQL, "OVER") }):
+		return "it has a window, ROLLUP, INTO or FETCH"
+	case a.Volatile || hasToken(func(t syntax.Token) bool { return t.Kind == scan.SystemVar }):
+		return "it uses a variable or a function that may differ between servers"
+	case a.has("SQL_CALC_FOUND_ROWS"):
+		return "it has SQL_CALC_FOUND_ROWS"
+	case a.Ungatherable != "" && (q.OrderBy != nil || !q.Where.Contains(syntax.Span{From: match, To: match})):
+		return "it has " + a.Ungatherable
 	}
-	a.Anchor = anchor
+	return ""
+}
+
+// planScatter sets Scatter, or else returns the reason why the query must be gathered.
+func (a *analysis) planScatter(q *syntax.Query) string {
+	if reason := a.whyNotScattered(q); reason != "" {
+		return reason
+	}
+	a.Driving = a.anchor(q.From)
 	s := &scattering{analysis: a, Scatter: &Scatter{Lock: &Template{}}, q: q, hidden: &Template{}}
 	if !s.plan() {
-		return
+		return "only a server can do its ORDER BY, GROUP BY, DISTINCT, HAVING or aggregate exactly"
 	}
 	end := len(a.Tokens)
 	if !q.Lock.Empty() {
@@ -78,6 +97,7 @@ func (a *analysis) planScatter(q *syntax.Query) {
 	items := q.Items[len(q.Items)-1].To
 	s.Query = a.part(syntax.Span{To: items}).add(s.hidden).text(" ").add(a.part(syntax.Span{From: items, To: end}))
 	a.Scatter = s.Scatter
+	return ""
 }
 
 func (s *scattering) plan() bool {
@@ -124,7 +144,7 @@ func (s *scattering) plan() bool {
 }
 
 func (s *scattering) isAnchorKey(e *syntax.Expr) bool {
-	return s.columns[e] == resolved{s.Anchor, s.Refs[s.Anchor].Key.Column} && !s.Refs[s.Anchor].Key.Loose()
+	return s.columns[e] == resolved{s.Driving, s.Refs[s.Driving].Key.Column} && !s.Refs[s.Driving].Key.Loose()
 }
 
 // among returns a search of exprs for the first that is certainly the same as another. That gives -1 for none.

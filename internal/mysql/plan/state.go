@@ -12,8 +12,8 @@ import (
 const maxUserVariables = 256
 
 var (
-	functionFacts = map[string]Fact{"ROW_COUNT": RowCount, "FOUND_ROWS": FoundRows, "CONNECTION_ID": ConnectionID}
-	variableFacts = map[string]Fact{"warning_count": WarningCount, "error_count": ErrorCount}
+	functionFacts = map[string]SessionValue{"ROW_COUNT": RowCount, "FOUND_ROWS": FoundRows, "CONNECTION_ID": ConnectionID}
+	variableFacts = map[string]SessionValue{"warning_count": WarningCount, "error_count": ErrorCount}
 )
 
 // findState looks in every expression for what reads or changes the session.
@@ -82,7 +82,7 @@ func (b *builder) readFunction(i int) {
 	}
 }
 
-func (b *builder) substitute(s syntax.Span, fact Fact) {
+func (b *builder) substitute(s syntax.Span, fact SessionValue) {
 	b.replace(s, new(Template).fill(piece{then: factFiller, fact: fact, asked: string(b.withoutComments(s))}))
 }
 

@@ -18,7 +18,7 @@ type piece struct {
 	then  filler
 	hole  int32 // or which name
 	param int32
-	fact  Fact
+	fact  SessionValue
 	list  *keyList
 	asked string // the expression that fact replaces
 }
@@ -33,31 +33,31 @@ const (
 	listFiller
 )
 
-// A Fact is a value of the client's session that a shared connection would get wrong.
-type Fact uint8
+// A SessionValue is a value of the client's session that a shared connection would get wrong.
+type SessionValue uint8
 
 // The facts.
 const (
-	RowCount Fact = iota
+	RowCount SessionValue = iota
 	FoundRows
 	ConnectionID
 	WarningCount
 	ErrorCount
 )
 
-// Facts holds a value for each Fact.
-type Facts [ErrorCount + 1]int64
+// SessionValues holds a value for each SessionValue.
+type SessionValues [ErrorCount + 1]int64
 
 // A Substitution is a rewrite that a column's label may repeat.
 type Substitution struct{ Sent, Asked string }
 
 // Append adds the text to r, with its parameters written out unless r is binary. names are those of its tables.
 func (t *Template) Append(r *wire.Request, a *Args, names []string) {
-	t.AppendFor(r, a, names, Hand{})
+	t.AppendFor(r, a, names, ShardKeys{})
 }
 
 // AppendFor is Append for a statement whose tables with keys are all of one shard.
-func (t *Template) AppendFor(r *wire.Request, a *Args, names []string, hand Hand) {
+func (t *Template) AppendFor(r *wire.Request, a *Args, names []string, keys ShardKeys) {
 	for i := range t.pieces {
 		p := &t.pieces[i]
 		r.SQL = append(r.SQL, p.text...)
@@ -65,7 +65,7 @@ func (t *Template) AppendFor(r *wire.Request, a *Args, names []string, hand Hand
 		case holeFiller:
 			a.appendHole(r, p.hole, p.param)
 		case listFiller:
-			hand.appendList(r, a, p.list)
+			keys.appendList(r, a, p.list)
 		case nameFiller:
 			r.SQL = append(r.SQL, names[p.hole]...)
 		case factFiller:
@@ -74,7 +74,7 @@ func (t *Template) AppendFor(r *wire.Request, a *Args, names []string, hand Hand
 			if p.fact >= ConnectionID {
 				format = "IF(1,CAST(%d AS UNSIGNED),%s)"
 			}
-			sent := fmt.Sprintf(format, a.Facts[p.fact], p.asked)
+			sent := fmt.Sprintf(format, a.SessionValues[p.fact], p.asked)
 			r.SQL, a.Substituted = append(r.SQL, sent...), append(a.Substituted, Substitution{sent, p.asked})
 		}
 	}

@@ -8,7 +8,7 @@ const (
 	Unsharded Tiers = 1 << iota
 	OneShard
 	EachShard
-	ShardsMerged
+	Combined // This one is named "merge", after the merge sort.
 	Gathered
 	FannedOut
 )

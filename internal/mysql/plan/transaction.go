@@ -38,11 +38,11 @@ func (b *builder) transaction() {
 		p.Unpins = []Pin{{Reason: NextIsolation}}
 	default: // a savepoint, whose name is often used only once
 		p.UsesTables, p.Savepoint, p.Reusable = true, true, false
-		p.Saves = Savepoint{Verb: SetSavepoint, Name: scan.QuoteName(b.Name(len(b.Tokens) - 1))}
+		p.SavepointCommand = Savepoint{Verb: SetSavepoint, Name: scan.QuoteName(b.Name(len(b.Tokens) - 1))}
 		if b.Is(b.start, "RELEASE") {
-			p.Saves.Verb = ReleaseSavepoint
+			p.SavepointCommand.Verb = ReleaseSavepoint
 		} else if !b.Is(b.start, "SAVEPOINT") {
-			p.Saves.Verb = "ROLLBACK TO"
+			p.SavepointCommand.Verb = "ROLLBACK TO"
 		}
 		return
 	}

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"fmt"
+
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -12,42 +14,46 @@ var (
 
 // serve reads one command and answers it.
 func (s *session) serve(t *netloop.Task) {
-	defer s.giveBackRoom()
-	if err := s.read(t); err != nil {
+	defer s.freeCommand()
+	if err := s.readCommand(t); err != nil {
 		s.refuse(err)
 		return
 	}
 	s.commands.Add(1)
 	t.Interrupt = nil
-	message := s.runner.Command
+	message := s.executor.command
 	if err := s.dispatch(t, wire.Command(message[0]), message[1:]); err != nil {
-		s.Out.Error(wire.AsError(err))
+		s.out.Error(wire.AsError(err))
 	}
 }
 
-func (s *session) read(t *netloop.Task) (err error) {
-	header, err := s.Out.Await(t, wire.HeaderSize)
+func (s *session) readCommand(t *netloop.Task) error {
+	header, err := s.out.Await(t, wire.HeaderSize)
 	if err != nil {
 		return err
 	}
 	length, seq := wire.Header(header)
-	switch s.Out.Seq = seq + 1; {
+	s.out.Seq = seq + 1
+	switch {
 	case seq != 0:
 		return errOutOfOrder
 	case length == 0:
 		return errMalformed
 	}
-	limit := s.era.Config.MaxPacket
+	limit := s.generation.config.MaxPacket
 	if length > ownShare && length <= limit {
-		if length == wire.MaxChunk { // its length is not known yet, and two who each had half could wait for each other
+		// A command of several packets reserves the most that it can need. Otherwise two clients that each had half
+		// of theirs could wait for each other.
+		if length == wire.MaxChunk {
 			length = limit
 		}
-		if err := s.awaitRoom(t, length); err != nil {
+		if err := s.reserveCommand(t, length); err != nil {
 			return err
 		}
 	}
-	if s.runner.Command, err = s.Out.ReadInto(t, s.runner.Command, limit); s.room > 0 {
-		s.host.commands.resize(&s.room, len(s.runner.Command), 0)
+	s.executor.command, err = s.out.ReadInto(t, s.executor.command, limit)
+	if s.commandBytes > 0 {
+		s.host.commandMemory.resize(&s.commandBytes, len(s.executor.command), 0)
 	}
 	if wire.HasCode(err, wire.CodePacketTooLarge) {
 		return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than %d bytes (carpool: max_packet)", limit)
@@ -55,71 +61,80 @@ func (s *session) read(t *netloop.Task) (err error) {
 	return err
 }
 
-// awaitRoom leaves a long command unread until the allowance has room for it.
-func (s *session) awaitRoom(t *netloop.Task, size int) error {
-	cfg, commands := s.era.Config, &s.host.commands
+// reserveCommand leaves a long command unread until the memory limit has room for it.
+func (s *session) reserveCommand(t *netloop.Task, size int) error {
+	cfg, memory := s.generation.config, &s.host.commandMemory
 	limit := sharedLimit(cfg)
 	t.Interrupt = nil
-	if commands.freed.Await(t, s.loop.Now()+cfg.PoolWaitTimeout, func() bool { return commands.resize(&s.room, size, limit) }) {
+	if memory.freed.Await(t, s.loop.Now()+cfg.PoolWaitTimeout, func() bool { return memory.resize(&s.commandBytes, size, limit) }) {
 		return nil
 	}
 	return wire.Errorf(wire.CodeOutOfResources, "carpool: other clients' long commands filled their %d bytes for %v (max_packet, pool_wait_timeout)", limit, cfg.PoolWaitTimeout)
 }
 
-func (s *session) giveBackRoom() {
-	if s.room > 0 {
-		s.runner.DropCommand()
-		s.host.commands.resize(&s.room, 0, 0)
+func (s *session) freeCommand() {
+	if s.commandBytes > 0 {
+		s.executor.command = nil
+		s.executor.holdsLongValue = true
+		s.host.commandMemory.resize(&s.commandBytes, 0, 0)
 	}
 }
 
 func (s *session) dispatch(t *netloop.Task, command wire.Command, argument []byte) error {
-	r := s.runner
 	switch command {
 	case wire.ComQuery:
-		return r.Query(argument)
-	case wire.ComPrepare:
-		return s.statements.prepare(r, argument)
+		return s.query(t, argument)
 	case wire.ComExecute, wire.ComSendLongData, wire.ComFetch, wire.ComResetStatement, wire.ComCloseStatement:
-		return s.statements.serve(r, command, argument)
+		return s.servePrepared(t, command, argument)
+	case wire.ComPrepare, wire.ComInitDB, wire.ComFieldList, wire.ComStatistics:
+		return s.dispatchWithSettings(t, command, argument)
 	case wire.ComQuit:
-		s.Out.Close(errQuit)
-		return nil
+		s.out.Close(errQuit)
 	case wire.ComPing:
-		return r.Ping()
-	case wire.ComInitDB:
-		return r.InitDB(argument)
-	case wire.ComFieldList:
-		return r.FieldList(argument)
-	case wire.ComStatistics:
-		return r.Statistics()
+		s.answerOK()
 	case wire.ComProcessKill:
 		fields := wire.NewReader(argument)
-		return r.Kill(fields.Uint32())
+		return s.query(t, fmt.Appendf(nil, "KILL %d", fields.Uint32()))
 	case wire.ComSetOption:
 		return s.setOption(argument)
 	case wire.ComResetConnection:
-		s.statements.clear()
-		return r.Reset()
+		return s.reset(t)
 	case wire.ComChangeUser:
 		if err := s.changeUser(t, argument); err != nil {
 			s.refuse(err)
 		}
-		return nil
+	default:
+		return wire.Errorf(wire.CodeUnknownCommand, "Unknown command (carpool does not serve command %d)", command)
 	}
-	return wire.Errorf(wire.CodeUnknownCommand, "Unknown command (carpool does not serve command %d)", command)
+	return nil
+}
+
+// dispatchWithSettings is for the commands that need the client to have its settings first.
+func (s *session) dispatchWithSettings(t *netloop.Task, command wire.Command, argument []byte) error {
+	if err := s.initialize(t, 0); err != nil {
+		return err
+	}
+	switch command {
+	case wire.ComPrepare:
+		return s.prepare(argument)
+	case wire.ComInitDB:
+		return s.initDB(t, argument)
+	case wire.ComFieldList:
+		return s.endCommand(s.executor.gateway.FieldList(t, argument, &s.out))
+	}
+	return s.endCommand(s.executor.gateway.Statistics(t, &s.out))
 }
 
 func (s *session) setOption(argument []byte) error {
 	const multiStatementsOn, multiStatementsOff = "\x00\x00", "\x01\x00"
 	switch string(argument) {
 	case multiStatementsOn:
-		s.Out.Capabilities |= wire.CapMultiStatements
+		s.out.Capabilities |= wire.CapMultiStatements
 	case multiStatementsOff:
-		s.Out.Capabilities &^= wire.CapMultiStatements
+		s.out.Capabilities &^= wire.CapMultiStatements
 	default:
 		return wire.Errorf(wire.CodeUnknownCommand, "Unknown command")
 	}
-	s.Out.End(wire.OK{Status: s.Out.Status})
+	s.out.End(wire.OK{Status: s.out.Status})
 	return nil
 }

@@ -1,15 +1,19 @@
-// Package session speaks the MySQL protocol with one client: its login, its
-// commands and its prepared statements. Package exec runs what they ask for.
+// Package session speaks the MySQL protocol with each client: its login, its commands and its prepared statements.
+// For a statement, an executor finds the plan, has package engine run it, and ends the answer.
+//
+// A session stays on one loop. While it is idle it has no task, no executor and no buffer.
 package session
 
 import (
+	"context"
 	"net"
 	"sync"
 	"sync/atomic"
 
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/exec"
+	"github.com/carpooldb/carpool/internal/mysql/engine"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/observe"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -22,82 +26,95 @@ const (
 
 // A Host knows every client of a door. Every loop shares it.
 type Host struct {
-	loops     []*netloop.Loop
-	oversight *exec.Oversight
-	fleet     *fleet.Fleet
-	era       atomic.Pointer[era]
-	draining  atomic.Bool
+	loops      []*netloop.Loop
+	sessions   *netloop.Roster[*session]
+	observer   *observe.Observer
+	fleet      *fleet.Fleet
+	generation atomic.Pointer[generation]
+	console    atomic.Pointer[engine.Console]
+	draining   atomic.Bool
 	// These bound long commands while they run, and what clients keep in prepared statements.
-	commands, statements allowance
+	commandMemory, statementMemory memoryLimit
 
+	// These serve KILL and the users' limits, which reach across loops.
 	mu       sync.Mutex
-	sessions map[uint32]*session
-	owners   map[uint32]string // of those who have logged in
+	byID     map[uint32]owned
 	perUser  map[string]int
 	latestID uint32
-	drained  chan struct{} // closed when the last client leaves a draining host
+}
+
+// owned is a client and the name of its user, which is empty until it has logged in.
+type owned struct {
+	session *session
+	user    string
 }
 
 // NewHost returns a host with no clients. Configure must come before the first.
-func NewHost(loops []*netloop.Loop, fleet *fleet.Fleet, oversight *exec.Oversight) *Host {
-	return &Host{loops: loops, fleet: fleet, oversight: oversight, sessions: map[uint32]*session{}, owners: map[uint32]string{}, perUser: map[string]int{}, latestID: firstID}
+func NewHost(group *netloop.Group, fleet *fleet.Fleet, observer *observe.Observer) *Host {
+	h := &Host{
+		loops: group.Loops(), sessions: netloop.NewRoster[*session](group), fleet: fleet, observer: observer,
+		byID: map[uint32]owned{}, perUser: map[string]int{}, latestID: firstID,
+	}
+	h.SetConsole(nil)
+	return h
 }
 
-// enrol numbers a new client, unless there are too many.
-func (h *Host) enrol(s *session) error {
-	if from, ok := s.Out.RemoteAddr().(*net.TCPAddr); ok && !h.oversight.Allows(from.AddrPort().Addr()) {
+// SetConsole makes the admin statements work.
+func (h *Host) SetConsole(console engine.Console) { h.console.Store(&console) }
+
+// register numbers a new client, unless it may not connect.
+func (h *Host) register(s *session) error {
+	if from, ok := s.out.RemoteAddr().(*net.TCPAddr); ok && !h.observer.Allows(from.AddrPort().Addr()) {
 		return wire.Errorf(wire.CodeHostNotAllowed, "Host '%s' is not allowed to connect (carpool: allow)", from.IP)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	if h.draining.Load() {
 		return errShuttingDown
 	}
-	if limit := s.era.Config.MaxClients; len(h.sessions) >= limit {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if limit := s.generation.config.MaxClients; len(h.byID) >= limit {
 		return wire.Errorf(wire.CodeTooManyConnections, "Too many connections (carpool: max_clients is %d)", limit)
 	}
-	for s.ID == 0 || h.sessions[s.ID] != nil {
-		if h.latestID++; h.latestID > lastID {
+	for s.state.ID == 0 || h.byID[s.state.ID].session != nil {
+		h.latestID++
+		if h.latestID > lastID {
 			h.latestID = firstID
 		}
-		s.ID = h.latestID
+		s.state.ID = h.latestID
 	}
-	h.sessions[s.ID] = s
+	h.byID[s.state.ID] = owned{session: s}
+	h.sessions.Add(s, s.out.Conn)
 	return nil
 }
 
-// admit counts a client as user's, unless that user has too many.
-func (h *Host) admit(id uint32, user *config.User) error {
+// setUser counts a client as user's, unless that user has too many.
+func (h *Host) setUser(s *session, user *config.User) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.disown(id)
+	h.clearUser(s)
 	if user.MaxClients > 0 && h.perUser[user.Name] >= user.MaxClients {
 		return wire.Errorf(wire.CodeUserLimit, "User '%s' has exceeded the 'max_clients' resource (current value: %d)", user.Name, user.MaxClients)
 	}
-	h.owners[id] = user.Name
+	h.byID[s.state.ID] = owned{s, user.Name}
 	h.perUser[user.Name]++
 	return nil
 }
 
-func (h *Host) disown(id uint32) {
-	if user, ok := h.owners[id]; ok {
+func (h *Host) clearUser(s *session) {
+	if user := h.byID[s.state.ID].user; user != "" {
 		h.perUser[user]--
-		delete(h.owners, id)
+		h.byID[s.state.ID] = owned{session: s}
 	}
 }
 
-func (h *Host) remove(id uint32) {
+// unregister may be called for a client that was refused, and more than once.
+func (h *Host) unregister(s *session) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.disown(id)
-	delete(h.sessions, id)
-	h.checkDrained()
-}
-
-func (h *Host) checkDrained() {
-	if h.drained != nil && len(h.sessions) == 0 {
-		close(h.drained)
-		h.drained = nil
+	if h.byID[s.state.ID].session == s {
+		h.clearUser(s)
+		delete(h.byID, s.state.ID)
+		h.sessions.Remove(s, s.out.Conn)
 	}
 }
 
@@ -108,29 +125,25 @@ func (h *Host) Kill(by *config.User, id uint64, queryOnly bool) (ours bool, err 
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s, owner := h.sessions[uint32(id)], h.owners[uint32(id)]
+	target := h.byID[uint32(id)]
 	switch {
-	case s == nil:
+	case target.session == nil:
 		return true, wire.Errorf(wire.CodeUnknownThread, "Unknown thread id: %d", id)
-	case owner != by.Name && !by.Admin:
+	case target.user != by.Name && !by.Admin:
 		return true, wire.Errorf(wire.CodeNotOwner, "You are not owner of thread %d", id)
 	}
-	// Read now, so that a statement begun after the KILL is not hit.
+	// The count is read now, so that a statement begun after the KILL is not hit.
+	s := target.session
 	command := s.commands.Load()
 	s.loop.Post(func() { s.kill(command, queryOnly) })
 	return true, nil
 }
 
-// Drain closes each client once it is idle outside a transaction. The channel closes after the last.
-func (h *Host) Drain() <-chan struct{} {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+// Drain closes each client once it is idle outside a transaction. When ctx ends, it cuts off the rest and fails.
+func (h *Host) Drain(ctx context.Context) error {
 	h.draining.Store(true)
-	drained := make(chan struct{})
-	h.drained = drained
-	for _, s := range h.sessions {
-		s.loop.Post(s.rest)
+	if !h.sessions.Drain(ctx, (*session).leaveIfIdle) {
+		return ctx.Err()
 	}
-	h.checkDrained()
-	return drained
+	return nil
 }

@@ -26,13 +26,15 @@ var (
 
 // greeting presents the default node's server, since drivers choose their dialect by it.
 func (s *session) greeting(t *netloop.Task) (*wire.Greeting, error) {
-	cfg, cluster := s.era.Config, s.era.Cluster
-	server, err := cluster.Servers[cluster.Default].Greeting(t)
+	cfg := s.generation.config
+	server, err := s.conns.Cluster.Servers[s.conns.Default()].Greeting(t)
 	if err != nil {
 		return nil, err
 	}
 	g := *server
-	g.ConnectionID, g.Scramble, g.Capabilities = s.ID, s.scramble, g.Capabilities&offered
+	g.ConnectionID = s.state.ID
+	g.Scramble = s.scramble
+	g.Capabilities &= offered
 	if !wire.KnownPlugin(g.Plugin) {
 		g.Plugin = wire.PluginNative
 	}
@@ -46,7 +48,7 @@ func (s *session) greeting(t *netloop.Task) (*wire.Greeting, error) {
 }
 
 func (s *session) greet(t *netloop.Task) error {
-	cfg, out := s.era.Config, &s.Out
+	cfg, out := s.generation.config, &s.out
 	s.scramble = wire.NewScramble()
 	g, err := s.greeting(t)
 	if err != nil {
@@ -79,12 +81,13 @@ func (s *session) greet(t *netloop.Task) error {
 
 // readLogin takes the client's next step, and leaves the deadline set for a TLS handshake.
 func (s *session) readLogin(t *netloop.Task, deadline time.Duration) ([]byte, error) {
-	if s.Out.SetTimeout(0); !s.Out.AwaitInput(t, deadline) {
-		s.Out.Seq++ // the client will read it as the answer to that step
-		return nil, wire.Errorf(wire.CodeReadTimeout, "carpool: the login took more than %v (login_timeout)", s.era.Config.LoginTimeout)
+	s.out.SetTimeout(0)
+	if !s.out.AwaitInput(t, deadline) {
+		s.out.Seq++ // The client will read the error as the answer to that step.
+		return nil, wire.Errorf(wire.CodeReadTimeout, "carpool: the login took more than %v (login_timeout)", s.generation.config.LoginTimeout)
 	}
-	s.Out.SetTimeout(max(deadline-s.loop.Now(), 1))
-	payload, err := s.Out.Read(t, wire.MaxLogin)
+	s.out.SetTimeout(max(deadline-s.loop.Now(), 1))
+	payload, err := s.out.Read(t, wire.MaxLogin)
 	if wire.HasCode(err, wire.CodePacketTooLarge) {
 		return nil, errLongLogin
 	}
@@ -99,35 +102,35 @@ func (s *session) changeUser(t *netloop.Task, argument []byte) error {
 	if err != nil {
 		return errMalformed
 	}
-	s.statements.clear()
-	s.runner.Forget()
-	if s.catchUp(); s.runner.Shared != &s.era.Shared { // a password that a reload has changed must not work
-		s.runner.Close()
-		s.runner = s.era.engines[s.loop.Index()].Take(t, &s.Client)
-	}
-	return s.logIn(t, login, true, s.loop.Now()+s.era.Config.LoginTimeout)
+	s.forget(t)
+	// A password that a reload has changed must not work.
+	s.moveToNewestGeneration()
+	s.executor.close()
+	s.executor = takeExecutor(t, s)
+	return s.logIn(t, login, true, s.loop.Now()+s.generation.config.LoginTimeout)
 }
 
 func (s *session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool, deadline time.Duration) error {
 	user, err := s.authenticate(t, login, mayAskAgain, deadline)
-	if s.Out.SetTimeout(0); err != nil {
+	s.out.SetTimeout(0)
+	if err != nil {
 		return err
 	}
-	if err := s.host.admit(s.ID, user); err != nil {
+	if err := s.host.setUser(s, user); err != nil {
 		return err
 	}
-	s.login = wire.Login{Capabilities: login.Capabilities, Collation: login.Collation}
-	s.Database = login.Database
-	s.become(user)
-	// An admin may have come to see why the node is down.
-	if err := s.runner.Settle(loginPoolWait); err != nil && !backend.IsPoolFull(err) && (!user.Admin || !backend.IsGone(err)) {
+	s.login = wire.Login{Capabilities: login.Capabilities, Collation: login.Collation, Database: login.Database}
+	s.setUser(user)
+	// If the pool is full, the first command tries again. An admin may also have come to see why the node is down.
+	err = s.initialize(t, loginPoolWait)
+	if err != nil && !backend.IsPoolFull(err) && (!user.Admin || !backend.IsGone(err)) {
 		return err
 	}
-	s.Out.Status = s.Lease.Status()
-	ok := wire.OK{Status: s.Out.Status}
-	if settings := s.Lease.Settings; settings != nil && settings.Database != "" {
+	s.out.Status = s.txn.Status()
+	ok := wire.OK{Status: s.out.Status}
+	if settings := s.state.Settings; settings != nil && settings.Database != "" {
 		ok.Changes = wire.AppendSchemaChange(nil, settings.Database)
 	}
-	s.Out.OK(ok)
+	s.out.Finish(ok)
 	return nil
 }

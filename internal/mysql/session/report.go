@@ -2,66 +2,57 @@ package session
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/mysql/lease"
+	"github.com/carpooldb/carpool/internal/mysql/observe/querylog"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-// Cluster returns that of the present era.
-func (h *Host) Cluster() *lease.Cluster { return h.era.Load().Cluster }
+// Cluster returns that of the newest generation.
+func (h *Host) Cluster() *txn.Cluster { return h.generation.Load().cluster }
 
 // Clients counts the connections.
-func (h *Host) Clients() int {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return len(h.sessions)
+func (h *Host) Clients() int { return int(h.sessions.Len()) }
+
+// address says where the client connects from.
+func (s *session) address() string {
+	if address := s.out.RemoteAddr(); address != nil && address.Network() == "tcp" {
+		return address.String()
+	}
+	return "localhost"
 }
 
-// each visits every client on its own loop, a few at a time so that the loops go on serving. A loop must not call it.
-func (h *Host) each(visit func(*session)) {
-	const perTurn = 500
-	h.mu.Lock()
-	all := slices.Collect(maps.Values(h.sessions))
-	h.mu.Unlock()
-	byLoop := map[*netloop.Loop][]*session{}
-	for _, s := range all {
-		byLoop[s.loop] = append(byLoop[s.loop], s)
-	}
-	for loop, sessions := range byLoop {
-		for some := range slices.Chunk(sessions, perTurn) {
-			loop.Call(func() {
-				for _, s := range some {
-					visit(s)
-				}
-			})
-		}
-	}
+// Identify implements observe.Client.
+func (s *session) Identify(line *querylog.Line) {
+	line.Session = s.state.ID
+	line.User = s.state.User.Name
+	line.Client = s.address()
+	line.Database = s.state.Settings.Database
 }
 
 func (s *session) secondsSince(when time.Duration) float64 {
 	return (s.loop.Now() - when).Round(time.Millisecond).Seconds()
 }
 
-// Sessions describes the clients, in the order of their numbers.
+// Sessions describes the clients, in the order of their numbers. Like the other reports, it is not for a loop to call.
 func (h *Host) Sessions() (rows []status.Session) {
-	h.each(func(s *session) {
+	h.sessions.Each(func(s *session) {
 		row := status.Session{
-			ID: s.ID, Address: s.Address(), Database: s.Database, State: "idle", Seconds: s.secondsSince(s.Active),
-			InTransaction: s.Lease.InTransaction(), PinnedBy: append([]string{}, s.Lease.Reasons()...),
+			ID: s.state.ID, Address: s.address(), Database: s.login.Database, State: "idle", Seconds: s.secondsSince(s.activeAt),
+			InTransaction: s.txn.Open(), PinnedBy: s.state.Pins.Describe(),
 		}
-		if s.Lease.Settings != nil {
-			row.Database = s.Lease.Settings.Database
+		if s.state.Settings != nil {
+			row.Database = s.state.Settings.Database
 		}
-		if s.runner != nil {
-			row.State, row.Shape = "running", s.runner.Shape()
+		if s.executor != nil {
+			row.State = "running"
+			row.Shape = s.executor.ended.Shape.Text
 		}
-		if s.User != nil {
-			row.User = s.User.Name
+		if s.state.User != nil {
+			row.User = s.state.User.Name
 		} else {
 			row.State = "login"
 		}
@@ -73,12 +64,13 @@ func (h *Host) Sessions() (rows []status.Session) {
 
 // Transactions describes the clients' open ones, the oldest first.
 func (h *Host) Transactions() (rows []status.Transaction) {
-	h.each(func(s *session) {
-		if !s.Lease.InTransaction() {
+	h.sessions.Each(func(s *session) {
+		if !s.txn.Open() {
 			return
 		}
-		row := status.Transaction{State: "idle", Session: s.ID, User: s.User.Name, Seconds: s.secondsSince(cmp.Or(s.TransactionBegan, s.Active))}
-		if row.Nodes, row.XID = s.Lease.Branches(); s.busy {
+		row := status.Transaction{State: "idle", Session: s.state.ID, User: s.state.User.Name, Seconds: s.secondsSince(cmp.Or(s.transactionAt, s.activeAt))}
+		row.Nodes, row.XID = s.txn.Branches(s.conns.Cluster.Nodes)
+		if s.busy {
 			row.State = "running"
 		}
 		rows = append(rows, row)
@@ -93,10 +85,13 @@ func (h *Host) Pins() map[string]int {
 	for _, reason := range plan.Reasons {
 		counts[string(reason)] = 0
 	}
-	h.each(func(s *session) {
-		for i := 0; s.Lease.Pinned() && i < len(plan.Reasons); i++ {
-			if s.Lease.PinnedBy(plan.Reasons[i]) {
-				counts[string(plan.Reasons[i])]++
+	h.sessions.Each(func(s *session) {
+		if !s.state.Pins.Any() {
+			return
+		}
+		for _, reason := range plan.Reasons {
+			if s.state.Pins.Names(reason) != nil {
+				counts[string(reason)]++
 			}
 		}
 	})

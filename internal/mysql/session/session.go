@@ -5,17 +5,22 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/mysql/exec"
+	"github.com/carpooldb/carpool/internal/mysql/engine"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 const (
-	// patience is how long a client may stall while it sends a command or reads a result.
-	patience = time.Minute
+	// stallTimeout is how long a client may stall while it sends a command or reads a result.
+	stallTimeout = time.Minute
 	// A client that has stopped sending may still be reading, so its statement gets this long.
 	hangUpGrace = time.Second
-	// commandsPerTurn bounds a pipeline's hold on the loop.
+	// commandsPerTurn bounds how long a pipeline keeps the loop from other clients.
 	commandsPerTurn = 16
 )
 
@@ -25,37 +30,49 @@ var (
 	errInternal     = errors.New("internal error")
 )
 
-// A session is one client's connection. While idle it has no task and no buffer.
+// A session is one client's connection.
 type session struct {
-	exec.Client
-	host *Host
-	era  *era
-	loop *netloop.Loop
+	host       *Host
+	generation *generation
+	loop       *netloop.Loop
+	out        reply.Writer
 
-	login      wire.Login // without its proof
-	scramble   []byte
-	statements statements
-	room       int          // taken from the host's allowance for the running command
-	runner     *exec.Runner // nil while idle
-	busy       bool         // a task is running or about to
-	closed     bool
-	own        bool // it is another door of this process
-	timer      netloop.Timer
-	commands   atomic.Uint32 // begun so far
+	state      state.Session
+	conns      txn.Conns
+	txn        txn.Transaction
+	statements preparedStatements
+
+	// login is what the client's handshake said. Its Database is the one to start in, until state has settings.
+	login    wire.Login
+	scramble []byte
+	internal bool // the client is another door of this process
+
+	executor *executor // nil while idle
+	busy     bool      // a task is running, or is about to
+	closed   bool
+	timer    netloop.Timer
+	commands atomic.Uint32 // begun so far
+	// commandBytes is what the running command has taken from the host's memory limit.
+	commandBytes int
+	// activeAt is when its latest statement began or ended. transactionAt is when its transaction began, or 0.
+	activeAt, transactionAt time.Duration
 }
 
 // Accept greets a new connection.
 func (h *Host) Accept(c *netloop.Conn) netloop.Handler { return h.accept(c, false) }
 
-// AcceptOwn is Accept for the process itself, which may be any user without a password, or none to have the nodes' accounts.
-func (h *Host) AcceptOwn(c *netloop.Conn) netloop.Handler { return h.accept(c, true) }
+// AcceptInternal is Accept for the process itself, which needs no password. With no user it has the nodes' accounts.
+func (h *Host) AcceptInternal(c *netloop.Conn) netloop.Handler { return h.accept(c, true) }
 
-func (h *Host) accept(c *netloop.Conn, own bool) netloop.Handler {
-	s := &session{host: h, loop: c.Loop(), own: own, statements: statements{shared: &h.statements}}
-	s.Out.Conn, s.Out.Patience, s.Active = c, patience, c.Loop().Now()
-	s.catchUp()
+func (h *Host) accept(c *netloop.Conn, internal bool) netloop.Handler {
+	s := &session{host: h, loop: c.Loop(), internal: internal, activeAt: c.Loop().Now()}
+	s.out.Stream = stream.Stream{Conn: c, Patience: stallTimeout}
+	s.conns.Session = &s.state
+	s.txn = txn.Transaction{Session: &s.state, Nodes: &s.conns}
+	s.statements.shared = &h.statementMemory
 	s.timer.Fire = s.timeOut
-	if err := h.enrol(s); err != nil {
+	s.moveToNewestGeneration()
+	if err := h.register(s); err != nil {
 		s.refuse(err)
 	} else {
 		s.start()
@@ -72,67 +89,72 @@ func (s *session) Feed([]byte) (int, error) {
 func (s *session) start() {
 	s.busy = true
 	s.loop.StopTimer(&s.timer)
-	s.Out.Pause()
+	s.out.Pause()
 	s.loop.Go(s)
 }
 
 // Run serves the login, or the commands that have arrived.
 func (s *session) Run(t *netloop.Task) {
-	s.catchUp()
-	s.runner = s.era.engines[s.loop.Index()].Take(t, &s.Client)
-	returned := false
+	s.moveToNewestGeneration()
+	s.executor = takeExecutor(t, s)
+	panicked := true
 	defer func() {
-		if !returned {
-			s.Out.Abort(errInternal)
-			s.Lease.Doubt()
+		if panicked {
+			s.out.Abort(errInternal)
+			s.conns.AbortAll()
 		}
-		s.runner.Close()
-		s.runner, s.busy = nil, false
-		s.rest()
+		s.executor.close()
+		s.executor = nil
+		s.busy = false
+		s.becomeIdle()
 	}()
-	if s.User == nil {
+	if s.state.User == nil {
 		if err := s.greet(t); err != nil {
 			s.refuse(err)
 		}
 	} else {
-		for n := 0; n < commandsPerTurn && len(s.Out.Buffered()) > 0 && s.Out.Err() == nil && !s.Out.Congested(); n++ {
+		for n := 0; n < commandsPerTurn && len(s.out.Buffered()) > 0 && s.out.Err() == nil && !s.out.Congested(); n++ {
 			s.serve(t)
 		}
 	}
-	returned = true
+	panicked = false
 }
 
-// rest puts an idle session in its proper state.
-func (s *session) rest() {
-	switch limit := s.era.Config.IdleTransactionTimeout; {
-	case s.busy && s.User == nil:
-		s.Out.Close(errShuttingDown)
-	case s.busy:
-	case s.closed:
+func (s *session) becomeIdle() {
+	if s.closed {
 		s.end()
-	case s.host.draining.Load() && !s.Lease.InTransaction() && len(s.Out.Buffered()) == 0:
-		s.Out.Close(errShuttingDown)
-	case limit > 0 && s.Lease.InTransaction():
+		return
+	}
+	if s.host.draining.Load() {
+		s.leaveIfIdle()
+	}
+	if limit := s.generation.config.IdleTransactionTimeout; limit > 0 && s.txn.Open() {
 		s.loop.SetTimer(&s.timer, limit)
-		fallthrough
-	default:
-		s.Out.Resume()
+	}
+	s.out.Resume()
+}
+
+// leaveIfIdle closes a client that has no work under way. A login counts as none.
+func (s *session) leaveIfIdle() {
+	if s.state.User == nil || !s.busy && !s.txn.Open() && len(s.out.Buffered()) == 0 {
+		s.out.Close(errShuttingDown)
 	}
 }
 
-// refuse sends a last error.
+// refuse sends a last error, and closes the client.
 func (s *session) refuse(err error) {
 	if e, ok := errors.AsType[*wire.Error](err); ok {
-		s.Out.Error(e)
+		s.out.Error(e)
 	}
-	s.Out.Close(err)
+	s.out.Close(err)
 }
 
+// timeOut ends hangUpGrace, or else the wait for an idle transaction.
 func (s *session) timeOut() {
-	if s.runner != nil {
-		s.runner.Abandon()
-	} else if limit := s.era.Config.IdleTransactionTimeout; limit > 0 && !s.busy && s.Lease.InTransaction() {
-		s.Out.Seq = 1 // the client will read it as the answer to its next command
+	if s.executor != nil {
+		s.executor.abandon()
+	} else if limit := s.generation.config.IdleTransactionTimeout; limit > 0 && !s.busy && s.txn.Open() {
+		s.out.Seq = 1 // The client will read this as the answer to its next command.
 		s.refuse(wire.Errorf(wire.CodeIdleTimeout, "carpool: the transaction was rolled back after %v idle (idle_transaction_timeout)", limit))
 	}
 }
@@ -140,24 +162,25 @@ func (s *session) timeOut() {
 // HungUp is told that the client will send no more.
 func (s *session) HungUp() {
 	// A pipeline that ends in COMMIT must run to its end. COM_QUIT alone is no pipeline.
-	if s.busy && len(s.Out.Buffered()) <= wire.HeaderSize+1 {
+	if s.busy && len(s.out.Buffered()) <= wire.HeaderSize+1 {
 		s.loop.SetTimer(&s.timer, hangUpGrace)
 	}
 }
 
 func (s *session) kill(command uint32, queryOnly bool) {
-	if s.runner != nil && (!queryOnly || command == s.commands.Load()) {
-		s.runner.Interrupt(exec.ErrKilled)
+	if s.executor != nil && (!queryOnly || command == s.commands.Load()) {
+		s.executor.interrupt(engine.ErrKilled)
 	}
 	if !queryOnly {
-		s.Out.Close(exec.ErrKilled)
+		s.out.Close(engine.ErrKilled)
 	}
 }
 
 // Closed rolls back whatever the client left.
 func (s *session) Closed(error) {
-	if s.closed = true; s.runner != nil {
-		s.runner.Abandon()
+	s.closed = true
+	if s.executor != nil {
+		s.executor.abandon()
 	} else if !s.busy {
 		s.end()
 	}
@@ -166,13 +189,41 @@ func (s *session) Closed(error) {
 func (s *session) end() {
 	s.loop.StopTimer(&s.timer)
 	s.statements.clear()
-	if !s.Lease.Holds() {
-		s.host.remove(s.ID)
+	if !s.conns.Any() {
+		s.host.unregister(s)
 		return
 	}
 	s.busy = true
 	s.loop.Go(netloop.JobFunc(func(t *netloop.Task) {
-		defer s.host.remove(s.ID)
-		s.Lease.End(t)
+		defer s.host.unregister(s)
+		s.conns.ReleaseAll(t, &s.txn)
 	}))
+}
+
+// release gives back what a command borrowed. It returns the reason to disconnect a client whose transaction or
+// state has been lost, or nil.
+func (s *session) release() error {
+	intact := s.conns.EndStatement(&s.txn)
+	s.out.Status = s.txn.Status()
+	if !intact {
+		return gateway.ErrStateLost
+	}
+	return nil
+}
+
+// disconnect closes the client if there is a reason, after it has been sent the command's failure.
+func (s *session) disconnect(reason, failure error) {
+	if reason == nil {
+		return
+	}
+	if failure != nil {
+		s.out.Error(wire.AsError(failure))
+	}
+	s.out.Close(reason)
+}
+
+// endCommand is release and disconnect for a command that is no statement. It returns failure.
+func (s *session) endCommand(failure error) error {
+	s.disconnect(s.release(), failure)
+	return failure
 }

@@ -23,8 +23,8 @@ func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, erro
 			database + " AND EVENT_OBJECT_TABLE=" + table + ") FROM information_schema.TABLES" + where,
 		"SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH, IS_NULLABLE, EXTRA, COLUMN_DEFAULT" +
 			" FROM information_schema.COLUMNS" + where + " ORDER BY ORDINAL_POSITION",
-		"SELECT INDEX_NAME, COLUMN_NAME, SUB_PART IS NULL AND INDEX_TYPE='BTREE' FROM information_schema.STATISTICS" + where +
-			" AND NON_UNIQUE=0 ORDER BY INDEX_NAME<>'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
+		"SELECT INDEX_NAME, COLUMN_NAME, NON_UNIQUE, INDEX_TYPE, SUB_PART, COLLATION FROM information_schema.STATISTICS" + where +
+			" ORDER BY INDEX_NAME<>'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
 	} {
 		var err error
 		if results[i], err = c.Query(t, sql); err != nil || i < 2 && len(results[i].Values) == 0 {
@@ -32,7 +32,13 @@ func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, erro
 		}
 	}
 	described := &schema.Table{Plain: results[0].Text(0, 0) == "1", Triggers: results[0].Text(0, 1) == "1", Columns: columns(results[1])}
-	described.Unique = indexes(results[2], described)
+	for _, index := range indexes(results[2], described) {
+		if index.Unique {
+			described.Unique = append(described.Unique, index)
+		} else {
+			described.NonUnique = append(described.NonUnique, index)
+		}
+	}
 	if err := markJSON(t, c, described, database, table); err != nil {
 		return nil, err
 	}
@@ -81,18 +87,27 @@ func columns(rows backend.Rows) []*schema.Column {
 	return all
 }
 
+// indexes reads the rows of information_schema.STATISTICS, one for each part of each index.
 func indexes(rows backend.Rows, table *schema.Table) []schema.Index {
+	const name, columnName, nonUnique, indexType, prefixLength, collation = 0, 1, 2, 3, 4, 5
 	var all []schema.Index
+	searchable := false
 	for i := range rows.Values {
-		if name := rows.Text(i, 0); len(all) == 0 || all[len(all)-1].Name != name {
-			all = append(all, schema.Index{Name: name, Seekable: true})
+		if len(all) == 0 || all[len(all)-1].Name != rows.Text(i, name) {
+			searchable = rows.Text(i, indexType) == "BTREE"
+			all = append(all, schema.Index{Name: rows.Text(i, name), Unique: rows.Text(i, nonUnique) == "0", Seekable: searchable})
 		}
 		index := &all[len(all)-1]
-		column := table.Column(rows.Text(i, 1)) // nil for an expression
+		column := table.Column(rows.Text(i, columnName)) // This is nil for an expression.
+		index.Seekable = index.Seekable && column != nil && rows.Text(i, prefixLength) == ""
+		searchable = searchable && column != nil
+		if searchable {
+			index.Searchable++
+		}
 		if column != nil {
 			index.Columns = append(index.Columns, column)
+			index.Descending = append(index.Descending, rows.Text(i, collation) == "D")
 		}
-		index.Seekable = index.Seekable && column != nil && rows.Text(i, 2) == "1"
 	}
 	return all
 }

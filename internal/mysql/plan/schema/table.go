@@ -11,16 +11,22 @@ import (
 // A Table is never changed once it is made.
 type Table struct {
 	// Plain is set for an InnoDB base table: no view, and no engine with rules of its own.
-	Plain    bool
-	Triggers bool
-	Columns  []*Column
-	Unique   []Index // the primary key is first
+	Plain     bool
+	Triggers  bool
+	Columns   []*Column
+	Unique    []Index // the primary key is first
+	NonUnique []Index
 }
 
-// An Index is a unique key.
+// An Index is one of a table's keys.
 type Index struct {
 	Name    string
+	Unique  bool
 	Columns []*Column
+	// Descending says, for each column, whether the index holds it in reverse order.
+	Descending []bool
+	// Searchable counts the first columns by which it can find rows: those of a B-tree, up to any expression.
+	Searchable int
 	// Seekable is set if it is a B-tree on whole columns.
 	Seekable bool
 }

@@ -1,0 +1,87 @@
+package batch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// Each shard has queues of its own, so each gets few requests. The shards on one server therefore take turns, which
+// fills their batches.
+const (
+	// Once a shard has waited this long for its turn, more go side by side.
+	maxTurnWait = 2 * time.Millisecond
+	// Shards go one at a time, or in pairs after this many slow queries in a row.
+	slowStreak = 8
+)
+
+// A limiter caps the queries in flight for all the queues of one logical table on one server.
+type limiter struct {
+	loop     *netloop.Loop
+	sharded  bool
+	inFlight int
+	// width is how many may be in flight now. It is between minWidth and limit.
+	width, limit int
+	slow         int      // queries in a row, up to slowStreak
+	waiting      []*queue // for their turn
+	timer        netloop.Timer
+	// retries is the queue of requests whose batch failed. It sends each alone.
+	retries *queue
+}
+
+func newLimiter(batcher *Batcher, limit int, sharded bool) *limiter {
+	l := &limiter{loop: batcher.loop, sharded: sharded, limit: limit}
+	l.width = l.minWidth()
+	l.retries = &queue{batcher: batcher, limiter: l, maxInFlight: limit, maxRequests: 1}
+	l.timer.Fire = func() {
+		l.width = min(2*l.width, l.limit)
+		l.dispatch()
+	}
+	return l
+}
+
+func (l *limiter) minWidth() int {
+	switch {
+	case !l.sharded:
+		return l.limit
+	case l.slow < slowStreak:
+		return 1
+	}
+	return min(2, l.limit)
+}
+
+func (l *limiter) observe(quick bool) {
+	if quick {
+		l.slow = 0
+	} else {
+		l.slow = min(l.slow+1, slowStreak)
+	}
+}
+
+func (l *limiter) enqueue(q *queue) {
+	l.waiting = append(l.waiting, q)
+	l.dispatch()
+}
+
+func (l *limiter) dispatch() {
+	for len(l.waiting) > 0 && l.inFlight < l.width {
+		l.inFlight++
+		l.waiting[0].startQuery()
+		l.waiting = slices.Delete(l.waiting, 0, 1)
+	}
+	if len(l.waiting) > 0 && l.width < l.limit {
+		l.loop.SetTimer(&l.timer, l.waiting[0].scheduledAt+maxTurnWait-l.loop.Now())
+	} else {
+		l.loop.StopTimer(&l.timer)
+	}
+}
+
+func (l *limiter) finishQuery() {
+	l.inFlight--
+	if len(l.waiting) == 0 {
+		l.width--
+	}
+	l.width = max(l.width, l.minWidth())
+	l.dispatch()
+}

@@ -1,0 +1,196 @@
+package batch
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+const (
+	// A query is slow if it takes this long for each request, and for one more.
+	slowRequest = 100 * time.Microsecond
+	// Smaller batches are not split, because a server that is slow from overload needs merging most.
+	minBatch = 4
+	// A lookup of many rows can take any time. Those behind it wait only this long before another query starts.
+	maxStall = 10 * time.Millisecond
+)
+
+// A queue holds the requests that can share a query.
+type queue struct {
+	batcher *Batcher
+	limiter *limiter
+	waiting []*Request
+
+	inFlight, maxInFlight int
+	maxRequests           int // in one batch
+	// scheduled is set from when the queue asks its limiter for a query until that query has taken its requests.
+	scheduled   bool
+	scheduledAt time.Duration
+	// stalled runs while requests wait behind maxInFlight queries. Its Fire is nil for lookups of a single row.
+	stalled netloop.Timer
+	timing  bool // stalled is running
+}
+
+func (q *queue) add(r *Request) {
+	r.phase = queued
+	r.queue = q
+	q.waiting = append(q.waiting, r)
+	q.schedule()
+}
+
+// schedule asks for a query for the waiting requests, if the queue may have another in flight.
+func (q *queue) schedule() {
+	if q.scheduled || len(q.waiting) == 0 {
+		return
+	}
+	blocked := q.inFlight >= q.maxInFlight
+	if q.stalled.Fire != nil && blocked != q.timing {
+		q.timing = blocked
+		if blocked {
+			q.batcher.loop.SetTimer(&q.stalled, maxStall)
+		} else {
+			q.batcher.loop.StopTimer(&q.stalled)
+		}
+	}
+	if !blocked {
+		q.scheduled = true
+		q.scheduledAt = q.batcher.loop.Now()
+		q.limiter.enqueue(q)
+	}
+}
+
+// widen allows one more query beside those that have stalled.
+func (q *queue) widen() {
+	q.timing = false
+	if len(q.waiting) > 0 && q.inFlight < q.limiter.limit {
+		q.maxInFlight = max(q.maxInFlight, q.inFlight+1)
+		q.schedule()
+	}
+}
+
+// adapt sets the number of queries in flight, from how long one took. A server reads one query's keys in turn, so
+// where a key is slow, as on a disk or far away, more queries go side by side.
+func (q *queue) adapt(took time.Duration, requests int) {
+	quick := took < time.Duration(requests+1)*slowRequest
+	q.limiter.observe(quick)
+	switch {
+	case q == q.limiter.retries:
+	case quick:
+		q.maxInFlight = max(q.maxInFlight-1, 1)
+	case requests >= minBatch:
+		q.maxInFlight = min(q.maxInFlight+1, q.limiter.limit)
+	default:
+		q.maxInFlight = max(q.maxInFlight-1, 2)
+	}
+}
+
+// startQuery lets Run follow once the loop has read all of this pass's input, which may add to the batch.
+func (q *queue) startQuery() {
+	q.inFlight++
+	q.batcher.loop.GoLast(q)
+}
+
+func (q *queue) finishQuery() {
+	q.inFlight--
+	q.limiter.finishQuery()
+	q.schedule()
+}
+
+// take removes the first n requests, and asks for another query if some remain.
+func (q *queue) take(n int) {
+	q.waiting = slices.Delete(q.waiting, 0, n)
+	q.scheduled = false
+	q.schedule()
+}
+
+// batchSize shares the waiting requests between the query that is starting and those that could start beside it.
+func (q *queue) batchSize() int {
+	queries := max(q.maxInFlight-q.inFlight, 0) + 1
+	even := (len(q.waiting) + queries - 1) / queries
+	return min(max(even, minBatch), len(q.waiting), q.maxRequests)
+}
+
+// Run makes one query.
+func (q *queue) Run(t *netloop.Task) {
+	if q.batchSize() == 1 {
+		q.waiting[0].started = t.Loop().Now()
+		q.waiting[0].wake(alone) // Its Release finishes this query.
+		q.take(1)
+		return
+	}
+	defer q.finishQuery()
+	if len(q.waiting) == 0 { // They were all cancelled.
+		q.take(0)
+		return
+	}
+	conn := q.connect(t)
+	if conn == nil {
+		return
+	}
+	defer conn.Release()
+	n := q.countJoining(conn)
+	if n == 0 {
+		q.take(0)
+		return
+	}
+	b := q.batcher.newBatch(q.waiting[:n])
+	defer b.finish()
+	q.take(n)
+
+	started := t.Loop().Now()
+	err := b.run(t, conn)
+	if err == nil {
+		q.adapt(t.Loop().Now()-started, n)
+		q.batcher.sizes.Size(n)
+		q.maxRequests = min(q.maxRequests+1, b.lookup.MaxKeys())
+	} else if errors.Is(err, errTooLarge) {
+		q.maxRequests = max(n/2, 2)
+	}
+}
+
+// countJoining returns how many of the first waiting requests can go in a batch on conn.
+func (q *queue) countJoining(conn *backend.Conn) int {
+	size, keys := q.batchSize(), 0
+	for i, r := range q.waiting[:size] {
+		keys += len(r.Keys)
+		// A database can be dropped and created again, and its grants can change. If a client ran USE after this
+		// connection did, the connection may be attached to the old one, so that client waits for the next batch.
+		outdated := conn.Settings.Database != "" && r.Want.Since > conn.UsedAt()
+		if outdated || keys > r.Lookup.MaxKeys() {
+			return i
+		}
+	}
+	return size
+}
+
+// connect borrows a connection for the next batch. If it cannot, it deals with the requests that waited for it, and
+// returns nil.
+func (q *queue) connect(t *netloop.Task) *backend.Conn {
+	began := t.Loop().Now()
+	want := q.waiting[0].Want
+	conn, refusal := q.waiting[0].Server.Clients.Get(t, want)
+	if refusal == nil {
+		for _, r := range q.waiting {
+			want.Since = max(want.Since, r.Want.Since)
+		}
+		if conn.Restore(t, want) == nil {
+			return conn
+		}
+		conn.Release()
+	}
+	n := 0
+	for ; n < len(q.waiting) && q.waiting[n].arrived <= began; n++ {
+		r := q.waiting[n]
+		if refusal == nil { // Alone, each gets its own error for its settings, or does without its database.
+			q.limiter.retries.add(r)
+		} else {
+			r.err = refusal
+			r.wake(idle)
+		}
+	}
+	q.take(n)
+	return nil
+}

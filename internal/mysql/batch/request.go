@@ -1,0 +1,108 @@
+package batch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Request is one client's lookup. Its owner may reuse it after Release.
+type Request struct {
+	Lookup *plan.Lookup
+	Args   *plan.Args
+	Keys   []plan.Key
+	// Server and Want describe the connection that the lookup would borrow if it ran alone.
+	Server *backend.Server
+	Want   backend.Want
+	// These describe the physical table of a lookup on a sharded one.
+	Sharded bool
+	Shard   int
+	Names   []string
+	Renames reply.Renames
+
+	progress
+}
+
+// progress is what the batcher knows of a request.
+type progress struct {
+	phase   phase
+	task    *netloop.Task
+	outcome plan.Merging
+	err     error
+
+	// home is the queue of the request's kind. queue differs from it after a batch has failed.
+	home, queue      *queue
+	arrived, started time.Duration
+	// member is the request's position in batch.
+	batch  *batch
+	member int
+}
+
+type phase uint8
+
+const (
+	idle     phase = iota
+	queued         // in queue.waiting
+	inBatch        // whose query is running
+	answered       // with its rows in batch
+	alone          // run by its owner, and counted among its queue's queries in flight
+)
+
+func (r *Request) await() (plan.Merging, error) {
+	for r.phase == queued || r.phase == inBatch {
+		if r.task.Interrupt != nil {
+			r.cancel()
+			return r.outcome, r.task.Interrupt
+		}
+		r.task.Park()
+	}
+	return r.outcome, r.err
+}
+
+func (r *Request) wake(next phase) {
+	r.phase = next
+	r.task.Wake()
+}
+
+func (r *Request) cancel() {
+	if r.phase == queued {
+		i := slices.Index(r.queue.waiting, r)
+		r.queue.waiting = slices.Delete(r.queue.waiting, i, i+1)
+	} else {
+		r.batch.remove(r.member)
+	}
+	r.phase = idle
+}
+
+// Deliver writes the rows of a merged request, and returns the server's flags. It runs on the request's own task, so
+// a client that reads slowly delays nobody else.
+func (b *Batcher) Deliver(t *netloop.Task, r *Request, sink reply.RowSink) (wire.Status, error) {
+	rows, err := r.batch.rows.writeTo(t, r.member, sink)
+	r.CountRows(rows)
+	return r.batch.status, err
+}
+
+// CountRows says how many rows the lookup found. Later lookups of keys with very many will run alone.
+func (r *Request) CountRows(rows uint64) {
+	if r.home != nil && !r.Lookup.SingleRow {
+		r.home.batcher.large.record(r.home, r.Keys, rows)
+	}
+}
+
+// Release gives back what the request holds: its share of a batch's rows, or its place among the queries in flight.
+// A lookup that runs alone calls it as soon as the server responds. Further calls do nothing.
+func (r *Request) Release() {
+	switch r.phase {
+	case answered:
+		r.batch.release()
+	case alone:
+		r.queue.adapt(r.task.Loop().Now()-r.started, 1)
+		r.queue.finishQuery()
+	}
+	r.phase = idle
+}

@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/engine/combine"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// Aggregate adds up the rows that several shards have for the same group, and sorts the groups. It fails with
+// combine.ErrUnsuited, before any row, if only a server can add up their columns exactly.
+type Aggregate struct {
+	Input  Operator
+	Shape  combine.Shape
+	Budget *reply.Budget // of the groups
+
+	header *reply.Header
+	groups *combine.Groups
+}
+
+// Execute implements Operator.
+func (op *Aggregate) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
+	result, err := op.Input.Execute(t, servers, op)
+	if err != nil {
+		return result, err
+	}
+	return result, writeCombined(t, sink, op.header.First(op.Shape.Visible()), op.groups)
+}
+
+// Begin implements reply.RowSink, for Input.
+func (op *Aggregate) Begin(header *reply.Header) (err error) {
+	op.header = header
+	op.Shape.Format = header.Format
+	op.Shape.Columns = header.Columns
+	op.groups, err = combine.NewGroups(&op.Shape)
+	return err
+}
+
+// Row implements reply.RowSink, for Input.
+func (op *Aggregate) Row(_ *netloop.Task, _ int, row []byte) error {
+	isNew, err := op.groups.Add(row)
+	if isNew {
+		return op.Budget.Spend(len(row))
+	}
+	return err
+}
+
+// Describe implements Operator.
+func (op *Aggregate) Describe(t *netloop.Task) (Description, error) {
+	return describeOver(t, "Aggregate", op.Input)
+}

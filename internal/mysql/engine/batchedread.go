@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/batch"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Batcher merges lookups that are waiting together. *batch.Batcher implements it.
+type Batcher interface {
+	Submit(t *netloop.Task, r *batch.Request) (plan.Merging, error)
+	Deliver(t *netloop.Task, r *batch.Request, sink reply.RowSink) (wire.Status, error)
+}
+
+// A ServerChooser says where a read on a node would go. *gateway.Gateway implements it.
+type ServerChooser interface {
+	Choose(t *netloop.Task, node int) (*backend.Server, backend.Want, error)
+}
+
+// BatchedRead offers a lookup for merging with those of other clients: by a unique key, by any other index, or by a
+// list of keys. If it is not merged, Alone runs it unchanged.
+type BatchedRead struct {
+	Batcher Batcher
+	Chooser ServerChooser
+	Request batch.Request
+	// Alone is a PassThrough or a Route, and Query is the one in it.
+	Alone Operator
+	Query *gateway.Query
+	// KeysFit is set if the statement's values allow merging.
+	KeysFit bool
+	// Obstacle is what in the client's session prevents merging, or plan.Alone if nothing does.
+	Obstacle plan.Merging
+}
+
+func (op *BatchedRead) whyNotMerged() plan.Merging {
+	if op.Obstacle == plan.Alone && !op.KeysFit {
+		return plan.OtherValue
+	}
+	return op.Obstacle
+}
+
+// Execute implements Operator.
+func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
+	outcome := op.whyNotMerged()
+	offered := outcome == plan.Alone
+	request := &op.Request
+	if offered {
+		request.Server, request.Want, err = op.Chooser.Choose(t, op.Query.Node)
+		if err != nil {
+			return result, err
+		}
+		defer request.Release()
+		outcome, err = op.Batcher.Submit(t, request)
+	}
+
+	switch {
+	case err != nil:
+	case outcome == plan.Merged:
+		result = state.Result{FromServer: true, Tier: plan.Unsharded, Shards: op.Query.Tables.Shards}
+		if request.Sharded {
+			result.Tier = plan.OneShard
+		}
+		result.OK.Status, err = op.Batcher.Deliver(t, request, sink)
+	default:
+		// The request may hold its queue's turn, which a client that reads slowly must not keep.
+		op.Query.OnResponse = request
+		result, err = op.Alone.Execute(t, servers, sink)
+		if offered && err == nil {
+			request.CountRows(result.FoundRows)
+		}
+	}
+	result.Merging = outcome
+	return result, err
+}
+
+// Describe implements Operator.
+func (op *BatchedRead) Describe(t *netloop.Task) (Description, error) {
+	description, err := describeOver(t, "BatchedRead by "+op.Request.Lookup.KeyName(), op.Alone)
+	if op.KeysFit {
+		description.Inputs[0].Tier += ", mergeable"
+	}
+	if why := op.whyNotMerged(); why != plan.Alone {
+		description.Reason = "not merged: " + why.String()
+	}
+	return description, err
+}

@@ -1,0 +1,259 @@
+package engine
+
+import (
+	"log/slog"
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/batch"
+	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Planner finds the plan for a text. *planner.Planner implements it.
+type Planner interface {
+	Plan(t *netloop.Task, text *planner.Text, previous *planner.Planned) (*planner.Planned, error)
+}
+
+// Services are what the statements of one loop share, under one configuration.
+type Services struct {
+	Config  *config.MySQL
+	Layout  *shard.Layout
+	Ledger  Ledger
+	Planner Planner
+	Tables  Tables
+	Batcher Batcher
+	Killer  Killer
+	Console func() Console
+	Log     *slog.Logger
+
+	Setups          SetupCache
+	grants          GrantCache
+	temporaryTables uint64 // made so far
+}
+
+// A Statement is a plan and the values of one run.
+type Statement struct {
+	Plan *plan.Plan
+	Text *planner.Text
+	// Cursor is nil unless the client asks for one.
+	Cursor *gateway.Cursor
+}
+
+// A Binder chooses the operators for one client's statements, and gives them their inputs. A tree lasts until the
+// next call of Bind.
+type Binder struct {
+	Services *Services
+	Txn      *txn.Transaction
+	Session  *state.Session
+	Chooser  ServerChooser
+	Placer   Placer
+	// Capabilities are the client's.
+	Capabilities wire.Capability
+
+	budget *reply.Budget // of the statement, once it needs one
+
+	// The operators of the commonest statements are reused, so that those allocate nothing.
+	passThrough PassThrough
+	route       Route
+	batchedRead BatchedRead
+	shardName   [1]string
+	shardRename [1]reply.Rename
+}
+
+// Bind returns the tree for a statement, or the reason why the statement is refused.
+func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
+	b.budget = nil
+	s.Text.SessionValues = b.Session.Values()
+	if err := b.checkHint(s); err != nil {
+		return nil, err
+	}
+	commits, err := b.commitsFirst(s)
+	if err != nil {
+		return nil, err
+	}
+	if !commits {
+		return b.bindByKind(t, s)
+	}
+	next := func() (Operator, error) { return b.bindByKind(t, s) }
+	return &ImplicitCommit{Txn: b.Txn, Statement: b.asSent(s), Next: next}, nil
+}
+
+func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
+	p, args, services := s.Plan, &s.Text.Args, b.Services
+	switch p.Kind {
+	case plan.Begin, plan.End, plan.Autocommit, plan.NextTransaction, plan.LockShards:
+		return b.bindTransactionControl(s), nil
+	case plan.Warnings:
+		return &ShowWarnings{Warnings: b.Session.Warnings, Listing: p.Listing, Args: args, Node: b.Txn.NodeFor(p)}, nil
+	case plan.Kill:
+		return b.bindKill(s)
+	case plan.FanOut:
+		fanOut := &FanOut{Plan: p, Args: args, Nodes: services.Layout.Nodes, Ledger: services.Ledger, Tables: services.Tables, Log: services.Log}
+		if p.DDL[0].Reports {
+			return &LogicalNames{Input: fanOut, Rules: services.Layout.Rules}, nil
+		}
+		return fanOut, nil
+	case plan.Explain:
+		return b.bindExplain(t, s)
+	case plan.Admin:
+		return &Admin{Console: services.Console(), User: b.Session.User, Request: args.Request(), Mode: args.Mode, Capabilities: b.Capabilities}, nil
+	}
+	if p.Sharded != nil {
+		return b.bindSharded(t, s)
+	}
+	whole := b.bindPassThrough(s)
+	switch {
+	case p.Lookup != nil:
+		return b.bindLookup(s, whole, &whole.Query, 0), nil
+	case p.Savepoint:
+		return &Savepoint{Txn: b.Txn, Command: p.SavepointCommand, Input: whole}, nil
+	case p.ShowsModels:
+		for _, rule := range services.Layout.Rules {
+			whole.Query.Tables.Renames = append(whole.Query.Tables.Renames, reply.Rename{Sent: rule.Model.Table, Asked: rule.Name})
+		}
+		return &LogicalNames{Input: whole, Rules: services.Layout.Rules}, nil
+	case b.isCacheableSetup(s):
+		return &CachedSetup{Cache: &services.Setups, Session: b.Session, Input: whole}, nil
+	}
+	return whole, nil
+}
+
+func (b *Binder) bindPassThrough(s Statement) *PassThrough {
+	q := gateway.ClientQuery(b.nodeFor(s), &s.Text.Args, s.Plan.Rewrite, gateway.Tables{})
+	if q.Node == b.Services.Layout.Default {
+		q.Cursor = s.Cursor
+	}
+	b.passThrough = PassThrough{Plan: s.Plan, Query: q}
+	return &b.passThrough
+}
+
+// bindLookup puts a BatchedRead over the operator that would run a lookup alone, whose query is q.
+func (b *Binder) bindLookup(s Statement, alone Operator, q *gateway.Query, shardNumber int) *BatchedRead {
+	lookup, args := s.Plan.Lookup, &s.Text.Args
+	keys, fit := lookup.AppendKeys(b.batchedRead.Request.Keys[:0], args)
+	b.batchedRead = BatchedRead{
+		Batcher: b.Services.Batcher, Chooser: b.Chooser, Alone: alone, Query: q, KeysFit: fit, Obstacle: b.obstacleToMerging(s),
+		Request: batch.Request{
+			Lookup: lookup, Args: args, Keys: keys,
+			Sharded: s.Plan.Sharded != nil, Shard: shardNumber, Names: q.Tables.Names, Renames: q.Tables.Renames,
+		},
+	}
+	return &b.batchedRead
+}
+
+func (b *Binder) obstacleToMerging(s Statement) plan.Merging {
+	settings := b.Session.Settings
+	switch {
+	case !b.Services.Config.MergeReads:
+		return plan.MergingOff
+	case b.Session.Pins.Any():
+		return plan.Pinned
+	case !b.Txn.Stateless() || !settings.Autocommit:
+		return plan.InTransaction
+	case !settings.PlainLookups || s.Text.Reading.ReadingID != settings.ReadingID || s.Cursor != nil,
+		!s.Plan.Lookup.SingleRow && settings.Value("sql_select_limit") != noLimit:
+		return plan.OtherSettings
+	}
+	return plan.Alone
+}
+
+func (b *Binder) isCacheableSetup(s Statement) bool {
+	if s.Plan.Setup == nil || s.Text.Binary || s.Text.Hints.Node != planner.NoNode || !b.Txn.Stateless() {
+		return false
+	}
+	isUnknown := func(variable string) bool { return b.Session.Settings.Value(variable) == "" }
+	return !slices.ContainsFunc(s.Plan.Setup.Reads, isUnknown)
+}
+
+func (b *Binder) bindKill(s Statement) (Operator, error) {
+	id, isNumber := s.Text.Count(s.Plan.Operand)
+	switch {
+	case isNumber:
+	case s.Plan.Rewrite != nil: // This is KILL CONNECTION_ID().
+		id = uint64(b.Session.ID)
+	case b.Session.User.Admin:
+		return b.bindPassThrough(s), nil
+	default:
+		return nil, wire.Refusef("KILL takes the number of a connection")
+	}
+	return &Kill{Killer: b.Services.Killer, By: b.Session, ID: id, QueryOnly: s.Plan.KillsQuery, OnServer: b.bindPassThrough(s)}, nil
+}
+
+func (b *Binder) bindExplain(t *netloop.Task, s Statement) (Operator, error) {
+	explained := Statement{Plan: s.Plan.Explained, Text: s.Text}
+	input, err := b.Bind(t, explained)
+	if err != nil {
+		return nil, err
+	}
+	explain := &Explain{
+		Input: input, NotMerged: explained.Plan.Unmerged, Nodes: b.Services.Layout.Nodes, MaxBytes: b.statementBudget().MaxBytes,
+		Binary: s.Text.Binary, Capabilities: b.Capabilities,
+	}
+	if explained.Plan.Sharded != nil {
+		explain.Check = b.ModelQuery(explained)
+	}
+	return explain, nil
+}
+
+// ModelQuery returns a statement as it is prepared in order to learn its columns: with each rule's model in place of
+// the logical table.
+func (b *Binder) ModelQuery(s Statement) *gateway.Query {
+	p := s.Plan
+	q := gateway.ClientQuery(b.nodeFor(s), &s.Text.Args, nil, gateway.Tables{})
+	if p.Sharded != nil || p.ShowsModels {
+		q.Template = p.Rewrite
+	}
+	if p.Sharded != nil {
+		models := make([]shard.Shard, len(p.Sharded.Refs))
+		for i, ref := range p.Sharded.Refs {
+			if ref.Rule != nil {
+				models[i] = ref.Rule.Model
+			}
+		}
+		q.Tables = tablesOf(p.Sharded.Refs, models...)
+	}
+	return &q
+}
+
+// statementBudget is shared by all the operators of a statement.
+func (b *Binder) statementBudget() *reply.Budget {
+	if b.budget == nil {
+		b.budget = reply.NewBudget(b.Services.Config.GatherMaxRows)
+	}
+	return b.budget
+}
+
+// isHinted reports whether a statement goes where its hint says. A transaction's own statements never do.
+func (s Statement) isHinted() bool {
+	return s.Text.Hints.Node != planner.NoNode && s.Plan.Kind == plan.Pass && !s.Plan.Savepoint
+}
+
+// nodeFor returns the node for a statement that names no table with a rule.
+func (b *Binder) nodeFor(s Statement) int {
+	if s.isHinted() {
+		return s.Text.Hints.Node
+	}
+	return b.Txn.NodeFor(s.Plan)
+}
+
+// checkHint refuses to send to another node what works only on the default one.
+func (b *Binder) checkHint(s Statement) error {
+	p, node := s.Plan, s.Text.Hints.Node
+	switch {
+	case !s.isHinted() || node == b.Services.Layout.Default:
+	case len(p.Pins) > 0 || p.LocksChange || len(p.Unpins) > 0 && !p.Commits:
+		return wire.Refusef("variables, locks, temporary tables and other such state can be kept only on the default node; drop the hint")
+	case p.Calls && p.Program >= schema.Commits && node != b.Txn.FirstNode():
+		return wire.Refusef("a procedure or EXECUTE, which may commit, can run only on the default node; drop the hint")
+	}
+	return nil
+}

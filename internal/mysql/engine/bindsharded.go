@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/engine/combine"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// bindSharded chooses the cheapest tree that is exact for a statement on tables with rules.
+func (b *Binder) bindSharded(t *netloop.Task, s Statement) (Operator, error) {
+	route := s.Plan.Sharded
+	if op := b.bindByExactKey(s); op != nil {
+		return op, nil
+	}
+	if route.Insert != nil {
+		return b.holdReturned(route, b.bindInsert(s)), nil
+	}
+	to, err := findShards(t, s, b.Services.Layout, b.Services.Ledger, b.Placer)
+	switch {
+	case err != nil:
+		return nil, err
+	case route.Change != nil:
+		return b.bindChange(s, to)
+	case to.whole != nil:
+		return b.bindRoute(s, *to.whole, to.onlyShard()), nil
+	}
+	return b.bindAcrossShards(s, to, func(q gateway.Query) Operator { return &Route{Plan: s.Plan, Query: q} })
+}
+
+// bindByExactKey is the short way for a statement on one table whose shard key has one value. Otherwise it returns nil.
+func (b *Binder) bindByExactKey(s Statement) Operator {
+	route := s.Plan.Sharded
+	if !route.ExactKey.Valid() || route.DefaultNodeOnly || route.Change != nil && route.Change.SetsKey || route.Refs[0].Rule.Dated() {
+		return nil
+	}
+	ref := route.Refs[0]
+	number, err := b.Placer.place(ref.Key, s.Text.Value(route.ExactKey), shard.Compared)
+	if err != nil {
+		return nil
+	}
+	to := &ref.Rule.Shards[number]
+	b.shardName[0] = to.Quoted
+	b.shardRename[0] = reply.Rename{Sent: to.Table, Asked: ref.Rule.Name}
+	tables := gateway.Tables{Names: b.shardName[:], Renames: b.shardRename[:], Shards: 1}
+	return b.bindRoute(s, gateway.ClientQuery(to.Node, &s.Text.Args, s.Plan.Rewrite, tables), to)
+}
+
+// bindRoute is for a statement that one node answers whole. only is its one shard, if lookups on that can be merged.
+func (b *Binder) bindRoute(s Statement, q gateway.Query, only *shard.Shard) Operator {
+	b.route = Route{Plan: s.Plan, Query: q}
+	if s.Plan.Lookup != nil && only != nil {
+		return b.bindLookup(s, &b.route, &b.route.Query, only.Number)
+	}
+	return &b.route
+}
+
+// bindAcrossShards is for a statement that reads from more than one shard. finish runs it on a gather's host.
+func (b *Binder) bindAcrossShards(s Statement, to *targets, finish func(gateway.Query) Operator) (op Operator, err error) {
+	newGather := func() (Operator, error) { return b.bindGather(s, to, finish) }
+	if s.Plan.Sharded.Scatter != nil {
+		op, err = b.bindScatter(s, to, newGather)
+	} else {
+		op, err = newGather()
+	}
+	if err == nil && s.Plan.Sharded.ReadsClock {
+		op = &FixedTime{op}
+	}
+	return op, err
+}
+
+// bindScatter has each shard answer its own part of a query, and combines the parts.
+func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operator, error)) (Operator, error) {
+	scatter, cfg := s.Plan.Sharded.Scatter, b.Services.Config
+	limit, ok := b.readLimit(s)
+	if !ok {
+		return newGather()
+	}
+	// One shard may hold the whole page, and none knows how many of its rows come before it.
+	rowsPerShard := limit.Count + min(limit.Offset, math.MaxUint64-limit.Count)
+	if scatter.Combines {
+		rowsPerShard = uint64(cfg.GatherMaxRows) + 1
+	}
+	queries := to.forEachShard(scatter.Query, func(r *wire.Request) {
+		r.SQL = fmt.Appendf(r.SQL, " LIMIT %d", rowsPerShard)
+		scatter.Lock.Append(r, &s.Text.Args, nil)
+	})
+	var op Operator = &Scatter{Plan: s.Plan, Queries: queries}
+
+	shape, err := b.newShape(scatter)
+	if err != nil {
+		return nil, err
+	}
+	if scatter.Combines {
+		op = &Aggregate{Input: op, Shape: shape, Budget: b.statementBudget()}
+	} else if scatter.Order != nil {
+		op = &MergeSort{Input: op, Shape: shape, Sources: len(queries), MaxDisk: int64(cfg.SortMaxDisk)}
+	}
+	if limit.Offset > 0 || limit.Count < math.MaxUint64 {
+		limit.Input = op
+		op = limit
+	}
+	if scatter.Combines || scatter.Order != nil {
+		op = &GatherIfUnsuited{Input: op, NewGather: newGather}
+	}
+	return op, nil
+}
+
+// readLimit reports false if the query's LIMIT has a parameter that is no whole number, which only a server can read.
+func (b *Binder) readLimit(s Statement) (*Limit, bool) {
+	scatter := s.Plan.Sharded.Scatter
+	limit := &Limit{Count: b.Session.Settings.Number("sql_select_limit")}
+	countOK, offsetOK := true, true
+	if scatter.Count.Valid() {
+		limit.Count, countOK = s.Text.Count(scatter.Count)
+	}
+	if scatter.Offset.Valid() {
+		limit.Offset, offsetOK = s.Text.Count(scatter.Offset)
+	}
+	return limit, countOK && offsetOK
+}
+
+// newShape finds the weight of a space in each collation that pads with them, which comparing rows needs.
+func (b *Binder) newShape(scatter *plan.Scatter) (shape combine.Shape, err error) {
+	shape = combine.Shape{Scatter: scatter, Spaces: map[string][]byte{}}
+	keys := slices.Concat(scatter.Order, scatter.Groups)
+	for _, total := range scatter.Totals {
+		keys = append(keys, total.Key)
+	}
+	for _, key := range keys {
+		if err == nil && key.Weighs != nil && key.Weighs.Pads() {
+			shape.Spaces[key.Weighs.Collation], err = b.Placer.Client.Weigh(key.Weighs, []byte(" "), 0)
+		}
+	}
+	return shape, err
+}
+
+func (b *Binder) bindGather(s Statement, to *targets, finish func(gateway.Query) Operator) (Operator, error) {
+	route, services := s.Plan.Sharded, b.Services
+	if route.Gather == nil {
+		return nil, wire.Refusef("%s works only where the statement needs one shard; give the shard key a value", route.Ungatherable)
+	}
+	fetch := Fetch{
+		Plan: s.Plan, Args: &s.Text.Args, Shards: to.shards, Keys: to.keys, Placer: b.Placer, Budget: b.statementBudget(),
+		DefaultNode: services.Layout.Default, Host: services.Layout.Default, Inline: b.Txn.ReadOnly(), Pinned: b.Session.Pins.Any(),
+	}
+	// MySQL allows no temporary table inside XA, and only the transaction's first node is outside it.
+	if !s.Text.Mode.MariaDB && s.Plan.Reads && !needsDefaultNode(route) {
+		fetch.Host = b.Txn.FirstNode()
+	}
+	newTableName := func() string {
+		services.temporaryTables++
+		return fmt.Sprintf("carpool_%d_rows", services.temporaryTables)
+	}
+	return &Gather{Fetch: fetch, Txn: b.Txn, Finish: finish, NewTableName: newTableName}, nil
+}

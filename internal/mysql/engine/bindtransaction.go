@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
+)
+
+var tableLocks = plan.Pin{Reason: plan.TableLocks}
+
+// commitsFirst reports whether a statement would commit the open transaction on one server, and the proxy must do
+// that because the server that gets the statement does not have all of the transaction.
+func (b *Binder) commitsFirst(s Statement) (bool, error) {
+	p, defaultNode := s.Plan, b.Services.Layout.Default
+	switch {
+	case !b.Txn.Open():
+		return false, nil
+	case p.Kind == plan.FanOut || p.Kind == plan.LockShards,
+		p.Commits && s.isHinted() && s.Text.Hints.Node != defaultNode,
+		b.Session.LockedShards && slices.Contains(p.Unpins, tableLocks):
+		return true, nil
+	case b.Txn.State() != txn.CrossNode && b.Txn.FirstNode() == defaultNode:
+		return false, nil
+	case !b.Session.Settings.Autocommit && slices.Contains(p.Variables, "autocommit"):
+		on, known := s.Text.Count(p.Operand)
+		if !known {
+			return false, wire.Refusef("in a transaction across nodes, set autocommit alone, to 0 or 1")
+		}
+		return on == 1, nil
+	}
+	return p.Commits || p.Kind == plan.Begin || slices.Contains(p.Pins, tableLocks), nil
+}
+
+// asSent returns the client's statement, unchanged, for the transaction's first node.
+func (b *Binder) asSent(s Statement) gateway.Query {
+	return gateway.ClientQuery(b.Txn.FirstNode(), &s.Text.Args, nil, gateway.Tables{})
+}
+
+// bindTransactionControl answers without a server where no server needs to know yet. Otherwise the statement goes to
+// the transaction's first node, whose answer tells the transaction its new state.
+func (b *Binder) bindTransactionControl(s Statement) Operator {
+	tx, session, command := b.Txn, b.Session, s.Plan.Transaction
+	pinned := session.Pins.Any()
+	switch s.Plan.Kind {
+	case plan.Begin:
+		// The servers differ in what a second BEGIN keeps of the first, so that is left to them.
+		if command.Simple && !tx.Open() && !pinned {
+			return &Local{"BEGIN", func(*state.Result) { tx.Defer(command.ReadOnly) }}
+		}
+	case plan.End:
+		noServerKnows := tx.State() <= txn.Deferred && command.Simple && !pinned && session.Settings.PlainCommit
+		if noServerKnows || tx.State() == txn.CrossNode || tx.HasTemporaryTable() {
+			return &EndTransaction{Txn: tx, Command: command, Statement: b.asSent(s)}
+		}
+	case plan.Autocommit:
+		if on, known := s.Text.Count(s.Plan.Operand); known && on <= 1 && !tx.Open() && !pinned {
+			return &Local{"SET autocommit", func(*state.Result) { session.Settings = session.Settings.WithAutocommit(on == 1) }}
+		}
+	case plan.NextTransaction:
+		if !tx.Open() && len(s.Text.Text) <= plan.MaxReusable {
+			sql := string(s.Text.Text)
+			return &Local{"SET TRANSACTION", func(*state.Result) { tx.SetNext(sql, command) }}
+		}
+	case plan.LockShards:
+		// Dumps need this to be accepted, but a server's table locks cannot be had together with XA.
+		return &Local{"LOCK TABLES", func(result *state.Result) {
+			session.LockedShards = true
+			result.Warnings.Warn("LOCK TABLES takes no lock when it names a sharded or copied table; use a transaction")
+		}}
+	}
+	return b.bindPassThrough(s)
+}

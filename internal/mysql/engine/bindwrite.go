@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+func (b *Binder) holdReturned(route *plan.ShardRoute, write Operator) Operator {
+	if route.Returns() {
+		return &HoldRows{Input: write, Budget: b.statementBudget()}
+	}
+	return write
+}
+
+func (b *Binder) bindInsert(s Statement) Operator {
+	route, services := s.Plan.Sharded, b.Services
+	insert, table := route.Insert, route.Refs[0]
+	var op Operator = &Insert{
+		Plan:   s.Plan,
+		Source: RowSource{Insert: insert, Table: table, Args: &s.Text.Args, Values: b.valueReader(s), Placer: b.Placer},
+		IDs:    IDAssigner{Ledger: services.Ledger, Settings: b.Session.Settings},
+		Grants: GrantCheck{Cache: &services.grants, Session: b.Session},
+		Ledger: services.Ledger,
+		Copies: b.copyWrite(s, table, !insert.VolatileTail),
+	}
+	if route.ReadsClock && (insert.Select != nil || len(insert.Rows) > 1 || table.Rule.Dated()) {
+		op = &FixedTime{op}
+	}
+	if insert.Select != nil {
+		op = &Atomic{op}
+	}
+	return op
+}
+
+func (b *Binder) copyWrite(s Statement, table *plan.Ref, repeatable bool) CopyWrite {
+	return CopyWrite{
+		Table: table, DefaultNode: b.Services.Layout.Default, Plan: s.Plan, Repeatable: repeatable,
+		Sync: CopySync{Tables: b.Services.Tables, MaxRows: b.Services.Config.GatherMaxRows},
+	}
+}
+
+// bindChange is for an UPDATE or a DELETE.
+func (b *Binder) bindChange(s Statement, to *targets) (Operator, error) {
+	route, args := s.Plan.Sharded, &s.Text.Args
+	change := route.Change
+	table := route.Refs[change.Target]
+	if table.Key == nil {
+		return b.bindCopyChange(s, to)
+	}
+	newShard := -1
+	if change.SetsKey {
+		var err error
+		if newShard, err = b.Placer.place(table.Key, args.Value(change.NewKey), shard.Stored); err != nil {
+			return nil, table.ErrKeyChange()
+		}
+	}
+	mayMove := newShard >= 0 && slices.ContainsFunc(to.shards[change.Target], func(s shard.Shard) bool { return s.Number != newShard })
+	switch {
+	case !mayMove && to.whole != nil:
+		return b.bindRoute(s, *to.whole, nil), nil
+	case !mayMove && to.changesInParts():
+		return b.holdReturned(route, newShardWrite(s.Plan, to.forEachShard(s.Plan.Rewrite, nil))), nil
+	case change.Find == nil || table.Table.Identity() == nil:
+		return nil, errCannotChange(table)
+	}
+	op := &FindAndChange{Change: change, Target: table, Args: args, NewShard: newShard, Values: b.valueReader(s), Placer: b.Placer}
+	return b.holdReturned(route, atomically(op, writeReadsClock(route))), nil
+}
+
+func errCannotChange(table *plan.Ref) error {
+	return wire.Refusef("this change of %s needs a primary key, and new values that come from the row itself; or give the shard key one value", table.Rule)
+}
+
+func (b *Binder) bindCopyChange(s Statement, to *targets) (_ Operator, err error) {
+	route := s.Plan.Sharded
+	isNoCopy := func(ref *plan.Ref) bool { return ref.Rule == nil || ref.Key != nil }
+	repeatable := !route.Volatile && !route.Change.Limited && !slices.ContainsFunc(route.Refs, isNoCopy)
+	write := b.copyWrite(s, route.Refs[route.Change.Target], repeatable)
+	write.QueriesFor = func(node int) []gateway.Query {
+		return []gateway.Query{gateway.ClientQuery(node, &s.Text.Args, s.Plan.Rewrite, to.tablesBeside(shard.Shard{Node: node}))}
+	}
+	onOneNode := func(q gateway.Query) Operator { return &ShardWrite{Plan: s.Plan, Queries: []gateway.Query{q}} }
+	if to.whole != nil && to.whole.Node == write.DefaultNode {
+		write.First = onOneNode(*to.whole)
+	} else if write.First, err = b.bindGather(s, to, onOneNode); err != nil {
+		return nil, err
+	}
+	return b.holdReturned(route, atomically(&write, writeReadsClock(route))), nil
+}
+
+func (b *Binder) valueReader(outer Statement) ValueReader {
+	runStep := func(t *netloop.Task, servers Servers, request wire.Request, sink reply.RowSink) (state.Result, error) {
+		text := &planner.Text{}
+		text.Scan(t, request, outer.Text.Reading, nil)
+		text.SessionValues = outer.Text.SessionValues
+		planned, err := b.Services.Planner.Plan(t, text, nil)
+		if err != nil {
+			return state.Result{}, err
+		}
+		op, err := b.bindStep(t, Statement{Plan: planned.Plan, Text: text})
+		if err != nil {
+			return state.Result{}, err
+		}
+		return op.Execute(t, servers, sink)
+	}
+	strict := strings.Contains(b.Session.Settings.Text("sql_mode"), "STRICT_")
+	return ValueReader{RunStep: runStep, Budget: b.statementBudget(), Strict: strict}
+}
+
+// bindStep is Bind for a step of the client's statement: a query for values, or a change of rows that such a query has
+// checked. A step is never forwarded, since its answer is not the client's.
+func (b *Binder) bindStep(t *netloop.Task, s Statement) (Operator, error) {
+	p := s.Plan
+	onOneNode := func(q gateway.Query) Operator { return &Scatter{Plan: p, Queries: []gateway.Query{q}} }
+	if len(p.Pins) > 0 || p.LocksChange {
+		return nil, wire.Refusef("a write across shards cannot also assign variables, take locks or use sequences")
+	}
+	if p.Sharded == nil {
+		return onOneNode(gateway.ClientQuery(b.Txn.NodeFor(p), &s.Text.Args, p.Rewrite, gateway.Tables{})), nil
+	}
+	to, err := findShards(t, s, b.Services.Layout, b.Services.Ledger, b.Placer)
+	switch change := p.Sharded.Change; {
+	case err != nil:
+		return nil, err
+	case change == nil && to.whole != nil:
+		return onOneNode(*to.whole), nil
+	case change == nil:
+		return b.bindAcrossShards(s, to, onOneNode)
+	case to.whole != nil:
+		return newShardWrite(p, []gateway.Query{*to.whole}), nil
+	case to.changesInParts():
+		return newShardWrite(p, to.forEachShard(p.Rewrite, nil)), nil
+	}
+	return nil, errCannotChange(p.Sharded.Refs[p.Sharded.Change.Target])
+}

@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// CopyWrite changes a table that every node has a copy of. It writes to the default node first, whose locks put
+// writers in one order. The other nodes run the same if that is sure to have the same effect, and are otherwise made
+// equal row by row. It must run within an Atomic.
+type CopyWrite struct {
+	Table       *plan.Ref
+	DefaultNode int
+	// First is the write on the default node, and QueriesFor returns the same for another node.
+	First      Operator
+	Plan       *plan.Plan
+	QueriesFor func(node int) []gateway.Query
+	// Repeatable is set if nothing in the statement could make two copies differ.
+	Repeatable bool
+	Sync       CopySync
+}
+
+// Execute implements Operator.
+func (op *CopyWrite) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
+	result, err := op.First.Execute(t, servers, sink)
+	result.Tier = 0 // That is left to the number of tables written.
+	for _, node := range op.Table.Rule.On {
+		if err == nil && node != op.DefaultNode {
+			err = op.writeOther(t, servers, node, result.OK.AffectedRows)
+		}
+	}
+	return result, err
+}
+
+func (op *CopyWrite) writeOther(t *netloop.Task, servers Servers, node int, affected uint64) error {
+	table := op.Table.Table
+	isComputed := func(column *schema.Column) bool { return column.Computed }
+	if op.Repeatable && !table.Triggers && !slices.ContainsFunc(table.Columns, isComputed) {
+		queries := op.QueriesFor(node)
+		for i := range queries {
+			queries[i].Silent = true
+		}
+		// Without gap locks, another client's row may have come in between. The counts then differ.
+		repeated, err := servers.Run(t, op.Plan, queries, reply.Discard)
+		if err != nil || repeated.OK.AffectedRows == affected {
+			return err
+		}
+	}
+	return op.Sync.makeEqual(t, servers, op.Table, op.DefaultNode, node)
+}
+
+// Describe implements Operator.
+func (op *CopyWrite) Describe(*netloop.Task) (Description, error) {
+	description := Description{Name: "CopyWrite", Tier: "every copy"}
+	for _, node := range op.Table.Rule.On {
+		description.Queries = append(description.Queries, sketch(node, op.Table.Name, ""))
+	}
+	return description, nil
+}

@@ -1,0 +1,189 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A side of a join with at most so many values narrows what is fetched of the other side.
+const maxJoinKeys = 1000
+
+// Fetch is the first half of a Gather. It reads, from each table's shards, the rows that meet the statement's
+// conditions on that table. It reads the selective tables first, and then only the rows that can join theirs.
+type Fetch struct {
+	Plan *plan.Plan
+	Args *plan.Args
+	// Shards has, for each ref with a key, the shards that may have its rows. Keys says which of a long list each gets.
+	Shards [][]shard.Shard
+	Keys   plan.KeySplit
+	Placer Placer
+	Budget *reply.Budget
+
+	DefaultNode, Host int
+	// Inline is set if the host can make no temporary table.
+	Inline bool
+	// Pinned is set if the client may have a temporary table of its own, which hides a stored one.
+	Pinned bool
+}
+
+// all returns the rows of each ref, or nil for a table that the host reads where it is.
+func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
+	p := &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true, ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables}}
+	fetched := make([]*transfer, len(f.Plan.Sharded.Refs))
+	for _, i := range f.order() {
+		rows := f.newTransfer(i)
+		_, err := servers.Run(t, p, f.queries(i, rows, fetched), &rows.buffer)
+		// A table that was read only for its keys can stay where it is, if it has too many.
+		tooManyKeys := rows.ref.Key == nil && rows.buffer.Budget.Exceeded()
+		if err == nil {
+			fetched[i] = rows
+		} else if !tooManyKeys {
+			return nil, err
+		}
+	}
+	return fetched, nil
+}
+
+// narrowsOthers reports whether a table that need not move is worth reading first, for its keys.
+func (f *Fetch) narrowsOthers(i int) bool {
+	refs := f.Plan.Sharded.Refs
+	ref := refs[i]
+	if !ref.Filtered || ref.Written || ref.InCTE || ref.Table == nil || !ref.Table.Plain || f.Pinned || f.Inline {
+		return false
+	}
+	return slices.ContainsFunc(refs, func(other *plan.Ref) bool {
+		return other.Key != nil && slices.ContainsFunc(other.Links, func(link plan.Link) bool { return link.Other == i })
+	})
+}
+
+// order returns the refs to fetch. It prefers one that is joined to an earlier one, then one on a single shard, and
+// then one with a filter.
+func (f *Fetch) order() (order []int) {
+	refs := f.Plan.Sharded.Refs
+	var rest []int
+	for i, ref := range refs {
+		if ref.Key != nil || f.narrowsOthers(i) {
+			rest = append(rest, i)
+		}
+	}
+	rank := func(i int) (rank int) {
+		if slices.ContainsFunc(refs[i].Links, func(link plan.Link) bool { return slices.Contains(order, link.Other) }) {
+			rank += 4
+		}
+		if len(f.Shards[i]) <= 1 {
+			rank += 2
+		}
+		if refs[i].Filtered {
+			rank++
+		}
+		return rank
+	}
+	for len(rest) > 0 {
+		best := slices.MaxFunc(rest, func(a, b int) int { return rank(a) - rank(b) })
+		order = append(order, best)
+		rest = slices.DeleteFunc(rest, func(i int) bool { return i == best })
+	}
+	return order
+}
+
+func (f *Fetch) newTransfer(i int) *transfer {
+	ref := f.Plan.Sharded.Refs[i]
+	rows := &transfer{ref: ref, columns: ref.Columns, buffer: reply.Buffer{Budget: f.Budget}}
+	// MySQL cannot open a temporary table twice, as each use of a CTE would.
+	rows.inline = f.Inline || ref.InCTE && !f.Args.Mode.MariaDB
+	if ref.Key == nil {
+		rows.buffer.Budget = reply.NewBudget(maxJoinKeys)
+	}
+	return rows
+}
+
+// queries returns those for the rows of ref i, given the tables that have been fetched so far.
+func (f *Fetch) queries(i int, rows *transfer, fetched []*transfer) (queries []gateway.Query) {
+	ref, shards := rows.ref, f.Shards[i]
+	if ref.Rule == nil {
+		shards = []shard.Shard{{Node: f.DefaultNode, Quoted: ref.Quoted()}}
+	} else if ref.Key == nil {
+		shards = []shard.Shard{ref.Rule.CopyOn(f.Host)}
+	}
+	selectList, filters := rows.selectList(), f.joinFilters(ref, fetched)
+	for _, from := range shards {
+		if slices.ContainsFunc(filters, func(filter joinFilter) bool { return filter.literalsFor(from.Number) == nil }) {
+			continue
+		}
+		q := gateway.ClientQuery(from.Node, f.Args, nil, tablesOf([]*plan.Ref{ref}, from))
+		q.Silent = true
+		q.Write = func(r *wire.Request) {
+			r.SQL = fmt.Appendf(r.SQL, "SELECT %s FROM %s AS %s WHERE TRUE", selectList, from.Quoted, scan.QuoteName(ref.Label))
+			ref.Filters.AppendFor(r, f.Args, nil, plan.ShardKeys{Split: f.Keys, Shard: from.Number})
+			for _, filter := range filters {
+				r.SQL = fmt.Appendf(r.SQL, " AND %s IN (%s)", scan.QuoteName(filter.column.Name), strings.Join(filter.literalsFor(from.Number), ","))
+			}
+			r.SQL = fmt.Appendf(r.SQL, " LIMIT %d", rows.buffer.Budget.MaxRows+1)
+			ref.Lock.Append(r, f.Args, nil)
+		}
+		queries = append(queries, q)
+	}
+	return queries
+}
+
+// A joinFilter holds, as literals, the only values of a column that can join a table that has been fetched.
+type joinFilter struct {
+	column *schema.Column
+	all    []string
+	// byShard is nil unless the column is the shard key, and each value is known to be in one shard.
+	byShard map[int][]string
+}
+
+// literalsFor returns nil for a shard that has no row that can join.
+func (j joinFilter) literalsFor(shard int) []string {
+	if j.byShard != nil {
+		return j.byShard[shard]
+	}
+	return j.all
+}
+
+func (f *Fetch) joinFilters(ref *plan.Ref, fetched []*transfer) (filters []joinFilter) {
+	for _, link := range ref.Links {
+		class := link.Column.Class()
+		comparesAlike := class == link.OtherColumn.Class() && link.Column.Collation == link.OtherColumn.Collation
+		if fetched[link.Other] == nil || !comparesAlike || class != schema.Integer && class != schema.Text {
+			continue
+		}
+		if values, ok := fetched[link.Other].distinct(link.OtherColumn, maxJoinKeys); ok {
+			filters = append(filters, f.newJoinFilter(ref, link.Column, values))
+		}
+	}
+	return filters
+}
+
+func (f *Fetch) newJoinFilter(ref *plan.Ref, column *schema.Column, values []shard.Value) joinFilter {
+	filter := joinFilter{column: column}
+	if ref.Key != nil && column == ref.Key.Column {
+		filter.byShard = map[int][]string{}
+	}
+	if len(values) == 0 && ref.Key == nil {
+		filter.all = []string{"NULL"} // The query is still sent, so that the server checks the client's grant.
+	}
+	for _, v := range values {
+		literal := string(plan.AppendLiteral(nil, v))
+		filter.all = append(filter.all, literal)
+		if filter.byShard == nil || !scan.IsASCII(v.Data) {
+			filter.byShard = nil
+		} else if number, err := f.Placer.place(ref.Key, v, shard.Compared); err == nil {
+			filter.byShard[number] = append(filter.byShard[number], literal)
+		} else {
+			filter.byShard = nil
+		}
+	}
+	return filter
+}

@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+)
+
+// maxInlineBytes bounds the rows that travel inside a statement.
+const maxInlineBytes = 512 << 10
+
+func typeOf(c *schema.Column) string {
+	if c.Charset == "" {
+		return c.Definition
+	}
+	return c.Definition + " CHARACTER SET " + c.Charset + " COLLATE " + c.Collation
+}
+
+// temporaryDefinition returns what follows the name in CREATE TEMPORARY TABLE for gathered rows.
+func temporaryDefinition(rows *transfer) string {
+	hasVisible := slices.ContainsFunc(rows.columns, func(c *schema.Column) bool { return !c.Invisible })
+	var parts []string
+	for _, c := range rows.columns {
+		text := typeOf(c)
+		if c.JSON {
+			text = "JSON"
+		}
+		switch invisible := c.Invisible && hasVisible; {
+		case c.Nullable && invisible:
+			text += " NULL INVISIBLE"
+		case c.Nullable:
+			text += " NULL"
+		case invisible:
+			text += " NOT NULL INVISIBLE DEFAULT 0"
+		default:
+			text += " NOT NULL"
+		}
+		parts = append(parts, scan.QuoteName(c.Name)+" "+text)
+	}
+	return " (" + strings.Join(append(parts, temporaryKeys(rows)...), ",") + ") ENGINE=InnoDB"
+}
+
+// temporaryKeys keeps the unique keys, from which a server learns what depends on a group's key, and adds an index
+// for each column that the statement joins by.
+func temporaryKeys(rows *transfer) (keys []string) {
+	const maxIndexes, maxIndexedText = 8, 255
+	ref := rows.ref
+	isLeftOut := func(c *schema.Column) bool { return !slices.Contains(rows.columns, c) }
+	var indexed []*schema.Column
+	for _, index := range ref.Table.Unique {
+		if !index.Seekable || ref.Key != nil && !ref.Key.Keeps(index) || slices.ContainsFunc(index.Columns, isLeftOut) {
+			continue
+		}
+		kind := "UNIQUE"
+		if index.Name == "PRIMARY" {
+			kind = "PRIMARY"
+		}
+		keys = append(keys, kind+" KEY ("+quoteColumns(index.Columns)+")")
+		indexed = append(indexed, index.Columns[0])
+	}
+	for _, c := range ref.Indexed[:min(len(ref.Indexed), maxIndexes)] {
+		if c.Class() != schema.Other && c.Length <= maxIndexedText && !slices.Contains(indexed, c) {
+			keys = append(keys, "KEY ("+scan.QuoteName(c.Name)+")")
+		}
+	}
+	return keys
+}
+
+const inlineAdvice = "grant CREATE TEMPORARY TABLES, and run it outside a read-only transaction"
+
+// These functions treat MariaDB's JSON columns differently from other text.
+var buildsJSON = regexp.MustCompile(`(?i)json_(array|object|set|insert|replace)`)
+
+// inlineTable returns a subquery that holds gathered rows, for where no temporary table can. args is the statement.
+func inlineTable(rows *transfer, args *plan.Args) (string, error) {
+	var items, columns []string
+	for i, c := range rows.columns {
+		name := scan.QuoteName(c.Name)
+		item, declared := name, typeOf(c)
+		isBinary := kindOf(c) == shard.Binary
+		switch {
+		case c.DataType == "bit" || c.Invisible,
+			args.Mode.MariaDB && (c.DataType == "enum" || c.DataType == "set" || c.JSON && buildsJSON.Match(args.Text)),
+			isBinary && c.Class() != schema.Bytes && !strings.HasSuffix(c.DataType, "blob"):
+			return "", wire.Refusef("%s.%s (%s) can be gathered only into a temporary table; %s", rows.ref.Name, c.Name, c.DataType, inlineAdvice)
+		case isBinary && c.Class() == schema.Bytes:
+			item = "UNHEX(" + name + ")"
+			declared = fmt.Sprintf("VARCHAR(%d) CHARACTER SET ascii", 2*c.Length)
+		case isBinary:
+			item = "UNHEX(" + name + ")"
+			declared = "MEDIUMTEXT CHARACTER SET ascii"
+		case c.DataType == "json":
+			item = "CAST(" + name + " AS JSON)"
+			declared = "LONGTEXT CHARACTER SET utf8mb4"
+		}
+		items = append(items, item+" AS "+name)
+		columns = append(columns, fmt.Sprintf("%s %s PATH '$[%d]' ERROR ON ERROR", name, declared, i))
+	}
+	document, err := inlineDocument(rows)
+	// The LIMIT makes the server store the rows once, and index them as it needs.
+	return fmt.Sprintf("(SELECT %s FROM JSON_TABLE(_utf8mb4 X'%x','$[*]' COLUMNS(%s)) j LIMIT %s)",
+		strings.Join(items, ","), document, strings.Join(columns, ","), noLimit), err
+}
+
+// inlineDocument returns the rows as a JSON array of arrays of strings.
+func inlineDocument(rows *transfer) ([]byte, error) {
+	document := make([][]any, len(rows.buffer.Rows))
+	size := 0
+	for row := range document {
+		size += len(rows.buffer.Rows[row])
+		if size > maxInlineBytes {
+			return nil, wire.Refusef("so many rows of %s can be gathered only into a temporary table; filter them, or %s", rows.ref.Name, inlineAdvice)
+		}
+		for at, data := range rows.values(row) {
+			var value any = string(data)
+			switch column := rows.columns[at]; {
+			case data == nil:
+				value = nil
+			case kindOf(column) == shard.Binary:
+				value = hex.EncodeToString(data)
+			case column.DataType == "year" && string(data) == "0":
+				value = "0000" // As text, "0" means the year 2000.
+			}
+			document[row] = append(document[row], value)
+		}
+	}
+	return json.Marshal(document)
+}

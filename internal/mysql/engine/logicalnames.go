@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"bytes"
+
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// LogicalNames rewrites the rows of SHOW CREATE TABLE, ANALYZE TABLE and the like. Its input asked about a rule's
+// model, which is a physical table, and the client must see the logical table's name instead.
+type LogicalNames struct {
+	Input Operator
+	Rules []*shard.Rule
+
+	sink   reply.RowSink
+	format wire.RowFormat
+}
+
+// Execute implements Operator.
+func (op *LogicalNames) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
+	op.sink = sink
+	return op.Input.Execute(t, servers, op)
+}
+
+// Begin implements reply.RowSink, for Input.
+func (op *LogicalNames) Begin(header *reply.Header) error {
+	op.format = header.Format
+	return op.sink.Begin(header)
+}
+
+// Row implements reply.RowSink, for Input.
+func (op *LogicalNames) Row(t *netloop.Task, source int, row []byte) error {
+	values, err := op.format.Split(nil, row)
+	if err != nil {
+		return err
+	}
+	for _, rule := range op.Rules {
+		for i, value := range values {
+			values[i] = withLogicalName(value, rule)
+		}
+	}
+	return op.sink.Row(t, source, op.format.Append(nil, values))
+}
+
+func withLogicalName(value []byte, rule *shard.Rule) []byte {
+	model := rule.Model.Table
+	switch {
+	case string(value) == model:
+		return []byte(rule.Name)
+	case string(value) == rule.Database+"."+model:
+		return []byte(rule.String())
+	case bytes.HasPrefix(value, []byte("CREATE ")):
+		for _, quote := range []string{"`", `"`, " "} {
+			value = bytes.ReplaceAll(value, []byte(quote+model+quote), []byte(quote+rule.Name+quote))
+		}
+	}
+	return value
+}
+
+// Describe implements Operator.
+func (op *LogicalNames) Describe(t *netloop.Task) (Description, error) {
+	return describeOver(t, "LogicalNames", op.Input)
+}

@@ -1,0 +1,98 @@
+// Package engine runs a statement as a tree of small operators.
+//
+// A plan serves every statement of one shape, but which shards a statement needs depends on its values. So for each
+// run, a Binder puts the plan and the values together into a tree, such as
+//
+//	Limit 10
+//	  MergeSort
+//	    Scatter 8 queries
+//
+// Execute runs that tree, and EXPLAIN ROUTE prints it. Binding and printing change nothing.
+//
+// An operator holds its inputs in its own fields, and never sees the Binder. It reaches servers through Servers, writes
+// rows to one reply.RowSink, and returns all else in a state.Result. It never ends the client's answer: the session
+// does that, with the Result or the error of the root. To add an operator, give it a file of its own, and have
+// bind.go or bindsharded.go choose it.
+package engine
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// An Operator is one node of a tree. It is executed at most once.
+type Operator interface {
+	Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error)
+	// Describe says what Execute would do.
+	Describe(t *netloop.Task) (Description, error)
+}
+
+// Servers is how operators reach the servers, on behalf of one client. *gateway.Gateway implements it, and documents
+// each method.
+type Servers interface {
+	Sender
+	Scopes
+}
+
+// A Sender sends queries on the client's connections.
+type Sender interface {
+	// Forward runs a statement that one server answers whole, and Run runs the several queries of one statement.
+	Forward(t *netloop.Task, p *plan.Plan, q *gateway.Query, sink reply.RowSink) (state.Result, error)
+	Run(t *netloop.Task, p *plan.Plan, queries []gateway.Query, sink reply.RowSink) (state.Result, error)
+	// Check only prepares a query, and Exec runs a statement of the proxy's outside the transaction.
+	Check(t *netloop.Task, q *gateway.Query) error
+	Exec(t *netloop.Task, node int, sql string) (*reply.Header, error)
+	// ReleaseIdle gives back connections early, and UsePrimaries also ends the statement's use of replicas.
+	ReleaseIdle()
+	UsePrimaries()
+}
+
+// Scopes make several steps act as one statement would.
+type Scopes interface {
+	Atomically(t *netloop.Task, steps func() error) error
+	Consistently(t *netloop.Task, steps func() error) error
+	WithFixedTime(t *netloop.Task, steps func() error) error
+	WithVariables(variables []backend.Variable, steps func() error) error
+}
+
+// A Description is an operator as EXPLAIN ROUTE shows it.
+type Description struct {
+	// Name is the operator's type, perhaps followed by a detail.
+	Name string
+	// Queries are what it would send, and Tier names the way in which they run.
+	Queries []gateway.Query
+	Tier    string
+	// Reason says why the statement does not take a cheaper way, if that needs saying.
+	Reason string
+	Inputs []Description
+}
+
+// describeOver returns the description of an operator that has one input, and sends nothing itself.
+func describeOver(t *netloop.Task, name string, input Operator) (Description, error) {
+	described, err := input.Describe(t)
+	return Description{Name: name, Inputs: []Description{described}}, err
+}
+
+// These are the plans of statements that the proxy sends for its own purposes, within the client's transaction.
+var (
+	ownRead  = &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}
+	ownWrite = &plan.Plan{Traits: plan.Traits{UsesTables: true}}
+)
+
+// runOwn runs one such statement.
+func runOwn(t *netloop.Task, servers Servers, p *plan.Plan, node int, sql string) error {
+	_, err := servers.Run(t, p, []gateway.Query{gateway.OwnQuery(node, sql)}, reply.Discard)
+	return err
+}
+
+// withFixedTimeIf gives all of the steps the same NOW(), if they need that.
+func withFixedTimeIf(needed bool, t *netloop.Task, servers Servers, steps func() error) error {
+	if needed {
+		return servers.WithFixedTime(t, steps)
+	}
+	return steps()
+}

@@ -1,0 +1,118 @@
+package planner
+
+import (
+	"unique"
+
+	"github.com/carpooldb/carpool/internal/bounded"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/meta/catalog"
+	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Planner serves one loop under one configuration.
+type Planner struct {
+	cluster *txn.Cluster
+	fleet   *fleet.Fleet
+	catalog *catalog.Catalog
+	plans   bounded.Cache[scope, *Planned]
+	weights bounded.Cache[struct{}, []byte]
+}
+
+// scope is all that a plan depends on, besides its shape and the tables' definitions.
+type scope struct {
+	reading unique.Handle[string]
+	node    int // of its hint
+}
+
+// Planned is a plan, and what else is known of its shape.
+type Planned struct {
+	// Plan is nil if planning failed.
+	Plan  *plan.Plan
+	Shape stats.Shape
+
+	// cluster is nil unless the plan is cached. It holds for as long as the descriptions in refs do.
+	cluster *txn.Cluster
+	refs    []catalog.Ref
+}
+
+// Cached reports whether the plan serves later statements too.
+func (p *Planned) Cached() bool { return p.cluster != nil }
+
+// New returns a planner that knows no table yet.
+func New(loop *netloop.Loop, cluster *txn.Cluster, fleet *fleet.Fleet) *Planner {
+	return &Planner{cluster: cluster, fleet: fleet, catalog: catalog.New(loop, &fleet.Schema, cluster.Log)}
+}
+
+// Plan returns the plan for a text, and its shape even with an error. previous may be what an earlier execution of
+// the same prepared statement got, which spares the search.
+func (p *Planner) Plan(t *netloop.Task, text *Text, previous *Planned) (*Planned, error) {
+	if p.holds(previous) {
+		return previous, nil
+	}
+	key := scope{text.Reading.ReadingID, text.Hints.Node}
+	if cached := p.plans.Get(key, text.Shape); text.hasShape && p.holds(cached) {
+		return cached, nil
+	}
+	planned, err := p.build(t, text)
+	if err == nil && text.hasShape && planned.Plan.Reusable {
+		planned.cluster = p.cluster
+		p.plans.Put(key, text.Shape, planned, planned.Plan.Size+len(planned.Shape.Text))
+	}
+	return planned, err
+}
+
+func (p *Planner) holds(planned *Planned) bool {
+	if planned == nil || planned.cluster != p.cluster {
+		return false
+	}
+	for _, ref := range planned.refs {
+		if !p.catalog.Holds(ref) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Planner) build(t *netloop.Task, text *Text) (planned *Planned, err error) {
+	planned = &Planned{}
+	offload := func(work func()) { text.offload(t, work) }
+	offload(func() { planned.Shape = stats.NewShape(scan.AppendDigest(nil, text.Text, text.Mode)) })
+
+	layout := p.cluster.Layout
+	if text.Hints.Node != NoNode {
+		layout = layout.Bare(text.Hints.Node)
+	}
+	tables := p.newTableSource(t, layout.Default)
+	planned.Plan, err = plan.Build(text.Text, text.Reading.Mode, plan.Scope{Layout: layout, Catalog: tables, Database: text.Reading.Database, Work: offload})
+	planned.refs = tables.used
+	return planned, err
+}
+
+// Model describes the table that has a rule's definition, or returns nil if it is missing.
+func (p *Planner) Model(t *netloop.Task, rule *shard.Rule) (*schema.Table, error) {
+	return p.newTableSource(t, p.cluster.Default).Sharded(rule)
+}
+
+// Invalidate outdates what this proxy knows of all tables.
+func (p *Planner) Invalidate() { p.fleet.Schema.Add(1) }
+
+// Announce outdates what every proxy knows of all tables, and waits until they have had time to notice.
+func (p *Planner) Announce(t *netloop.Task) { p.fleet.Announce(t) }
+
+// ReferencedColumns names the columns of a node's table that foreign keys refer to.
+func (p *Planner) ReferencedColumns(t *netloop.Task, node int, database, table string) (names []string, err error) {
+	rows, err := p.cluster.Servers[node].Query(t, cluster.Describing,
+		"SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
+			scan.QuoteText(database)+" AND REFERENCED_TABLE_NAME="+scan.QuoteText(table))
+	for i := range rows.Values {
+		names = append(names, rows.Text(i, 0))
+	}
+	return names, err
+}

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// targets are the shards that one run of a statement needs, given its values.
+type targets struct {
+	route *plan.ShardRoute
+	args  *plan.Args
+	// shards has, for each ref with a key, the shards that may have its rows.
+	shards [][]shard.Shard
+	// whole is the statement for a node that has all those rows, or nil if no node has.
+	whole *gateway.Query
+	// keys says which of a long list of keys each shard needs.
+	keys plan.KeySplit
+}
+
+func findShards(t *netloop.Task, s Statement, layout *shard.Layout, records Ledger, placer Placer) (_ *targets, err error) {
+	route, args := s.Plan.Sharded, &s.Text.Args
+	to := &targets{route: route, args: args, shards: make([][]shard.Shard, len(route.Refs))}
+	for i, set := range route.Prune(args, placer.Client) {
+		if ref := route.Refs[i]; ref.Key != nil {
+			if to.shards[i], err = records.Shards(t, ref.Rule, set); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if node, tables, ok := to.findOneNode(layout.Default); ok {
+		whole := gateway.ClientQuery(node, args, s.Plan.Rewrite, tables)
+		to.whole = &whole
+	} else {
+		to.keys = route.SplitKeys(args, placer.Client)
+	}
+	return to, nil
+}
+
+func needsDefaultNode(route *plan.ShardRoute) bool {
+	return route.DefaultNodeOnly || slices.ContainsFunc(route.Refs, func(ref *plan.Ref) bool { return ref.Rule == nil })
+}
+
+// findOneNode looks for a node on which one table for each ref has all the rows that the ref needs.
+func (to *targets) findOneNode(defaultNode int) (node int, tables gateway.Tables, ok bool) {
+	node = defaultNode
+	fixed := needsDefaultNode(to.route)
+	for _, shards := range to.shards {
+		if len(shards) > 1 || len(shards) == 1 && fixed && shards[0].Node != node {
+			return 0, tables, false
+		}
+		if len(shards) == 1 {
+			node = shards[0].Node
+			fixed = true
+		}
+	}
+	chosen := make([]shard.Shard, len(to.route.Refs))
+	for i, ref := range to.route.Refs {
+		// A copy, or a ref that needs no row, can use any of its tables on that node.
+		switch {
+		case ref.Rule == nil:
+		case len(to.shards[i]) == 1:
+			chosen[i] = to.shards[i][0]
+		case node == defaultNode:
+			chosen[i] = ref.Rule.Model
+		default:
+			at := slices.IndexFunc(ref.Rule.Shards, func(s shard.Shard) bool { return s.Node == node })
+			if at < 0 {
+				return 0, tables, false
+			}
+			chosen[i] = ref.Rule.Shards[at]
+		}
+	}
+	return node, tablesOf(to.route.Refs, chosen...), true
+}
+
+// onlyShard returns the one shard of a statement on one table, or nil. It is also nil for a dated table, whose
+// lookups are not merged.
+func (to *targets) onlyShard() *shard.Shard {
+	if len(to.shards) != 1 || len(to.shards[0]) != 1 || to.route.Refs[0].Rule.Dated() {
+		return nil
+	}
+	return &to.shards[0][0]
+}
+
+// changesInParts reports whether each shard can run an UPDATE or a DELETE for itself.
+func (to *targets) changesInParts() bool { return to.route.Driving >= 0 && !to.route.Change.Limited }
+
+// tablesBeside names the tables that go with one shard of the driving table: copies on its node, and the shards of
+// the same number.
+func (to *targets) tablesBeside(driving shard.Shard) gateway.Tables {
+	shards := make([]shard.Shard, len(to.route.Refs))
+	for i, ref := range to.route.Refs {
+		switch {
+		case ref.Rule.IsCopy():
+			shards[i] = ref.Rule.CopyOn(driving.Node)
+		case i == to.route.Driving:
+			shards[i] = driving
+		default:
+			shards[i] = ref.Rule.Shards[driving.Number]
+		}
+	}
+	return tablesOf(to.route.Refs, shards...)
+}
+
+// forEachShard returns a query for each shard of the driving table. appendRest, which may be nil, adds what follows sql.
+func (to *targets) forEachShard(sql *plan.Template, appendRest func(*wire.Request)) []gateway.Query {
+	var queries []gateway.Query
+	for _, driving := range to.shards[to.route.Driving] {
+		tables := to.tablesBeside(driving)
+		q := gateway.ClientQuery(driving.Node, to.args, nil, tables)
+		q.Write = func(r *wire.Request) {
+			sql.AppendFor(r, to.args, tables.Names, plan.ShardKeys{Split: to.keys, Shard: driving.Number})
+			if appendRest != nil {
+				appendRest(r)
+			}
+		}
+		queries = append(queries, q)
+	}
+	return queries
+}

@@ -1,0 +1,144 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"time"
+	"unicode/utf8"
+
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+)
+
+// maxExactDouble bounds the integers that compare alike as DOUBLE.
+const maxExactDouble = 1 << 53
+
+// A Key is one value that a lookup asks for.
+type Key struct {
+	// Bits is an integer key, in two's complement.
+	Bits     uint64
+	negative bool
+	// Any other key is sent as its client sent it: as a literal, perhaps after _binary, or as a parameter.
+	literal []byte
+	binary  bool
+	param   wire.Param
+}
+
+// Text returns the bytes of a key that is no integer.
+func (k *Key) Text() []byte {
+	if k.literal != nil {
+		return k.literal
+	}
+	return k.param.Value
+}
+
+// Compare orders the keys of one merged query. It gives 0 only for keys that are written alike.
+func (k *Key) Compare(other *Key) int {
+	if k.Bits != other.Bits {
+		return cmp.Compare(k.Bits, other.Bits)
+	}
+	return bytes.Compare(k.Text(), other.Text())
+}
+
+// AppendKeys appends the keys that one run asks for. It reports false if this run cannot be merged, because a
+// value does not have its column's own type.
+func (l *Lookup) AppendKeys(keys []Key, a *Args) ([]Key, bool) {
+	if l.limit.Valid() {
+		if n, ok := a.Count(l.limit); !ok || n == 0 {
+			return keys, false
+		}
+	}
+	for _, filter := range l.filters {
+		if _, ok := fits(filter.column, a.Value(filter.values[0]), a.Mode); !ok {
+			return keys, false
+		}
+	}
+	start := len(keys)
+	var firstKind shard.ValueKind
+	for i, operand := range l.values {
+		value := a.Value(operand)
+		key, ok := l.newKey(operand, value, a)
+		if !ok {
+			return keys, false
+		}
+		if i == 0 {
+			firstKind = value.Kind
+			keys = append(keys, key)
+			continue
+		}
+		// A server compares a list of mixed types as DOUBLE, which finds other rows.
+		first := &keys[start]
+		if value.Kind != firstKind || key.param.Type != first.param.Type || key.binary != first.binary {
+			return keys, false
+		}
+		if l.list {
+			keys = append(keys, key)
+		} else if key.Compare(first) != 0 {
+			return keys, false
+		}
+	}
+	return keys, true
+}
+
+func (l *Lookup) newKey(operand Operand, value shard.Value, a *Args) (Key, bool) {
+	key, ok := fits(l.key, value, a.Mode)
+	if !ok || l.ByInteger() {
+		return key, ok
+	}
+	// An index may take such text for a position in the ENUM, where a comparison does not.
+	if l.key.DataType == "enum" && (len(value.Data) == 0 || value.Data[0] <= '9') {
+		return key, false
+	}
+	if token := a.Holes[operand.hole]; token.Kind == scan.Param {
+		key.param = a.Params[operand.param]
+	} else {
+		key.literal = token.In(a.Text)
+		key.binary = operand.binary
+	}
+	return key, !key.param.Long
+}
+
+// dateLayouts gives, by type, the one way of writing a value that needs no conversion. TIMESTAMP has none, since
+// an hour that the clocks repeat compares differently in an index.
+var dateLayouts = map[string]string{"date": time.DateOnly, "datetime": time.DateTime}
+
+// canBeKey reports whether fits accepts some values of a column.
+func canBeKey(column *schema.Column) bool {
+	return !column.Generated && (column.Class() != schema.Other || column.DataType == "enum" || dateLayouts[column.DataType] != "")
+}
+
+// fits reports whether comparing column with v is exact, gives no warning, and is the same with an index as without.
+func fits(column *schema.Column, v shard.Value, mode scan.Mode) (Key, bool) {
+	switch class := column.Class(); {
+	case class == schema.Integer:
+		return fitsInteger(column, v)
+	case class == schema.Bytes:
+		sized := len(v.Data) == column.Length || column.DataType == "varbinary" && len(v.Data) < column.Length
+		return Key{}, sized && (v.Kind == shard.Binary || v.Kind == shard.String && !mode.Converts)
+	case class == schema.Text || column.DataType == "enum":
+		readable := scan.IsASCII(v.Data) || mode.Charset == scan.UTF8MB4 && !mode.Converts && column.Charset == "utf8mb4" && utf8.Valid(v.Data)
+		padded := column.DataType != "varchar" && bytes.HasSuffix(v.Data, []byte(" "))
+		return Key{}, v.Kind == shard.String && readable && !padded && utf8.RuneCount(v.Data) <= column.Length
+	}
+	layout := dateLayouts[column.DataType]
+	if layout == "" || v.Kind != shard.String || len(v.Data) != len(layout) {
+		return Key{}, false
+	}
+	_, err := time.Parse(layout, string(v.Data))
+	return Key{}, err == nil
+}
+
+func fitsInteger(column *schema.Column, v shard.Value) (Key, bool) {
+	digits, signed := bytes.CutPrefix(v.Data, []byte("-"))
+	magnitude, ok := scan.ParseUint(digits)
+	if v.Kind != shard.Number {
+		ok = ok && (v.Kind == shard.String || v.Kind == shard.Float) && magnitude < maxExactDouble
+	}
+	least, greatest := column.Bounds()
+	if signed || v.Negative {
+		return Key{Bits: -magnitude, negative: true}, ok && magnitude > 0 && magnitude <= -uint64(least)
+	}
+	return Key{Bits: magnitude}, ok && magnitude <= greatest
+}

@@ -1,0 +1,48 @@
+package plan
+
+// Merging says that a statement was merged with others, or why it was not.
+type Merging uint8
+
+// The first reasons hold for every statement of a shape, and the rest for one run.
+const (
+	NotQuery Merging = iota
+	NotPlain
+	UnknownTable
+	OtherConditions
+	NoIndex
+	LimitedRows
+	LongList
+	SeveralShards
+	MergingOff
+	InTransaction
+	Pinned
+	OtherSettings
+	OtherValue
+	ManyRows
+	Alone
+	BatchFailed
+	Merged
+	Mergings // their number
+)
+
+func (m Merging) String() string {
+	return [Mergings]string{
+		NotQuery:        "not a query",
+		NotPlain:        "not plain columns of one table, without locks",
+		UnknownTable:    "not an InnoDB table that the proxy has read",
+		OtherConditions: "a condition other than =, IS NULL or one IN",
+		NoIndex:         "not by an index",
+		LimitedRows:     "a LIMIT, and not by a unique key",
+		LongList:        "a long list of keys",
+		SeveralShards:   "the key does not choose one fixed shard",
+		MergingOff:      "merge_reads is off",
+		InTransaction:   "in a transaction",
+		Pinned:          "the client is pinned",
+		OtherSettings:   "a session setting or a cursor",
+		OtherValue:      "a value does not fit its column",
+		ManyRows:        "a key has very many rows",
+		Alone:           "no other was waiting",
+		BatchFailed:     "its batch had to be run one by one",
+		Merged:          "merged",
+	}[m]
+}

@@ -1,0 +1,88 @@
+package reply
+
+import (
+	"bytes"
+
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Buffer is a RowSink that keeps a result in memory.
+type Buffer struct {
+	// Header is nil until there has been a result with columns.
+	Header *Header
+	Rows   [][]byte
+	// Sources has the source of each row.
+	Sources []int
+	Budget  *Budget
+}
+
+// Begin keeps the header, which its producer must not reuse.
+func (b *Buffer) Begin(header *Header) error {
+	b.Header = header
+	return nil
+}
+
+// Row keeps a copy of the row, if the budget allows.
+func (b *Buffer) Row(_ *netloop.Task, source int, row []byte) error {
+	if err := b.Budget.Spend(len(row)); err != nil {
+		return err
+	}
+	b.Rows = append(b.Rows, bytes.Clone(row))
+	b.Sources = append(b.Sources, source)
+	return nil
+}
+
+// Values splits a row. NULL is nil.
+func (b *Buffer) Values(row int) [][]byte {
+	values, _ := b.Header.Format.Split(make([][]byte, 0, len(b.Header.Columns)), b.Rows[row]) // A short row gives NULLs.
+	return values
+}
+
+// WriteTo passes the result on, if there is one.
+func (b *Buffer) WriteTo(t *netloop.Task, sink RowSink) error {
+	if b.Header == nil {
+		return nil
+	}
+	if err := sink.Begin(b.Header); err != nil {
+		return err
+	}
+	for _, row := range b.Rows {
+		if err := sink.Row(t, 0, row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Budget bounds the rows that one statement holds in memory.
+type Budget struct {
+	MaxRows, MaxBytes int
+	rows, bytes       int // spent
+}
+
+// NewBudget allows so many rows, and bytes in proportion.
+func NewBudget(rows int) *Budget {
+	const bytesPerRow, minBytes = 512, 16 << 20
+	return &Budget{MaxRows: rows, MaxBytes: max(rows*bytesPerRow, minBytes)}
+}
+
+// Spend accounts for one row, and refuses the statement if that is too much.
+func (b *Budget) Spend(bytes int) error {
+	b.rows++
+	b.bytes += bytes
+	if !b.Exceeded() {
+		return nil
+	}
+	return wire.Refusef("the statement needs more than %d rows or %d MiB from the shards at once; filter by a shard key, or raise gather_max_rows",
+		b.MaxRows, b.MaxBytes>>20)
+}
+
+// Exceeded reports whether Spend has failed.
+func (b *Budget) Exceeded() bool { return b.rows > b.MaxRows || b.bytes > b.MaxBytes }
+
+// Remainder returns a budget that allows what is left of b, for rows that are held twice for a moment.
+func (b *Budget) Remainder() *Budget {
+	left := *b
+	return &left
+}

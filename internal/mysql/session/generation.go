@@ -1,0 +1,121 @@
+package session
+
+import (
+	"unique"
+
+	"github.com/carpooldb/carpool/internal/bounded"
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/batch"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/engine"
+	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A generation is one configuration, and the caches that depend on it. A client moves to the newest between its
+// statements, once it holds no connection.
+type generation struct {
+	config  *config.MySQL
+	cluster *txn.Cluster
+	users   map[string]*config.User
+	marks   map[string]*cluster.Marks // of each user's writes
+	loops   []*loopState
+}
+
+// A loopState is what the clients of one loop share, within a generation.
+type loopState struct {
+	services     engine.Services
+	planner      *planner.Planner
+	descriptions bounded.Cache[descriptionScope, *description]
+	spare        []*executor
+}
+
+// Configure begins a generation. One goroutine at a time may call it, and no loop.
+func (h *Host) Configure(cfg *config.MySQL, servers *txn.Cluster) {
+	g := &generation{config: cfg, cluster: servers, users: map[string]*config.User{}, marks: map[string]*cluster.Marks{}}
+	before := h.generation.Load()
+	for i, user := range cfg.Users {
+		g.users[user.Name] = &cfg.Users[i]
+		g.marks[user.Name] = new(cluster.Marks)
+		if before != nil && before.marks[user.Name] != nil {
+			g.marks[user.Name] = before.marks[user.Name]
+		}
+	}
+	for _, loop := range h.loops {
+		g.loops = append(g.loops, h.newLoopState(loop, cfg, servers))
+	}
+	h.generation.Store(g)
+
+	// Idle clients move now, so that they do not keep the caches of every past generation.
+	h.sessions.Each(func(s *session) {
+		if !s.busy && !s.closed {
+			s.moveToNewestGeneration()
+		}
+	})
+}
+
+func (h *Host) newLoopState(loop *netloop.Loop, cfg *config.MySQL, servers *txn.Cluster) *loopState {
+	plans := planner.New(loop, servers, h.fleet)
+	setupEpoch := func() engine.SetupEpoch {
+		primary := servers.Servers[servers.Default].Current(cluster.Serving)
+		if primary == nil {
+			return engine.SetupEpoch{}
+		}
+		return engine.SetupEpoch{Server: primary, Defaults: primary.Generation(), Schema: h.fleet.Schema.Load()}
+	}
+	return &loopState{planner: plans, services: engine.Services{
+		Config:  cfg,
+		Layout:  servers.Layout,
+		Ledger:  servers.Ledger,
+		Planner: plans,
+		Tables:  plans,
+		Batcher: batch.New(loop, len(h.loops), &h.observer.Tables[loop.Index()].Batches),
+		Killer:  h,
+		Console: func() engine.Console { return *h.console.Load() },
+		Log:     servers.Log,
+		Setups:  engine.SetupCache{Epoch: setupEpoch},
+	}}
+}
+
+// moveToNewestGeneration does nothing for a client that holds a connection.
+func (s *session) moveToNewestGeneration() {
+	newest := s.host.generation.Load()
+	if newest == s.generation || s.conns.Any() {
+		return
+	}
+	s.generation = newest
+	s.conns.MoveTo(newest.cluster)
+	if s.state.User != nil {
+		s.setUser(s.state.User)
+	}
+}
+
+// setUser takes the generation's settings for a user. One that the configuration no longer has goes on as it was.
+func (s *session) setUser(user *config.User) {
+	marks := s.generation.marks[user.Name]
+	if marks != nil {
+		user = s.generation.users[user.Name]
+	} else {
+		marks = new(cluster.Marks)
+	}
+	s.state.User = user
+	s.state.Profiles = profiles(s.generation.config, user, s.login)
+	s.conns.Router.SetConsistency(user.Consistency, marks)
+}
+
+// profiles returns how a client logs in to each node.
+func profiles(cfg *config.MySQL, user *config.User, login wire.Login) []backend.Profile {
+	profiles := make([]backend.Profile, len(cfg.Nodes))
+	for i, node := range cfg.Nodes {
+		account := backend.Login{User: user.Name, Password: user.Password, Capabilities: login.Capabilities & backend.LoginCapabilities, Collation: login.Collation}
+		if user.BackendAccount == config.AccountNode {
+			account.User = node.User
+			account.Password = node.Password
+		}
+		profiles[i] = unique.Make(account)
+	}
+	return profiles
+}

@@ -1,0 +1,138 @@
+package session
+
+import (
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+)
+
+// These limit one client's prepared statements. The count is a server's default for all its clients together.
+const (
+	maxStatements     = 16382
+	maxStatementBytes = 64 << 20 // or max_packet, if that is more
+	bytesPerStatement = 192
+	bytesPerParam     = 32
+)
+
+// A preparedStatement belongs to its client, and is prepared on whichever connection comes to run it.
+type preparedStatement struct {
+	wire.Execute // the latest
+	sql          []byte
+	reading      *backend.Settings // those of when it was prepared
+	columns      int
+	planned      *planner.Planned // the latest
+	cursor       gateway.Cursor
+	// failure is that of long data, which has no reply. So every execution reports it, until a reset.
+	failure error
+}
+
+func (p *preparedStatement) size() int {
+	return bytesPerStatement + len(p.sql) + bytesPerParam*len(p.Params)
+}
+
+// preparedStatements are those of one client, and the memory that they take.
+type preparedStatements struct {
+	byID     map[uint32]*preparedStatement
+	latestID uint32
+	// latest is what wire.LatestStatement stands for, or 0.
+	latest          uint32
+	bytes, longData int
+	shared          *memoryLimit
+	taken           int // from shared
+}
+
+func (ps *preparedStatements) clear() {
+	ps.byID = nil
+	ps.latest = 0
+	ps.bytes = 0
+	ps.longData = 0
+	ps.giveBack()
+}
+
+// take makes room for so many more bytes.
+func (ps *preparedStatements) take(more int, cfg *config.MySQL) error {
+	if limit := sharedLimit(cfg); !ps.shared.resize(&ps.taken, max(ps.bytes+ps.longData+more-ownShare, 0), limit) {
+		return wire.Errorf(wire.CodeOutOfResources, "carpool: all clients' prepared statements and long data can have %d bytes (max_packet)", limit)
+	}
+	return nil
+}
+
+func (ps *preparedStatements) giveBack() {
+	ps.shared.resize(&ps.taken, min(max(ps.bytes+ps.longData-ownShare, 0), ps.taken), 0)
+}
+
+// reserve makes room for another statement. Its parameters are not known yet, so they count against the next.
+func (ps *preparedStatements) reserve(sql []byte, cfg *config.MySQL) error {
+	if limit := max(maxStatementBytes, cfg.MaxPacket); len(ps.byID) >= maxStatements || ps.bytes+len(sql) > limit {
+		return wire.Errorf(wire.CodeTooManyStatements, "carpool: a client can keep %d prepared statements, of %d bytes in all; close some", maxStatements, limit)
+	}
+	return ps.take(bytesPerStatement+len(sql), cfg)
+}
+
+// add numbers a statement.
+func (ps *preparedStatements) add(p *preparedStatement) {
+	ps.latestID++
+	for ps.latestID == 0 || ps.latestID == wire.LatestStatement || ps.byID[ps.latestID] != nil {
+		ps.latestID++
+	}
+	p.ID = ps.latestID
+	p.cursor.Statement = p.ID
+	if ps.byID == nil {
+		ps.byID = map[uint32]*preparedStatement{}
+	}
+	ps.byID[p.ID] = p
+	ps.bytes += p.size()
+	if p.reading.Mode.MariaDB {
+		ps.latest = p.ID
+	}
+}
+
+func (ps *preparedStatements) find(id uint32) *preparedStatement {
+	if id == wire.LatestStatement {
+		return ps.byID[ps.latest]
+	}
+	return ps.byID[id]
+}
+
+func (ps *preparedStatements) remove(p *preparedStatement) {
+	delete(ps.byID, p.ID)
+	ps.bytes -= p.size()
+	ps.dropValues(p)
+}
+
+func (ps *preparedStatements) addLongData(p *preparedStatement, fields *wire.Reader, cfg *config.MySQL) error {
+	index := int(fields.Uint16())
+	data := fields.Rest()
+	switch {
+	case fields.Err() != nil || index >= len(p.Params):
+		return wire.Errorf(wire.CodeWrongArguments, "Incorrect arguments to mysqld_stmt_send_long_data")
+	case ps.longData+len(data) > cfg.MaxPacket:
+		return wire.Errorf(wire.CodePacketTooLarge, "carpool: long data is bigger than %d bytes in all (max_packet)", cfg.MaxPacket)
+	}
+	if err := ps.take(len(data), cfg); err != nil {
+		return err
+	}
+	param := &p.Params[index]
+	if !param.Long {
+		param.Long = true
+		param.Value = []byte{}
+	}
+	param.Value = append(param.Value, data...)
+	ps.longData += len(data)
+	return nil
+}
+
+// dropValues keeps only the parameters' types.
+func (ps *preparedStatements) dropValues(p *preparedStatement) {
+	for i := range p.Params {
+		param := &p.Params[i]
+		if param.Long {
+			ps.longData -= len(param.Value)
+		}
+		param.Long = false
+		param.Value = nil
+	}
+	ps.giveBack()
+}

@@ -1,0 +1,95 @@
+// Package state holds what a server would remember of one client between its statements. The proxy keeps it instead,
+// because each statement may run on a different server connection. It is plain data, with no network.
+//
+// Most state follows the client: its Settings are given to whichever connection it borrows. State that cannot be
+// moved, such as a temporary table, is a pin, and ties the client to its connection to the default node.
+package state
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+)
+
+// A Session is the state of one client. The state of its transaction is in package txn.
+type Session struct {
+	// ID is the value of CONNECTION_ID().
+	ID   uint32
+	User *config.User
+	// Profiles says how the client logs in to each node.
+	Profiles []backend.Profile
+
+	// Settings is nil until a server has said what a new session starts with.
+	Settings *backend.Settings
+	// DatabaseSince is when the client chose its database. Servers read a database's grants at USE, so a connection
+	// whose USE is older must repeat it.
+	DatabaseSince time.Duration
+	Pins          Pins
+	// Role is the text of the latest SET ROLE, which outlasts a reset.
+	Role string
+	// LockedShards is set after a LOCK TABLES that no server saw.
+	LockedShards bool
+
+	// These are the values of LAST_INSERT_ID(), ROW_COUNT(), FOUND_ROWS() and SHOW WARNINGS.
+	InsertID  uint64
+	RowCount  int64
+	FoundRows uint64
+	Warnings  Warnings
+	// LastPosition is where the latest statement left its connection. GET DIAGNOSTICS works only if that has not moved.
+	LastPosition backend.Position
+}
+
+// Reset keeps only who the client is.
+func (s *Session) Reset() { *s = Session{ID: s.ID, User: s.User, Profiles: s.Profiles} }
+
+// Values returns what the functions of the session would give on a connection of the client's own.
+func (s *Session) Values() plan.SessionValues {
+	return plan.SessionValues{
+		plan.RowCount:     s.RowCount,
+		plan.FoundRows:    int64(s.FoundRows),
+		plan.ConnectionID: int64(s.ID),
+		plan.WarningCount: int64(s.Warnings.Total),
+		plan.ErrorCount:   int64(s.Warnings.errorCount()),
+	}
+}
+
+// RecordSuccess takes note of a statement that sent an answer of the given size.
+func (s *Session) RecordSuccess(p *plan.Plan, result *Result, sent reply.Counts) {
+	s.RowCount = int64(result.OK.AffectedRows)
+	if sent.Columns > 0 {
+		s.RowCount = -1
+	}
+	if result.HasFoundRows {
+		s.FoundRows = result.FoundRows
+	} else if sent.Columns > 0 && !p.Diagnostic {
+		s.FoundRows = sent.Rows
+	}
+	if s.LockedShards && slices.Contains(p.Unpins, plan.Pin{Reason: plan.TableLocks}) {
+		s.LockedShards = false
+	}
+	if result.GeneratedID != 0 {
+		s.InsertID = result.GeneratedID
+	}
+	if result.Warnings.Total > 0 || p.ClearsWarnings(s.Settings.Mode.MariaDB) {
+		s.Warnings = result.Warnings
+	}
+}
+
+// RecordFailure takes note of a statement that failed. If the server's warnings lack the error, then the error is the
+// proxy's and the warnings are of some other statement.
+func (s *Session) RecordFailure(err *wire.Error, warnings Warnings) {
+	s.RowCount = -1
+	failure := Warning{LevelError, strconv.Itoa(int(err.Code)), err.Message}
+	isFailure := func(w Warning) bool { return w.Level == failure.Level && w.Code == failure.Code }
+	if slices.ContainsFunc(warnings.List, isFailure) {
+		s.Warnings = warnings
+	} else {
+		s.Warnings = Warnings{List: []Warning{failure}, Total: 1}
+	}
+}

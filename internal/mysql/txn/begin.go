@@ -1,0 +1,173 @@
+package txn
+
+import (
+	"crypto/rand"
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+const beginReadOnly = "START TRANSACTION READ ONLY"
+
+var clientXA = plan.Pin{Reason: plan.OtherState, Name: "XA"}
+
+// Defer goes from Idle to Deferred, with no server.
+func (tx *Transaction) Defer(readOnly bool) {
+	tx.state = Deferred
+	tx.begin = "BEGIN"
+	if readOnly {
+		tx.begin = beginReadOnly
+	}
+	tx.status = wire.StatusInTransaction
+	if readOnly || tx.ReadOnly() {
+		tx.status |= wire.StatusInReadOnly
+	}
+}
+
+// Acquire makes the client hold a connection to a node, and starts no transaction there.
+func (tx *Transaction) Acquire(t *netloop.Task, node int) error {
+	return tx.Nodes.Acquire(t, node, tx.use(node))
+}
+
+func (tx *Transaction) use(node int) Use {
+	spansNodes := tx.state == CrossNode || tx.state == OneNode && node != tx.FirstNode()
+	return Use{InTransaction: tx.onServer(), BoundLockWaits: spansNodes && !tx.readsOnly}
+}
+
+// Join makes a node's connection ready for a statement, as a part of the client's transaction if it has one.
+// Observe must follow the statement.
+func (tx *Transaction) Join(t *netloop.Task, node int, p *plan.Plan) error {
+	if err := tx.beginWherePinned(t, node, p); err != nil {
+		return err
+	}
+	if p.Program >= schema.Commits && p.Calls && (tx.state == CrossNode || node != tx.FirstNode()) {
+		return wire.Refusef("a procedure or EXECUTE, which may commit, cannot run in a transaction across nodes")
+	}
+	if tx.onServer() && node != tx.Nodes.Default() && tx.Session.Pins.Has(clientXA) {
+		return wire.Refusef("a client that uses XA itself can have transactions only on the default node")
+	}
+	use := tx.use(node)
+	use.AnyDatabase = p.Setup != nil && tx.Stateless()
+	if err := tx.Nodes.Acquire(t, node, use); err != nil {
+		return err
+	}
+	if err := tx.checkPrimaries(t, node, p); err != nil {
+		return err
+	}
+	var err error
+	if !tx.onServer() {
+		err = tx.joinFirst(t, node, p)
+	} else if p.UsesTables && tx.branch(node) == nil {
+		err = tx.joinLater(t, node)
+	}
+	if err == nil && !p.Reads && p.UsesTables && !p.Savepoint {
+		tx.noteWrite(node)
+	}
+	return err
+}
+
+// startsWith reports whether a statement would be the first of a transaction.
+func (tx *Transaction) startsWith(p *plan.Plan) bool {
+	return tx.state == Deferred || tx.state == Idle && !tx.Session.Settings.Autocommit && p.UsesTables
+}
+
+// beginWherePinned gives the plain transaction to the default node if the client has state there, since that state
+// may not work inside XA.
+func (tx *Transaction) beginWherePinned(t *netloop.Task, node int, p *plan.Plan) error {
+	if !tx.Session.Pins.Any() || !tx.startsWith(p) || node == tx.Nodes.Default() {
+		return nil
+	}
+	read := &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}
+	if err := tx.Join(t, tx.Nodes.Default(), read); err != nil {
+		return err
+	}
+	return tx.Nodes.Conn(tx.Nodes.Default()).AwaitBlind(t)
+}
+
+// checkPrimaries refuses to write or commit on a server that has lost the role of primary.
+func (tx *Transaction) checkPrimaries(t *netloop.Task, node int, p *plan.Plan) error {
+	if p.Writes() {
+		tx.Nodes.NoteWrite(node)
+		return tx.Nodes.CheckWritable(t, node, p.Calls || p.Program > schema.NoProgram || p.IsXA())
+	}
+	if !tx.onServer() || !tx.branches[0].wrote || !p.MayCommit() {
+		return nil
+	}
+	if err := tx.checkBranches(t); err != nil {
+		tx.Nodes.Conn(node).Abort(err)
+		return xa.RolledBack(err)
+	}
+	return nil
+}
+
+// joinFirst goes to OneNode, if the statement starts a transaction.
+func (tx *Transaction) joinFirst(t *netloop.Task, node int, p *plan.Plan) error {
+	if tx.state == Deferred || p.UsesTables || p.Kind == plan.Begin || p.Kind == plan.End {
+		if err := tx.run(t, node, tx.characteristics.pending...); err != nil {
+			return err
+		}
+		tx.characteristics.sent = tx.characteristics.pending != nil
+	}
+	if !tx.startsWith(p) {
+		return nil
+	}
+	if tx.state == Deferred && p.Reads {
+		tx.Nodes.Conn(node).SendBlind(tx.begin)
+	} else if tx.state == Deferred {
+		// A write must wait for the answer, because behind a BEGIN that failed it would commit.
+		if err := tx.run(t, node, tx.begin); err != nil {
+			return err
+		}
+	}
+	tx.enterOneNode(node)
+	return nil
+}
+
+func (tx *Transaction) enterOneNode(node int) {
+	tx.state = OneNode
+	tx.branches = append(tx.branches, branch{node: node})
+	tx.characteristics.apply()
+}
+
+// joinLater goes to CrossNode. The new node gets the transaction's isolation level and savepoints too.
+func (tx *Transaction) joinLater(t *netloop.Task, node int) error {
+	joined := branch{node: node}
+	begin := "BEGIN"
+	if tx.ReadOnly() {
+		begin = beginReadOnly
+	} else if !tx.readsOnly {
+		if tx.secret == "" {
+			tx.secret = rand.Text()
+			tx.decider = tx.Nodes.Identity(t, tx.FirstNode())
+		}
+		joined.name = xa.NewBranch(tx.secret, tx.decider, len(tx.branches))
+		joined.xid = joined.name.String()
+		begin = "XA START " + joined.xid
+	}
+	statements := append(slices.Clone(tx.characteristics.applied), begin)
+	for _, name := range tx.savepoints {
+		statements = append(statements, "SAVEPOINT "+name)
+	}
+	if err := tx.run(t, node, statements...); err != nil {
+		return err
+	}
+	tx.state = CrossNode
+	tx.branches = append(tx.branches, joined)
+	return nil
+}
+
+func (tx *Transaction) noteWrite(node int) {
+	b := tx.branch(node)
+	if b == nil {
+		return
+	}
+	b.wrote = true
+	if tx.atomic && !b.marked {
+		b.marked = true
+		tx.Nodes.Conn(node).SendBlind("SAVEPOINT " + statementSavepoint)
+	}
+}

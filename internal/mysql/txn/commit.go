@@ -1,0 +1,117 @@
+package txn
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// Rollback goes to Idle from any state. A connection that cannot roll back is closed, which has the same effect.
+func (tx *Transaction) Rollback(t *netloop.Task) {
+	for _, b := range tx.branches {
+		tx.rollBackBranch(t, b)
+	}
+	tx.current = current{}
+}
+
+func (tx *Transaction) rollBackBranch(t *netloop.Task, b branch) {
+	conn := tx.Nodes.Conn(b.node)
+	if conn.AwaitBlind(t) != nil || conn.Busy() {
+		conn.Doubt("its state is unknown")
+		return
+	}
+	if b.xid != "" {
+		_, _ = conn.Query(t, "XA END "+b.xid) // This fails after a deadlock, and the rollback still works.
+		_ = tx.run(t, b.node, "XA ROLLBACK "+b.xid)
+	}
+	// After XA, this clears the isolation level.
+	if b.xid == "" || tx.characteristics.applied != nil {
+		_ = tx.run(t, b.node, xa.PlainRollback)
+	}
+}
+
+// Commit goes to Idle from any state. It commits on every node or on none.
+func (tx *Transaction) Commit(t *netloop.Task) error {
+	var writers, readers []branch
+	for _, b := range tx.branches {
+		if b.wrote {
+			writers = append(writers, b)
+		} else {
+			readers = append(readers, b)
+		}
+	}
+	if err := tx.checkBranches(t); err != nil && writers != nil {
+		tx.Rollback(t)
+		return xa.RolledBack(err)
+	}
+
+	var err error
+	if len(writers) > 1 && writers[1].xid != "" {
+		// The first node commits the decision, even if it has only read.
+		readers = slices.DeleteFunc(readers, func(b branch) bool { return b.node == tx.FirstNode() })
+		err = tx.commitInTwoPhases(t, writers)
+	} else {
+		for _, b := range writers {
+			err = cmp.Or(err, tx.commitInOnePhase(t, b))
+		}
+	}
+	// The readers end last, so that their locks outlast the commit. They commit, since a function may have written.
+	for _, b := range readers {
+		if err != nil {
+			tx.rollBackBranch(t, b)
+			continue
+		}
+		failure := tx.commitInOnePhase(t, b)
+		if writers == nil {
+			err = failure
+		}
+	}
+	tx.current = current{}
+	return err
+}
+
+// checkBranches fails if a node has dropped its part of the transaction, or must not commit it.
+func (tx *Transaction) checkBranches(t *netloop.Task) error {
+	for _, b := range tx.branches {
+		err := tx.Nodes.Conn(b.node).Check()
+		if err == nil && b.wrote {
+			err = tx.Nodes.CheckWritable(t, b.node, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *Transaction) commitInOnePhase(t *netloop.Task, b branch) error {
+	statements := []string{xa.PlainCommit}
+	if b.xid != "" {
+		statements = []string{"XA END " + b.xid, "XA COMMIT " + b.xid + " ONE PHASE"}
+	}
+	err := tx.run(t, b.node, statements...)
+	if b.wrote && backend.IsGone(err) {
+		return xa.Unknown(err)
+	}
+	return err
+}
+
+func (tx *Transaction) commitInTwoPhases(t *netloop.Task, writers []branch) error {
+	var others []xa.Part
+	for _, b := range writers {
+		if b.xid != "" {
+			others = append(others, xa.Part{Node: b.node, Branch: b.name})
+		}
+	}
+	tx.Nodes.NoteWrite(tx.FirstNode())
+	err := tx.Nodes.CommitInTwoPhases(t, tx.secret, tx.FirstNode(), others)
+	if err != nil && tx.characteristics.applied != nil {
+		for _, part := range others {
+			tx.Nodes.Conn(part.Node).Doubt("it may still have the transaction's isolation level")
+		}
+	}
+	return err
+}

@@ -1,0 +1,192 @@
+package txn
+
+import (
+	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Cluster is the servers of one configuration, and what is on them. Every loop shares it.
+type Cluster struct {
+	*shard.Layout
+	*xa.Coordinator
+	// LockWait bounds a wait for a row in a transaction across nodes.
+	LockWait time.Duration
+}
+
+// A Use says what a connection is wanted for.
+type Use struct {
+	// InTransaction is set if some server has the client's transaction.
+	InTransaction bool
+	// BoundLockWaits ends the deadlocks across nodes, which no server can see.
+	BoundLockWaits bool
+	// AnyDatabase is set for a statement that cannot tell which database its connection is in.
+	AnyDatabase bool
+}
+
+// Conns are the server connections that one client holds: at most one to each node, for as long as a statement, a
+// transaction or a pin needs it.
+type Conns struct {
+	Session *state.Session
+	Cluster *Cluster
+	Router  Router
+
+	held                     []*backend.Conn // by node
+	forReplica, withLockWait derivedSettings
+}
+
+// derivedSettings remembers what was made from the client's settings, which seldom change.
+type derivedSettings struct{ from, to *backend.Settings }
+
+func (d *derivedSettings) get(from *backend.Settings, derive func(*backend.Settings) *backend.Settings) *backend.Settings {
+	if d.from != from {
+		*d = derivedSettings{from, derive(from)}
+	}
+	return d.to
+}
+
+// MoveTo takes a client that holds no connection to the cluster of another configuration.
+func (c *Conns) MoveTo(to *Cluster) {
+	c.Cluster = to
+	c.held = nil
+	c.withLockWait = derivedSettings{}
+}
+
+// Default implements Nodes.
+func (c *Conns) Default() int { return c.Cluster.Default }
+
+// Count implements Nodes.
+func (c *Conns) Count() int { return len(c.Cluster.Servers) }
+
+// Conn implements Nodes.
+func (c *Conns) Conn(node int) Conn { return c.held[node] }
+
+// Held returns the client's connection to a node, or nil.
+func (c *Conns) Held(node int) *backend.Conn { return c.held[node] }
+
+// Any reports whether the client holds a connection.
+func (c *Conns) Any() bool {
+	return slices.ContainsFunc(c.held, func(conn *backend.Conn) bool { return conn != nil })
+}
+
+// AnyLost reports whether a connection that the client holds has ended.
+func (c *Conns) AnyLost() bool {
+	return slices.ContainsFunc(c.held, func(conn *backend.Conn) bool { return conn != nil && conn.Lost() })
+}
+
+// OnReplica reports whether the client's connection to a node is to one of its replicas.
+func (c *Conns) OnReplica(node int) bool {
+	return c.Router.usedReplica && c.held[node].Settings.ReadOnly
+}
+
+func (c *Conns) want(node int, onReplica bool) backend.Want {
+	want := backend.Want{Profile: c.Session.Profiles[node], Settings: c.Session.Settings, Since: c.Session.DatabaseSince}
+	if onReplica {
+		want.Settings = c.forReplica.get(want.Settings, (*backend.Settings).ForReplica)
+	}
+	return want
+}
+
+// Choose returns the server and the kind of connection that a read would get, and borrows none. If the read then
+// calls Acquire, it goes to the same server.
+func (c *Conns) Choose(t *netloop.Task, node int) (*backend.Server, backend.Want, error) {
+	servers := c.Cluster.Servers[node]
+	if replica := c.Router.choose(t, servers); replica != nil {
+		return replica, c.want(node, true), nil
+	}
+	primary, err := servers.Await(t, cluster.Serving)
+	return primary, c.want(node, false), err
+}
+
+// Acquire makes the client hold a connection to a node, with the client's settings, until ReleaseIdle.
+func (c *Conns) Acquire(t *netloop.Task, node int, use Use) (err error) {
+	if c.held == nil {
+		c.held = make([]*backend.Conn, c.Count())
+	}
+	servers, conn := c.Cluster.Servers[node], c.held[node]
+	if conn != nil && c.OnReplica(node) {
+		return conn.Restore(t, c.want(node, true))
+	}
+	if conn == nil {
+		if replica := c.Router.replica(t, servers); replica != nil {
+			c.held[node], err = replica.Clients.Borrow(t, c.want(node, true))
+			return err
+		}
+	}
+
+	want := c.want(node, false)
+	want.AnyDatabase = use.AnyDatabase
+	if use.BoundLockWaits {
+		want.Settings = c.withLockWait.get(want.Settings, func(s *backend.Settings) *backend.Settings { return s.WithLockWait(c.Cluster.LockWait) })
+	}
+	if conn != nil {
+		return c.reuse(t, node, want, use)
+	}
+	c.held[node], err = servers.Borrow(t, want)
+	if wire.HasCode(err, wire.CodeUnknownDatabase) {
+		// A session outlives its database, and not every node has it.
+		want.Settings = want.Settings.WithDatabase("")
+		c.held[node], err = servers.Borrow(t, want)
+	}
+	return err
+}
+
+// reuse checks that a held connection is still to the primary, and gives it the wanted settings.
+func (c *Conns) reuse(t *netloop.Task, node int, want backend.Want, use Use) error {
+	servers, conn := c.Cluster.Servers[node], c.held[node]
+	err := servers.Deposed(conn.Server, false)
+	// Only a transaction may finish on a server that a reload has removed.
+	if c.Session.Pins.Any() && !use.InTransaction && !servers.Has(conn.Server) {
+		err = wire.Errorf(wire.CodeConnectionLost, "carpool: %s is no longer in the configuration", conn.Server)
+	}
+	if err != nil {
+		conn.Abort(err)
+		return err
+	}
+	err = conn.Restore(t, want)
+	if wire.HasCode(err, wire.CodeUnknownDatabase) && conn.Settings.Database == "" {
+		want.Settings = want.Settings.WithDatabase("")
+		err = conn.Restore(t, want)
+	}
+	return err
+}
+
+// NoteWrite implements Nodes.
+func (c *Conns) NoteWrite(node int) { c.Router.written.Add(c.Cluster.Servers[node]) }
+
+// CheckWritable implements Nodes. A stored program may run as an account that read_only does not bind.
+func (c *Conns) CheckWritable(t *netloop.Task, node int, byProgram bool) error {
+	servers, conn := c.Cluster.Servers[node], c.held[node]
+	if !servers.Replicated() {
+		return nil
+	}
+	if err := servers.Deposed(conn.Server, true); err != nil {
+		conn.Abort(err)
+		return err
+	}
+	if byProgram {
+		return conn.CheckReadOnly(t)
+	}
+	return conn.CheckWritable(t)
+}
+
+// Identity implements Nodes.
+func (c *Conns) Identity(t *netloop.Task, node int) uint64 {
+	_ = c.Cluster.Ledger.Prepare(t, node) // Without the schema, a transaction can still commit if only one node writes.
+	return c.Cluster.Ledger.Identity(node)
+}
+
+// CommitInTwoPhases implements Nodes.
+func (c *Conns) CommitInTwoPhases(t *netloop.Task, secret string, first int, others []xa.Part) error {
+	for i := range others {
+		others[i].Conn = c.held[others[i].Node]
+	}
+	return c.Cluster.Commit(t, secret, xa.Part{Node: first, Conn: c.held[first]}, others)
+}

@@ -1,0 +1,86 @@
+package txn
+
+import (
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Router decides, for one client, between a node's primary and its replicas. It marks the client's writes, so that
+// a replica answers only once it has them.
+type Router struct {
+	consistency string
+	// These mark the writes of the client's user, and its own. Both are kept, since a reload may change which counts.
+	userMarks *cluster.Marks
+	ownMarks  cluster.Marks
+	// written are the nodes that the running statement or transaction may have changed.
+	written cluster.Touched
+
+	// mayUseReplica is set while the running statement may use replicas, and usedReplica once it has.
+	mayUseReplica, usedReplica bool
+	// chosen is the replica of chosenOf that choose picked for the running statement.
+	chosen   *backend.Server
+	chosenOf *cluster.Node
+}
+
+// SetConsistency says whose writes the client's reads must see. userMarks are shared by the clients of its user.
+func (r *Router) SetConsistency(consistency string, userMarks *cluster.Marks) {
+	r.consistency = consistency
+	r.userMarks = userMarks
+}
+
+// AllowReplicas lets the statement that is starting use them, unless the user always reads from primaries.
+func (r *Router) AllowReplicas() { r.mayUseReplica = r.consistency != config.Primary }
+
+// UsePrimaries sends the rest of the statement to the primaries, and reports whether it has used a replica.
+func (r *Router) UsePrimaries() (usedReplica bool) {
+	usedReplica = r.usedReplica
+	r.mayUseReplica = false
+	r.usedReplica = false
+	r.chosen = nil
+	return usedReplica
+}
+
+// replica returns one that may answer the running statement, or nil for the primary.
+func (r *Router) replica(t *netloop.Task, node *cluster.Node) *backend.Server {
+	if !r.mayUseReplica {
+		return nil
+	}
+	if r.chosen != nil && r.chosenOf == node {
+		return r.chosen
+	}
+	server := node.Replica(t, r.marks())
+	r.usedReplica = r.usedReplica || server != nil
+	return server
+}
+
+// choose is replica, and makes later calls for the statement give the same answer.
+func (r *Router) choose(t *netloop.Task, node *cluster.Node) *backend.Server {
+	r.chosen = r.replica(t, node)
+	r.chosenOf = node
+	r.mayUseReplica = r.chosen != nil
+	return r.chosen
+}
+
+func (r *Router) marks() *cluster.Marks {
+	switch r.consistency {
+	case config.Global:
+		return r.userMarks
+	case config.Eventual:
+		return nil
+	}
+	return &r.ownMarks
+}
+
+// publishWrites makes later reads see what the client has written. Writes that may commit later are published again then.
+func (r *Router) publishWrites(mayCommitLater bool) {
+	if r.written == 0 {
+		return
+	}
+	r.ownMarks.Note(r.written)
+	r.userMarks.Note(r.written)
+	if !mayCommitLater {
+		r.written = 0
+	}
+}

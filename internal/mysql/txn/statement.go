@@ -1,0 +1,92 @@
+package txn
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// statementSavepoint is where a statement of several steps returns to, if it fails inside the client's transaction.
+const statementSavepoint = "carpool_statement"
+
+var (
+	tableLocks      = plan.Pin{Reason: plan.TableLocks}
+	errTablesLocked = wire.Errorf(wire.CodeNotLocked, "carpool: a statement across shards cannot run under LOCK TABLES")
+)
+
+func (tx *Transaction) autocommits() bool { return tx.state == Idle && tx.Session.Settings.Autocommit }
+
+// Atomically runs the steps of one statement so that all take effect, or none.
+func (tx *Transaction) Atomically(t *netloop.Task, steps func() error) error {
+	switch {
+	case tx.atomic:
+		return steps()
+	case tx.Session.Pins.Has(tableLocks):
+		return errTablesLocked
+	case tx.autocommits():
+		return tx.inOwnTransaction(t, steps)
+	}
+	tx.atomic = true
+	err := steps()
+	tx.atomic = false
+	for i := range tx.branches {
+		b := &tx.branches[i]
+		if b.marked && err != nil && tx.run(t, b.node, "ROLLBACK TO "+statementSavepoint) != nil {
+			tx.Nodes.Conn(b.node).Abort(err) // The transaction must not commit with half a statement.
+		}
+		b.marked = false
+	}
+	return err
+}
+
+// Consistently gives the steps of one read a single snapshot on each node.
+func (tx *Transaction) Consistently(t *netloop.Task, steps func() error) error {
+	switch {
+	case !tx.autocommits():
+		return steps()
+	case tx.Session.Pins.Has(tableLocks):
+		return errTablesLocked
+	}
+	tx.readsOnly = true
+	return tx.inOwnTransaction(t, steps)
+}
+
+func (tx *Transaction) inOwnTransaction(t *netloop.Task, steps func() error) error {
+	tx.Defer(false)
+	writes := !tx.readsOnly
+	if err := steps(); err != nil {
+		tx.Rollback(t)
+		tx.undone = writes
+		return err
+	}
+	err := tx.Commit(t)
+	tx.undone = writes && wire.HasCode(err, wire.CodeRolledBack)
+	return err
+}
+
+// Undone reports whether the running statement had a transaction of its own, which was rolled back.
+func (tx *Transaction) Undone() bool { return tx.undone }
+
+// A Checkpoint is a transaction as it was before a statement, which may have to run again on other servers.
+type Checkpoint struct {
+	before    current
+	noServers bool
+}
+
+// Save records the transaction before a statement.
+func (tx *Transaction) Save(c *Checkpoint) {
+	tx.undone = false
+	c.noServers = !tx.onServer() && !tx.Session.Pins.Any()
+	if c.noServers {
+		c.before = tx.current
+	}
+}
+
+// CanRewind reports whether the client had nothing on any server at a checkpoint, and has not been pinned since.
+func (tx *Transaction) CanRewind(c *Checkpoint) bool { return c.noServers && !tx.Session.Pins.Any() }
+
+// Rewind rolls back what the statement began, and returns to the checkpoint.
+func (tx *Transaction) Rewind(t *netloop.Task, c *Checkpoint) {
+	tx.Rollback(t)
+	tx.current = c.before
+}
