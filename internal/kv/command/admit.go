@@ -1,37 +1,45 @@
 package command
 
-import "github.com/carpooldb/carpool/internal/kv/resp"
+import (
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
+)
 
 const (
-	// errHTTP is never sent. A web page can make a browser post to the port, with commands in the body.
+	// errHTTP closes the connection and is never sent. A web page can make a browser
+	// POST to this port, with commands in the request's body.
 	errHTTP   = resp.Error("ERR HTTP is not served")
 	errNoAuth = resp.Error("NOAUTH Authentication required.")
 	errOOM    = resp.Error("OOM command not allowed when used memory > 'maxmemory'.")
 	errBusy   = resp.Error("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.")
 )
 
-// admit returns why a command may not run now, or nil. It first evicts for one that writes.
+// admit returns the reason why a command may not run now, or nil. Before a command that
+// may write, it evicts keys if memory is over the limit.
 func (c *Call) admit(cmd *command, args [][]byte) error {
-	client, flags := c.client, cmd.flags
+	client := c.client
+	flags := cmd.flags
 	if client.queue != nil && cmd.name == "exec" {
 		flags |= client.queue.flags & (writes | grows)
 	}
-	if !client.loggedIn && !cmd.is(forGuests) {
-		if client.loggedIn = *c.srv.Password.Load() == ""; !client.loggedIn {
+	if !client.loggedIn && !cmd.is(noAuth) {
+		if *c.srv.Password.Load() != "" {
 			return errNoAuth
 		}
+		client.loggedIn = true
 	}
-	c.full = flags&(writes|exclusive) != 0 && c.srv.MaxMemory.Load() > 0 && !c.makeRoom(client.incoming(args))
+	c.outOfMemory = flags&(writes|exclusive) != 0 && c.srv.MaxMemory.Load() > 0 && !c.evict(client.expectedGrowth(args))
 	switch {
 	case client.queue != nil && cmd.is(noMulti):
 		return errorf("Command not allowed inside a transaction")
 	case len(args) > maxNames && cmd.is(blocks):
 		return errorf("a command that may block takes %d arguments", maxNames)
-	case c.full && flags&grows != 0:
+	case c.outOfMemory && flags&grows != 0:
 		return errOOM
-	case !c.V3 && client.listening() && !cmd.is(whileListening):
+	case !c.V3 && client.inPubSub() && !cmd.is(whileSubscribed):
 		return errorf("Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", cmd.name)
-	case c.srv.gate.held.Load() && !cmd.is(whileBusy) && c.srv.busy():
+	case c.srv.globalLock.held.Load() && !cmd.is(whileBusy) && c.srv.busy():
 		return errBusy
 	case flags&writes != 0:
 		return c.storageErr()
@@ -49,13 +57,15 @@ func (c *Call) storageErr() error {
 	return nil
 }
 
-// Unstored is the error for a write that storage cannot take.
+// Unstored returns the error that a client gets when Storage cannot take its write.
 func Unstored(cause error) error {
 	return resp.Error("MISCONF Errors writing to the AOF file: " + cause.Error())
 }
 
+// reject answers a command that was refused before it ran. cmd is nil if the command is unknown.
 func (c *Call) reject(cmd *command, err error) {
-	if c.counters.errors.Add(1); cmd != nil {
+	c.counters.errors.Add(1)
+	if cmd != nil {
 		c.counters.commands[cmd.id].rejected.Add(1)
 	}
 	switch q := c.client.queue; {
@@ -64,9 +74,9 @@ func (c *Call) reject(cmd *command, err error) {
 		return
 	case cmd != nil && cmd.name == "exec":
 		c.endTransaction()
-		err = resp.Error("EXECABORT Transaction discarded because of: " + trimCode(err))
+		err = resp.Error("EXECABORT Transaction discarded because of: " + strings.TrimPrefix(err.Error(), "ERR "))
 	case q != nil:
-		q.spoiled = true
+		q.aborted = true
 	}
 	c.Fail(err)
 }

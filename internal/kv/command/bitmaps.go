@@ -6,7 +6,6 @@ import (
 	"math/bits"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
-	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
 var bitmapCommands = []command{
@@ -24,7 +23,7 @@ const (
 	errBitOffset = resp.Error("ERR bit offset is not an integer or out of range")
 )
 
-// bitAt counts from the highest bit of the first byte, and reads zeros after the end.
+// bitAt returns one bit of text. Offset 0 is the highest bit of the first byte, and bits past the end are zero.
 func bitAt(text []byte, offset int64) byte {
 	if offset>>3 >= int64(len(text)) {
 		return 0
@@ -50,11 +49,13 @@ func setbit(c *Call) error {
 	if err != nil {
 		return err
 	}
-	old, length := bitAt(text, offset), int(offset>>3)+1
+	old := bitAt(text, offset)
+	length := int(offset>>3) + 1
 	if err := c.admitGrowth(length - len(text)); err != nil {
 		return err
 	}
-	if c.Int(int(old)); old != byte(bit) || length > len(text) {
+	c.Int(int(old))
+	if old != byte(bit) || length > len(text) {
 		putBit(c.grow(c.args[1], max(length, len(text))), offset, byte(bit))
 		c.changed(c.args[1], stringEvents, "setbit")
 	}
@@ -71,33 +72,33 @@ func getbit(c *Call) error {
 	return err
 }
 
-// A bitRange is as a client gave it: both ends are in it, and may count from the end.
+// A bitRange is a range as the client gave it. Both ends are inclusive, and a negative one counts from the end.
 type bitRange struct {
 	start, end int64
 	inBits     bool
 }
 
-// unitOfBitRange reads BIT or BYTE, if there is an argument i.
+// unitOfBitRange parses the optional BIT or BYTE at argument i.
 func (c *Call) unitOfBitRange(i int) (inBits bool, err error) {
-	if inBits = c.is(i, "bit"); i < len(c.args) && !inBits && !c.is(i, "byte") {
+	if i < len(c.args) && !c.is(i, "bit") && !c.is(i, "byte") {
 		return false, errSyntax
 	}
-	return inBits, nil
+	return c.is(i, "bit"), nil
 }
 
-// offsets returns that of the first bit, and of the one after the last. An end before the string means its first unit.
+// offsets converts the range to the bit offsets [from, to). An end before the string's start means its first byte or bit.
 func (r bitRange) offsets(text []byte) (from, to int64) {
 	length, unit := int64(len(text)), int64(8)
 	if r.inBits {
 		length, unit = 8*length, 1
 	}
-	place := func(index int64) int64 {
+	clamp := func(index int64) int64 {
 		if index < 0 {
 			return max(index+length, 0)
 		}
 		return min(index, length)
 	}
-	return place(r.start) * unit, min(place(r.end)+1, length) * unit
+	return clamp(r.start) * unit, min(clamp(r.end)+1, length) * unit
 }
 
 func bitcount(c *Call) error {
@@ -108,11 +109,9 @@ func bitcount(c *Call) error {
 	case len(c.args) == 3 || len(c.args) > 5:
 		return errSyntax
 	default:
-		if r.start, err = c.intArg(2); err != nil {
-			return err
-		}
-		if r.end, err = c.intArg(3); err == nil && r.start < 0 && r.start > r.end {
-			text = nil // and Redis does not read the unit
+		r.start, r.end, err = c.intArgPair(2)
+		if err == nil && r.start < 0 && r.start > r.end {
+			text = nil // The range is empty, and Redis then ignores the unit.
 		} else if err == nil {
 			r.inBits, err = c.unitOfBitRange(4)
 		}
@@ -130,6 +129,7 @@ func countBits(text []byte, from, to int64) (count int64) {
 		return 0
 	}
 	text = text[from>>3 : (to+7)>>3]
+	// Whole bytes are counted below, so start by subtracting the bits that lie outside the range.
 	count = -int64(bits.OnesCount8(text[0]&^(0xff>>(from&7))) + bits.OnesCount8(text[len(text)-1]&(1<<(-to&7)-1)))
 	for ; len(text) >= 8; text = text[8:] {
 		count += int64(bits.OnesCount64(binary.LittleEndian.Uint64(text)))
@@ -157,7 +157,7 @@ func bitpos(c *Call) error {
 		return err
 	}
 	from, to := r.offsets(text)
-	// Without an end, the zeros after the string count.
+	// If the client gave no end, the string counts as padded with zeros.
 	if offset := findBit(text, from, to, byte(bit)); offset < to || from < to && bit == 0 && len(c.args) < 5 {
 		c.Int64(offset)
 	} else {
@@ -167,9 +167,10 @@ func bitpos(c *Call) error {
 }
 
 func (c *Call) bitposRange() (r bitRange, err error) {
-	if r.end = -1; len(c.args) > 6 {
+	if len(c.args) > 6 {
 		return r, errSyntax
 	}
+	r.end = -1
 	if len(c.args) > 3 {
 		r.start, err = c.intArg(3)
 	}
@@ -182,9 +183,9 @@ func (c *Call) bitposRange() (r bitRange, err error) {
 	return r, err
 }
 
-// findBit returns to or more if there is none.
+// findBit returns the offset of the first such bit in [from, to). If there is none, the result is at least to.
 func findBit(text []byte, from, to int64, bit byte) int64 {
-	other := uint64(bit) - 1 // 64 of the other bit
+	other := uint64(bit) - 1 // a word that has only the opposite bit
 	for from < to && bitAt(text, from) != bit {
 		from++
 		for from&7 == 0 && from+64 <= to && binary.LittleEndian.Uint64(text[from>>3:]) == other {
@@ -195,11 +196,11 @@ func findBit(text []byte, from, to int64, bit byte) int64 {
 }
 
 func bitop(c *Call) error {
-	and, or, not := c.is(1, "and"), c.is(1, "or"), c.is(1, "not")
+	isNot := c.is(1, "not")
 	switch {
-	case !and && !or && !not && !c.is(1, "xor"):
+	case !isNot && !c.is(1, "and") && !c.is(1, "or") && !c.is(1, "xor"):
 		return errSyntax
-	case not && len(c.args) != 4:
+	case isNot && len(c.args) != 4:
 		return errorf("BITOP NOT must be called with a single source key.")
 	}
 	var result []byte
@@ -210,32 +211,32 @@ func bitop(c *Call) error {
 		}
 		result = append(result, make([]byte, max(len(text)-len(result), 0))...)
 		switch {
-		case not:
-			mergeWords(result, text, func(_, b uint64) uint64 { return ^b })
-		case or:
-			mergeWords(result, text, func(a, b uint64) uint64 { return a | b })
-		case and && i > 0:
-			mergeWords(result, text, func(a, b uint64) uint64 { return a & b })
+		case isNot:
+			combineWords(result, text, func(_, b uint64) uint64 { return ^b })
+		case c.is(1, "or"):
+			combineWords(result, text, func(a, b uint64) uint64 { return a | b })
+		case c.is(1, "and") && i > 0:
+			combineWords(result, text, func(a, b uint64) uint64 { return a & b })
 			clear(result[len(text):])
-		default: // which copies the first source of AND
+		default: // XOR into zeros also copies the first source of AND.
 			subtle.XORBytes(result, result, text)
 		}
 	}
-	if c.Int(len(result)); len(result) == 0 {
+	c.Int(len(result))
+	if len(result) == 0 {
 		c.remove(c.args[2])
 		return nil
 	}
-	c.put(c.args[2], store.Item{String: result})
-	c.changed(c.args[2], stringEvents, "set")
+	c.setString(c.args[2], result, 0)
 	return nil
 }
 
-// mergeWords changes as many bytes of dst as src has.
-func mergeWords(dst, src []byte, merge func(dst, src uint64) uint64) {
+// combineWords combines src into the first len(src) bytes of dst, eight bytes at a time.
+func combineWords(dst, src []byte, combine func(dst, src uint64) uint64) {
 	for ; len(src) >= 8; dst, src = dst[8:], src[8:] {
-		binary.LittleEndian.PutUint64(dst, merge(binary.LittleEndian.Uint64(dst), binary.LittleEndian.Uint64(src)))
+		binary.LittleEndian.PutUint64(dst, combine(binary.LittleEndian.Uint64(dst), binary.LittleEndian.Uint64(src)))
 	}
 	for i, b := range src {
-		dst[i] = byte(merge(uint64(dst[i]), uint64(b)))
+		dst[i] = byte(combine(uint64(dst[i]), uint64(b)))
 	}
 }

@@ -23,7 +23,8 @@ func parseBitField(kind, offset []byte) (f bitField, err error) {
 	}
 	offset, inFields := bytes.CutPrefix(offset, []byte("#"))
 	var ok bool
-	if f.offset, ok = resp.ParseInt(offset); inFields {
+	f.offset, ok = resp.ParseInt(offset)
+	if inFields {
 		f.offset = min(max(f.offset, -1), maxBitOffset+1) * f.width
 	}
 	if !ok || f.offset < 0 || f.offset > maxBitOffset {
@@ -32,7 +33,7 @@ func parseBitField(kind, offset []byte) (f bitField, err error) {
 	return f, nil
 }
 
-// wrap keeps the bits that fit.
+// wrap truncates n to the field's width.
 func (f bitField) wrap(n int64) int64 {
 	if f.signed {
 		return n << (64 - f.width) >> (64 - f.width)
@@ -53,7 +54,7 @@ func (f bitField) put(text []byte, n int64) {
 	}
 }
 
-// add returns a sum that is wrapped, and the same saturated. They are equal if it fits.
+// add returns n+increment both wrapped and saturated. The two are equal if the sum fits the field.
 func (f bitField) add(n, increment int64) (wrapped, saturated int64, fits bool) {
 	least, most := int64(0), int64(1)<<f.width-1
 	if f.signed {
@@ -70,15 +71,15 @@ func (f bitField) add(n, increment int64) (wrapped, saturated int64, fits bool) 
 	return sum, sum, true
 }
 
-// A bitFieldStep is a GET, unless it is a SET or an INCRBY.
+// A bitFieldStep is one GET, SET or INCRBY of a BITFIELD command.
 type bitFieldStep struct {
 	bitField
 	sets, adds       bool
 	operand          int64
-	saturates, fails bool // or else it wraps
+	saturates, fails bool // on overflow; with neither set, the value wraps
 }
 
-// next returns the value that a SET or an INCRBY leaves, unless it fails.
+// next returns the value that a SET or an INCRBY stores. ok is false if OVERFLOW FAIL refuses it.
 func (s *bitFieldStep) next(old int64) (n int64, ok bool) {
 	if s.sets {
 		old = 0
@@ -87,7 +88,7 @@ func (s *bitFieldStep) next(old int64) (n int64, ok bool) {
 	switch {
 	case !s.saturates:
 		return wrapped, fits || !s.fails
-	case s.sets && !s.signed && !fits: // to Redis a negative one is too large
+	case s.sets && !s.signed && !fits: // Redis treats a negative value as too large.
 		return s.wrap(-1), true
 	}
 	return saturated, true
@@ -99,13 +100,15 @@ func (c *Call) bitFieldSteps(steps []bitFieldStep) (_ []bitFieldStep, err error)
 		s.sets, s.adds = c.is(i, "set"), c.is(i, "incrby")
 		switch rest := len(c.args) - 1 - i; {
 		case c.is(i, "overflow") && rest >= 1:
-			if s.saturates, s.fails = c.is(i+1, "sat"), c.is(i+1, "fail"); !s.saturates && !s.fails && !c.is(i+1, "wrap") {
+			s.saturates, s.fails = c.is(i+1, "sat"), c.is(i+1, "fail")
+			if !s.saturates && !s.fails && !c.is(i+1, "wrap") {
 				return nil, errorf("Invalid OVERFLOW type specified")
 			}
 			i += 2
 		case c.is(i, "get") && rest >= 2 || (s.sets || s.adds) && rest >= 3:
 			s.bitField, err = parseBitField(c.args[i+1], c.args[i+2])
-			if i += 3; err == nil && (s.sets || s.adds) {
+			i += 3
+			if err == nil && (s.sets || s.adds) {
 				s.operand, err = c.intArg(i)
 				i++
 			}
@@ -144,7 +147,7 @@ func bitfield(c *Call) error {
 	if err := c.admitGrowth(length - len(text)); err != nil {
 		return err
 	}
-	changed := length > len(text) // even if every step fails
+	changed := length > len(text) // The string grows even if every step fails.
 	if length > 0 {
 		text = c.grow(c.args[1], max(length, len(text)))
 	}
@@ -169,7 +172,8 @@ func (s *bitFieldStep) run(c *Call, text []byte) (changed bool) {
 		c.Null()
 		return false
 	}
-	if s.put(text, n); s.sets {
+	s.put(text, n)
+	if s.sets {
 		c.Int64(old)
 	} else {
 		c.Int64(n)

@@ -7,58 +7,62 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// An Outcome says what became of a command.
+// An Outcome tells the door what became of a command.
 type Outcome uint8
 
-// The outcomes.
 const (
-	Done    Outcome = iota
-	Stalled         // by a script; send it again in a moment
-	Away            // its reply comes by Link.Resume, or after Timeout by Unblock
+	// Done means that the reply has been written.
+	Done Outcome = iota
+	// Stalled means that a script kept the command from running. Execute it again after StallPause.
+	Stalled
+	// Away means that the command is blocked or runs on a worker, and will reply through Link.Resume.
+	// If Timeout passes first, the door must call Unblock.
+	Away
 )
 
-// A Call runs commands for one goroutine, and appends their replies to its Writer.
+// A Call runs commands for one goroutine, usually an event loop, and appends their replies to its Writer.
 type Call struct {
-	turn
+	request
 
 	srv      *Server
 	counters *counters
 	tx       store.Tx
-	// locked is set while stripes are held, and hasGate while every other command is kept out.
-	locked, hasGate bool
+	worker   *worker
 
-	// These gather while the stripes are held, and leave empties them.
-	effects []byte
-	ready   []dbKey // whose waiters may now succeed
-	answers []answer
+	holdsStripes, holdsGlobalLock bool
 
+	// These fill while the stripes are held, and release empties them.
+	effects   []byte   // the record for the log
+	readyKeys []dbKey  // changed keys that have waiters
+	wakeups   []wakeup // replies to the waiters that were served
+
+	// These are scratch space, which saves allocations.
 	positions []int
 	digits    [20]byte
-	worker    *worker
 }
 
-// A turn is the part of a Call that belongs to the client being served. A waiter that is fed gets one of its own.
-type turn struct {
+// A request is the part of a Call that belongs to the client being served.
+// serveWaiters swaps it out to run the commands of blocked clients.
+type request struct {
 	resp.Writer
-	// Position is what Storage must have before the replies so far may go.
+	// Position is the log position that Storage must reach before the replies so far may be sent.
 	Position uint64
-	// Timeout is that of a command that went Away. 0 is none.
+	// Timeout is how long a command whose outcome was Away may block. Zero means no limit.
 	Timeout time.Duration
 
 	client *Client
 	cmd    *command
 	args   [][]byte
 
-	// mayBlock is unset inside a transaction or a script.
-	mayBlock, blocked bool
-	// retrying is set for a blocked command that is run again.
-	retrying, inScript bool
-	// full is set if memory was over its limit when the client's command began.
-	full bool
-	// dirty is set once the running command has changed something, and wrote once any since the client's own has.
-	dirty, wrote, rewritten bool
-	// mayHaveWritten is set by a write command, even one that changed nothing, until commit.
-	mayHaveWritten bool
+	mayBlock    bool // false inside a transaction or a script
+	blocked     bool // the command found nothing and is waiting
+	retrying    bool // a blocked command is being run again
+	inScript    bool
+	outOfMemory bool // eviction could not make room when the client's command began
+	dirty       bool // the running command has changed something
+	wrote       bool // the client's command, or one nested in it, has changed something
+	rewritten   bool // the running command has logged an effect in place of its own arguments
+	ranWrite    bool // a write command has run since the last commit, even if it changed nothing
 }
 
 // NewCall returns a Call with counters of its own.
@@ -66,25 +70,30 @@ func (s *Server) NewCall() *Call { return s.newCall(s.newCounters()) }
 
 func (s *Server) newCall(counters *counters) *Call {
 	c := &Call{srv: s, counters: counters}
-	c.tx.Store, c.tx.Expired = &s.store, c.expired
+	c.tx = store.Tx{Store: &s.store, Expired: c.expired}
 	return c
 }
 
 // Tick reads the clock. Commands that arrive together share one reading.
 func (c *Call) Tick() { c.tx.Now = time.Now().UnixMilli() }
 
-// Warm prepares for commands on some keys, which may be a wrong guess.
+// Warm prefetches keys that the next commands are likely to use. A wrong guess is harmless.
 func (c *Call) Warm(client *Client, keys [][]byte) { c.srv.store.Warm(client.db, keys) }
 
-// Execute runs a client's command, which has at least its name.
+// Execute runs a client's command. args must hold at least the command's name.
 func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
-	c.client, c.V3, c.Timeout, c.wrote, client.activeAt = client, client.v3.Load(), 0, false, c.tx.Now
-	if client.mail.waiting.Load() { // no reply may overtake a message that was published before its command
+	c.client = client
+	c.V3 = client.v3.Load()
+	c.Timeout = 0
+	c.wrote = false
+	client.activeAt = c.tx.Now
+	if client.messages.pending.Load() { // A reply must not overtake a message published before its command.
 		c.B = append(c.B, client.TakeMail()...)
 	}
 	start := len(c.B)
-	cmd, err := c.srv.table.find(args, client.latest)
-	if client.latest = cmd; err == nil {
+	cmd, err := c.srv.table.find(args, client.lastCommand)
+	client.lastCommand = cmd
+	if err == nil {
 		err = c.admit(cmd, args)
 	}
 	switch {
@@ -92,29 +101,33 @@ func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
 		c.reject(cmd, err)
 	case client.queue != nil && !cmd.is(unqueued):
 		c.enqueue(cmd, args)
-	case cmd.is(exclusive|aside) || client.queue != nil && client.queue.detaches(cmd):
-		outcome = c.detach(cmd, args)
+	case cmd.is(exclusive|background) || client.queue != nil && client.queue.needsWorker(cmd):
+		outcome = c.runOnWorker(cmd, args)
 	default:
-		outcome = c.runAlone(cmd, args)
+		outcome = c.runOnLoop(cmd, args)
 	}
-	if client.stalled = outcome == Stalled; outcome == Done && client.mutes() {
+	client.stalled = outcome == Stalled
+	if outcome == Done && client.finishReply() {
 		c.B = c.B[:start]
 	}
 	return outcome
 }
 
-func (c *Call) runAlone(cmd *command, args [][]byte) Outcome {
+// runOnLoop locks a command's stripes and runs it on the calling goroutine.
+func (c *Call) runOnLoop(cmd *command, args [][]byte) Outcome {
 	stripes, flags := c.stripes(cmd, args), cmd.flags
 	if q := c.client.queue; q != nil && cmd.name == "exec" {
 		stripes, flags = q.stripes|c.client.watchedStripes, q.flags
 	}
-	if !c.enter(stripes, flags&writes != 0) {
+	if !c.acquire(stripes, flags&writes != 0) {
 		return Stalled
 	}
-	c.tx.DB, c.mayBlock, c.blocked = c.client.db, true, false
+	c.tx.DB = c.client.db
+	c.mayBlock, c.blocked = true, false
 	c.run(cmd, args)
-	c.args = nil // they may be millions
-	if c.leave(); c.blocked {
+	c.args = nil // There may be millions, so do not keep them alive.
+	c.release()
+	if c.blocked {
 		return Away
 	}
 	return Done
@@ -122,14 +135,18 @@ func (c *Call) runAlone(cmd *command, args [][]byte) Outcome {
 
 // run runs one command, whose stripes are held, and records its effect.
 func (c *Call) run(cmd *command, args [][]byte) {
-	c.cmd, c.args, c.tx.Writing, c.dirty, c.rewritten = cmd, args, cmd.is(writes), false, false
-	start, counters := len(c.B), &c.counters.commands[cmd.id]
+	c.cmd, c.args = cmd, args
+	c.tx.Writing = cmd.is(writes)
+	c.dirty, c.rewritten = false, false
+	start := len(c.B)
+	counters := &c.counters.commands[cmd.id]
 	var began time.Time
-	// Reading the clock would be a good part of a fast command's cost.
+	// Reading the clock would be a large part of a fast command's cost, so such a
+	// command is timed only if the slow log's threshold is under a millisecond.
 	if limit := c.srv.slowMicros.Load(); !cmd.is(fast) || limit >= 0 && limit < 1000 {
 		began = time.Now()
 	}
-	c.mayHaveWritten = c.mayHaveWritten || c.tx.Writing
+	c.ranWrite = c.ranWrite || c.tx.Writing
 	monitored := c.srv.channels.monitors.Load() > 0 && !cmd.is(admin)
 	if monitored && cmd.name != "exec" {
 		c.monitor(cmd, args)
@@ -140,40 +157,43 @@ func (c *Call) run(cmd *command, args [][]byte) {
 		counters.failed.Add(1)
 		c.counters.errors.Add(1)
 	}
-	if monitored && cmd.name == "exec" { // after its commands
+	if monitored && cmd.name == "exec" { // MONITOR shows EXEC after the commands that it ran.
 		c.monitor(cmd, args)
 	}
 	if c.dirty && !c.rewritten {
 		c.record(c.tx.DB, c.args)
 	}
-	if c.dirty = false; !c.retrying {
+	c.dirty = false
+	if !c.retrying {
 		counters.calls.Add(1)
 	}
 	if !began.IsZero() {
-		c.timed(cmd, args, time.Since(began))
+		c.recordDuration(cmd, args, time.Since(began))
 	}
 	c.tx.EndCommand()
 }
 
-// runInside runs a command as a step of another: a transaction, a script or a replay.
-func (c *Call) runInside(cmd *command, args [][]byte) {
+// runNested runs a command as one step of a transaction, a script or a replay of the log.
+func (c *Call) runNested(cmd *command, args [][]byte) {
 	outer, outerArgs := c.cmd, c.args
-	locks := !c.locked && !cmd.is(exclusive|aside)
-	if locks {
+	needsStripes := !c.holdsStripes && !cmd.is(exclusive|background)
+	if needsStripes {
 		c.lock(c.stripes(cmd, args))
 	}
 	c.mayBlock = false
-	if c.run(cmd, args); locks {
+	c.run(cmd, args)
+	if needsStripes {
 		c.unlock()
 	}
-	c.cmd, c.args, c.rewritten = outer, outerArgs, false
+	c.cmd, c.args = outer, outerArgs
+	c.rewritten = false
 }
 
-// Recover frees what a command that panicked still holds.
+// Recover releases the locks of a command that panicked, and leaves its waiters to Upkeep.
 func (c *Call) Recover() {
-	if len(c.ready) > 0 {
-		c.ready = nil
-		c.srv.overdue.Store(true)
+	if len(c.readyKeys) > 0 {
+		c.readyKeys = nil
+		c.srv.missedWaiters.Store(true)
 	}
-	c.leave()
+	c.release()
 }

@@ -7,14 +7,14 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// channels are all subscriptions, by kind and name.
+// channels indexes every client's subscriptions by kind and name. A MONITOR counts as a subscription.
 type channels struct {
 	sync.RWMutex
 	subscribers [kinds]map[string]map[*Client]bool
-	monitors    atomic.Int32
+	monitors    atomic.Int32 // how many clients sent MONITOR; every command reads it, without the lock
 }
 
-func (ch *channels) add(k kind, name string, client *Client) {
+func (ch *channels) add(k subscriptionKind, name string, client *Client) {
 	ch.Lock()
 	defer ch.Unlock()
 	if ch.subscribers[k] == nil {
@@ -29,32 +29,34 @@ func (ch *channels) add(k kind, name string, client *Client) {
 	if !client.subscriptions[k][name] {
 		client.subscribedBytes += len(name)
 	}
-	ch.subscribers[k][name][client], client.subscriptions[k][name] = true, true
+	ch.subscribers[k][name][client] = true
+	client.subscriptions[k][name] = true
 	ch.monitors.Store(int32(len(ch.subscribers[monitorKind][""])))
 }
 
-func (ch *channels) remove(k kind, name string, client *Client) {
+func (ch *channels) remove(k subscriptionKind, name string, client *Client) {
 	ch.Lock()
 	defer ch.Unlock()
 	if client.subscriptions[k][name] {
 		client.subscribedBytes -= len(name)
 	}
 	delete(client.subscriptions[k], name)
-	if delete(ch.subscribers[k][name], client); len(ch.subscribers[k][name]) == 0 {
+	delete(ch.subscribers[k][name], client)
+	if len(ch.subscribers[k][name]) == 0 {
 		delete(ch.subscribers[k], name)
 	}
 	ch.monitors.Store(int32(len(ch.subscribers[monitorKind][""])))
 }
 
-// names counts those of a kind that have a subscriber.
-func (ch *channels) names(k kind) int {
+// names counts the channels or patterns of one kind that have a subscriber.
+func (ch *channels) names(k subscriptionKind) int {
 	ch.RLock()
 	defer ch.RUnlock()
 	return len(ch.subscribers[k])
 }
 
-// publish returns the number of deliveries.
-func (ch *channels) publish(k kind, channel, payload []byte) (receivers int) {
+// publish delivers a message, and returns the number of deliveries.
+func (ch *channels) publish(k subscriptionKind, channel, payload []byte) (receivers int) {
 	ch.RLock()
 	defer ch.RUnlock()
 	receivers = broadcast(ch.subscribers[k][string(channel)], []byte(kindPrefixes[k]+"message"), channel, payload)
@@ -69,6 +71,7 @@ func (ch *channels) publish(k kind, channel, payload []byte) (receivers int) {
 	return receivers
 }
 
+// broadcast delivers one push to some clients and counts them. It encodes the push once for each protocol version.
 func broadcast(clients map[*Client]bool, parts ...[]byte) int {
 	if totalBytes(parts) > MaxBacklog {
 		disconnect(clients)
@@ -87,4 +90,58 @@ func broadcast(clients map[*Client]bool, parts ...[]byte) int {
 		client.deliver(encoded[w.V3])
 	}
 	return len(clients)
+}
+
+// MaxBacklog is how many bytes a subscriber may fall behind before it is disconnected.
+const MaxBacklog = 32 << 20
+
+// A messageQueue holds the encoded messages that any goroutine has sent to a client, until its connection takes them.
+type messageQueue struct {
+	sync.Mutex
+	encoded    []byte
+	overflowed bool        // the client is being disconnected, so later messages are dropped
+	pending    atomic.Bool // encoded is not empty; every command reads this, without the lock
+}
+
+// deliver queues a message for the client, and wakes its connection if the queue was empty.
+func (c *Client) deliver(message []byte) {
+	q := &c.messages
+	q.Lock()
+	defer q.Unlock()
+	switch {
+	case q.overflowed:
+	case len(q.encoded)+len(message) > MaxBacklog:
+		q.encoded, q.overflowed = nil, true
+		c.link.Kill()
+	default:
+		q.encoded = append(q.encoded, message...)
+		if len(q.encoded) == len(message) {
+			q.pending.Store(true)
+			c.link.HasMail()
+		}
+	}
+}
+
+// TakeMail removes and returns the messages that are queued for the client.
+func (c *Client) TakeMail() (encoded []byte) {
+	c.messages.Lock()
+	defer c.messages.Unlock()
+	c.messages.pending.Store(false)
+	encoded, c.messages.encoded = c.messages.encoded, nil
+	return encoded
+}
+
+// flushMessages writes the client's queued messages ahead of the rest of the reply.
+// It leaves them queued if the reply will be dropped, or is part of EXEC's reply.
+func (c *Call) flushMessages() {
+	if c.mayBlock && !c.client.muted() {
+		c.B = append(c.B, c.client.TakeMail()...)
+	}
+}
+
+// disconnect does what deliver would do with a message larger than MaxBacklog, without the cost of encoding it.
+func disconnect(clients map[*Client]bool) {
+	for client := range clients {
+		client.link.Kill()
+	}
 }

@@ -7,9 +7,9 @@ import (
 
 // A Link is a client's connection. Any goroutine may call its methods, none of which waits.
 type Link interface {
-	// Resume ends a command that was Away. The reply may go once Storage has its position.
+	// Resume delivers the reply of a command whose outcome was Away. The reply may be sent once Storage has reached position.
 	Resume(reply []byte, position uint64)
-	// HasMail asks for a call of TakeMail.
+	// HasMail tells the connection that messages are queued, so that it calls TakeMail.
 	HasMail()
 	// Kill closes the connection.
 	Kill()
@@ -17,50 +17,48 @@ type Link interface {
 	Addrs() (remote, local string)
 }
 
-// A Client is what lasts between one connection's commands.
+// A Client is the state that lasts between one connection's commands.
 type Client struct {
 	ID int64
 	// Leaving is set once the connection must close after its replies.
 	Leaving bool
 
-	link     Link
-	loggedIn bool
-	db       int
-	v3       atomic.Bool
-	latest   *command
+	link        Link
+	loggedIn    bool
+	db          int
+	v3          atomic.Bool
+	lastCommand *command
 	// These are in Unix milliseconds.
 	connectedAt, activeAt         int64
 	name, libraryName, libVersion string
-	// silent is set by CLIENT REPLY OFF, and skips counts the replies to drop for SKIP.
-	silent bool
-	skips  int
 
-	// stalled is set while its next command is one that had to wait for a script.
-	stalled bool
+	replyOff      bool // set by CLIENT REPLY OFF
+	repliesToSkip int  // set by CLIENT REPLY SKIP
+	stalled       bool // the latest command was Stalled, so the next one is its retry
 
 	transaction
-	waiter *waiter
-	// detached is set while one of its commands runs on a goroutine, which then owns all the above.
+	waiter *waiter // the blocked command, or nil
+	// detached is set while a worker runs one of the client's commands. The worker then owns all the fields above.
 	detached        bool
 	subscriptions   [kinds]map[string]bool
 	subscribedBytes int
-	mail            mailbox
+	messages        messageQueue
 }
 
-// NewClient numbers a connection.
+// NewClient returns the state for a new connection, with the next client id.
 func (s *Server) NewClient(link Link) *Client {
 	now := time.Now().UnixMilli()
 	return &Client{ID: s.clientIDs.Add(1), link: link, loggedIn: *s.Password.Load() == "", connectedAt: now, activeAt: now}
 }
 
-// NewOwnClient returns one for the process itself, which has no connection and needs no password.
+// NewOwnClient returns a client for the process's own use. It has no connection and needs no password.
 func (s *Server) NewOwnClient() *Client {
 	client := s.NewClient(ownLink{})
 	client.loggedIn = true
 	return client
 }
 
-// ownLink has only what MONITOR and SLOWLOG ask of a client that never waits.
+// ownLink implements only Addrs, which MONITOR and SLOWLOG call. Its client must never block or subscribe.
 type ownLink struct{ Link }
 
 func (ownLink) Addrs() (remote, local string) { return "carpool", "carpool" }
@@ -68,22 +66,24 @@ func (ownLink) Addrs() (remote, local string) { return "carpool", "carpool" }
 // Guest reports whether the client has yet to log in.
 func (c *Client) Guest() bool { return !c.loggedIn }
 
-// Returned must be called on the client's own goroutine, after Resume. It reports whether the reply is unwanted.
+// Returned must be called on the client's own goroutine after Link.Resume. It reports whether to drop the reply.
 func (c *Client) Returned() (muted bool) {
-	c.detached, c.waiter = false, nil
-	return c.mutes()
+	c.detached = false
+	c.waiter = nil
+	return c.finishReply()
 }
 
-func (c *Client) muted() bool { return c.silent || c.skips > 0 }
+// muted reports whether CLIENT REPLY suppresses the current command's reply.
+func (c *Client) muted() bool { return c.replyOff || c.repliesToSkip > 0 }
 
-// mutes is muted at the end of a command.
-func (c *Client) mutes() bool {
+// finishReply is called once at the end of each command. It reports whether to drop the reply.
+func (c *Client) finishReply() bool {
 	muted := c.muted()
-	c.skips = max(c.skips-1, 0)
+	c.repliesToSkip = max(c.repliesToSkip-1, 0)
 	return muted
 }
 
-// Forget drops all that the server holds for a client that is not Away.
+// Forget drops a client's transaction, watches and subscriptions. The client must have no command under way.
 func (c *Call) Forget(client *Client) {
 	c.client = client
 	c.endTransaction()
@@ -98,5 +98,5 @@ func (c *Call) Forget(client *Client) {
 // Detached reports whether one of the client's commands is running on another goroutine.
 func (c *Client) Detached() bool { return c.detached }
 
-// Subscribed reports whether others can send the client messages. It must not be Detached.
-func (c *Client) Subscribed() bool { return c.listening() || len(c.subscriptions[monitorKind]) > 0 }
+// Subscribed reports whether the client has subscriptions or is a monitor. The client must not be Detached.
+func (c *Client) Subscribed() bool { return c.inPubSub() || len(c.subscriptions[monitorKind]) > 0 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -16,24 +17,24 @@ var clientCommands = []command{
 	{name: "client|setname", arity: 3, flags: noScript | fast, run: clientSetname},
 	{name: "client|setinfo", arity: 4, flags: noScript | fast, run: clientSetinfo},
 	{name: "client|info", arity: 2, flags: noScript, run: clientInfo},
-	{name: "client|list", arity: -2, flags: noScript | aside | admin, run: clientList},
-	{name: "client|kill", arity: -3, flags: noScript | aside | admin, run: clientKill},
-	{name: "client|unblock", arity: -3, flags: noScript | aside | admin, run: clientUnblock},
+	{name: "client|list", arity: -2, flags: noScript | background | admin, run: clientList},
+	{name: "client|kill", arity: -3, flags: noScript | background | admin, run: clientKill},
+	{name: "client|unblock", arity: -3, flags: noScript | background | admin, run: clientUnblock},
 	{name: "client|reply", arity: 3, flags: noScript | noMulti, run: clientReply},
 	{name: "client|no-evict", arity: 3, flags: noScript | admin, run: clientNoEvict},
-	{name: "client|getredir", arity: 2, flags: noScript, run: answering(-1)},
+	{name: "client|getredir", arity: 2, flags: noScript, run: replyInt(-1)},
 	{name: "client|tracking", arity: -3, flags: noScript, run: clientTracking},
-	{name: "client|pause", arity: -3, flags: noScript | admin, run: refusing("CLIENT PAUSE is not supported")},
+	{name: "client|pause", arity: -3, flags: noScript | admin, run: refuse("CLIENT PAUSE is not supported")},
 }
 
-func answering(n int) func(*Call) error {
+func replyInt(n int) func(*Call) error {
 	return func(c *Call) error {
 		c.Int(n)
 		return nil
 	}
 }
 
-func clientID(c *Call) error { return answering(int(c.client.ID))(c) }
+func clientID(c *Call) error { return replyInt(int(c.client.ID))(c) }
 
 func clientGetname(c *Call) error {
 	if c.client.name == "" {
@@ -66,40 +67,41 @@ func clientSetinfo(c *Call) error {
 	return nil
 }
 
-// A clientRow is what others may know of a client.
+// A clientRow is a client's type and its line in CLIENT LIST.
 type clientRow struct {
 	*Client
 	kind, line string
 }
 
-// describe says little of a client whose command is running elsewhere, unless that is the caller.
+// describe makes a client's row. A worker owns the fields of a detached client, so that row shows only defaults.
 func (c *Call) describe(client *Client) clientRow {
 	state := client
 	if client.detached && client != c.client {
 		state = &Client{connectedAt: client.connectedAt, activeAt: c.tx.Now}
 	}
-	row, flags, queued, latest, protocol := clientRow{Client: client, kind: "normal"}, "", -1, "NULL", 2
-	if state.listening() {
+	row := clientRow{Client: client, kind: "normal"}
+	flags := ""
+	if state.inPubSub() {
 		row.kind, flags = "pubsub", "P"
 	}
+	queued := -1
 	if state.queue != nil {
-		flags, queued = flags+"x", len(state.queue.commands)
+		flags += "x"
+		queued = len(state.queue.commands)
 	}
 	if state.waiter != nil {
 		flags += "b"
 	}
-	if state.latest != nil {
-		latest = state.latest.name
-	}
-	if client.v3.Load() {
-		protocol = 3
+	lastCommand := "NULL"
+	if state.lastCommand != nil {
+		lastCommand = state.lastCommand.name
 	}
 	remote, local := client.link.Addrs()
 	row.line = fmt.Sprintf("id=%d addr=%s laddr=%s fd=0 name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d "+
 		"qbuf=0 qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=0 events=r cmd=%s user=default redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
 		client.ID, remote, local, state.name, max(c.tx.Now-state.connectedAt, 0)/1000, max(c.tx.Now-state.activeAt, 0)/1000, cmp.Or(flags, "N"), state.db,
 		len(state.subscriptions[channelKind]), len(state.subscriptions[patternKind]), len(state.subscriptions[shardKind]), queued,
-		latest, protocol, state.libraryName, state.libVersion)
+		lastCommand, protocolVersion(client.v3.Load()), state.libraryName, state.libVersion)
 	return row
 }
 
@@ -114,12 +116,12 @@ func clientInfo(c *Call) error {
 	return nil
 }
 
-// clientFilter reads a filter's name at i, and its value after it.
+// clientFilter parses a filter of CLIENT KILL or CLIENT LIST, whose name is argument i and whose value follows.
 func (c *Call) clientFilter(i int) (func(clientRow) bool, error) {
 	value := string(c.args[i+1])
 	switch kind := strings.ToLower(value); {
 	case c.is(i, "id"):
-		id, err := c.rangeArg(i+1, 1, 1<<63-1, errorf("client-id should be greater than 0"))
+		id, err := c.rangeArg(i+1, 1, math.MaxInt64, errorf("client-id should be greater than 0"))
 		return func(r clientRow) bool { return r.ID == id }, err
 	case c.is(i, "type") && !slices.Contains([]string{"normal", "pubsub", "master", "replica", "slave"}, kind):
 		return nil, errorf("Unknown client type '%s'", value)
@@ -174,26 +176,30 @@ func clientKill(c *Call) error {
 	} else if len(c.args)%2 != 0 {
 		return errSyntax
 	}
-	rows, sparesSelf := c.clientRows(), !oldForm
+	rows := c.clientRows()
+	sparesSelf := !oldForm
 	for i := 2; i < len(c.args); i += 2 {
 		wanted, err := c.clientFilter(i)
 		if err != nil {
 			return err
 		}
-		if rows = slices.DeleteFunc(rows, func(r clientRow) bool { return !wanted(r) }); c.is(i, "skipme") {
+		rows = slices.DeleteFunc(rows, func(r clientRow) bool { return !wanted(r) })
+		if c.is(i, "skipme") {
 			sparesSelf = c.is(i+1, "yes")
 		}
 	}
 	rows = slices.DeleteFunc(rows, func(r clientRow) bool { return sparesSelf && r.Client == c.client })
 	killed := map[*Client]bool{}
 	for _, row := range rows {
-		if killed[row.Client] = row.Client != c.client; killed[row.Client] {
-			row.link.Kill()
-		} else {
+		if row.Client == c.client {
 			row.Leaving = true
+		} else {
+			killed[row.Client] = true
+			row.link.Kill()
 		}
 	}
-	c.srv.Host.EachClient(func(client *Client) { // so that nothing pushed after the reply is popped for them
+	// Unblock the killed clients before replying, so that a later push is not popped for one of them.
+	c.srv.Host.EachClient(func(client *Client) {
 		if killed[client] {
 			c.Unblock(client, nil)
 		}
@@ -230,21 +236,22 @@ func clientUnblock(c *Call) error {
 }
 
 func clientReply(c *Call) error {
-	switch client := c.client; {
+	client := c.client
+	switch {
 	case c.is(2, "on"):
-		client.silent, client.skips = false, 0
+		client.replyOff, client.repliesToSkip = false, 0
 		c.OK()
 	case c.is(2, "off"):
-		client.silent = true
+		client.replyOff = true
 	case c.is(2, "skip"):
-		client.skips = 2 // this command, and the next
+		client.repliesToSkip = 2 // this command, and the next
 	default:
 		return errSyntax
 	}
 	return nil
 }
 
-// No client is ever evicted, so either answer holds.
+// clientNoEvict accepts ON and OFF and does nothing, since no client is ever evicted.
 func clientNoEvict(c *Call) error {
 	if !c.is(2, "on") && !c.is(2, "off") {
 		return errSyntax

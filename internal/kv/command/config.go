@@ -17,7 +17,8 @@ import (
 
 const maxSlowLength = 1 << 20
 
-// A parameter without parse cannot be set. parse checks a value, and returns how to apply it.
+// A parameter is a setting of CONFIG GET and CONFIG SET. parse checks a new value and returns
+// the function that applies it. parse is nil if the parameter cannot be changed.
 type parameter struct {
 	name  string
 	value string
@@ -63,8 +64,9 @@ func (s *Server) parseMaxMemory(text string) (func(), error) {
 		return nil, errors.New("argument must be a memory value")
 	}
 	n, _ := strconv.ParseInt(match[1], 10, 64)
-	if base := map[string]int64{"": 1000, "b": 1024}[match[3]]; match[2] != "" {
-		for range strings.Index("kmg", match[2]) + 1 {
+	if unit := match[2]; unit != "" {
+		base := map[string]int64{"": 1000, "b": 1024}[match[3]] // 1k is 1000 bytes, and 1kb is 1024.
+		for range strings.Index("kmg", unit) + 1 {
 			n = min(n, math.MaxInt64/base) * base
 		}
 	}
@@ -74,7 +76,8 @@ func (s *Server) parseMaxMemory(text string) (func(), error) {
 func (s *Server) parsePolicy(text string) (func(), error) {
 	var names []string
 	for _, p := range policies {
-		if names = append(names, p.name); strings.EqualFold(text, p.name) {
+		names = append(names, p.name)
+		if strings.EqualFold(text, p.name) {
 			return func() { s.SetEviction(p.name) }, nil
 		}
 	}
@@ -101,7 +104,7 @@ func configGet(c *Call) error {
 	return nil
 }
 
-// configSet changes all or nothing. One that is fixed may be set to what it is.
+// configSet applies all of its changes or none. A fixed parameter may be set to the value that it already has.
 func configSet(c *Call) error {
 	if len(c.args)%2 != 0 {
 		return errSyntax
@@ -113,7 +116,8 @@ func configSet(c *Call) error {
 		if i < 0 {
 			return errorf("Unknown option or number of arguments for CONFIG SET - '%s'", pair[0])
 		}
-		apply, err := func() {}, error(nil)
+		apply := func() {}
+		var err error
 		if all[i].parse != nil {
 			apply, err = all[i].parse(pair[1])
 		} else if pair[1] != all[i].value {

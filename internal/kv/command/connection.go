@@ -3,30 +3,31 @@ package command
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"math"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// redisVersion is the release whose commands these are. Clients choose their features by it.
+// redisVersion is the Redis release whose commands this package implements. Clients choose their features by it.
 const redisVersion = "7.2.4"
 
 const (
-	defaultUser    = "default"
-	maxClientName  = 1024
-	errWrongPass   = resp.Error("WRONGPASS invalid username-password pair or user is disabled.")
-	errNoSuchDB    = resp.Error("ERR DB index is out of range")
-	errBadName     = resp.Error("ERR Client names cannot contain spaces, newlines or special characters.")
-	beforeLoggedIn = fast | noScript | forGuests | whileBusy
+	defaultUser   = "default"
+	maxClientName = 1024
+	errWrongPass  = resp.Error("WRONGPASS invalid username-password pair or user is disabled.")
+	errNoSuchDB   = resp.Error("ERR DB index is out of range")
+	errBadName    = resp.Error("ERR Client names cannot contain spaces, newlines or special characters.")
+	loginFlags    = fast | noScript | noAuth | whileBusy
 )
 
 var connectionCommands = []command{
-	{name: "auth", arity: -2, flags: beforeLoggedIn | hidesArgs, run: auth},
-	{name: "hello", arity: -1, flags: beforeLoggedIn | hidesArgs, run: hello},
-	{name: "quit", arity: -1, flags: beforeLoggedIn | unqueued | whileListening, run: quit},
-	{name: "reset", arity: 1, flags: beforeLoggedIn | unqueued | whileListening, run: reset},
-	{name: "ping", arity: -1, flags: fast | whileListening, run: ping},
+	{name: "auth", arity: -2, flags: loginFlags | hidesArgs, run: auth},
+	{name: "hello", arity: -1, flags: loginFlags | hidesArgs, run: hello},
+	{name: "quit", arity: -1, flags: loginFlags | unqueued | whileSubscribed, run: quit},
+	{name: "reset", arity: 1, flags: loginFlags | unqueued | whileSubscribed, run: reset},
+	{name: "ping", arity: -1, flags: fast | whileSubscribed, run: ping},
 	{name: "echo", arity: 2, flags: fast, run: echo},
 	{name: "select", arity: 2, flags: fast, run: selectDB},
 }
@@ -37,7 +38,8 @@ func errSubcommand(c *Call) error {
 
 func (c *Call) logIn(user, password []byte) error {
 	wanted := *c.srv.Password.Load()
-	given, own := sha256.Sum256(password), sha256.Sum256([]byte(wanted))
+	given := sha256.Sum256(password)
+	own := sha256.Sum256([]byte(wanted))
 	if string(user) != defaultUser || wanted != "" && subtle.ConstantTimeCompare(given[:], own[:]) != 1 {
 		return errWrongPass
 	}
@@ -64,14 +66,19 @@ func isPrintable(name []byte) bool {
 	return len(name) <= maxClientName && !strings.ContainsFunc(string(name), func(r rune) bool { return r < '!' || r > '~' })
 }
 
-func hello(c *Call) error {
-	version := int64(2)
-	if c.V3 {
-		version = 3
+func protocolVersion(v3 bool) int64 {
+	if v3 {
+		return 3
 	}
+	return 2
+}
+
+func hello(c *Call) error {
+	version := protocolVersion(c.V3)
 	if len(c.args) > 1 {
 		var err error
-		if version, err = c.intArg(1); err != nil {
+		version, err = c.intArg(1)
+		if err != nil {
 			return errorf("Protocol version is not an integer or out of range")
 		} else if version < 2 || version > 3 {
 			return resp.Error("NOPROTO unsupported protocol version")
@@ -83,15 +90,10 @@ func hello(c *Call) error {
 	c.V3 = version == 3
 	c.client.v3.Store(c.V3)
 	c.Map(7)
-	for _, text := range []string{"server", "redis", "version", redisVersion, "proto"} {
-		c.Text(text)
-	}
+	c.textsInline("server", "redis", "version", redisVersion, "proto")
 	c.Int64(version)
-	c.Text("id")
-	c.Int64(c.client.ID)
-	for _, text := range []string{"mode", "standalone", "role", "master", "modules"} {
-		c.Text(text)
-	}
+	c.namedInt("id", c.client.ID)
+	c.textsInline("mode", "standalone", "role", "master", "modules")
 	c.Array(0)
 	return nil
 }
@@ -134,9 +136,12 @@ func quit(c *Call) error {
 func reset(c *Call) error {
 	client := c.client
 	c.Forget(client)
-	client.db, client.name, client.silent, client.loggedIn = 0, "", false, *c.srv.Password.Load() == ""
+	client.db = 0
+	client.name = ""
+	client.replyOff = false
+	client.loggedIn = *c.srv.Password.Load() == ""
 	client.v3.Store(false)
-	c.flushMail()
+	c.flushMessages()
 	c.Status("RESET")
 	return nil
 }
@@ -145,7 +150,7 @@ func ping(c *Call) error {
 	switch {
 	case len(c.args) > 2:
 		return errArity(c.cmd)
-	case !c.V3 && c.client.listening():
+	case !c.V3 && c.client.inPubSub():
 		c.Texts("pong", strings.Join(textsOf(c.args[1:]), ""))
 	case len(c.args) == 2:
 		c.Bulk(c.args[1])
@@ -168,10 +173,9 @@ func echo(c *Call) error {
 	return nil
 }
 
-// dbArg gives failure, if that is not nil, for an argument that is no integer.
+// dbArg parses argument i as a database number. failure, if not nil, is the error for an argument that is not a 32-bit integer.
 func (c *Call) dbArg(i int, failure error) (int, error) {
-	const int32Limit = 1 << 31
-	n, err := c.rangeArg(i, -int32Limit, int32Limit-1, failure)
+	n, err := c.rangeArg(i, math.MinInt32, math.MaxInt32, failure)
 	if err == nil && (n < 0 || n >= store.Databases) {
 		return 0, errNoSuchDB
 	}
@@ -183,7 +187,8 @@ func selectDB(c *Call) error {
 	if err != nil {
 		return err
 	}
-	if c.tx.DB = db; !c.inScript {
+	c.tx.DB = db
+	if !c.inScript {
 		c.client.db = db
 	}
 	c.OK()

@@ -1,6 +1,10 @@
 package command
 
-import "github.com/carpooldb/carpool/internal/kv/store"
+import (
+	"cmp"
+
+	"github.com/carpooldb/carpool/internal/kv/store"
+)
 
 var databaseCommands = []command{
 	{name: "dbsize", arity: 1, flags: everyStripe, run: dbsize},
@@ -29,16 +33,13 @@ func (c *Call) flush(first, last int) error {
 }
 
 func swapdb(c *Call) error {
-	invalidFirst, invalidSecond := errorf("invalid first DB index"), errorf("invalid second DB index")
-	a, errA := c.dbArg(1, invalidFirst)
-	b, errB := c.dbArg(2, invalidSecond)
-	switch {
-	case errA != nil && errA != errNoSuchDB: //nolint:errorlint // nothing wraps these
-		return errA
-	case errB != nil:
-		return errB
-	case errA != nil:
-		return errA
+	a, errA := c.dbArg(1, errorf("invalid first DB index"))
+	b, errB := c.dbArg(2, errorf("invalid second DB index"))
+	if errA == errNoSuchDB { //nolint:errorlint // nothing wraps it
+		errA = cmp.Or(errB, errA) // Redis parses both numbers before it checks their range.
+	}
+	if err := cmp.Or(errA, errB); err != nil {
+		return err
 	}
 	if a != b {
 		signalBoth := func() {
@@ -47,7 +48,7 @@ func swapdb(c *Call) error {
 		}
 		signalBoth()
 		c.tx.Swap(a, b)
-		c.propagate("SWAPDB", a, b) // before any key is found to have expired in its new place
+		c.propagate("SWAPDB", a, b) // Log the swap now, since signalBoth may find expired keys and log their deletion.
 		signalBoth()
 		c.markDirty()
 	}

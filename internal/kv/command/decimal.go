@@ -8,11 +8,11 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// Redis adds in x86's long double, and prints so many places.
+// Redis adds decimals as x86 long doubles, and prints 17 places.
 const (
 	longDoubleBits = 64
 	decimalPlaces  = 17
-	// maxDecimalText is Redis's limit. Exact parsing takes the square of the length.
+	// maxDecimalText is Redis's limit. It matters because exact parsing takes quadratic time.
 	maxDecimalText = 5<<10 - 1
 )
 
@@ -23,7 +23,7 @@ func parseDecimal(text []byte) (float64, bool) {
 	return resp.ParseFloat(text)
 }
 
-// addDecimals takes two that parseDecimal has read. It reports false if the sum is not finite.
+// addDecimals adds two numbers that parseDecimal has accepted. It reports false if the sum is not finite.
 func addDecimals(current, increment []byte) ([]byte, bool) {
 	sum := new(big.Float).SetPrec(longDoubleBits)
 	for _, text := range [][]byte{current, increment} {
@@ -32,7 +32,7 @@ func addDecimals(current, increment []byte) ([]byte, bool) {
 			return nil, false
 		}
 		exact, _, err := big.ParseFloat(string(text), 10, longDoubleBits, big.ToNearestEven)
-		if err != nil || rough == 0 { // it is hexadecimal
+		if err != nil || rough == 0 { // The text is hexadecimal, or zero.
 			exact = big.NewFloat(rough)
 		}
 		sum.Add(sum, exact)
@@ -40,9 +40,14 @@ func addDecimals(current, increment []byte) ([]byte, bool) {
 	if rough, _ := sum.Float64(); math.IsInf(rough, 0) {
 		return nil, false
 	}
-	text := bytes.TrimSuffix(bytes.TrimRight(sum.Append(nil, 'f', decimalPlaces), "0"), []byte("."))
+	text := trimZeros(sum.Append(nil, 'f', decimalPlaces))
 	if string(text) == "-0" {
 		text = text[1:]
 	}
 	return text, true
+}
+
+// trimZeros removes the zeros that end a decimal fraction, and the point if nothing is left after it.
+func trimZeros(text []byte) []byte {
+	return bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
 }

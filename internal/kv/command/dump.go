@@ -26,7 +26,7 @@ func dump(c *Call) error {
 
 type restoreOptions struct {
 	replace, absolute bool
-	usage             store.Usage // negative where it is not given
+	usage             store.Usage // A field is negative if its option was not given.
 }
 
 func (c *Call) restoreOptions() (restoreOptions, error) {
@@ -88,16 +88,18 @@ func restore(c *Call) error {
 	case err != nil:
 		return errorf("Bad data format")
 	}
-	if item.ExpiresAt = ttl; ttl != 0 && !o.absolute {
+	item.ExpiresAt = ttl
+	if ttl != 0 && !o.absolute {
 		item.ExpiresAt = min(ttl, math.MaxInt64-c.tx.Now) + c.tx.Now
 	}
-	if c.OK(); ttl != 0 && item.ExpiresAt <= c.tx.Now {
+	c.OK()
+	if ttl != 0 && item.ExpiresAt <= c.tx.Now {
 		if c.remove(key) {
 			c.propagate("DEL", key)
 		}
 		return nil
 	}
-	c.tx.Delete(key) // so that it counts as new
+	c.tx.Delete(key) // The restored key then counts as new.
 	c.put(key, item)
 	c.restoreUsage(key, o.usage)
 	c.changed(key, genericEvents, "restore")
@@ -105,7 +107,7 @@ func restore(c *Call) error {
 	return nil
 }
 
-// restoreUsage takes the part that the eviction policy goes by, unless that is negative.
+// restoreUsage sets a key's access count under an LFU policy, and otherwise its idle time. A negative value is skipped.
 func (c *Call) restoreUsage(key []byte, usage store.Usage) {
 	if counts := c.tx.CountsUses.Load(); counts && usage.Count >= 0 || !counts && usage.Idle >= 0 {
 		c.tx.SetUsage(key, usage)

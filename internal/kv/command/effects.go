@@ -2,48 +2,60 @@ package command
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// Room that a large command left is given up past these.
+// A reusable buffer that has grown past these sizes is dropped, so that one large command does not pin memory.
 const (
 	maxKeptBuffer = 1 << 20
 	maxKeptItems  = 1024
 )
 
-// propagate logs a command in place of the running one, whose effect depends on the time, on chance or on
-// waiting. It may be called several times. An argument is a string, bytes, an integer or a float64.
+// reuse empties a buffer for its next use, or returns nil if its capacity is over limit.
+func reuse[T any](buffer []T, limit int) []T {
+	if cap(buffer) > limit {
+		return nil
+	}
+	return buffer[:0]
+}
+
+// propagate logs a deterministic command in place of the running one, whose result depends on the time, on chance
+// or on blocking. It may be called several times. Each argument is a string, a []byte, an int, an int64 or a float64.
 func (c *Call) propagate(args ...any) {
-	if c.rewritten = true; c.srv.Storage == nil {
+	c.rewritten = true
+	if c.srv.Storage == nil {
 		return
 	}
-	spelled := make([][]byte, len(args))
+	encoded := make([][]byte, len(args))
 	for i, arg := range args {
 		switch arg := arg.(type) {
 		case []byte:
-			spelled[i] = arg
+			encoded[i] = arg
 		case string:
-			spelled[i] = []byte(arg)
+			encoded[i] = []byte(arg)
 		case int:
-			spelled[i] = strconv.AppendInt(nil, int64(arg), 10)
+			encoded[i] = strconv.AppendInt(nil, int64(arg), 10)
 		case int64:
-			spelled[i] = strconv.AppendInt(nil, arg, 10)
+			encoded[i] = strconv.AppendInt(nil, arg, 10)
 		case float64:
-			spelled[i] = resp.AppendFloat(nil, arg)
+			encoded[i] = resp.AppendFloat(nil, arg)
 		default:
-			panic("an argument has no spelling")
+			panic("propagate: unsupported argument type")
 		}
 	}
-	c.record(c.tx.DB, spelled)
+	c.record(c.tx.DB, encoded)
 }
 
-// logging reports whether effects are kept, so that a hot command can spare the cost of propagate.
+// logging reports whether there is a log. Hot commands check it first, because calling propagate allocates.
 func (c *Call) logging() bool { return c.srv.Storage != nil }
 
-// record adds a command to the effects. Their form is stored: for each its database, the number
-// of its arguments, and each of those after its length, with every number a uvarint.
+// record appends a command to the effects. The format is stored on disk: the database, the number
+// of arguments, and then each argument after its length. Every number is a uvarint.
 func (c *Call) record(db int, args [][]byte) {
 	if c.srv.Storage == nil {
 		return
@@ -54,18 +66,72 @@ func (c *Call) record(db int, args [][]byte) {
 	}
 }
 
-// commit hands the effects to Storage, and sets the position that the reply must wait for.
+// commit appends the effects to the log as one record, and sets the position that the reply must wait for.
 func (c *Call) commit() {
 	if len(c.effects) > 0 {
-		if position := c.srv.Storage.Append(c.effects); c.wrote { // nobody waits for a key that only expired
+		position := c.srv.Storage.Append(c.effects)
+		if c.wrote { // A reply need not wait for the deletion of an expired key.
 			c.Position = position
 		}
-		if c.effects = c.effects[:0]; cap(c.effects) > maxKeptBuffer {
-			c.effects = nil
-		}
+		c.effects = reuse(c.effects, maxKeptBuffer)
 	}
-	if c.mayHaveWritten && !c.wrote && c.logging() { // its reply vouches for the write that left it nothing to do
+	// A write that changed nothing, such as a refused SETNX, reveals earlier writes, so its reply waits for them.
+	if c.ranWrite && !c.wrote && c.logging() {
 		c.Position = max(c.Position, c.srv.Storage.Unstored())
 	}
-	c.mayHaveWritten = false
+	c.ranWrite = false
+}
+
+var errBadRecord = errors.New("it is not a list of commands")
+
+// replayRecord runs one record of the log. It must be called before the server has clients or Storage.
+func (c *Call) replayRecord(record []byte) error {
+	number := func() int {
+		n, size := binary.Uvarint(record)
+		if size <= 0 || n > uint64(max(len(record)-size, store.Databases)) {
+			return -1
+		}
+		record = record[size:]
+		return int(n)
+	}
+	for len(record) > 0 {
+		db, count := number(), number()
+		if db < 0 || db >= store.Databases || count <= 0 {
+			return errBadRecord
+		}
+		var args [][]byte
+		for range count {
+			length := number()
+			if length < 0 || length > len(record) {
+				return errBadRecord
+			}
+			args = append(args, record[:length:length])
+			record = record[length:]
+		}
+		if err := c.replay(db, args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Call) replaying() bool { return c.tx.Now == 0 }
+
+// replay runs one logged command with the clock at 0, so that a key expires only where the log deletes it.
+func (c *Call) replay(db int, args [][]byte) error {
+	cmd, err := c.srv.table.find(args, nil)
+	if err != nil || !cmd.is(writes) {
+		return fmt.Errorf("%.40q is not a write that this release knows", args[0])
+	}
+	if c.client == nil {
+		c.client = &Client{loggedIn: true}
+	}
+	c.tx.Now = 0
+	c.tx.DB = db
+	c.B = c.B[:0]
+	c.runNested(cmd, args)
+	if len(c.B) > 0 && c.B[0] == '-' {
+		return fmt.Errorf("%s failed: %s", cmd.name, c.B[1:len(c.B)-2])
+	}
+	return nil
 }

@@ -6,12 +6,12 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// entries is a hash or a set.
+// entries is what hashes and sets have in common, so that they share the code for random picks and scans.
 type entries interface {
 	comparable
 	store.Object
 	Scan(cursor uint64, count int, visit func(key, value []byte)) (next uint64)
-	Random(room []byte) (key, value []byte)
+	Random(buf []byte) (key, value []byte)
 	Draws(count int) iter.Seq2[[]byte, []byte]
 	Sample(count int) iter.Seq2[[]byte, []byte]
 }
@@ -28,7 +28,7 @@ func replyRandomEntry[T entries](c *Call) error {
 	return nil
 }
 
-// replyRandomEntries may repeat entries if count is negative.
+// replyRandomEntries replies with count distinct entries, or with -count entries that may repeat if count is negative.
 func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
 	var missing T
 	all, err := object[T](c, c.args[1])
@@ -43,10 +43,7 @@ func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
 	if count < 0 {
 		size, picked = -count, all.Draws(-count)
 	}
-	if withValues && !c.V3 {
-		size *= 2
-	}
-	c.Array(size)
+	c.pairArray(size, withValues)
 	var spent budget
 	for key, text := range picked {
 		if !withValues {
@@ -60,14 +57,15 @@ func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
 		if withValues && c.V3 {
 			c.Array(2)
 		}
-		if c.Bulk(key); withValues {
+		c.Bulk(key)
+		if withValues {
 			c.Bulk(text)
 		}
 	}
 	return nil
 }
 
-// measureDraws makes draws of its own, which are as large as any others on average.
+// measureDraws estimates the size of count random picks by making a separate set of picks.
 func measureDraws[T entries](all T, count int, withValues bool) (b budget) {
 	for key, text := range all.Draws(count) {
 		if !withValues {
@@ -80,7 +78,7 @@ func measureDraws[T entries](all T, count int, withValues bool) (b budget) {
 	return b
 }
 
-// scanEntries looks at the options only if there is such a key, as Redis does.
+// scanEntries runs HSCAN or SSCAN. Like Redis, it parses the options only if the key exists.
 func scanEntries[T entries](c *Call, withValues bool) error {
 	if _, err := c.cursorArg(2); err != nil {
 		return err
@@ -101,7 +99,8 @@ func scanEntries[T entries](c *Call, withValues bool) error {
 				return
 			}
 			c.Bulk(key)
-			if values++; withValues {
+			values++
+			if withValues {
 				c.Bulk(text)
 				values++
 			}

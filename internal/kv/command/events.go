@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// events are classes of keyspace notification, in the order of eventLetters.
+// events is a set of classes of keyspace notification. The bits are in the order of eventLetters.
 type events uint32
 
 const (
@@ -44,7 +44,8 @@ func parseEvents(letters string) (set events, ok bool) {
 
 func (set events) String() (letters string) {
 	if set&allEvents == allEvents {
-		letters, set = "A", set&^allEvents
+		letters = "A"
+		set &^= allEvents
 	}
 	for i, letter := range eventLetters {
 		if set&(1<<i) != 0 {
@@ -54,14 +55,14 @@ func (set events) String() (letters string) {
 	return letters
 }
 
-// notify only publishes. A change needs changed.
+// notify publishes a keyspace notification and does nothing else. After changing a key, call changed instead.
 func (c *Call) notify(class events, event string, db int, key []byte) {
 	if wanted := events(c.srv.events.Load()); wanted&class != 0 {
-		c.srv.channels.announce(wanted, event, db, string(key))
+		c.srv.channels.publishEvent(wanted, event, db, string(key))
 	}
 }
 
-func (ch *channels) announce(wanted events, event string, db int, key string) {
+func (ch *channels) publishEvent(wanted events, event string, db int, key string) {
 	if wanted&keyspaceChannel != 0 {
 		ch.publish(channelKind, fmt.Appendf(nil, "__keyspace@%d__:%s", db, key), []byte(event))
 	}

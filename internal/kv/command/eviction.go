@@ -1,7 +1,6 @@
 package command
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -10,15 +9,16 @@ import (
 
 const (
 	evictionSamples = 10
-	// A command evicts so many keys, or twice its own size if that is more, and leaves the rest to Upkeep.
+	// A command evicts up to evictionsPerCommand keys, or more until twice its own size is free. Upkeep does the rest.
 	evictionsPerCommand = 128
 )
 
-// A policy evicts the sample with the highest score.
+// A policy chooses what to evict: among a few sampled keys, the one with the highest score.
 type policy struct {
-	name           string
-	volatile, uses bool
-	score          func(store.Sample) int64 // nil evicts nothing
+	name     string
+	volatile bool                     // only keys with an expiry may be evicted
+	lfu      bool                     // keys record how often they are used, and not how recently
+	score    func(store.Sample) int64 // nil evicts nothing
 }
 
 func byIdle(s store.Sample) int64   { return int64(s.Idle) }
@@ -29,20 +29,20 @@ func byChance(store.Sample) int64   { return rand.Int64() }
 var policies = []policy{
 	{name: "noeviction"},
 	{name: "allkeys-lru", score: byIdle},
-	{name: "allkeys-lfu", score: byCount, uses: true},
+	{name: "allkeys-lfu", score: byCount, lfu: true},
 	{name: "allkeys-random", score: byChance},
 	{name: "volatile-lru", score: byIdle, volatile: true},
-	{name: "volatile-lfu", score: byCount, volatile: true, uses: true},
+	{name: "volatile-lfu", score: byCount, volatile: true, lfu: true},
 	{name: "volatile-random", score: byChance, volatile: true},
 	{name: "volatile-ttl", score: byExpiry, volatile: true},
 }
 
-// SetEviction reports false if there is no such policy.
+// SetEviction selects an eviction policy by name. It reports false if there is no such policy.
 func (s *Server) SetEviction(name string) bool {
 	i := slices.IndexFunc(policies, func(p policy) bool { return p.name == name })
 	if i >= 0 {
 		s.policy.Store(&policies[i])
-		s.store.CountsUses.Store(policies[i].uses)
+		s.store.CountsUses.Store(policies[i].lfu)
 	}
 	return i >= 0
 }
@@ -60,36 +60,39 @@ func (s *Server) overLimit() bool {
 	return limit > 0 && s.store.Used() > limit
 }
 
-// incoming is about how much a command may add.
-func (c *Client) incoming(args [][]byte) (bytes int64) {
+// expectedGrowth estimates how many bytes a command may add, with those queued in the client's transaction.
+func (c *Client) expectedGrowth(args [][]byte) (bytes int64) {
 	if c.queue != nil {
 		bytes = int64(c.queue.bytes)
 	}
 	return bytes + int64(totalBytes(args))
 }
 
-// makeRoom reports false if memory is over its limit and nothing can go. The Call must hold no stripe.
-func (c *Call) makeRoom(incoming int64) bool {
-	target := c.srv.Used() - 2*incoming
+// evict deletes keys while memory is over its limit. It reports false if no key can be evicted. The Call must hold no stripe.
+func (c *Call) evict(growth int64) bool {
+	target := c.srv.Used() - 2*growth
 	for n := 0; c.srv.overLimit() && (n < evictionsPerCommand || c.srv.Used() > target); n++ {
 		db, key, ok := c.chooseVictim(c.srv.policy.Load())
 		if !ok {
 			return false
 		}
-		if !c.enter(maskOf(key), true) {
-			break // the command itself will stall
+		if !c.acquire(maskOf(key), true) {
+			break // A script is running, so the command itself will stall.
 		}
-		if c.tx.DB = db; c.tx.Delete(key) {
+		c.tx.DB = db
+		if c.tx.Delete(key) {
 			c.counters.evicted.Add(1)
 			c.dropped(db, key, evictedEvents, "evicted")
 		}
-		c.leave()
+		c.release()
 	}
 	return true
 }
 
 func (c *Call) chooseVictim(p *policy) (db int, key []byte, found bool) {
-	best, samples, start := int64(math.MinInt64), 0, rand.IntN(store.Stripes)
+	var best int64
+	samples := 0
+	start := rand.IntN(store.Stripes)
 	for i := 0; i < store.Stripes && samples < evictionSamples && p.score != nil; i++ {
 		stripe := (start + i) % store.Stripes
 		c.lock(1 << stripe)
@@ -98,8 +101,11 @@ func (c *Call) chooseVictim(p *policy) (db int, key []byte, found bool) {
 			if !ok || other == 0 && c.srv.keeps(s.Key) {
 				continue
 			}
-			if samples++; !found || p.score(s) > best {
-				best, db, key, found = p.score(s), other, append(key[:0], s.Key...), true
+			samples++
+			if !found || p.score(s) > best {
+				best = p.score(s)
+				db, key = other, append(key[:0], s.Key...)
+				found = true
 			}
 		}
 		c.unlock()

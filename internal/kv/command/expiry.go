@@ -2,7 +2,7 @@ package command
 
 import "math"
 
-// A timeForm is how a command spells a time.
+// A timeForm is how a command expresses a time: in seconds or milliseconds, and from now or from the Unix epoch.
 type timeForm struct {
 	unit     int64 // in milliseconds
 	absolute bool
@@ -46,7 +46,7 @@ func (f timeForm) base(c *Call) int64 {
 	return c.tx.Now
 }
 
-// arg returns an argument of at least least in Unix milliseconds.
+// arg parses argument i, which must be at least least, and converts it to Unix milliseconds.
 func (f timeForm) arg(c *Call, i int, least int64) (int64, error) {
 	n, err := c.intArg(i)
 	if err == nil && (n < least || n > (math.MaxInt64-f.base(c))/f.unit) {
@@ -57,7 +57,7 @@ func (f timeForm) arg(c *Call, i int, least int64) (int64, error) {
 
 func (f timeForm) positiveArg(c *Call, i int) (int64, error) { return f.arg(c, i, 1) }
 
-// expireAt takes a key that exists.
+// expireAt sets the expiry of an existing key, or deletes the key if that time has passed.
 func (c *Call) expireAt(key []byte, at int64) {
 	if at <= c.tx.Now {
 		c.remove(key)
@@ -65,7 +65,8 @@ func (c *Call) expireAt(key []byte, at int64) {
 		return
 	}
 	c.tx.SetExpiry(key, at)
-	if c.touched(key, genericEvents, "expire"); c.logging() {
+	c.touched(key, genericEvents, "expire")
+	if c.logging() {
 		c.propagate("PEXPIREAT", key, at)
 	}
 }
@@ -100,7 +101,7 @@ func (c *Call) expiryConditions() (o expiryConditions, err error) {
 	return o, err
 }
 
-// allow takes a key without an expiry to last for ever.
+// allow reports whether the expiry may change from current to next. No expiry counts as an infinite one.
 func (o expiryConditions) allow(current, next int64) bool {
 	if current == 0 {
 		return !o.xx && !o.gt
@@ -119,7 +120,8 @@ func (f timeForm) expire(c *Call) error {
 	}
 	item, found := c.get(c.args[1])
 	applies := found && o.allow(item.ExpiresAt, at)
-	if c.Flag(applies); applies {
+	c.Flag(applies)
+	if applies {
 		c.expireAt(c.args[1], at)
 	}
 	return nil
@@ -140,7 +142,8 @@ func (f timeForm) ttl(c *Call) error {
 
 func persistKey(c *Call) error {
 	item, _ := c.get(c.args[1])
-	if c.Flag(item.ExpiresAt != 0); item.ExpiresAt != 0 {
+	c.Flag(item.ExpiresAt != 0)
+	if item.ExpiresAt != 0 {
 		c.persist(c.args[1])
 	}
 	return nil

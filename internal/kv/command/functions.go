@@ -23,29 +23,30 @@ func fcall(readOnly bool) func(*Call) error {
 	}
 }
 
-// loadLibraries sets no time limit in a replay, lest a slow machine lose what was accepted before.
+// loadLibraries loads function libraries. A replay has no time limit, so that a slow machine cannot lose a library that was accepted.
 func (c *Call) loadLibraries(sources []string, policy script.Policy) (name string, err error) {
 	limit := script.LoadTime
-	if c.tx.Now == 0 {
+	if c.replaying() {
 		limit = 0
 	}
-	if name, err = c.srv.scripts.LoadLibraries(sources, policy, limit); err == nil {
+	name, err = c.srv.scripts.LoadLibraries(sources, policy, limit)
+	if err == nil {
 		c.markDirty()
 	}
 	return name, err
 }
 
 func functionLoad(c *Call) error {
-	policy, last := script.Append, len(c.args)-1
+	policy := script.Append
+	last := len(c.args) - 1
 	for i := 2; i < last; i++ {
-		if policy = script.Replace; !c.is(i, "replace") {
+		if !c.is(i, "replace") {
 			return errorf("Unknown option given: %s", c.args[i])
 		}
+		policy = script.Replace
 	}
 	name, err := c.loadLibraries([]string{string(c.args[last])}, policy)
-	if err == nil {
-		c.Text(name)
-	}
+	c.Text(name)
 	return err
 }
 
@@ -70,9 +71,8 @@ func functionRestore(c *Call) error {
 	case err != nil:
 		return errorf("given type is not a function")
 	}
-	if _, err = c.loadLibraries(sources, policy); err == nil {
-		c.OK()
-	}
+	_, err = c.loadLibraries(sources, policy)
+	c.OK()
 	return err
 }
 
@@ -103,7 +103,8 @@ func functionFlush(c *Call) error {
 }
 
 func functionList(c *Call) error {
-	libraries, withCode, filtered := c.srv.scripts.List(), false, false
+	libraries := c.srv.scripts.List()
+	var withCode, filtered bool
 	for i := 2; i < len(c.args); i++ {
 		switch {
 		case !withCode && c.is(i, "withcode"):
@@ -113,7 +114,8 @@ func functionList(c *Call) error {
 		case i+1 == len(c.args):
 			return errorf("library name argument was not given")
 		default:
-			i, filtered = i+1, true
+			i++
+			filtered = true
 			libraries = slices.DeleteFunc(libraries, func(l *script.Library) bool { return !matches(c.args[i], []byte(l.Name)) })
 		}
 	}
@@ -130,25 +132,18 @@ func (c *Call) describeLibrary(library *script.Library, withCode bool) {
 	} else {
 		c.Map(3)
 	}
-	for _, text := range []string{"library_name", library.Name, "engine", "LUA", "functions"} {
-		c.Text(text)
-	}
+	c.textsInline("library_name", library.Name, "engine", "LUA", "functions")
 	c.Array(len(library.Functions))
 	for _, p := range library.Functions {
 		c.Map(3)
-		c.Text("name")
-		c.Text(p.Name)
-		if c.Text("description"); p.Description == nil {
+		c.textsInline("name", p.Name, "description")
+		if p.Description == nil {
 			c.Null()
 		} else {
 			c.Text(*p.Description)
 		}
 		c.Text("flags")
-		flags := p.Flags.Names()
-		c.Set(len(flags))
-		for _, flag := range flags {
-			c.Status(flag)
-		}
+		writeStatuses(&c.Writer, p.Flags.Names())
 	}
 	if withCode {
 		c.Text("library_code")
@@ -161,15 +156,12 @@ func functionStats(c *Call) error {
 	c.Text("running_script")
 	if run, running := c.srv.scripts.RunningFunction(); running {
 		c.Map(3)
-		c.Text("name")
-		c.Text(run.Program.Name)
-		c.Text("command")
+		c.textsInline("name", run.Program.Name, "command")
 		c.Array(len(run.Command))
 		for _, arg := range run.Command {
 			c.Bulk(arg)
 		}
-		c.Text("duration_ms")
-		c.Int64(time.Since(run.Began).Milliseconds())
+		c.namedInt("duration_ms", time.Since(run.Began).Milliseconds())
 	} else {
 		c.Null()
 	}
@@ -178,9 +170,7 @@ func functionStats(c *Call) error {
 	c.Map(1)
 	c.Text("LUA")
 	c.Map(2)
-	c.Text("libraries_count")
-	c.Int(libraries)
-	c.Text("functions_count")
-	c.Int(functions)
+	c.namedInt("libraries_count", int64(libraries))
+	c.namedInt("functions_count", int64(functions))
 	return nil
 }

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"math"
 	"strconv"
 
@@ -33,16 +32,18 @@ var geoStoreKeys = keySpec{first: 1, last: 1, step: 1, find: func(args [][]byte,
 }}
 
 func (c *Call) pointArgs(i int) (p geohash.Point, err error) {
-	if p.Longitude, err = c.floatArg(i); err != nil {
+	p.Longitude, err = c.floatArg(i)
+	if err != nil {
 		return p, err
 	}
-	if p.Latitude, err = c.floatArg(i + 1); err == nil && !p.Valid() {
+	p.Latitude, err = c.floatArg(i + 1)
+	if err == nil && !p.Valid() {
 		err = errorf("invalid longitude,latitude pair %s,%s", appendDecimals(nil, p.Longitude, 6), appendDecimals(nil, p.Latitude, 6))
 	}
 	return p, err
 }
 
-// unitArg returns the meters in a unit.
+// unitArg parses argument i as a unit of distance, and returns its length in meters.
 func (c *Call) unitArg(i int) (float64, error) {
 	switch {
 	case c.is(i, "m"):
@@ -57,7 +58,7 @@ func (c *Call) unitArg(i int) (float64, error) {
 	return 0, errorf("unsupported unit provided. please use M, KM, FT, MI")
 }
 
-// appendDecimals is C's %f.
+// appendDecimals formats f as C's %f does.
 func appendDecimals(dst []byte, f float64, decimals int) []byte {
 	switch {
 	case math.IsInf(f, 1):
@@ -69,17 +70,17 @@ func appendDecimals(dst []byte, f float64, decimals int) []byte {
 }
 
 func (c *Call) geoDistance(distance float64) {
-	var room [32]byte
-	c.Bulk(appendDecimals(room[:0], distance, 4))
+	var buf [32]byte
+	c.Bulk(appendDecimals(buf[:0], distance, 4))
 }
 
-// geoPosition writes doubles with 17 decimals, and not the shortest digits.
+// geoPosition writes a position. Like Redis, it prints 17 decimals and not the shortest digits.
 func (c *Call) geoPosition(score float64) {
 	p := geohash.FromScore(score)
 	c.Array(2)
 	for _, degrees := range [...]float64{p.Longitude, p.Latitude} {
-		var room [32]byte
-		text := bytes.TrimSuffix(bytes.TrimRight(appendDecimals(room[:0], degrees, 17), "0"), []byte("."))
+		var buf [32]byte
+		text := trimZeros(appendDecimals(buf[:0], degrees, 17))
 		if c.V3 {
 			c.B = append(append(append(c.B, ','), text...), '\r', '\n')
 		} else {
@@ -125,7 +126,7 @@ func geohashes(c *Call) error {
 	z, err := c.sortedSet(c.args[1])
 	c.Array(len(c.args) - 2)
 	for _, member := range c.args[2:] {
-		if p, found := placeOf(z, member); found {
+		if p, found := positionOf(z, member); found {
 			c.Text(p.Text())
 		} else {
 			c.Null()
@@ -134,7 +135,7 @@ func geohashes(c *Call) error {
 	return err
 }
 
-func placeOf(z *value.SortedSet, member []byte) (geohash.Point, bool) {
+func positionOf(z *value.SortedSet, member []byte) (geohash.Point, bool) {
 	score, found := z.Score(member)
 	return geohash.FromScore(score), found
 }
@@ -144,13 +145,14 @@ func geodist(c *Call) (err error) {
 	if len(c.args) > 5 {
 		return errSyntax
 	} else if len(c.args) == 5 {
-		if unit, err = c.unitArg(4); err != nil {
+		unit, err = c.unitArg(4)
+		if err != nil {
 			return err
 		}
 	}
 	z, err := c.sortedSet(c.args[1])
-	from, hasFrom := placeOf(z, c.args[2])
-	if to, hasTo := placeOf(z, c.args[3]); hasFrom && hasTo {
+	from, hasFrom := positionOf(z, c.args[2])
+	if to, hasTo := positionOf(z, c.args[3]); hasFrom && hasTo {
 		c.geoDistance(geohash.Distance(from, to) / unit)
 	} else {
 		c.Null()

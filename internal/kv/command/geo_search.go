@@ -8,21 +8,21 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-// A geoQuery is a call of GEOSEARCH or GEORADIUS, or one of their kind.
+// A geoQuery is the parsed arguments of GEOSEARCH, GEORADIUS or one of their variants.
 type geoQuery struct {
-	places *value.SortedSet
-	area   geohash.Area
-	unit   float64 // in meters
+	members *value.SortedSet
+	area    geohash.Area
+	unit    float64 // in meters
 
-	// searches is set for GEOSEARCH, whose options give the area.
-	searches, fromMember, fromPoint, byRadius bool
+	isGeosearch                     bool // The options give the area, and not the fixed arguments.
+	fromMember, fromPoint, byRadius bool
 
 	withDist, withHash, withCoord bool
 	order                         int // 1 for nearest first, -1 for farthest
 	count                         int64
 	any                           bool
 
-	destination int // the position of its key, or 0
+	destination int // the index of the argument that names the key to store in, or 0
 	storesDist  bool
 }
 
@@ -31,23 +31,20 @@ type geoMatch struct {
 	score, distance float64
 }
 
-func georadius(c *Call) (err error) {
-	var q geoQuery
-	if q.places, err = c.sortedSet(c.args[1]); err != nil {
-		return err
-	}
-	if q.area.Center, err = c.pointArgs(2); err != nil {
-		return err
-	}
-	if err := q.readRadius(c, 4); err != nil {
+func georadius(c *Call) error {
+	members, keyErr := c.sortedSet(c.args[1])
+	center, centerErr := c.pointArgs(2)
+	q := geoQuery{members: members, area: geohash.Area{Center: center}}
+	if err := cmp.Or(keyErr, centerErr, q.readRadius(c, 4)); err != nil {
 		return err
 	}
 	return q.run(c, 6)
 }
 
-func georadiusbymember(c *Call) (err error) {
-	var q geoQuery
-	if q.places, err = c.sortedSet(c.args[1]); q.places.Len() > 0 {
+func georadiusbymember(c *Call) error {
+	members, err := c.sortedSet(c.args[1])
+	q := geoQuery{members: members}
+	if members.Len() > 0 {
 		err = cmp.Or(q.centerOn(c.args[2]), q.readRadius(c, 3))
 	}
 	if err != nil {
@@ -57,19 +54,21 @@ func georadiusbymember(c *Call) (err error) {
 }
 
 func geosearch(c *Call) (err error) {
-	q := geoQuery{searches: true}
+	q := geoQuery{isGeosearch: true}
 	if c.cmd.is(writes) {
 		q.destination = 1
 	}
-	if q.places, err = c.sortedSet(c.args[q.destination+1]); err != nil {
+	q.members, err = c.sortedSet(c.args[q.destination+1])
+	if err != nil {
 		return err
 	}
 	return q.run(c, q.destination+2)
 }
 
 func (q *geoQuery) centerOn(member []byte) error {
-	var found bool
-	if q.area.Center, found = placeOf(q.places, member); !found && q.places.Len() > 0 {
+	center, found := positionOf(q.members, member)
+	q.area.Center = center
+	if !found && q.members.Len() > 0 {
 		return errorf("could not decode requested zset member")
 	}
 	return nil
@@ -84,7 +83,8 @@ func (q *geoQuery) readRadius(c *Call, i int) error {
 		return errorf("radius cannot be negative")
 	}
 	q.unit, err = c.unitArg(i + 1)
-	q.area.Radius, q.byRadius = radius*q.unit, true
+	q.area.Radius = radius * q.unit
+	q.byRadius = true
 	return err
 }
 
@@ -101,11 +101,12 @@ func (q *geoQuery) readBox(c *Call, i int) error {
 		return errorf("height or width cannot be negative")
 	}
 	q.unit, err = c.unitArg(i + 2)
-	q.area.Width, q.area.Height, q.area.IsBox = width*q.unit, height*q.unit, true
+	q.area.Width, q.area.Height = width*q.unit, height*q.unit
+	q.area.IsBox = true
 	return err
 }
 
-// readOption returns how many arguments after i the option has.
+// readOption parses the option at argument i, and returns how many values follow it.
 func (q *geoQuery) readOption(c *Call, i int) (values int, err error) {
 	rest := len(c.args) - 1 - i
 	switch {
@@ -122,14 +123,16 @@ func (q *geoQuery) readOption(c *Call, i int) (values int, err error) {
 	case c.is(i, "desc"):
 		q.order = -1
 	case c.is(i, "count") && rest >= 1:
-		if q.count, err = c.intArg(i + 1); err == nil && q.count <= 0 {
+		q.count, err = c.intArg(i + 1)
+		if err == nil && q.count <= 0 {
 			err = errorf("COUNT must be > 0")
 		}
 		return 1, err
-	case q.searches:
+	case q.isGeosearch:
 		return q.readSearchOption(c, i, rest)
 	case (c.is(i, "store") || c.is(i, "storedist")) && rest >= 1 && c.cmd.is(writes):
-		q.destination, q.storesDist = i+1, c.is(i, "storedist")
+		q.destination = i + 1
+		q.storesDist = c.is(i, "storedist")
 		return 1, nil
 	default:
 		return 0, errSyntax
@@ -160,18 +163,19 @@ func (q *geoQuery) readSearchOption(c *Call, i, rest int) (values int, err error
 func (q *geoQuery) readOptions(c *Call, first int) error {
 	for i := first; i < len(c.args); i++ {
 		values, err := q.readOption(c, i)
-		if i += values; err != nil {
+		if err != nil {
 			return err
 		}
+		i += values
 	}
 	switch clash := q.destination > 0 && q.details() > 0; {
-	case clash && q.searches:
+	case clash && q.isGeosearch:
 		return errorf("GEOSEARCHSTORE is not compatible with WITHDIST, WITHHASH and WITHCOORD options")
 	case clash:
 		return errorf("STORE option in GEORADIUS is not compatible with WITHDIST, WITHHASH and WITHCOORD options")
-	case q.searches && !q.fromMember && !q.fromPoint:
+	case q.isGeosearch && !q.fromMember && !q.fromPoint:
 		return errorf("exactly one of FROMMEMBER or FROMLONLAT can be specified for %s", c.args[0])
-	case q.searches && !q.byRadius && !q.area.IsBox:
+	case q.isGeosearch && !q.byRadius && !q.area.IsBox:
 		return errorf("exactly one of BYRADIUS and BYBOX can be specified for %s", c.args[0])
 	case q.any && q.count == 0:
 		return errorf("the ANY argument requires COUNT argument")
@@ -181,6 +185,7 @@ func (q *geoQuery) readOptions(c *Call, first int) error {
 	return nil
 }
 
+// details counts the fields that the reply gives for each member besides its name.
 func (q *geoQuery) details() (n int) {
 	for _, with := range [...]bool{q.withDist, q.withHash, q.withCoord} {
 		if with {
@@ -192,7 +197,7 @@ func (q *geoQuery) details() (n int) {
 
 func (q *geoQuery) inside() (found []geoMatch) {
 	for _, span := range q.area.Spans() {
-		for member, score := range q.places.Range(q.places.CountBelow(span.From, false), q.places.CountBelow(span.To, false), false) {
+		for member, score := range q.members.Range(q.members.CountBelow(span.From, false), q.members.CountBelow(span.To, false), false) {
 			if distance, inside := q.area.Contains(geohash.FromScore(score)); inside {
 				found = append(found, geoMatch{member, score, distance})
 			}
@@ -229,7 +234,8 @@ func (q *geoQuery) reply(c *Call, found []geoMatch) {
 		if details := q.details(); details > 0 {
 			c.Array(1 + details)
 		}
-		if c.Bulk(m.member); q.withDist {
+		c.Bulk(m.member)
+		if q.withDist {
 			c.geoDistance(m.distance / q.unit)
 		}
 		if q.withHash {
@@ -242,8 +248,9 @@ func (q *geoQuery) reply(c *Call, found []geoMatch) {
 }
 
 func (q *geoQuery) store(c *Call, found []geoMatch) {
-	result, event := value.NewSortedSet(), "georadiusstore"
-	if q.searches {
+	result := value.NewSortedSet()
+	event := "georadiusstore"
+	if q.isGeosearch {
 		event = "geosearchstore"
 	}
 	for _, m := range found {

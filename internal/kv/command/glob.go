@@ -1,8 +1,10 @@
 package command
 
-// matches reads a pattern as Redis does: *, ?, [a-c], [^a] and \ before any of them. It takes at most the product of the lengths.
+// matches reports whether text matches a Redis glob pattern, which may use *, ?, [a-c], [^a] and \ as an escape.
+// A mismatch backtracks only to the latest star, so the time is at most the product of the two lengths.
 func matches(pattern, text []byte) bool {
-	p, t, star, resumeAt := 0, 0, -1, 0
+	p, t := 0, 0
+	star, resumeAt := -1, 0 // the positions in pattern and text just after the latest star's match
 	for t < len(text) {
 		if p < len(pattern) && pattern[p] == '*' {
 			p++
@@ -25,7 +27,7 @@ func matches(pattern, text []byte) bool {
 	return p == len(pattern)
 }
 
-// matchOne returns the length of the pattern's first element, and whether c is such.
+// matchOne returns the length of the pattern's first element, and whether that element matches c.
 func matchOne(pattern []byte, c byte) (length int, ok bool) {
 	switch {
 	case len(pattern) == 0:
@@ -37,7 +39,8 @@ func matchOne(pattern []byte, c byte) (length int, ok bool) {
 	case pattern[0] != '[':
 		return 1, pattern[0] == c
 	}
-	i, negated := 1, len(pattern) > 1 && pattern[1] == '^'
+	i := 1
+	negated := len(pattern) > 1 && pattern[1] == '^'
 	if negated {
 		i++
 	}

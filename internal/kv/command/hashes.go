@@ -20,7 +20,7 @@ var hashCommands = []command{
 	{name: "hmget", arity: -3, flags: fast, keys: firstArg, run: hmget},
 	{name: "hexists", arity: 3, flags: fast, keys: firstArg, run: hexists},
 	{name: "hstrlen", arity: 3, flags: fast, keys: firstArg, run: hstrlen},
-	{name: "hlen", arity: 2, flags: fast, keys: firstArg, run: hlen},
+	{name: "hlen", arity: 2, flags: fast, keys: firstArg, run: replyLength[*value.Hash]},
 	{name: "hgetall", arity: 2, keys: firstArg, run: hgetall},
 	{name: "hkeys", arity: 2, keys: firstArg, run: hkeys},
 	{name: "hvals", arity: 2, keys: firstArg, run: hvals},
@@ -86,12 +86,13 @@ func hincrby(c *Call) error {
 		if !ok {
 			return errorf("hash value is not an integer")
 		}
-		if sum += current; (sum < current) != (increment < 0) {
+		sum += current
+		if (sum < current) != (increment < 0) {
 			return errorf("increment or decrement would overflow")
 		}
 	}
-	var room [20]byte
-	hash.Set(c.args[2], strconv.AppendInt(room[:0], sum, 10))
+	var buf [20]byte
+	hash.Set(c.args[2], strconv.AppendInt(buf[:0], sum, 10))
 	c.changed(c.args[1], hashEvents, "hincrby")
 	c.Int64(sum)
 	return nil
@@ -131,22 +132,21 @@ func hincrbyfloat(c *Call) error {
 
 func hdel(c *Call) error {
 	hash, err := object[*value.Hash](c, c.args[1])
-	removed := 0
-	for _, field := range c.args[2:] {
-		if hash != nil && hash.Remove(field) {
-			removed++
-		}
+	if hash == nil {
+		c.Int(0)
+		return err
 	}
+	removed := countIf(c.args[2:], hash.Remove)
 	if removed > 0 {
 		c.changed(c.args[1], hashEvents, "hdel")
 	}
 	c.Int(removed)
-	return err
+	return nil
 }
 
 func hget(c *Call) error {
 	hash, err := object[*value.Hash](c, c.args[1])
-	c.replyField(hash, c.args[2])
+	c.bulkOrNull(hash.Get(c.args[2]))
 	return err
 }
 
@@ -156,14 +156,6 @@ func hmget(c *Call) error {
 		return err
 	}
 	return c.replyStrings(c.args[2:], hash.Get, hash.Get)
-}
-
-func (c *Call) replyField(hash *value.Hash, field []byte) {
-	if text, found := hash.Get(field); found {
-		c.Bulk(text)
-	} else {
-		c.Null()
-	}
 }
 
 func hexists(c *Call) error {
@@ -180,27 +172,17 @@ func hstrlen(c *Call) error {
 	return err
 }
 
-func hlen(c *Call) error {
-	hash, err := object[*value.Hash](c, c.args[1])
-	if hash == nil {
-		c.Int(0)
-		return err
-	}
-	c.Int(hash.Len())
-	return nil
-}
-
 func hgetall(c *Call) error { return c.replyHash((*resp.Writer).Map, true, true) }
 func hkeys(c *Call) error   { return c.replyHash((*resp.Writer).Array, true, false) }
 func hvals(c *Call) error   { return c.replyHash((*resp.Writer).Array, false, true) }
 
-func (c *Call) replyHash(announce func(*resp.Writer, int), fields, values bool) error {
+func (c *Call) replyHash(writeHeader func(*resp.Writer, int), fields, values bool) error {
 	hash, err := object[*value.Hash](c, c.args[1])
 	if hash == nil {
-		announce(&c.Writer, 0)
+		writeHeader(&c.Writer, 0)
 		return err
 	}
-	announce(&c.Writer, hash.Len())
+	writeHeader(&c.Writer, hash.Len())
 	for field, text := range hash.All() {
 		if fields {
 			c.Bulk(field)
@@ -216,15 +198,9 @@ func hrandfield(c *Call) error {
 	if len(c.args) == 2 {
 		return replyRandomEntry[*value.Hash](c)
 	}
-	count, err := c.rangeArg(2, -math.MaxInt64, math.MaxInt64, nil)
-	withValues := len(c.args) == 4 && c.is(3, "withvalues")
-	switch {
-	case err != nil:
+	count, withValues, err := c.randomCountArgs("withvalues")
+	if err != nil {
 		return err
-	case len(c.args) > 3 && !withValues:
-		return errSyntax
-	case withValues && max(count, -count) > math.MaxInt64/2:
-		return errTooManyDraws
 	}
 	return replyRandomEntries[*value.Hash](c, int(count), withValues)
 }

@@ -19,10 +19,11 @@ const (
 	errCorruptSketch = resp.Error("INVALIDOBJ Corrupted HLL object detected")
 )
 
-// sketch returns nil for a missing key.
+// sketch returns the HyperLogLog stored under a key, or nil if the key is missing.
 func (c *Call) sketch(key []byte) (s hll.Sketch, expiresAt int64, err error) {
 	item, found := c.get(key)
-	switch s = item.String; {
+	s = item.String
+	switch {
 	case item.Object != nil:
 		return nil, 0, errWrongType
 	case found && !s.Valid():
@@ -31,8 +32,8 @@ func (c *Call) sketch(key []byte) (s hll.Sketch, expiresAt int64, err error) {
 	return s, item.ExpiresAt, nil
 }
 
-// draftSketch returns one to change. A sparse one may turn out corrupt halfway, so it is
-// copied, to the room after the replies. Nothing may be replied until saveSketch.
+// draftSketch returns a sketch to modify. A sparse one may prove corrupt halfway through, so it is copied to
+// the reply buffer's spare capacity. The caller must therefore write no reply until it has called saveSketch.
 func (c *Call) draftSketch(stored hll.Sketch) hll.Sketch {
 	if stored != nil && stored.Dense() {
 		return stored
@@ -58,10 +59,12 @@ func pfadd(c *Call) error {
 	if err != nil {
 		return err
 	}
-	draft, changed := c.draftSketch(stored), stored == nil
+	draft := c.draftSketch(stored)
+	changed := stored == nil
 	for _, element := range c.args[2:] {
 		var raised bool
-		if draft, raised, err = draft.Add(element); err != nil {
+		draft, raised, err = draft.Add(element)
+		if err != nil {
 			return errCorruptSketch
 		}
 		changed = changed || raised

@@ -11,12 +11,13 @@ import (
 
 	"github.com/carpooldb/carpool/internal/kv/store"
 	"github.com/carpooldb/carpool/internal/self"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 type infoSection struct {
 	name  string
 	lines func(*Call) []string
-	// onRequest keeps it out of a plain INFO.
+	// onRequest leaves the section out of an INFO that does not ask for it.
 	onRequest bool
 }
 
@@ -51,7 +52,7 @@ func info(c *Call) error {
 	return nil
 }
 
-// infoLines takes names and values in turn.
+// infoLines formats alternating names and values as lines of INFO.
 func infoLines(pairs ...any) (lines []string) {
 	for pair := range slices.Chunk(pairs, 2) {
 		lines = append(lines, fmt.Sprint(pair[0], ":", pair[1]))
@@ -90,10 +91,10 @@ func humanBytes(n int64) string {
 	return fmt.Sprintf("%.2f%s", size, unit)
 }
 
-// notePeak returns the most memory that has been seen in use.
+// notePeak updates and returns the highest memory use seen so far.
 func (s *Server) notePeak() int64 {
-	peak := max(s.peak.Load(), s.Used())
-	s.peak.Store(peak)
+	peak := max(s.peakMemory.Load(), s.Used())
+	s.peakMemory.Store(peak)
 	return peak
 }
 
@@ -124,7 +125,7 @@ func (c *Call) statsInfo() []string {
 	s := c.srv
 	_, accepted, refused := s.Host.Clients()
 	return infoLines("total_connections_received", accepted, "total_commands_processed", s.commandsProcessed(),
-		"instantaneous_ops_per_sec", s.perSecond.Load(), "rejected_connections", refused,
+		"instantaneous_ops_per_sec", s.opsPerSecond.Load(), "rejected_connections", refused,
 		"expired_keys", s.total(func(n *counters) *atomic.Int64 { return &n.expired }),
 		"evicted_keys", s.total(func(n *counters) *atomic.Int64 { return &n.evicted }),
 		"keyspace_hits", s.total(func(n *counters) *atomic.Int64 { return &n.hits }),
@@ -159,4 +160,35 @@ func (c *Call) keyspaceInfo() (lines []string) {
 		}
 	}
 	return lines
+}
+
+// Status returns the store's figures, to which the door adds its own. Counting keys locks each stripe in turn.
+func (s *Server) Status(countKeys bool) status.KV {
+	kv := status.KV{
+		Errors:  s.total(func(n *counters) *atomic.Int64 { return &n.errors }),
+		Hits:    s.total(func(n *counters) *atomic.Int64 { return &n.hits }),
+		Misses:  s.total(func(n *counters) *atomic.Int64 { return &n.misses }),
+		Expired: s.total(func(n *counters) *atomic.Int64 { return &n.expired }),
+		Evicted: s.total(func(n *counters) *atomic.Int64 { return &n.evicted }),
+		Memory:  s.Used(), MaxMemory: s.MaxMemory.Load(), ByCommand: map[string]int64{},
+	}
+	for id, cmd := range s.table.all {
+		if calls := s.total(func(n *counters) *atomic.Int64 { return &n.commands[id].calls }); calls > 0 {
+			kv.ByCommand[cmd.name] = calls
+			kv.Commands += calls
+		}
+	}
+	if countKeys {
+		kv.Keys, kv.Expiring = s.store.Count()
+	}
+	if s.Storage != nil {
+		files := s.Storage.Status()
+		kv.Stores = true
+		kv.DiskBytes = files.BaseBytes + files.LogBytes
+		kv.FsyncTime, kv.Fsyncs = files.Syncs, files.Syncs.Count()
+		if err := s.Storage.Err(); err != nil {
+			kv.Failure = err.Error()
+		}
+	}
+	return kv
 }

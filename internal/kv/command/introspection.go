@@ -21,49 +21,49 @@ var serverCommands = []command{
 	{name: "config|get", arity: -3, flags: noScript | admin, run: configGet},
 	{name: "config|set", arity: -4, flags: noScript | hidesArgs | admin, run: configSet},
 	{name: "config|resetstat", arity: 2, flags: noScript | admin, run: configResetstat},
-	{name: "config|rewrite", arity: 2, flags: noScript | admin, run: refusing("CONFIG REWRITE is not supported; edit carpool's file")},
+	{name: "config|rewrite", arity: 2, flags: noScript | admin, run: refuse("CONFIG REWRITE is not supported; edit carpool's file")},
 	{name: "command", arity: -1, run: commandInfo},
 	{name: "command|info", arity: -2, run: commandInfo},
 	{name: "command|docs", arity: -2, run: commandDocs},
-	{name: "command|count", arity: 2, run: func(c *Call) error { return answering(len(c.srv.table.byName))(c) }},
+	{name: "command|count", arity: 2, run: func(c *Call) error { return replyInt(len(c.srv.table.byName))(c) }},
 	{name: "command|list", arity: -2, run: commandList},
 	{name: "command|getkeys", arity: -3, run: commandGetkeys},
 	{name: "slowlog|get", arity: -2, flags: admin, run: slowlogGet},
 	{name: "slowlog|len", arity: 2, flags: admin, run: slowlogLen},
 	{name: "slowlog|reset", arity: 2, flags: admin, run: slowlogReset},
-	{name: "latency|latest", arity: 2, flags: admin, run: nothing},
-	{name: "latency|history", arity: 3, flags: admin, run: nothing},
+	{name: "latency|latest", arity: 2, flags: admin, run: replyEmpty},
+	{name: "latency|history", arity: 3, flags: admin, run: replyEmpty},
 	{name: "latency|histogram", arity: -2, flags: admin, run: func(c *Call) error { c.Map(0); return nil }},
-	{name: "latency|reset", arity: -2, flags: admin, run: answering(0)},
+	{name: "latency|reset", arity: -2, flags: admin, run: replyInt(0)},
 	{name: "memory|usage", arity: -3, keys: secondArg, run: inspecting(memoryUsage)},
 	{name: "memory|stats", arity: 2, flags: everyStripe, run: memoryStats},
-	{name: "memory|purge", arity: 2, flags: aside | noScript, run: memoryPurge},
-	{name: "module|list", arity: 2, flags: noScript | admin, run: nothing},
+	{name: "memory|purge", arity: 2, flags: background | noScript, run: memoryPurge},
+	{name: "module|list", arity: 2, flags: noScript | admin, run: replyEmpty},
 	{name: "acl|whoami", arity: 2, flags: noScript, run: func(c *Call) error { c.Text(defaultUser); return nil }},
 	{name: "acl|users", arity: 2, flags: noScript | admin, run: func(c *Call) error { c.Texts(defaultUser); return nil }},
 	{name: "wait", arity: 3, flags: noScript, run: wait},
 
-	{name: "replicaof", arity: 3, flags: noScript | admin, run: refusing(noReplication)},
-	{name: "slaveof", arity: 3, flags: noScript | admin, run: refusing(noReplication)},
-	{name: "sync", arity: 1, flags: noScript | admin, run: refusing(noReplication)},
-	{name: "psync", arity: -3, flags: noScript | admin, run: refusing(noReplication)},
-	{name: "replconf", arity: -1, flags: noScript | admin, run: refusing(noReplication)},
-	{name: "failover", arity: -1, flags: noScript | admin, run: refusing(noReplication)},
-	{name: "waitaof", arity: 4, flags: noScript, run: refusing("WAITAOF is not supported; use fsync: always")},
-	{name: "migrate", arity: -6, flags: hidesArgs, run: refusing("MIGRATE is not supported; use DUMP and RESTORE")},
-	{name: "debug", arity: -2, flags: noScript | admin, run: refusing("DEBUG command not allowed")},
-	{name: "cluster", arity: -2, run: refusing(noCluster)},
-	{name: "readonly", arity: 1, run: refusing(noCluster)},
-	{name: "readwrite", arity: 1, run: refusing(noCluster)},
-	{name: "asking", arity: 1, run: refusing(noCluster)},
+	{name: "replicaof", arity: 3, flags: noScript | admin, run: refuse(noReplication)},
+	{name: "slaveof", arity: 3, flags: noScript | admin, run: refuse(noReplication)},
+	{name: "sync", arity: 1, flags: noScript | admin, run: refuse(noReplication)},
+	{name: "psync", arity: -3, flags: noScript | admin, run: refuse(noReplication)},
+	{name: "replconf", arity: -1, flags: noScript | admin, run: refuse(noReplication)},
+	{name: "failover", arity: -1, flags: noScript | admin, run: refuse(noReplication)},
+	{name: "waitaof", arity: 4, flags: noScript, run: refuse("WAITAOF is not supported; use fsync: always")},
+	{name: "migrate", arity: -6, flags: hidesArgs, run: refuse("MIGRATE is not supported; use DUMP and RESTORE")},
+	{name: "debug", arity: -2, flags: noScript | admin, run: refuse("DEBUG command not allowed")},
+	{name: "cluster", arity: -2, run: refuse(noCluster)},
+	{name: "readonly", arity: 1, run: refuse(noCluster)},
+	{name: "readwrite", arity: 1, run: refuse(noCluster)},
+	{name: "asking", arity: 1, run: refuse(noCluster)},
 }
 
-func refusing(reason string) func(*Call) error {
+func refuse(reason string) func(*Call) error {
 	return func(*Call) error { return errorf("%s", reason) }
 }
 
-// nothing answers for what the server has none of.
-func nothing(c *Call) error {
+// replyEmpty is the handler for lists that are always empty here, such as modules and latency events.
+func replyEmpty(c *Call) error {
 	c.Array(0)
 	return nil
 }
@@ -78,7 +78,7 @@ func role(c *Call) error {
 	c.Array(3)
 	c.Text("master")
 	c.Int(0)
-	return nothing(c)
+	return replyEmpty(c)
 }
 
 func wait(c *Call) error {
@@ -107,16 +107,18 @@ func memoryUsage(c *Call, _ store.Item, usage store.Usage) error {
 }
 
 func memoryStats(c *Call) error {
-	keys, used := 0, c.srv.Used()
+	used := c.srv.Used()
+	keys := 0
 	for db := range store.Databases {
 		n, _ := c.tx.Size(db)
 		keys += n
 	}
 	c.Map(5)
-	for i, n := range []int64{c.srv.notePeak(), used, int64(keys), used / int64(max(keys, 1)), used} {
-		c.Text([]string{"peak.allocated", "total.allocated", "keys.count", "keys.bytes-per-key", "dataset.bytes"}[i])
-		c.Int64(n)
-	}
+	c.namedInt("peak.allocated", c.srv.notePeak())
+	c.namedInt("total.allocated", used)
+	c.namedInt("keys.count", int64(keys))
+	c.namedInt("keys.bytes-per-key", used/int64(max(keys, 1)))
+	c.namedInt("dataset.bytes", used)
 	return nil
 }
 

@@ -29,30 +29,27 @@ var keyCommands = []command{
 	{name: "object|freq", arity: 3, keys: secondArg, run: inspecting(objectFreq)},
 }
 
-func (c *Call) countKeys(test func(key []byte) bool) error {
-	n := 0
-	for _, key := range c.args[1:] {
-		if test(key) {
-			n++
-		}
-	}
-	c.Int(n)
-	return nil
-}
-
 func (c *Call) has(key []byte) bool {
 	_, found := c.peek(key)
 	return found
 }
 
-func del(c *Call) error    { return c.countKeys(c.remove) }
-func exists(c *Call) error { return c.countKeys(c.has) }
+func del(c *Call) error {
+	c.Int(countIf(c.args[1:], c.remove))
+	return nil
+}
+
+func exists(c *Call) error {
+	c.Int(countIf(c.args[1:], c.has))
+	return nil
+}
 
 func touch(c *Call) error {
-	return c.countKeys(func(key []byte) bool {
+	c.Int(countIf(c.args[1:], func(key []byte) bool {
 		_, found := c.get(key)
 		return found
-	})
+	}))
+	return nil
 }
 
 func typeOf(c *Call) error {
@@ -65,7 +62,8 @@ func typeOf(c *Call) error {
 }
 
 func rename(c *Call) error {
-	from, to, onlyIfNew := c.args[1], c.args[2], c.cmd.name == "renamenx"
+	from, to := c.args[1], c.args[2]
+	onlyIfNew := c.cmd.name == "renamenx"
 	item, found := c.get(from)
 	if !found {
 		return errNoSuchKey
@@ -86,7 +84,7 @@ func rename(c *Call) error {
 	return nil
 }
 
-// inDB runs fn on another database, in which a key has the same stripe.
+// inDB runs fn in another database. It needs no more locks, since a key has the same stripe in every database.
 func (c *Call) inDB(db int, fn func()) {
 	own := c.tx.DB
 	c.tx.DB = db
@@ -95,7 +93,9 @@ func (c *Call) inDB(db int, fn func()) {
 }
 
 func copyKey(c *Call) (err error) {
-	from, to, db, replaces := c.args[1], c.args[2], c.tx.DB, false
+	from, to := c.args[1], c.args[2]
+	db := c.tx.DB
+	replaces := false
 	for i := 3; i < len(c.args) && err == nil; i++ {
 		switch {
 		case c.is(i, "replace"):
@@ -117,10 +117,12 @@ func copyKey(c *Call) (err error) {
 		return err
 	}
 	c.inDB(db, func() {
-		if copies = copies && (replaces || !c.has(to)); !copies {
+		copies = copies && (replaces || !c.has(to))
+		if !copies {
 			return
 		}
-		if c.tx.Delete(to); item.Object != nil {
+		c.tx.Delete(to)
+		if item.Object != nil {
 			item.Object = item.Object.Clone()
 		}
 		c.put(to, item)
@@ -138,13 +140,16 @@ func moveKey(c *Call) error {
 		return errSameObject
 	}
 	key := c.args[1]
-	item, moves := c.get(key)
+	item, found := c.get(key)
+	moves := false
 	c.inDB(db, func() {
-		if moves = moves && !c.has(key); moves {
+		moves = found && !c.has(key)
+		if moves {
 			c.put(key, item)
 		}
 	})
-	if c.Flag(moves); moves {
+	c.Flag(moves)
+	if moves {
 		c.tx.Delete(key)
 		c.touched(key, genericEvents, "move_from")
 		c.inDB(db, func() { c.touched(key, genericEvents, "move_to") })
@@ -183,7 +188,7 @@ func scanKeys(c *Call) error {
 
 func randomkey(c *Call) error {
 	for _, stripe := range rand.Perm(store.Stripes) {
-		// A sample that has expired is deleted by the look at it.
+		// If the sampled key has expired, has deletes it, so this loop ends.
 		for s, ok := c.tx.Sample(stripe, c.tx.DB, false); ok; s, ok = c.tx.Sample(stripe, c.tx.DB, false) {
 			if c.has(s.Key) {
 				c.Bulk(s.Key)
@@ -195,7 +200,7 @@ func randomkey(c *Call) error {
 	return nil
 }
 
-// inspecting makes a command on the key after its subcommand, which counts as no use of it.
+// inspecting makes the handler of a subcommand such as OBJECT FREQ, which looks at a key without counting as a use of it.
 func inspecting(show func(*Call, store.Item, store.Usage) error) func(*Call) error {
 	return func(c *Call) error {
 		if item, usage, found := c.tx.Peek(c.args[2]); found {

@@ -1,10 +1,8 @@
 package command
 
-import (
-	"github.com/carpooldb/carpool/internal/kv/store"
-)
+import "github.com/carpooldb/carpool/internal/kv/store"
 
-// get counts a hit or a miss, unless the command writes.
+// get looks up a key. For a command that does not write, it counts a hit or a miss.
 func (c *Call) get(key []byte) (store.Item, bool) {
 	item, found := c.tx.Get(key)
 	switch {
@@ -18,13 +16,13 @@ func (c *Call) get(key []byte) (store.Item, bool) {
 	return item, found
 }
 
-// peek counts no use, hit or miss.
+// peek looks up a key without counting a use, a hit or a miss.
 func (c *Call) peek(key []byte) (store.Item, bool) {
 	item, _, found := c.tx.Peek(key)
 	return item, found
 }
 
-// getString returns bytes that are valid until the command ends or writes that key.
+// getString looks up a string. The bytes are valid until the command ends or writes that key.
 func (c *Call) getString(key []byte) (text []byte, found bool, err error) {
 	item, found := c.get(key)
 	if item.Object != nil {
@@ -33,7 +31,7 @@ func (c *Call) getString(key []byte) (text []byte, found bool, err error) {
 	return item.String, found, nil
 }
 
-// object returns the zero T, a nil pointer, for a missing key. Only a command that writes may change it.
+// object looks up a collection of type T, and returns nil if the key is missing. Only a write command may modify it.
 func object[T store.Object](c *Call, key []byte) (T, error) {
 	item, found := c.get(key)
 	value, ok := item.Object.(T)
@@ -43,7 +41,7 @@ func object[T store.Object](c *Call, key []byte) (T, error) {
 	return value, nil
 }
 
-// objectOrNew stores an empty one under a missing key, so changed must follow.
+// objectOrNew is like object, but stores an empty collection under a missing key. The caller must then call changed.
 func objectOrNew[T store.Object](c *Call, key []byte, empty func() T) (T, error) {
 	item, found := c.get(key)
 	value, ok := item.Object.(T)
@@ -57,14 +55,14 @@ func objectOrNew[T store.Object](c *Call, key []byte, empty func() T) (T, error)
 	return value, nil
 }
 
-// put replaces a key's value and expiry. changed must follow.
+// put replaces a key's value and expiry. The caller must then call changed.
 func (c *Call) put(key []byte, item store.Item) {
 	if c.tx.Put(key, item) {
 		c.notify(newEvents, "new", c.tx.DB, key)
 	}
 }
 
-// grow returns a string's own bytes to change, padded with zeros to length. The key must not have another type.
+// grow pads a string with zeros to length, and returns its stored bytes to modify. The key must not hold another type.
 func (c *Call) grow(key []byte, length int) []byte {
 	text, added := c.tx.Grow(key, length)
 	if added {
@@ -73,8 +71,8 @@ func (c *Call) grow(key []byte, length int) []byte {
 	return text
 }
 
-// changed must follow every change of a key. It tells those who watch, wait or subscribe, has the command
-// logged, accounts for memory, and deletes a collection that is now empty, unless that is a stream.
+// changed must be called after every change to a key. It tells watchers, waiters and subscribers, marks the command
+// for the log, updates the memory count, and deletes a collection that is now empty, unless it is a stream.
 func (c *Call) changed(key []byte, class events, event string) {
 	c.touched(key, class, event)
 	if class == stringEvents {
@@ -86,15 +84,16 @@ func (c *Call) changed(key []byte, class events, event string) {
 	}
 }
 
-// touched is changed for a key that is gone, or whose value is as it was. An empty event is not published.
+// touched is changed without the memory count, for a key that was deleted or kept its value. An empty event is not published.
 func (c *Call) touched(key []byte, class events, event string) {
 	c.markDirty()
-	if c.signal(c.tx.DB, key); event != "" {
+	c.signal(c.tx.DB, key)
+	if event != "" {
 		c.notify(class, event, c.tx.DB, key)
 	}
 }
 
-// markDirty has the command logged.
+// markDirty marks the running command as one that must be logged.
 func (c *Call) markDirty() {
 	c.dirty, c.wrote = true, true
 	c.counters.changes.Add(1)
@@ -109,7 +108,7 @@ func (c *Call) remove(key []byte) bool {
 	return found
 }
 
-// storeResult is how SUNIONSTORE and its kind end: an empty result deletes the key.
+// storeResult stores the result of a command such as SUNIONSTORE. An empty result deletes the key.
 func (c *Call) storeResult(key []byte, result store.Object, class events, event string) {
 	if result.Len() == 0 {
 		c.remove(key)
@@ -124,7 +123,7 @@ func (c *Call) expired(db int, key []byte) {
 	c.dropped(db, key, expiredEvents, "expired")
 }
 
-// dropped records a deletion that no client asked for.
+// dropped logs and announces the deletion of a key that expired or was evicted.
 func (c *Call) dropped(db int, key []byte, class events, event string) {
 	c.record(db, [][]byte{[]byte("DEL"), key})
 	c.signal(db, key)

@@ -11,7 +11,7 @@ type lcsOptions struct {
 	shortest                           int64
 }
 
-// An lcsMatch is a run that both strings have, by its last positions.
+// An lcsMatch is a run of bytes that both strings contain, with the index of its last byte in each.
 type lcsMatch struct{ endA, endB, length int }
 
 func (c *Call) lcsOptions() (o lcsOptions, err error) {
@@ -57,8 +57,7 @@ func lcs(c *Call) error {
 		c.Map(2)
 		c.Text("matches")
 		o.writeMatches(c, slices.DeleteFunc(runs, func(m lcsMatch) bool { return int64(m.length) < o.shortest }))
-		c.Text("len")
-		c.Int(len(common))
+		c.namedInt("len", int64(len(common)))
 	default:
 		c.Bulk(common)
 	}
@@ -80,23 +79,28 @@ func (o lcsOptions) writeMatches(c *Call, runs []lcsMatch) {
 	}
 }
 
-// longestCommon returns the runs from the last to the first.
+// longestCommon finds the longest common subsequence and its runs, last run first. It fills
+// a table with the length for every pair of prefixes, and then walks back through the table.
 func longestCommon(a, b []byte) (common []byte, runs []lcsMatch) {
 	width := len(b) + 1
 	lengths := make([]uint32, (len(a)+1)*width)
 	for i, x := range a {
 		above, row := lengths[i*width:], lengths[(i+1)*width:]
 		for j, y := range b {
-			if row[j+1] = max(above[j+1], row[j]); x == y {
+			if x == y {
 				row[j+1] = above[j] + 1
+			} else {
+				row[j+1] = max(above[j+1], row[j])
 			}
 		}
 	}
-	for i, j, inRun := len(a), len(b), false; i > 0 && j > 0; {
+	inRun := false
+	for i, j := len(a), len(b); i > 0 && j > 0; {
 		equal := a[i-1] == b[j-1]
 		switch {
 		case equal:
-			if i, j = i-1, j-1; !inRun {
+			i, j = i-1, j-1
+			if !inRun {
 				runs = append(runs, lcsMatch{endA: i, endB: j})
 			}
 			common = append(common, a[i])

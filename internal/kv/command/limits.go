@@ -7,15 +7,16 @@ import (
 )
 
 const (
-	// maxRepeatedBytes bounds a reply that may repeat what is stored, since the data's size does not.
+	// maxRepeatedBytes bounds a reply that can repeat stored values, as MGET k k k does. The data's size does not bound it.
 	maxRepeatedBytes = 2 * resp.MaxBulk
-	maxDraws         = 1 << 24
-	// smallBytes are not worth measuring or refusing.
+	// maxDraws bounds the random picks of SRANDMEMBER and similar commands when repeats are allowed.
+	maxDraws = 1 << 24
+	// A result of up to smallBytes is neither measured nor refused.
 	smallBytes = 1 << 20
-	// framing is the least that a reply adds to a string.
+	// framing is the fewest bytes that the protocol adds to a string.
 	framing = len("$0\r\n\r\n")
 
-	// A client may watch so many keys, wait for as many, and have as many subscriptions of each kind.
+	// maxNames bounds a client's watched keys, the keys it blocks on, and its subscriptions of each kind.
 	maxNames     = 1 << 20
 	maxNameBytes = 256 << 20
 
@@ -30,11 +31,11 @@ func totalBytes(args [][]byte) (n int) {
 	return n
 }
 
-// A budget is the bytes of a result that may repeat what is stored.
+// A budget counts the bytes of a result that can repeat stored values, up to maxRepeatedBytes.
 type budget int
 
-// spend counts a string that is about to be added. When the result stops being small, measure
-// counts the whole of it into a fresh budget, so that a refusal comes before the memory is taken.
+// spend counts a string that is about to be added to the result. When the result first passes smallBytes,
+// spend calls measure for its final size, so that an oversized result is refused before it is allocated.
 func (b *budget) spend(length int, measure func() budget) error {
 	before := *b
 	if !b.add(length) || before <= smallBytes && *b > smallBytes && measure() > maxRepeatedBytes {
@@ -43,25 +44,27 @@ func (b *budget) spend(length int, measure func() budget) error {
 	return nil
 }
 
-// add reports whether the result still fits.
+// add counts a string, and reports whether the result still fits.
 func (b *budget) add(length int) bool {
 	*b += budget(length + framing)
 	return *b <= maxRepeatedBytes
 }
 
-// measureEach is the budget of count strings. It stops once they do not fit.
+// measureEach returns the budget that count strings use. It stops counting once they do not fit.
 func measureEach(count int, length func(i int) int) (b budget) {
 	for i := 0; i < count && b.add(length(i)); i++ {
 	}
 	return b
 }
 
-// admitRepeats is for commands that cannot stop halfway. It counts only what they name more than once.
+// admitRepeats checks a result's size in advance, for commands that cannot stop halfway.
+// Only the items that the command names more than once count against the limit.
 func admitRepeats[T comparable](count int, named func(i int) T, size func(T) int) error {
 	if count < 2 || measureEach(count, func(i int) int { return size(named(i)) }) <= maxRepeatedBytes {
 		return nil
 	}
-	seen, repeated := map[T]bool{}, budget(0)
+	seen := map[T]bool{}
+	var repeated budget
 	for i := range count {
 		name := named(i)
 		if seen[name] && !repeated.add(size(name)) {
@@ -72,8 +75,8 @@ func admitRepeats[T comparable](count int, named func(i int) T, size func(T) int
 	return nil
 }
 
-// headroom is how much one command may make out of little input. The limit on memory is
-// otherwise looked at only between commands, and not inside a transaction. A replay has none.
+// headroom is how many bytes a command such as SETRANGE or COPY may create from a short request. The memory limit is
+// otherwise checked only between commands, and not inside a transaction. A replay is not limited.
 func (c *Call) headroom() int {
 	limit := c.srv.MaxMemory.Load()
 	if limit == 0 || c.replaying() {

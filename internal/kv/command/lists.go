@@ -18,12 +18,12 @@ var listCommands = []command{
 	{name: "blpop", arity: -3, flags: writes | blocks, keys: allButLast, run: listLeft.bpop},
 	{name: "brpop", arity: -3, flags: writes | blocks, keys: allButLast, run: listRight.bpop},
 	{name: "lmpop", arity: -4, flags: writes, keys: keySpec{}.andCounted(1), run: lmpop},
-	{name: "blmpop", arity: -5, flags: writes | blocks, keys: keySpec{}.andCounted(2), run: blmpop},
+	{name: "blmpop", arity: -5, flags: writes | blocks, keys: keySpec{}.andCounted(2), run: lmpop},
 	{name: "lmove", arity: 5, flags: writes | grows, keys: firstTwo, run: lmove},
 	{name: "blmove", arity: 6, flags: writes | grows | blocks, keys: firstTwo, run: lmove},
 	{name: "rpoplpush", arity: 3, flags: writes | grows, keys: firstTwo, run: rpoplpush},
 	{name: "brpoplpush", arity: 4, flags: writes | grows | blocks, keys: firstTwo, run: rpoplpush},
-	{name: "llen", arity: 2, flags: fast, keys: firstArg, run: llen},
+	{name: "llen", arity: 2, flags: fast, keys: firstArg, run: replyLength[*value.List]},
 	{name: "lindex", arity: 3, keys: firstArg, run: lindex},
 	{name: "lrange", arity: 4, keys: firstArg, run: lrange},
 	{name: "lpos", arity: -3, keys: firstArg, run: lpos},
@@ -33,17 +33,7 @@ var listCommands = []command{
 	{name: "ltrim", arity: 4, flags: writes, keys: firstArg, run: ltrim},
 }
 
-func llen(c *Call) error {
-	list, err := object[*value.List](c, c.args[1])
-	if list == nil {
-		c.Int(0)
-		return err
-	}
-	c.Int(list.Len())
-	return nil
-}
-
-// listIndex counts a negative index from the end.
+// listIndex resolves an index, which counts from the end if it is negative.
 func listIndex(list *value.List, index int64) (i int, exists bool) {
 	if index < 0 {
 		index += int64(list.Len())
@@ -90,22 +80,21 @@ func lset(c *Call) error {
 	return nil
 }
 
-// listRange reads the arguments of LRANGE and LTRIM, and fits their range to the list, which may be nil.
+// listRange parses the arguments of LRANGE and LTRIM, and clamps their range to the list. The list is nil if the key is missing.
 func (c *Call) listRange() (list *value.List, first, count int, err error) {
-	start, err := c.intArg(2)
+	start, stop, err := c.intArgPair(2)
 	if err != nil {
 		return nil, 0, 0, err
 	}
-	stop, err := c.intArg(3)
-	if err != nil {
-		return nil, 0, 0, err
-	}
-	if list, err = object[*value.List](c, c.args[1]); list == nil {
+	list, err = object[*value.List](c, c.args[1])
+	if list == nil {
 		return nil, 0, 0, err
 	}
 	first, _ = listIndex(list, start)
 	last, _ := listIndex(list, stop)
-	if first, last = max(first, 0), min(last, list.Len()-1); first > last {
+	first = max(first, 0)
+	last = min(last, list.Len()-1)
+	if first > last {
 		return list, 0, 0, nil
 	}
 	return list, first, last - first + 1, nil
@@ -113,12 +102,14 @@ func (c *Call) listRange() (list *value.List, first, count int, err error) {
 
 func lrange(c *Call) error {
 	list, first, count, err := c.listRange()
-	if c.Array(count); count == 0 {
+	c.Array(count)
+	if count == 0 {
 		return err
 	}
 	for element := range list.From(value.Front, first) {
 		c.Bulk(element)
-		if count--; count == 0 {
+		count--
+		if count == 0 {
 			break
 		}
 	}
@@ -175,7 +166,7 @@ func lrem(c *Call) error {
 	if count < 0 {
 		end, count = value.Back, -count
 	}
-	if count <= 0 { // the least integer has no opposite
+	if count <= 0 { // Zero means all. The count is still negative here if it was math.MinInt64.
 		count = math.MaxInt64
 	}
 	removed := list.Remove(end, c.args[3], int(count))
@@ -186,7 +177,7 @@ func lrem(c *Call) error {
 	return nil
 }
 
-// A listSearch is the options of LPOS. Without COUNT, count is -1.
+// A listSearch holds the options of LPOS. count is -1 if COUNT was not given.
 type listSearch struct{ rank, count, maxLen int64 }
 
 func (c *Call) listSearchArgs() (s listSearch, err error) {
@@ -196,7 +187,8 @@ func (c *Call) listSearchArgs() (s listSearch, err error) {
 		case i+1 == len(c.args):
 			err = errSyntax
 		case c.is(i, "rank"):
-			if s.rank, err = c.rangeArg(i+1, -math.MaxInt64, math.MaxInt64, nil); err == nil && s.rank == 0 {
+			s.rank, err = c.rangeArg(i+1, -math.MaxInt64, math.MaxInt64, nil)
+			if err == nil && s.rank == 0 {
 				err = errorf("RANK can't be zero: use 1 to start from the first match, 2 from the second ... or use negative to start from the end of the list")
 			}
 		case c.is(i, "count"):
@@ -210,23 +202,29 @@ func (c *Call) listSearchArgs() (s listSearch, err error) {
 	return s, err
 }
 
-// answer writes the index of each match, and counts them.
-func (s listSearch) answer(c *Call, list *value.List) (found int) {
-	end, index, step := value.Front, 0, 1
+// reply writes the index of each match, and counts the matches.
+func (s listSearch) reply(c *Call, list *value.List) (found int) {
+	end := value.Front
+	index, step := 0, 1
 	if s.rank < 0 {
-		end, index, step, s.rank = value.Back, list.Len()-1, -1, -s.rank
+		end = value.Back
+		index, step = list.Len()-1, -1
+		s.rank = -s.rank
 	}
 	for element := range list.From(end, 0) {
 		if bytes.Equal(element, c.args[2]) {
-			if s.rank--; s.rank <= 0 {
+			s.rank--
+			if s.rank <= 0 {
 				c.Int(index)
-				if found++; s.count < 0 || int64(found) == s.count {
+				found++
+				if s.count < 0 || int64(found) == s.count {
 					break
 				}
 			}
 		}
 		index += step
-		if s.maxLen--; s.maxLen == 0 {
+		s.maxLen--
+		if s.maxLen == 0 {
 			break
 		}
 	}
@@ -241,7 +239,7 @@ func lpos(c *Call) error {
 	start, found := len(c.B), 0
 	list, err := object[*value.List](c, c.args[1])
 	if list != nil {
-		found = search.answer(c, list)
+		found = search.reply(c, list)
 	}
 	if search.count >= 0 {
 		c.Insert(start, (*resp.Writer).Array, found)

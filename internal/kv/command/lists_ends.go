@@ -2,18 +2,16 @@ package command
 
 import (
 	"bytes"
-	"math"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/store"
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-// A listSide has the commands that come in a left and a right form.
+// A listSide is one end of a list. Its methods are the commands that have a left and a right form.
 type listSide struct {
 	end value.End
-	// The events are also the names of the plain commands.
+	// An event's name is also the name of the plain command, such as lpop.
 	word, pushEvent, popEvent string
 }
 
@@ -22,7 +20,7 @@ var (
 	listRight = &listSide{value.Back, "right", "rpush", "rpop"}
 )
 
-// listSideArg returns nil for any other word than LEFT or RIGHT.
+// listSideArg parses argument i as LEFT or RIGHT, and returns nil for any other word.
 func (c *Call) listSideArg(i int) *listSide {
 	switch {
 	case c.is(i, listLeft.word):
@@ -59,14 +57,13 @@ func (s *listSide) pushArgs(c *Call, list *value.List) {
 	c.Int(list.Len())
 }
 
-func (s *listSide) pop(c *Call) (err error) {
-	count, counted := int64(1), len(c.args) == 3
+func (s *listSide) pop(c *Call) error {
 	if len(c.args) > 3 {
 		return errArity(c.cmd)
-	} else if counted {
-		if count, err = c.rangeArg(2, 0, math.MaxInt64, errNegative); err != nil {
-			return err
-		}
+	}
+	count, counted, err := c.popCountArg()
+	if err != nil {
+		return err
 	}
 	list, err := object[*value.List](c, c.args[1])
 	switch {
@@ -82,7 +79,8 @@ func (s *listSide) pop(c *Call) (err error) {
 
 // take pops up to count elements into the reply.
 func (s *listSide) take(c *Call, key []byte, list *value.List, count int64, asArray bool) {
-	if count = min(count, int64(list.Len())); asArray {
+	count = min(count, int64(list.Len()))
+	if asArray {
 		c.Array(int(count))
 	}
 	for range count {
@@ -93,7 +91,7 @@ func (s *listSide) take(c *Call, key []byte, list *value.List, count int64, asAr
 	}
 }
 
-// takeFirst pops from the first of the keys that has a list. If none has, a blocking command waits.
+// takeFirst pops from the first of the keys that holds a list. If none does, a blocking command waits.
 func (s *listSide) takeFirst(c *Call, keys [][]byte, count int64, asArray bool, timeout time.Duration) error {
 	for _, key := range keys {
 		list, err := object[*value.List](c, key)
@@ -104,12 +102,13 @@ func (s *listSide) takeFirst(c *Call, keys [][]byte, count int64, asArray bool, 
 		}
 		c.Array(2)
 		c.Bulk(key)
-		if s.take(c, key, list, count, asArray); c.logging() {
+		s.take(c, key, list, count, asArray)
+		if c.logging() {
 			c.propagate(s.popEvent, key, count)
 		}
 		return nil
 	}
-	if !c.cmd.is(blocks) || !c.block(wish{kind: store.List}, keys, timeout) {
+	if !c.block(waitCondition{kind: store.List}, keys, timeout) {
 		c.NullArray()
 	}
 	return nil
@@ -124,39 +123,16 @@ func (s *listSide) bpop(c *Call) error {
 	return s.takeFirst(c, c.args[1:last], 1, false, timeout)
 }
 
-func lmpop(c *Call) error  { return c.popLists(1) }
-func blmpop(c *Call) error { return c.popLists(2) }
-
-// popLists has the number of its keys at a position.
-func (c *Call) popLists(at int) error {
-	keys, err := c.rangeArg(at, 1, math.MaxInt64, resp.Error("ERR numkeys should be greater than 0"))
+func lmpop(c *Call) error {
+	p, err := c.multiPopArgs(listLeft.word, listRight.word)
 	if err != nil {
 		return err
 	}
-	sideAt := at + 1 + int(min(keys, int64(len(c.args))))
-	side, count, rest := c.listSideArg(sideAt), int64(1), sideAt+1
-	if side != nil && c.is(rest, "count") && rest+1 < len(c.args) {
-		if count, err = c.rangeArg(rest+1, 1, math.MaxInt64, resp.Error("ERR count should be greater than 0")); err != nil {
-			return err
-		}
-		rest += 2
+	side := listLeft
+	if p.fromEnd {
+		side = listRight
 	}
-	if side == nil || rest < len(c.args) {
-		return errSyntax
-	}
-	timeout, err := c.listTimeoutArg(1)
-	if err != nil {
-		return err
-	}
-	return side.takeFirst(c, c.args[at+1:sideAt], count, true, timeout)
-}
-
-// listTimeoutArg is for a handler that also serves a command which does not block.
-func (c *Call) listTimeoutArg(i int) (time.Duration, error) {
-	if !c.cmd.is(blocks) {
-		return 0, nil
-	}
-	return c.timeoutArg(i)
+	return side.takeFirst(c, p.keys, p.count, true, p.timeout)
 }
 
 func rpoplpush(c *Call) error { return c.moveElement(listRight, listLeft) }
@@ -170,7 +146,7 @@ func lmove(c *Call) error {
 }
 
 func (c *Call) moveElement(from, to *listSide) error {
-	timeout, err := c.listTimeoutArg(len(c.args) - 1)
+	timeout, err := c.timeoutArg(len(c.args) - 1)
 	if err != nil {
 		return err
 	}
@@ -179,7 +155,7 @@ func (c *Call) moveElement(from, to *listSide) error {
 		return err
 	}
 	if source == nil {
-		if !c.cmd.is(blocks) || !c.block(wish{kind: store.List}, c.args[1:2], timeout) {
+		if !c.block(waitCondition{kind: store.List}, c.args[1:2], timeout) {
 			c.Null()
 		}
 		return nil
@@ -189,12 +165,14 @@ func (c *Call) moveElement(from, to *listSide) error {
 		return err
 	}
 	element := source.Pop(from.end)
-	if c.Bulk(element); source == target {
-		element = bytes.Clone(element)
+	c.Bulk(element)
+	if source == target {
+		element = bytes.Clone(element) // The push may overwrite the popped bytes.
 	}
 	target.Push(to.end, element)
 	c.changed(c.args[2], listEvents, to.pushEvent)
-	if c.changed(c.args[1], listEvents, from.popEvent); c.cmd.is(blocks) && c.logging() {
+	c.changed(c.args[1], listEvents, from.popEvent)
+	if c.cmd.is(blocks) && c.logging() {
 		c.propagate("lmove", c.args[1], c.args[2], from.word, to.word)
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 )
 
 func startMonitor(c *Call) error {
-	if len(c.client.subscriptions[monitorKind]) == 0 { // Redis does not answer a second
+	if len(c.client.subscriptions[monitorKind]) == 0 { // Redis does not reply to a second MONITOR.
 		c.srv.channels.add(monitorKind, "", c.client)
 		c.OK()
 	}

@@ -5,28 +5,28 @@ import (
 	"slices"
 )
 
-// A kind of subscription has names of its own.
-type kind int
+// A subscriptionKind is a namespace of subscriptions.
+type subscriptionKind int
 
 const (
-	channelKind kind = iota
+	channelKind subscriptionKind = iota
 	patternKind
 	shardKind
-	monitorKind // whose only name is empty
+	monitorKind // MONITOR is a subscription to the empty name.
 	kinds
 )
 
 var kindPrefixes = [kinds]string{"", "p", "s"}
 
-const subscribing = noScript | whileListening
+const subscribeFlags = noScript | whileSubscribed
 
 var pubSubCommands = []command{
-	{name: "subscribe", arity: -2, flags: subscribing, run: channelKind.subscribe},
-	{name: "psubscribe", arity: -2, flags: subscribing, run: patternKind.subscribe},
-	{name: "ssubscribe", arity: -2, flags: subscribing | noMulti, run: shardKind.subscribe},
-	{name: "unsubscribe", arity: -1, flags: subscribing, run: channelKind.unsubscribe},
-	{name: "punsubscribe", arity: -1, flags: subscribing, run: patternKind.unsubscribe},
-	{name: "sunsubscribe", arity: -1, flags: subscribing, run: shardKind.unsubscribe},
+	{name: "subscribe", arity: -2, flags: subscribeFlags, run: channelKind.subscribe},
+	{name: "psubscribe", arity: -2, flags: subscribeFlags, run: patternKind.subscribe},
+	{name: "ssubscribe", arity: -2, flags: subscribeFlags | noMulti, run: shardKind.subscribe},
+	{name: "unsubscribe", arity: -1, flags: subscribeFlags, run: channelKind.unsubscribe},
+	{name: "punsubscribe", arity: -1, flags: subscribeFlags, run: patternKind.unsubscribe},
+	{name: "sunsubscribe", arity: -1, flags: subscribeFlags, run: shardKind.unsubscribe},
 	{name: "publish", arity: 3, flags: fast, run: channelKind.publish},
 	{name: "spublish", arity: 3, flags: fast, run: shardKind.publish},
 	{name: "pubsub|channels", arity: -2, run: channelKind.list},
@@ -36,30 +36,28 @@ var pubSubCommands = []command{
 	{name: "pubsub|numpat", arity: 2, run: countPatterns},
 }
 
-func (c *Client) listening() bool {
+func (c *Client) inPubSub() bool {
 	return len(c.subscriptions[channelKind])+len(c.subscriptions[patternKind])+len(c.subscriptions[shardKind]) > 0
 }
 
-// confirm takes a nil name if there was nothing to unsubscribe from.
-func (k kind) confirm(c *Call, verb string, name []byte) {
-	own, start := &c.client.subscriptions, len(c.B)
+// confirm writes the reply for one name of a SUBSCRIBE or UNSUBSCRIBE. name is nil if there was nothing to unsubscribe from.
+func (k subscriptionKind) confirm(c *Call, verb string, name []byte) {
+	own := &c.client.subscriptions
+	start := len(c.B)
 	c.Push(3)
-	if c.Text(kindPrefixes[k] + verb); name == nil {
-		c.Null()
-	} else {
-		c.Bulk(name)
-	}
+	c.Text(kindPrefixes[k] + verb)
+	c.bulkOrNull(name, name != nil)
 	if k == shardKind {
 		c.Int(len(own[shardKind]))
 	} else {
 		c.Int(len(own[channelKind]) + len(own[patternKind]))
 	}
-	if c.client.muted() { // CLIENT REPLY drops no push
+	if c.client.muted() { // CLIENT REPLY does not suppress pushes, so send this one as a message.
 		c.client.deliver(c.B[start:])
 	}
 }
 
-func (k kind) subscribe(c *Call) error {
+func (k subscriptionKind) subscribe(c *Call) error {
 	if len(c.client.subscriptions[k])+len(c.args[1:]) > maxNames || c.client.subscribedBytes+totalBytes(c.args[1:]) > maxNameBytes {
 		return errorf("a client can have %d subscriptions of a kind, of %d bytes in all", maxNames, maxNameBytes)
 	}
@@ -70,17 +68,14 @@ func (k kind) subscribe(c *Call) error {
 	return nil
 }
 
-func (k kind) unsubscribe(c *Call) error {
-	names := slices.Sorted(maps.Keys(c.client.subscriptions[k]))
-	if len(c.args) > 1 {
-		names = nil
-		for _, name := range c.args[1:] {
-			names = append(names, string(name))
-		}
+func (k subscriptionKind) unsubscribe(c *Call) error {
+	names := textsOf(c.args[1:])
+	if len(names) == 0 {
+		names = slices.Sorted(maps.Keys(c.client.subscriptions[k]))
 	}
 	for _, name := range names {
 		c.srv.channels.remove(k, name, c.client)
-		c.flushMail() // so that no message follows the end of its subscription
+		c.flushMessages() // No message may follow the confirmation that ends its subscription.
 		k.confirm(c, "unsubscribe", append([]byte{}, name...))
 	}
 	if len(names) == 0 {
@@ -89,12 +84,12 @@ func (k kind) unsubscribe(c *Call) error {
 	return nil
 }
 
-func (k kind) publish(c *Call) error {
+func (k subscriptionKind) publish(c *Call) error {
 	c.Int(c.srv.channels.publish(k, c.args[1], c.args[2]))
 	return nil
 }
 
-func (k kind) list(c *Call) error {
+func (k subscriptionKind) list(c *Call) error {
 	if len(c.args) > 3 {
 		return errSubcommand(c)
 	}
@@ -106,7 +101,7 @@ func (k kind) list(c *Call) error {
 	return nil
 }
 
-func (k kind) count(c *Call) error {
+func (k subscriptionKind) count(c *Call) error {
 	ch := &c.srv.channels
 	ch.RLock()
 	defer ch.RUnlock()

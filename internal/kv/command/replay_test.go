@@ -78,7 +78,7 @@ func TestEveryCommandsEffectReplays(t *testing.T) {
 	r, log, live, replayed := rand.New(rand.NewPCG(1, 1)), &recordList{}, NewServer(), NewServer()
 	live.Storage = log
 	c, client, replay := live.NewCall(), live.NewClient(idleLink{}), replayed.NewCall()
-	commands := slices.DeleteFunc(slices.Clone(live.table.all), func(cmd *command) bool { return cmd.is(exclusive|aside) || !cmd.hasKeys() && !cmd.is(writes) })
+	commands := slices.DeleteFunc(slices.Clone(live.table.all), func(cmd *command) bool { return cmd.is(exclusive|background) || !cmd.hasKeys() && !cmd.is(writes) })
 	c.tx.Now = 1000
 	for step := range 100000 {
 		cmd := commands[r.IntN(len(commands))]

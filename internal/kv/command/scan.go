@@ -7,25 +7,26 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// A scanning is one call of SCAN, HSCAN, SSCAN or ZSCAN.
-type scanning struct {
+// scanOptions are the parsed arguments of SCAN, HSCAN, SSCAN or ZSCAN.
+type scanOptions struct {
 	cursor        uint64
 	count         int
-	pattern, kind []byte // nil if any will do
+	pattern, kind []byte // MATCH and TYPE, or nil if not given
 }
 
 func (c *Call) cursorArg(i int) (uint64, error) {
-	cursor, err := strconv.ParseUint(string(c.args[i]), 10, 64)
-	if n, ok := resp.ParseInt(c.args[i]); ok { // as strtoul has it
+	if n, ok := resp.ParseInt(c.args[i]); ok { // A negative cursor wraps around, as in C's strtoul.
 		return uint64(n), nil
-	} else if err != nil && len(c.args[i]) > 0 {
+	}
+	cursor, err := strconv.ParseUint(string(c.args[i]), 10, 64)
+	if err != nil && len(c.args[i]) > 0 {
 		return 0, errorf("invalid cursor")
 	}
 	return cursor, nil
 }
 
-// scanArgs reads the cursor at i, and the options after it. Only SCAN's own takes TYPE.
-func (c *Call) scanArgs(i int) (s scanning, err error) {
+// scanArgs parses the cursor at argument i and the options after it. Only SCAN, whose cursor is first, takes TYPE.
+func (c *Call) scanArgs(i int) (s scanOptions, err error) {
 	s.count = 10
 	s.cursor, err = c.cursorArg(i)
 	for at := i + 1; at < len(c.args) && err == nil; at += 2 {
@@ -38,7 +39,8 @@ func (c *Call) scanArgs(i int) (s scanning, err error) {
 			s.kind = append([]byte{}, c.args[at+1]...)
 		case c.is(at, "count"):
 			var count int64
-			if count, err = c.intArg(at + 1); err == nil && count < 1 {
+			count, err = c.intArg(at + 1)
+			if err == nil && count < 1 {
 				err = errSyntax
 			}
 			s.count = int(min(count, math.MaxInt32))
@@ -49,9 +51,9 @@ func (c *Call) scanArgs(i int) (s scanning, err error) {
 	return s, err
 }
 
-func (s *scanning) wants(name []byte) bool { return s.pattern == nil || matches(s.pattern, name) }
+func (s *scanOptions) wants(name []byte) bool { return s.pattern == nil || matches(s.pattern, name) }
 
-// scanReply answers with what scan writes, which returns the next cursor and the number of values.
+// scanReply writes a scan's reply. scan writes the values, and returns the next cursor and how many values it wrote.
 func (c *Call) scanReply(scan func() (next uint64, values int)) {
 	start := len(c.B)
 	next, values := scan()

@@ -66,7 +66,7 @@ func (c *Call) scriptKeyCount(notInteger error) (int, error) {
 	}
 }
 
-// A scriptHost runs the commands of one script.
+// A scriptHost runs the commands that one script calls.
 type scriptHost struct {
 	c     *Call
 	flags script.Flags
@@ -74,7 +74,7 @@ type scriptHost struct {
 	reply []byte
 }
 
-// runProgram is an exception to the rule for handlers: a script's writes stand, and are logged, even if it then fails.
+// runProgram runs a script or a function. Unlike other handlers it may fail after writing: the writes stand, and are logged.
 func (c *Call) runProgram(p *script.Program, keys int, readOnly bool) error {
 	host := &scriptHost{c: c, flags: p.Flags}
 	if p.Flags&(script.Undeclared|script.NoWrites) == 0 {
@@ -83,16 +83,21 @@ func (c *Call) runProgram(p *script.Program, keys int, readOnly bool) error {
 			return err
 		case readOnly:
 			return errorf("Can not execute a script with write flag using *_ro command.")
-		case c.full && p.Flags&script.AllowOOM == 0:
+		case c.outOfMemory && p.Flags&script.AllowOOM == 0:
 			return errOOM
 		}
 	}
 	if readOnly {
 		host.flags |= script.NoWrites
 	}
-	out, db := c.Writer, c.tx.DB
+	out := c.Writer
+	db := c.tx.DB
 	c.inScript = true
-	defer func() { c.Writer, c.tx.DB, c.inScript = out, db, false }()
+	defer func() {
+		c.Writer = out
+		c.tx.DB = db
+		c.inScript = false
+	}()
 	return c.srv.scripts.Run(script.Run{Program: p, Command: c.args, Keys: keys, Began: time.UnixMilli(c.tx.Now)}, host, &out)
 }
 
@@ -111,7 +116,7 @@ func (h *scriptHost) Call(args [][]byte, v3 bool) []byte {
 	if err != nil {
 		c.Fail(err)
 	} else {
-		c.runInside(cmd, args)
+		c.runNested(cmd, args)
 	}
 	h.reply = c.B
 	return h.reply
@@ -122,10 +127,11 @@ func (h *scriptHost) Knows(args [][]byte) bool {
 	return cmd != nil
 }
 
-// admit lets a script that has written go on when memory is full, since it could not be undone.
+// admit returns the reason why a script may not call cmd, or nil. Once a script has
+// written, it may go on writing when memory is full, since its earlier writes cannot be undone.
 func (h *scriptHost) admit(cmd *command) error {
 	switch {
-	case cmd.is(noScript | aside | exclusive):
+	case cmd.is(noScript | background | exclusive):
 		return errorf("This Redis command is not allowed from script")
 	case h.flags&script.NoWrites != 0 && (cmd.is(writes) || cmd.name == "publish" || cmd.name == "spublish"):
 		return errorf("Write commands are not allowed from read-only scripts.")
@@ -135,7 +141,7 @@ func (h *scriptHost) admit(cmd *command) error {
 	switch err := h.c.storageErr(); {
 	case err != nil || h.wrote:
 		return err
-	case h.c.full && cmd.is(grows) && h.flags&script.AllowOOM == 0:
+	case h.c.outOfMemory && cmd.is(grows) && h.flags&script.AllowOOM == 0:
 		return errOOM
 	}
 	err := h.c.srv.scripts.BeginWriting()

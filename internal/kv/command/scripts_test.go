@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// replyLink hears the reply of a command that outlasted the loop's patience.
+// replyLink hears the reply of a command that ran for longer than maxLoopWait.
 type replyLink struct {
 	idleLink
 	replied chan struct{}

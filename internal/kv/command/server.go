@@ -13,52 +13,54 @@ import (
 // A Server is what all clients share.
 type Server struct {
 	settings
-	// Host is the door. Storage is nil without a directory. Both are set before the first client comes.
+	// Host is the door. Storage is nil if nothing is kept on disk. Both are set before the first client connects.
 	Host    Host
 	Storage Storage
 
-	store     store.Store
-	table     table
-	gate      gate
-	interests [store.Stripes]interests
-	// interested counts the clients that watch or wait.
-	interested atomic.Int64
-	// overdue is set if a command could not serve all whom it fed.
-	overdue         atomic.Bool
-	channels        channels
-	scripts         *script.Engine
-	slowLog         slowLog
-	kept            sync.Map // the keys of database 0 that are never evicted
-	started         time.Time
-	peak, perSecond atomic.Int64
-	processed       int64 // as of the latest Upkeep
-	clientIDs       atomic.Int64
+	store      store.Store
+	table      table
+	globalLock globalLock
+
+	keyIndex [store.Stripes]stripeIndex
+	// watchersAndWaiters counts the clients that watch keys or are blocked. While it is 0, writes skip keyIndex.
+	watchersAndWaiters atomic.Int64
+	// missedWaiters is set when a command could not serve every waiter that it woke. Upkeep then retries them.
+	missedWaiters atomic.Bool
+
+	channels                 channels
+	scripts                  *script.Engine
+	slowLog                  slowLog
+	kept                     sync.Map // the keys of database 0 that are never evicted
+	started                  time.Time
+	peakMemory, opsPerSecond atomic.Int64
+	processed                int64 // the number of commands run, as of the latest Upkeep
+	clientIDs                atomic.Int64
 
 	mu       sync.Mutex
 	counters []*counters
 }
 
-// A Host has the clients' connections.
+// A Host owns the clients' connections.
 type Host interface {
-	// EachClient visits every client on that client's own goroutine, and waits. Only an aside command may call it.
+	// EachClient visits every client on that client's own goroutine, and waits. Only a background command may call it.
 	EachClient(visit func(*Client))
-	// Clients counts those connected now, and all that ever were accepted or refused.
+	// Clients counts the clients that are connected now, and all that were ever accepted or refused.
 	Clients() (connected, accepted, refused int64)
-	// Parameters returns the names and values, in turn, of those that only the file can set.
+	// Parameters returns alternating names and values of the settings that only the configuration file can change.
 	Parameters() []string
-	// Panicked reports a panic that was survived.
+	// Panicked reports a panic that a worker recovered from.
 	Panicked(cause any)
 }
 
-// Storage keeps what commands do.
+// Storage keeps the log of writes and the snapshots.
 type Storage interface {
-	// Append copies a record, which is whole or absent after a crash, and returns its position. It must not wait.
+	// Append copies a record and returns its log position. After a crash the record is whole or absent. Append must not wait.
 	Append(record []byte) uint64
-	// Unstored is the latest position, or 0 if all are stored.
+	// Unstored returns the latest position, or 0 if every record is already stored.
 	Unstored() uint64
-	// Err is why writes must be refused now, or nil.
+	// Err returns the reason why writes must be refused now, or nil.
 	Err() error
-	// Save begins to write a dump. frozen is closed once its contents are settled.
+	// Save begins to write a dump. frozen is closed once later writes can no longer affect the dump.
 	Save() (frozen <-chan struct{}, result <-chan error, err error)
 	// Compact begins to shorten the log.
 	Compact() error
@@ -72,15 +74,15 @@ type settings struct {
 
 	policy atomic.Pointer[policy]
 	events atomic.Uint32
-	// slowMicros is negative if nothing is slow.
+	// slowMicros is negative if the slow log is off.
 	slowMicros, slowLength atomic.Int64
 	busyMillis             atomic.Int64
 }
 
-// NewServer returns one with no keys.
+// NewServer returns a Server with no keys.
 func NewServer() *Server {
 	s := &Server{table: newTable(), scripts: script.New(), started: time.Now()}
-	s.gate.token = make(chan struct{}, 1)
+	s.globalLock.semaphore = make(chan struct{}, 1)
 	s.Password.Store(new(string))
 	s.policy.Store(&policies[0])
 	s.slowMicros.Store(10000)
@@ -94,7 +96,7 @@ type counters struct {
 	commands                                []commandCounters // by id
 	hits, misses, expired, evicted, changes atomic.Int64
 	errors                                  atomic.Int64
-	blocked                                 atomic.Int64 // now, once summed
+	blocked                                 atomic.Int64 // Only the sum over loops is meaningful: the clients blocked now.
 }
 
 type commandCounters struct{ calls, micros, rejected, failed atomic.Int64 }

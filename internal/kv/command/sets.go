@@ -2,8 +2,11 @@ package command
 
 import (
 	"bytes"
+	"iter"
 	"math"
+	"slices"
 
+	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/store"
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
@@ -13,7 +16,7 @@ var setCommands = []command{
 	{name: "srem", arity: -3, flags: writes | fast, keys: firstArg, run: srem},
 	{name: "smove", arity: 4, flags: writes | fast, keys: firstTwo, run: smove},
 	{name: "spop", arity: -2, flags: writes | fast, keys: firstArg, run: spop},
-	{name: "scard", arity: 2, flags: fast, keys: firstArg, run: scard},
+	{name: "scard", arity: 2, flags: fast, keys: firstArg, run: replyLength[*value.Set]},
 	{name: "sismember", arity: 3, flags: fast, keys: firstArg, run: sismember},
 	{name: "smismember", arity: -3, flags: fast, keys: firstArg, run: smismember},
 	{name: "smembers", arity: 2, keys: firstArg, run: smembers},
@@ -33,12 +36,7 @@ func sadd(c *Call) error {
 	if err != nil {
 		return err
 	}
-	added := 0
-	for _, member := range c.args[2:] {
-		if set.Add(member) {
-			added++
-		}
-	}
+	added := countIf(c.args[2:], set.Add)
 	if added > 0 {
 		c.changed(c.args[1], setEvents, "sadd")
 	}
@@ -48,17 +46,16 @@ func sadd(c *Call) error {
 
 func srem(c *Call) error {
 	set, err := object[*value.Set](c, c.args[1])
-	removed := 0
-	for _, member := range c.args[2:] {
-		if set != nil && set.Remove(member) {
-			removed++
-		}
+	if set == nil {
+		c.Int(0)
+		return err
 	}
+	removed := countIf(c.args[2:], set.Remove)
 	if removed > 0 {
 		c.changed(c.args[1], setEvents, "srem")
 	}
 	c.Int(removed)
-	return err
+	return nil
 }
 
 func smove(c *Call) error {
@@ -73,11 +70,13 @@ func smove(c *Call) error {
 	}
 	member := c.args[3]
 	found := source.Has(member)
-	if c.Flag(found); !found || source == target {
+	c.Flag(found)
+	if !found || source == target {
 		return nil
 	}
 	source.Remove(member)
-	if c.changed(c.args[1], setEvents, "srem"); target == nil {
+	c.changed(c.args[1], setEvents, "srem")
+	if target == nil {
 		target = value.NewSet()
 		c.put(c.args[2], store.Item{Object: target})
 	}
@@ -87,15 +86,12 @@ func smove(c *Call) error {
 	return nil
 }
 
-func spop(c *Call) (err error) {
-	key, count, counted := c.args[1], int64(1), len(c.args) == 3
-	if len(c.args) > 3 {
-		return errSyntax
-	} else if counted {
-		if count, err = c.rangeArg(2, 0, math.MaxInt64, errNegative); err != nil {
-			return err
-		}
+func spop(c *Call) error {
+	count, counted, err := c.popCountArg()
+	if err != nil {
+		return err
 	}
+	key := c.args[1]
 	set, err := object[*value.Set](c, key)
 	switch {
 	case set == nil && !counted:
@@ -116,31 +112,23 @@ func spop(c *Call) (err error) {
 	return err
 }
 
+// popMembers pops random members, and logs an SREM of them so that a replay removes the same ones.
 func (c *Call) popMembers(key []byte, set *value.Set, count int) {
 	var effect []any
 	if c.logging() {
 		effect = append(make([]any, 0, 2+count), "srem", key)
 	}
-	var room [20]byte
+	var buf [20]byte
 	for range count {
-		member, _ := set.Random(room[:])
-		if c.Bulk(member); effect != nil {
+		member, _ := set.Random(buf[:])
+		c.Bulk(member)
+		if effect != nil {
 			effect = append(effect, bytes.Clone(member))
 		}
 		set.Remove(member)
 	}
 	c.changed(key, setEvents, "spop")
 	c.propagate(effect...)
-}
-
-func scard(c *Call) error {
-	set, err := object[*value.Set](c, c.args[1])
-	if set == nil {
-		c.Int(0)
-		return err
-	}
-	c.Int(set.Len())
-	return nil
 }
 
 func sismember(c *Call) error {
@@ -189,3 +177,139 @@ func srandmember(c *Call) error {
 }
 
 func sscan(c *Call) error { return scanEntries[*value.Set](c, false) }
+
+// A setOperation computes a new set, and leaves its operands unchanged.
+type setOperation func(sets []*value.Set) *value.Set
+
+func (operate setOperation) reply(c *Call) error {
+	sets, err := c.setOperands(c.args[1:])
+	if err == nil {
+		c.replySet(operate(sets))
+	}
+	return err
+}
+
+func (operate setOperation) store(c *Call) error {
+	sets, err := c.setOperands(c.args[2:])
+	if err == nil {
+		result := operate(sets)
+		c.storeResult(c.args[1], result, setEvents, c.cmd.name)
+		c.Int(result.Len())
+	}
+	return err
+}
+
+// setOperands looks up the sets under some keys. A missing key gives an empty set.
+func (c *Call) setOperands(keys [][]byte) (sets []*value.Set, err error) {
+	sets = make([]*value.Set, len(keys))
+	for i, key := range keys {
+		sets[i], err = object[*value.Set](c, key)
+		if err != nil {
+			return nil, err
+		} else if sets[i] == nil {
+			sets[i] = value.NewSet()
+		}
+	}
+	return sets, nil
+}
+
+func uniteSets(sets []*value.Set) *value.Set {
+	result := value.NewSet()
+	for _, set := range sets {
+		for member := range set.All() {
+			result.Add(member)
+		}
+	}
+	return result
+}
+
+// subtractSets either looks up each member of the first set in the others, or copies the first set and
+// removes the others' members. It chooses by their sizes, since the lookups are slow with many small sets.
+func subtractSets(sets []*value.Set) *value.Set {
+	first, others := sets[0], sets[1:]
+	total := 0
+	for _, set := range sets {
+		total += set.Len()
+	}
+	if first.Len()*len(sets)/2 > total {
+		result := uniteSets(sets[:1])
+		for _, set := range others {
+			for member := range set.All() {
+				result.Remove(member)
+			}
+		}
+		return result
+	}
+	result := value.NewSet()
+	for member := range first.All() {
+		if !slices.ContainsFunc(others, func(set *value.Set) bool { return set.Has(member) }) {
+			result.Add(member)
+		}
+	}
+	return result
+}
+
+// commonMembers yields the intersection, by looking up each member of the smallest set in the others.
+func commonMembers(sets []*value.Set) iter.Seq[[]byte] {
+	slices.SortStableFunc(sets, func(a, b *value.Set) int { return a.Len() - b.Len() })
+	return func(yield func([]byte) bool) {
+		for member := range sets[0].All() {
+			if !slices.ContainsFunc(sets[1:], func(set *value.Set) bool { return !set.Has(member) }) && !yield(member) {
+				return
+			}
+		}
+	}
+}
+
+func intersectSets(sets []*value.Set) *value.Set {
+	result := value.NewSet()
+	for member := range commonMembers(sets) {
+		result.Add(member)
+	}
+	return result
+}
+
+func sinter(c *Call) error {
+	sets, err := c.setOperands(c.args[1:])
+	if err != nil {
+		return err
+	}
+	start, count := len(c.B), 0
+	for member := range commonMembers(sets) {
+		c.Bulk(member)
+		count++
+	}
+	c.Insert(start, (*resp.Writer).Set, count)
+	return nil
+}
+
+func sintercard(c *Call) error {
+	keys, err := c.rangeArg(1, 1, math.MaxInt64, errNumKeys)
+	if err != nil {
+		return err
+	} else if keys > int64(len(c.args)-2) {
+		return errorf("Number of keys can't be greater than number of args")
+	}
+	var limit, count int64
+	for i := 2 + int(keys); i < len(c.args); i += 2 {
+		if !c.is(i, "limit") || i+1 == len(c.args) {
+			return errSyntax
+		}
+		limit, err = c.rangeArg(i+1, 0, math.MaxInt64, resp.Error("ERR LIMIT can't be negative"))
+		if err != nil {
+			return err
+		}
+	}
+	sets, err := c.setOperands(c.args[2 : 2+keys])
+	if err != nil {
+		return err
+	}
+	for range commonMembers(sets) {
+		count++
+		if count == limit {
+			break
+		}
+	}
+	c.Int64(count)
+	return nil
+}

@@ -2,12 +2,13 @@ package command
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
 )
 
-// A slow command is kept with so much of its arguments.
+// The slow log keeps at most maxSlowArgs arguments of a command, and maxSlowBytes of each.
 const (
 	maxSlowArgs  = 32
 	maxSlowBytes = 128
@@ -25,13 +26,15 @@ type slowEntry struct {
 	address, name  string
 }
 
-// timed also reads the clock again, which a slow command has left behind. Within a transaction or a script it stands still.
-func (c *Call) timed(cmd *command, args [][]byte, took time.Duration) {
+// recordDuration adds a command's time to the statistics and, if it was slow, to the slow log. After a
+// slow command it also refreshes the clock, except in a transaction or a script, where time stands still.
+func (c *Call) recordDuration(cmd *command, args [][]byte, took time.Duration) {
 	c.counters.commands[cmd.id].micros.Add(took.Microseconds())
 	if took > time.Millisecond && c.mayBlock {
 		c.Tick()
 	}
-	if limit := c.srv.slowMicros.Load(); limit < 0 || took.Microseconds() < limit || c.client.link == nil || c.retrying || c.inScript || cmd.name == "exec" {
+	limit := c.srv.slowMicros.Load()
+	if limit < 0 || took.Microseconds() < limit || c.client.link == nil || c.retrying || c.inScript || cmd.name == "exec" {
 		return
 	}
 	e := slowEntry{at: time.Now().Unix(), micros: took.Microseconds(), name: c.client.name}
@@ -41,14 +44,16 @@ func (c *Call) timed(cmd *command, args [][]byte, took time.Duration) {
 			e.args = append(e.args, fmt.Sprintf("... (%d more arguments)", len(args)-i))
 			break
 		}
-		if e.args = append(e.args, string(arg[:min(len(arg), maxSlowBytes)])); len(arg) > maxSlowBytes {
+		e.args = append(e.args, string(arg[:min(len(arg), maxSlowBytes)]))
+		if len(arg) > maxSlowBytes {
 			e.args[i] += fmt.Sprintf("... (%d more bytes)", len(arg)-maxSlowBytes)
 		}
 	}
 	log := &c.srv.slowLog
 	log.Lock()
 	defer log.Unlock()
-	e.id, log.nextID = log.nextID, log.nextID+1
+	e.id = log.nextID
+	log.nextID++
 	log.entries = append(log.entries, e)
 	log.entries = log.entries[max(len(log.entries)-int(c.srv.slowLength.Load()), 0):]
 }
@@ -60,7 +65,7 @@ func visibleArgs(cmd *command, args [][]byte) [][]byte {
 	return args
 }
 
-// latest returns the newest first, and all of them for a negative n.
+// latest returns the n newest entries, newest first. A negative n returns them all.
 func (l *slowLog) latest(n int) []slowEntry {
 	l.Lock()
 	defer l.Unlock()
@@ -84,7 +89,7 @@ func slowlogGet(c *Call) (err error) {
 	if len(c.args) > 3 {
 		return errSubcommand(c)
 	} else if len(c.args) == 3 {
-		n, err = c.rangeArg(2, -1, 1<<63-1, errorf("count should be greater than or equal to -1"))
+		n, err = c.rangeArg(2, -1, math.MaxInt64, errorf("count should be greater than or equal to -1"))
 	}
 	entries := c.srv.slowLog.latest(int(n))
 	c.Array(len(entries))

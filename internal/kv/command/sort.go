@@ -10,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-// BY and GET may name any key.
+// SORT locks every stripe, because its BY and GET patterns may name any key.
 var sortCommands = []command{
 	{name: "sort", arity: -2, flags: writes | grows | everyStripe, keys: keySpec{first: 1, last: 1, step: 1, find: findSortTarget}, run: sortKey},
 	{name: "sort_ro", arity: -2, flags: everyStripe, keys: firstArg, run: sortKey},
@@ -35,12 +35,12 @@ func findSortTarget(args [][]byte, positions []int) []int {
 	return append(positions, target)
 }
 
-// A sortPattern names, for each element, a string or a hash's field.
+// A sortPattern is an argument of BY or GET. It maps each element to a string or to a hash's field.
 type sortPattern struct {
-	// itself is set for #. Any other pattern without a star names nothing.
+	// itself is set for the pattern #. Any other pattern without a star matches nothing.
 	itself, starred       bool
 	prefix, suffix, field []byte
-	key                   []byte // room to spell one
+	key                   []byte // scratch space for the key's name
 }
 
 func parseSortPattern(text []byte) *sortPattern {
@@ -67,13 +67,13 @@ func (p *sortPattern) lookUp(element []byte, get func([]byte) (store.Item, bool)
 	return hash.Get(p.field)
 }
 
-// A sorting is one call of SORT.
-type sorting struct {
+// sortOptions are the parsed arguments of SORT.
+type sortOptions struct {
 	by                          *sortPattern
 	gets                        []*sortPattern
 	offset, count               int64
 	descending, alpha, unsorted bool
-	targetAt                    int // 0 without STORE
+	targetAt                    int // the index of STORE's key among the arguments, or 0
 }
 
 type sortItem struct {
@@ -83,7 +83,7 @@ type sortItem struct {
 	position int
 }
 
-func (c *Call) sortArgs() (s sorting, err error) {
+func (c *Call) sortArgs() (s sortOptions, err error) {
 	s.count = -1
 	for i := 2; i < len(c.args) && err == nil; i++ {
 		switch left := len(c.args) - i - 1; {
@@ -92,9 +92,7 @@ func (c *Call) sortArgs() (s sorting, err error) {
 		case c.is(i, "alpha"):
 			s.alpha = true
 		case c.is(i, "limit") && left >= 2:
-			if s.offset, err = c.intArg(i + 1); err == nil {
-				s.count, err = c.intArg(i + 2)
-			}
+			s.offset, s.count, err = c.intArgPair(i + 1)
 			i += 2
 		case c.is(i, "store") && left >= 1 && c.cmd.is(writes):
 			i++
@@ -116,8 +114,8 @@ func (c *Call) sortArgs() (s sorting, err error) {
 	return s, err
 }
 
-// load returns the key's elements in their own order.
-func (s *sorting) load(c *Call) (items []sortItem, err error) {
+// load returns the key's elements in their stored order.
+func (s *sortOptions) load(c *Call) (items []sortItem, err error) {
 	item, found := c.get(c.args[1])
 	add := func(element []byte) bool {
 		items = append(items, sortItem{element: element})
@@ -131,11 +129,13 @@ func (s *sorting) load(c *Call) (items []sortItem, err error) {
 			add(member)
 		}
 	case *value.Set:
-		// A set's order is chance, which must reach neither the log's replay nor a script.
-		fixed := s.targetAt != 0 || c.inScript
-		if source.All()(add); s.unsorted && fixed {
-			s.unsorted, s.alpha, s.by = false, true, nil
-		} else if fixed && s.alpha && s.by != nil {
+		source.All()(add)
+		// A set's order is arbitrary, but a replay of the log and a script must always get the same result.
+		deterministic := s.targetAt != 0 || c.inScript
+		if deterministic && s.unsorted {
+			s.unsorted, s.alpha = false, true
+			s.by = nil
+		} else if deterministic && s.alpha && s.by != nil {
 			slices.SortFunc(items, func(a, b sortItem) int { return bytes.Compare(a.element, b.element) })
 		}
 		s.descending = s.descending && !s.unsorted
@@ -147,10 +147,13 @@ func (s *sorting) load(c *Call) (items []sortItem, err error) {
 	return items, nil
 }
 
-func (s *sorting) weigh(c *Call, items []sortItem) error {
+// weigh finds the value that each item is sorted by.
+func (s *sortOptions) weigh(c *Call, items []sortItem) error {
 	for i := range items {
-		item, found := &items[i], true
-		if item.weight, item.position = item.element, i; s.by != nil {
+		item := &items[i]
+		item.weight, item.position = item.element, i
+		found := true
+		if s.by != nil {
 			item.weight, found = s.by.lookUp(item.element, c.get)
 		}
 		switch {
@@ -158,7 +161,8 @@ func (s *sorting) weigh(c *Call, items []sortItem) error {
 			item.weight, item.position = nil, i-len(items)
 		case !s.alpha && len(item.weight) > 0:
 			var ok bool
-			if item.score, ok = resp.ParseFloat(bytes.TrimLeft(item.weight, " \t\n\v\f\r")); !ok {
+			item.score, ok = resp.ParseFloat(bytes.TrimLeft(item.weight, " \t\n\v\f\r"))
+			if !ok {
 				return errorf("One or more scores can't be converted into double")
 			}
 		}
@@ -166,16 +170,18 @@ func (s *sorting) weigh(c *Call, items []sortItem) error {
 	return nil
 }
 
-func (s *sorting) compare(a, b sortItem) (order int) {
+func (s *sortOptions) compare(a, b sortItem) (order int) {
 	switch {
 	case !s.alpha:
-		if order = cmp.Compare(a.score, b.score); order == 0 {
+		order = cmp.Compare(a.score, b.score)
+		if order == 0 {
 			order = bytes.Compare(a.element, b.element)
 		}
 	case (a.position < 0) != (b.position < 0):
 		order = cmp.Compare(a.position, b.position)
 	default:
-		if order = bytes.Compare(a.weight, b.weight); order == 0 {
+		order = bytes.Compare(a.weight, b.weight)
+		if order == 0 {
 			return cmp.Compare(a.position, b.position)
 		}
 	}
@@ -186,7 +192,7 @@ func (s *sorting) compare(a, b sortItem) (order int) {
 }
 
 // page returns the items that LIMIT asks for, in order.
-func (s *sorting) page(c *Call) ([]sortItem, error) {
+func (s *sortOptions) page(c *Call) ([]sortItem, error) {
 	items, err := s.load(c)
 	if err != nil {
 		return nil, err
@@ -199,7 +205,8 @@ func (s *sorting) page(c *Call) ([]sortItem, error) {
 	} else if s.descending {
 		slices.Reverse(items)
 	}
-	if items = items[min(max(s.offset, 0), int64(len(items))):]; s.count >= 0 {
+	items = items[min(max(s.offset, 0), int64(len(items))):]
+	if s.count >= 0 {
 		items = items[:min(s.count, int64(len(items)))]
 	}
 	return items, nil
@@ -224,7 +231,8 @@ func sortKey(c *Call) error {
 			return len(text)
 		})
 	}
-	result, spent := value.NewList(), budget(0)
+	result := value.NewList()
+	var spent budget
 	if s.targetAt == 0 {
 		c.Array(count)
 	}
@@ -236,10 +244,8 @@ func sortKey(c *Call) error {
 				return err
 			case s.targetAt != 0:
 				result.PushBack(text)
-			case found:
-				c.Bulk(text)
 			default:
-				c.Null()
+				c.bulkOrNull(text, found)
 			}
 		}
 	}

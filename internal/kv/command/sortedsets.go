@@ -12,7 +12,7 @@ var sortedSetCommands = []command{
 	{name: "zadd", arity: -4, flags: writes | grows | fast, keys: firstArg, run: zadd},
 	{name: "zincrby", arity: 4, flags: writes | grows | fast, keys: firstArg, run: zincrby},
 	{name: "zrem", arity: -3, flags: writes | fast, keys: firstArg, run: zrem},
-	{name: "zcard", arity: 2, flags: fast, keys: firstArg, run: zcard},
+	{name: "zcard", arity: 2, flags: fast, keys: firstArg, run: replyLength[*value.SortedSet]},
 	{name: "zscore", arity: 3, flags: fast, keys: firstArg, run: zscore},
 	{name: "zmscore", arity: -3, flags: fast, keys: firstArg, run: zmscore},
 	{name: "zrank", arity: -3, flags: fast, keys: firstArg, run: lowestFirst.zrank},
@@ -22,7 +22,7 @@ var sortedSetCommands = []command{
 
 	{name: "zcount", arity: 4, flags: fast, keys: firstArg, run: byScore.zcount},
 	{name: "zlexcount", arity: 4, flags: fast, keys: firstArg, run: byLex.zcount},
-	{name: "zrange", arity: -4, keys: firstArg, run: sortedQuery{open: true}.zrange},
+	{name: "zrange", arity: -4, keys: firstArg, run: sortedQuery{general: true}.zrange},
 	{name: "zrevrange", arity: -4, keys: firstArg, run: sortedQuery{reversed: true}.zrange},
 	{name: "zrangebyscore", arity: -4, keys: firstArg, run: sortedQuery{by: byScore}.zrange},
 	{name: "zrevrangebyscore", arity: -4, keys: firstArg, run: sortedQuery{by: byScore, reversed: true}.zrange},
@@ -38,7 +38,7 @@ var sortedSetCommands = []command{
 	{name: "bzpopmin", arity: -3, flags: writes | fast | blocks, keys: allButLast, run: lowestFirst.bzpop},
 	{name: "bzpopmax", arity: -3, flags: writes | fast | blocks, keys: allButLast, run: highestFirst.bzpop},
 	{name: "zmpop", arity: -4, flags: writes, keys: keySpec{}.andCounted(1), run: zmpop},
-	{name: "bzmpop", arity: -5, flags: writes | blocks, keys: keySpec{}.andCounted(2), run: bzmpop},
+	{name: "bzmpop", arity: -5, flags: writes | blocks, keys: keySpec{}.andCounted(2), run: zmpop},
 
 	{name: "zunion", arity: -3, keys: keySpec{}.andCounted(1), run: sortedUnion.reply},
 	{name: "zinter", arity: -3, keys: keySpec{}.andCounted(1), run: sortedInter.reply},
@@ -60,7 +60,7 @@ const (
 // noSortedSet stands for every missing key, and must stay empty.
 var noSortedSet = value.NewSortedSet()
 
-// sortedSet reads a missing key as an empty set, to which nothing may be added.
+// sortedSet looks up a sorted set. A missing key gives noSortedSet, to which the caller must add nothing.
 func (c *Call) sortedSet(key []byte) (*value.SortedSet, error) {
 	z, err := object[*value.SortedSet](c, key)
 	if z == nil {
@@ -69,34 +69,27 @@ func (c *Call) sortedSet(key []byte) (*value.SortedSet, error) {
 	return z, nil
 }
 
-// scoredArray announces members. With scores, RESP3 has pairs and RESP2 a flat list.
-func (c *Call) scoredArray(members int, withScores bool) {
-	if withScores && !c.V3 {
-		members *= 2
-	}
-	c.Array(members)
-}
-
 func (c *Call) scoredMember(member []byte, score float64, withScores bool) {
 	if withScores && c.V3 {
 		c.Array(2)
 	}
-	if c.Bulk(member); withScores {
+	c.Bulk(member)
+	if withScores {
 		c.Float(score)
 	}
 }
 
 func (c *Call) scoredRange(z *value.SortedSet, from, to int, reversed, withScores bool) {
-	c.scoredArray(to-from, withScores)
+	c.pairArray(to-from, withScores)
 	for member, score := range z.Range(from, to, reversed) {
 		c.scoredMember(member, score, withScores)
 	}
 }
 
-// zaddOptions are named after ZADD's.
+// zaddOptions are the options of ZADD, by their own names.
 type zaddOptions struct{ nx, xx, gt, lt, ch, incr bool }
 
-// take reports whether an argument is an option.
+// take sets the option that arg names, and reports false if arg is not an option.
 func (o *zaddOptions) take(arg []byte) bool {
 	switch {
 	case isWord(arg, "nx"):
@@ -146,7 +139,8 @@ func (c *Call) parseAndAddScores(o zaddOptions) error {
 	return c.addScores(o, scores, 2)
 }
 
-// addScores is the end of ZADD and GEOADD. The members are the last of each group of stride arguments.
+// addScores applies a parsed ZADD or GEOADD. The command ends with one group of stride
+// arguments for each score, and the member is the last argument of its group.
 func (c *Call) addScores(o zaddOptions, scores []float64, stride int) (err error) {
 	key := c.args[1]
 	var z *value.SortedSet
@@ -158,7 +152,8 @@ func (c *Call) addScores(o zaddOptions, scores []float64, stride int) (err error
 	if err != nil {
 		return err
 	}
-	added, updated, event := 0, 0, "zadd"
+	added, updated := 0, 0
+	event := "zadd"
 	result, applied := 0.0, false
 	for i, score := range scores {
 		member := c.args[len(c.args)-1-(len(scores)-1-i)*stride]
@@ -202,20 +197,12 @@ func zrem(c *Call) error {
 	if err != nil {
 		return err
 	}
-	before := z.Len()
-	for _, member := range c.args[2:] {
-		z.Remove(member)
-	}
-	if c.Int(before - z.Len()); z.Len() < before {
+	removed := countIf(c.args[2:], z.Remove)
+	c.Int(removed)
+	if removed > 0 {
 		c.changed(c.args[1], sortedSetEvents, "zrem")
 	}
 	return nil
-}
-
-func zcard(c *Call) error {
-	z, err := c.sortedSet(c.args[1])
-	c.Int(z.Len())
-	return err
 }
 
 func zscore(c *Call) error {
@@ -279,15 +266,9 @@ func zrandmember(c *Call) error {
 }
 
 func zrandmembers(c *Call) error {
-	count, err := c.rangeArg(2, -math.MaxInt64, math.MaxInt64, nil)
-	withScores := c.is(3, "withscores")
-	switch {
-	case err != nil:
+	count, withScores, err := c.randomCountArgs("withscores")
+	if err != nil {
 		return err
-	case len(c.args) > 4 || len(c.args) == 4 && !withScores:
-		return errSyntax
-	case withScores && max(count, -count) > math.MaxInt64/2:
-		return errorf("value is out of range")
 	}
 	z, err := c.sortedSet(c.args[1])
 	switch {
@@ -296,8 +277,9 @@ func zrandmembers(c *Call) error {
 	case count < 0:
 		return c.scoredWithRepeats(z, -count, withScores)
 	default:
-		c.scoredArray(int(count), withScores)
-		moved := make(map[int]int, count) // a shuffle of the ranks, as the distance of each from its place
+		c.pairArray(int(count), withScores)
+		// This is a partial Fisher-Yates shuffle of the ranks. Slot i holds the rank i+moved[i].
+		moved := make(map[int]int, count)
 		for i := range int(count) {
 			j := i + rand.IntN(z.Len()-i)
 			member, score := z.At(j + moved[j])
@@ -308,7 +290,7 @@ func zrandmembers(c *Call) error {
 	return err
 }
 
-// scoredWithRepeats has limits, as the size of the set is none to its reply.
+// scoredWithRepeats replies with count random members that may repeat. The set's size does not bound that reply, so limits apply.
 func (c *Call) scoredWithRepeats(z *value.SortedSet, count int64, withScores bool) error {
 	if count > maxDraws {
 		return errTooManyDraws
@@ -320,7 +302,7 @@ func (c *Call) scoredWithRepeats(z *value.SortedSet, count int64, withScores boo
 			return len(member)
 		})
 	}
-	c.scoredArray(int(count), withScores)
+	c.pairArray(int(count), withScores)
 	for range count {
 		member, score := z.At(rand.IntN(z.Len()))
 		if err := spent.spend(len(member), measure); err != nil {
@@ -336,19 +318,19 @@ func zscan(c *Call) error {
 		return err
 	}
 	z, err := c.sortedSet(c.args[1])
-	var s scanning
-	if z.Len() > 0 { // Redis does not read the options for a missing key
+	var s scanOptions
+	if z.Len() > 0 { // Redis does not parse the options for a missing key.
 		s, err = c.scanArgs(2)
 	}
 	if err != nil {
 		return err
 	}
 	c.scanReply(func() (next uint64, values int) {
-		var room [40]byte
+		var buf [40]byte
 		next = z.Scan(s.cursor, s.count, func(member []byte, score float64) {
 			if s.wants(member) {
 				c.Bulk(member)
-				c.Bulk(resp.AppendFloat(room[:0], score))
+				c.Bulk(resp.AppendFloat(buf[:0], score))
 				values += 2
 			}
 		})

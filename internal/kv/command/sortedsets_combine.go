@@ -18,7 +18,7 @@ const (
 	sortedDiff
 )
 
-// A sortedSource is a sorted set, or else a plain one, whose scores are all 1.
+// A sortedSource is an operand: a sorted set, or a plain set whose scores are all 1.
 type sortedSource struct {
 	sorted *value.SortedSet
 	plain  *value.Set
@@ -32,7 +32,8 @@ func (s sortedSource) length() int {
 	return s.sorted.Len()
 }
 
-// weighted is rounded here, so that no processor fuses it with a sum and replays a log differently.
+// weighted applies the weight. The conversion forces rounding, so that no processor
+// fuses the product with a later sum and gets a different score when it replays the log.
 func (s sortedSource) weighted(score float64) float64 { return float64(score * s.weight) }
 
 func (s sortedSource) score(member []byte) (float64, bool) {
@@ -60,7 +61,7 @@ func scoreOrZero(score float64) float64 {
 
 func sumOfScores(total, score float64) float64 { return scoreOrZero(total + score) }
 
-// lowerScore and higherScore pass over NaN, which min and max would not.
+// lowerScore and higherScore ignore a NaN score, which the built-in min and max would return.
 func lowerScore(lowest, score float64) float64 {
 	if score < lowest {
 		return score
@@ -70,7 +71,7 @@ func lowerScore(lowest, score float64) float64 {
 
 func higherScore(highest, score float64) float64 { return -lowerScore(-highest, -score) }
 
-// A sortedCombination is a call of ZUNION or one of its kind.
+// A sortedCombination is the parsed arguments of ZUNION, ZINTER, ZDIFF or one of their variants.
 type sortedCombination struct {
 	operation      sortedOperation
 	stores, counts bool
@@ -81,7 +82,7 @@ type sortedCombination struct {
 	limit      int64
 }
 
-// read starts with the number of keys. Their types are checked before the options.
+// read parses the arguments from numkeys on, which is at index at. Like Redis, it checks the keys' types before the options.
 func (s *sortedCombination) read(c *Call, at int) error {
 	keys, err := c.intArg(at)
 	switch {
@@ -108,8 +109,9 @@ func (s *sortedCombination) read(c *Call, at int) error {
 		}
 		s.sources = append(s.sources, source)
 	}
-	if err = s.readOptions(c, options); s.operation != sortedDiff {
-		// The order of a sum shows in its last digits, and this is Redis's for a union too.
+	err = s.readOptions(c, options)
+	if s.operation != sortedDiff {
+		// The order of addition changes a sum's last digits. Redis goes from the smallest set up, for a union too.
 		slices.SortStableFunc(s.sources, func(a, b sortedSource) int { return cmp.Compare(a.length(), b.length()) })
 	}
 	return err
@@ -123,16 +125,23 @@ func (s *sortedCombination) readOptions(c *Call, first int) (err error) {
 		case weighs && c.is(i, "weights") && i+len(s.sources) < len(c.args):
 			for j := range s.sources {
 				i++
-				if s.sources[j].weight, err = c.floatArg(i); err != nil {
+				s.sources[j].weight, err = c.floatArg(i)
+				if err != nil {
 					return errorf("weight value is not a float")
 				}
 			}
-		case weighs && c.is(i, "aggregate") && c.is(i+1, "sum"):
-			s.aggregate, i = sumOfScores, i+1
-		case weighs && c.is(i, "aggregate") && c.is(i+1, "min"):
-			s.aggregate, i = lowerScore, i+1
-		case weighs && c.is(i, "aggregate") && c.is(i+1, "max"):
-			s.aggregate, i = higherScore, i+1
+		case weighs && c.is(i, "aggregate"):
+			i++
+			switch {
+			case c.is(i, "sum"):
+				s.aggregate = sumOfScores
+			case c.is(i, "min"):
+				s.aggregate = lowerScore
+			case c.is(i, "max"):
+				s.aggregate = higherScore
+			default:
+				err = errSyntax
+			}
 		case !s.stores && !s.counts && c.is(i, "withscores"):
 			s.withScores = true
 		case s.counts && c.is(i, "limit") && i+1 < len(c.args):
@@ -145,8 +154,8 @@ func (s *sortedCombination) readOptions(c *Call, first int) (err error) {
 	return err
 }
 
-// survivors yields the members of the first source that are in an intersection or a difference.
-func (s *sortedCombination) survivors(yield func(member []byte, score float64) bool) {
+// filtered yields the members of the first source that belong to the intersection or the difference.
+func (s *sortedCombination) filtered(yield func(member []byte, score float64) bool) {
 	s.sources[0].all(func(member []byte, total float64) bool {
 		for _, other := range s.sources[1:] {
 			score, found := other.score(member)
@@ -163,7 +172,7 @@ func (s *sortedCombination) survivors(yield func(member []byte, score float64) b
 func (s *sortedCombination) result() *value.SortedSet {
 	result := value.NewSortedSet()
 	if s.operation != sortedUnion {
-		for member, score := range s.survivors {
+		for member, score := range s.filtered {
 			result.Set(member, score)
 		}
 		return result
@@ -206,8 +215,9 @@ func zintercard(c *Call) error {
 		return err
 	}
 	var count int64
-	for range s.survivors {
-		if count++; count == s.limit {
+	for range s.filtered {
+		count++
+		if count == s.limit {
 			break
 		}
 	}

@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"strconv"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-// A sortedAxis is what the bounds of a range measure.
+// A sortedAxis says whether a range's bounds are ranks, scores or members.
 type sortedAxis uint8
 
 const (
@@ -22,7 +23,7 @@ const (
 type sortedBound struct {
 	rank     int64
 	score    float64
-	lex      []byte // with its first byte, one of ( [ - +
+	lex      []byte // the bound as given, which starts with one of ( [ - +
 	excluded bool
 }
 
@@ -32,9 +33,10 @@ type sortedSpan struct {
 }
 
 func (by sortedAxis) bound(arg []byte) (b sortedBound, err error) {
-	var ok bool
 	text, excluded := bytes.CutPrefix(arg, []byte("("))
-	switch b.excluded = excluded; by {
+	b.excluded = excluded
+	var ok bool
+	switch by {
 	case byRank:
 		b.rank, ok = resp.ParseInt(arg)
 		err = errNotInteger
@@ -42,7 +44,8 @@ func (by sortedAxis) bound(arg []byte) (b sortedBound, err error) {
 		b.score, ok = parseScoreBound(text)
 		err = resp.Error("ERR min or max is not a float")
 	case byLex:
-		b.lex, ok = arg, excluded || len(arg) > 0 && arg[0] == '[' || string(arg) == "-" || string(arg) == "+"
+		b.lex = arg
+		ok = excluded || bytes.HasPrefix(arg, []byte("[")) || string(arg) == "-" || string(arg) == "+"
 		err = resp.Error("ERR min or max not valid string range item")
 	}
 	if ok {
@@ -51,7 +54,7 @@ func (by sortedAxis) bound(arg []byte) (b sortedBound, err error) {
 	return b, err
 }
 
-// parseScoreBound takes more than a score may be: nothing at all, leading space, and overflow.
+// parseScoreBound is more lenient than the parser of scores, as in Redis: it accepts an empty text, leading space and overflow.
 func parseScoreBound(text []byte) (float64, bool) {
 	if score, ok := resp.ParseFloat(text); ok || len(text) == 0 {
 		return score, true
@@ -64,12 +67,10 @@ func parseScoreBound(text []byte) (float64, bool) {
 	return score, errors.Is(err, strconv.ErrRange) || err == nil && score == 0
 }
 
-func (by sortedAxis) span(low, high []byte) (s sortedSpan, err error) {
-	s.by = by
-	if s.min, err = by.bound(low); err == nil {
-		s.max, err = by.bound(high)
-	}
-	return s, err
+func (by sortedAxis) span(low, high []byte) (sortedSpan, error) {
+	lower, lowErr := by.bound(low)
+	upper, highErr := by.bound(high)
+	return sortedSpan{by: by, min: lower, max: upper}, cmp.Or(lowErr, highErr)
 }
 
 // ranks returns the first rank in the span and the one after its last.
@@ -78,6 +79,7 @@ func (s *sortedSpan) ranks(z *value.SortedSet) (from, to int) {
 	return from, max(from, s.by.countBefore(z, &s.max, !s.max.excluded))
 }
 
+// countBefore counts the members that come before a bound, and also those at the bound if orAt is set.
 func (by sortedAxis) countBefore(z *value.SortedSet, b *sortedBound, orAt bool) int {
 	switch {
 	case by == byRank:
@@ -100,8 +102,8 @@ func (by sortedAxis) countBefore(z *value.SortedSet, b *sortedBound, orAt bool) 
 	return z.CountBefore(b.lex[1:], orAt)
 }
 
-// spanned reads a key and two bounds.
-func (by sortedAxis) spanned(c *Call) (z *value.SortedSet, from, to int, err error) {
+// rangeArgs parses the arguments "key min max", and returns the set and the ranks [from, to) that they select.
+func (by sortedAxis) rangeArgs(c *Call) (z *value.SortedSet, from, to int, err error) {
 	span, err := by.span(c.args[2], c.args[3])
 	if err != nil {
 		return nil, 0, 0, err
@@ -112,26 +114,27 @@ func (by sortedAxis) spanned(c *Call) (z *value.SortedSet, from, to int, err err
 }
 
 func (by sortedAxis) zcount(c *Call) error {
-	_, from, to, err := by.spanned(c)
+	_, from, to, err := by.rangeArgs(c)
 	c.Int(to - from)
 	return err
 }
 
 func (by sortedAxis) zremrange(c *Call) error {
-	z, from, to, err := by.spanned(c)
-	if c.Int(to - from); from < to {
+	z, from, to, err := by.rangeArgs(c)
+	c.Int(to - from)
+	if from < to {
 		z.RemoveRange(from, to)
 		c.changed(c.args[1], sortedSetEvents, c.cmd.name)
 	}
 	return err
 }
 
-// A sortedQuery is a call of ZRANGE or one of its kind.
+// A sortedQuery is the parsed arguments of ZRANGE or one of its variants.
 type sortedQuery struct {
 	by sortedAxis
-	// open is set if options may choose the axis and the direction.
-	open, reversed, withScores, stores bool
-	offset, limit                      int64
+	// general is set for ZRANGE and ZRANGESTORE, whose options may choose the axis and the direction.
+	general, reversed, withScores, stores bool
+	offset, limit                         int64
 }
 
 func (q *sortedQuery) readOptions(c *Call, first int) (err error) {
@@ -141,15 +144,13 @@ func (q *sortedQuery) readOptions(c *Call, first int) (err error) {
 		case c.is(i, "withscores") && !q.stores:
 			q.withScores = true
 		case c.is(i, "limit") && i+2 < len(c.args):
-			if q.offset, err = c.intArg(i + 1); err == nil {
-				q.limit, err = c.intArg(i + 2)
-			}
+			q.offset, q.limit, err = c.intArgPair(i + 1)
 			i += 2
-		case c.is(i, "rev") && q.open && !q.reversed:
+		case c.is(i, "rev") && q.general && !q.reversed:
 			q.reversed = true
-		case c.is(i, "byscore") && q.open && q.by == byRank:
+		case c.is(i, "byscore") && q.general && q.by == byRank:
 			q.by = byScore
-		case c.is(i, "bylex") && q.open && q.by == byRank:
+		case c.is(i, "bylex") && q.general && q.by == byRank:
 			q.by = byLex
 		default:
 			err = errSyntax
@@ -166,7 +167,7 @@ func (q *sortedQuery) readOptions(c *Call, first int) (err error) {
 	return nil
 }
 
-// find reads the key at a position, and the bounds and options after it.
+// find parses the key at index at, and the bounds and options after it. It returns the set and the selected ranks [from, to).
 func (q *sortedQuery) find(c *Call, at int) (z *value.SortedSet, from, to int, err error) {
 	if err := q.readOptions(c, at+3); err != nil {
 		return nil, 0, 0, err
@@ -180,7 +181,8 @@ func (q *sortedQuery) find(c *Call, at int) (z *value.SortedSet, from, to int, e
 		return nil, 0, 0, err
 	}
 	z, err = c.sortedSet(c.args[at])
-	switch from, to = span.ranks(z); {
+	from, to = span.ranks(z)
+	switch {
 	case q.by == byRank && q.reversed:
 		return z, z.Len() - to, z.Len() - from, err
 	case q.by == byRank:
@@ -208,7 +210,7 @@ func (q sortedQuery) zrange(c *Call) error {
 }
 
 func zrangestore(c *Call) error {
-	q := sortedQuery{open: true, stores: true}
+	q := sortedQuery{general: true, stores: true}
 	z, from, to, err := q.find(c, 2)
 	if err != nil {
 		return err

@@ -1,19 +1,23 @@
 package command
 
 import (
+	"context"
 	"errors"
-	"fmt"
+	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/kv/persist"
+	"github.com/carpooldb/carpool/internal/kv/rdb"
 	"github.com/carpooldb/carpool/internal/kv/resp"
+	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
 const errNoDirectory = resp.Error("ERR this server keeps nothing on disk (carpool: kv.dir is not set)")
 
 var storageCommands = []command{
-	{name: "save", arity: 1, flags: aside | noScript | noMulti | admin, run: save},
-	{name: "bgsave", arity: -1, flags: aside | noScript | admin, run: bgsave},
+	{name: "save", arity: 1, flags: background | noScript | noMulti | admin, run: save},
+	{name: "bgsave", arity: -1, flags: background | noScript | admin, run: bgsave},
 	{name: "bgrewriteaof", arity: 1, flags: noScript | admin, run: bgrewriteaof},
 	{name: "lastsave", arity: 1, flags: fast, run: lastsave},
 	{name: "shutdown", arity: -1, flags: noScript | noMulti | whileBusy | admin, run: shutdown},
@@ -46,7 +50,7 @@ func save(c *Call) error {
 	return snapshotError("Saving", <-result)
 }
 
-// bgsave replies once the dump's contents are settled, so that no later command of the client is in it.
+// bgsave replies once the snapshot has been taken, so that the dump has none of the client's later writes.
 func bgsave(c *Call) error {
 	if len(c.args) > 2 || len(c.args) == 2 && !c.is(1, "schedule") {
 		return errSyntax
@@ -55,7 +59,7 @@ func bgsave(c *Call) error {
 	switch {
 	case err != nil:
 		return err
-	case c.hasGate || c.locked: // the snapshot waits for this transaction
+	case c.holdsGlobalLock || c.holdsStripes: // The snapshot waits for this transaction, so waiting for it would deadlock.
 		c.Status("Background saving scheduled")
 	default:
 		<-frozen
@@ -88,10 +92,11 @@ func (c *Call) storageStatus() persist.Status {
 	return c.srv.Storage.Status()
 }
 
-// persistenceInfo is INFO's section. Compaction goes by the name of Redis's rewrite.
+// persistenceInfo returns INFO's Persistence section. It reports compaction as Redis's AOF rewrite.
 func (c *Call) persistenceInfo() (lines []string) {
-	add := func(name string, value any) { lines = append(lines, fmt.Sprintf("%s:%v", name, value)) }
-	flag, verdict := map[bool]int{true: 1}, map[bool]string{false: "ok", true: "err"}
+	add := func(name string, value any) { lines = append(lines, infoLines(name, value)...) }
+	flag := map[bool]int{true: 1}
+	verdict := map[bool]string{false: "ok", true: "err"}
 	seconds := func(known time.Time, d time.Duration) int {
 		if known.IsZero() {
 			return -1
@@ -115,9 +120,72 @@ func (c *Call) persistenceInfo() (lines []string) {
 	add("aof_current_rewrite_time_sec", seconds(s.Compaction.Began, time.Since(s.Compaction.Began)))
 	add("aof_last_bgrewrite_status", verdict[s.Compaction.Failed])
 	add("aof_rewrites", s.Compaction.Successes)
-	if add("aof_last_write_status", verdict[c.storageErr() != nil]); c.logging() {
+	add("aof_last_write_status", verdict[c.storageErr() != nil])
+	if c.logging() {
 		add("aof_current_size", s.BaseBytes+s.LogBytes)
 		add("aof_base_size", s.BaseBytes)
 	}
 	return lines
+}
+
+// An Image lets package persist load and save the server's keys and function libraries.
+type Image struct{ call *Call }
+
+// NewImage returns an Image, which one goroutine at a time may use.
+func (s *Server) NewImage() *Image {
+	call := s.NewCall()
+	call.client = &Client{loggedIn: true}
+	return &Image{call}
+}
+
+// Load reads an RDB file. It must be called before the server has clients or Storage.
+func (im *Image) Load(r io.Reader, size int64) error {
+	im.call.Tick()
+	return rdb.Read(r, size, im)
+}
+
+// AddKey stores a key from an RDB file. It keeps an expired key too, since the log may extend its expiry.
+func (im *Image) AddKey(key rdb.Key) error {
+	c := im.call
+	c.lock(maskOf(key.Name))
+	defer c.unlock()
+	c.tx.DB = key.DB
+	if !c.tx.Put(key.Name, key.Item) {
+		return errors.New("it is there twice")
+	}
+	if key.ExpiresAt == 0 || key.ExpiresAt > c.tx.Now {
+		c.restoreUsage(key.Name, store.Usage{Idle: key.Idle, Count: key.Count})
+	}
+	return nil
+}
+
+// AddLibrary loads a library of functions.
+func (im *Image) AddLibrary(source []byte) error {
+	defer im.call.Tick()
+	return im.call.replay(0, [][]byte{[]byte("FUNCTION"), []byte("LOAD"), source})
+}
+
+// Replay runs one record of the log.
+func (im *Image) Replay(effects []byte) error { return im.call.replayRecord(effects) }
+
+// Changes returns how many changes commands have made since the server started.
+func (im *Image) Changes() int64 { return im.call.srv.changes() }
+
+func (s *Server) changes() int64 {
+	return s.total(func(c *counters) *atomic.Int64 { return &c.changes })
+}
+
+// Snapshot writes an RDB file of the data as it is when frozen is called. Commands wait only until then.
+func (im *Image) Snapshot(ctx context.Context, w io.Writer, frozen func()) error {
+	c := im.call
+	if err := c.acquireGlobal(ctx); err != nil {
+		return err
+	}
+	c.lock(store.Everything)
+	keys := c.tx.Snapshot(rdb.AppendKeys)
+	libraries := c.srv.scripts.Libraries()
+	frozen()
+	c.Tick()
+	c.release()
+	return rdb.Write(w, libraries, keys)
 }

@@ -2,7 +2,6 @@ package command
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/store"
@@ -23,11 +22,7 @@ func errNoKeyOrGroup(key, group []byte) resp.Error {
 	return resp.Error(fmt.Sprintf("NOGROUP No such key '%s' or consumer group '%s'", key, group))
 }
 
-func (c *Call) errStreamSubcommand() error {
-	return errorf("unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.", c.args[1], strings.ToUpper(string(c.args[0])))
-}
-
-// xgroupStream returns the stream that a subcommand of XGROUP names, and its group or nil.
+// xgroupStream returns the stream and the group that an XGROUP subcommand names. The group is nil if it does not exist.
 func (c *Call) xgroupStream() (*value.Stream, *value.Group, error) {
 	s, err := object[*value.Stream](c, c.args[2])
 	if s == nil && err == nil {
@@ -53,11 +48,12 @@ func (c *Call) xgroupOptions(creating bool) (entriesRead int64, makesStream bool
 			makesStream = true
 		case c.is(i, "entriesread") && i+1 < len(c.args):
 			i++
-			if entriesRead, err = c.intArg(i); entriesRead < value.UnknownCount {
+			entriesRead, err = c.intArg(i)
+			if entriesRead < value.UnknownCount {
 				err = errorf("value for ENTRIESREAD must be positive or -1")
 			}
 		default:
-			err = c.errStreamSubcommand()
+			err = errSubcommand(c)
 		}
 	}
 	return entriesRead, makesStream, err
@@ -76,7 +72,7 @@ func xgroupCreate(c *Call) error {
 	case s == nil && !makesStream:
 		err = errGroupNeedsKey
 	case len(c.args) > 8:
-		err = c.errStreamSubcommand()
+		err = errSubcommand(c)
 	case !c.is(4, "$"):
 		id, err = parseStreamID(c.args[4], 0)
 	case s != nil:
@@ -108,7 +104,7 @@ func xgroupSetID(c *Call) error {
 	switch {
 	case err != nil:
 	case len(c.args) > 7:
-		err = c.errStreamSubcommand()
+		err = errSubcommand(c)
 	case c.is(4, "$"):
 		id = s.LastID
 	default:
@@ -125,9 +121,10 @@ func xgroupSetID(c *Call) error {
 
 func xgroupDestroy(c *Call) error {
 	s, g, err := c.xgroupStream()
-	if c.Flag(g != nil); g != nil {
+	c.Flag(g != nil)
+	if g != nil {
 		s.RemoveGroup(g)
-		c.changed(c.args[2], streamEvents, "xgroup-destroy") // which wakes its readers
+		c.changed(c.args[2], streamEvents, "xgroup-destroy") // This wakes the group's blocked readers.
 	}
 	return err
 }
@@ -139,16 +136,18 @@ func xgroupCreateConsumer(c *Call) error {
 	}
 	key, name := c.args[2], c.args[4]
 	missing := g.Consumer(name) == nil
-	if c.Flag(missing); missing {
-		c.meetConsumer(key, g, name, c.tx.Now)
-		// Claiming nothing makes the consumer too, and has room for the time.
+	c.Flag(missing)
+	if missing {
+		c.touchConsumer(key, g, name, c.tx.Now)
+		// Log an XCLAIM of no ids, which also creates the consumer and, unlike this command, can carry the time.
 		c.propagate("XCLAIM", key, g.Name, name, 0, "JUSTID", c.tx.Now)
 	}
 	return nil
 }
 
-// meetConsumer makes it if need be. Only being seen is not logged, or every idle poll would write to the disk.
-func (c *Call) meetConsumer(key []byte, g *value.Group, name []byte, now int64) *value.Consumer {
+// touchConsumer finds or creates a consumer, and notes that it was seen now.
+// That note alone is not logged, or every idle poll would write to the disk.
+func (c *Call) touchConsumer(key []byte, g *value.Group, name []byte, now int64) *value.Consumer {
 	consumer := g.Consumer(name)
 	if consumer == nil {
 		consumer = g.AddConsumer(value.ConsumerState{Name: string(name), ActiveAt: -1})

@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"strconv"
 
@@ -17,11 +18,11 @@ const (
 )
 
 func (c *Call) streamID(id value.StreamID) {
-	var room [maxStreamIDLength]byte
-	c.Bulk(id.AppendTo(room[:0]))
+	var buf [maxStreamIDLength]byte
+	c.Bulk(id.AppendTo(buf[:0]))
 }
 
-// parseStreamNumber is as lenient as C's strtoull, short of a minus sign.
+// parseStreamNumber parses half of an id. Like C's strtoull it allows leading space and a plus, but it refuses a minus.
 func parseStreamNumber(text []byte) (uint64, bool) {
 	if n, ok := resp.ParseInt(text); ok {
 		return uint64(n), n >= 0
@@ -30,7 +31,7 @@ func parseStreamNumber(text []byte) (uint64, bool) {
 	return n, err == nil
 }
 
-// parseStreamID gives the sequence to an id that has none.
+// parseStreamID parses "millis-sequence", or "millis" alone, which gets the given sequence.
 func parseStreamID(text []byte, sequence uint64) (value.StreamID, error) {
 	before, after, hasSequence := bytes.Cut(text, []byte("-"))
 	millis, ok := parseStreamNumber(before)
@@ -43,7 +44,7 @@ func parseStreamID(text []byte, sequence uint64) (value.StreamID, error) {
 	return value.StreamID{Millis: millis, Sequence: sequence}, nil
 }
 
-// parseNewStreamID also takes a star for the sequence.
+// parseNewStreamID parses XADD's id, whose sequence may be a star.
 func parseNewStreamID(text []byte) (id value.StreamID, autoSequence bool, err error) {
 	if millis, sequence, _ := bytes.Cut(text, []byte("-")); string(sequence) == "*" {
 		text, autoSequence = millis, true
@@ -52,7 +53,7 @@ func parseNewStreamID(text []byte) (id value.StreamID, autoSequence bool, err er
 	return id, autoSequence, err
 }
 
-// parseStreamBound also takes - and + for the least and the greatest id.
+// parseStreamBound parses an id, or - and + for the least and the greatest id.
 func parseStreamBound(text []byte, sequence uint64) (value.StreamID, error) {
 	switch string(text) {
 	case "-":
@@ -63,39 +64,33 @@ func parseStreamBound(text []byte, sequence uint64) (value.StreamID, error) {
 	return parseStreamID(text, sequence)
 }
 
-// parseStreamStart returns the first id of an interval, which "(" leaves open.
+// parseStreamStart returns the first id of an interval. A leading "(" excludes the given id.
 func parseStreamStart(text []byte) (value.StreamID, error) {
-	text, open := bytes.CutPrefix(text, []byte("("))
-	if !open {
-		return parseStreamBound(text, 0)
+	return parseIntervalEdge(text, 0, value.StreamID.Next, "start")
+}
+
+// parseIntervalEdge parses one end of an interval. If a leading "(" excludes the id, inward steps past it.
+func parseIntervalEdge(text []byte, sequence uint64, inward func(value.StreamID) (value.StreamID, bool), name string) (value.StreamID, error) {
+	text, excluded := bytes.CutPrefix(text, []byte("("))
+	if !excluded {
+		return parseStreamBound(text, sequence)
 	}
-	id, err := parseStreamID(text, 0)
-	id, ok := id.Next()
+	id, err := parseStreamID(text, sequence)
+	id, ok := inward(id)
 	if err == nil && !ok {
-		err = errorf("invalid start ID for the interval")
+		err = errorf("invalid %s ID for the interval", name)
 	}
 	return id, err
 }
 
-// parseStreamInterval returns its first and last ids.
+// parseStreamInterval returns the first and the last id of an interval.
 func parseStreamInterval(start, end []byte) (from, to value.StreamID, err error) {
-	if from, err = parseStreamStart(start); err != nil {
-		return from, to, err
-	}
-	end, open := bytes.CutPrefix(end, []byte("("))
-	if !open {
-		to, err = parseStreamBound(end, math.MaxUint64)
-		return from, to, err
-	}
-	to, err = parseStreamID(end, math.MaxUint64)
-	to, ok := to.Previous()
-	if err == nil && !ok {
-		err = errorf("invalid end ID for the interval")
-	}
-	return from, to, err
+	from, startErr := parseStreamStart(start)
+	to, endErr := parseIntervalEdge(end, math.MaxUint64, value.StreamID.Previous, "end")
+	return from, to, cmp.Or(startErr, endErr)
 }
 
-// leadingStreamIDs appends the ids that args begin with.
+// leadingStreamIDs appends args to ids, up to the first argument that is not an id.
 func leadingStreamIDs(ids []value.StreamID, args [][]byte) []value.StreamID {
 	for _, arg := range args {
 		id, err := parseStreamID(arg, 0)

@@ -6,29 +6,24 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-func (c *Call) xinfoNumber(name string, n int64) {
-	c.Text(name)
-	c.Int64(n)
-}
-
 func (c *Call) xinfoID(name string, id value.StreamID) {
 	c.Text(name)
 	c.streamID(id)
 }
 
 func (c *Call) xinfoIfKnown(name string, n int64, known bool) {
-	if c.Text(name); known {
+	c.Text(name)
+	if known {
 		c.Int64(n)
 	} else {
 		c.Null()
 	}
 }
 
-// xinfoNamed starts a map of some pairs with the first of them.
+// xinfoNamed starts a map of the given number of pairs, and writes the first pair, which is the name.
 func (c *Call) xinfoNamed(pairs int, name string) {
 	c.Map(pairs)
-	c.Text("name")
-	c.Text(name)
+	c.textsInline("name", name)
 }
 
 func (c *Call) xinfoProgress(g *value.Group) {
@@ -47,8 +42,8 @@ func xinfoGroups(c *Call) error {
 	c.Array(len(groups))
 	for _, g := range groups {
 		c.xinfoNamed(6, g.Name)
-		c.xinfoNumber("consumers", int64(len(g.Consumers())))
-		c.xinfoNumber("pending", int64(g.Pending.Len()))
+		c.namedInt("consumers", int64(len(g.Consumers())))
+		c.namedInt("pending", int64(g.Pending.Len()))
 		c.xinfoProgress(g)
 	}
 	return nil
@@ -71,9 +66,9 @@ func xinfoConsumers(c *Call) error {
 			inactive = max(c.tx.Now-consumer.ActiveAt, 0)
 		}
 		c.xinfoNamed(4, consumer.Name)
-		c.xinfoNumber("pending", int64(consumer.Pending.Len()))
-		c.xinfoNumber("idle", max(c.tx.Now-consumer.SeenAt, 0))
-		c.xinfoNumber("inactive", inactive)
+		c.namedInt("pending", int64(consumer.Pending.Len()))
+		c.namedInt("idle", max(c.tx.Now-consumer.SeenAt, 0))
+		c.namedInt("inactive", inactive)
 	}
 	return nil
 }
@@ -90,7 +85,7 @@ func xinfoStream(c *Call) error {
 	case full && len(c.args) == 6 && c.is(4, "count"):
 		count, err = c.intArg(5)
 	case !full || len(c.args) != 4:
-		err = c.errStreamSubcommand()
+		err = errSubcommand(c)
 	}
 	switch {
 	case err != nil:
@@ -104,15 +99,15 @@ func xinfoStream(c *Call) error {
 	return nil
 }
 
-// xinfoCounters starts the map, which is to have some more pairs. There is no radix tree, so its figures count blocks.
+// xinfoCounters starts XINFO STREAM's map, to which the caller adds more pairs. Streams have no radix tree here, so those figures count blocks.
 func (c *Call) xinfoCounters(s *value.Stream, more int) {
 	c.Map(7 + more)
-	c.xinfoNumber("length", int64(s.Len()))
-	c.xinfoNumber("radix-tree-keys", int64(s.Blocks()))
-	c.xinfoNumber("radix-tree-nodes", int64(s.Blocks()+1))
+	c.namedInt("length", int64(s.Len()))
+	c.namedInt("radix-tree-keys", int64(s.Blocks()))
+	c.namedInt("radix-tree-nodes", int64(s.Blocks()+1))
 	c.xinfoID("last-generated-id", s.LastID)
 	c.xinfoID("max-deleted-entry-id", s.MaxDeletedID)
-	c.xinfoNumber("entries-added", int64(s.EntriesAdded))
+	c.namedInt("entries-added", int64(s.EntriesAdded))
 	c.xinfoID("recorded-first-entry-id", s.FirstID())
 }
 
@@ -126,7 +121,7 @@ func (c *Call) xinfoSummary(s *value.Stream) {
 		}
 	}
 	c.xinfoCounters(s, 3)
-	c.xinfoNumber("groups", int64(len(s.Groups())))
+	c.namedInt("groups", int64(len(s.Groups())))
 	entry("first-entry", s.FirstID())
 	entry("last-entry", s.TopID())
 }
@@ -147,8 +142,8 @@ func (c *Call) xinfoFull(s *value.Stream, count int64) {
 		c.Array(len(consumers))
 		for _, consumer := range consumers {
 			c.xinfoNamed(5, consumer.Name)
-			c.xinfoNumber("seen-time", consumer.SeenAt)
-			c.xinfoNumber("active-time", consumer.ActiveAt)
+			c.namedInt("seen-time", consumer.SeenAt)
+			c.namedInt("active-time", consumer.ActiveAt)
 			c.xinfoPending(&consumer.Pending, count, false)
 		}
 	}
@@ -156,7 +151,7 @@ func (c *Call) xinfoFull(s *value.Stream, count int64) {
 
 func (c *Call) xinfoPending(list *value.PendingList, count int64, withOwners bool) {
 	left := min(count, int64(list.Len()))
-	c.xinfoNumber("pel-count", int64(list.Len()))
+	c.namedInt("pel-count", int64(list.Len()))
 	c.Text("pending")
 	c.Array(int(left))
 	for p := range list.From(value.StreamID{}) {
@@ -170,7 +165,8 @@ func (c *Call) xinfoPending(list *value.PendingList, count int64, withOwners boo
 		}
 		c.Int64(p.DeliveredAt)
 		c.Int64(int64(p.Deliveries))
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			break
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-// streamGroup returns what the first two arguments name.
+// streamGroup returns the stream and the group that the first two arguments name. Both must exist.
 func (c *Call) streamGroup() (*value.Stream, *value.Group, error) {
 	s, err := object[*value.Stream](c, c.args[1])
 	g := s.Group(c.args[2])
@@ -27,26 +27,30 @@ func xack(c *Call) error {
 		return err
 	}
 	acknowledged, err := countStreamIDs(c.args[3:], g.Acknowledge)
-	if c.Int(acknowledged); acknowledged > 0 {
+	c.Int(acknowledged)
+	if acknowledged > 0 {
 		c.streamStateChanged(c.args[1], "")
 	}
 	return err
 }
 
 func xpending(c *Call) (err error) {
-	at, minIdle := 3, int64(0)
+	at := 3 // the index of the interval's start
+	var minIdle int64
 	switch {
 	case len(c.args) == 3:
 		return c.pendingSummary()
 	case len(c.args) < 6 || len(c.args) > 9:
 		return errSyntax
 	case c.is(3, "idle"):
-		if minIdle, err = c.intArg(4); err != nil {
+		minIdle, err = c.intArg(4)
+		if err != nil {
 			return err
 		}
-		if at = 5; len(c.args) < 8 {
+		if len(c.args) < 8 {
 			return errSyntax
 		}
+		at = 5
 	}
 	count, err := c.intArg(at + 2)
 	if err != nil {
@@ -93,7 +97,8 @@ func (c *Call) pendingSummary() error {
 		return err
 	}
 	c.Array(4)
-	if c.Int(g.Pending.Len()); g.Pending.Len() == 0 {
+	c.Int(g.Pending.Len())
+	if g.Pending.Len() == 0 {
 		c.Null()
 		c.Null()
 		c.NullArray()
@@ -109,12 +114,12 @@ func (c *Call) pendingSummary() error {
 	return nil
 }
 
-// A streamClaim is what XCLAIM and XAUTOCLAIM do to each entry.
+// A streamClaim describes what XCLAIM or XAUTOCLAIM does to each entry.
 type streamClaim struct {
 	group                     *value.Group
 	consumer                  *value.Consumer
 	now, minIdle, deliveredAt int64
-	// deliveries replaces the entry's count, unless it is negative.
+	// deliveries replaces the entry's delivery count, unless it is negative.
 	deliveries    int64
 	justID, force bool
 	lastID        value.StreamID
@@ -124,7 +129,9 @@ func (k *streamClaim) isDue(p *value.Pending) bool { return max(k.now-p.Delivere
 
 func (c *Call) claimEntry(k *streamClaim, entry value.StreamView) {
 	p := k.group.Assign(entry.ID, k.consumer)
-	if p.DeliveredAt, k.consumer.ActiveAt = k.deliveredAt, k.now; k.deliveries >= 0 {
+	p.DeliveredAt = k.deliveredAt
+	k.consumer.ActiveAt = k.now
+	if k.deliveries >= 0 {
 		p.Deliveries = uint64(k.deliveries)
 	} else if !k.justID {
 		p.Deliveries++
@@ -176,9 +183,9 @@ func (c *Call) xclaimOptions(k *streamClaim, i int) (err error) {
 	return err
 }
 
-// admit bounds the reply, since an id may be claimed many times over.
+// admit refuses a claim whose reply would be too large, which can happen because an id may be named many times.
 func (k *streamClaim) admit(s *value.Stream, ids []value.StreamID) error {
-	if k.justID || len(ids)*s.Bytes()*framing <= maxRepeatedBytes { // a stored field takes at least a byte
+	if k.justID || len(ids)*s.Bytes()*framing <= maxRepeatedBytes { // A stored field takes at least one byte.
 		return nil
 	}
 	return admitRepeats(len(ids), func(i int) value.StreamID { return ids[i] }, func(id value.StreamID) (size int) {
@@ -198,7 +205,8 @@ func xclaim(c *Call) error {
 		return err
 	}
 	k := streamClaim{group: g, now: now, deliveredAt: now, deliveries: -1}
-	if k.minIdle, err = c.xclaimNumber(4, "min-idle-time"); err != nil {
+	k.minIdle, err = c.xclaimNumber(4, "min-idle-time")
+	if err != nil {
 		return err
 	}
 	ids := leadingStreamIDs(make([]value.StreamID, 0, 8), c.args[5:])
@@ -212,7 +220,7 @@ func xclaim(c *Call) error {
 	if changed {
 		g.LastID = k.lastID
 	}
-	k.consumer = c.meetConsumer(c.args[1], g, c.args[3], now)
+	k.consumer = c.touchConsumer(c.args[1], g, c.args[3], now)
 	start, claimed := len(c.B), 0
 	for _, id := range ids {
 		entry, found := s.Get(id)
@@ -223,7 +231,8 @@ func xclaim(c *Call) error {
 			claimed++
 		}
 	}
-	if c.Insert(start, (*resp.Writer).Array, claimed); changed || claimed > 0 {
+	c.Insert(start, (*resp.Writer).Array, claimed)
+	if changed || claimed > 0 {
 		c.streamStateChanged(c.args[1], "")
 	}
 	c.logWithTime()
@@ -232,7 +241,8 @@ func xclaim(c *Call) error {
 
 func (c *Call) xautoclaimArgs(k *streamClaim) (from value.StreamID, count int64, err error) {
 	const errCount = resp.Error("ERR COUNT must be > 0")
-	if k.minIdle, err = c.intArg(4); err != nil {
+	k.minIdle, err = c.intArg(4)
+	if err != nil {
 		return from, 0, errorf("Invalid min-idle-time argument for XAUTOCLAIM")
 	}
 	from, err = parseStreamStart(c.args[5])
@@ -252,7 +262,7 @@ func (c *Call) xautoclaimArgs(k *streamClaim) (from value.StreamID, count int64,
 }
 
 func xautoclaim(c *Call) error {
-	const looksPerClaim = 10
+	const attemptsPerClaim = 10 // bounds the pending entries that one call examines
 	now := c.consumerTime()
 	k := streamClaim{now: now, deliveredAt: now, deliveries: -1}
 	from, count, err := c.xautoclaimArgs(&k)
@@ -263,11 +273,13 @@ func xautoclaim(c *Call) error {
 	if err != nil {
 		return err
 	}
-	k.group, k.consumer = g, c.meetConsumer(c.args[1], g, c.args[3], now)
+	k.group = g
+	k.consumer = c.touchConsumer(c.args[1], g, c.args[3], now)
 	c.Array(3)
 	var gone []value.StreamID
-	start, claimed, p := len(c.B), 0, g.Pending.First(from)
-	for looks := count * looksPerClaim; p != nil && looks > 0 && int64(claimed+len(gone)) < count; looks-- {
+	start, claimed := len(c.B), 0
+	p := g.Pending.First(from)
+	for attempts := count * attemptsPerClaim; p != nil && attempts > 0 && int64(claimed+len(gone)) < count; attempts-- {
 		if entry, found := s.Get(p.ID); !found {
 			g.Acknowledge(p.ID)
 			gone = append(gone, p.ID)
@@ -282,6 +294,7 @@ func xautoclaim(c *Call) error {
 		cursor = p.ID
 	}
 	c.Insert(start, (*resp.Writer).Array, claimed)
+	// The cursor comes first in the reply but is known last, so write it and then move it.
 	entries := len(c.B)
 	c.streamID(cursor)
 	c.B = slices.Insert(c.B[:entries], start, slices.Clone(c.B[entries:])...)

@@ -9,7 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-// streamReadKeys steps over the options, since a group or a consumer may be named "streams".
+// streamReadKeys finds the keys of XREAD and XREADGROUP. It skips each option's values, since a group or a consumer may be named "streams".
 func streamReadKeys(args [][]byte, positions []int) []int {
 	for i := 1; i < len(args); i++ {
 		switch {
@@ -27,7 +27,7 @@ func streamReadKeys(args [][]byte, positions []int) []int {
 	return positions
 }
 
-// A streamRead is the arguments of XREAD or XREADGROUP. Its keys and ids are part of c.args.
+// A streamRead is the parsed arguments of XREAD or XREADGROUP. Its keys and ids are slices of c.args.
 type streamRead struct {
 	keys, ids             [][]byte
 	group, consumer       []byte
@@ -36,7 +36,7 @@ type streamRead struct {
 	grouped, waits, noAck bool
 }
 
-// A streamSource is a key of a streamRead. In a group, after is the greatest id to ask for new entries.
+// A streamSource is one stream of a streamRead. For XREADGROUP's id ">", which asks for new entries, after is MaxStreamID.
 type streamSource struct {
 	stream *value.Stream
 	group  *value.Group
@@ -47,7 +47,8 @@ func (c *Call) streamReadArgs(grouped bool) (r streamRead, err error) {
 	for i := 1; i < len(c.args) && r.keys == nil && err == nil; i++ {
 		switch more := len(c.args) - i - 1; {
 		case more > 0 && c.is(i, "block"):
-			i, r.waits = i+1, true
+			i++
+			r.waits = true
 			r.timeout, err = c.streamTimeoutArg(i)
 		case more > 0 && c.is(i, "count"):
 			i++
@@ -59,13 +60,18 @@ func (c *Call) streamReadArgs(grouped bool) (r streamRead, err error) {
 			}
 			err = errorf("Unbalanced '%s' list of streams: for each stream key an ID or '%c' must be specified.", c.cmd.name, newest)
 		case more > 0 && c.is(i, "streams"):
-			r.keys, r.ids = c.args[i+1:i+1+more/2], c.args[i+1+more/2:]
+			r.keys = c.args[i+1 : i+1+more/2]
+			r.ids = c.args[i+1+more/2:]
 		case more >= 2 && c.is(i, "group"):
-			if i, r.grouped, r.group, r.consumer = i+2, true, c.args[i+1], c.args[i+2]; !grouped {
+			r.grouped = true
+			r.group, r.consumer = c.args[i+1], c.args[i+2]
+			i += 2
+			if !grouped {
 				err = errorf("The GROUP option is only supported by XREADGROUP. You called XREAD instead.")
 			}
 		case c.is(i, "noack"):
-			if r.noAck = true; !grouped {
+			r.noAck = true
+			if !grouped {
 				err = errorf("The NOACK option is only supported by XREADGROUP. You called XREAD instead.")
 			}
 		default:
@@ -85,7 +91,6 @@ func (c *Call) streamReadArgs(grouped bool) (r streamRead, err error) {
 }
 
 func (c *Call) streamTimeoutArg(i int) (time.Duration, error) {
-	const century = 100 * 365 * 24 * time.Hour
 	switch millis, ok := resp.ParseInt(c.args[i]); {
 	case !ok:
 		return 0, errorf("timeout is not an integer or out of range")
@@ -94,7 +99,7 @@ func (c *Call) streamTimeoutArg(i int) (time.Duration, error) {
 	case millis > math.MaxInt64-c.tx.Now:
 		return 0, errorf("timeout is out of range")
 	default:
-		return time.Duration(min(millis, century.Milliseconds())) * time.Millisecond, nil
+		return time.Duration(min(millis, maxTimeoutMillis)) * time.Millisecond, nil
 	}
 }
 
@@ -123,7 +128,7 @@ func (c *Call) streamSources(sources []streamSource, r *streamRead) ([]streamSou
 		}
 		sources = append(sources, source)
 	}
-	if c.replaying() { // a stream that was loaded may have another size
+	if c.replaying() { // A stream's size in memory can differ after loading, and the log must not be refused for that.
 		return sources, nil
 	}
 	return sources, admitRepeats(len(sources), func(i int) *value.Stream { return sources[i].stream }, func(s *value.Stream) int {
@@ -157,7 +162,8 @@ func (c *Call) readStreams(grouped bool, now int64) error {
 		if !c.V3 {
 			c.Array(2)
 		}
-		if c.Bulk(r.keys[i]); grouped && c.readAsConsumer(&r, r.keys[i], source, now) || !grouped && c.readAfter(source, r.count) {
+		c.Bulk(r.keys[i])
+		if grouped && c.readAsConsumer(&r, r.keys[i], source, now) || !grouped && c.readAfter(source, r.count) {
 			served++
 		} else {
 			c.B = c.B[:before]
@@ -174,14 +180,14 @@ func (c *Call) readStreams(grouped bool, now int64) error {
 	return nil
 }
 
-// awaitStreams fixes what $ means first, or the command would never find anything when it is run again.
+// awaitStreams blocks the read. It first replaces each $ with the stream's last id, or a retry would never find anything new.
 func (c *Call) awaitStreams(r *streamRead, sources []streamSource) bool {
 	for i, id := range r.ids {
 		if c.mayBlock && isWord(id, "$") {
 			r.ids[i] = sources[i].after.AppendTo(nil)
 		}
 	}
-	return c.block(wish{store.Stream, r.grouped, string(r.group)}, r.keys, r.timeout)
+	return c.block(waitCondition{kind: store.Stream, grouped: r.grouped, group: string(r.group)}, r.keys, r.timeout)
 }
 
 func (c *Call) readAfter(source streamSource, count int64) bool {
@@ -192,9 +198,10 @@ func (c *Call) readAfter(source streamSource, count int64) bool {
 	return c.streamEntries(source.stream, from, value.MaxStreamID, count, false) > 0
 }
 
-// readAsConsumer reports whether the stream has a place in the reply, as it always has when history is asked for.
+// readAsConsumer writes a consumer's entries, and reports whether the stream belongs in the reply. A read of history always does.
 func (c *Call) readAsConsumer(r *streamRead, key []byte, source streamSource, now int64) bool {
-	consumer, history := c.meetConsumer(key, source.group, r.consumer, now), source.after != value.MaxStreamID
+	consumer := c.touchConsumer(key, source.group, r.consumer, now)
+	history := source.after != value.MaxStreamID
 	start := len(c.B)
 	var n int
 	if history {
@@ -202,7 +209,8 @@ func (c *Call) readAsConsumer(r *streamRead, key []byte, source streamSource, no
 	} else {
 		n = c.deliverNew(r, source, consumer, now)
 	}
-	if c.Insert(start, (*resp.Writer).Array, n); n > 0 {
+	c.Insert(start, (*resp.Writer).Array, n)
+	if n > 0 {
 		c.streamStateChanged(key, "")
 	}
 	return history || n > 0
@@ -215,12 +223,15 @@ func (c *Call) deliverNew(r *streamRead, source streamSource, consumer *value.Co
 	}
 	from, _ := g.LastID.Next()
 	for entry := range source.stream.Range(from, value.MaxStreamID) {
-		if g.Advance(entry.ID); !r.noAck {
+		g.Advance(entry.ID)
+		if !r.noAck {
 			p := g.Assign(entry.ID, consumer)
-			p.DeliveredAt, p.Deliveries, consumer.ActiveAt = now, 1, now
+			p.DeliveredAt, p.Deliveries = now, 1
+			consumer.ActiveAt = now
 		}
 		c.streamEntry(entry)
-		if n++; int64(n) == r.count {
+		n++
+		if int64(n) == r.count {
 			break
 		}
 	}
@@ -232,13 +243,15 @@ func (c *Call) deliverAgain(r *streamRead, source streamSource, consumer *value.
 	for p := range consumer.Pending.From(from) {
 		if entry, found := source.stream.Get(p.ID); found {
 			c.streamEntry(entry)
-			p.DeliveredAt, p.Deliveries = now, p.Deliveries+1
+			p.DeliveredAt = now
+			p.Deliveries++
 		} else {
 			c.Array(2)
 			c.streamID(p.ID)
 			c.NullArray()
 		}
-		if n++; int64(n) == r.count {
+		n++
+		if int64(n) == r.count {
 			break
 		}
 	}

@@ -14,7 +14,7 @@ var streamCommands = []command{
 	{name: "xadd", arity: -5, flags: writes | grows | fast, keys: firstArg, run: xadd},
 	{name: "xtrim", arity: -4, flags: writes, keys: firstArg, run: xtrim},
 	{name: "xdel", arity: -3, flags: writes | fast, keys: firstArg, run: xdel},
-	{name: "xlen", arity: 2, flags: fast, keys: firstArg, run: xlen},
+	{name: "xlen", arity: 2, flags: fast, keys: firstArg, run: replyLength[*value.Stream]},
 	{name: "xrange", arity: -4, keys: firstArg, run: xrange},
 	{name: "xrevrange", arity: -4, keys: firstArg, run: xrevrange},
 	{name: "xsetid", arity: -3, flags: writes | grows | fast, keys: firstArg, run: xsetid},
@@ -42,7 +42,7 @@ const (
 // defaultTrimLimit bounds the work of one approximate trim.
 const defaultTrimLimit = 10000
 
-// A streamAddition is what XADD is asked for, apart from the fields. XTRIM has only the trim.
+// A streamAddition holds the options of XADD. XTRIM shares the type, and sets only the trim.
 type streamAddition struct {
 	id                       value.StreamID
 	autoMillis, autoSequence bool
@@ -50,7 +50,7 @@ type streamAddition struct {
 	trim                     value.StreamTrim
 }
 
-// streamAdditionArgs also returns the position of XADD's id.
+// streamAdditionArgs parses the options of XADD, or of XTRIM if adding is false. i is the index of XADD's id.
 func (c *Call) streamAdditionArgs(adding bool) (a streamAddition, i int, err error) {
 	limit := int64(-1)
 options:
@@ -67,7 +67,8 @@ options:
 			a.trim, i, err = c.streamTrimArgs(i)
 		case more && c.is(i, "limit"):
 			i++
-			if limit, err = c.intArg(i); limit < 0 {
+			limit, err = c.intArg(i)
+			if limit < 0 {
 				err = errorf("The LIMIT argument must be >= 0.")
 			}
 		case adding && c.is(i, "nomkstream"):
@@ -95,9 +96,10 @@ options:
 	return a, i, err
 }
 
-// streamTrimArgs reads MAXLEN or MINID at i, and returns the position of its threshold.
+// streamTrimArgs parses MAXLEN or MINID at argument i. last is the index of its threshold.
 func (c *Call) streamTrimArgs(i int) (trim value.StreamTrim, last int, err error) {
-	if last = i + 1; last+1 < len(c.args) && (c.is(last, "~") || c.is(last, "=")) {
+	last = i + 1
+	if last+1 < len(c.args) && (c.is(last, "~") || c.is(last, "=")) {
 		trim.Roughly = c.is(last, "~")
 		last++
 	}
@@ -107,7 +109,8 @@ func (c *Call) streamTrimArgs(i int) (trim value.StreamTrim, last int, err error
 		return trim, last, err
 	}
 	length, err := c.intArg(last)
-	if trim.MaxLen = int(length); length < 0 {
+	trim.MaxLen = int(length)
+	if length < 0 {
 		err = errorf("The MAXLEN argument must be >= 0.")
 	}
 	return trim, last, err
@@ -132,7 +135,7 @@ func xadd(c *Call) error {
 	return err
 }
 
-// addToStream is XADD without its parsing and its reply. It logs its own effect.
+// addToStream applies a parsed XADD, and logs it with the id that was chosen.
 func (c *Call) addToStream(key []byte, a streamAddition, fields [][]byte) (id value.StreamID, added bool, err error) {
 	s, err := object[*value.Stream](c, key)
 	missing := s == nil
@@ -142,14 +145,17 @@ func (c *Call) addToStream(key []byte, a streamAddition, fields [][]byte) (id va
 	if missing {
 		s = value.NewStream()
 	}
-	if id, err = a.idFor(s, c.tx.Now); err != nil {
+	id, err = a.idFor(s, c.tx.Now)
+	if err != nil {
 		return id, false, err
 	}
-	if s.Append(value.StreamEntry{ID: id, Fields: fields}); missing {
+	s.Append(value.StreamEntry{ID: id, Fields: fields})
+	if missing {
 		c.put(key, store.Item{Object: s})
 	}
 	trimmed := a.trims && s.Trim(a.trim) > 0
-	if c.changed(key, streamEvents, "xadd"); c.logging() {
+	c.changed(key, streamEvents, "xadd")
+	if c.logging() {
 		c.logStreamEntry(key, id, fields)
 	}
 	if trimmed {
@@ -166,7 +172,8 @@ func (a streamAddition) idFor(s *value.Stream, now int64) (value.StreamID, error
 	case a.autoMillis:
 		return id, nil
 	}
-	if id = a.id; a.autoSequence && id.Millis == s.LastID.Millis {
+	id = a.id
+	if a.autoSequence && id.Millis == s.LastID.Millis {
 		id.Sequence = s.LastID.Sequence + 1
 	}
 	if !s.LastID.Before(id) {
@@ -182,9 +189,11 @@ func (c *Call) logStreamEntry(key []byte, id value.StreamID, fields [][]byte) {
 	c.rewritten = true
 }
 
-// streamTrimmed logs the length that is left, because blocks may end elsewhere once a snapshot is loaded.
+// streamTrimmed logs a trim by the exact length that is left. An approximate trim
+// stops at a block's edge, and blocks may end elsewhere once a snapshot has been loaded.
 func (c *Call) streamTrimmed(key []byte, s *value.Stream) {
-	if c.changed(key, streamEvents, "xtrim"); c.logging() {
+	c.changed(key, streamEvents, "xtrim")
+	if c.logging() {
 		c.propagate("XTRIM", key, "MAXLEN", s.Len())
 	}
 }
@@ -200,7 +209,8 @@ func xtrim(c *Call) error {
 		return err
 	}
 	removed := s.Trim(a.trim)
-	if c.Int(removed); removed > 0 {
+	c.Int(removed)
+	if removed > 0 {
 		c.streamTrimmed(c.args[1], s)
 	}
 	return nil
@@ -213,20 +223,11 @@ func xdel(c *Call) error {
 		return err
 	}
 	deleted, err := countStreamIDs(c.args[2:], s.Delete)
-	if c.Int(deleted); deleted > 0 {
+	c.Int(deleted)
+	if deleted > 0 {
 		c.changed(c.args[1], streamEvents, "xdel")
 	}
 	return err
-}
-
-func xlen(c *Call) error {
-	s, err := object[*value.Stream](c, c.args[1])
-	if s == nil {
-		c.Int(0)
-		return err
-	}
-	c.Int(s.Len())
-	return nil
 }
 
 func xrange(c *Call) error    { return c.streamRange(c.args[2], c.args[3], false) }
@@ -256,7 +257,7 @@ func (c *Call) streamRange(start, end []byte, backward bool) error {
 	return err
 }
 
-// streamEntries writes an array of up to count, which is positive, and returns its length.
+// streamEntries writes an array of up to count entries, and returns its length. count must be positive.
 func (c *Call) streamEntries(s *value.Stream, from, to value.StreamID, count int64, backward bool) (n int) {
 	start := len(c.B)
 	write := func(entry value.StreamView) bool {
@@ -284,15 +285,18 @@ func (c *Call) streamEntry(entry value.StreamView) {
 
 func xsetid(c *Call) error {
 	id, err := parseStreamID(c.args[2], 0)
-	added, maxDeleted := int64(-1), value.StreamID{}
+	added := int64(-1)
+	var maxDeleted value.StreamID
 	for i := 3; i < len(c.args) && err == nil; i += 2 {
 		switch more := i+1 < len(c.args); {
 		case more && c.is(i, "entriesadded"):
-			if added, err = c.intArg(i + 1); added < 0 {
+			added, err = c.intArg(i + 1)
+			if added < 0 {
 				err = errorf("entries_added must be positive")
 			}
 		case more && c.is(i, "maxdeletedid"):
-			if maxDeleted, err = parseStreamID(c.args[i+1], 0); err == nil && id.Before(maxDeleted) {
+			maxDeleted, err = parseStreamID(c.args[i+1], 0)
+			if err == nil && id.Before(maxDeleted) {
 				err = errorf("The ID specified in XSETID is smaller than the provided max_deleted_entry_id")
 			}
 		default:
@@ -313,7 +317,8 @@ func xsetid(c *Call) error {
 	case added >= 0 && added < int64(s.Len()):
 		return errorf("The entries_added specified in XSETID is smaller than the target stream length")
 	}
-	if s.SetLastID(id); added >= 0 {
+	s.SetLastID(id)
+	if added >= 0 {
 		s.EntriesAdded = uint64(added)
 	}
 	if maxDeleted != (value.StreamID{}) {
@@ -332,16 +337,17 @@ func (c *Call) existingStream(key []byte) (*value.Stream, error) {
 	return s, err
 }
 
-// streamStateChanged is changed for anything but the entries, which in Redis disturbs no WATCH and wakes no reader.
+// streamStateChanged replaces changed when a stream's entries stay the same. As in Redis, it aborts no WATCH and wakes no reader.
 func (c *Call) streamStateChanged(key []byte, event string) {
 	c.markDirty()
-	if c.tx.Measure(key); event != "" {
+	c.tx.Measure(key)
+	if event != "" {
 		c.notify(streamEvents, event, c.tx.DB, key)
 	}
 }
 
-// logWithTime logs a command of a consumer, if it changed anything, with the time as one more argument. Given the
-// time it is deterministic, and so one short record replays every delivery, count and timestamp exactly.
+// logWithTime logs a consumer's command, if it changed anything, with the current time as an extra argument. The command
+// is deterministic given the time, so one short record replays every delivery, count and timestamp exactly.
 func (c *Call) logWithTime() {
 	if c.dirty && c.logging() {
 		c.record(c.tx.DB, append(slices.Clip(c.args), strconv.AppendInt(nil, c.tx.Now, 10)))
@@ -349,9 +355,9 @@ func (c *Call) logWithTime() {
 	}
 }
 
-// consumerTime returns the time. In a replay, where the clock is stopped, it takes off what logWithTime added.
+// consumerTime returns the current time. In a replay it removes and returns the argument that logWithTime added.
 func (c *Call) consumerTime() int64 {
-	if c.tx.Now != 0 {
+	if !c.replaying() {
 		return c.tx.Now
 	}
 	last := len(c.args) - 1

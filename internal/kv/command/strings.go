@@ -8,36 +8,37 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-const stores = writes | grows | fast
+const fastGrowingWrite = writes | grows | fast
 
 var stringCommands = []command{
 	{name: "get", arity: 2, flags: fast, keys: firstArg, run: get},
 	{name: "getdel", arity: 2, flags: writes | fast, keys: firstArg, run: getdel},
 	{name: "getex", arity: -2, flags: writes | fast, keys: firstArg, run: getex},
-	{name: "getset", arity: 3, flags: stores, keys: firstArg, run: getset},
+	{name: "getset", arity: 3, flags: fastGrowingWrite, keys: firstArg, run: getset},
 	{name: "mget", arity: -2, flags: fast, keys: everyArg, run: mget},
-	{name: "set", arity: -3, flags: stores, keys: firstArg, run: set},
-	{name: "setnx", arity: 3, flags: stores, keys: firstArg, run: setnx},
-	{name: "setex", arity: 4, flags: stores, keys: firstArg, run: inSeconds.setex},
-	{name: "psetex", arity: 4, flags: stores, keys: firstArg, run: inMillis.setex},
+	{name: "set", arity: -3, flags: fastGrowingWrite, keys: firstArg, run: set},
+	{name: "setnx", arity: 3, flags: fastGrowingWrite, keys: firstArg, run: setnx},
+	{name: "setex", arity: 4, flags: fastGrowingWrite, keys: firstArg, run: inSeconds.setex},
+	{name: "psetex", arity: 4, flags: fastGrowingWrite, keys: firstArg, run: inMillis.setex},
 	{name: "mset", arity: -3, flags: writes | grows, keys: everySecond, run: mset},
 	{name: "msetnx", arity: -3, flags: writes | grows, keys: everySecond, run: msetnx},
-	{name: "append", arity: 3, flags: stores, keys: firstArg, run: appendString},
+	{name: "append", arity: 3, flags: fastGrowingWrite, keys: firstArg, run: appendString},
 	{name: "strlen", arity: 2, flags: fast, keys: firstArg, run: strlen},
 	{name: "getrange", arity: 4, keys: firstArg, run: getrange},
 	{name: "substr", arity: 4, keys: firstArg, run: getrange},
 	{name: "setrange", arity: 4, flags: writes | grows, keys: firstArg, run: setrange},
-	{name: "incr", arity: 2, flags: stores, keys: firstArg, run: func(c *Call) error { return c.increase(1) }},
-	{name: "decr", arity: 2, flags: stores, keys: firstArg, run: func(c *Call) error { return c.increase(-1) }},
-	{name: "incrby", arity: 3, flags: stores, keys: firstArg, run: incrby},
-	{name: "decrby", arity: 3, flags: stores, keys: firstArg, run: decrby},
-	{name: "incrbyfloat", arity: 3, flags: stores, keys: firstArg, run: incrbyfloat},
+	{name: "incr", arity: 2, flags: fastGrowingWrite, keys: firstArg, run: func(c *Call) error { return c.increase(1) }},
+	{name: "decr", arity: 2, flags: fastGrowingWrite, keys: firstArg, run: func(c *Call) error { return c.increase(-1) }},
+	{name: "incrby", arity: 3, flags: fastGrowingWrite, keys: firstArg, run: incrby},
+	{name: "decrby", arity: 3, flags: fastGrowingWrite, keys: firstArg, run: decrby},
+	{name: "incrbyfloat", arity: 3, flags: fastGrowingWrite, keys: firstArg, run: incrbyfloat},
 	{name: "lcs", arity: -3, keys: firstTwo, run: lcs},
 }
 
-// replyString answers with the first key's string, or null.
+// replyString looks up the first key, and replies with its string or with null.
 func (c *Call) replyString() (item store.Item, found bool, err error) {
-	switch item, found = c.get(c.args[1]); {
+	item, found = c.get(c.args[1])
+	switch {
 	case item.Object != nil:
 		err = errWrongType
 	case found:
@@ -69,7 +70,7 @@ func getset(c *Call) error {
 	return err
 }
 
-// mget takes a key of another type for missing.
+// mget treats a key of another type as missing.
 func mget(c *Call) error {
 	return c.replyStrings(c.args[1:], func(key []byte) ([]byte, bool) {
 		text, found, _ := c.getString(key)
@@ -80,7 +81,7 @@ func mget(c *Call) error {
 	})
 }
 
-// replyStrings answers with what each name stands for, or null. peek is get that counts no use.
+// replyStrings replies with the string that get finds for each name, or null. peek must find the same without counting a use.
 func (c *Call) replyStrings(names [][]byte, get, peek func([]byte) ([]byte, bool)) error {
 	var spent budget
 	measure := func() budget {
@@ -92,14 +93,10 @@ func (c *Call) replyStrings(names [][]byte, get, peek func([]byte) ([]byte, bool
 	c.Array(len(names))
 	for _, name := range names {
 		text, found := get(name)
-		switch err := spent.spend(len(text), measure); {
-		case err != nil:
+		if err := spent.spend(len(text), measure); err != nil {
 			return err
-		case found:
-			c.Bulk(text)
-		default:
-			c.Null()
 		}
+		c.bulkOrNull(text, found)
 	}
 	return nil
 }
@@ -111,16 +108,17 @@ func (c *Call) setString(key, text []byte, expiresAt int64) {
 
 func (c *Call) setExpiring(key, text []byte, expiresAt int64) {
 	c.setString(key, text, expiresAt)
-	if c.notify(genericEvents, "expire", c.tx.DB, key); c.logging() {
+	c.notify(genericEvents, "expire", c.tx.DB, key)
+	if c.logging() {
 		c.propagate("SET", key, text, "PXAT", expiresAt)
 	}
 }
 
-// setOptions are those of SET and GETEX.
+// setOptions are the options of SET and GETEX.
 type setOptions struct {
 	nx, xx, get, keepsExpiry, persists bool
 	expiry                             timeForm
-	expiryAt                           int // the argument that has it, or 0
+	expiryAt                           int // the index of the expiry among the arguments, or 0
 }
 
 func (c *Call) setOptions(from int, ofSet bool) (o setOptions, err error) {
@@ -196,10 +194,11 @@ func getex(c *Call) error {
 	switch {
 	case !found || err != nil:
 	case o.expiryAt > 0:
-		var at int64
-		if at, err = o.expiry.positiveArg(c, o.expiryAt); err == nil {
-			c.expireAt(c.args[1], at)
+		at, err := o.expiry.positiveArg(c, o.expiryAt)
+		if err != nil {
+			return err
 		}
+		c.expireAt(c.args[1], at)
 	case o.persists && item.ExpiresAt != 0:
 		c.persist(c.args[1])
 	}
@@ -208,7 +207,8 @@ func getex(c *Call) error {
 
 func setnx(c *Call) error {
 	_, found := c.get(c.args[1])
-	if c.Flag(!found); !found {
+	c.Flag(!found)
+	if !found {
 		c.setString(c.args[1], c.args[2], 0)
 	}
 	return nil
@@ -253,7 +253,7 @@ func msetnx(c *Call) error {
 	return nil
 }
 
-// overwrite puts a piece into the first key's string, and answers with its length.
+// overwrite writes piece into the first key's string at offset, and replies with the string's new length.
 func (c *Call) overwrite(offset int64, piece []byte, event string) error {
 	if offset > int64(resp.MaxBulk-len(piece)) {
 		return errTooLong
@@ -285,7 +285,7 @@ func setrange(c *Call) error {
 		c.Int(len(text))
 		return err
 	}
-	if offset <= resp.MaxBulk { // a larger one has an error of its own
+	if offset <= resp.MaxBulk { // overwrite refuses a larger offset with a different error.
 		if err := c.admitGrowth(int(offset) - len(text)); err != nil {
 			return err
 		}
@@ -300,20 +300,21 @@ func strlen(c *Call) error {
 }
 
 func getrange(c *Call) error {
-	first, err := c.intArg(2)
-	last, lastErr := c.intArg(3)
-	if err != nil || lastErr != nil {
-		return errNotInteger
+	first, last, err := c.intArgPair(2)
+	if err != nil {
+		return err
 	}
 	text, _, err := c.getString(c.args[1])
-	length, reversed := int64(len(text)), first < 0 && last < 0 && first > last
+	length := int64(len(text))
+	reversed := first < 0 && last < 0 && first > last
 	if first < 0 {
 		first = max(first+length, 0)
 	}
 	if last < 0 {
 		last = max(last+length, 0)
 	}
-	if last = min(last, length-1); reversed || first > last {
+	last = min(last, length-1)
+	if reversed || first > last {
 		first, last = 0, -1
 	}
 	c.Bulk(text[first : last+1])
@@ -369,7 +370,8 @@ func incrbyfloat(c *Call) error {
 	if _, ok := parseDecimal(c.args[2]); !ok || !valid {
 		return errNotFloat
 	}
-	if item.String, valid = addDecimals(item.String, c.args[2]); !valid {
+	item.String, valid = addDecimals(item.String, c.args[2])
+	if !valid {
 		return errorf("increment would produce NaN or Infinity")
 	}
 	c.put(key, item)

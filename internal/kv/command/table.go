@@ -1,9 +1,9 @@
-// Package command runs Redis's commands on the store. It knows no socket.
 package command
 
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,13 +13,13 @@ import (
 
 // A command is a row of the table that dispatch, COMMAND and the documentation all read.
 type command struct {
-	// name is in lower case. A subcommand's is like config|get.
+	// name is in lower case. A subcommand's name has the form config|get.
 	name string
-	// arity counts the name too. A negative one is the least.
+	// arity is the number of arguments, with the name. A negative arity -n means at least n.
 	arity int
 	flags flags
 	keys  keySpec
-	// run writes the reply, or else returns an error before it has changed anything.
+	// run is the handler. The package's comment has the rules that it must follow.
 	run func(*Call) error
 
 	id    int
@@ -30,31 +30,31 @@ type command struct {
 type flags uint32
 
 const (
-	writes      flags = 1 << iota
-	grows             // it is refused when memory is full
-	fast              // it takes constant or logarithmic time
-	blocks            // it may call block
-	everyStripe       // it uses keys that its arguments do not name
-	noScript
-	// exclusive commands run on a goroutine, with every other kept out. They hold no stripe.
-	exclusive
-	// aside commands run on a goroutine, and may wait. They hold no stripe.
-	aside
-	unqueued // it runs at once inside MULTI
-	noMulti
-	forGuests      // it needs no login
-	whileListening // a RESP2 subscriber may send it
-	whileBusy      // it runs during a script that takes too long
-	admin          // MONITOR does not show it
-	hidesArgs      // from SLOWLOG and MONITOR
+	writes          flags = 1 << iota // may change data
+	grows                             // is refused when memory is full
+	fast                              // takes constant or logarithmic time
+	blocks                            // may wait for a key, by calling block
+	everyStripe                       // uses keys that its arguments do not name
+	noScript                          // is refused inside a script
+	exclusive                         // runs on a worker, with the global lock and no stripe
+	background                        // runs on a worker, with no lock, and may wait
+	unqueued                          // runs at once inside MULTI
+	noMulti                           // is refused inside MULTI
+	noAuth                            // needs no login
+	whileSubscribed                   // may be sent by a RESP2 subscriber
+	whileBusy                         // may run while a script is taking too long
+	admin                             // is not shown by MONITOR
+	hidesArgs                         // has its arguments hidden from SLOWLOG and MONITOR
 )
 
+// is reports whether the command has any of the given flags.
 func (c *command) is(any flags) bool { return c.flags&any != 0 }
 
-// A keySpec finds a command's keys: from first to last, which may count from the end, and then those of find.
+// A keySpec says which arguments are keys: those from first to last in strides of step,
+// and those that find adds. A negative last counts from the end.
 type keySpec struct {
 	first, last, step int
-	// find appends positions. It must bear any arguments that meet the arity.
+	// find appends the indexes of more keys. It must accept any arguments that meet the arity.
 	find func(args [][]byte, positions []int) []int
 }
 
@@ -67,7 +67,7 @@ var (
 	everySecond = keySpec{first: 1, last: -1, step: 2}
 )
 
-// andCounted adds the keys that follow their number, which is at a position.
+// andCounted adds a list of keys whose length is the argument at index at, as in "numkeys key...".
 func (k keySpec) andCounted(at int) keySpec {
 	k.find = func(args [][]byte, positions []int) []int {
 		if n, ok := resp.ParseInt(args[at]); ok && n < int64(len(args)-at) {
@@ -92,11 +92,12 @@ func (k keySpec) positions(args [][]byte, positions []int) []int {
 
 func maskOf(key []byte) store.Mask { return 1 << store.StripeOf(key) }
 
+// stripes returns the stripes that a command must lock.
 func (c *Call) stripes(cmd *command, args [][]byte) (mask store.Mask) {
 	switch {
 	case cmd.is(everyStripe):
 		return store.Everything
-	case cmd.is(exclusive | aside):
+	case cmd.is(exclusive | background):
 		return 0
 	case cmd.keys.last == 1 && cmd.keys.find == nil:
 		return maskOf(args[1])
@@ -105,13 +106,11 @@ func (c *Call) stripes(cmd *command, args [][]byte) (mask store.Mask) {
 	for _, i := range c.positions {
 		mask |= maskOf(args[i])
 	}
-	if cap(c.positions) > maxKeptItems {
-		c.positions = nil
-	}
+	c.positions = reuse(c.positions, maxKeptItems)
 	return mask
 }
 
-// A group is commands as Redis's documentation groups them.
+// A group is a set of commands, as Redis's documentation groups them.
 type group struct {
 	name     string
 	commands []command
@@ -132,7 +131,7 @@ type table struct {
 	byName map[string]*command
 }
 
-// newTable makes a container for each subcommand that has none.
+// newTable indexes every command. For subcommands such as config|get it adds the container, config, and its HELP.
 func newTable() table {
 	t := table{byName: map[string]*command{}}
 	add := func(cmd command) *command {
@@ -162,15 +161,10 @@ func newTable() table {
 }
 
 func (c *command) help(call *Call) error {
-	var lines []string
-	for name := range c.subs {
-		lines = append(lines, strings.ToUpper(name))
-	}
-	slices.Sort(lines)
-	call.Array(len(lines) + 1)
+	call.Array(len(c.subs) + 1)
 	call.Status(strings.ToUpper(c.name) + " <subcommand> [<arg> [value] [opt] ...]. Subcommands are:")
-	for _, line := range lines {
-		call.Status(line)
+	for _, name := range slices.Sorted(maps.Keys(c.subs)) {
+		call.Status(strings.ToUpper(name))
 	}
 	return nil
 }
@@ -186,7 +180,8 @@ func lookUp(commands map[string]*command, name []byte) *command {
 	return commands[string(lower[:len(name)])]
 }
 
-// find checks the arity too, and returns the command even if that is wrong. guess may be the one.
+// find looks up the command that args name. If the arity is wrong, it returns both the command and an error.
+// guess, usually the client's previous command, is tried first to save the map lookup.
 func (t *table) find(args [][]byte, guess *command) (*command, error) {
 	cmd := guess
 	if cmd == nil || !isWord(args[0], cmd.name) || strings.IndexByte(cmd.name, '|') >= 0 {
@@ -196,7 +191,8 @@ func (t *table) find(args [][]byte, guess *command) (*command, error) {
 	case cmd == nil:
 		return nil, unknownCommand(args)
 	case cmd.subs != nil && len(args) > 1:
-		if cmd = lookUp(cmd.subs, args[1]); cmd == nil {
+		cmd = lookUp(cmd.subs, args[1])
+		if cmd == nil {
 			return nil, errorf("unknown subcommand '%s'. Try %s HELP.", shown(args[1], maxShown), strings.ToUpper(string(args[0])))
 		}
 	}
@@ -206,10 +202,10 @@ func (t *table) find(args [][]byte, guess *command) (*command, error) {
 	return cmd, nil
 }
 
-// maxShown is how much of an argument an error repeats.
+// maxShown is how many bytes of an argument an error message quotes.
 const maxShown = 128
 
-// shown cuts an argument as C's printf does: by bytes, and at a zero.
+// shown shortens an argument as C's printf does: to most bytes, or at the first zero byte.
 func shown(arg []byte, most int) []byte {
 	arg, _, _ = bytes.Cut(arg[:min(len(arg), most)], []byte{0})
 	return arg

@@ -1,14 +1,13 @@
 package command
 
 import (
-	"strings"
 	"sync/atomic"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// A queue is counted with the room that its commands take besides their bytes.
+// A queue's size counts its arguments' bytes, plus an overhead for each argument and each command.
 const (
 	maxQueuedBytes  = 1 << 30
 	bytesPerArg     = 24
@@ -23,21 +22,23 @@ var transactionCommands = []command{
 	{name: "unwatch", arity: 1, flags: fast | noScript | whileBusy, run: unwatch},
 }
 
+// A transaction is a client's state for MULTI and WATCH.
 type transaction struct {
 	queue          *queue // nil outside MULTI
 	watched        map[dbKey]bool
 	watchedStripes store.Mask
 	watchedBytes   int
-	// disturbed is set, by any goroutine, when a watched key changes.
-	disturbed atomic.Bool
+	// watchedChanged is set, by any goroutine, when a watched key changes.
+	watchedChanged atomic.Bool
 }
 
+// A queue holds the commands between MULTI and EXEC, with the union of their flags and stripes.
 type queue struct {
 	commands []queued
 	flags    flags
 	stripes  store.Mask
 	bytes    int
-	spoiled  bool
+	aborted  bool // A command was rejected, so EXEC will fail.
 }
 
 type queued struct {
@@ -45,20 +46,21 @@ type queued struct {
 	args [][]byte
 }
 
-// detaches reports whether cmd is the EXEC of commands that cannot run on a loop.
-func (q *queue) detaches(cmd *command) bool {
-	return q.flags&(exclusive|aside) != 0 && cmd.name == "exec"
+// needsWorker reports whether cmd is an EXEC of commands that cannot run on an event loop.
+func (q *queue) needsWorker(cmd *command) bool {
+	return q.flags&(exclusive|background) != 0 && cmd.name == "exec"
 }
-
-func trimCode(err error) string { return strings.TrimPrefix(err.Error(), "ERR ") }
 
 func (c *Call) enqueue(cmd *command, args [][]byte) {
 	q := c.client.queue
-	if q.bytes += totalBytes(args) + len(args)*bytesPerArg + bytesPerCommand; q.bytes > maxQueuedBytes {
+	q.bytes += totalBytes(args) + len(args)*bytesPerArg + bytesPerCommand
+	if q.bytes > maxQueuedBytes {
 		c.reject(cmd, errorf("a transaction can queue %d bytes", maxQueuedBytes))
 		return
 	}
-	q.commands, q.flags, q.stripes = append(q.commands, queued{cmd, cloneArgs(args)}), q.flags|cmd.flags, q.stripes|c.stripes(cmd, args)
+	q.commands = append(q.commands, queued{cmd, cloneArgs(args)})
+	q.flags |= cmd.flags
+	q.stripes |= c.stripes(cmd, args)
 	c.Status("QUEUED")
 }
 
@@ -75,7 +77,6 @@ func discard(c *Call) error {
 	if c.client.queue == nil {
 		return errorf("DISCARD without MULTI")
 	}
-	c.client.queue = nil
 	return unwatch(c)
 }
 
@@ -84,27 +85,29 @@ func exec(c *Call) error {
 	if q == nil {
 		return errorf("EXEC without MULTI")
 	}
-	disturbed := c.endTransaction()
+	watchedChanged := c.endTransaction()
 	switch {
-	case q.spoiled:
+	case q.aborted:
 		return resp.Error("EXECABORT Transaction discarded because of previous errors.")
-	case disturbed:
+	case watchedChanged:
 		c.NullArray()
 		return nil
 	}
 	return c.runQueue(q.commands)
 }
 
-// runQueue finishes a transaction even if its reply has to be dropped, so that it is never half done.
+// runQueue runs a transaction. If the reply grows too large it is dropped, but the writes still run, so that none is left out.
 func (c *Call) runQueue(commands []queued) (err error) {
 	start := len(c.B)
 	c.Array(len(commands))
 	for _, one := range commands {
-		if onlyReads := one.hasKeys() && !one.is(writes|exclusive); err != nil && onlyReads {
+		if err != nil && one.onlyReads() {
 			continue
 		}
-		if c.runInside(one.command, one.args); err != nil || len(c.B)-start > maxRepeatedBytes {
-			c.B, err = c.B[:start], resp.Error("ERR the transaction ran, but its reply would be larger than 1 GiB")
+		c.runNested(one.command, one.args)
+		if err != nil || len(c.B)-start > maxRepeatedBytes {
+			c.B = c.B[:start]
+			err = resp.Error("ERR the transaction ran, but its reply would be larger than 1 GiB")
 		}
 	}
 	return err
@@ -119,17 +122,19 @@ func watch(c *Call) error {
 		return errorf("a client can watch %d keys, of %d bytes in all", maxNames, maxNameBytes)
 	case client.watched == nil:
 		client.watched = map[dbKey]bool{}
-		c.srv.interested.Add(1)
+		c.srv.watchersAndWaiters.Add(1)
 	}
 	for _, name := range c.args[1:] {
-		c.tx.Peek(name) // one that has expired already is no change
+		c.tx.Peek(name) // Delete the key now if it has expired, so that its expiry does not count as a change.
 		if key := (dbKey{c.tx.DB, string(name)}); !client.watched[key] {
-			in := c.srv.interest(key)
-			if in.watchers == nil {
-				in.watchers = map[*Client]struct{}{}
+			clients := c.srv.clientsOf(key)
+			if clients.watchers == nil {
+				clients.watchers = map[*Client]struct{}{}
 			}
-			client.watched[key], in.watchers[client] = true, struct{}{}
-			client.watchedStripes, client.watchedBytes = client.watchedStripes|maskOf(name), client.watchedBytes+len(name)
+			clients.watchers[client] = struct{}{}
+			client.watched[key] = true
+			client.watchedStripes |= maskOf(name)
+			client.watchedBytes += len(name)
 		}
 	}
 	c.OK()
@@ -143,26 +148,31 @@ func unwatch(c *Call) error {
 }
 
 // endTransaction drops the queue and the watches, and reports whether a watched key has changed or expired.
-// The Call holds either their stripes, as for EXEC, or none.
-func (c *Call) endTransaction() (disturbed bool) {
+// The Call must hold either the watched keys' stripes, as it does for EXEC, or no stripe at all.
+func (c *Call) endTransaction() (watchedChanged bool) {
 	client := c.client
-	if client.queue = nil; client.watched == nil {
+	client.queue = nil
+	if client.watched == nil {
 		return false
 	}
-	executing, db := c.cmd != nil && c.cmd.name == "exec" && (c.locked || c.hasGate), c.tx.DB
-	if !executing || !c.locked {
+	executing := c.cmd != nil && c.cmd.name == "exec" && (c.holdsStripes || c.holdsGlobalLock)
+	db := c.tx.DB
+	if !executing || !c.holdsStripes {
 		c.tx.Lock(client.watchedStripes)
 		defer c.tx.Unlock()
 	}
 	for key := range client.watched {
-		if c.tx.DB = key.db; executing {
-			c.tx.Peek([]byte(key.key))
+		c.tx.DB = key.db
+		if executing {
+			c.tx.Peek([]byte(key.key)) // If the key has expired, this deletes it and sets watchedChanged.
 		}
-		in := c.srv.interest(key)
-		delete(in.watchers, client)
-		c.srv.dropIfUnwanted(key, in)
+		clients := c.srv.clientsOf(key)
+		delete(clients.watchers, client)
+		c.srv.dropIfUnused(key, clients)
 	}
-	c.srv.interested.Add(-1)
-	c.tx.DB, client.watched, client.watchedStripes, client.watchedBytes = db, nil, 0, 0
-	return client.disturbed.Swap(false)
+	c.srv.watchersAndWaiters.Add(-1)
+	c.tx.DB = db
+	client.watched = nil
+	client.watchedStripes, client.watchedBytes = 0, 0
+	return client.watchedChanged.Swap(false)
 }

@@ -8,17 +8,18 @@ import (
 )
 
 const (
-	// UpkeepInterval is how often Upkeep should be called, and upkeepTime how long it may sweep.
+	// UpkeepInterval is how often Upkeep should be called. Each call spends up to upkeepTime on expired keys.
 	UpkeepInterval = 100 * time.Millisecond
 	upkeepTime     = UpkeepInterval / 4
 )
 
-// Upkeep deletes expired keys, and evicts down to the limit, for a bounded time.
+// Upkeep does the periodic work, for a bounded time: it updates the statistics,
+// deletes expired keys, serves missed waiters, and evicts down to the memory limit.
 func (c *Call) Upkeep() {
 	c.Tick()
 	c.srv.notePeak()
 	processed := c.srv.commandsProcessed()
-	c.srv.perSecond.Store(max(processed-c.srv.processed, 0) * int64(time.Second/UpkeepInterval))
+	c.srv.opsPerSecond.Store(max(processed-c.srv.processed, 0) * int64(time.Second/UpkeepInterval))
 	c.srv.processed = processed
 	deadline := time.Now().Add(upkeepTime)
 	c.client = &Client{}
@@ -29,19 +30,20 @@ func (c *Call) Upkeep() {
 			if due&(1<<stripe) == 0 {
 				continue
 			}
-			if !c.enter(1<<stripe, false) {
+			if !c.acquire(1<<stripe, false) {
 				return
 			}
 			if !c.tx.Sweep(stripe) {
 				due &^= 1 << stripe
 			}
-			c.leave()
+			c.release()
 		}
 	}
-	c.serveOverdue()
-	for deadline = deadline.Add(2 * upkeepTime); c.srv.overLimit() && c.makeRoom(0) && time.Now().Before(deadline); {
+	c.serveMissedWaiters()
+	deadline = deadline.Add(2 * upkeepTime)
+	for c.srv.overLimit() && c.evict(0) && time.Now().Before(deadline) {
 	}
 }
 
-// Used is the memory of all keys and values.
+// Used returns the memory of all keys and values.
 func (s *Server) Used() int64 { return s.store.Used() }

@@ -9,51 +9,60 @@ import (
 
 const errInternal = resp.Error("ERR internal error")
 
-// A worker is a goroutine for the commands that must not run on a loop.
+// A worker is a goroutine, with a Call of its own, for commands that must not run on an event loop.
+// Most scripts are short, so the loop waits up to maxLoopWait and takes the reply itself. If the command
+// takes longer, or is a background one, the loop abandons the worker, which replies through Link.Resume and exits.
 type worker struct {
 	*Call
 	jobs chan struct{}
 	done chan struct{}
-	// claimed is set by whichever comes first: the end of the command, or the end of the loop's wait for it.
-	claimed atomic.Bool
+	// decided is set by whichever ends first, the command or the loop's wait. That decides who sends the reply.
+	decided atomic.Bool
 	timer   *time.Timer
 }
 
-func (c *Call) detach(cmd *command, args [][]byte) Outcome {
+func (c *Call) runOnWorker(cmd *command, args [][]byte) Outcome {
+	client := c.client
 	flags := cmd.flags
-	if c.client.queue != nil {
-		flags |= c.client.queue.flags | exclusive
+	if client.queue != nil {
+		flags |= client.queue.flags | exclusive
 	}
-	if flags&exclusive != 0 && (!c.client.stalled && c.srv.gate.contested(c.tx.Now) || !c.srv.gate.take()) {
-		return Stalled
+	if flags&exclusive != 0 {
+		yields := !client.stalled && c.srv.globalLock.contended(c.tx.Now)
+		if yields || !c.srv.globalLock.tryAcquire() {
+			return Stalled
+		}
 	}
 	if c.worker == nil {
-		c.worker = &worker{Call: c.srv.newCall(c.counters), jobs: make(chan struct{}), done: make(chan struct{}), timer: time.NewTimer(patience)}
+		c.worker = &worker{Call: c.srv.newCall(c.counters), jobs: make(chan struct{}), done: make(chan struct{}), timer: time.NewTimer(maxLoopWait)}
 		go c.worker.serve()
 	}
-	w, client := c.worker, c.client
-	w.turn = turn{Writer: resp.Writer{B: w.B[:0], V3: c.V3}, client: client, cmd: cmd, args: cloneArgs(args), full: c.full}
-	w.hasGate, client.detached = flags&exclusive != 0, true
-	w.claimed.Store(flags&aside != 0)
-	if w.jobs <- struct{}{}; flags&aside == 0 && w.await() {
-		c.B, c.Position, client.detached = append(c.B, w.B...), max(c.Position, w.Position), false
-		if c.Tick(); cap(w.B) > maxKeptBuffer {
-			w.B = nil
-		}
-		return Done
+	w := c.worker
+	w.request = request{Writer: resp.Writer{B: w.B[:0], V3: c.V3}, client: client, cmd: cmd, args: cloneArgs(args), outOfMemory: c.outOfMemory}
+	w.holdsGlobalLock = flags&exclusive != 0
+	client.detached = true
+	w.decided.Store(flags&background != 0)
+	w.jobs <- struct{}{}
+	if flags&background != 0 || !w.await() {
+		c.Close()
+		return Away
 	}
-	c.Close()
-	return Away
+	c.B = append(c.B, w.B...)
+	c.Position = max(c.Position, w.Position)
+	client.detached = false
+	w.B = reuse(w.B, maxKeptBuffer)
+	c.Tick()
+	return Done
 }
 
-// await reports false if the command is left to finish by itself.
+// await waits up to maxLoopWait for the command to end. If it reports false, the worker will send the reply.
 func (w *worker) await() bool {
-	w.timer.Reset(patience)
+	w.timer.Reset(maxLoopWait)
 	defer w.timer.Stop()
 	select {
 	case <-w.done:
 	case <-w.timer.C:
-		if w.claimed.CompareAndSwap(false, true) {
+		if w.decided.CompareAndSwap(false, true) {
 			return false
 		}
 		<-w.done
@@ -61,7 +70,7 @@ func (w *worker) await() bool {
 	return true
 }
 
-// Close ends the Call's goroutine, once that is idle.
+// Close lets the Call's worker exit once it has finished its command.
 func (c *Call) Close() {
 	if c.worker != nil {
 		close(c.worker.jobs)
@@ -71,7 +80,8 @@ func (c *Call) Close() {
 
 func (w *worker) serve() {
 	for range w.jobs {
-		if w.work(); w.claimed.CompareAndSwap(false, true) {
+		w.work()
+		if w.decided.CompareAndSwap(false, true) {
 			w.done <- struct{}{}
 		} else {
 			w.client.link.Resume(w.B, w.Position)
@@ -88,11 +98,12 @@ func (w *worker) work() {
 			w.Fail(errInternal)
 		}
 	}()
-	if w.Tick(); w.hasGate {
-		w.srv.gate.since.Store(w.tx.Now)
+	w.Tick()
+	if w.holdsGlobalLock {
+		w.srv.globalLock.since.Store(w.tx.Now)
 	}
 	w.tx.DB = w.client.db
 	w.run(w.cmd, w.args)
-	w.leave()
+	w.release()
 	w.args = nil
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ func sortedCommands(byName map[string]*command) []*command {
 	return slices.SortedFunc(maps.Values(byName), func(a, b *command) int { return strings.Compare(a.name, b.name) })
 }
 
-// namedCommands returns all of them if none is named, and nil for an unknown one.
+// namedCommands looks up the commands that the arguments name, with nil for an unknown one. With no names it returns them all.
 func (c *Call) namedCommands() (commands []*command) {
 	if len(c.args) <= 2 {
 		return sortedCommands(c.srv.table.byName)
@@ -29,26 +30,28 @@ func (c *Call) namedCommands() (commands []*command) {
 	return commands
 }
 
-func (c *command) hasKeys() bool { return c.keys.first > 0 || c.keys.find != nil }
+func (c *command) hasKeys() bool   { return c.keys.first > 0 || c.keys.find != nil }
+func (c *command) onlyReads() bool { return c.hasKeys() && !c.is(writes|exclusive) }
 
 func (c *command) flagNames() (names []string) {
-	for i, holds := range []bool{
-		c.is(writes), !c.is(writes|exclusive) && c.hasKeys(), c.is(grows), c.is(admin), c.group == "pubsub", c.is(noScript), c.is(blocks),
-		c.is(fast), c.is(forGuests), c.is(noMulti), c.keys.find != nil, c.is(whileBusy),
+	for _, flag := range []struct {
+		name string
+		set  bool
+	}{
+		{"write", c.is(writes)}, {"readonly", c.onlyReads()}, {"denyoom", c.is(grows)}, {"admin", c.is(admin)},
+		{"pubsub", c.group == "pubsub"}, {"noscript", c.is(noScript)}, {"blocking", c.is(blocks)}, {"fast", c.is(fast)},
+		{"no_auth", c.is(noAuth)}, {"no_multi", c.is(noMulti)}, {"movablekeys", c.keys.find != nil}, {"allow_busy", c.is(whileBusy)},
 	} {
-		if holds {
-			names = append(names, [...]string{"write", "readonly", "denyoom", "admin", "pubsub", "noscript", "blocking", "fast", "no_auth", "no_multi", "movablekeys", "allow_busy"}[i])
+		if flag.set {
+			names = append(names, flag.name)
 		}
 	}
 	return names
 }
 
 func (c *command) categories() []string {
-	category := map[string]string{"generic": "keyspace", "sorted-set": "sortedset", "transactions": "transaction", "server": "admin"}[c.group]
-	if category == "" {
-		category = c.group
-	}
-	names := []string{"@" + category, map[bool]string{true: "@fast", false: "@slow"}[c.is(fast)]}
+	renamed := map[string]string{"generic": "keyspace", "sorted-set": "sortedset", "transactions": "transaction", "server": "admin"}
+	names := []string{"@" + cmp.Or(renamed[c.group], c.group), map[bool]string{true: "@fast", false: "@slow"}[c.is(fast)]}
 	if c.is(writes) || c.hasKeys() {
 		names = slices.Insert(names, 0, map[bool]string{true: "@write", false: "@read"}[c.is(writes)])
 	}
@@ -80,7 +83,7 @@ func (c *command) describe(w *resp.Writer) {
 }
 
 func commandInfo(c *Call) error {
-	const most = 4096 // since a description is hundreds of times as long as a name
+	const most = 4096 // A description is hundreds of times as long as the name that asks for it.
 	if len(c.args)-2 > most {
 		return errorf("COMMAND INFO takes %d names", most)
 	}

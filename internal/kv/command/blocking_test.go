@@ -64,14 +64,14 @@ func (c *caller) park(t *testing.T, line string) {
 }
 
 func TestNoCommandComesBetweenAWriteAndItsWaiters(t *testing.T) {
-	for _, test := range []struct{ waits, feeds, steals string }{
+	for _, test := range []struct{ waits, wakes, steals string }{
 		{"BLPOP a 0", "RPUSH a x", "LPOP a"},
 		{"BLPOP b c a 0", "MULTI;RPUSH a x;EXEC", "LPOP a"},
 		{"BZPOPMIN b a 0", "EVAL redis.call('zadd','a',1,'x') 0", "ZMPOP 1 a MIN"},
 		{"BLMOVE a b LEFT LEFT 0;BLMOVE b c LEFT LEFT 0;BLPOP d c 0", "RPUSH a x", "LMPOP 3 a b c LEFT"},
 	} {
 		s := NewServer()
-		feeder, thief, waits := newCaller(t, s), newCaller(t, s), strings.Split(test.waits, ";")
+		writer, thief, waits := newCaller(t, s), newCaller(t, s), strings.Split(test.waits, ";")
 		var waiters []*caller
 		for range waits {
 			waiters = append(waiters, newCaller(t, s))
@@ -90,7 +90,7 @@ func TestNoCommandComesBetweenAWriteAndItsWaiters(t *testing.T) {
 			for i, w := range waiters {
 				w.park(t, waits[i])
 			}
-			feeder.do(test.feeds)
+			writer.do(test.wakes)
 			for _, w := range waiters {
 				w.Unblock(w.own, nil)
 				w.await()
@@ -118,7 +118,7 @@ func TestAConsumerHearsThatItsStreamExpired(t *testing.T) {
 	}
 }
 
-func TestAWritesWorkDoesNotGrowWithThoseItDoesNotFeed(t *testing.T) {
+func TestAWritesWorkDoesNotGrowWithThoseItDoesNotWake(t *testing.T) {
 	cost := func(clients int) float64 {
 		s := NewServer()
 		c := newCaller(t, s)
@@ -159,8 +159,8 @@ func TestNoWaiterIsMissedAndWhatTheyDoReplays(t *testing.T) {
 		}
 		c.Tick()
 		logged := len(log.records)
-		missed := live.overdue.Swap(true)
-		if c.serveOverdue(); missed || len(log.records) > logged {
+		missed := live.missedWaiters.Swap(true)
+		if c.serveMissedWaiters(); missed || len(log.records) > logged {
 			t.Fatalf("%s left a waiter that could be served", line)
 		}
 		for _, record := range log.records {
