@@ -10,32 +10,32 @@ import (
 
 func (v *vm) baseFunctions() functions {
 	next := func(l *lua.LState) int {
-		key, value := following(v.readable(l, 1), l.Get(2))
+		key, value := nextEntry(v.readable(l, 1), l.Get(2))
 		if key == lua.LNil {
-			return give(l, key)
+			return push(l, key)
 		}
-		return give(l, key, value)
+		return push(l, key, value)
 	}
 	iterator := v.main.NewFunction(next)
 	counter := v.main.NewFunction(func(l *lua.LState) int {
 		i := intArg(l, 2) + 1
 		if value := element(l.CheckTable(1), i); value != lua.LNil {
-			return give(l, lua.LNumber(i), value)
+			return push(l, lua.LNumber(i), value)
 		}
 		return 0
 	})
 	return functions{
 		"assert": assert, "error": raise, "pcall": v.pcall, "xpcall": v.xpcall, "select": selectArgs, "unpack": unpack,
 		"tostring": tostring, "tonumber": tonumber, "load": v.load, "loadstring": v.loadstring, "setmetatable": v.setmetatable, "next": next,
-		"pairs":  func(l *lua.LState) int { return give(l, iterator, l.CheckTable(1), lua.LNil) },
-		"rawget": func(l *lua.LState) int { return give(l, rawGet(v.readable(l, 1), l.CheckAny(2))) },
+		"pairs":  func(l *lua.LState) int { return push(l, iterator, l.CheckTable(1), lua.LNil) },
+		"rawget": func(l *lua.LState) int { return push(l, rawGet(v.readable(l, 1), l.CheckAny(2))) },
 		"rawset": func(l *lua.LState) int {
 			rawSet(l, v.writable(l, 1), l.CheckAny(2), l.CheckAny(3))
-			return give(l, l.Get(1))
+			return push(l, l.Get(1))
 		},
-		"ipairs":         func(l *lua.LState) int { return give(l, counter, l.CheckTable(1), lua.LNumber(0)) },
+		"ipairs":         func(l *lua.LState) int { return push(l, counter, l.CheckTable(1), lua.LNumber(0)) },
 		"collectgarbage": v.collectgarbage,
-		"gcinfo":         func(l *lua.LState) int { return give(l, lua.LNumber(v.status.meter.growth()>>10)) },
+		"gcinfo":         func(l *lua.LState) int { return push(l, lua.LNumber(v.status.meter.growth()>>10)) },
 	}
 }
 
@@ -63,64 +63,63 @@ func raiseAt(l *lua.LState, failure lua.LValue, level int) int {
 	return 0
 }
 
-// collectgarbage can only count, since the collector is the whole server's.
+// collectgarbage only reports memory and never collects, because the collector serves the whole process.
 func (v *vm) collectgarbage(l *lua.LState) int {
 	switch option := l.OptString(1, "collect"); option {
 	case "count":
-		return give(l, lua.LNumber(v.status.meter.growth())/1024)
+		return push(l, lua.LNumber(v.status.meter.growth())/1024)
 	case "step":
-		return give(l, lua.LTrue)
+		return push(l, lua.LTrue)
 	case "collect", "stop", "restart", "setpause", "setstepmul":
 	default:
 		l.ArgError(1, "invalid option '"+option+"'")
 	}
-	return give(l, lua.LNumber(0))
+	return push(l, lua.LNumber(0))
 }
 
-func succeed(l, thread *lua.LState) int {
+// returnSuccess returns true and the results that protect left on thread, as pcall does when its call succeeds.
+func returnSuccess(l, thread *lua.LState) int {
 	results := argsFrom(thread, 1)
 	thread.SetTop(0)
-	return give(l, lua.LTrue) + give(l, results...)
+	return push(l, lua.LTrue) + push(l, results...)
 }
 
-// pcall gives a command's error as a string, since scripts from before Redis 7 expect one.
+// pcall returns a command's error as a string instead of a table, because scripts from before Redis 7 expect that.
 func (v *vm) pcall(l *lua.LState) int {
 	thread, failure := v.protect(l, l.CheckAny(1), argsFrom(l, 2)...)
 	if failure == nil {
-		return succeed(l, thread)
+		return returnSuccess(l, thread)
 	}
 	if t, ok := failure.(*lua.LTable); ok && lua.LVCanConvToString(t.RawGetString("err")) {
 		failure = t.RawGetString("err")
 	}
-	return give(l, lua.LFalse, failure)
+	return push(l, lua.LFalse, failure)
 }
 
 func (v *vm) xpcall(l *lua.LState) int {
 	handler := l.CheckAny(2)
 	thread, failure := v.protect(l, l.Get(1))
 	if failure == nil {
-		return succeed(l, thread)
+		return returnSuccess(l, thread)
 	}
 	thread, failure = v.protect(l, handler, failure)
 	defer thread.SetTop(0)
 	if failure != nil {
-		return give(l, lua.LFalse, lua.LString("error in error handling"))
+		return push(l, lua.LFalse, lua.LString("error in error handling"))
 	}
-	return give(l, lua.LFalse, thread.Get(1))
+	return push(l, lua.LFalse, thread.Get(1))
 }
 
 func selectArgs(l *lua.LState) int {
 	top := l.GetTop()
 	if l.Get(1) == lua.LString("#") {
-		return give(l, lua.LNumber(top-1))
+		return push(l, lua.LNumber(top-1))
 	}
 	n := intArg(l, 1)
 	if n < 0 {
 		n += top
 	}
-	if n < 1 {
-		l.ArgError(1, "index out of range")
-	}
+	argCheck(l, n >= 1, 1, "index out of range")
 	return max(top-n, 0)
 }
 
@@ -138,16 +137,16 @@ func unpack(l *lua.LState) int {
 
 func tostring(l *lua.LState) int {
 	if text, ok := toText(l.CheckAny(1)); ok {
-		return give(l, lua.LString(text))
+		return push(l, lua.LString(text))
 	}
-	return give(l, l.ToStringMeta(l.Get(1)))
+	return push(l, l.ToStringMeta(l.Get(1)))
 }
 
 func tonumber(l *lua.LState) int {
 	switch base := intArgOr(l, 2, 10); {
 	case base == 10:
 		if n, ok := toNumber(l.CheckAny(1)); ok {
-			return give(l, lua.LNumber(n))
+			return push(l, lua.LNumber(n))
 		}
 	case base < 2 || base > 36:
 		l.ArgError(2, "base out of range")
@@ -157,17 +156,18 @@ func tonumber(l *lua.LState) int {
 			text = strings.TrimPrefix(text, "0x")
 		}
 		if n, err := strconv.ParseUint(strings.TrimPrefix(text, "+"), base, 64); err == nil || errors.Is(err, strconv.ErrRange) {
-			return give(l, lua.LNumber(n))
+			return push(l, lua.LNumber(n))
 		}
 	}
-	return give(l, lua.LNil)
+	return push(l, lua.LNil)
 }
 
 func (v *vm) setmetatable(l *lua.LState) int {
 	t := v.writable(l, 1)
-	if l.CheckTypes(2, lua.LTNil, lua.LTTable); l.GetMetaField(t, "__metatable") != lua.LNil {
+	l.CheckTypes(2, lua.LTNil, lua.LTTable)
+	if l.GetMetaField(t, "__metatable") != lua.LNil {
 		return fail(l, "cannot change a protected metatable")
 	}
 	t.Metatable = l.Get(2)
-	return give(l, t)
+	return push(l, t)
 }

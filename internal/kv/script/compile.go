@@ -12,6 +12,7 @@ import (
 
 const maxSource = 4 << 20
 
+// compile parses source, rewrites its syntax tree (see rewriter), and compiles that.
 func (v *vm) compile(source, name string) (*lua.LFunction, error) {
 	if len(source) > maxSource {
 		return nil, fmt.Errorf("%s: it is longer than %d bytes", name, maxSource)
@@ -26,9 +27,10 @@ func (v *vm) compile(source, name string) (*lua.LFunction, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	m := mender{marker: rand.Text()}
-	if m.block(chunk); m.err != nil {
-		return nil, fmt.Errorf("%s:%w", name, m.err)
+	r := rewriter{marker: rand.Text()}
+	r.block(chunk)
+	if r.err != nil {
+		return nil, fmt.Errorf("%s:%w", name, r.err)
 	}
 	proto, err := lua.Compile(chunk, name)
 	if refusal, ok := errors.AsType[*lua.CompileError](err); ok {
@@ -36,19 +38,19 @@ func (v *vm) compile(source, name string) (*lua.LFunction, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	proto.IsVarArg &^= lua.VarArgNeedsArg // a chunk cannot see that table
-	v.link(proto, m.marker)
+	proto.IsVarArg &^= lua.VarArgNeedsArg // a chunk cannot see the implicit "arg" table, so none is built
+	v.link(proto, r.marker)
 	return v.main.NewFunctionFromProto(proto), nil
 }
 
-// link puts the operators in place of their marked names.
+// link replaces each marked operator name among the constants with the Go function that implements it.
 func (v *vm) link(proto *lua.FunctionProto, marker string) {
 	for i, constant := range proto.Constants {
 		if name, ok := strings.CutPrefix(lua.LVAsString(constant), marker); ok {
 			proto.Constants[i] = v.operators.RawGetString(name)
 		}
 	}
-	// A table with no size hint would get room for 32 fields along with its first.
+	// The interpreter gives a table with no size hint room for 32 fields as soon as it has one. A hint of 1 prevents that.
 	const opcodeShift, hintShift, hintMask = 26, 9, 0x1ff
 	for i, instruction := range proto.Code {
 		if int(instruction>>opcodeShift) == lua.OP_NEWTABLE && instruction>>hintShift&hintMask == 0 {
@@ -58,4 +60,46 @@ func (v *vm) link(proto *lua.FunctionProto, marker string) {
 	for _, inner := range proto.FunctionPrototypes {
 		v.link(inner, marker)
 	}
+}
+
+func (v *vm) loadstring(l *lua.LState) int {
+	source := textArg(l, 1)
+	return v.loadChunk(l, source, l.OptString(2, source))
+}
+
+func (v *vm) load(l *lua.LState) int {
+	reader, name := l.CheckFunction(1), l.OptString(2, "=(load)")
+	var source strings.Builder
+	for source.Len() <= maxSource {
+		piece := apply(l, reader)
+		text, ok := toText(piece)
+		if !ok && piece != lua.LNil {
+			return push(l, lua.LNil, lua.LString("reader function must return a string"))
+		} else if text == "" {
+			break
+		}
+		source.WriteString(text)
+	}
+	return v.loadChunk(l, source.String(), name)
+}
+
+func (v *vm) loadChunk(l *lua.LState, source, name string) int {
+	reserve(l, sourceCost*min(len(source), maxSource))
+	body, err := v.compile(source, chunkName(name))
+	if err != nil {
+		return push(l, lua.LNil, lua.LString(err.Error()))
+	}
+	return push(l, body)
+}
+
+// chunkName returns the name that errors use for a chunk: what follows a leading = or @, or else the start of its source.
+func chunkName(name string) string {
+	const longest = 43
+	if strings.HasPrefix(name, "=") || strings.HasPrefix(name, "@") {
+		return name[1:]
+	}
+	if line, _, _ := strings.Cut(name[:min(len(name), longest)], "\n"); line != name {
+		name = line + "..."
+	}
+	return `[string "` + name + `"]`
 }

@@ -6,8 +6,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// The interpreter resumes with just the values that it was given, and leaves the rest of "a, b = yield()" unset.
-// So a Lua function takes them all, and its return makes up the number.
+// On resuming, the interpreter sets only as many values as it was given, and leaves the rest of "a, b = yield()" unset. So yield
+// is wrapped in a Lua function, whose ordinary return pads the values with nil.
 const yieldSource = "local yield, values = ... return function(...) return values(yield(...)) end"
 
 // coroutineLibrary builds on the interpreter's create and resume.
@@ -15,9 +15,8 @@ func (v *vm) coroutineLibrary(stock lua.LValue) *lua.LTable {
 	original := func(name string) lua.LGFunction { return v.main.GetField(stock, name).(*lua.LFunction).GFunction }
 	stockCreate, stockResume := original("create"), original("resume")
 	create := func(l *lua.LState) int {
-		if f, ok := l.Get(1).(*lua.LFunction); !ok || f.IsG {
-			l.ArgError(1, "Lua function expected")
-		}
+		f, ok := l.Get(1).(*lua.LFunction)
+		argCheck(l, ok && !f.IsG, 1, "Lua function expected")
 		reserve(l, 8*valueCost)
 		stockCreate(l)
 		l.Get(-1).(*lua.LState).SetContext(v.status)
@@ -26,25 +25,28 @@ func (v *vm) coroutineLibrary(stock lua.LValue) *lua.LTable {
 	resume := func(l *lua.LState) int {
 		thread := l.CheckThread(1)
 		if state := v.stateOf(thread); state != "suspended" {
-			return give(l, lua.LFalse, lua.LString("cannot resume "+state+" coroutine"))
+			return push(l, lua.LFalse, lua.LString("cannot resume "+state+" coroutine"))
 		}
 		v.descend(l)
 		v.resumed = append(v.resumed, thread)
-		defer func() { v.depth, v.resumed = v.depth-1, slices.Delete(v.resumed, len(v.resumed)-1, len(v.resumed)) }()
+		defer func() {
+			v.depth--
+			v.resumed = slices.Delete(v.resumed, len(v.resumed)-1, len(v.resumed))
+		}()
 		return stockResume(l)
 	}
 	t := v.main.SetFuncs(v.main.NewTable(), functions{
 		"create": create, "resume": resume,
-		"status": func(l *lua.LState) int { return give(l, lua.LString(v.stateOf(l.CheckThread(1)))) },
+		"status": func(l *lua.LState) int { return push(l, lua.LString(v.stateOf(l.CheckThread(1)))) },
 		"running": func(l *lua.LState) int {
 			if len(v.resumed) == 0 {
-				return give(l, lua.LNil)
+				return push(l, lua.LNil)
 			}
-			return give(l, v.resumed[len(v.resumed)-1])
+			return push(l, v.resumed[len(v.resumed)-1])
 		},
 		"wrap": func(l *lua.LState) int {
 			create(l)
-			return give(l, l.NewFunction(wrapped(l.Get(-1), resume)))
+			return push(l, l.NewFunction(wrapped(l.Get(-1), resume)))
 		},
 	})
 	maker, err := v.compile(yieldSource, "yield")

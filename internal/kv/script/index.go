@@ -1,20 +1,23 @@
 package script
 
 import (
+	"iter"
 	"math"
 
 	lua "github.com/yuin/gopher-lua"
 )
 
-// The interpreter puts an integer key in a table's array, and fills the gap before it. So scripts and libraries
-// reach tables only through this file, which keeps a key that would leave a gap in the hash, as a sparseKey.
-// The key just past the array's end is never there, so the array's length is the table's.
+// A sparseKey is an integer key that is kept in a table's hash part.
+//
+// The interpreter puts every integer key in the table's array, and fills the gap before it with nils. To avoid that, scripts and
+// libraries reach tables only through this file, which stores a key that would leave a gap as a sparseKey. The key just past the
+// array's end is never in the hash part, so the array's length is always a valid length of the table.
 type sparseKey struct{ lua.LNumber }
 
-// A vacancy stays where a sparse key was cleared, so that a traversal can go on from that key.
-type vacancy struct{ lua.LBool }
+// A tombstone is the value of a sparse key that was cleared. It lets a traversal continue from that key.
+type tombstone struct{ lua.LBool }
 
-// maxDelegations ends a cycle of __index or __newindex tables.
+// maxDelegations is the longest chain of __index or __newindex tables, which ends a cycle.
 const maxDelegations = 100
 
 func arrayIndex(key lua.LValue) (int, bool) {
@@ -33,7 +36,8 @@ func element(t *lua.LTable, i int) lua.LValue {
 	}
 	value := t.RawGetInt(i)
 	if value == lua.LNil {
-		if value = t.RawGetH(sparse(i)); value == (vacancy{}) {
+		value = t.RawGetH(sparse(i))
+		if value == (tombstone{}) {
 			return lua.LNil
 		}
 	}
@@ -46,24 +50,24 @@ func setElement(t *lua.LTable, i int, value lua.LValue) {
 		t.RawSetH(lua.LNumber(i), value)
 	case i <= length:
 		t.RawSetInt(i, value)
-		// Len would search the nils at the end on every call.
+		// Trailing nils are removed, because Len would search through them on every call.
 		for range length - t.Len() {
 			t.Remove(0)
 		}
 	case value == lua.LNil:
 		if t.RawGetH(sparse(i)) != lua.LNil {
-			t.RawSetH(sparse(i), vacancy{})
+			t.RawSetH(sparse(i), tombstone{})
 		}
 	case i == length+1:
 		t.RawSetInt(i, value)
-		absorb(t, i)
+		absorbSparse(t, i)
 	default:
 		t.RawSetH(sparse(i), value)
 	}
 }
 
-// absorb moves the sparse keys that follow the array's last index into the array.
-func absorb(t *lua.LTable, last int) {
+// absorbSparse moves the sparse keys that directly follow the array's last index into the array.
+func absorbSparse(t *lua.LTable, last int) {
 	if t.RawGetH(sparse(last)) != lua.LNil {
 		t.RawSetH(sparse(last), lua.LNil)
 	}
@@ -92,8 +96,8 @@ func rawSet(l *lua.LState, t *lua.LTable, key, value lua.LValue) {
 	}
 }
 
-// following gives the entry after a key: the array in order, then the rest as they were first set.
-func following(t *lua.LTable, key lua.LValue) (next, value lua.LValue) {
+// nextEntry is Lua's next. It goes through the array in order, and then the other keys in the order they were first set.
+func nextEntry(t *lua.LTable, key lua.LValue) (next, value lua.LValue) {
 	if i, ok := arrayIndex(key); ok && t.RawGetInt(i) == lua.LNil {
 		switch length := t.Len(); {
 		case i > length && t.RawGetH(sparse(i)) != lua.LNil:
@@ -104,7 +108,7 @@ func following(t *lua.LTable, key lua.LValue) (next, value lua.LValue) {
 			key = lua.LNumber(min(i, length))
 		}
 	}
-	for next, value = t.Next(key); value == (vacancy{}); {
+	for next, value = t.Next(key); value == (tombstone{}); {
 		next, value = t.Next(next)
 	}
 	if s, ok := next.(sparseKey); ok {
@@ -113,10 +117,10 @@ func following(t *lua.LTable, key lua.LValue) (next, value lua.LValue) {
 	return next, value
 }
 
-func entries(t *lua.LTable) func(yield func(key, value lua.LValue) bool) {
+func entries(t *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
 	return func(yield func(key, value lua.LValue) bool) {
-		for key, value := following(t, lua.LNil); key != lua.LNil && yield(key, value); {
-			key, value = following(t, key)
+		for key, value := nextEntry(t, lua.LNil); key != lua.LNil && yield(key, value); {
+			key, value = nextEntry(t, key)
 		}
 	}
 }
@@ -134,8 +138,8 @@ func shape(t *lua.LTable) (count, last int) {
 	return count, last
 }
 
-// delegate returns a metamethod for indexing, which only a table may lack.
-func delegate(l *lua.LState, object lua.LValue, event string) lua.LValue {
+// indexMethod returns an object's __index or __newindex. It raises an error if there is none and the object is no table.
+func indexMethod(l *lua.LState, object lua.LValue, event string) lua.LValue {
 	method := l.GetMetaField(object, event)
 	if method == lua.LNil && object.Type() != lua.LTTable {
 		fail(l, "attempt to index a %s value", object.Type())
@@ -151,7 +155,7 @@ func get(l *lua.LState, object, key lua.LValue) lua.LValue {
 				return value
 			}
 		}
-		method := delegate(l, object, "__index")
+		method := indexMethod(l, object, "__index")
 		if method == lua.LNil {
 			return lua.LNil
 		} else if method.Type() == lua.LTFunction {
@@ -166,7 +170,7 @@ func get(l *lua.LState, object, key lua.LValue) lua.LValue {
 // set is object[key] = value.
 func set(l *lua.LState, object, key, value lua.LValue) {
 	for range maxDelegations {
-		method := delegate(l, object, "__newindex")
+		method := indexMethod(l, object, "__newindex")
 		if t, ok := object.(*lua.LTable); ok && (method == lua.LNil || rawGet(t, key) != lua.LNil) {
 			rawSet(l, t, key, value)
 			return
@@ -179,27 +183,29 @@ func set(l *lua.LState, object, key, value lua.LValue) {
 	fail(l, "loop in settable")
 }
 
-// constructorKey keeps a constructor's [key] out of the array, until finishTable has seen it.
+// constructorKey turns an integer [key] of a table constructor into a sparseKey, for finishTable to put in its place.
 func constructorKey(l *lua.LState) int {
 	if i, ok := arrayIndex(l.Get(1)); ok {
-		return give(l, sparse(i))
+		return push(l, sparse(i))
 	}
 	return 1
 }
 
-// finishTable takes a constructed table, and perhaps an index and the values that go there and after.
+// finishTable moves a constructed table's sparse keys into its array where they belong. Any further arguments are an index and
+// the values to store from that index on.
 func finishTable(l *lua.LState) int {
 	t := l.CheckTable(1)
 	for i := range t.Len() {
 		if value := t.RawGetH(sparse(i + 1)); value != lua.LNil {
-			if t.RawSetH(sparse(i+1), lua.LNil); t.RawGetInt(i+1) == lua.LNil {
+			t.RawSetH(sparse(i+1), lua.LNil)
+			if t.RawGetInt(i+1) == lua.LNil {
 				t.RawSetInt(i+1, value)
 			}
 		}
 	}
-	absorb(t, t.Len())
+	absorbSparse(t, t.Len())
 	for i := 3; i <= l.GetTop(); i++ {
 		setElement(t, intArg(l, 2)+i-3, l.Get(i))
 	}
-	return give(l, t)
+	return push(l, t)
 }

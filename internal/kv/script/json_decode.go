@@ -9,7 +9,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// A jsonReader has one token in hand: its kind as errors name it, where it began, and its value if it has one.
+// A jsonReader is a recursive-descent parser with one current token. kind names the token as cjson's errors do, start is where it
+// begins, and scalar is its value if it has one.
 type jsonReader struct {
 	l         *lua.LState
 	settings  *jsonSettings
@@ -21,15 +22,13 @@ type jsonReader struct {
 }
 
 func (s *jsonSettings) decode(l *lua.LState, null lua.LValue) int {
-	if l.GetTop() != 1 {
-		l.ArgError(1, "expected 1 argument")
-	}
+	argCheck(l, l.GetTop() == 1, 1, "expected 1 argument")
 	r := jsonReader{l: l, settings: s, null: null, text: textArg(l, 1)}
 	reserve(l, len(r.text))
 	r.next()
 	value := r.value(1)
 	r.expect(r.next() == "T_END", "the end")
-	return give(l, value)
+	return push(l, value)
 }
 
 func (r *jsonReader) expect(found bool, what string) {
@@ -40,34 +39,41 @@ func (r *jsonReader) expect(found bool, what string) {
 
 var jsonMarks = [...]string{"T_OBJ_BEGIN", "T_OBJ_END", "T_ARR_BEGIN", "T_ARR_END", "T_COMMA", "T_COLON"}
 
+// next reads the next token, and returns its kind.
 func (r *jsonReader) next() string {
 	rest := strings.TrimLeft(r.text[r.at:], " \t\r\n")
 	r.start = len(r.text) - len(rest)
-	r.at, r.kind, r.scalar = r.start, "invalid token", nil
+	r.at = r.start
+	r.kind, r.scalar = "invalid token", nil
 	if rest == "" {
 		r.kind = "T_END"
 		return r.kind
 	}
 	switch mark := strings.IndexByte("{}[],:", rest[0]); {
 	case mark >= 0:
-		r.at, r.kind = r.at+1, jsonMarks[mark]
+		r.accept(1, jsonMarks[mark], nil)
 	case rest[0] == '"':
 		r.kind = r.readString()
 	case strings.HasPrefix(rest, "true"):
-		r.at, r.kind, r.scalar = r.at+len("true"), "T_BOOLEAN", lua.LTrue
+		r.accept(len("true"), "T_BOOLEAN", lua.LTrue)
 	case strings.HasPrefix(rest, "false"):
-		r.at, r.kind, r.scalar = r.at+len("false"), "T_BOOLEAN", lua.LFalse
+		r.accept(len("false"), "T_BOOLEAN", lua.LFalse)
 	case strings.HasPrefix(rest, "null"):
-		r.at, r.kind, r.scalar = r.at+len("null"), "T_NULL", r.null
+		r.accept(len("null"), "T_NULL", r.null)
 	default:
 		length := len(rest) - len(strings.TrimLeft(rest, "0123456789+-.eExXabcdfABCDFinINty"))
 		if n, ok := parseNumber(rest[:length]); ok && (r.settings.decodeInvalid == "on" || isStrictNumber(rest[:length])) {
-			r.at, r.kind, r.scalar = r.at+length, "T_NUMBER", lua.LNumber(n)
+			r.accept(length, "T_NUMBER", lua.LNumber(n))
 		} else if rest[0] == '-' || isDigit(rest[0]) {
 			r.kind = "invalid number"
 		}
 	}
 	return r.kind
+}
+
+func (r *jsonReader) accept(length int, kind string, scalar lua.LValue) {
+	r.at += length
+	r.kind, r.scalar = kind, scalar
 }
 
 // isStrictNumber refuses what only C reads as a number: a plus, a leading zero, hexadecimal, inf and nan.
@@ -78,31 +84,38 @@ func isStrictNumber(text string) bool {
 
 func (r *jsonReader) readString() (kind string) {
 	var text []byte
-	for r.at++; ; {
+	r.at++ // the opening quote
+	for {
 		plain := strings.IndexAny(r.text[r.at:], `"\`)
 		if plain < 0 {
 			r.start = len(r.text)
 			return "unexpected end of string"
 		}
 		text = append(text, r.text[r.at:r.at+plain]...)
-		if r.at += plain; r.text[r.at] == '"' {
-			r.at, r.scalar = r.at+1, lua.LString(text)
+		r.at += plain
+		if r.text[r.at] == '"' {
+			r.at++
+			r.scalar = lua.LString(text)
 			return "T_STRING"
 		}
-		switch escape, letter := r.at, substring(r.text, r.at+2, r.at+2); {
+		escape, letter := r.at, substring(r.text, r.at+2, r.at+2)
+		switch {
 		case letter == "u":
 			c := r.readUnit()
 			if utf16.IsSurrogate(c) {
-				if c = utf16.DecodeRune(c, r.readUnit()); c == utf8.RuneError {
+				c = utf16.DecodeRune(c, r.readUnit())
+				if c == utf8.RuneError {
 					c = -1
 				}
 			}
-			if text = utf8.AppendRune(text, c); c < 0 {
+			text = utf8.AppendRune(text, c)
+			if c < 0 {
 				r.start = escape
 				return "invalid unicode escape code"
 			}
 		case letter != "" && strings.Contains(jsonLetters, letter):
-			text, r.at = append(text, jsonEscaped[strings.Index(jsonLetters, letter)]), r.at+2
+			text = append(text, jsonEscaped[strings.Index(jsonLetters, letter)])
+			r.at += 2
 		default:
 			r.start = escape
 			return "invalid escape code"
@@ -110,7 +123,7 @@ func (r *jsonReader) readString() (kind string) {
 	}
 }
 
-// readUnit reads \u and four digits, or returns -1.
+// readUnit reads a UTF-16 code unit, written as \u and four hexadecimal digits. It returns -1 if there is none.
 func (r *jsonReader) readUnit() rune {
 	digits, ok := strings.CutPrefix(substring(r.text, r.at+1, r.at+6), `\u`)
 	n, err := strconv.ParseUint(digits, 16, 16)
@@ -122,10 +135,12 @@ func (r *jsonReader) readUnit() rune {
 }
 
 func (r *jsonReader) value(depth int) lua.LValue {
-	if reserve(r.l, valueCost); r.scalar != nil {
+	reserve(r.l, valueCost)
+	if r.scalar != nil {
 		return r.scalar
 	}
-	if r.expect(r.kind == "T_OBJ_BEGIN" || r.kind == "T_ARR_BEGIN", "value"); depth > min(r.settings.decodeDepth, maxNesting) {
+	r.expect(r.kind == "T_OBJ_BEGIN" || r.kind == "T_ARR_BEGIN", "value")
+	if depth > min(r.settings.decodeDepth, maxNesting) {
 		fail(r.l, "Found too many nested data structures (%d) at character %d", depth, r.at)
 	}
 	if r.kind == "T_ARR_BEGIN" {
@@ -148,8 +163,10 @@ func (r *jsonReader) items(end, between string, read func()) {
 	if r.next() == end {
 		return
 	}
-	for read(); r.next() != end; read() {
+	read()
+	for r.next() != end {
 		r.expect(r.kind == "T_COMMA", between)
 		r.next()
+		read()
 	}
 }

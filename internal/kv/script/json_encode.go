@@ -8,14 +8,12 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// Each of jsonEscaped is written as a backslash and its letter.
+// Each byte of jsonEscaped is written as a backslash and the letter at the same index of jsonLetters.
 const jsonEscaped, jsonLetters = "\"\\/\b\f\n\r\t", `"\/bfnrt`
 
 func (s *jsonSettings) encode(l *lua.LState) int {
-	if l.GetTop() != 1 {
-		l.ArgError(1, "expected 1 argument")
-	}
-	return giveText(l, s.appendValue(l, nil, l.Get(1), 1))
+	argCheck(l, l.GetTop() == 1, 1, "expected 1 argument")
+	return returnText(l, s.appendValue(l, nil, l.Get(1), 1))
 }
 
 func (s *jsonSettings) appendValue(l *lua.LState, out []byte, value lua.LValue, depth int) []byte {
@@ -45,7 +43,7 @@ func (s *jsonSettings) appendNumber(l *lua.LState, out []byte, n float64) []byte
 	case s.encodeInvalid == "off":
 		fail(l, "Cannot serialise number: must not be NaN or Inf")
 	}
-	return append(out, strings.Replace(spellNumber(n), "-nan", "nan", 1)...)
+	return append(out, strings.Replace(formatNumber(n), "-nan", "nan", 1)...)
 }
 
 func appendJSONString(l *lua.LState, out []byte, text string) []byte {
@@ -88,7 +86,8 @@ func (s *jsonSettings) appendTable(l *lua.LState, out []byte, t *lua.LTable, dep
 		if !ok {
 			fail(l, "Cannot serialise %s: table key must be a number or string", key.Type())
 		}
-		out, before = s.appendValue(l, append(appendJSONString(l, append(out, before), name), ':'), value, depth+1), ','
+		out = s.appendValue(l, append(appendJSONString(l, append(out, before), name), ':'), value, depth+1)
+		before = ','
 	}
 	return append(out, '}')
 }

@@ -2,10 +2,11 @@ package script
 
 import lua "github.com/yuin/gopher-lua"
 
-// jsonSettings are those of one cjson. The global one's last for a run, so that no script changes another's.
+// jsonSettings are the settings of one cjson instance. Those of the global instance are reset after each run, so that no script
+// affects another.
 type jsonSettings struct {
 	encodeDepth, decodeDepth, precision int
-	// An array is too sparse if it is longer than sparseSafe, and than sparseRatio times its count.
+	// An array is too sparse if its last index exceeds both sparseSafe and sparseRatio times its count of elements.
 	sparseRatio, sparseSafe int
 	// These are "on" or "off", and encodeInvalid may be "null".
 	sparseToObject, encodeInvalid, decodeInvalid, keepBuffer string
@@ -16,14 +17,14 @@ var defaultJSON = jsonSettings{
 	sparseToObject: "off", encodeInvalid: "off", decodeInvalid: "on", keepBuffer: "on",
 }
 
-// A setting takes an argument, unless that is nil, and returns its value.
+// A setting takes its new value from an argument, unless that is nil, and returns its current value.
 type setting func(l *lua.LState, arg int) lua.LValue
 
 func integerSetting(to *int, least, most int) setting {
 	return func(l *lua.LState, arg int) lua.LValue {
 		n := intArgOr(l, arg, *to)
 		if n < least || n > most {
-			l.ArgError(arg, "expected integer between "+spellNumber(float64(least))+" and "+spellNumber(float64(most)))
+			l.ArgError(arg, "expected integer between "+formatNumber(float64(least))+" and "+formatNumber(float64(most)))
 		}
 		*to = n
 		return lua.LNumber(n)
@@ -51,9 +52,7 @@ func switchSetting(to *string, others ...string) setting {
 
 func configure(settings ...setting) lua.LGFunction {
 	return func(l *lua.LState) int {
-		if l.GetTop() > len(settings) {
-			l.ArgError(len(settings)+1, "found too many arguments")
-		}
+		argCheck(l, l.GetTop() <= len(settings), len(settings)+1, "found too many arguments")
 		l.SetTop(len(settings))
 		for i, s := range settings {
 			l.Push(s(l, i+1))
@@ -69,7 +68,7 @@ func (v *vm) jsonLibrary(s *jsonSettings) *lua.LTable {
 		"decode": func(l *lua.LState) int { return s.decode(l, v.null) },
 		"new": func(l *lua.LState) int {
 			reserve(l, 4*valueCost)
-			return give(l, v.jsonLibrary(new(defaultJSON)))
+			return push(l, v.jsonLibrary(new(defaultJSON)))
 		},
 		"encode_max_depth":        configure(integerSetting(&s.encodeDepth, 1, unlimited)),
 		"decode_max_depth":        configure(integerSetting(&s.decodeDepth, 1, unlimited)),

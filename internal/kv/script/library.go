@@ -19,7 +19,7 @@ const (
 	nameRule        = "names can only contain letters, numbers, or underscores(_) and must be at least one character long"
 )
 
-// A Library is functions that were loaded together. It never changes.
+// A Library is a set of functions that were loaded together. It never changes once it is loaded.
 type Library struct {
 	Name, Source string
 	Functions    []*Program
@@ -30,22 +30,21 @@ type catalog struct {
 	functions map[string]*Program // by name in lower case
 }
 
-// A Policy says what becomes of the libraries that are there, when others are loaded.
+// A Policy says what happens to the existing libraries when others are loaded.
 type Policy uint8
 
-// The policies.
 const (
-	Append  Policy = iota // the same name is an error
-	Replace               // those of the same name go
-	Flush                 // all go
+	Append  Policy = iota // a name that exists already is an error
+	Replace               // libraries with the same names are replaced
+	Flush                 // all existing libraries are removed
 )
 
-// Function finds one by its name, in either case, or returns nil.
+// Function finds a function by its name, ignoring case, or returns nil.
 func (e *Engine) Function(name []byte) *Program {
 	return e.catalog.Load().functions[strings.ToLower(string(name))]
 }
 
-// List returns the libraries by name.
+// List returns the libraries in the order of their names.
 func (e *Engine) List() []*Library {
 	return slices.SortedFunc(maps.Values(e.catalog.Load().libraries), func(a, b *Library) int { return strings.Compare(a.Name, b.Name) })
 }
@@ -58,10 +57,10 @@ func (e *Engine) Libraries() (sources []string) {
 	return sources
 }
 
-// FlushLibraries removes them all.
+// FlushLibraries removes all libraries.
 func (e *Engine) FlushLibraries() { e.catalog.Store(&catalog{libraries: map[string]*Library{}}) }
 
-// DeleteLibrary removes one.
+// DeleteLibrary removes a library and its functions.
 func (e *Engine) DeleteLibrary(name string) error {
 	libraries := maps.Clone(e.catalog.Load().libraries)
 	if libraries[name] == nil {
@@ -71,7 +70,8 @@ func (e *Engine) DeleteLibrary(name string) error {
 	return e.publish(libraries)
 }
 
-// LoadLibraries loads all or none, and returns the name of the last. A limit of 0 lets each take any time.
+// LoadLibraries loads all of the libraries or none, and returns the name of the last. limit is how long the code of each may run,
+// or 0 for no limit.
 func (e *Engine) LoadLibraries(sources []string, policy Policy, limit time.Duration) (name string, err error) {
 	libraries := map[string]*Library{}
 	if policy != Flush {
@@ -79,9 +79,11 @@ func (e *Engine) LoadLibraries(sources []string, policy Policy, limit time.Durat
 	}
 	for _, source := range sources {
 		var body string
-		if name, body, err = libraryHeader(source); err != nil {
+		name, body, err = libraryHeader(source)
+		if err != nil {
 			return "", err
-		} else if libraries[name] != nil && policy != Replace {
+		}
+		if libraries[name] != nil && policy != Replace {
 			return "", errorf("Library '%s' already exists", name)
 		}
 		libraries[name] = &Library{Name: name, Source: source}
@@ -93,9 +95,11 @@ func (e *Engine) LoadLibraries(sources []string, policy Policy, limit time.Durat
 }
 
 func (e *Engine) publish(libraries map[string]*Library) error {
-	byName, size := map[string]*Program{}, 0
+	byName := map[string]*Program{}
+	size := 0
 	for _, library := range libraries {
-		if size += len(library.Source); size > maxLibraryBytes {
+		size += len(library.Source)
+		if size > maxLibraryBytes {
 			return errorf("the libraries can have %d bytes in all", maxLibraryBytes)
 		}
 		for _, p := range library.Functions {
@@ -124,7 +128,8 @@ func libraryHeader(source string) (name, body string, err error) {
 	}
 	for i, word := range words[1:] {
 		key, value, found := strings.Cut(word, "=")
-		if name = value; !found || !strings.EqualFold(key, "name") {
+		name = value
+		if !found || !strings.EqualFold(key, "name") {
 			return "", "", errorf("Invalid metadata value given: %s", word)
 		} else if i > 0 {
 			return "", "", errorf("Invalid metadata value, name argument was given multiple times")
@@ -141,7 +146,7 @@ func libraryHeader(source string) (name, body string, err error) {
 	return name, body, nil
 }
 
-// register runs a library's code, which fills in its functions.
+// register runs a library's code, whose calls of redis.register_function fill in library.Functions.
 func (v *vm) register(library *Library, source string, limit time.Duration) error {
 	body, err := v.compile(source, "user_function")
 	if err != nil {
@@ -173,7 +178,7 @@ func (v *vm) register(library *Library, source string, limit time.Duration) erro
 
 func (v *vm) registerFunction(l *lua.LState) int {
 	if v.loading == nil {
-		return refuse(l, "redis.register_function can only be called on FUNCTION LOAD command")
+		return raiseReply(l, "redis.register_function can only be called on FUNCTION LOAD command")
 	}
 	p := &Program{isFunction: true}
 	switch l.GetTop() {
@@ -181,20 +186,22 @@ func (v *vm) registerFunction(l *lua.LState) int {
 		p.readNamedArguments(l)
 	case 2:
 		var ok bool
-		if p.Name, ok = toText(l.Get(1)); !ok {
-			return refuse(l, "first argument to redis.register_function must be a string")
+		p.Name, ok = toText(l.Get(1))
+		if !ok {
+			return raiseReply(l, "first argument to redis.register_function must be a string")
 		}
-		if p.body, ok = l.Get(2).(*lua.LFunction); !ok {
-			return refuse(l, "second argument to redis.register_function must be a function")
+		p.body, ok = l.Get(2).(*lua.LFunction)
+		if !ok {
+			return raiseReply(l, "second argument to redis.register_function must be a function")
 		}
 	default:
-		return refuse(l, "wrong number of arguments to redis.register_function")
+		return raiseReply(l, "wrong number of arguments to redis.register_function")
 	}
 	switch {
 	case !isName(p.Name):
-		return refuse(l, "Library "+nameRule)
+		return raiseReply(l, "Library "+nameRule)
 	case slices.ContainsFunc(v.loading.Functions, func(other *Program) bool { return other.Name == p.Name }):
-		return refuse(l, "Function already exists in the library")
+		return raiseReply(l, "Function already exists in the library")
 	}
 	v.loading.Functions = append(v.loading.Functions, p)
 	return 0
@@ -203,17 +210,19 @@ func (v *vm) registerFunction(l *lua.LState) int {
 func (p *Program) readNamedArguments(l *lua.LState) {
 	require := func(ok bool, text string) {
 		if !ok {
-			refuse(l, text)
+			raiseReply(l, text)
 		}
 	}
 	t, ok := l.Get(1).(*lua.LTable)
 	require(ok, "calling redis.register_function with a single argument is only applicable to Lua table (representing named arguments).")
 	named := false
 	for key, value := range entries(t) {
-		switch text, isText := toText(value); strings.ToLower(spell(key)) {
+		text, isText := toText(value)
+		switch strings.ToLower(displayText(key)) {
 		case "function_name":
 			require(isText, "function_name argument given to redis.register_function must be a string")
-			p.Name, named = text, true
+			p.Name = text
+			named = true
 		case "description":
 			require(isText, "description argument given to redis.register_function must be a string")
 			p.Description = &text
@@ -224,10 +233,10 @@ func (p *Program) readNamedArguments(l *lua.LState) {
 			flags, ok := value.(*lua.LTable)
 			require(ok, "flags argument to redis.register_function must be a table representing function flags")
 			for i := range flags.Len() {
-				require(p.Flags.add(strings.ToLower(spell(flags.RawGetInt(i+1)))), "unknown flag given")
+				require(p.Flags.add(strings.ToLower(displayText(flags.RawGetInt(i+1)))), "unknown flag given")
 			}
 		default:
-			refuse(l, "unknown argument given to redis.register_function")
+			raiseReply(l, "unknown argument given to redis.register_function")
 		}
 	}
 	require(named, "redis.register_function must get a function name argument")

@@ -6,21 +6,22 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// A generator is POSIX's lrand48, so that a seed gives the numbers that it gives in Redis.
-type generator uint64
+// A rand48 is POSIX's lrand48 generator, so that a seed gives the same numbers as in Redis.
+type rand48 uint64
 
-func (g *generator) seed(n uint32) { *g = generator(n)<<16 | 0x330e }
+func (g *rand48) seed(n uint32) { *g = rand48(n)<<16 | 0x330e }
 
-func (g *generator) fraction() float64 {
+func (g *rand48) fraction() float64 {
 	*g = (*g*0x5deece66d + 0xb) & (1<<48 - 1)
 	return float64(*g>>17%math.MaxInt32) / math.MaxInt32
 }
 
 func (v *vm) random(l *lua.LState) int {
-	r, least := v.chance.fraction(), 1
+	r := v.rng.fraction()
+	least := 1
 	switch l.GetTop() {
 	case 0:
-		return give(l, lua.LNumber(r))
+		return push(l, lua.LNumber(r))
 	case 1:
 	case 2:
 		least = intArg(l, 1)
@@ -31,7 +32,7 @@ func (v *vm) random(l *lua.LState) int {
 	if least > most {
 		l.ArgError(l.GetTop(), "interval is empty")
 	}
-	return give(l, lua.LNumber(math.Floor(r*float64(most-least+1))+float64(least)))
+	return push(l, lua.LNumber(math.Floor(r*float64(most-least+1))+float64(least)))
 }
 
 func extreme(beats func(a, b float64) bool) lua.LGFunction {
@@ -42,11 +43,11 @@ func extreme(beats func(a, b float64) bool) lua.LGFunction {
 				best = n
 			}
 		}
-		return give(l, lua.LNumber(best))
+		return push(l, lua.LNumber(best))
 	}
 }
 
-// log10 is exact for powers of ten, where Go's is not and a count of digits would be one short.
+// log10 is exact for powers of ten. Go's is not, so a script that counts digits with it would be one short.
 func log10(n float64) float64 {
 	result := math.Log10(n)
 	if whole := math.Round(result); finite(whole) && math.Pow10(int(whole)) == n {
@@ -60,7 +61,7 @@ func (v *vm) mathLibrary() *lua.LTable {
 	all := functions{
 		"random": v.random,
 		"randomseed": func(l *lua.LState) int {
-			v.chance.seed(uint32(truncate(numberArg(l, 1))))
+			v.rng.seed(uint32(truncate(numberArg(l, 1))))
 			return 0
 		},
 		"min": extreme(func(a, b float64) bool { return a < b }),
@@ -70,13 +71,13 @@ func (v *vm) mathLibrary() *lua.LTable {
 			if math.IsInf(whole, 0) {
 				fraction = math.Copysign(0, whole)
 			}
-			return give(l, lua.LNumber(whole), lua.LNumber(fraction))
+			return push(l, lua.LNumber(whole), lua.LNumber(fraction))
 		},
 		"frexp": func(l *lua.LState) int {
 			fraction, exponent := math.Frexp(numberArg(l, 1))
-			return give(l, lua.LNumber(fraction), lua.LNumber(exponent))
+			return push(l, lua.LNumber(fraction), lua.LNumber(exponent))
 		},
-		"ldexp": func(l *lua.LState) int { return give(l, lua.LNumber(math.Ldexp(numberArg(l, 1), intArg(l, 2)))) },
+		"ldexp": func(l *lua.LState) int { return push(l, lua.LNumber(math.Ldexp(numberArg(l, 1), intArg(l, 2)))) },
 	}
 	for name, f := range map[string]func(float64) float64{
 		"abs": math.Abs, "ceil": math.Ceil, "floor": math.Floor, "sqrt": math.Sqrt, "exp": math.Exp, "log": math.Log, "log10": log10,
@@ -84,10 +85,10 @@ func (v *vm) mathLibrary() *lua.LTable {
 		"sinh": math.Sinh, "cosh": math.Cosh, "tanh": math.Tanh,
 		"deg": func(n float64) float64 { return n / radian }, "rad": func(n float64) float64 { return n * radian },
 	} {
-		all[name] = func(l *lua.LState) int { return give(l, lua.LNumber(f(numberArg(l, 1)))) }
+		all[name] = func(l *lua.LState) int { return push(l, lua.LNumber(f(numberArg(l, 1)))) }
 	}
 	for name, f := range map[string]func(a, b float64) float64{"atan2": math.Atan2, "fmod": math.Mod, "mod": math.Mod, "pow": math.Pow} {
-		all[name] = func(l *lua.LState) int { return give(l, lua.LNumber(f(numberArg(l, 1), numberArg(l, 2)))) }
+		all[name] = func(l *lua.LState) int { return push(l, lua.LNumber(f(numberArg(l, 1), numberArg(l, 2)))) }
 	}
 	t := v.main.SetFuncs(v.main.NewTable(), all)
 	t.RawSetString("pi", lua.LNumber(math.Pi))

@@ -10,18 +10,20 @@ import (
 const (
 	// maxMemory is how much the heap may grow while one program runs.
 	maxMemory = 256 << 20
-	// The heap is looked at whenever about this much may have been allocated.
-	lookEvery = 1 << 20
+	// The heap is measured whenever about this many bytes may have been allocated.
+	measureEvery = 1 << 20
 	// valueCost is a generous guess at what an instruction, or a decoded value, allocates.
 	valueCost = 1 << 10
-	// sourceCost is what compiling allocates for a byte.
+	// sourceCost is about what compiling allocates for each byte of source.
 	sourceCost = 32
 )
 
-// A meter follows the heap's growth during a run. Go cannot say what one goroutine holds, but little else runs meanwhile.
+// A meter measures the heap's growth during a run. Go cannot tell how much one goroutine holds, but little else runs while a
+// script does.
 type meter struct {
 	limit int
-	// base is 0 until the first look, which a short script never comes to.
+	// base is the heap's size at the first measurement, which a short script never reaches, and 0 before it. unseen is the bytes
+	// charged since the last measurement.
 	base, unseen int
 	sample       [1]metrics.Sample
 }
@@ -32,7 +34,7 @@ func (m *meter) read(name string) int {
 	return int(m.sample[0].Value.Uint64())
 }
 
-// growth is as of the latest collection.
+// growth returns how much the live heap has grown, as of the latest garbage collection.
 func (m *meter) growth() int {
 	if m.base == 0 {
 		m.base = m.read("/memory/classes/heap/objects:bytes")
@@ -40,36 +42,40 @@ func (m *meter) growth() int {
 	return max(m.read("/gc/heap/live:bytes")-m.base, 0)
 }
 
-// admits reports whether there is room for more bytes.
+// admits reports whether the run may allocate this many more bytes.
 func (m *meter) admits(bytes int) bool {
-	if m.unseen += bytes; m.unseen < lookEvery {
+	m.unseen += bytes
+	if m.unseen < measureEvery {
 		return true
 	}
-	if m.unseen = 0; m.growth()+bytes <= m.limit {
+	m.unseen = 0
+	if m.growth()+bytes <= m.limit {
 		return true
 	}
-	runtime.GC() // some of that may have died since
+	runtime.GC() // some of that growth may have become garbage since
 	return m.growth()+bytes <= m.limit
 }
 
 func statusOf(l *lua.LState) *status { return l.Context().(*status) }
 
-// reserve ends the program unless it may have more bytes. It is also where a long library call hears a kill.
+// reserve raises an error unless the program may allocate this many more bytes. It also raises one if the program has been
+// killed, which is how a long library call is interrupted.
 func reserve(l *lua.LState, bytes int) {
 	s := statusOf(l)
-	if s.charge(bytes); s.stopped.Load() != nil {
+	s.charge(bytes)
+	if s.stopped.Load() != nil {
 		fail(l, "%v", s.Err())
 	}
 }
 
-// checkLength is for a string that is being built, and that giveText will account for.
+// checkLength checks the length of a string that is being built, without charging for it. returnText charges at the end.
 func checkLength(l *lua.LState, length int) {
 	if s := statusOf(l); length > s.meter.limit || s.stopped.Load() != nil {
 		reserve(l, length)
 	}
 }
 
-func giveText[T string | []byte](l *lua.LState, text T) int {
+func returnText[T string | []byte](l *lua.LState, text T) int {
 	reserve(l, len(text))
-	return give(l, lua.LString(text))
+	return push(l, lua.LString(text))
 }

@@ -9,7 +9,7 @@ import (
 // Tables deeper than this are packed as nil, which is how Redis ends a cycle.
 const maxPackedNesting = 16
 
-// The first bytes of MessagePack's forms. Each of a family's wider forms is one more.
+// The first bytes of MessagePack's formats. Within a family, each wider format is one more than the last.
 const (
 	packFixMap, packFixArray, packFixString = 0x80, 0x90, 0xa0
 	packNil, packFalse, packTrue            = 0xc0, 0xc2, 0xc3
@@ -21,14 +21,12 @@ const (
 func msgpackFunctions() functions {
 	return functions{
 		"pack": func(l *lua.LState) int {
-			if l.GetTop() == 0 {
-				l.ArgError(0, "MessagePack pack needs input.")
-			}
+			argCheck(l, l.GetTop() > 0, 0, "MessagePack pack needs input.")
 			var out []byte
 			for i := range l.GetTop() {
 				out = appendPacked(l, out, l.Get(i+1), 0)
 			}
-			return giveText(l, out)
+			return returnText(l, out)
 		},
 		"unpack":       func(l *lua.LState) int { return unpackValues(l, 0, 0) },
 		"unpack_one":   func(l *lua.LState) int { return unpackValues(l, 1, intArgOr(l, 2, 0)) },
@@ -61,7 +59,7 @@ func signed(n uint64, size int) int64 {
 	return int64(n) << unused >> unused
 }
 
-// appendNarrowest picks from a family whose first form takes size bytes.
+// appendNarrowest appends n in the narrowest format of a family, whose first format is form and takes size bytes.
 func appendNarrowest(out []byte, form byte, size int, n uint64) []byte {
 	for ; size < 8 && n>>(8*size) != 0; size *= 2 {
 		form++
@@ -136,7 +134,8 @@ type unpacker struct {
 	rest string
 }
 
-// unpackValues gives first where the next value is, or -1, unless it was asked for everything.
+// unpackValues returns up to limit values from an offset on, after the offset of the next value, or -1 at the end. If limit and
+// offset are both 0, it returns all the values and no offset.
 func unpackValues(l *lua.LState, limit, offset int) int {
 	text := textArg(l, 1)
 	switch {
@@ -145,20 +144,22 @@ func unpackValues(l *lua.LState, limit, offset int) int {
 	case offset > len(text):
 		return fail(l, "Start offset %d greater than input length %d.", offset, len(text))
 	}
-	u, all := unpacker{l, text[offset:]}, limit == 0 && offset == 0
+	u := unpacker{l, text[offset:]}
+	all := limit == 0 && offset == 0
 	var values []lua.LValue
 	for u.rest != "" && (all || len(values) < limit) {
-		if values = append(values, u.value(0)); len(values) > maxResults {
+		values = append(values, u.value(0))
+		if len(values) > maxResults {
 			return fail(l, "stack overflow (too many return values at once; use unpack_one or unpack_limit instead.)")
 		}
 	}
 	switch {
 	case all:
-		return give(l, values...)
+		return push(l, values...)
 	case u.rest == "":
-		return give(l, lua.LNumber(-1)) + give(l, values...)
+		return push(l, lua.LNumber(-1)) + push(l, values...)
 	}
-	return give(l, lua.LNumber(len(text)-len(u.rest))) + give(l, values...)
+	return push(l, lua.LNumber(len(text)-len(u.rest))) + push(l, values...)
 }
 
 func (u *unpacker) take(n uint64) (taken string) {
@@ -172,7 +173,8 @@ func (u *unpacker) take(n uint64) (taken string) {
 func (u *unpacker) number(size uint64) uint64 { return readInteger(u.take(size), true) }
 
 func (u *unpacker) value(depth int) lua.LValue {
-	if reserve(u.l, valueCost); depth > maxNesting {
+	reserve(u.l, valueCost)
+	if depth > maxNesting {
 		fail(u.l, "Too deep nesting in input.")
 	}
 	switch form := u.take(1)[0]; {
@@ -209,7 +211,7 @@ func (u *unpacker) value(depth int) lua.LValue {
 	return nil
 }
 
-// A count is only a claim, so little is allocated on its word.
+// maxPresized limits the room that is allocated up front, because a count in the input may be false.
 const maxPresized = 32
 
 func (u *unpacker) array(count uint64, depth int) lua.LValue {

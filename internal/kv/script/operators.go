@@ -7,28 +7,29 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// operators are what a mended script calls in place of the interpreter's instructions.
+// operators are the functions that a rewritten script calls in place of the interpreter's instructions.
 func operators() functions {
 	return functions{
 		"..": concat, "#": length, "%": arithmetic("__mod", modulo), "key": constructorKey, "table": finishTable,
-		"get": func(l *lua.LState) int { return give(l, get(l, l.Get(1), l.Get(2))) },
+		"get": func(l *lua.LState) int { return push(l, get(l, l.Get(1), l.Get(2))) },
 		"set": func(l *lua.LState) int {
 			set(l, l.Get(1), l.Get(2), l.Get(3))
 			return 0
 		},
-		"item":   func(l *lua.LState) int { return give(l, sparse(intArg(l, 1)+intArg(l, 2))) },
+		"item":   func(l *lua.LState) int { return push(l, sparse(intArg(l, 1)+intArg(l, 2))) },
 		"values": (*lua.LState).GetTop,
 		"bound": func(l *lua.LState) int {
 			n, ok := toNumber(l.Get(1))
 			if !ok {
 				return fail(l, "'for' %s must be a number", l.Get(2))
 			}
-			return give(l, lua.LNumber(n))
+			return push(l, lua.LNumber(n))
 		},
 	}
 }
 
-// stringArithmetic is for the metatable of strings, which the interpreter tries before it reads "010" as octal.
+// stringArithmetic goes in the metatable of strings. The interpreter tries that before its own conversion, which would read "010"
+// as octal.
 func stringArithmetic() functions {
 	return functions{
 		"__add": arithmetic("__add", func(a, b float64) float64 { return a + b }),
@@ -41,7 +42,7 @@ func stringArithmetic() functions {
 			if !ok {
 				return fail(l, "attempt to perform arithmetic on a string value")
 			}
-			return give(l, lua.LNumber(-n))
+			return push(l, lua.LNumber(-n))
 		},
 	}
 }
@@ -50,14 +51,14 @@ func stringArithmetic() functions {
 func length(l *lua.LState) int {
 	switch value := l.Get(1).(type) {
 	case lua.LString:
-		return give(l, lua.LNumber(len(value)))
+		return push(l, lua.LNumber(len(value)))
 	case *lua.LTable:
-		return give(l, lua.LNumber(value.Len()))
+		return push(l, lua.LNumber(value.Len()))
 	}
 	return fail(l, "attempt to get length of a %s value", l.Get(1).Type())
 }
 
-// modulo converts the product so that no processor fuses it with the subtraction.
+// modulo has float64 around the product to keep the compiler from fusing it with the subtraction.
 func modulo(a, b float64) float64 { return a - float64(math.Floor(a/b)*b) }
 
 func arithmetic(event string, op func(a, b float64) float64) lua.LGFunction {
@@ -66,10 +67,10 @@ func arithmetic(event string, op func(a, b float64) float64) lua.LGFunction {
 		a, leftOK := toNumber(left)
 		b, rightOK := toNumber(right)
 		if leftOK && rightOK {
-			return give(l, lua.LNumber(op(a, b)))
+			return push(l, lua.LNumber(op(a, b)))
 		}
 		if method := binaryMethod(l, event, left, right); method != lua.LNil {
-			return give(l, apply(l, method, left, right))
+			return push(l, apply(l, method, left, right))
 		}
 		if leftOK {
 			left = right
@@ -102,7 +103,8 @@ func concat(l *lua.LState) int {
 		parts, length := room[:0], 0
 		for i := first; i <= top; i++ {
 			part, _ := toText(l.Get(i))
-			parts, length = append(parts, part), length+len(part)
+			parts = append(parts, part)
+			length += len(part)
 		}
 		reserve(l, length)
 		l.SetTop(first - 1)

@@ -8,7 +8,7 @@ import (
 
 const (
 	maxCaptures = 32
-	// These are the ends of a capture that has none yet, and of one that gives a position.
+	// These stand in for the end of a capture that is still open, and of a position capture, "()".
 	unfinished, positional = -1, -2
 	noMatch                = -1
 )
@@ -47,14 +47,14 @@ func (m *matcher) cutAnchor() (anchored bool) {
 func (m *matcher) search(from int, anchored bool) (whole span, found bool) {
 	for at := from; at <= len(m.text) && (at == from || !anchored); at++ {
 		m.captures = m.captures[:0]
-		if end := m.from(at, m.pattern, 0); end != noMatch {
+		if end := m.matchAt(at, m.pattern, 0); end != noMatch {
 			return span{at, end}, true
 		}
 	}
 	return span{}, false
 }
 
-// capture gives the whole match as the first, if the pattern has none.
+// capture returns capture i. If the pattern has no captures, the whole match is capture 0.
 func (m *matcher) capture(i int, whole span) lua.LValue {
 	switch {
 	case i < len(m.captures):
@@ -71,7 +71,7 @@ func (m *matcher) capture(i int, whole span) lua.LValue {
 	return lua.LString(m.text[whole.start:whole.end])
 }
 
-func (m *matcher) giveCaptures(whole span, least int) int {
+func (m *matcher) pushCaptures(whole span, least int) int {
 	n := max(len(m.captures), least)
 	for i := range n {
 		m.l.Push(m.capture(i, whole))
@@ -83,33 +83,33 @@ func (m *matcher) find() int {
 	from := m.start()
 	if m.l.ToBool(4) || !strings.ContainsAny(m.pattern, "^$*+?.([%-") {
 		if at := strings.Index(m.text[from:], m.pattern); at >= 0 {
-			return give(m.l, lua.LNumber(from+at+1), lua.LNumber(from+at+len(m.pattern)))
+			return push(m.l, lua.LNumber(from+at+1), lua.LNumber(from+at+len(m.pattern)))
 		}
 	} else if whole, found := m.search(from, m.cutAnchor()); found {
-		return give(m.l, lua.LNumber(whole.start+1), lua.LNumber(whole.end)) + m.giveCaptures(whole, 0)
+		return push(m.l, lua.LNumber(whole.start+1), lua.LNumber(whole.end)) + m.pushCaptures(whole, 0)
 	}
-	return give(m.l, lua.LNil)
+	return push(m.l, lua.LNil)
 }
 
 func (m *matcher) match() int {
 	if whole, found := m.search(m.start(), m.cutAnchor()); found {
-		return m.giveCaptures(whole, 1)
+		return m.pushCaptures(whole, 1)
 	}
-	return give(m.l, lua.LNil)
+	return push(m.l, lua.LNil)
 }
 
 func (s span) next() int { return max(s.end, s.start+1) }
 
 func (m *matcher) gmatch() int {
 	from := 0
-	return give(m.l, m.l.NewFunction(func(l *lua.LState) int {
+	return push(m.l, m.l.NewFunction(func(l *lua.LState) int {
 		m.l = l
 		whole, found := m.search(from, false)
 		if !found {
 			return 0
 		}
 		from = whole.next()
-		return m.giveCaptures(whole, 1)
+		return m.pushCaptures(whole, 1)
 	}))
 }
 
@@ -120,7 +120,9 @@ func (m *matcher) gsub() int {
 		checkLength(m.l, out.Len()+len(text))
 		out.WriteString(text)
 	}
-	anchored, most, count, copied := m.cutAnchor(), intArgOr(m.l, 4, len(m.text)+1), 0, 0
+	anchored := m.cutAnchor()
+	most := intArgOr(m.l, 4, len(m.text)+1)
+	count, copied := 0, 0
 	for from := 0; count < most && (count == 0 || !anchored); count++ {
 		whole, found := m.search(from, anchored)
 		if !found {
@@ -131,7 +133,7 @@ func (m *matcher) gsub() int {
 		from, copied = whole.next(), whole.end
 	}
 	write(m.text[copied:])
-	return giveText(m.l, out.String()) + give(m.l, lua.LNumber(count))
+	return returnText(m.l, out.String()) + push(m.l, lua.LNumber(count))
 }
 
 func (m *matcher) replace(whole span, write func(string)) {
@@ -141,11 +143,11 @@ func (m *matcher) replace(whole span, write func(string)) {
 		value = get(m.l, with, m.capture(0, whole))
 	case *lua.LFunction:
 		m.l.Push(with)
-		m.l.Call(m.giveCaptures(whole, 1), 1)
+		m.l.Call(m.pushCaptures(whole, 1), 1)
 		value = m.l.Get(-1)
 		m.l.Pop(1)
 	default:
-		m.expand(spell(with), whole, write)
+		m.expand(displayText(with), whole, write)
 		return
 	}
 	text, ok := toText(value)
@@ -160,13 +162,14 @@ func (m *matcher) replace(whole span, write func(string)) {
 func (m *matcher) expand(template string, whole span, write func(string)) {
 	for {
 		plain, rest, _ := strings.Cut(template, "%")
-		switch write(plain); {
+		write(plain)
+		switch {
 		case rest == "":
 			return
 		case rest[0] == '0':
 			write(m.text[whole.start:whole.end])
 		case isDigit(rest[0]):
-			write(spell(m.capture(int(rest[0]-'1'), whole)))
+			write(displayText(m.capture(int(rest[0]-'1'), whole)))
 		default:
 			write(rest[:1])
 		}
@@ -174,8 +177,8 @@ func (m *matcher) expand(template string, whole span, write func(string)) {
 	}
 }
 
-// from returns where a match of p that begins at a position ends.
-func (m *matcher) from(at int, p string, depth int) int {
+// matchAt matches the pattern p at a position of the text, with backtracking. It returns the match's end, or noMatch.
+func (m *matcher) matchAt(at int, p string, depth int) int {
 	if depth > maxNesting || m.status.stopped.Load() != nil {
 		fail(m.l, "pattern too complex")
 	}
@@ -194,12 +197,12 @@ func (m *matcher) from(at int, p string, depth int) int {
 		case escaped && p[1] == 'f':
 			at, p = m.frontier(at, p[2:])
 		case escaped && isDigit(p[1]):
-			at, p = m.again(at, int(p[1])-'1'), p[2:]
+			at, p = m.backReference(at, int(p[1])-'1'), p[2:]
 		default:
 			class, rest := m.cutClass(p)
 			if rest != "" && strings.IndexByte("?*+-", rest[0]) >= 0 {
 				return m.repeated(at, class, rest[0], rest[1:], depth+1)
-			} else if !m.has(at, class) {
+			} else if !m.matchesByte(at, class) {
 				return noMatch
 			}
 			at, p = at+1, rest
@@ -211,20 +214,20 @@ func (m *matcher) from(at int, p string, depth int) int {
 func (m *matcher) repeated(at int, class string, times byte, rest string, depth int) int {
 	if times == '-' {
 		for ; ; at++ {
-			if end := m.from(at, rest, depth); end != noMatch || !m.has(at, class) {
+			if end := m.matchAt(at, rest, depth); end != noMatch || !m.matchesByte(at, class) {
 				return end
 			}
 		}
 	}
 	last := at
-	for m.has(last, class) && (times != '?' || last == at) {
+	for m.matchesByte(last, class) && (times != '?' || last == at) {
 		last++
 	}
 	if times == '+' {
 		at++
 	}
 	for ; last >= at; last-- {
-		if end := m.from(last, rest, depth); end != noMatch {
+		if end := m.matchAt(last, rest, depth); end != noMatch {
 			return end
 		}
 	}
@@ -240,7 +243,7 @@ func (m *matcher) open(at int, p string, depth int) int {
 		capture.end, p = positional, p[1:]
 	}
 	m.captures = append(m.captures, capture)
-	end := m.from(at, p, depth)
+	end := m.matchAt(at, p, depth)
 	if end == noMatch {
 		m.captures = m.captures[:len(m.captures)-1]
 	}
@@ -251,7 +254,7 @@ func (m *matcher) close(at int, p string, depth int) int {
 	for i := len(m.captures) - 1; i >= 0; i-- {
 		if m.captures[i].end == unfinished {
 			m.captures[i].end = at
-			end := m.from(at, p, depth)
+			end := m.matchAt(at, p, depth)
 			if end == noMatch {
 				m.captures[i].end = unfinished
 			}
@@ -261,7 +264,7 @@ func (m *matcher) close(at int, p string, depth int) int {
 	return fail(m.l, "invalid pattern capture")
 }
 
-func (m *matcher) again(at, i int) int {
+func (m *matcher) backReference(at, i int) int {
 	if i < 0 || i >= len(m.captures) || m.captures[i].end == unfinished {
 		fail(m.l, "invalid capture index")
 	}
@@ -278,7 +281,8 @@ func (m *matcher) balanced(at int, p string) (end int, rest string) {
 	for i, open := at+1, 1; i < len(m.text) && m.text[at] == p[0]; i++ {
 		switch m.text[i] {
 		case p[1]:
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return i + 1, p[2:]
 			}
 		case p[0]:
@@ -306,7 +310,7 @@ func (m *matcher) frontier(at int, p string) (end int, rest string) {
 	return at, rest
 }
 
-// cutClass takes what matches one byte.
+// cutClass splits off the start of p that matches a single byte: a literal, a dot, a %class or a [set].
 func (m *matcher) cutClass(p string) (class, rest string) {
 	n := 1
 	switch {
@@ -323,14 +327,15 @@ func (m *matcher) cutClass(p string) (class, rest string) {
 				n++
 			}
 		}
-		if n++; n > len(p) {
+		n++
+		if n > len(p) {
 			fail(m.l, "malformed pattern (missing ']')")
 		}
 	}
 	return p[:n], p[n:]
 }
 
-func (m *matcher) has(at int, class string) bool {
+func (m *matcher) matchesByte(at int, class string) bool {
 	switch {
 	case at >= len(m.text):
 		return false
@@ -362,7 +367,8 @@ func inSet(c byte, class string) bool {
 }
 
 func inClass(c, class byte) (in bool) {
-	switch letter := isLower(toLower(c)); toLower(class) {
+	letter := isLower(toLower(c))
+	switch toLower(class) {
 	case 'a':
 		in = letter
 	case 'c':

@@ -10,7 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// fail raises a Lua error, which the interpreter does by a panic. So it never returns.
+// fail raises a Lua error, which the interpreter does with a panic. It never returns.
 func fail(l *lua.LState, format string, args ...any) int {
 	text := fmt.Sprintf(format, args...)
 	if where := position(l, 1); where != "" {
@@ -20,7 +20,7 @@ func fail(l *lua.LState, format string, args ...any) int {
 	return 0
 }
 
-// position is the chunk and line of the innermost Lua function from some level of the calls, or empty.
+// position returns "chunk:line" for the innermost Lua function at or above a level of the call stack, or "".
 func position(l *lua.LState, level int) string {
 	for ; ; level++ {
 		frame, ok := l.GetStack(level)
@@ -35,13 +35,14 @@ func position(l *lua.LState, level int) string {
 	}
 }
 
-// throw spares the interpreter's traceback, which has a line for every tail call ever made.
+// throw replaces the interpreter's way of raising an error, whose traceback has a line for every tail call ever made.
 func (v *vm) throw(l *lua.LState) {
 	v.failedIn = position(l, 0)
 	panic(&lua.ApiError{Type: lua.ApiErrorRun, Object: l.Get(-1), StackTrace: "-"})
 }
 
-// guarded calls its first argument with the rest. It too spares a traceback, which for a deep stack takes seconds.
+// guarded calls its first argument with the others. It converts Go panics to Lua errors itself, because the interpreter would
+// build a traceback, which takes seconds for a deep stack.
 func (v *vm) guarded(l *lua.LState) int {
 	l.Panic = v.throw
 	defer func() {
@@ -67,9 +68,11 @@ func (v *vm) descend(l *lua.LState) {
 	v.depth++
 }
 
-// newThread works through Options, which a thread hands down to those made from it.
+// newThread creates a thread for the next depth of protected calls. A thread inherits the Options of the one that creates it, so
+// the size of its call stack is set on the parent.
 func (v *vm) newThread() *lua.LState {
-	if v.main.Options.CallStackSize = maxInnerCalls; len(v.threads) < outerThreads {
+	v.main.Options.CallStackSize = maxInnerCalls
+	if len(v.threads) < outerThreads {
 		v.main.Options.CallStackSize = maxCalls
 	}
 	thread, _ := v.main.NewThread()
@@ -78,8 +81,8 @@ func (v *vm) newThread() *lua.LState {
 	return thread
 }
 
-// protect leaves the results on the thread that it returns, which the caller must empty. An error makes the
-// interpreter close every upvalue of its thread. On a thread of its own, those of the callers stay shared.
+// protect makes a protected call on a separate thread, and leaves the results there for the caller to read and clear. An error
+// makes the interpreter close every upvalue of its thread, so a separate thread keeps the callers' upvalues shared.
 func (v *vm) protect(l *lua.LState, callee lua.LValue, args ...lua.LValue) (thread *lua.LState, failure lua.LValue) {
 	v.descend(l)
 	for len(v.threads) < v.depth {
@@ -87,14 +90,14 @@ func (v *vm) protect(l *lua.LState, callee lua.LValue, args ...lua.LValue) (thre
 	}
 	depth := v.depth
 	thread = v.threads[depth-1]
-	err := thread.PCall(give(thread, v.guard, callee)+give(thread, args...)-1, lua.MultRet, nil)
+	err := thread.PCall(push(thread, v.guard, callee)+push(thread, args...)-1, lua.MultRet, nil)
 	v.depth = depth - 1
 	if err == nil {
 		return thread, nil
 	}
 	thrown, _ := errors.AsType[*lua.ApiError](err)
 	if thrown.Type == lua.ApiErrorPanic {
-		// It may have left the thread in any state.
+		// A Go panic may have left the thread in any state, so it is not reused.
 		v.threads = slices.Delete(v.threads, depth-1, len(v.threads))
 	}
 	if strings.HasSuffix(lua.LVAsString(thrown.Object), " registry overflow") {
@@ -103,7 +106,7 @@ func (v *vm) protect(l *lua.LState, callee lua.LValue, args ...lua.LValue) (thre
 	return thread, thrown.Object
 }
 
-// call is for the outermost function, of which only the first result counts.
+// call runs the outermost function of a script, and returns its first result.
 func (v *vm) call(callee lua.LValue, args ...lua.LValue) (result, failure lua.LValue) {
 	thread, failure := v.protect(v.main, callee, args...)
 	result = thread.Get(1)

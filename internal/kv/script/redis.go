@@ -9,9 +9,9 @@ import (
 )
 
 func (v *vm) redisLibrary() *lua.LTable {
-	answer := func(value lua.LValue) lua.LGFunction { return func(l *lua.LState) int { return give(l, value) } }
+	answer := func(value lua.LValue) lua.LGFunction { return func(l *lua.LState) int { return push(l, value) } }
 	t := v.main.SetFuncs(v.main.NewTable(), functions{
-		"call": v.redisCall, "pcall": func(l *lua.LState) int { return give(l, v.runCommand(l)) },
+		"call": v.redisCall, "pcall": func(l *lua.LState) int { return push(l, v.runCommand(l)) },
 		"error_reply": errorReply, "status_reply": statusReply, "sha1hex": sha1hex, "log": log, "setresp": v.setresp,
 		"register_function": v.registerFunction,
 		"set_repl":          setRepl, "acl_check_cmd": v.checkCommand,
@@ -28,10 +28,12 @@ func (v *vm) redisLibrary() *lua.LTable {
 	return t
 }
 
-func errorTable(l *lua.LState, text string) *lua.LTable { return record(l, "err", lua.LString(text)) }
+func errorTable(l *lua.LState, text string) *lua.LTable {
+	return tableWith(l, "err", lua.LString(text))
+}
 
-// refuse raises an error that has no position in its text. It never returns.
-func refuse(l *lua.LState, text string) int {
+// raiseReply raises an error reply, whose text has no position. It never returns.
+func raiseReply(l *lua.LState, text string) int {
 	l.Error(errorTable(l, "ERR "+text), 0)
 	return 0
 }
@@ -41,32 +43,32 @@ func (v *vm) redisCall(l *lua.LState) int {
 	if t, ok := reply.(*lua.LTable); ok && t.RawGetString("err") != lua.LNil {
 		l.Error(t, 0)
 	}
-	return give(l, reply)
+	return push(l, reply)
 }
 
-// readCommand spells the arguments into v.command, or says why it cannot.
+// readCommand converts the arguments to strings in v.command, or returns the reason that it cannot.
 func (v *vm) readCommand(l *lua.LState) (problem string) {
 	switch {
 	case v.host == nil || v.inHost:
-		refuse(l, "redis.call and redis.pcall can only be called inside a script invocation")
+		raiseReply(l, "redis.call and redis.pcall can only be called inside a script invocation")
 	case l.GetTop() == 0:
 		return "Please specify at least one argument for this redis lib call"
 	}
-	v.command, v.spelled = v.command[:0], v.spelled[:0]
+	v.command, v.argBytes = v.command[:0], v.argBytes[:0]
 	for i := range l.GetTop() {
-		start := len(v.spelled)
+		start := len(v.argBytes)
 		switch arg := l.Get(i + 1).(type) {
 		case lua.LString:
 			checkLength(l, start+len(arg))
-			v.spelled = append(v.spelled, arg...)
+			v.argBytes = append(v.argBytes, arg...)
 		case lua.LNumber:
-			v.spelled = resp.AppendFloat(v.spelled, float64(arg))
+			v.argBytes = resp.AppendFloat(v.argBytes, float64(arg))
 		default:
 			return "Lua redis lib command arguments must be strings or integers"
 		}
-		v.command = append(v.command, v.spelled[start:len(v.spelled):len(v.spelled)])
+		v.command = append(v.command, v.argBytes[start:len(v.argBytes):len(v.argBytes)])
 	}
-	reserve(l, len(v.spelled))
+	reserve(l, len(v.argBytes))
 	return ""
 }
 
@@ -89,69 +91,71 @@ const wrongArguments = "ERR wrong number or type of arguments"
 
 func errorReply(l *lua.LState) int {
 	text, ok := soleString(l)
-	if text = strings.TrimPrefix(text, "-"); !ok {
+	text = strings.TrimPrefix(text, "-")
+	if !ok {
 		text = wrongArguments
 	} else if !strings.Contains(text, " ") {
 		text = "ERR " + text
 	}
-	return give(l, errorTable(l, strings.TrimRight(text, "\r\n")))
+	return push(l, errorTable(l, strings.TrimRight(text, "\r\n")))
 }
 
 func statusReply(l *lua.LState) int {
 	if text, ok := soleString(l); ok {
-		return give(l, record(l, "ok", lua.LString(text)))
+		return push(l, tableWith(l, "ok", lua.LString(text)))
 	}
-	return give(l, errorTable(l, wrongArguments))
+	return push(l, errorTable(l, wrongArguments))
 }
 
 func sha1hex(l *lua.LState) int {
 	if l.GetTop() != 1 {
-		return refuse(l, "wrong number of arguments")
+		return raiseReply(l, "wrong number of arguments")
 	}
 	text, _ := toText(l.Get(1))
 	name := digest([]byte(text))
-	return give(l, lua.LString(name[:]))
+	return push(l, lua.LString(name[:]))
 }
 
 // log checks its arguments and drops the message, so that no client can fill the server's log.
 func log(l *lua.LState) int {
 	switch level, ok := toNumber(l.Get(1)); {
 	case l.GetTop() < 2:
-		return refuse(l, "redis.log() requires two arguments or more.")
+		return raiseReply(l, "redis.log() requires two arguments or more.")
 	case !ok:
-		return refuse(l, "First argument must be a number (log level).")
+		return raiseReply(l, "First argument must be a number (log level).")
 	case level < 0 || level > 3:
-		return refuse(l, "Invalid debug level.")
+		return raiseReply(l, "Invalid debug level.")
 	}
 	return 0
 }
 
-// setRepl only checks its argument: a log that lacked some writes would not give back the same keys.
+// setRepl only checks its argument, because a log that lacked some writes would not restore the same keys.
 func setRepl(l *lua.LState) int {
-	if flags, _ := toNumber(l.Get(1)); l.GetTop() != 1 {
-		return refuse(l, "redis.set_repl() requires one argument.")
-	} else if truncate(flags)&^3 != 0 {
-		return refuse(l, "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
+	if l.GetTop() != 1 {
+		return raiseReply(l, "redis.set_repl() requires one argument.")
+	}
+	if flags, _ := toNumber(l.Get(1)); truncate(flags)&^3 != 0 {
+		return raiseReply(l, "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
 	}
 	return 0
 }
 
-// checkCommand is true of every command that exists, since the one user may run them all.
+// checkCommand is redis.acl_check_cmd. It is true for every command that exists, since the only user may run them all.
 func (v *vm) checkCommand(l *lua.LState) int {
 	if problem := v.readCommand(l); problem != "" {
-		return refuse(l, problem)
+		return raiseReply(l, problem)
 	} else if !v.host.Knows(v.command) {
-		return refuse(l, "Invalid command passed to redis.acl_check_cmd()")
+		return raiseReply(l, "Invalid command passed to redis.acl_check_cmd()")
 	}
-	return give(l, lua.LTrue)
+	return push(l, lua.LTrue)
 }
 
 func (v *vm) setresp(l *lua.LState) int {
 	switch version, _ := toNumber(l.Get(1)); {
 	case l.GetTop() != 1:
-		return refuse(l, "redis.setresp() requires one argument.")
+		return raiseReply(l, "redis.setresp() requires one argument.")
 	case version != 2 && version != 3:
-		return refuse(l, "RESP version must be 2 or 3.")
+		return raiseReply(l, "RESP version must be 2 or 3.")
 	default:
 		v.v3 = version == 3
 		return 0

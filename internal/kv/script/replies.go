@@ -10,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// A replyReader is what is left of a reply. That is the server's own, and so is well formed.
+// A replyReader converts a RESP reply to Lua values, consuming it. The reply is the server's own, so it is well formed.
 type replyReader []byte
 
 func (r *replyReader) value(l *lua.LState) lua.LValue {
@@ -20,16 +20,16 @@ func (r *replyReader) value(l *lua.LState) lua.LValue {
 	*r = (*r)[end+2:]
 	switch kind {
 	case '+':
-		return record(l, "ok", lua.LString(line))
+		return tableWith(l, "ok", lua.LString(line))
 	case '-':
-		return record(l, "err", lua.LString(line))
+		return tableWith(l, "err", lua.LString(line))
 	case '_':
 		return lua.LNil
 	case '#':
 		return lua.LBool(line[0] == 't')
 	case ',':
 		n, _ := parseNumber(string(line))
-		return record(l, "double", lua.LNumber(n))
+		return tableWith(l, "double", lua.LNumber(n))
 	}
 	switch n, _ := resp.ParseInt(line); {
 	case kind == ':':
@@ -39,12 +39,13 @@ func (r *replyReader) value(l *lua.LState) lua.LValue {
 	case kind == '$' || kind == '=':
 		reserve(l, int(n))
 		text := lua.LString((*r)[:n])
-		if *r = (*r)[n+2:]; kind == '$' {
+		*r = (*r)[n+2:]
+		if kind == '$' {
 			return text
 		}
-		verbatim := record(l, "format", text[:3])
+		verbatim := tableWith(l, "format", text[:3])
 		verbatim.RawSetString("string", text[4:])
-		return record(l, "verbatim_string", verbatim)
+		return tableWith(l, "verbatim_string", verbatim)
 	default:
 		return r.aggregate(l, kind, int(n))
 	}
@@ -57,13 +58,13 @@ func (r *replyReader) aggregate(l *lua.LState, kind byte, n int) lua.LValue {
 		for range n {
 			rawSet(l, t, r.value(l), r.value(l))
 		}
-		return record(l, "map", t)
+		return tableWith(l, "map", t)
 	case '~':
 		t := l.CreateTable(0, n)
 		for range n {
 			rawSet(l, t, r.value(l), lua.LTrue)
 		}
-		return record(l, "set", t)
+		return tableWith(l, "set", t)
 	}
 	t := l.CreateTable(n, 0)
 	for i := range n {
@@ -72,7 +73,7 @@ func (r *replyReader) aggregate(l *lua.LState, kind byte, n int) lua.LValue {
 	return t
 }
 
-// reply has limits because a table can hold itself, or another many times over.
+// reply writes a Lua value as RESP. It limits depth and size, because a table can contain itself, or another many times.
 func (v *vm) reply(out *resp.Writer, value lua.LValue, depth int) error {
 	switch {
 	case depth > maxNesting:
@@ -110,7 +111,7 @@ func field[T lua.LValue](t *lua.LTable, name string) (T, bool) {
 
 var oneLine = strings.NewReplacer("\r", " ", "\n", " ")
 
-// replyScalar reports false unless the table stands for a single value.
+// replyScalar writes a table that stands for a single value, such as {ok = ...}. It reports false for any other table.
 func replyScalar(out *resp.Writer, t *lua.LTable) bool {
 	if text, ok := field[lua.LString](t, "err"); ok {
 		out.Fail(resp.Error(text))
@@ -135,7 +136,8 @@ func replyVerbatim(out *resp.Writer, t *lua.LTable) bool {
 	if !hasKind || !hasText {
 		return false
 	}
-	if out.Verbatim(string(text)); out.V3 {
+	out.Verbatim(string(text))
+	if out.V3 {
 		copy(out.B[len(out.B)-len(text)-len("txt:\r\n"):], (kind + "   ")[:3])
 	}
 	return true
@@ -149,7 +151,8 @@ func (v *vm) replyAggregate(out *resp.Writer, t *lua.LTable, depth int) error {
 	if members == nil {
 		return v.replyArray(out, t, depth)
 	}
-	if count, _ := shape(members); isMap {
+	count, _ := shape(members)
+	if isMap {
 		out.Map(count)
 	} else {
 		out.Set(count)

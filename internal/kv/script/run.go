@@ -10,7 +10,7 @@ import (
 
 // A Host runs a script's commands.
 type Host interface {
-	// Call returns a reply, which need last only until the next call. It must not keep args.
+	// Call runs a command and returns its reply, which need stay valid only until the next call. It must not keep args.
 	Call(args [][]byte, v3 bool) []byte
 	// Knows reports whether args begin with the name of a command.
 	Knows(args [][]byte) bool
@@ -19,15 +19,16 @@ type Host interface {
 // A Run is one call of a program.
 type Run struct {
 	Program *Program
-	// Command is the client's whole command, and Keys how many of its arguments from the fourth on are keys.
+	// Command is the client's whole command. Keys is how many of its arguments, from the fourth on, are keys.
 	Command [][]byte
 	Keys    int
 	Began   time.Time
 }
 
-// Run writes a program's result to out, or returns its error. The command must never change afterwards.
+// Run runs a program and writes its result to out, or returns its error. The caller must never change run.Command again.
 func (e *Engine) Run(run Run, host Host, out *resp.Writer) error {
-	v, p := e.vm(), run.Program
+	v := e.vm()
+	p := run.Program
 	e.status.set(run)
 	v.host = host
 	defer v.finish()
@@ -40,7 +41,7 @@ func (e *Engine) Run(run Run, host Host, out *resp.Writer) error {
 		result, failure = v.call(p.body)
 	}
 	if v.inHost {
-		panic(failure) // the interpreter caught it, but it is the server's own
+		panic(failure) // the interpreter caught a panic of the server's own code
 	}
 	switch {
 	case failure == nil && !e.status.exhausted:
@@ -57,7 +58,7 @@ func (v *vm) describe(failure lua.LValue) string {
 	case v.status.Err() != nil:
 		return v.status.Err().Error()
 	case !isTable:
-		return "ERR " + spell(failure)
+		return "ERR " + displayText(failure)
 	}
 	if text, ok := toText(t.RawGetString("err")); ok {
 		return text

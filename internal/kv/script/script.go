@@ -1,4 +1,10 @@
-// Package script runs Lua scripts and functions.
+// Package script runs the Lua of EVAL and FCALL as Redis 7.2 does, on the gopher-lua interpreter.
+//
+// That interpreter differs from Lua 5.1 in many details. So each script's syntax tree is rewritten before it is compiled
+// (rewrite_*.go), tables are accessed through index.go, and the standard libraries are implemented here.
+//
+// One program runs at a time, in a single shared Lua state whose globals and libraries are read-only. The interpreter checks a
+// status before each instruction, which is how a program is killed or stopped at its memory limit.
 package script
 
 import (
@@ -6,6 +12,7 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,7 +22,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// Past either limit the scripts that were used longest ago are forgotten, and their clients hear NOSCRIPT.
+// Beyond either limit the least recently used scripts are dropped, and clients that call them get NOSCRIPT.
 const (
 	maxScripts     = 10000
 	maxScriptBytes = 64 << 20
@@ -24,7 +31,7 @@ const (
 // Flags are what a script or a function declares about itself.
 type Flags uint8
 
-// The flags. Undeclared is for a script without a shebang, of which nothing is known until it runs.
+// Undeclared marks a script without a shebang line, about which nothing is known until it runs.
 const (
 	NoWrites Flags = 1 << iota
 	AllowOOM
@@ -34,10 +41,10 @@ const (
 	Undeclared
 )
 
-// flagNames are by bit. The last three concern replicas and clusters, so they change nothing.
+// flagNames are in the order of the bits. The last three concern replicas and clusters, so they have no effect.
 var flagNames = []string{"no-writes", "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys"}
 
-// Names spells the flags.
+// Names returns the names of the flags that are set.
 func (f Flags) Names() (names []string) {
 	for i, name := range flagNames {
 		if f&(1<<i) != 0 {
@@ -48,13 +55,11 @@ func (f Flags) Names() (names []string) {
 }
 
 func (f *Flags) add(name string) bool {
-	for i := range flagNames {
-		if flagNames[i] == name {
-			*f |= 1 << i
-			return true
-		}
+	i := slices.Index(flagNames, name)
+	if i >= 0 {
+		*f |= 1 << i
 	}
-	return false
+	return i >= 0
 }
 
 // A Program is a script, whose name is its digest, or a function.
@@ -68,8 +73,8 @@ type Program struct {
 	size       int
 }
 
-// An Engine holds the scripts and the libraries. Calls that compile, run or change
-// anything must not overlap. The rest are safe from any goroutine at any time.
+// An Engine holds the scripts and the libraries. Calls that compile, run or change anything must not overlap. The other methods
+// are safe from any goroutine at any time.
 type Engine struct {
 	lazyVM *vm
 	status status
@@ -82,7 +87,7 @@ type Engine struct {
 	scriptBytes int
 }
 
-// New returns one that has none.
+// New returns an Engine with no scripts or libraries.
 func New() *Engine {
 	e := &Engine{scripts: map[string]*list.Element{}}
 	e.status.meter.limit = maxMemory
@@ -101,7 +106,7 @@ func errorf(format string, args ...any) error {
 	return resp.Error("ERR " + fmt.Sprintf(format, args...))
 }
 
-// Counts is for INFO.
+// Counts returns the numbers that INFO reports.
 func (e *Engine) Counts() (scripts, functions, libraries int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -117,7 +122,7 @@ func digest(text []byte) (name [digestLength]byte) {
 	return name
 }
 
-// Script finds one by its digest, in either case, or returns nil.
+// Script finds a script by its digest, ignoring case, or returns nil.
 func (e *Engine) Script(name []byte) *Program {
 	var lower [digestLength]byte
 	if len(name) != len(lower) {
@@ -147,13 +152,15 @@ func (e *Engine) LoadScript(source []byte) (*Program, error) {
 		return nil, err
 	}
 	p := &Program{Name: string(name[:]), Flags: flags, size: len(source)}
-	if p.body, err = e.vm().compile(body, "user_script"); err != nil {
+	p.body, err = e.vm().compile(body, "user_script")
+	if err != nil {
 		return nil, errorf("Error compiling script (new function): %v", err)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.scripts[p.Name] = e.recent.PushFront(p)
-	for e.scriptBytes += p.size; len(e.scripts) > maxScripts || e.scriptBytes > maxScriptBytes; {
+	e.scriptBytes += p.size
+	for len(e.scripts) > maxScripts || e.scriptBytes > maxScriptBytes {
 		oldest := e.recent.Remove(e.recent.Back()).(*Program)
 		delete(e.scripts, oldest.Name)
 		e.scriptBytes -= oldest.size
@@ -161,7 +168,7 @@ func (e *Engine) LoadScript(source []byte) (*Program, error) {
 	return p, nil
 }
 
-// FlushScripts forgets them all.
+// FlushScripts drops all cached scripts.
 func (e *Engine) FlushScripts() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -169,7 +176,8 @@ func (e *Engine) FlushScripts() {
 	e.recent.Init()
 }
 
-// shebang leaves its line's end in the body, so that line numbers stay right. Without one there are no words.
+// shebang splits off the words of the first line. The line break stays in the body, so that line numbers stay right. If the
+// source has no line break, words is nil.
 func shebang(source string) (words []string, body string) {
 	end := strings.IndexByte(source, '\n')
 	if end < 0 {

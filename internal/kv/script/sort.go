@@ -16,7 +16,8 @@ type sorter struct {
 }
 
 func (s sorter) less(a, b lua.LValue) bool {
-	if reserve(s.l, 0); s.before == nil {
+	reserve(s.l, 0)
+	if s.before == nil {
 		return s.l.LessThan(a, b)
 	}
 	return lua.LVAsBool(apply(s.l, s.before, a, b))
@@ -28,7 +29,7 @@ func (s sorter) swap(i, j int) {
 	setElement(s.t, j, a)
 }
 
-// order reports whether it had to swap.
+// order swaps items i and j if they are out of order, and reports whether it did.
 func (s sorter) order(i, j int) bool {
 	wrong := s.less(element(s.t, j), element(s.t, i))
 	if wrong {
@@ -40,7 +41,8 @@ func (s sorter) order(i, j int) bool {
 func (s sorter) sort(first, last int) {
 	for first < last {
 		middle := (first + last) / 2
-		if s.order(first, last); middle > first && !s.order(first, middle) {
+		s.order(first, last)
+		if middle > first && !s.order(first, middle) {
 			s.order(middle, last)
 		}
 		if last-first < 3 {

@@ -11,10 +11,10 @@ import (
 
 const errKilled = resp.Error("ERR Script killed by user with SCRIPT KILL...")
 
-// status is what other goroutines know of the running program. It is also
-// the context that the interpreter consults before every instruction.
+// status is what other goroutines can know of the running program. It is also the context.Context that the interpreter checks
+// before every instruction.
 type status struct {
-	// stopped is why the program must end. It stays set, so pcall cannot get past it.
+	// stopped is the reason that the program must end. It stays set, so pcall cannot catch the error and carry on.
 	stopped atomic.Pointer[resp.Error]
 
 	// meter and exhausted belong to the goroutine that runs the program.
@@ -26,16 +26,17 @@ type status struct {
 	wrote bool
 }
 
-var closed = func() chan struct{} {
+var closedChannel = func() chan struct{} {
 	c := make(chan struct{})
 	close(c)
 	return c
 }()
 
-// Done is nil until the stop, because that is the cheapest channel to poll.
+// Done charges for one instruction. It returns nil until the program is stopped, since that is the cheapest channel to poll.
 func (s *status) Done() <-chan struct{} {
-	if s.charge(valueCost); s.stopped.Load() != nil {
-		return closed
+	s.charge(valueCost)
+	if s.stopped.Load() != nil {
+		return closedChannel
 	}
 	return nil
 }
@@ -62,11 +63,14 @@ func (s *status) charge(bytes int) {
 func (s *status) set(run Run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.run, s.wrote, s.exhausted, s.meter.base, s.meter.unseen = run, false, false, 0, 0
+	s.run = run
+	s.wrote, s.exhausted = false, false
+	s.meter.base, s.meter.unseen = 0, 0
 	s.stopped.Store(nil)
 }
 
-// RunningFunction reports false if there is none. The caller may keep Command, since no client's input is in it.
+// RunningFunction returns the run of the current function, if there is one. The caller may keep its Command, which does not point
+// into a client's input buffer.
 func (e *Engine) RunningFunction() (Run, bool) {
 	e.status.mu.Lock()
 	defer e.status.mu.Unlock()
@@ -74,7 +78,8 @@ func (e *Engine) RunningFunction() (Run, bool) {
 	return run, run.Program != nil && run.Program.isFunction
 }
 
-// BeginWriting puts the running program beyond Kill, so that none is left half done. It fails if that came first.
+// BeginWriting makes the running program unkillable, so that its writes are never left half done. It fails if the program has
+// been stopped already.
 func (e *Engine) BeginWriting() error {
 	e.status.mu.Lock()
 	defer e.status.mu.Unlock()
@@ -82,7 +87,7 @@ func (e *Engine) BeginWriting() error {
 	return e.status.Err()
 }
 
-// Kill stops the running function, or else the running script.
+// Kill stops the running program, which must be a function if function is set, and otherwise a script.
 func (e *Engine) Kill(function bool) error {
 	s := &e.status
 	s.mu.Lock()

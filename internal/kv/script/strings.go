@@ -8,7 +8,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// stringFunctions replace the interpreter's, which take bytes for UTF-8 and format as Go does.
+// stringFunctions replace the interpreter's, which treat strings as UTF-8 and format as Go does.
 func stringFunctions() functions {
 	mapped := func(change func(byte) byte) lua.LGFunction {
 		return func(l *lua.LState) int {
@@ -16,19 +16,19 @@ func stringFunctions() functions {
 			for i, c := range text {
 				text[i] = change(c)
 			}
-			return giveText(l, text)
+			return returnText(l, text)
 		}
 	}
 	return functions{
 		"byte": stringBytes, "char": stringOfBytes, "format": format, "rep": repeat, "lower": mapped(toLower), "upper": mapped(toUpper),
-		"len": func(l *lua.LState) int { return give(l, lua.LNumber(len(textArg(l, 1)))) },
+		"len": func(l *lua.LState) int { return push(l, lua.LNumber(len(textArg(l, 1)))) },
 		"sub": func(l *lua.LState) int {
-			return give(l, lua.LString(substring(textArg(l, 1), intArg(l, 2), intArgOr(l, 3, -1))))
+			return push(l, lua.LString(substring(textArg(l, 1), intArg(l, 2), intArgOr(l, 3, -1))))
 		},
 		"reverse": func(l *lua.LState) int {
 			text := []byte(textArg(l, 1))
 			slices.Reverse(text)
-			return giveText(l, text)
+			return returnText(l, text)
 		},
 	}
 }
@@ -51,7 +51,7 @@ func toUpper(c byte) byte {
 	return c
 }
 
-// fromStart resolves a position that counts from the end.
+// fromStart converts a negative position, which counts from the end, to a positive one.
 func fromStart(at int, text string) int {
 	if at < 0 {
 		return at + len(text) + 1
@@ -59,8 +59,10 @@ func fromStart(at int, text string) int {
 	return at
 }
 
+// substring is Lua's string.sub: positions start at 1, and last is included.
 func substring(text string, first, last int) string {
-	if first, last = max(fromStart(first, text), 1), min(fromStart(last, text), len(text)); first > last {
+	first, last = max(fromStart(first, text), 1), min(fromStart(last, text), len(text))
+	if first > last {
 		return ""
 	}
 	return text[first-1 : last]
@@ -82,17 +84,16 @@ func stringOfBytes(l *lua.LState) int {
 	text := make([]byte, l.GetTop())
 	for i := range text {
 		n := intArg(l, i+1)
-		if text[i] = byte(n); n != int(text[i]) {
-			l.ArgError(i+1, "invalid value")
-		}
+		argCheck(l, n >= 0 && n <= 255, i+1, "invalid value")
+		text[i] = byte(n)
 	}
-	return giveText(l, text)
+	return returnText(l, text)
 }
 
 func repeat(l *lua.LState) int {
 	text, times := textArg(l, 1), max(intArg(l, 2), 0)
 	reserve(l, len(text)*times)
-	return give(l, lua.LString(strings.Repeat(text, times)))
+	return push(l, lua.LString(strings.Repeat(text, times)))
 }
 
 // A directive is what follows a % in a format. precision is -1 if it has none.
@@ -106,14 +107,17 @@ func cutDirective(l *lua.LState, text string) (d directive, rest string) {
 	rest = strings.TrimLeft(text, "-+ #0")
 	digits := func() (n int) {
 		for i := 0; rest != "" && isDigit(rest[0]); i++ {
-			if n, rest = 10*n+int(rest[0]-'0'), rest[1:]; i == 2 {
+			n, rest = 10*n+int(rest[0]-'0'), rest[1:]
+			if i == 2 {
 				fail(l, "invalid format (width or precision too long)")
 			}
 		}
 		return n
 	}
-	d.flags, d.precision = text[:len(text)-len(rest)], -1
-	if d.width = digits(); strings.HasPrefix(rest, ".") {
+	d.flags = text[:len(text)-len(rest)]
+	d.precision = -1
+	d.width = digits()
+	if strings.HasPrefix(rest, ".") {
 		rest = rest[1:]
 		d.precision = digits()
 	}
@@ -126,7 +130,8 @@ func cutDirective(l *lua.LState, text string) (d directive, rest string) {
 
 func (d directive) number(verb byte, n any) string {
 	if u, unsigned := n.(uint64); unsigned {
-		if d.flags = strings.ReplaceAll(strings.ReplaceAll(d.flags, "+", ""), " ", ""); u == 0 {
+		d.flags = strings.ReplaceAll(strings.ReplaceAll(d.flags, "+", ""), " ", "")
+		if u == 0 {
 			d.flags = strings.ReplaceAll(d.flags, "#", "")
 		}
 	}
@@ -158,9 +163,9 @@ func (d directive) apply(l *lua.LState, arg int) string {
 		n := numberArg(l, arg)
 		if !finite(n) {
 			if isUpper(d.verb) {
-				return d.pad(strings.ToUpper(spellNumber(n)))
+				return d.pad(strings.ToUpper(formatNumber(n)))
 			}
-			return d.pad(spellNumber(n))
+			return d.pad(formatNumber(n))
 		} else if d.precision < 0 {
 			d.precision = 6
 		}
@@ -181,10 +186,12 @@ func format(l *lua.LState) int {
 	var out strings.Builder
 	for rest, arg := textArg(l, 1), 1; ; {
 		plain, after, found := strings.Cut(rest, "%")
-		if out.WriteString(plain); !found {
-			return giveText(l, out.String())
+		out.WriteString(plain)
+		if !found {
+			return returnText(l, out.String())
 		}
-		if rest, found = strings.CutPrefix(after, "%"); found {
+		rest, found = strings.CutPrefix(after, "%")
+		if found {
 			out.WriteByte('%')
 			continue
 		}

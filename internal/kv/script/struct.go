@@ -9,7 +9,7 @@ import (
 
 const maxIntegerSize = 32
 
-// A layout is what is left of a format of the struct library. Sizes are those of a 64-bit little-endian machine.
+// A layout reads a format of the struct library field by field. Sizes are those of a 64-bit little-endian machine.
 type layout struct {
 	l         *lua.LState
 	rest      string
@@ -23,19 +23,21 @@ type layout struct {
 
 func newLayout(l *lua.LState) *layout { return &layout{l: l, rest: textArg(l, 1), alignment: 1} }
 
+// count reads the number that follows an option, or returns absent if there is none.
 func (y *layout) count(absent int) (n int) {
 	if y.rest == "" || !isDigit(y.rest[0]) {
 		return absent
 	}
 	for ; y.rest != "" && isDigit(y.rest[0]); y.rest = y.rest[1:] {
-		if n = 10*n + int(y.rest[0]-'0'); n > math.MaxInt32 {
+		n = 10*n + int(y.rest[0]-'0')
+		if n > math.MaxInt32 {
 			fail(y.l, "integral size overflow")
 		}
 	}
 	return n
 }
 
-// next moves to the next field, which follows offset bytes.
+// next moves to the next field, given the bytes that precede it. It reports false at the end of the format.
 func (y *layout) next(offset int) bool {
 	for y.rest != "" {
 		y.kind, y.rest = y.rest[0], y.rest[1:]
@@ -44,11 +46,13 @@ func (y *layout) next(offset int) bool {
 		case '<', '>':
 			y.bigEndian = y.kind == '>'
 		case '!':
-			if y.alignment = y.count(8); y.alignment == 0 || y.alignment&(y.alignment-1) != 0 {
+			y.alignment = y.count(8)
+			if y.alignment == 0 || y.alignment&(y.alignment-1) != 0 {
 				fail(y.l, "alignment %d is not a power of 2", y.alignment)
 			}
 		default:
-			if y.size, y.padding = y.fieldSize(), 0; y.size > 0 && y.kind != 'c' {
+			y.size, y.padding = y.fieldSize(), 0
+			if y.size > 0 && y.kind != 'c' {
 				y.padding = -offset & (min(y.size, y.alignment) - 1)
 			}
 			return true
@@ -86,14 +90,15 @@ func packStruct(l *lua.LState) int {
 	var out []byte
 	for y, arg := newLayout(l), 2; y.next(len(out)); {
 		checkLength(l, len(out))
-		if out = append(out, make([]byte, y.padding)...); y.kind == 'x' {
+		out = append(out, make([]byte, y.padding)...)
+		if y.kind == 'x' {
 			out = append(out, 0)
 		} else {
 			out = y.appendField(out, arg)
 			arg++
 		}
 	}
-	return giveText(l, out)
+	return returnText(l, out)
 }
 
 func (y *layout) appendField(out []byte, arg int) []byte {
@@ -102,9 +107,8 @@ func (y *layout) appendField(out []byte, arg int) []byte {
 		return append(append(out, textArg(y.l, arg)...), 0)
 	case 'c':
 		text := textArg(y.l, arg)
-		if len(text) < y.size {
-			y.l.ArgError(arg, "string too short")
-		} else if y.size > 0 {
+		argCheck(y.l, len(text) >= y.size, arg, "string too short")
+		if y.size > 0 {
 			text = text[:y.size]
 		}
 		return append(out, text...)
@@ -117,11 +121,11 @@ func (y *layout) appendField(out []byte, arg int) []byte {
 }
 
 func unpackStruct(l *lua.LState) int {
-	y, data, at := newLayout(l), textArg(l, 2), intArgOr(l, 3, 1)-1
-	if at < 0 {
-		l.ArgError(3, "offset must be 1 or greater")
-	}
-	for l.SetTop(0); y.next(at); at += y.size {
+	y, data := newLayout(l), textArg(l, 2)
+	at := intArgOr(l, 3, 1) - 1
+	argCheck(l, at >= 0, 3, "offset must be 1 or greater")
+	l.SetTop(0)
+	for ; y.next(at); at += y.size {
 		if y.kind == 'c' && y.size == 0 {
 			if _, ok := toNumber(l.Get(-1)); !ok {
 				return fail(l, "format 'c0' needs a previous size")
@@ -129,11 +133,11 @@ func unpackStruct(l *lua.LState) int {
 			y.size = intArg(l, l.GetTop())
 			l.Pop(1)
 		}
-		if at += y.padding; y.size < 0 || at+y.size > len(data) {
-			l.ArgError(2, "data string too short")
-		}
+		at += y.padding
+		argCheck(l, y.size >= 0 && at+y.size <= len(data), 2, "data string too short")
 		if y.kind == 's' {
-			if y.size = strings.IndexByte(data[at:], 0) + 1; y.size == 0 {
+			y.size = strings.IndexByte(data[at:], 0) + 1
+			if y.size == 0 {
 				return fail(l, "unfinished string in data")
 			}
 		}
@@ -152,7 +156,8 @@ func (y *layout) value(data string) lua.LValue {
 	case 'c':
 		return lua.LString(data)
 	}
-	switch n := readInteger(data, y.bigEndian); {
+	n := readInteger(data, y.bigEndian)
+	switch {
 	case y.kind == 'f':
 		return lua.LNumber(math.Float32frombits(uint32(n)))
 	case y.kind == 'd':
@@ -167,11 +172,8 @@ func (y *layout) value(data string) lua.LValue {
 func sizeStruct(l *lua.LState) int {
 	size := 0
 	for y := newLayout(l); y.next(size); size += y.padding + y.size {
-		if y.kind == 's' {
-			l.ArgError(1, "option 's' has no fixed size")
-		} else if y.kind == 'c' && y.size == 0 {
-			l.ArgError(1, "option 'c0' has no fixed size")
-		}
+		argCheck(l, y.kind != 's', 1, "option 's' has no fixed size")
+		argCheck(l, y.kind != 'c' || y.size > 0, 1, "option 'c0' has no fixed size")
 	}
-	return give(l, lua.LNumber(size))
+	return push(l, lua.LNumber(size))
 }

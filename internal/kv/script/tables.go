@@ -1,6 +1,7 @@
 package script
 
 import (
+	"iter"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -10,7 +11,7 @@ import (
 func (v *vm) tableFunctions() functions {
 	return functions{
 		"insert": v.insert, "remove": v.remove, "sort": v.sort, "concat": join, "maxn": maxn,
-		"getn":    func(l *lua.LState) int { return give(l, lua.LNumber(l.CheckTable(1).Len())) },
+		"getn":    func(l *lua.LState) int { return push(l, lua.LNumber(l.CheckTable(1).Len())) },
 		"foreach": func(l *lua.LState) int { return each(l, entries(v.readable(l, 1))) },
 		"foreachi": func(l *lua.LState) int {
 			t := l.CheckTable(1)
@@ -23,10 +24,11 @@ func (v *vm) tableFunctions() functions {
 	}
 }
 
-func each(l *lua.LState, all func(func(key, value lua.LValue) bool)) int {
+func each(l *lua.LState, all iter.Seq2[lua.LValue, lua.LValue]) int {
 	visit := l.CheckFunction(2)
 	for key, value := range all {
-		if l.Call(give(l, visit, key, value)-1, 1); l.Get(-1) != lua.LNil {
+		l.Call(push(l, visit, key, value)-1, 1)
+		if l.Get(-1) != lua.LNil {
 			return 1
 		}
 		l.Pop(1)
@@ -41,9 +43,9 @@ func (v *vm) insert(l *lua.LState) int {
 	}
 	at := t.Len() + 1
 	if top == 3 {
-		end := at
-		for at = intArg(l, 2); end > at; end-- {
-			reserve(l, 16) // a negative position can be far away
+		at = intArg(l, 2)
+		for end := t.Len() + 1; end > at; end-- {
+			reserve(l, 16) // a very negative position makes this loop long
 			move(t, end-1, end)
 		}
 	}
@@ -66,11 +68,12 @@ func (v *vm) remove(l *lua.LState) int {
 	if at < 1 || at > length {
 		return 0
 	}
-	return give(l, t.Remove(at))
+	return push(l, t.Remove(at))
 }
 
 func join(l *lua.LState) int {
-	t, separator := l.CheckTable(1), ""
+	t := l.CheckTable(1)
+	separator := ""
 	if l.Get(2) != lua.LNil {
 		separator = textArg(l, 2)
 	}
@@ -81,11 +84,12 @@ func join(l *lua.LState) int {
 			return fail(l, "invalid value (%s) at index %d in table for 'concat'", element(t, i).Type(), i)
 		}
 		checkLength(l, joined.Len()+len(text)+len(separator))
-		if joined.WriteString(text); i < last {
+		joined.WriteString(text)
+		if i < last {
 			joined.WriteString(separator)
 		}
 	}
-	return giveText(l, joined.String())
+	return returnText(l, joined.String())
 }
 
 func maxn(l *lua.LState) int {
@@ -95,5 +99,5 @@ func maxn(l *lua.LState) int {
 			greatest = max(greatest, n)
 		}
 	}
-	return give(l, greatest)
+	return push(l, greatest)
 }

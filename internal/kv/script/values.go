@@ -13,8 +13,8 @@ const spaces = " \t\r\n\v\f"
 
 func finite(n float64) bool { return !math.IsInf(n, 0) && !math.IsNaN(n) }
 
-// spellNumber is C's %.14g.
-func spellNumber(n float64) string {
+// formatNumber formats as C's %.14g does.
+func formatNumber(n float64) string {
 	switch {
 	case n == math.Trunc(n) && n != 0 && math.Abs(n) < 1e14:
 		return strconv.FormatInt(int64(n), 10)
@@ -30,16 +30,17 @@ func spellNumber(n float64) string {
 	return "inf"
 }
 
-// parseNumber is C's strtod, with spaces around.
+// parseNumber parses as C's strtod does, and allows spaces around the number.
 func parseNumber(text string) (float64, bool) {
-	if text = strings.Trim(text, spaces); strings.ContainsAny(text, "xX") && !strings.ContainsAny(text, "pP") {
+	text = strings.Trim(text, spaces)
+	if strings.ContainsAny(text, "xX") && !strings.ContainsAny(text, "pP") {
 		text += "p0"
 	}
 	n, err := strconv.ParseFloat(text, 64)
 	return n, (err == nil || errors.Is(err, strconv.ErrRange)) && !strings.Contains(text, "_")
 }
 
-// truncate is C's cast as x86 does it, where Go's depends on the processor.
+// truncate is C's cast to an integer as x86 does it. Go's result for a value out of range depends on the processor.
 func truncate(n float64) int64 {
 	if n >= -(1<<63) && n < 1<<63 {
 		return int64(n)
@@ -59,7 +60,7 @@ func toText(value lua.LValue) (string, bool) {
 	case lua.LString:
 		return string(value), true
 	case lua.LNumber:
-		return spellNumber(float64(value)), true
+		return formatNumber(float64(value)), true
 	}
 	return "", false
 }
@@ -74,11 +75,18 @@ func toNumber(value lua.LValue) (float64, bool) {
 	return 0, false
 }
 
-func spell(value lua.LValue) string {
+func displayText(value lua.LValue) string {
 	if text, ok := toText(value); ok {
 		return text
 	}
 	return value.String()
+}
+
+// argCheck raises an error about argument n unless ok is true, as luaL_argcheck does.
+func argCheck(l *lua.LState, ok bool, n int, message string) {
+	if !ok {
+		l.ArgError(n, message)
+	}
 }
 
 func textArg(l *lua.LState, n int) string {
@@ -97,7 +105,7 @@ func numberArg(l *lua.LState, n int) float64 {
 	return number
 }
 
-// intArg is clamped, so that sums of them cannot overflow.
+// intArg returns argument n, clamped to 32 bits so that sums of arguments cannot overflow.
 func intArg(l *lua.LState, n int) int {
 	return int(min(max(truncate(min(numberArg(l, n), math.MaxInt32)), math.MinInt32), math.MaxInt32))
 }
