@@ -12,7 +12,7 @@ type Area struct {
 	Radius, Width, Height float64
 }
 
-// Contains also returns the distance from the center of a point that is inside.
+// Contains reports whether p is inside the area, and if so its distance from the center.
 func (a Area) Contains(p Point) (distance float64, inside bool) {
 	if a.IsBox {
 		level := Point{a.Center.Longitude, p.Latitude}
@@ -24,11 +24,11 @@ func (a Area) Contains(p Point) (distance float64, inside bool) {
 	return distance, a.IsBox || distance <= a.Radius
 }
 
-// A Span is the scores from one up to but not including another.
+// A Span is the scores in [From, To).
 type Span struct{ From, To float64 }
 
-// Spans covers the area with the cell of its center and those around it. Their size and
-// their order are Redis's, as they decide the order of a reply that is not sorted.
+// Spans covers the area with the cell of its center and the eight around it. The cells' size and order are the same as in Redis,
+// because they decide the order of an unsorted reply.
 func (a Area) Spans() []Span {
 	low, high := a.bounds()
 	center := a.Center.cell(maxLatitude, a.bits())
@@ -40,7 +40,8 @@ func (a Area) Spans() []Span {
 	for _, step := range [...]struct{ east, north int }{{0, 0}, {0, 1}, {0, -1}, {1, 0}, {-1, 0}, {1, 1}, {-1, 1}, {1, -1}, {-1, -1}} {
 		needless := step.north < 0 && first.Latitude < low.Latitude || step.north > 0 && last.Latitude > high.Latitude ||
 			step.east < 0 && first.Longitude < low.Longitude || step.east > 0 && last.Longitude > high.Longitude
-		hash, shift := center.moved(step.east, step.north).hash(), 2*(finest-center.bits)
+		hash := center.moved(step.east, step.north).hash()
+		shift := 2 * (finest - center.bits)
 		span := Span{float64(hash << shift), float64((hash + 1) << shift)}
 		if (!needless || center.bits == 1) && !slices.Contains(spans, span) {
 			spans = append(spans, span)
@@ -49,7 +50,7 @@ func (a Area) Spans() []Span {
 	return spans
 }
 
-// bounds may pass the edges of the map.
+// bounds returns the corners of a box around the area. They may lie beyond the edges of the map.
 func (a Area) bounds() (low, high Point) {
 	across, up := a.Radius, a.Radius
 	if a.IsBox {
@@ -61,7 +62,7 @@ func (a Area) bounds() (low, high Point) {
 		Point{a.Center.Longitude + longitudes, a.Center.Latitude + latitudes}
 }
 
-// bits guesses the finest grid of which nine cells cover the area.
+// bits estimates the finest grid in which nine cells cover the area.
 func (a Area) bits() int {
 	const halfEquator = 20037726.37
 	reach := a.Radius

@@ -1,4 +1,5 @@
-// Package geohash turns places into the 52-bit scores that Redis gives them, and finds the scores near a place.
+// Package geohash converts coordinates to the 52-bit sorted-set scores that Redis uses, and finds the scores near a point. A
+// score interleaves the bits of the longitude and the latitude, so each cell of the grid is one range of scores.
 package geohash
 
 import "math"
@@ -20,7 +21,7 @@ func (p Point) Valid() bool {
 	return math.Abs(p.Longitude) <= maxLongitude && math.Abs(p.Latitude) <= maxLatitude
 }
 
-// Score is for a valid point.
+// Score returns the score of a valid point.
 func (p Point) Score() float64 { return float64(p.cell(maxLatitude, finest).hash()) }
 
 // FromScore returns the middle of a score's cell.
@@ -33,10 +34,11 @@ func FromScore(score float64) Point {
 	}
 }
 
-// Text is the standard geohash, whose latitudes reach the poles. There are bits for ten of its eleven characters.
+// Text returns the standard geohash, whose latitudes reach the poles. As in Redis, the eleventh character is always 0.
 func (p Point) Text() string {
 	const alphabet = "0123456789bcdefghjkmnpqrstuvwxyz"
-	hash, text := p.cell(90, finest).hash(), []byte("00000000000")
+	hash := p.cell(90, finest).hash()
+	text := []byte("00000000000")
 	for i := range 10 {
 		text[i] = alphabet[hash>>(2*finest-5*(i+1))&31]
 	}
@@ -55,13 +57,14 @@ func Distance(a, b Point) float64 {
 	return 2 * earthRadius * arcsine(math.Sqrt(min(haversine, 1)))
 }
 
-// radians converts its product, as others here do, so that no processor fuses it with a sum.
+// radians converts degrees. Here and elsewhere in this package, float64 around a product keeps the compiler from fusing it with
+// an addition, which would change the result on some processors.
 func radians(degrees float64) float64 { return float64(degrees * degree) }
 
-// arcsine loses less near 1 than math.Asin.
+// arcsine is more precise near 1 than math.Asin.
 func arcsine(x float64) float64 { return math.Atan2(x, math.Sqrt((1-x)*(1+x))) }
 
-// A cell is a square of a grid with 1<<bits of them each way.
+// A cell is one square of a grid that has 1<<bits squares in each direction.
 type cell struct {
 	x, y uint32
 	bits int
@@ -79,7 +82,7 @@ func (c cell) corners() (low, high Point) {
 	return Point{edge(c.x, maxLongitude), edge(c.y, maxLatitude)}, Point{edge(c.x+1, maxLongitude), edge(c.y+1, maxLatitude)}
 }
 
-// moved wraps around.
+// moved returns a nearby cell. It wraps around at the edges of the map.
 func (c cell) moved(east, north int) cell {
 	mask := uint32(1)<<c.bits - 1
 	if east != 0 {

@@ -54,7 +54,7 @@ func sigma(x float64) float64 {
 	}
 }
 
-// tau corrects for those that are full, given the share that is not.
+// tau corrects for the registers that are full, given the share that are not.
 func tau(x float64) float64 {
 	if x == 0 || x == 1 {
 		return 0

@@ -1,4 +1,9 @@
-// Package hll reads and writes HyperLogLogs in Redis's format, so that they pass between the two and count alike.
+// Package hll reads and writes HyperLogLogs in Redis's format, so that a value can move between Redis and Carpool and give the
+// same count.
+//
+// A sketch has 16,384 registers. An element's hash chooses a register, which keeps the highest rank it has seen: one more than
+// the number of trailing zeros in the rest of the hash. A sketch starts sparse (run-length encoded), and becomes dense (six bits
+// per register) when it grows. Clients can write any bytes, so every walk over sparse runs validates them.
 package hll
 
 import (
@@ -36,7 +41,7 @@ const (
 // errCorrupt is for a sparse sketch whose runs do not add up.
 var errCorrupt = errors.New("the sketch is corrupt")
 
-// A Sketch estimates how many different elements it was given. Its methods need one that is Valid.
+// A Sketch estimates how many distinct elements were added to it. Its other methods require that it is Valid.
 type Sketch []byte
 
 // AppendEmpty appends a new sketch.
@@ -51,26 +56,27 @@ func (s Sketch) Valid() bool {
 	return len(s) >= headerSize && string(s[:formAt]) == magic && (s[formAt] == formSparse || s.Dense() && len(s) == denseSize)
 }
 
-// Dense reports whether the sketch has its final size. Such a one is changed in place, and is never corrupt.
+// Dense reports whether the sketch is in the dense form, which is changed in place and cannot be corrupt.
 func (s Sketch) Dense() bool { return s[formAt] == formDense }
 
-// Add changes s, and like append returns what is to be used from now on.
+// Add adds an element. Like append, it may change s, and it returns the sketch to use from now on.
 func (s Sketch) Add(element []byte) (_ Sketch, changed bool, err error) {
 	hash := murmur(element)
 	rank := bits.TrailingZeros64(hash>>indexBits|1<<rankBits) + 1
 	return s.raise(int(hash%registers), byte(rank))
 }
 
+// raise sets a register to rank, unless it is that high already.
 func (s Sketch) raise(index int, rank byte) (_ Sketch, changed bool, err error) {
 	if s.Dense() {
 		changed = s.raiseDense(index, rank)
-	} else if s, changed, err = s.raiseSparse(index, rank); err != nil {
-		return nil, false, err
+	} else {
+		s, changed, err = s.raiseSparse(index, rank)
 	}
 	if changed {
 		s[staleAt] |= staleBit
 	}
-	return s, changed, nil
+	return s, changed, err
 }
 
 // raiseDense works on the three bytes that hold four registers, lowest bits first.
@@ -81,11 +87,12 @@ func (s Sketch) raiseDense(index int, rank byte) bool {
 		return false
 	}
 	four = four&^(registerMask<<shift) | uint32(rank)<<shift
-	b[0], b[1], b[2] = byte(four), byte(four>>8), byte(four>>16)
+	b[2] = byte(four >> 16)
+	binary.LittleEndian.PutUint16(b, uint16(four))
 	return true
 }
 
-// Count uses a count that Redis left in the header, but stores none.
+// Count estimates the number of distinct elements. It uses a count that Redis cached in the header, but never stores one.
 func (s Sketch) Count() (int64, error) {
 	if s[staleAt]&staleBit == 0 {
 		return int64(binary.LittleEndian.Uint64(s[countAt:])), nil
@@ -95,7 +102,7 @@ func (s Sketch) Count() (int64, error) {
 		err := s.eachRun(func(_ int, r run) { h[r.rank] += r.length })
 		return h.estimate(), err
 	}
-	// Neighbours are mostly equal, and counting them apart keeps each increment from waiting for the last.
+	// Neighbouring registers are mostly equal. With four histograms, an increment need not wait for the one before it.
 	var apart [4]histogram
 	for b := s[headerSize:]; len(b) >= 3; b = b[3:] {
 		four := uint32(b[0]) | uint32(b[1])<<8 | uint32(b[2])<<16
@@ -110,13 +117,13 @@ func (s Sketch) Count() (int64, error) {
 	return h.estimate(), nil
 }
 
-// A Union gathers sketches. The zero one is empty.
+// A Union combines sketches. The zero value is empty.
 type Union struct {
 	ranks [registers]byte
 	dense bool
 }
 
-// Add leaves s as it is.
+// Add adds the elements of s to the union. It does not change s.
 func (u *Union) Add(s Sketch) error {
 	if !s.Dense() {
 		return s.eachRun(func(first int, r run) {
@@ -144,10 +151,11 @@ func (u *Union) Count() int64 {
 	return h.estimate()
 }
 
-// MergeInto is Add for all of the union's elements. The result is dense if any of the sketches was.
+// MergeInto adds all of the union's elements to s, as Sketch.Add does. The result is dense if any of the sketches was.
 func (u *Union) MergeInto(s Sketch) (_ Sketch, err error) {
 	if u.dense && !s.Dense() {
-		if s, err = s.toDense(); err != nil {
+		s, err = s.toDense()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -155,7 +163,8 @@ func (u *Union) MergeInto(s Sketch) (_ Sketch, err error) {
 		if rank == 0 {
 			continue
 		}
-		if s, _, err = s.raise(index, rank); err != nil {
+		s, _, err = s.raise(index, rank)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -15,7 +15,7 @@ const (
 	maxSparseRank = 32
 )
 
-// A run's size is in bytes, and 0 if it is cut short.
+// A run is length registers with the same rank. size is the bytes of its encoding, or 0 if that is cut short.
 type run struct {
 	rank         byte
 	length, size int
@@ -45,7 +45,7 @@ func appendRun(dst []byte, rank byte, length int) []byte {
 	return append(dst, byte(length-1))
 }
 
-// eachRun visits no run that goes past the last register.
+// eachRun visits each run with the index of its first register. It stops with an error before a run that would pass the end.
 func (s Sketch) eachRun(visit func(first int, r run)) error {
 	first := 0
 	for at := headerSize; at < len(s); {
@@ -73,19 +73,20 @@ func (s Sketch) toDense() (Sketch, error) {
 	})
 }
 
-// raiseSparse splits the register's run in up to three.
+// raiseSparse splits the register's run into as many as three runs, or makes the sketch dense if those would not fit.
 func (s Sketch) raiseSparse(index int, rank byte) (_ Sketch, changed bool, err error) {
-	previous, at, first := headerSize, headerSize, 0
+	previous, at := headerSize, headerSize // the offsets of the run before r, and of r
+	first := 0                             // r's first register
 	var r run
-	for ; ; previous, at, first = at, at+r.size, first+r.length {
-		if at == len(s) {
-			return nil, false, errCorrupt
-		}
-		if r = s.runAt(at); r.size == 0 {
-			return nil, false, errCorrupt
-		} else if index < first+r.length {
+	for ; at < len(s); first += r.length {
+		r = s.runAt(at)
+		if r.size == 0 || index < first+r.length {
 			break
 		}
+		previous, at = at, at+r.size
+	}
+	if at == len(s) || r.size == 0 {
+		return nil, false, errCorrupt
 	}
 	if r.rank >= rank {
 		return s, false, nil
@@ -93,7 +94,8 @@ func (s Sketch) raiseSparse(index int, rank byte) (_ Sketch, changed bool, err e
 	var room [5]byte
 	split := appendRun(appendRun(appendRun(room[:0], r.rank, index-first), rank, 1), r.rank, first+r.length-index-1)
 	if grown := len(split) - r.size; rank > maxSparseRank || grown > 0 && len(s)+grown > MaxSparseSize {
-		if s, err = s.toDense(); err != nil {
+		s, err = s.toDense()
+		if err != nil {
 			return nil, false, err
 		}
 		return s, s.raiseDense(index, rank), nil

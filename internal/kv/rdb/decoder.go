@@ -6,13 +6,14 @@ import (
 	"strconv"
 )
 
-// A decoder keeps its first error, and gives zeros after it. What it returns is never overwritten.
+// A decoder reads the RDB encoding from window, which it refills from source. It keeps its first error and returns zeros after
+// that, so callers need check only before they use a result. Bytes that it returns are never overwritten.
 type decoder struct {
 	window []byte
 	source io.Reader
-	unread int64 // of source
+	unread int64 // bytes left in source
 	sum    uint64
-	// allowance is how many more bytes compression may stand for.
+	// allowance is how many more bytes the compressed parts may expand to.
 	allowance int64
 	err       error
 }
@@ -32,12 +33,13 @@ func (d *decoder) require(holds bool) {
 func (d *decoder) left() int64 { return int64(len(d.window)) + d.unread }
 
 func (d *decoder) expand(bytes int) {
-	if d.allowance -= int64(bytes); d.allowance < 0 {
+	d.allowance -= int64(bytes)
+	if d.allowance < 0 {
 		d.fail(ErrTooLarge)
 	}
 }
 
-// take returns nil if it fails.
+// take returns the next n bytes, or nil if it fails.
 func (d *decoder) take(n uint64) []byte {
 	switch {
 	case d.err != nil:
@@ -58,7 +60,9 @@ func (d *decoder) refill(n int64) {
 	window := make([]byte, min(max(n, chunkSize), d.left()))
 	fresh := window[copy(window, d.window):]
 	_, d.err = io.ReadFull(d.source, fresh)
-	d.window, d.unread, d.sum = window, d.unread-int64(len(fresh)), checksum(d.sum, fresh)
+	d.window = window
+	d.unread -= int64(len(fresh))
+	d.sum = checksum(d.sum, fresh)
 }
 
 func (d *decoder) byte() byte { return byte(d.bigEndian(1)) }
@@ -94,7 +98,7 @@ func (d *decoder) lengthAfter(first byte) uint64 {
 	return 0
 }
 
-// repeat reads a count, and calls read so often or until there is an error.
+// repeat reads a count, and calls read that many times or until there is an error.
 func (d *decoder) repeat(read func()) {
 	for n := d.length(); n > 0 && d.err == nil; n-- {
 		read()
@@ -107,21 +111,23 @@ func (d *decoder) string() []byte {
 	case first == stringLZF:
 		return d.compressed()
 	case first >= stringInt8 && first < stringLZF:
-		return spell(d.signed(1 << (first - stringInt8)))
+		return formatInt(d.signed(1 << (first - stringInt8)))
 	}
 	return d.take(d.lengthAfter(first))
 }
 
-func spell(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
+func formatInt(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
 
 func (d *decoder) compressed() []byte {
-	const bestRatio = 88 // three bytes repeat 264
+	const bestRatio = 88 // at best, three bytes of LZF expand to 264
 	packedSize, size := d.length(), d.length()
 	packed := d.take(packedSize)
-	if d.require(size <= bestRatio*uint64(len(packed))); size > maxString {
+	d.require(size <= bestRatio*uint64(len(packed)))
+	if size > maxString {
 		d.fail(ErrTooLarge)
 	}
-	if d.expand(int(size)); d.err != nil {
+	d.expand(int(size))
+	if d.err != nil {
 		return nil
 	}
 	text, ok := unpackLZF(packed, int(size))
@@ -129,13 +135,14 @@ func (d *decoder) compressed() []byte {
 	return text
 }
 
-// unpackLZF reads runs of literal bytes, and references to what came before.
+// unpackLZF decompresses LZF, which consists of runs of literal bytes and references to earlier output.
 func unpackLZF(in []byte, size int) (out []byte, ok bool) {
 	const longRun = 7
 	out = make([]byte, 0, size)
 	for len(in) >= 2 {
 		run, low := int(in[0]>>5), int(in[0]&0x1F)
-		if in = in[1:]; run == 0 {
+		in = in[1:]
+		if run == 0 {
 			if low >= len(in) || low >= size-len(out) {
 				return nil, false
 			}
@@ -143,15 +150,17 @@ func unpackLZF(in []byte, size int) (out []byte, ok bool) {
 			continue
 		}
 		if run == longRun {
-			if run, in = run+int(in[0]), in[1:]; len(in) == 0 {
+			run, in = run+int(in[0]), in[1:]
+			if len(in) == 0 {
 				return nil, false
 			}
 		}
 		from := len(out) - low<<8 - int(in[0]) - 1
-		if in = in[1:]; from < 0 || run+2 > size-len(out) {
+		in = in[1:]
+		if from < 0 || run+2 > size-len(out) {
 			return nil, false
 		}
-		for i := range run + 2 { // which may overlap what it makes
+		for i := range run + 2 { // byte by byte, because the source may overlap the new bytes
 			out = append(out, out[from+i])
 		}
 	}

@@ -1,4 +1,7 @@
 // Package rdb reads and writes Redis's snapshot files, and the payloads of DUMP and RESTORE.
+//
+// It writes Redis 7.2's version of the format, and reads the compact encodings of older and newer versions too. A payload comes
+// from a client, so every length is checked against the bytes that remain before anything is allocated.
 package rdb
 
 import (
@@ -44,7 +47,7 @@ const (
 	typeLastHashExpiry  = 25
 )
 
-// What else a file may have in a type's place.
+// The opcodes, which can appear in a file in place of a type.
 const (
 	opSlotInfo = 244 + iota
 	opFunction
@@ -84,7 +87,7 @@ var (
 
 func isKnown(v int) bool { return v <= newestVersion || v == valkeyVersion }
 
-var jones = crc64.MakeTable(0x95AC9329AC4BC9B5)
+var crcTable = crc64.MakeTable(0x95AC9329AC4BC9B5)
 
 // checksum undoes the inversions of Go's CRC, which Redis's lacks.
-func checksum(sum uint64, data []byte) uint64 { return ^crc64.Update(^sum, jones, data) }
+func checksum(sum uint64, data []byte) uint64 { return ^crc64.Update(^sum, crcTable, data) }

@@ -1,6 +1,6 @@
 package rdb
 
-// maxLibraryBytes is as much source as a server takes.
+// maxLibraryBytes is the most source code that the server accepts for all libraries together.
 const maxLibraryBytes = 64 << 20
 
 // DumpLibraries returns the payload of FUNCTION DUMP.
@@ -8,7 +8,7 @@ func DumpLibraries(sources []string) (payload []byte) {
 	for _, source := range sources {
 		payload = appendString(append(payload, opFunction), []byte(source))
 	}
-	return seal(payload)
+	return appendTrailer(payload)
 }
 
 // RestoreLibraries reads the payload of FUNCTION DUMP.

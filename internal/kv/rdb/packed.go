@@ -14,55 +14,60 @@ const (
 	listpackHead = 6
 )
 
-// A pack reads the elements of a listpack, a ziplist or an intset, or of a plain collection.
-type pack struct {
+// An elementReader reads the elements of a listpack, a ziplist, an intset or a plain collection. The first three are stored
+// inside a string, which has a decoder of its own; outer is the decoder that the string came from.
+type elementReader struct {
 	*decoder
 	outer   *decoder
 	element func(*decoder) []byte
-	// count is how many elements remain, or negative if only packEnd tells.
+	// count is how many elements remain, or negative if only the packEnd byte tells.
 	count int64
-	ended bool // by packEnd
+	ended bool // the elements are followed by packEnd
 }
 
+// inner reads a string, and returns a decoder of its contents.
 func (d *decoder) inner() *decoder {
 	blob := d.string()
 	return &decoder{window: blob, err: d.err}
 }
 
-// plain has width strings for each that its length counts.
-func (d *decoder) plain(width int64) *pack {
+// plain starts a collection that is a length followed by width strings for each of its items.
+func (d *decoder) plain(width int64) *elementReader {
 	n := d.length()
 	if n > uint64(d.left()) {
 		d.fail(errShort)
 	}
-	return &pack{decoder: d, outer: d, element: (*decoder).string, count: int64(n) * width}
+	return &elementReader{decoder: d, outer: d, element: (*decoder).string, count: int64(n) * width}
 }
 
-func (d *decoder) listpack() *pack { return d.sized(0, (*decoder).listpackElement) }
-func (d *decoder) ziplist() *pack  { return d.sized(4, (*decoder).ziplistElement) }
+func (d *decoder) listpack() *elementReader { return d.sized(0, (*decoder).listpackElement) }
+func (d *decoder) ziplist() *elementReader  { return d.sized(4, (*decoder).ziplistElement) }
 
-func (d *decoder) sized(skipped uint64, element func(*decoder) []byte) *pack {
-	p := &pack{decoder: d.inner(), outer: d, element: element, ended: true}
+// sized starts a listpack or a ziplist. The header is the total size, skipped bytes that are not needed, and the count.
+func (d *decoder) sized(skipped uint64, element func(*decoder) []byte) *elementReader {
+	p := &elementReader{decoder: d.inner(), outer: d, element: element, ended: true}
 	size := p.left()
 	p.require(p.signed(4) == size)
 	p.take(skipped)
-	if p.count = int64(uint16(p.signed(2))); p.count == uncounted {
+	p.count = int64(uint16(p.signed(2)))
+	if p.count == uncounted {
 		p.count = -1
 	}
 	return p
 }
 
-func (d *decoder) intset() *pack {
-	p := &pack{decoder: d.inner(), outer: d}
+func (d *decoder) intset() *elementReader {
+	p := &elementReader{decoder: d.inner(), outer: d}
 	width := p.signed(4)
 	p.count = p.signed(4)
 	p.require((width == 2 || width == 4 || width == 8) && p.count*width == p.left())
-	p.element = func(d *decoder) []byte { return spell(d.signed(uint64(width))) }
+	p.element = func(d *decoder) []byte { return formatInt(d.signed(uint64(width))) }
 	return p
 }
 
-// more must be called until it reports false, which checks the end and hands any error to the outer decoder.
-func (p *pack) more() bool {
+// more reports whether an element remains. The caller must go on until it reports false, because only then does it check the end
+// and pass any error to the outer decoder.
+func (p *elementReader) more() bool {
 	switch {
 	case p.err != nil || p.outer.err != nil:
 	case p.count > 0 || p.count < 0 && p.left() > 1:
@@ -74,15 +79,16 @@ func (p *pack) more() bool {
 	return false
 }
 
-func (p *pack) next() []byte {
-	if p.require(p.count != 0); p.err != nil {
+func (p *elementReader) next() []byte {
+	p.require(p.count != 0)
+	if p.err != nil {
 		return nil
 	}
 	p.count--
 	return p.element(p.decoder)
 }
 
-func (p *pack) integer() int64 {
+func (p *elementReader) integer() int64 {
 	n, ok := resp.ParseInt(p.next())
 	p.require(ok)
 	return n
@@ -92,23 +98,23 @@ func (d *decoder) listpackElement() (element []byte) {
 	before := d.left()
 	switch first := uint64(d.byte()); {
 	case first < 0x80:
-		element = spell(int64(first))
+		element = formatInt(int64(first))
 	case first < 0xC0:
 		element = d.take(first & 0x3F)
 	case first < 0xE0:
-		element = spell(int64(first<<8|d.bigEndian(1)) << (64 - 13) >> (64 - 13))
+		element = formatInt(int64(first<<8|d.bigEndian(1)) << (64 - 13) >> (64 - 13))
 	case first < 0xF0:
 		element = d.take(first&0xF<<8 | d.bigEndian(1))
 	case first == 0xF0:
 		element = d.take(uint64(d.signed(4)))
 	case first <= 0xF3:
-		element = spell(d.signed(first - 0xF1 + 2))
+		element = formatInt(d.signed(first - 0xF1 + 2))
 	case first == 0xF4:
-		element = spell(d.signed(8))
+		element = formatInt(d.signed(8))
 	default:
 		d.fail(errMalformed)
 	}
-	// Its size follows, for walking backwards. Redis gives some sizes a leading zero.
+	// The element's size follows it, for walking backwards. Redis writes some sizes with a leading zero byte.
 	if back := d.take(uint64(backSize(int(before - d.left())))); len(back) > 0 && back[0] == 0 {
 		d.take(1)
 	}
@@ -126,19 +132,19 @@ func (d *decoder) ziplistElement() []byte {
 	case first <= length32:
 		return d.take(d.lengthAfter(first))
 	case first == 0xC0, first == 0xD0, first == 0xE0:
-		return spell(d.signed(2 << (first>>4 - 0xC)))
+		return formatInt(d.signed(2 << (first>>4 - 0xC)))
 	case first == 0xF0:
-		return spell(d.signed(3))
+		return formatInt(d.signed(3))
 	case first == 0xFE:
-		return spell(d.signed(1))
+		return formatInt(d.signed(1))
 	case first > 0xF0 && first < 0xFE:
-		return spell(int64(first - 0xF1))
+		return formatInt(int64(first - 0xF1))
 	}
 	d.fail(errMalformed)
 	return nil
 }
 
-// A listpack is the elements of one that is being written.
+// A listpack collects the elements of a listpack that is being written.
 type listpack struct {
 	elements []byte
 	count    int
@@ -186,7 +192,7 @@ func (l *listpack) endElement(start int) {
 	l.count++
 }
 
-// appendListpack writes one string, which has the elements of both.
+// appendListpack appends one listpack, as a string, with the elements of first and then those of second.
 func appendListpack(dst []byte, first, second *listpack) []byte {
 	size := listpackHead + len(first.elements) + len(second.elements) + 1
 	dst = binary.LittleEndian.AppendUint32(appendLength(dst, size), uint32(size))

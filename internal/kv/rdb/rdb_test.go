@@ -111,7 +111,7 @@ func checkRoundTrip(t *testing.T, item store.Item) {
 
 func TestAPayloadExpandsOnlyAsFarAsAllowed(t *testing.T) {
 	const size = 1 + 264 // a literal, and the longest reference to it
-	payload := seal(append(appendLength([]byte{typeString, stringLZF, 5}, size), 0, 'a', 0xE0, 0xFF, 0))
+	payload := appendTrailer(append(appendLength([]byte{typeString, stringLZF, 5}, size), 0, 'a', 0xE0, 0xFF, 0))
 	if item, err := Restore(payload, size); err != nil || len(item.String) != size {
 		t.Errorf("%d bytes: %v", len(item.String), err)
 	}
@@ -127,7 +127,7 @@ func FuzzRestore(f *testing.F) {
 		f.Add(payload[:len(payload)-2-checksumSize])
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if item, err := Restore(seal(slices.Clone(body)), maxExpansion); err == nil {
+		if item, err := Restore(appendTrailer(slices.Clone(body)), maxExpansion); err == nil {
 			checkRoundTrip(t, item)
 		}
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// A Key is one of a file's.
+// A Key is one key of a file, with its value.
 type Key struct {
 	DB   int
 	Name []byte
@@ -23,13 +23,13 @@ type Key struct {
 	Count int
 }
 
-// A Sink takes what a file has. It must copy the bytes that it keeps.
+// A Sink receives the contents of a file. It must copy any bytes that it keeps.
 type Sink interface {
 	AddKey(Key) error
 	AddLibrary(source []byte) error
 }
 
-// Read reads a file of so many bytes. Its checksum comes last, so after an error the sink may hold anything.
+// Read reads a file of size bytes into sink. The checksum comes last, so after an error the sink may hold anything.
 func Read(r io.Reader, size int64, sink Sink) error {
 	if size < magicSize+checksumSize {
 		return fmt.Errorf("at offset %d: %w", size, errShort)
@@ -75,21 +75,22 @@ func (d *decoder) checkEnd() error {
 	if _, err := io.ReadFull(d.source, trailer[:]); err != nil {
 		return err
 	}
-	// Redis writes zero if it is told to spare the work.
+	// Redis writes zero when checksums are turned off.
 	if sum := binary.LittleEndian.Uint64(trailer[:]); sum != 0 && sum != d.sum {
 		return errors.New("the file's checksum is wrong")
 	}
 	return nil
 }
 
-// step reads a key, or something that comes before one.
+// step reads one key or one opcode. Opcodes that describe the next key, such as its expiry, are collected in key.
 func (d *decoder) step(key *Key, sink Sink) (ended bool) {
 	switch op := d.byte(); op {
 	case opEnd:
 		return true
 	case opSelect:
 		db := d.length()
-		if key.DB = int(db); db >= store.Databases {
+		key.DB = int(db)
+		if db >= store.Databases {
 			d.fail(fmt.Errorf("it uses database %d, and there are only %d", db, store.Databases))
 		}
 	case opExpiryMillis:
@@ -105,13 +106,16 @@ func (d *decoder) step(key *Key, sink Sink) (ended bool) {
 	case opResize:
 		_, _ = d.length(), d.length()
 	case opSlotInfo:
-		_, _, _ = d.length(), d.length(), d.length()
+		for range 3 {
+			d.length()
+		}
 	case opFunction:
-		if source := d.string(); d.err == nil {
+		source := d.string()
+		if d.err == nil {
 			d.fail(sink.AddLibrary(source))
 		}
 	case opModuleAux, opOldFunction:
-		d.fail(refusal(op))
+		d.fail(unsupportedType(op))
 	default:
 		d.key(op, *key, sink)
 		*key = newKey(key.DB)
@@ -120,11 +124,13 @@ func (d *decoder) step(key *Key, sink Sink) (ended bool) {
 }
 
 func (d *decoder) key(kind byte, key Key, sink Sink) {
-	if key.Name = d.string(); d.err != nil {
+	key.Name = d.string()
+	if d.err != nil {
 		return
 	}
 	item := d.value(kind)
-	if key.String, key.Object = item.String, item.Object; d.err == nil && !isEmpty(item) {
+	key.String, key.Object = item.String, item.Object
+	if d.err == nil && !isEmpty(item) {
 		d.fail(sink.AddKey(key))
 	}
 	if d.err != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-// A stream is stored in nodes. Each is an id and a listpack: the numbers of live and of deleted
-// entries, the first entry's field names, a zero, and the entries, whose ids are relative to the node's.
+// A stream is stored in nodes. A node is an id and a listpack, which holds the counts of live and deleted entries, the first
+// entry's field names, a zero, and the entries. Their ids are relative to the node's id.
 const (
 	entryDeleted    = 1
 	entrySameFields = 2
@@ -27,7 +27,8 @@ type node struct {
 
 func (n *node) add(entry value.StreamEntry) {
 	pairs := len(entry.Fields) / 2
-	if n.entryCount++; n.entryCount == 1 {
+	n.entryCount++
+	if n.entryCount == 1 {
 		n.id = entry.ID
 		for i := range pairs {
 			n.names = append(n.names, bytes.Clone(entry.Fields[2*i]))
@@ -37,13 +38,16 @@ func (n *node) add(entry value.StreamEntry) {
 	for i := 0; same && i < pairs; i++ {
 		same = bytes.Equal(n.names[i], entry.Fields[2*i])
 	}
-	l, before, flags := &n.entries, n.entries.count, int64(0)
+	l := &n.entries
+	before := n.entries.count
+	var flags int64
 	if same {
 		flags = entrySameFields
 	}
 	l.addInt(flags)
 	l.addInt(int64(entry.ID.Millis - n.id.Millis))
-	if l.addInt(int64(entry.ID.Sequence - n.id.Sequence)); !same {
+	l.addInt(int64(entry.ID.Sequence - n.id.Sequence))
+	if !same {
 		l.addInt(int64(pairs))
 	}
 	for i, field := range entry.Fields {
@@ -54,7 +58,7 @@ func (n *node) add(entry value.StreamEntry) {
 	l.addInt(int64(l.count - before))
 }
 
-// flush appends the node, and empties it.
+// flush appends the node to dst, and empties it.
 func (n *node) flush(dst []byte) []byte {
 	var head listpack
 	head.addInt(int64(n.entryCount))
@@ -70,23 +74,22 @@ func (n *node) flush(dst []byte) []byte {
 }
 
 func appendStream(dst []byte, stream *value.Stream) []byte {
-	// The number of nodes is not yet known, so it takes the form that has a fixed size.
+	// The number of nodes is not yet known, so it is written in the fixed-size form and filled in afterwards.
 	dst = append(dst, length32, 0, 0, 0, 0)
-	countAt, nodes, left := len(dst)-4, uint32(0), stream.Len()
-	var first value.StreamID
+	countAt := len(dst) - 4
+	nodes, left := uint32(0), stream.Len()
 	var n node
 	for entry := range stream.All() {
-		if left == stream.Len() {
-			first = entry.ID
-		}
 		n.add(entry)
-		if left--; left == 0 || n.entryCount == nodeEntries || len(n.entries.elements) >= nodeBytes {
-			dst, nodes = n.flush(dst), nodes+1
+		left--
+		if left == 0 || n.entryCount == nodeEntries || len(n.entries.elements) >= nodeBytes {
+			dst = n.flush(dst)
+			nodes++
 		}
 	}
 	binary.BigEndian.PutUint32(dst[countAt:], nodes)
 	state := stream.State()
-	dst = appendID(appendID(appendID(appendLength(dst, stream.Len()), state.LastID), first), state.MaxDeletedID)
+	dst = appendID(appendID(appendID(appendLength(dst, stream.Len()), state.LastID), stream.FirstID()), state.MaxDeletedID)
 	dst = appendLength(appendLength(dst, state.EntriesAdded), len(state.Groups))
 	for _, group := range state.Groups {
 		dst = appendGroup(dst, group)
@@ -131,7 +134,8 @@ func (d *decoder) stream(kind byte) *value.Stream {
 	var last value.StreamID
 	d.repeat(func() {
 		d.node(func(entry value.StreamEntry) {
-			if d.require(last.Before(entry.ID)); d.err == nil {
+			d.require(last.Before(entry.ID))
+			if d.err == nil {
 				stream.Append(entry)
 				last = entry.ID
 			}
@@ -140,7 +144,7 @@ func (d *decoder) stream(kind byte) *value.Stream {
 	d.require(d.length() == uint64(stream.Len()))
 	state := value.StreamState{LastID: d.id(), EntriesAdded: uint64(stream.Len())}
 	if kind != typeStream1 {
-		d.id() // the first entry's
+		d.id() // the first entry's id, which is known already
 		state.MaxDeletedID, state.EntriesAdded = d.id(), d.length()
 	}
 	d.repeat(func() { state.Groups = append(state.Groups, d.group(kind)) })
@@ -156,7 +160,8 @@ func (d *decoder) node(add func(value.StreamEntry)) {
 	d.require(key.err == nil && key.left() == 0)
 	p := d.listpack()
 	live, deleted := p.integer(), p.integer()
-	names, nameBytes := p.several(nil, p.integer()), 0
+	names := p.appendElements(nil, p.integer())
+	nameBytes := 0
 	for _, name := range names {
 		nameBytes += len(name)
 	}
@@ -165,26 +170,32 @@ func (d *decoder) node(add func(value.StreamEntry)) {
 	for p.more() {
 		flags := p.integer()
 		id := value.StreamID{Millis: base.Millis + uint64(p.integer()), Sequence: base.Sequence + uint64(p.integer())}
-		if fields = fields[:0]; flags&entrySameFields == 0 {
-			fields = p.several(fields, 2*p.integer())
+		fields = fields[:0]
+		if flags&entrySameFields == 0 {
+			fields = p.appendElements(fields, 2*p.integer())
 		} else {
 			d.expand(nameBytes)
 			for _, name := range names {
 				fields = append(fields, name, p.next())
 			}
 		}
-		p.integer() // for walking backwards
-		if p.require(len(fields) > 0); flags&entryDeleted != 0 {
+		p.integer() // the entry's element count, which serves for walking backwards
+		p.require(len(fields) > 0)
+		if flags&entryDeleted != 0 {
 			deleted--
-		} else if live--; p.err == nil {
+			continue
+		}
+		live--
+		if p.err == nil {
 			add(value.StreamEntry{ID: id, Fields: fields})
 		}
 	}
 	d.require(live == 0 && deleted == 0)
 }
 
-func (p *pack) several(elements [][]byte, n int64) [][]byte {
-	for p.require(n >= 0 && n <= p.left()); n > 0 && p.err == nil; n-- {
+func (p *elementReader) appendElements(elements [][]byte, n int64) [][]byte {
+	p.require(n >= 0 && n <= p.left())
+	for ; n > 0 && p.err == nil; n-- {
 		elements = append(elements, p.next())
 	}
 	return elements
@@ -195,22 +206,26 @@ func (d *decoder) group(kind byte) value.GroupState {
 	if kind != typeStream1 {
 		group.EntriesRead = int64(d.length())
 	}
+	// unowned maps each pending id that no consumer has claimed yet to its index in group.Pending.
 	unowned := map[value.StreamID]int{}
 	d.repeat(func() {
 		p := value.PendingState{ID: d.rawID(), DeliveredAt: d.signed(8), Deliveries: d.length()}
-		unowned[p.ID], group.Pending = len(group.Pending), append(group.Pending, p)
+		unowned[p.ID] = len(group.Pending)
+		group.Pending = append(group.Pending, p)
 	})
 	d.require(len(unowned) == len(group.Pending))
 	d.repeat(func() {
 		c := value.ConsumerState{Name: string(d.string()), SeenAt: d.signed(8)}
-		if c.ActiveAt = c.SeenAt; kind == typeStream3 {
+		c.ActiveAt = c.SeenAt
+		if kind == typeStream3 {
 			c.ActiveAt = d.signed(8)
 		}
 		group.Consumers = append(group.Consumers, c)
 		d.repeat(func() {
 			id := d.rawID()
 			i, ok := unowned[id]
-			if d.require(ok); ok {
+			d.require(ok)
+			if ok {
 				group.Pending[i].Consumer = c.Name
 				delete(unowned, id)
 			}

@@ -23,7 +23,8 @@ func openPayload(payload []byte, allowance int) (*decoder, error) {
 	return &decoder{window: payload[:end], allowance: int64(allowance)}, nil
 }
 
-// Restore reads the payload of DUMP, whose compressed parts may expand to so many bytes. A string may alias it.
+// Restore decodes a payload of DUMP, whose compressed parts may expand to allowance bytes. A string in the result may point into
+// the payload.
 func Restore(payload []byte, allowance int) (store.Item, error) {
 	d, err := openPayload(payload, min(allowance, maxExpansion))
 	if err != nil {
@@ -41,7 +42,8 @@ func isEmpty(item store.Item) bool {
 func (d *decoder) value(kind byte) (item store.Item) {
 	switch kind {
 	case typeString:
-		if item.String = d.string(); len(item.String) > maxString {
+		item.String = d.string()
+		if len(item.String) > maxString {
 			d.fail(ErrTooLarge)
 		}
 	case typeList:
@@ -73,12 +75,12 @@ func (d *decoder) value(kind byte) (item store.Item) {
 	case typeStream1, typeStream2, typeStream3:
 		item.Object = d.stream(kind)
 	default:
-		d.fail(refusal(kind))
+		d.fail(unsupportedType(kind))
 	}
 	return item
 }
 
-func refusal(kind byte) error {
+func unsupportedType(kind byte) error {
 	switch {
 	case kind == typeModule || kind == typeOldModule || kind == opModuleAux:
 		return fmt.Errorf("modules are %w", ErrUnsupported)
@@ -90,7 +92,7 @@ func refusal(kind byte) error {
 	return fmt.Errorf("there is no type %d", kind)
 }
 
-func pushAll(list *value.List, p *pack) *value.List {
+func pushAll(list *value.List, p *elementReader) *value.List {
 	for p.more() {
 		list.PushBack(p.next())
 	}
@@ -117,7 +119,7 @@ func (d *decoder) quicklist(kind byte) *value.List {
 	return list
 }
 
-func readSet(p *pack) *value.Set {
+func readSet(p *elementReader) *value.Set {
 	set := value.NewSet()
 	for p.more() {
 		if !set.Add(p.next()) {
@@ -127,7 +129,7 @@ func readSet(p *pack) *value.Set {
 	return set
 }
 
-func readHash(p *pack) *value.Hash {
+func readHash(p *elementReader) *value.Hash {
 	hash := value.NewHash()
 	for p.more() {
 		if !hash.Set(p.next(), p.next()) {
@@ -137,10 +139,11 @@ func readHash(p *pack) *value.Hash {
 	return hash
 }
 
-func readSortedSet(p *pack, readScore func(*pack) float64) *value.SortedSet {
+func readSortedSet(p *elementReader, readScore func(*elementReader) float64) *value.SortedSet {
 	set := value.NewSortedSet()
 	for p.more() {
-		if member, score := p.next(), readScore(p); math.IsNaN(score) {
+		member, score := p.next(), readScore(p)
+		if math.IsNaN(score) {
 			p.fail(errMalformed)
 		} else if !set.Set(member, score) {
 			p.fail(errRepeated)
@@ -149,10 +152,10 @@ func readSortedSet(p *pack, readScore func(*pack) float64) *value.SortedSet {
 	return set
 }
 
-func binaryScore(p *pack) float64 { return math.Float64frombits(uint64(p.signed(8))) }
-func packedScore(p *pack) float64 { return parseScore(p.next()) }
+func binaryScore(p *elementReader) float64 { return math.Float64frombits(uint64(p.signed(8))) }
+func packedScore(p *elementReader) float64 { return parseScore(p.next()) }
 
-func textScore(p *pack) float64 {
+func textScore(p *elementReader) float64 {
 	switch length := p.byte(); length {
 	case 253:
 		return math.NaN()

@@ -17,7 +17,7 @@ import (
 
 const chunkSize = 256 << 10
 
-// Write writes a file, whose keys come from AppendKeys. It calls keys.WriteTo even if w fails.
+// Write writes a snapshot file. keys must write what AppendKeys encodes; its WriteTo is called even if w fails.
 func Write(w io.Writer, libraries []string, keys io.WriterTo) error {
 	head := fmt.Appendf(nil, "REDIS%04d", version)
 	for _, aux := range [][2]string{{"redis-ver", "7.2.0"}, {"redis-bits", "64"}, {"ctime", strconv.FormatInt(time.Now().Unix(), 10)}} {
@@ -50,7 +50,7 @@ func (s *summingWriter) Write(data []byte) (int, error) {
 	return s.w.Write(data)
 }
 
-// AppendKeys is a store.Encoder. It keeps expired keys, which the log that follows a snapshot may still speak of.
+// AppendKeys is a store.Encoder. It includes expired keys, because the log that follows a snapshot may still refer to them.
 func AppendKeys(dst []byte, db int, keys iter.Seq2[[]byte, store.Item]) []byte {
 	dst = appendLength(append(dst, opSelect), db)
 	for key, item := range keys {
@@ -64,15 +64,15 @@ func AppendKeys(dst []byte, db int, keys iter.Seq2[[]byte, store.Item]) []byte {
 
 // Dump returns the payload of DUMP.
 func Dump(item store.Item) []byte {
-	return seal(appendValue([]byte{writtenTypes[item.Type()]}, item))
+	return appendTrailer(appendValue([]byte{writtenTypes[item.Type()]}, item))
 }
 
-func seal(payload []byte) []byte {
+func appendTrailer(payload []byte) []byte {
 	payload = binary.LittleEndian.AppendUint16(payload, version)
 	return binary.LittleEndian.AppendUint64(payload, checksum(0, payload))
 }
 
-// The plain forms are written. Whoever loads them chooses compact ones by its own limits.
+// writtenTypes are the plain encodings. The server that loads them chooses compact ones by its own limits.
 var writtenTypes = [...]byte{
 	store.String: typeString, store.List: typeList, store.Set: typeSet,
 	store.SortedSet: typeSortedSet, store.Hash: typeHash, store.Stream: typeStream3,
@@ -85,7 +85,7 @@ func appendValue(dst []byte, item store.Item) []byte {
 	return appendObject(dst, item.Object)
 }
 
-// appendObject is apart because its loops move dst to the heap, which strings need not pay for.
+// appendObject is a separate function because its loops make dst escape to the heap, which strings should not pay for.
 func appendObject(dst []byte, object store.Object) []byte {
 	if stream, ok := object.(*value.Stream); ok {
 		return appendStream(dst, stream)

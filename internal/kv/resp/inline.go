@@ -24,8 +24,10 @@ func parseInline(in []byte, args [][]byte) (_ [][]byte, used int, err error) {
 			n = len(line)
 		}
 		word := line[:n:n]
-		if line = line[n:]; len(line) > 0 && (line[0] == '"' || line[0] == '\'') {
-			if word, line, err = unquote(word, line); err != nil {
+		line = line[n:]
+		if len(line) > 0 && (line[0] == '"' || line[0] == '\'') {
+			word, line, err = unquote(word, line)
+			if err != nil {
 				return args, 0, err
 			}
 		}
@@ -34,7 +36,7 @@ func parseInline(in []byte, args [][]byte) (_ [][]byte, used int, err error) {
 	return args, end + 1, nil
 }
 
-// unquote appends the quoted text that line starts with.
+// unquote appends to word the quoted text at the start of line, and returns the rest of the line.
 func unquote(word, line []byte) (_, rest []byte, err error) {
 	quote := line[0]
 	for i := 1; i < len(line); i++ {
@@ -54,7 +56,7 @@ func unquote(word, line []byte) (_, rest []byte, err error) {
 	return nil, nil, errQuotes
 }
 
-// unescape reads what follows a backslash, and returns its last position.
+// unescape decodes the escape whose backslash precedes line[i], and returns the index of its last byte.
 func unescape(line []byte, i int) (c byte, last int) {
 	if line[i] == 'x' && i+2 < len(line) {
 		if n, err := strconv.ParseUint(string(line[i+1:i+3]), 16, 8); err == nil {

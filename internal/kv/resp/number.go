@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-// ParseInt takes only an integer's one spelling: no plus, space or leading zero.
+// ParseInt accepts only the canonical form of an integer: no plus sign, space or leading zero.
 func ParseInt(text []byte) (int64, bool) {
 	const maxDigits = 19
 	digits, negative := bytes.CutPrefix(text, []byte("-"))
@@ -26,19 +26,20 @@ func ParseInt(text []byte) (int64, bool) {
 	return int64(n), n <= math.MaxInt64
 }
 
-// ParseFloat reads what C's strtod would, short of NaN and of what overflows or underflows.
+// ParseFloat accepts what C's strtod does, except NaN and numbers that overflow or underflow.
 func ParseFloat(text []byte) (float64, bool) {
 	if n, ok := ParseInt(text); ok {
 		return float64(n), true
 	}
-	spelled, mantissa := string(text), "eE"
+	spelled, exponentMarks := string(text), "eE"
 	if bytes.ContainsAny(text, "xX") {
-		if mantissa = "pP"; !bytes.ContainsAny(text, mantissa) {
-			spelled += "p0"
+		exponentMarks = "pP"
+		if !bytes.ContainsAny(text, exponentMarks) {
+			spelled += "p0" // Go requires an exponent on a hexadecimal float
 		}
 	}
 	f, err := strconv.ParseFloat(spelled, 64)
-	if end := bytes.IndexAny(text, mantissa); f == 0 && end >= 0 && bytes.ContainsAny(text[:end], "123456789") {
+	if end := bytes.IndexAny(text, exponentMarks); f == 0 && end >= 0 && bytes.ContainsAny(text[:end], "123456789") {
 		return 0, false
 	}
 	return f, err == nil && !math.IsNaN(f) && bytes.IndexByte(text, '_') < 0

@@ -1,4 +1,5 @@
-// Package resp reads and writes the Redis protocol, as bytes.
+// Package resp parses commands and writes replies in the Redis protocol, RESP2 and RESP3. It works on byte slices and does no
+// I/O. Parsed arguments point into the input, and every length is checked against a limit before memory is allocated.
 package resp
 
 import "bytes"
@@ -9,10 +10,10 @@ const (
 	maxArgs    = 16 << 20
 	maxCommand = 1 << 30
 	maxLine    = 64 << 10
-	// A client that has not logged in gets much less.
+	// A client that has not logged in has much lower limits.
 	maxGuestArgs = 10
 	maxGuestBulk = 16 << 10
-	// ManyArgs is where a command's arguments get room of their own, which is not worth keeping.
+	// A command with more than ManyArgs arguments gets its own slice for them, which is too large to keep for reuse.
 	ManyArgs = 1024
 )
 
@@ -23,24 +24,27 @@ func (e Error) Error() string { return string(e) }
 
 func protocolError(cause string) error { return Error("ERR Protocol error: " + cause) }
 
-// A Parser remembers how much of an incomplete command it has checked, so that a long one costs no more in pieces.
+// A Parser remembers how much of an incomplete command it has checked, so that a long command that arrives in pieces is not
+// scanned from its start each time.
 type Parser struct {
 	// Guest is set until the client has logged in.
 	Guest         bool
-	checked, left int
+	checked, left int // the offset reached, and the arguments still to come
 }
 
-// Parse appends the arguments of the first command of in, which are slices of it, to args[:0].
-// used is 0 if the command is incomplete. An empty one has no arguments.
+// Parse appends the arguments of the first command in the input to args[:0], as slices of in. used is 0 if the command is
+// incomplete. An empty command has no arguments.
 func (p *Parser) Parse(in []byte, args [][]byte) (_ [][]byte, used int, err error) {
-	if args = args[:0]; len(in) == 0 {
+	args = args[:0]
+	if len(in) == 0 {
 		return args, 0, nil
 	}
 	if in[0] != '*' {
 		return parseInline(in, args)
 	}
 	if p.checked > 0 {
-		if _, used, err = p.bulks(in, nil, p.checked, p.left, false); used == 0 {
+		_, used, err = p.bulks(in, nil, p.checked, p.left, false)
+		if used == 0 {
 			return args, 0, err
 		}
 	}
@@ -55,7 +59,8 @@ func (p *Parser) Parse(in []byte, args [][]byte) (_ [][]byte, used int, err erro
 	case p.Guest && count > maxGuestArgs:
 		return args, 0, protocolError("unauthenticated multibulk length")
 	case count > ManyArgs:
-		if _, used, err = p.bulks(in, nil, at, int(count), false); used == 0 {
+		_, used, err = p.bulks(in, nil, at, int(count), false)
+		if used == 0 {
 			return args, 0, err
 		}
 		args = make([][]byte, 0, count)
@@ -63,6 +68,7 @@ func (p *Parser) Parse(in []byte, args [][]byte) (_ [][]byte, used int, err erro
 	return p.bulks(in, args, at, int(count), true)
 }
 
+// bulks reads left bulk strings from in[at:], and appends them to args if collect is set.
 func (p *Parser) bulks(in []byte, args [][]byte, at, left int, collect bool) (_ [][]byte, used int, err error) {
 	for ; left > 0 && at < len(in); left-- {
 		length, start, ok := header(in, at+1)
@@ -83,7 +89,8 @@ func (p *Parser) bulks(in []byte, args [][]byte, at, left int, collect bool) (_ 
 		if start == 0 || end+2 > len(in) {
 			break
 		}
-		if at = end + 2; collect {
+		at = end + 2
+		if collect {
 			args = append(args, in[start:end:end])
 		}
 	}
@@ -95,13 +102,15 @@ func (p *Parser) bulks(in []byte, args [][]byte, at, left int, collect bool) (_ 
 	return args, at, nil
 }
 
-// header reads the number at in[from:]. next is after its line, or 0 if that has not ended.
+// header reads the number at in[from:]. next is the offset after its line, or 0 if the line is incomplete.
 func header(in []byte, from int) (n int64, next int, ok bool) {
-	// Nearly all have one or two digits.
+	// Nearly all lengths have one or two digits.
 	if rest := in[from:]; len(rest) >= 4 && rest[0]-'1' < 9 {
-		if n = int64(rest[0] - '0'); rest[1] == '\r' {
+		n = int64(rest[0] - '0')
+		if rest[1] == '\r' {
 			return n, from + 3, true
-		} else if rest[1]-'0' <= 9 && rest[2] == '\r' {
+		}
+		if rest[1]-'0' <= 9 && rest[2] == '\r' {
 			return 10*n + int64(rest[1]-'0'), from + 4, true
 		}
 	}

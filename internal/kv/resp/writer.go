@@ -33,7 +33,7 @@ func (w *Writer) aggregate(v3 byte, n int) {
 	w.head(v3, int64(n))
 }
 
-// line keeps a client's text from ending the reply early.
+// line writes a one-line reply. It replaces line breaks, so that text from a client cannot end the reply early.
 func (w *Writer) line(kind byte, text string) {
 	w.B = append(w.B, kind)
 	for _, c := range []byte(text) {
@@ -51,7 +51,7 @@ func (w *Writer) OK() { w.B = append(w.B, "+OK\r\n"...) }
 // Status writes a simple string.
 func (w *Writer) Status(text string) { w.line('+', text) }
 
-// Fail writes an error. One that is not an Error gets the code ERR.
+// Fail writes an error reply. An error that is not an Error gets the code ERR.
 func (w *Writer) Fail(err error) {
 	if coded, ok := err.(Error); ok { //nolint:errorlint // a wrapped one no longer starts with its code
 		w.line('-', string(coded))
@@ -95,7 +95,7 @@ func (w *Writer) Texts(all ...string) {
 	}
 }
 
-// Verbatim writes text that is meant for people.
+// Verbatim writes text that is meant for people: a verbatim string in RESP3, and a bulk string in RESP2.
 func (w *Writer) Verbatim(s string) {
 	if !w.V3 {
 		w.Text(s)
@@ -105,7 +105,7 @@ func (w *Writer) Verbatim(s string) {
 	w.B = append(append(append(w.B, "txt:"...), s...), '\r', '\n')
 }
 
-// Float writes a double, which RESP2 has as a string.
+// Float writes a double, which in RESP2 is a bulk string.
 func (w *Writer) Float(f float64) {
 	if w.V3 {
 		w.B = append(AppendFloat(append(w.B, ','), f), '\r', '\n')
@@ -121,16 +121,16 @@ func (w *Writer) Null() { w.either("_\r\n", "$-1\r\n") }
 // NullArray writes a missing array.
 func (w *Writer) NullArray() { w.either("_\r\n", "*-1\r\n") }
 
-// Array announces n values.
+// Array writes the header of an array of n values.
 func (w *Writer) Array(n int) { w.head('*', int64(n)) }
 
-// Set announces n members.
+// Set writes the header of a set of n members.
 func (w *Writer) Set(n int) { w.aggregate('~', n) }
 
-// Push announces n values that no command asked for.
+// Push writes the header of an out-of-band message of n values.
 func (w *Writer) Push(n int) { w.aggregate('>', n) }
 
-// Map announces n keys, each followed by its value.
+// Map writes the header of a map of n keys, each of which is followed by its value.
 func (w *Writer) Map(n int) {
 	if !w.V3 {
 		n *= 2
@@ -138,7 +138,8 @@ func (w *Writer) Map(n int) {
 	w.aggregate('%', n)
 }
 
-// Insert puts what announce writes at an earlier length of B, for values that were counted as they were written.
+// Insert inserts a header for n values at offset at of B, for values that could be counted only as they were written. announce is
+// the method that writes the header, such as (*Writer).Array.
 func (w *Writer) Insert(at int, announce func(*Writer, int), n int) {
 	end := len(w.B)
 	announce(w, n)

@@ -6,16 +6,16 @@ import (
 	"math/rand/v2"
 )
 
-// maxPackedLength is that of a key or a value in the small form.
+// maxPackedLength is the length of the longest key or value in the packed form.
 const maxPackedLength = 64
 
-// A dict is what hashes and sets share. While it is small its keys and values are
-// packed in the order they came, each after a byte for its length. It never goes back.
+// A dict is the storage of a hash or a set. While it is small, its keys and values are packed in insertion order, each after a
+// byte for its length. When it outgrows that form it becomes a dictTable, and never changes back.
 type dict struct {
 	packed []byte
 	table  *dictTable
 	count  int32
-	// width is that of each member while a set has only integers, and otherwise 0.
+	// width is the bytes per member while a set is an array of integers, and otherwise 0.
 	width uint8
 }
 
@@ -27,7 +27,6 @@ func (d *dict) Len() int {
 	return int(d.count)
 }
 
-// Bytes implements store.Object.
 func (d *dict) Bytes() int {
 	const overhead = 48
 	if d.table != nil {
@@ -36,7 +35,6 @@ func (d *dict) Bytes() int {
 	return overhead + cap(d.packed)
 }
 
-// Encoding implements store.Object.
 func (d *dict) Encoding() string {
 	switch {
 	case d.table != nil:
@@ -60,13 +58,13 @@ func cutPair(packed []byte) (key, value, rest []byte) {
 	return packed[1:middle:middle], packed[middle+1 : stop : stop], packed[stop:]
 }
 
-// locate returns where a key's value starts and stops in packed, or zeros.
+// locate returns where a key's value starts and stops in packed, or zeros if the key is missing.
 func (d *dict) locate(key []byte) (start, stop int) {
 	for packed := d.packed; stop < len(packed); {
 		at := stop + 1
 		middle := at + int(packed[stop])
 		stop = middle + 1 + int(packed[middle])
-		// Keys that are alike mostly differ at the end, and looking there saves a call.
+		// Similar keys mostly differ at the end, so comparing the last byte first saves a call.
 		if middle-at == len(key) && (len(key) == 0 || packed[middle-1] == key[len(key)-1]) && bytes.Equal(packed[at:middle], key) {
 			return middle + 1, stop
 		}
@@ -74,14 +72,17 @@ func (d *dict) locate(key []byte) (start, stop int) {
 	return 0, 0
 }
 
-// splice replaces packed[start:stop] by size bytes, and returns them. It keeps less room than append would.
+// splice replaces packed[start:stop] with size bytes, and returns those for the caller to fill. It leaves less spare capacity
+// than append would.
 func (d *dict) splice(start, stop, size int) []byte {
-	old, length := d.packed, len(d.packed)-(stop-start)+size
+	old := d.packed
+	length := len(d.packed) - (stop - start) + size
 	if length > cap(old) || length < cap(old)/4 && cap(old) > maxPackedLength {
 		d.packed = allocate(length + length/8)
 		copy(d.packed, old[:start])
 	}
-	if d.packed = d.packed[:length]; len(old) > stop {
+	d.packed = d.packed[:length]
+	if len(old) > stop {
 		copy(d.packed[start+size:], old[stop:])
 	}
 	return d.packed[start : start+size]
@@ -95,7 +96,7 @@ func (d *dict) get(key []byte) (value []byte, found bool) {
 	return d.packed[start:stop:stop], stop != 0
 }
 
-// set packs no more than limit keys.
+// set adds or replaces a key. It converts the dict to a table if it would exceed limit keys, or the key or value is long.
 func (d *dict) set(key, value []byte, limit int32) (added bool) {
 	if d.table == nil && max(len(key), len(value)) <= maxPackedLength {
 		switch start, stop := d.locate(key); {
@@ -153,15 +154,16 @@ func (d *dict) each(yield func(key, value []byte) bool) {
 	default:
 		for rest := d.packed; len(rest) > 0; {
 			var key, value []byte
-			if key, value, rest = cutPair(rest); !yield(key, value) {
+			key, value, rest = cutPair(rest)
+			if !yield(key, value) {
 				return
 			}
 		}
 	}
 }
 
-// Scan visits about count entries from a cursor on, or all of the small form, and returns the next cursor, or 0
-// at the end. An entry that stays is visited at least once. A set's values are empty.
+// Scan visits about count entries from a cursor on, or all of a packed dict, and returns the next cursor, or 0 at the end. An
+// entry that exists throughout is visited at least once. A set's values are empty.
 func (d *dict) Scan(cursor uint64, count int, visit func(key, value []byte)) (next uint64) {
 	if d.table != nil {
 		return d.table.scan(cursor, count, visit)
@@ -172,7 +174,7 @@ func (d *dict) Scan(cursor uint64, count int, visit func(key, value []byte)) (ne
 	return 0
 }
 
-// Random picks an entry, of which there must be one. It spells an integer in room.
+// Random picks an entry of a dict that is not empty. It formats an integer member into room.
 func (d *dict) Random(room []byte) (key, value []byte) {
 	i := rand.IntN(d.Len())
 	switch {
@@ -187,7 +189,7 @@ func (d *dict) Random(room []byte) (key, value []byte) {
 	return key, value
 }
 
-// Draws yields count entries, each picked on its own, so they may repeat. There must be one.
+// Draws yields count independent random entries, so they may repeat. The dict must not be empty.
 func (d *dict) Draws(count int) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		var unpacked [][2][]byte
@@ -207,23 +209,24 @@ func (d *dict) Draws(count int) iter.Seq2[[]byte, []byte] {
 	}
 }
 
-// Sample yields count different entries, or all if there are no more.
+// Sample yields count distinct random entries, or all of them if there are no more than that.
 func (d *dict) Sample(count int) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		left := d.Len()
 		if d.table != nil && count < left/8 {
 			for seen := make(map[int]bool, count); len(seen) < count; {
-				if i := rand.IntN(left); !seen[i] {
-					if seen[i] = true; !yield(d.table.slot(uint32(i)).pair()) {
-						return
-					}
+				i := rand.IntN(left)
+				if !seen[i] && !yield(d.table.slot(uint32(i)).pair()) {
+					return
 				}
+				seen[i] = true
 			}
 			return
 		}
 		for key, value := range d.each {
 			if rand.IntN(left) < count {
-				if count--; !yield(key, value) || count == 0 {
+				count--
+				if !yield(key, value) || count == 0 {
 					return
 				}
 			}

@@ -11,17 +11,18 @@ import (
 
 const dictPageSlots = 2048
 
-var dictSeed = maphash.MakeSeed()
+var hashSeed = maphash.MakeSeed()
 
-// A dictTable is the large form of a hash or a set. Its entries fill slots 0 to count-1, so a random one is a random
-// number. It has as many buckets as entries, and splits or joins one with each change (linear hashing), so it
-// grows and shrinks without ever stopping to rehash.
+// A dictTable is the large form of a hash or a set. Its entries fill slots 0 to count-1, so picking a random entry is picking a
+// random number. It has as many buckets as entries, and splits or joins one bucket with each change (linear hashing), so it grows
+// and shrinks without ever stopping to rehash.
 type dictTable struct {
 	pages        [][]dictSlot
 	count, bytes int
 }
 
-// A dictSlot is an entry, and the head of an unrelated bucket. Links are a slot's number plus one, or 0.
+// Slot i holds entry i, and also the head of bucket i, which is unrelated to that entry. The links next and head are a slot's
+// number plus one, or 0 for none.
 type dictSlot struct {
 	// data is the key's length as a uvarint, the key and the value. A slice would make slots two thirds larger.
 	data             *byte
@@ -36,7 +37,7 @@ func (s *dictSlot) pair() (key, value []byte) {
 	return data[start:stop:stop], data[stop:]
 }
 
-// footprint guesses at the allocator's rounding.
+// footprint estimates the memory of the slot's data, as the allocator rounds it up.
 func (s *dictSlot) footprint() int { return (int(s.size) + 15) &^ 15 }
 
 func (t *dictTable) fill(s *dictSlot, key, value []byte) {
@@ -51,7 +52,7 @@ func (t *dictTable) fill(s *dictSlot, key, value []byte) {
 
 func (t *dictTable) slot(i uint32) *dictSlot { return &t.pages[i/dictPageSlots][i%dictPageSlots] }
 
-// parentBucket is the one that bucket i was split from.
+// parentBucket returns the bucket that bucket i was split from.
 func parentBucket(i uint32) uint32 { return i &^ (1 << bits.Len32(i) >> 1) }
 
 func (t *dictTable) bucket(hash uint32) *uint32 {
@@ -62,9 +63,9 @@ func (t *dictTable) bucket(hash uint32) *uint32 {
 	return &t.slot(i).head
 }
 
-func dictHash(key []byte) uint32 { return uint32(maphash.Bytes(dictSeed, key)) }
+func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(hashSeed, key)) }
 
-// find returns a key's entry and the link to it, or nils.
+// find returns a key's slot and the link that points to it, or nils.
 func (t *dictTable) find(hash uint32, key []byte) (*dictSlot, *uint32) {
 	if t.count == 0 {
 		return nil, nil
@@ -82,7 +83,7 @@ func (t *dictTable) find(hash uint32, key []byte) (*dictSlot, *uint32) {
 }
 
 func (t *dictTable) get(key []byte) (value []byte, found bool) {
-	s, _ := t.find(dictHash(key), key)
+	s, _ := t.find(hashOf(key), key)
 	if s != nil {
 		_, value = s.pair()
 	}
@@ -90,7 +91,7 @@ func (t *dictTable) get(key []byte) (value []byte, found bool) {
 }
 
 func (t *dictTable) set(key, value []byte) (added bool) {
-	hash := dictHash(key)
+	hash := hashOf(key)
 	if s, _ := t.find(hash, key); s != nil {
 		if _, old := s.pair(); len(old) == len(value) {
 			copy(old, value)
@@ -102,35 +103,43 @@ func (t *dictTable) set(key, value []byte) (added bool) {
 	i := uint32(t.count)
 	t.addSlot()
 	t.rechain(parentBucket(i))
-	s, head := t.slot(i), t.bucket(hash)
+	s := t.slot(i)
+	head := t.bucket(hash)
 	t.fill(s, key, value)
-	s.hash, s.next, *head = hash, *head, i+1
+	s.hash = hash
+	s.next, *head = *head, i+1
 	return true
 }
 
-// rechain moves a bucket's entries to where the present count puts them.
+// rechain moves a bucket's entries to the buckets that they belong in at the current count.
 func (t *dictTable) rechain(bucket uint32) {
 	link := t.slot(bucket).head
-	for t.slot(bucket).head = 0; link != 0; {
+	t.slot(bucket).head = 0
+	for link != 0 {
 		s := t.slot(link - 1)
 		head := t.bucket(s.hash)
-		s.next, *head, link = *head, link, s.next
+		next := s.next
+		s.next, *head = *head, link
+		link = next
 	}
 }
 
-// remove fills the gap with the last entry. So entries only ever move down, which scan relies on.
+// remove deletes a key, and moves the last entry into its slot. Entries therefore only move down, which scan relies on.
 func (t *dictTable) remove(key []byte) bool {
-	s, link := t.find(dictHash(key), key)
+	s, link := t.find(hashOf(key), key)
 	if s == nil {
 		return false
 	}
-	gap, last := *link, t.slot(uint32(t.count-1))
+	gap := *link
+	last := t.slot(uint32(t.count - 1))
 	*link = s.next
-	if t.bytes -= s.footprint(); s != last {
+	t.bytes -= s.footprint()
+	if s != last {
 		for link = t.bucket(last.hash); *link != uint32(t.count); {
 			link = &t.slot(*link - 1).next
 		}
-		*link, s.data, s.size, s.hash, s.next = gap, last.data, last.size, last.hash, last.next
+		*link = gap
+		*s = dictSlot{data: last.data, size: last.size, hash: last.hash, next: last.next, head: s.head}
 	}
 	t.count--
 	t.rechain(uint32(t.count))
@@ -152,7 +161,8 @@ func (t *dictTable) addSlot() {
 
 func (t *dictTable) dropSlot() {
 	page := &t.pages[len(t.pages)-1]
-	switch *page = slices.Delete(*page, len(*page)-1, len(*page)); {
+	*page = slices.Delete(*page, len(*page)-1, len(*page))
+	switch {
 	case len(*page) == 0:
 		t.resize(page, 0)
 		t.pages = t.pages[:len(t.pages)-1]
@@ -166,8 +176,8 @@ func (t *dictTable) resize(page *[]dictSlot, slots int) {
 	*page = append(make([]dictSlot, 0, slots), *page...)
 }
 
-// scan goes down from the top, and its cursor is the number of slots still to visit. An entry that moves is
-// perhaps visited twice, but never missed.
+// scan goes from the last slot down, and its cursor is the number of slots still to visit. An entry that moves meanwhile may be
+// visited twice, but is never missed.
 func (t *dictTable) scan(cursor uint64, count int, visit func(key, value []byte)) (next uint64) {
 	if cursor == 0 || cursor > uint64(t.count) {
 		cursor = uint64(t.count)

@@ -8,19 +8,17 @@ import (
 
 const maxPackedFields = 512
 
-// A Hash maps fields to values. Those that it returns are valid until it next changes.
+// A Hash maps fields to values.
 type Hash struct{ dict }
 
-// NewHash returns an empty one.
+// NewHash returns an empty hash.
 func NewHash() *Hash { return &Hash{} }
 
-// Type implements store.Object.
 func (h *Hash) Type() store.Type { return store.Hash }
 
-// Clone implements store.Object.
 func (h *Hash) Clone() store.Object { return &Hash{h.clone()} }
 
-// Get finds nothing in a nil Hash.
+// Get returns a field's value. A nil Hash has no fields.
 func (h *Hash) Get(field []byte) (value []byte, found bool) {
 	if h == nil {
 		return nil, false
@@ -28,11 +26,11 @@ func (h *Hash) Get(field []byte) (value []byte, found bool) {
 	return h.get(field)
 }
 
-// Set copies both.
+// Set adds or replaces a field, and reports whether it is new.
 func (h *Hash) Set(field, value []byte) (added bool) { return h.set(field, value, maxPackedFields) }
 
-// Remove reports whether there was such a field.
+// Remove deletes a field, and reports whether it existed.
 func (h *Hash) Remove(field []byte) bool { return h.remove(field) }
 
-// All yields the fields and their values: those of a small hash in the order they came.
+// All yields the fields and their values. A small hash yields them in insertion order.
 func (h *Hash) All() iter.Seq2[[]byte, []byte] { return h.each }

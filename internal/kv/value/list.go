@@ -7,10 +7,9 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// An End is one of a list's two.
+// An End is the front or the back of a list.
 type End uint8
 
-// The ends.
 const (
 	Front End = iota
 	Back
@@ -18,24 +17,22 @@ const (
 
 func (e End) opposite() End { return e ^ 1 }
 
-// A List is a chain of chunks, none of them empty. The elements that it returns are valid until it next changes.
+// A List is a doubly linked list of chunks, none of them empty.
 type List struct {
 	ends [2]*listChunk
-	// spare is the last chunk that was emptied, so that a steady queue allocates nothing.
+	// spare is the last chunk that was emptied. Reusing it lets a steady queue allocate nothing.
 	spare        *listChunk
 	count, bytes int
 }
 
-// NewList returns an empty one.
+// NewList returns an empty list.
 func NewList() *List { return &List{} }
 
-// Type implements store.Object.
 func (l *List) Type() store.Type { return store.List }
 
 // Len counts the elements.
 func (l *List) Len() int { return l.count }
 
-// Bytes implements store.Object.
 func (l *List) Bytes() int {
 	const overhead = 48
 	if l.spare != nil {
@@ -44,7 +41,6 @@ func (l *List) Bytes() int {
 	return overhead + l.bytes
 }
 
-// Encoding implements store.Object.
 func (l *List) Encoding() string {
 	if l.ends[Front] == l.ends[Back] && l.ends[Front].fits(0) {
 		return "listpack"
@@ -52,7 +48,6 @@ func (l *List) Encoding() string {
 	return "quicklist"
 }
 
-// Clone implements store.Object.
 func (l *List) Clone() store.Object {
 	clone := &List{count: l.count}
 	for c := l.ends[Front]; c != nil; c = c.link[Back] {
@@ -61,7 +56,7 @@ func (l *List) Clone() store.Object {
 	return clone
 }
 
-// attach links c on one side of a chunk, which is nil if there is none yet.
+// attach links c on one side of the chunk beside, which is nil if the list has no chunk yet.
 func (l *List) attach(c, beside *listChunk, side End) {
 	c.link[side.opposite()], c.link[side] = beside, nil
 	if beside != nil {
@@ -85,13 +80,14 @@ func (l *List) detach(c *listChunk) {
 	for end := range End(2) {
 		*l.linkTo(c, end) = c.link[end.opposite()]
 	}
-	if l.bytes -= listChunkOverhead + len(c.buf); len(c.buf) == listChunkSize {
+	l.bytes -= listChunkOverhead + len(c.buf)
+	if len(c.buf) == listChunkSize {
 		*c = listChunk{buf: c.buf}
 		l.spare = c
 	}
 }
 
-// addChunk attaches an empty one, for an element of some size.
+// addChunk attaches an empty chunk with room for size bytes.
 func (l *List) addChunk(beside *listChunk, side End, size int) *listChunk {
 	var c *listChunk
 	switch small := size <= listChunkSize/8; {
@@ -112,7 +108,7 @@ func (l *List) resize(c *listChunk, size int, room End) {
 	c.moveTo(buf, room)
 }
 
-// extend returns size more bytes at one end of a chunk.
+// extend grows a chunk by size bytes at one end, and returns them.
 func (l *List) extend(c *listChunk, end End, size int) []byte {
 	switch need := c.size() + size; {
 	case end == Front && size <= int(c.lo), end == Back && size <= len(c.buf)-int(c.hi):
@@ -129,7 +125,7 @@ func (l *List) extend(c *listChunk, end End, size int) []byte {
 	return c.framed()[c.size()-size:]
 }
 
-// pushAt adds v at one end of a chunk, or in a new one on that side.
+// pushAt adds v at one end of a chunk, or in a new chunk on that side if it does not fit.
 func (l *List) pushAt(c *listChunk, end End, v []byte) {
 	size := framedSize(v)
 	if !c.fits(size) {
@@ -140,24 +136,25 @@ func (l *List) pushAt(c *listChunk, end End, v []byte) {
 	l.count++
 }
 
-// Push copies v, which must not be the list's own.
+// Push adds a copy of v at one end. v must not point into the list.
 func (l *List) Push(end End, v []byte) { l.pushAt(l.ends[end], end, v) }
 
 // PushBack is Push at the Back.
 func (l *List) PushBack(v []byte) { l.Push(Back, v) }
 
-// Pop needs an element.
+// Pop removes and returns the element at one end. The list must not be empty.
 func (l *List) Pop(end End) []byte {
 	c := l.ends[end]
 	v := c.pop(end)
-	if l.count--; c.count == 0 {
+	l.count--
+	if c.count == 0 {
 		l.detach(c)
 	}
 	l.shrink()
 	return v
 }
 
-// shrink gives back the room of a list that has become short.
+// shrink frees the spare capacity of a list that has become short.
 func (l *List) shrink() {
 	const worthwhile = 512
 	if c := l.ends[Front]; c != nil && c == l.ends[Back] && len(c.buf) > worthwhile && c.size() < len(c.buf)/4 {
@@ -166,9 +163,10 @@ func (l *List) shrink() {
 	}
 }
 
-// Drop removes n elements, which it must have, from one end.
+// Drop removes n elements from one end. The list must have that many.
 func (l *List) Drop(end End, n int) {
-	for l.count -= n; n > 0; {
+	l.count -= n
+	for n > 0 {
 		if c := l.ends[end]; int(c.count) <= n {
 			n -= int(c.count)
 			l.detach(c)
@@ -180,7 +178,7 @@ func (l *List) Drop(end End, n int) {
 	l.shrink()
 }
 
-// seek returns the chunk of element i, and where that starts in its framed.
+// seek returns the chunk of element i, the element's index within it, and its offset in the chunk's framed bytes.
 func (l *List) seek(i int) (c *listChunk, within, offset int) {
 	if i < l.count/2 {
 		for c = l.ends[Front]; i >= int(c.count); c = c.link[Back] {
@@ -206,17 +204,19 @@ func (l *List) At(i int) []byte {
 // All yields the elements from the front.
 func (l *List) All() iter.Seq[[]byte] { return l.From(Front, 0) }
 
-// From yields the elements from one end on, but for the first skip.
+// From yields the elements starting at one end, after skipping skip of them.
 func (l *List) From(end End, skip int) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for c, rest := l.start(end, skip); c != nil; {
 			for len(rest) > 0 {
 				var v []byte
-				if v, rest = cutElement(rest, end); !yield(v) {
+				v, rest = cutElement(rest, end)
+				if !yield(v) {
 					return
 				}
 			}
-			if c = c.link[end.opposite()]; c != nil {
+			c = c.link[end.opposite()]
+			if c != nil {
 				rest = c.framed()
 			}
 		}
@@ -235,7 +235,7 @@ func (l *List) start(end End, skip int) (c *listChunk, rest []byte) {
 	return c, c.framed()[:c.offset(within+1)]
 }
 
-// Insert makes v element i, which may be one past the last.
+// Insert adds v as element i, which may be one past the last.
 func (l *List) Insert(i int, v []byte) {
 	if i == l.count {
 		l.Push(Back, v)
@@ -259,8 +259,8 @@ func (l *List) Insert(i int, v []byte) {
 		c.hi, c.count = c.lo+int32(offset), int32(within)
 		l.attach(tail, c, Back)
 		l.pushAt(c, Back, v)
-		l.mend(tail)
-		l.mend(c)
+		l.compact(tail)
+		l.compact(c)
 	}
 }
 
@@ -274,18 +274,21 @@ func (l *List) Set(i int, v []byte) {
 	}
 	c.hi = c.lo + int32(offset+copy(c.framed()[offset:], rest))
 	l.count--
-	if c.count--; c.count == 0 {
+	c.count--
+	if c.count == 0 {
 		l.detach(c)
 	}
 	l.Insert(i, v)
 }
 
-// mend keeps changes in the middle from leaving many chunks that are nearly empty. It detaches no chunk but c.
-func (l *List) mend(c *listChunk) {
+// compact moves c's elements into a neighbour if they fit, or else trims c's buffer, so that changes in the middle do not leave
+// many nearly empty chunks. It detaches no chunk other than c.
+func (l *List) compact(c *listChunk) {
 	for side, neighbour := range c.link {
 		if c.count > 0 && neighbour.fits(c.size()) {
 			copy(l.extend(neighbour, End(side).opposite(), c.size()), c.framed())
-			neighbour.count, c.count = neighbour.count+c.count, 0
+			neighbour.count += c.count
+			c.count = 0
 		}
 	}
 	if c.count == 0 {
@@ -295,18 +298,21 @@ func (l *List) mend(c *listChunk) {
 	}
 }
 
-// Remove deletes the elements that equal v, up to limit of them from one end on, and counts them.
+// Remove deletes up to limit elements that equal v, starting at one end, and returns how many it deleted.
 func (l *List) Remove(end End, v []byte, limit int) (removed int) {
 	size := framedSize(v)
 	for c := l.ends[end]; c != nil && removed < limit; {
-		next, before := c.link[end.opposite()], removed
+		next := c.link[end.opposite()]
+		before := removed
 		for rest := c.framed(); len(rest) > 0 && removed < limit; {
 			var element []byte
-			if element, rest = cutElement(rest, end); !bytes.Equal(element, v) {
+			element, rest = cutElement(rest, end)
+			if !bytes.Equal(element, v) {
 				continue
 			}
-			// What was passed closes the gap, so that rest stays where it is.
-			if framed := c.framed(); end == Front {
+			// The elements already passed move to close the gap, so that rest stays where it is.
+			framed := c.framed()
+			if end == Front {
 				copy(framed[size:], framed[:len(framed)-len(rest)-size])
 				c.lo += int32(size)
 			} else {
@@ -317,7 +323,7 @@ func (l *List) Remove(end End, v []byte, limit int) (removed int) {
 			removed++
 		}
 		if removed > before {
-			l.mend(c)
+			l.compact(c)
 		}
 		c = next
 	}

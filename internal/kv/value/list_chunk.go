@@ -6,15 +6,15 @@ import (
 )
 
 const (
-	// listChunkSize bounds what one change of a list moves. A longer element has a chunk to itself.
+	// listChunkSize bounds the bytes that one change of a list moves. A longer element has a chunk to itself.
 	listChunkSize     = 8 << 10
 	listChunkOverhead = 64
-	// longElement stands in place of a length's byte, when four more bytes hold that.
+	// A length byte of longElement means that the real length is in four more bytes, which makes longFrame in all.
 	longElement = 255
 	longFrame   = 5
 )
 
-// A listChunk holds elements in buf[lo:hi]. Each has its length on both sides, so it can be read from either end.
+// A listChunk holds elements in buf[lo:hi]. Each is framed by its length on both sides, so it can be read from either end.
 type listChunk struct {
 	// link is the neighbour towards each End.
 	link          [2]*listChunk
@@ -29,7 +29,7 @@ func framedSize(v []byte) int {
 	return len(v) + 2*longFrame
 }
 
-// frameElement fills dst, which has v's framedSize.
+// frameElement writes v and its lengths to dst, which must have framedSize(v) bytes.
 func frameElement(dst, v []byte) {
 	last := len(dst) - 1
 	if len(v) < longElement {
@@ -43,7 +43,7 @@ func frameElement(dst, v []byte) {
 	copy(dst[longFrame:], v)
 }
 
-// cutElement takes the element at one end of framed ones.
+// cutElement splits off the element at one end of a sequence of framed elements.
 func cutElement(framed []byte, end End) (v, rest []byte) {
 	if end == Front {
 		n, frame := int(framed[0]), 1
@@ -64,7 +64,7 @@ func (c *listChunk) framed() []byte     { return c.buf[c.lo:c.hi] }
 func (c *listChunk) size() int          { return int(c.hi - c.lo) }
 func (c *listChunk) fits(size int) bool { return c != nil && c.size()+size <= listChunkSize }
 
-// offset returns where element i starts in framed. It may be one past the last.
+// offset returns where element i starts in the framed bytes. i may be one past the last element.
 func (c *listChunk) offset(i int) int {
 	rest := c.framed()
 	if i <= int(c.count)/2 {
@@ -81,7 +81,8 @@ func (c *listChunk) offset(i int) int {
 
 func (c *listChunk) pop(end End) []byte {
 	v, rest := cutElement(c.framed(), end)
-	if c.count--; end == Front {
+	c.count--
+	if end == Front {
 		c.lo = c.hi - int32(len(rest))
 	} else {
 		c.hi = c.lo + int32(len(rest))
@@ -89,17 +90,18 @@ func (c *listChunk) pop(end End) []byte {
 	return v
 }
 
-// moveTo puts the elements in buf, which may be the chunk's own, and leaves all the room at one end.
+// moveTo moves the elements to buf, which may be the chunk's own, and leaves all the free space at the end named by room.
 func (c *listChunk) moveTo(buf []byte, room End) {
 	lo := 0
 	if room == Front {
 		lo = len(buf) - c.size()
 	}
 	size := copy(buf[lo:], c.framed())
-	c.buf, c.lo, c.hi = buf, int32(lo), int32(lo+size)
+	c.buf = buf
+	c.lo, c.hi = int32(lo), int32(lo+size)
 }
 
-// allocate returns at least size bytes: all that the allocator sets aside for them.
+// allocate returns at least size bytes, including the extra that the allocator's rounding gives.
 func allocate(size int) []byte {
 	buf := slices.Grow([]byte(nil), size)
 	return buf[:cap(buf)]

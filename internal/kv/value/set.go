@@ -15,20 +15,17 @@ const (
 	maxPackedIntegers = 512
 )
 
-// A Set is a dict without values, or while it is small and has only integers, an ascending array of those.
-// The members that it returns are valid until it next changes.
+// A Set is a dict without values. While it is small and has only integers, it is instead an ascending array of them.
 type Set struct{ dict }
 
-// NewSet returns an empty one.
+// NewSet returns an empty set.
 func NewSet() *Set { return &Set{dict{width: 2}} }
 
-// Type implements store.Object.
 func (s *Set) Type() store.Type { return store.Set }
 
-// Clone implements store.Object.
 func (s *Set) Clone() store.Object { return &Set{s.clone()} }
 
-// Has finds nothing in a nil Set.
+// Has reports whether member is in the set. A nil Set has no members.
 func (s *Set) Has(member []byte) (found bool) {
 	switch {
 	case s == nil:
@@ -40,7 +37,7 @@ func (s *Set) Has(member []byte) (found bool) {
 	return found
 }
 
-// Add copies the member.
+// Add adds a member, and reports whether it is new.
 func (s *Set) Add(member []byte) (added bool) {
 	if s.width != 0 {
 		n, ok := resp.ParseInt(member)
@@ -63,20 +60,20 @@ func (s *Set) Add(member []byte) (added bool) {
 	return s.set(member, nil, maxPackedMembers)
 }
 
-// Remove reports whether there was such a member.
+// Remove deletes a member, and reports whether it existed.
 func (s *Set) Remove(member []byte) bool {
 	if s.width == 0 {
 		return s.remove(member)
 	}
 	i, found := s.findInteger(member)
-	if width := int(s.width); found {
-		s.splice(i*width, (i+1)*width, 0)
+	if found {
+		s.splice(i*int(s.width), (i+1)*int(s.width), 0)
 		s.count--
 	}
 	return found
 }
 
-// All yields the members: those of a small set in the order they came, or ascending if all were integers.
+// All yields the members. A small set yields them in insertion order, or in ascending order if all are integers.
 func (s *Set) All() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		s.each(func(member, _ []byte) bool { return yield(member) })
@@ -95,6 +92,7 @@ func (s *Set) search(n int64) (i int, found bool) {
 	return i, i < int(s.count) && s.integer(i) == n
 }
 
+// insertInteger makes n member i. It first widens all members if n needs more bytes than they have.
 func (s *Set) insertInteger(i int, n int64) {
 	width := s.width
 	for width < 8 && n != n<<(64-8*width)>>(64-8*width) {
@@ -127,12 +125,13 @@ func (d *dict) appendInteger(dst []byte, i int) []byte {
 	return strconv.AppendInt(dst, d.integer(i), 10)
 }
 
-// eachInteger overwrites nothing that it has yielded, so that callers may keep members as they do those of other forms.
+// eachInteger formats each integer into bytes of its own, so that callers may keep members as they can in the other forms.
 func (d *dict) eachInteger(yield func(member, _ []byte) bool) {
 	const digitsPerByte = 3
 	text := make([]byte, 0, digitsPerByte*len(d.packed))
 	for i := range int(d.count) {
-		if text = d.appendInteger(text[len(text):], i); !yield(text[:len(text):len(text)], nil) {
+		text = d.appendInteger(text[len(text):], i)
+		if !yield(text[:len(text):len(text)], nil) {
 			return
 		}
 	}

@@ -12,8 +12,8 @@ import (
 
 // The limits of the packed form, which are Redis's defaults.
 const (
-	maxPackedScores = 128
-	maxPackedScored = 64 // bytes of a member
+	maxPackedScores       = 128
+	maxPackedMemberLength = 64 // the length of a member
 )
 
 // A SortedSet orders its members by score, and then by their bytes. A rank counts from 0. No score may be NaN.
@@ -24,23 +24,21 @@ type SortedSet struct {
 	length int
 }
 
-// A largeSortedSet finds the same elements by name and by order.
+// A largeSortedSet indexes the same elements twice: by member in a hash table, and by order in a B+ tree.
 type largeSortedSet struct {
 	byName    scoreTable
 	byOrder   rankNode
 	nameBytes int
 }
 
-// NewSortedSet returns an empty one.
+// NewSortedSet returns an empty sorted set.
 func NewSortedSet() *SortedSet { return &SortedSet{} }
 
-// Type is store.SortedSet.
 func (z *SortedSet) Type() store.Type { return store.SortedSet }
 
 // Len counts the members.
 func (z *SortedSet) Len() int { return z.length }
 
-// Bytes estimates its memory.
 func (z *SortedSet) Bytes() int {
 	const header, largeHeader, perElement = 48, 160, 88
 	if z.large == nil {
@@ -49,7 +47,6 @@ func (z *SortedSet) Bytes() int {
 	return header + largeHeader + z.length*perElement + z.large.nameBytes
 }
 
-// Encoding is Redis's name for its form.
 func (z *SortedSet) Encoding() string {
 	if z.large == nil {
 		return "listpack"
@@ -57,15 +54,14 @@ func (z *SortedSet) Encoding() string {
 	return "skiplist"
 }
 
-// Clone shares nothing.
 func (z *SortedSet) Clone() store.Object {
 	if z.large == nil {
 		return &SortedSet{packed: slices.Clone(z.packed), length: z.length}
 	}
-	return &SortedSet{large: z.enlarged(), length: z.length}
+	return &SortedSet{large: z.toLarge(), length: z.length}
 }
 
-func (z *SortedSet) enlarged() *largeSortedSet {
+func (z *SortedSet) toLarge() *largeSortedSet {
 	large := &largeSortedSet{}
 	for member, score := range z.All() {
 		large.set(member, score)
@@ -81,20 +77,20 @@ func (l *largeSortedSet) set(member []byte, score float64) (added bool) {
 	case e.score == score:
 		return false
 	default:
-		l.byOrder.remove(ranked{e.score, e})
+		l.byOrder.remove(rankEntry{e.score, e})
 	}
 	e.score = score
-	l.byOrder.insert(ranked{score, e})
+	l.byOrder.insert(rankEntry{score, e})
 	return added
 }
 
-// unpack reads the member at an offset.
+// unpack reads the packed member at an offset, and returns the offset of the next.
 func (z *SortedSet) unpack(at int) (member []byte, score float64, next int) {
 	end := at + 1 + int(z.packed[at])
 	return z.packed[at+1 : end : end], math.Float64frombits(binary.LittleEndian.Uint64(z.packed[end:])), end + 8
 }
 
-// seekPacked returns the offset and the rank of the first member that is wanted, or else those of the end.
+// seekPacked returns the offset and rank of the first member for which wanted is true, or those of the end.
 func (z *SortedSet) seekPacked(wanted func(member []byte, score float64) bool) (at, rank int) {
 	for ; at < len(z.packed); rank++ {
 		member, score, next := z.unpack(at)
@@ -121,13 +117,16 @@ func (z *SortedSet) skipPacked(at, members int) int {
 // Set adds a member or changes its score.
 func (z *SortedSet) Set(member []byte, score float64) (added bool) {
 	if z.large == nil {
-		if added = !z.Remove(member); z.length < maxPackedScores && len(member) <= maxPackedScored {
+		added = !z.Remove(member)
+		if z.length < maxPackedScores && len(member) <= maxPackedMemberLength {
 			z.insertPacked(member, score)
 			return added
 		}
-		z.large, z.packed = z.enlarged(), nil
+		z.large = z.toLarge()
+		z.packed = nil
 	}
-	if added = z.large.set(member, score); added {
+	added = z.large.set(member, score)
+	if added {
 		z.length++
 	}
 	return added
@@ -135,10 +134,10 @@ func (z *SortedSet) Set(member []byte, score float64) (added bool) {
 
 func (z *SortedSet) insertPacked(member []byte, score float64) {
 	if score == 0 {
-		score = 0 // a small set in Redis forgets the sign too
+		score = 0 // turns -0 into 0, as Redis does in a small set
 	}
 	at, _ := z.seekPacked(func(m []byte, s float64) bool { return s > score || s == score && bytes.Compare(m, member) > 0 })
-	entry := append(make([]byte, 0, 1+maxPackedScored+8), byte(len(member)))
+	entry := append(make([]byte, 0, 1+maxPackedMemberLength+8), byte(len(member)))
 	entry = binary.LittleEndian.AppendUint64(append(entry, member...), math.Float64bits(score))
 	if need := len(z.packed) + len(entry); need > cap(z.packed) { // doubling would waste a third
 		z.packed = append(slices.Grow([]byte(nil), need+need/8), z.packed...)
@@ -147,7 +146,7 @@ func (z *SortedSet) insertPacked(member []byte, score float64) {
 	z.length++
 }
 
-// Score reports whether there is such a member.
+// Score returns a member's score, if the member exists.
 func (z *SortedSet) Score(member []byte) (float64, bool) {
 	if z.large != nil {
 		if e := z.large.byName.find(member); e != nil {
@@ -160,7 +159,7 @@ func (z *SortedSet) Score(member []byte) (float64, bool) {
 	return 0, false
 }
 
-// Rank reports whether there is such a member.
+// Rank returns a member's rank, if the member exists.
 func (z *SortedSet) Rank(member []byte) (int, bool) {
 	if z.large == nil {
 		_, rank, found := z.findPacked(member)
@@ -170,33 +169,33 @@ func (z *SortedSet) Rank(member []byte) (int, bool) {
 	if e == nil {
 		return 0, false
 	}
-	return z.large.byOrder.countWhile(func(r ranked) bool { return r.before(ranked{e.score, e}) }), true
+	return z.large.byOrder.countWhile(func(r rankEntry) bool { return r.before(rankEntry{e.score, e}) }), true
 }
 
-// CountBelow counts the members with a lower score, and with orEqual those that have this one.
+// CountBelow counts the members with a lower score. If orEqual is set, it also counts those with the same score.
 func (z *SortedSet) CountBelow(score float64, orEqual bool) int {
 	below := func(s float64) bool { return s < score || orEqual && s == score }
 	if z.large != nil {
-		return z.large.byOrder.countWhile(func(r ranked) bool { return below(r.score) })
+		return z.large.byOrder.countWhile(func(r rankEntry) bool { return below(r.score) })
 	}
 	_, rank := z.seekPacked(func(_ []byte, s float64) bool { return !below(s) })
 	return rank
 }
 
-// CountBefore is CountBelow by the members' bytes, which means something only if their scores are all the same.
+// CountBefore is like CountBelow, but compares the members' bytes. It is meaningful only if all scores are equal.
 func (z *SortedSet) CountBefore(member []byte, orEqual bool) int {
 	before := func(m []byte) bool {
 		order := bytes.Compare(m, member)
 		return order < 0 || orEqual && order == 0
 	}
 	if z.large != nil {
-		return z.large.byOrder.countWhile(func(r ranked) bool { return before(r.element.member) })
+		return z.large.byOrder.countWhile(func(r rankEntry) bool { return before(r.element.member) })
 	}
 	_, rank := z.seekPacked(func(m []byte, _ float64) bool { return !before(m) })
 	return rank
 }
 
-// Remove reports whether there was such a member.
+// Remove deletes a member, and reports whether it existed.
 func (z *SortedSet) Remove(member []byte) bool {
 	if z.large == nil {
 		at, _, found := z.findPacked(member)
@@ -209,7 +208,7 @@ func (z *SortedSet) Remove(member []byte) bool {
 	if e == nil {
 		return false
 	}
-	z.large.byOrder.remove(ranked{e.score, e})
+	z.large.byOrder.remove(rankEntry{e.score, e})
 	z.large.nameBytes -= len(member)
 	z.length--
 	return true
@@ -217,12 +216,13 @@ func (z *SortedSet) Remove(member []byte) bool {
 
 func (z *SortedSet) cutPacked(at, members int) {
 	z.packed = slices.Delete(z.packed, at, z.skipPacked(at, members))
-	if z.length -= members; cap(z.packed) > 4*len(z.packed)+256 {
+	z.length -= members
+	if cap(z.packed) > 4*len(z.packed)+256 {
 		z.packed = slices.Clone(z.packed)
 	}
 }
 
-// RemoveRange removes the ranks from one up to but not including another.
+// RemoveRange deletes the members whose ranks are in [from, to).
 func (z *SortedSet) RemoveRange(from, to int) {
 	switch {
 	case to-from == z.length:
@@ -237,7 +237,7 @@ func (z *SortedSet) RemoveRange(from, to int) {
 	}
 }
 
-// At returns the member of a rank that exists.
+// At returns the member with a rank, which must exist.
 func (z *SortedSet) At(rank int) (member []byte, score float64) {
 	z.walk(rank, rank+1, false, func(m []byte, s float64) bool {
 		member, score = m, s
@@ -249,7 +249,7 @@ func (z *SortedSet) At(rank int) (member []byte, score float64) {
 // All yields the members in order.
 func (z *SortedSet) All() iter.Seq2[[]byte, float64] { return z.Range(0, z.length, false) }
 
-// Range yields the ranks from one up to but not including another, with the last first if reversed.
+// Range yields the members whose ranks are in [from, to), in descending order if reversed is set.
 func (z *SortedSet) Range(from, to int, reversed bool) iter.Seq2[[]byte, float64] {
 	return func(yield func([]byte, float64) bool) { z.walk(from, to, reversed, yield) }
 }
@@ -276,8 +276,8 @@ func (z *SortedSet) walk(from, to int, reversed bool, yield func([]byte, float64
 	}
 }
 
-// Scan visits about count members from a cursor on, or all of a small set, and returns the next cursor, or 0 at the end.
-// A member that stays in a large set is visited exactly once.
+// Scan visits about count members from a cursor on, or all of a small set, and returns the next cursor, or 0 at the end. A member
+// that stays in a large set throughout is visited exactly once.
 func (z *SortedSet) Scan(cursor uint64, count int, visit func(member []byte, score float64)) (next uint64) {
 	if z.large != nil {
 		return uint64(z.large.byName.scan(uint32(cursor), count, visit))

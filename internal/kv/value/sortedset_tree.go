@@ -3,28 +3,29 @@ package value
 import (
 	"bytes"
 	"slices"
+	"sort"
 )
 
 // A node splits when it reaches maxRanked, and joins a neighbour when it falls below minRanked.
 const (
-	maxRanked = 64
-	minRanked = maxRanked / 4
+	maxNodeEntries = 64
+	minNodeEntries = maxNodeEntries / 4
 )
 
-// A ranked repeats its element's score, so that a search follows the pointer only to break a tie.
-type ranked struct {
+// A rankEntry repeats its element's score, so that a search follows the pointer only to break a tie.
+type rankEntry struct {
 	score   float64
-	element *scored
+	element *scoredMember
 }
 
-func (r ranked) before(other ranked) bool {
+func (r rankEntry) before(other rankEntry) bool {
 	return r.score < other.score || r.score == other.score && bytes.Compare(r.element.member, other.element.member) < 0
 }
 
-// A rankNode is a B+ tree that counts what is under each branch. The zero one is empty.
+// A rankNode is a node of a B+ tree that counts the entries under each branch. The zero value is an empty tree.
 type rankNode struct {
-	// entries are a leaf's own, or else the first under each branch.
-	entries  []ranked
+	// entries are a leaf's own entries. In an inner node, they are the first entry under each branch.
+	entries  []rankEntry
 	branches []rankBranch
 }
 
@@ -47,82 +48,76 @@ func sizeOfBranches(branches []rankBranch) (size int) {
 	return size
 }
 
-// countWhile counts the entries for which a condition holds, which must all come before the rest.
-func (n *rankNode) countWhile(holds func(ranked) bool) (count int) {
+// countWhile counts the entries for which holds is true. Those must all come before the others.
+func (n *rankNode) countWhile(holds func(rankEntry) bool) (count int) {
 	for {
-		low, high := 0, len(n.entries)
-		for low < high {
-			if middle := (low + high) >> 1; holds(n.entries[middle]) {
-				low = middle + 1
-			} else {
-				high = middle
-			}
-		}
+		low := sort.Search(len(n.entries), func(i int) bool { return !holds(n.entries[i]) })
 		if n.branches == nil || low == 0 {
 			return count + low
 		}
-		count, n = count+sizeOfBranches(n.branches[:low-1]), n.branches[low-1].node
+		count += sizeOfBranches(n.branches[:low-1])
+		n = n.branches[low-1].node
 	}
 }
 
-// after counts the node's entries up to and including r.
-func (n *rankNode) after(r ranked) int {
-	low, high := 0, len(n.entries)
-	for low < high {
-		if middle := (low + high) >> 1; r.before(n.entries[middle]) {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-	}
-	return low
+// after returns the index of the node's first entry that comes after r.
+func (n *rankNode) after(r rankEntry) int {
+	return sort.Search(len(n.entries), func(i int) bool { return r.before(n.entries[i]) })
 }
 
-// insert is for the root.
-func (n *rankNode) insert(r ranked) {
-	if n.insertBelow(r); len(n.entries) >= maxRanked {
+// insert adds r to the tree whose root is n.
+func (n *rankNode) insert(r rankEntry) {
+	n.insertBelow(r)
+	if len(n.entries) >= maxNodeEntries {
 		old := *n
-		*n = rankNode{entries: []ranked{old.entries[0]}, branches: []rankBranch{{node: &old}}}
+		*n = rankNode{entries: []rankEntry{old.entries[0]}, branches: []rankBranch{{node: &old}}}
 		n.split(0)
 	}
 }
 
-func (n *rankNode) insertBelow(r ranked) {
+func (n *rankNode) insertBelow(r rankEntry) {
 	i := n.after(r)
 	if n.branches == nil {
 		n.entries = slices.Insert(n.entries, i, r)
 		return
 	}
-	if i--; i < 0 {
-		i, n.entries[0] = 0, r
+	i--
+	if i < 0 {
+		i = 0
+		n.entries[0] = r
 	}
 	b := &n.branches[i]
 	b.size++
-	if b.node.insertBelow(r); len(b.node.entries) >= maxRanked {
+	b.node.insertBelow(r)
+	if len(b.node.entries) >= maxNodeEntries {
 		n.split(i)
 	}
 }
 
-// split copies both halves, as scores that only rise would leave the first one's room unused for good.
+// split divides branch i in two. It copies both halves, because with scores that only rise, the spare capacity of the first half
+// would never be used.
 func (n *rankNode) split(i int) {
 	left := n.branches[i].node
 	half := len(left.entries) / 2
 	right := &rankNode{entries: slices.Clone(left.entries[half:])}
-	if left.entries = slices.Clone(left.entries[:half]); left.branches != nil {
-		left.branches, right.branches = slices.Clone(left.branches[:half]), slices.Clone(left.branches[half:])
+	left.entries = slices.Clone(left.entries[:half])
+	if left.branches != nil {
+		right.branches = slices.Clone(left.branches[half:])
+		left.branches = slices.Clone(left.branches[:half])
 	}
 	n.entries = slices.Insert(n.entries, i+1, right.entries[0])
 	n.branches = slices.Replace(n.branches, i, i+1, left.branch(), right.branch())
 }
 
-// remove is for the root, which must have r.
-func (n *rankNode) remove(r ranked) {
-	if n.removeBelow(r); len(n.branches) == 1 {
+// remove deletes r, which must be present, from the tree whose root is n.
+func (n *rankNode) remove(r rankEntry) {
+	n.removeBelow(r)
+	if len(n.branches) == 1 {
 		*n = *n.branches[0].node
 	}
 }
 
-func (n *rankNode) removeBelow(r ranked) {
+func (n *rankNode) removeBelow(r rankEntry) {
 	i := n.after(r) - 1
 	if n.branches == nil {
 		n.entries = slices.Delete(n.entries, i, i+1)
@@ -131,23 +126,26 @@ func (n *rankNode) removeBelow(r ranked) {
 	b := &n.branches[i]
 	b.size--
 	b.node.removeBelow(r)
-	if n.entries[i] = b.node.entries[0]; len(b.node.entries) < minRanked {
+	n.entries[i] = b.node.entries[0]
+	if len(b.node.entries) < minNodeEntries {
 		n.join(max(i-1, 0))
 	}
 }
 
-// join moves the next branch into this one.
+// join moves branch i+1 into branch i, and splits the result if it is too large.
 func (n *rankNode) join(i int) {
 	left, right := n.branches[i].node, n.branches[i+1].node
-	left.entries, left.branches = append(left.entries, right.entries...), append(left.branches, right.branches...)
+	left.entries = append(left.entries, right.entries...)
+	left.branches = append(left.branches, right.branches...)
 	n.branches[i].size += n.branches[i+1].size
-	n.entries, n.branches = slices.Delete(n.entries, i+1, i+2), slices.Delete(n.branches, i+1, i+2)
-	if len(left.entries) >= maxRanked {
+	n.entries = slices.Delete(n.entries, i+1, i+2)
+	n.branches = slices.Delete(n.branches, i+1, i+2)
+	if len(left.entries) >= maxNodeEntries {
 		n.split(i)
 	}
 }
 
-// walk yields the ranks from one up to another, which count from this node's first, and reports whether to go on.
+// walk yields the entries with ranks in [from, to), counted from this node's first. It reports false if yield stopped it.
 func (n *rankNode) walk(from, to int, reversed bool, yield func([]byte, float64) bool) bool {
 	for from < to {
 		rank := from
@@ -161,7 +159,8 @@ func (n *rankNode) walk(from, to int, reversed bool, yield func([]byte, float64)
 				start += n.branches[i].size
 			}
 			low, high := max(from-start, 0), min(to-start, n.branches[i].size)
-			if done = high - low; !n.branches[i].node.walk(low, high, reversed, yield) {
+			done = high - low
+			if !n.branches[i].node.walk(low, high, reversed, yield) {
 				return false
 			}
 		} else if r := n.entries[rank]; !yield(r.element.member, r.score) {

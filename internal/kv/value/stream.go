@@ -9,9 +9,9 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// A Stream is entries in the order of their ids, and the groups that consume them.
+// A Stream holds entries in the order of their ids, and the groups that consume them.
 type Stream struct {
-	// LastID is at least that of the last entry.
+	// LastID is at least the id of the last entry.
 	LastID, MaxDeletedID StreamID
 	EntriesAdded         uint64
 
@@ -21,43 +21,47 @@ type Stream struct {
 	groups        map[string]*Group
 }
 
-// NewStream returns an empty one.
+// A StreamEntry is one entry of a stream. Fields alternates names and values.
+type StreamEntry struct {
+	ID     StreamID
+	Fields [][]byte
+}
+
+// NewStream returns an empty stream.
 func NewStream() *Stream { return &Stream{} }
 
-// Type implements store.Object.
 func (s *Stream) Type() store.Type { return store.Stream }
 
 // Len counts the entries.
 func (s *Stream) Len() int { return s.length }
 
-// Bytes implements store.Object.
 func (s *Stream) Bytes() int {
 	const overhead = 112
 	return overhead + s.bytes
 }
 
-// Encoding implements store.Object.
 func (s *Stream) Encoding() string { return "stream" }
 
-// Clone copies the groups too.
+// Clone copies the stream with its groups.
 func (s *Stream) Clone() store.Object {
 	clone := &Stream{firstID: s.firstID, length: s.length, blocks: make([]*streamBlock, len(s.blocks))}
 	for i, b := range s.blocks {
 		copied := *b
 		copied.data = bytes.Clone(b.data)
-		clone.blocks[i], clone.bytes = &copied, clone.bytes+copied.bytes()
+		clone.blocks[i] = &copied
+		clone.bytes += copied.bytes()
 	}
 	clone.restore(s.State())
 	return clone
 }
 
-// Blocks counts the units of approximate trimming.
+// Blocks counts the blocks, which are the units of approximate trimming.
 func (s *Stream) Blocks() int { return len(s.blocks) }
 
-// FirstID is that of the first entry, or zero.
+// FirstID returns the id of the first entry, or zero if the stream is empty.
 func (s *Stream) FirstID() StreamID { return s.firstID }
 
-// TopID is that of the last entry, or zero.
+// TopID returns the id of the last entry, or zero if the stream is empty.
 func (s *Stream) TopID() StreamID {
 	for v := range s.Backward(StreamID{}, MaxStreamID) {
 		return v.ID
@@ -65,7 +69,7 @@ func (s *Stream) TopID() StreamID {
 	return StreamID{}
 }
 
-// NextID is the id for an entry that is added at a time. There is none after the last possible one.
+// NextID returns the id for an entry that is added now. It reports false if the stream has used the last possible id.
 func (s *Stream) NextID(nowMillis int64) (StreamID, bool) {
 	if uint64(nowMillis) > s.LastID.Millis {
 		return StreamID{Millis: uint64(nowMillis)}, true
@@ -79,14 +83,19 @@ func (s *Stream) Append(e StreamEntry) {
 		s.startBlock(e.ID)
 	}
 	b := s.blocks[len(s.blocks)-1]
-	before := b.bytes()
-	if b.add(e); s.length == 0 {
+	s.bytes -= b.bytes()
+	b.add(e)
+	s.bytes += b.bytes()
+	if s.length == 0 {
 		s.firstID = e.ID
 	}
-	s.LastID, s.EntriesAdded, s.length, s.bytes = e.ID, s.EntriesAdded+1, s.length+1, s.bytes+b.bytes()-before
+	s.LastID = e.ID
+	s.EntriesAdded++
+	s.length++
 }
 
-// startBlock fits the full block to its size, and keeps its buffer for the new one.
+// startBlock adds an empty block. The full block gets a copy of its data with no spare capacity, and the new block reuses its
+// buffer.
 func (s *Stream) startBlock(first StreamID) {
 	b := &streamBlock{first: first}
 	if n := len(s.blocks); n > 0 && cap(s.blocks[n-1].data) <= 2*streamBlockBytes {
@@ -94,7 +103,8 @@ func (s *Stream) startBlock(first StreamID) {
 		b.data, full.data = full.data[:0], bytes.Clone(full.data)
 		s.bytes += cap(full.data) - cap(b.data)
 	}
-	s.blocks, s.bytes = append(s.blocks, b), s.bytes+b.bytes()
+	s.blocks = append(s.blocks, b)
+	s.bytes += b.bytes()
 }
 
 // blockOf returns the index of the first block that does not end before an id.
@@ -117,7 +127,7 @@ func (s *Stream) ascend(from, to StreamID, yield func(StreamView) bool) {
 	}
 }
 
-// Backward is Range from its end.
+// Backward is like Range, in descending order.
 func (s *Stream) Backward(from, to StreamID) iter.Seq[StreamView] {
 	return func(yield func(StreamView) bool) { s.descend(from, to, yield) }
 }
@@ -125,7 +135,8 @@ func (s *Stream) Backward(from, to StreamID) iter.Seq[StreamView] {
 func (s *Stream) descend(from, to StreamID, yield func(StreamView) bool) {
 	var room [streamBlockEntries]int
 	for i := min(s.blockOf(to), len(s.blocks)-1); i >= 0 && !s.blocks[i].last.Before(from); i-- {
-		b, offsets := s.blocks[i], room[:0]
+		b := s.blocks[i]
+		offsets := room[:0]
 		for at, id, next := b.seek(0, from); at < len(b.data) && !to.Before(id); at, id, next = b.seek(next, from) {
 			offsets = append(offsets, at)
 		}
@@ -137,7 +148,7 @@ func (s *Stream) descend(from, to StreamID, yield func(StreamView) bool) {
 	}
 }
 
-// All yields every entry. Its Fields are valid until the stream changes.
+// All yields every entry. An entry's Fields are valid until the stream changes.
 func (s *Stream) All() iter.Seq[StreamEntry] {
 	return func(yield func(StreamEntry) bool) {
 		for v := range s.Range(StreamID{}, MaxStreamID) {
@@ -149,7 +160,8 @@ func (s *Stream) All() iter.Seq[StreamEntry] {
 }
 
 func (s *Stream) locate(id StreamID) (block, at int, found bool) {
-	if block = s.blockOf(id); block == len(s.blocks) {
+	block = s.blockOf(id)
+	if block == len(s.blocks) {
 		return 0, 0, false
 	}
 	at, nearest, _ := s.blocks[block].seek(0, id)
@@ -165,13 +177,14 @@ func (s *Stream) Get(id StreamID) (StreamView, bool) {
 	return s.blocks[block].view(at), true
 }
 
-// Delete reports whether there was such an entry.
+// Delete removes an entry, and reports whether it existed.
 func (s *Stream) Delete(id StreamID) bool {
 	block, at, found := s.locate(id)
 	if !found {
 		return false
 	}
-	if s.markDeleted(s.blocks[block], at); s.blocks[block].live == 0 {
+	s.markDeleted(s.blocks[block], at)
+	if s.blocks[block].live == 0 {
 		s.dropBlock(block)
 	}
 	if s.MaxDeletedID.Before(id) {
@@ -190,7 +203,8 @@ func (s *Stream) markDeleted(b *streamBlock, at int) {
 }
 
 func (s *Stream) dropBlock(i int) {
-	s.length, s.bytes = s.length-s.blocks[i].live, s.bytes-s.blocks[i].bytes()
+	s.length -= s.blocks[i].live
+	s.bytes -= s.blocks[i].bytes()
 	if i == 0 {
 		s.blocks[0], s.blocks = nil, s.blocks[1:]
 	} else {
@@ -199,12 +213,13 @@ func (s *Stream) dropBlock(i int) {
 }
 
 func (s *Stream) findFirstID() {
-	if s.firstID = (StreamID{}); s.length > 0 {
+	s.firstID = (StreamID{})
+	if s.length > 0 {
 		_, s.firstID, _ = s.blocks[0].seek(0, StreamID{})
 	}
 }
 
-// A StreamTrim removes the oldest entries while they are more than MaxLen, or before MinID.
+// A StreamTrim says to remove the oldest entries while there are more than MaxLen, or while their ids are before MinID.
 type StreamTrim struct {
 	MaxLen int
 	MinID  StreamID
@@ -213,7 +228,7 @@ type StreamTrim struct {
 	Limit   int
 }
 
-// Trim returns how many entries it removed.
+// Trim removes the oldest entries as t says, and returns how many it removed.
 func (s *Stream) Trim(t StreamTrim) int {
 	before := s.length
 	for s.length > 0 {
@@ -245,12 +260,13 @@ func (s *Stream) trimFirstBlock(t StreamTrim) {
 	}
 }
 
-// SetLastID needs an id that is not before TopID.
+// SetLastID sets LastID to an id, which must not be before TopID.
 func (s *Stream) SetLastID(id StreamID) {
-	if s.LastID = id; s.length == 0 || !id.Before(s.blocks[len(s.blocks)-1].last) {
+	s.LastID = id
+	if s.length == 0 || !id.Before(s.blocks[len(s.blocks)-1].last) {
 		return
 	}
-	// Deleted entries after the id must go, or the next ones would be out of order.
+	// Deleted entries after the id are cut off, or entries that are appended later would be out of order.
 	b := s.blocks[len(s.blocks)-1]
 	end := 0
 	for b.written = 0; ; b.written++ {
@@ -258,7 +274,8 @@ func (s *Stream) SetLastID(id StreamID) {
 		if id.Before(entry) {
 			break
 		}
-		b.last, end = entry, next
+		b.last = entry
+		end = next
 	}
 	b.data = b.data[:end]
 }

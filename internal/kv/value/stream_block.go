@@ -13,16 +13,19 @@ const (
 	streamSharesNames
 )
 
-// A streamBlock packs neighbouring entries. Each is a byte of flags, and as uvarints its milliseconds since the
-// block's first, its sequence and the size of its body. A body is the number of its strings and then each after
-// its length, or only the values if the names are those of the first entry. Deleted entries stay, marked.
+// A streamBlock packs consecutive entries. Deleted entries stay in place, with a flag. An entry is:
+//
+//	flags (1 byte) | milliseconds since the block's first id | sequence | size of the body | body
+//
+// All numbers are uvarints. The body is a count of strings, and then each string after its length. If the
+// field names are the same as those of the block's first entry, the body has only the values, and no count.
 type streamBlock struct {
 	data          []byte
 	first, last   StreamID
 	written, live int
 }
 
-// A StreamView is an entry in place. It is valid until its stream changes.
+// A StreamView is an entry that points into its block. It is valid until the stream changes.
 type StreamView struct {
 	ID          StreamID
 	body, names []byte
@@ -41,7 +44,7 @@ func cutStreamString(data []byte) (text, rest []byte) {
 	return rest[:n:n], rest[n:]
 }
 
-// Len counts names and values alike.
+// Len counts the entry's strings: both field names and values.
 func (v StreamView) Len() int {
 	counted := v.names
 	if counted == nil {
@@ -83,16 +86,18 @@ func (b *streamBlock) read(at int) (id StreamID, body []byte, next int) {
 
 func (b *streamBlock) view(at int) StreamView {
 	var v StreamView
-	if v.ID, v.body, _ = b.read(at); b.data[at]&streamSharesNames != 0 {
+	v.ID, v.body, _ = b.read(at)
+	if b.data[at]&streamSharesNames != 0 {
 		_, v.names, _ = b.read(0)
 	}
 	return v
 }
 
-// seek returns the offset of the first live entry from an offset on whose id is at least from, or else the data's length.
+// seek finds the first live entry, from offset at on, whose id is at least from. If there is none, found is len(b.data).
 func (b *streamBlock) seek(at int, from StreamID) (found int, id StreamID, next int) {
 	for ; at < len(b.data); at = next {
-		if id, _, next = b.read(at); b.data[at]&streamDeleted == 0 && !id.Before(from) {
+		id, _, next = b.read(at)
+		if b.data[at]&streamDeleted == 0 && !id.Before(from) {
 			break
 		}
 	}
@@ -118,7 +123,8 @@ func (b *streamBlock) sharesNames(fields [][]byte) bool {
 	}
 	for i, field := range fields {
 		var text []byte
-		if text, body = cutStreamString(body); i%2 == 0 && string(text) != string(field) {
+		text, body = cutStreamString(body)
+		if i%2 == 0 && string(text) != string(field) {
 			return false
 		}
 	}
@@ -127,9 +133,12 @@ func (b *streamBlock) sharesNames(fields [][]byte) bool {
 
 func (b *streamBlock) add(e StreamEntry) {
 	var room [binary.MaxVarintLen64]byte
-	flags, first, step, size := byte(streamSharesNames), 1, 2, 0
+	// An entry that shares its names stores only the values, which are at the odd indexes of Fields.
+	flags, size := byte(streamSharesNames), 0
+	first, step := 1, 2
 	if !b.sharesNames(e.Fields) {
-		flags, first, step, size = 0, 0, 1, binary.PutUvarint(room[:], uint64(len(e.Fields)))
+		flags, size = 0, binary.PutUvarint(room[:], uint64(len(e.Fields)))
+		first, step = 0, 1
 	}
 	for i := first; i < len(e.Fields); i += step {
 		size += binary.PutUvarint(room[:], uint64(len(e.Fields[i]))) + len(e.Fields[i])
@@ -142,7 +151,9 @@ func (b *streamBlock) add(e StreamEntry) {
 	for i := first; i < len(e.Fields); i += step {
 		data = append(binary.AppendUvarint(data, uint64(len(e.Fields[i]))), e.Fields[i]...)
 	}
-	b.data, b.last, b.written, b.live = data, e.ID, b.written+1, b.live+1
+	b.data, b.last = data, e.ID
+	b.written++
+	b.live++
 }
 
 func (b *streamBlock) bytes() int {

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// UnknownCount is a group's EntriesRead when deletions, or a jump to some id, have hidden it.
+// UnknownCount is a group's EntriesRead when deletions, or a jump to an arbitrary id, have made the count unknown.
 const UnknownCount = -1
 
 // Estimates of memory.
@@ -16,10 +16,10 @@ const (
 	pendingBytes  = 72
 )
 
-// A Group shares out a stream's entries among its consumers.
+// A Group is a consumer group, which delivers each of a stream's entries to one of its consumers.
 type Group struct {
 	Name string
-	// LastID is that of the last entry delivered, which was the stream's EntriesRead-th.
+	// LastID is the id of the last entry delivered, and EntriesRead counts the entries ever added up to it.
 	LastID      StreamID
 	EntriesRead int64
 	Pending     PendingList
@@ -28,7 +28,7 @@ type Group struct {
 	consumers map[string]*Consumer
 }
 
-// A Consumer has some of its group's pending entries.
+// A Consumer is a member of a group. Its Pending entries are also in the group's list.
 type Consumer struct {
 	ConsumerState
 	Pending PendingList
@@ -42,22 +42,23 @@ func (s *Stream) Group(name []byte) *Group {
 	return s.groups[string(name)]
 }
 
-// Groups returns them in the order of their names.
+// Groups returns the groups in the order of their names.
 func (s *Stream) Groups() []*Group {
 	return slices.SortedFunc(maps.Values(s.groups), func(a, b *Group) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// AddGroup needs a name that is free.
+// AddGroup adds a group, whose name must not be in use.
 func (s *Stream) AddGroup(name string, lastID StreamID, entriesRead int64) *Group {
 	if s.groups == nil {
 		s.groups = map[string]*Group{}
 	}
 	g := &Group{Name: name, LastID: lastID, EntriesRead: entriesRead, stream: s, consumers: map[string]*Consumer{}}
-	s.groups[name], s.bytes = g, s.bytes+groupBytes+len(name)
+	s.groups[name] = g
+	s.bytes += groupBytes + len(name)
 	return g
 }
 
-// RemoveGroup needs one of the stream's.
+// RemoveGroup removes one of the stream's groups.
 func (s *Stream) RemoveGroup(g *Group) {
 	s.bytes -= groupBytes + len(g.Name) + g.Pending.Len()*pendingBytes
 	for name := range g.consumers {
@@ -69,12 +70,12 @@ func (s *Stream) RemoveGroup(g *Group) {
 // Consumer returns nil if there is no such consumer.
 func (g *Group) Consumer(name []byte) *Consumer { return g.consumers[string(name)] }
 
-// Consumers returns them in the order of their names.
+// Consumers returns the consumers in the order of their names.
 func (g *Group) Consumers() []*Consumer {
 	return slices.SortedFunc(maps.Values(g.consumers), func(a, b *Consumer) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// AddConsumer needs a name that is free.
+// AddConsumer adds a consumer, whose name must not be in use.
 func (g *Group) AddConsumer(state ConsumerState) *Consumer {
 	c := &Consumer{ConsumerState: state}
 	g.consumers[c.Name] = c
@@ -82,7 +83,7 @@ func (g *Group) AddConsumer(state ConsumerState) *Consumer {
 	return c
 }
 
-// RemoveConsumer forgets its pending entries too.
+// RemoveConsumer removes a consumer and its pending entries.
 func (g *Group) RemoveConsumer(c *Consumer) {
 	for p := range c.Pending.From(StreamID{}) {
 		g.Pending.remove(p)
@@ -91,7 +92,7 @@ func (g *Group) RemoveConsumer(c *Consumer) {
 	delete(g.consumers, c.Name)
 }
 
-// Assign makes an id pending for a consumer. One that was pending keeps its record of deliveries; another has had one.
+// Assign makes an id pending for a consumer. An id that was pending keeps its count of deliveries; a new one starts at 1.
 func (g *Group) Assign(id StreamID, to *Consumer) *Pending {
 	p := g.Pending.Get(id)
 	switch {
@@ -109,7 +110,7 @@ func (g *Group) Assign(id StreamID, to *Consumer) *Pending {
 	return p
 }
 
-// Acknowledge reports whether the id was pending.
+// Acknowledge removes an id from the pending lists, and reports whether it was pending.
 func (g *Group) Acknowledge(id StreamID) bool {
 	p := g.Pending.Get(id)
 	if p != nil {

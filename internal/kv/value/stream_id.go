@@ -6,7 +6,10 @@ import (
 	"strconv"
 )
 
-// MaxStreamID is the last that there can be.
+// A StreamID orders a stream's entries.
+type StreamID struct{ Millis, Sequence uint64 }
+
+// MaxStreamID is the greatest possible id.
 var MaxStreamID = StreamID{math.MaxUint64, math.MaxUint64}
 
 // Compare orders ids as cmp.Compare does numbers.
@@ -22,23 +25,25 @@ func (id StreamID) Before(other StreamID) bool {
 	return id.Millis < other.Millis || id.Millis == other.Millis && id.Sequence < other.Sequence
 }
 
-// Next wraps around, and reports false, after the last id.
+// Next returns the following id. After the greatest id it wraps around and reports false.
 func (id StreamID) Next() (StreamID, bool) {
-	if id.Sequence++; id.Sequence == 0 {
+	id.Sequence++
+	if id.Sequence == 0 {
 		id.Millis++
 	}
 	return id, id != StreamID{}
 }
 
-// Previous wraps around, and reports false, before the first id.
+// Previous returns the preceding id. Before the zero id it wraps around and reports false.
 func (id StreamID) Previous() (StreamID, bool) {
-	if id.Sequence--; id.Sequence == math.MaxUint64 {
+	id.Sequence--
+	if id.Sequence == math.MaxUint64 {
 		id.Millis--
 	}
 	return id, id != MaxStreamID
 }
 
-// AppendTo spells the id as Redis does.
+// AppendTo appends the id as Redis formats it.
 func (id StreamID) AppendTo(dst []byte) []byte {
 	return strconv.AppendUint(append(strconv.AppendUint(dst, id.Millis, 10), '-'), id.Sequence, 10)
 }

@@ -16,7 +16,7 @@ type Pending struct {
 	Deliveries  uint64
 }
 
-// A PendingList is in the order of ids. It is cut into chunks, none empty, so that a change moves few pointers.
+// A PendingList is sorted by id. It is cut into chunks, none of them empty, so that a change moves few pointers.
 type PendingList struct {
 	chunks [][]*Pending
 	length int
@@ -25,7 +25,7 @@ type PendingList struct {
 // Len counts the entries.
 func (l *PendingList) Len() int { return l.length }
 
-// seek finds the first entry that is not before an id. If there is none, chunk is their number.
+// seek finds the first entry that is not before an id. If there is none, chunk is len(l.chunks).
 func (l *PendingList) seek(id StreamID) (chunk, at int) {
 	chunk = sort.Search(len(l.chunks), func(i int) bool { return !l.chunks[i][len(l.chunks[i])-1].ID.Before(id) })
 	if chunk == len(l.chunks) {
@@ -51,7 +51,7 @@ func (l *PendingList) After(id StreamID) *Pending {
 	return nil
 }
 
-// Last needs a list that is not empty.
+// Last returns the last entry of a list that is not empty.
 func (l *PendingList) Last() *Pending {
 	entries := l.chunks[len(l.chunks)-1]
 	return entries[len(entries)-1]
@@ -83,7 +83,8 @@ func (l *PendingList) insert(p *Pending) {
 	switch chunk, at := l.seek(p.ID); {
 	case chunk < len(l.chunks):
 		entries := slices.Insert(l.chunks[chunk], at, p)
-		if l.chunks[chunk] = entries; len(entries) > pendingPerChunk {
+		l.chunks[chunk] = entries
+		if len(entries) > pendingPerChunk {
 			l.chunks[chunk] = slices.Clone(entries[:pendingPerChunk/2])
 			l.chunks = slices.Insert(l.chunks, chunk+1, slices.Clone(entries[pendingPerChunk/2:]))
 		}
@@ -94,7 +95,7 @@ func (l *PendingList) insert(p *Pending) {
 	}
 }
 
-// remove needs an entry of the list.
+// remove deletes p, which must be in the list.
 func (l *PendingList) remove(p *Pending) {
 	l.length--
 	switch chunk, at := l.seek(p.ID); {
