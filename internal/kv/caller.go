@@ -15,12 +15,12 @@ type Caller struct {
 	client *command.Client
 }
 
-// NewCaller returns one that needs no password.
+// NewCaller returns a Caller, which needs no password.
 func (d *Door) NewCaller() *Caller {
 	return &Caller{d, d.server.NewCall(), d.server.NewOwnClient()}
 }
 
-// Do runs a command that neither blocks nor subscribes, and returns its error. It waits out a script.
+// Do runs a command that neither blocks nor subscribes, and returns its error. If a script is running, Do waits for it.
 func (c *Caller) Do(ctx context.Context, args [][]byte) error {
 	finished := false
 	defer func() {
@@ -30,10 +30,12 @@ func (c *Caller) Do(ctx context.Context, args [][]byte) error {
 	}()
 	for ; ctx.Err() == nil; time.Sleep(command.StallPause) {
 		c.call.Tick()
-		if c.call.B = c.call.B[:0]; c.call.Execute(c.client, args) == command.Stalled {
+		c.call.B = c.call.B[:0]
+		if c.call.Execute(c.client, args) == command.Stalled {
 			continue
 		}
-		if finished = true; c.call.B[0] == '-' {
+		finished = true
+		if c.call.B[0] == '-' {
 			return errors.New(string(c.call.B[1 : len(c.call.B)-len("\r\n")]))
 		}
 		return nil
@@ -41,10 +43,11 @@ func (c *Caller) Do(ctx context.Context, args [][]byte) error {
 	return ctx.Err()
 }
 
-// Sync waits until the commands so far are as durable as fsync asks.
+// Sync waits until the commands that Do has run are as durable as the fsync setting asks.
 func (c *Caller) Sync(ctx context.Context) error {
 	position := c.call.Position
-	if c.call.Position = 0; position == 0 {
+	c.call.Position = 0
+	if position == 0 {
 		return nil
 	}
 	stored := make(chan error, 1)

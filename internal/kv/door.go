@@ -1,4 +1,8 @@
-// Package kv is the kv door: a Redis-compatible store, joined to its listeners and its files.
+// Package kv is the kv door: a Redis-compatible server. It joins the commands (package command) to the clients' connections
+// (netloop) and to the log and snapshots on disk (persist).
+//
+// A command runs on the event loop that read it. A client gets its replies in the order of its commands, and gets the reply to a
+// write only after the log has stored that write.
 package kv
 
 import (
@@ -27,43 +31,46 @@ type Door struct {
 	log       *slog.Logger
 	config    atomic.Pointer[config.KV]
 	server    *command.Server
-	storage   *persist.Dir // nil without a directory
-	desks     []*desk      // by loop
+	storage   *persist.Dir // nil if no directory is configured
+	perLoop   []*loopState // indexed by event loop
 	sessions  *netloop.Roster[*session]
 	listeners netloop.Listeners
 	addrs     atomic.Pointer[[]string]
 
 	accepted, refused atomic.Int64
 
-	stop   chan struct{}
-	upkeep sync.WaitGroup
+	stop        chan struct{}
+	maintenance sync.WaitGroup
 }
 
-// A desk is what the clients of one loop share.
-type desk struct {
+// A loopState is what all the clients of one event loop share. Only that loop changes it.
+type loopState struct {
 	*command.Call
 	pipeline pipeline
-	feeds    uint
+	feeds    uint // calls of Feed so far
 	latency  status.Histogram
 }
 
-// Start loads the directory, if there is one, and listens.
+// Start loads the data directory, if one is configured, and starts listening.
 func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err error) {
 	d := &Door{group: group, sessions: netloop.NewRoster[*session](group), log: log, server: command.NewServer(), stop: make(chan struct{})}
 	d.server.Host = d
 	d.addrs.Store(new([]string))
-	if d.Reload(cfg); cfg.Dir != "" {
-		if d.storage, err = persist.Open(cfg.Dir, cfg.Fsync, d.server.NewImage(), log); err != nil {
+	d.Reload(cfg)
+	if cfg.Dir != "" {
+		d.storage, err = persist.Open(cfg.Dir, cfg.Fsync, d.server.NewImage(), log)
+		if err != nil {
 			return nil, fmt.Errorf("kv.dir: %w", err)
 		}
-		d.server.Storage = d.storage // only now, or the replay would be logged again
+		d.server.Storage = d.storage // set after loading, or the replayed commands would be logged again
 		d.storage.CompactAsNeeded()
 	}
 	for range group.Loops() {
-		d.desks = append(d.desks, &desk{Call: d.server.NewCall()})
+		d.perLoop = append(d.perLoop, &loopState{Call: d.server.NewCall()})
 	}
-	d.upkeep.Go(d.keepUp)
-	if d.listeners, err = group.ListenAll(cfg.Listen, d.accept); err != nil {
+	d.maintenance.Go(d.maintain)
+	d.listeners, err = group.ListenAll(cfg.Listen, d.accept)
+	if err != nil {
 		_ = d.Shutdown(context.Background()) // nothing has been written
 		return nil, err
 	}
@@ -72,7 +79,8 @@ func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err
 	return d, nil
 }
 
-// Reload applies the password, the certificate and the limits. What CONFIG SET has changed stays, unless the file's value is new.
+// Reload applies the password, the certificate and the limits. A value that CONFIG SET has changed is kept, unless the file has
+// changed that setting too.
 func (d *Door) Reload(cfg *config.KV) {
 	before := cmp.Or(d.config.Swap(cfg), &config.KV{})
 	if cfg.Password != before.Password {
@@ -86,14 +94,17 @@ func (d *Door) Reload(cfg *config.KV) {
 	}
 }
 
-func (d *Door) keepUp() {
-	call, heap, ticker := d.server.NewCall(), newHeapKeeper(), time.NewTicker(command.UpkeepInterval)
+// maintain runs the periodic work, such as deleting expired keys, until the door stops.
+func (d *Door) maintain() {
+	call := d.server.NewCall()
+	heap := newHeapTuner()
+	ticker := time.NewTicker(command.UpkeepInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
 			call.Upkeep()
-			heap.follow(d.server.Used())
+			heap.tick(d.server.Used())
 		case <-d.stop:
 			return
 		}
@@ -103,34 +114,38 @@ func (d *Door) keepUp() {
 // Addrs returns the addresses in use, with the chosen ports in place of 0.
 func (d *Door) Addrs() []string { return *d.addrs.Load() }
 
-// Parameters returns settings by Redis's names, each followed by its value.
+// Parameters returns the settings that only the file can change, as Redis's name for each followed by its value.
 func (d *Door) Parameters() []string {
-	cfg, port := d.config.Load(), "0"
+	cfg := d.config.Load()
+	port := "0"
 	for _, address := range slices.Backward(d.Addrs()) {
 		if network, target := config.SplitAddress(address); network == "tcp" {
 			_, port, _ = net.SplitHostPort(target)
 		}
 	}
-	logs := map[bool]string{true: "yes", false: "no"}[cfg.Dir != ""]
+	logs := "no"
+	if cfg.Dir != "" {
+		logs = "yes"
+	}
 	return []string{"port", port, "maxclients", strconv.Itoa(cfg.MaxClients), "dir", cfg.Dir, "appendonly", logs, "appendfsync", cfg.Fsync}
 }
 
-// Clients counts those connected now, and all that were accepted or refused.
+// Clients counts the clients that are connected now, and all that were ever accepted or refused.
 func (d *Door) Clients() (connected, accepted, refused int64) {
 	return d.sessions.Len(), d.accepted.Load(), d.refused.Load()
 }
 
-// Status is for any goroutine.
+// Status returns the door's statistics. Any goroutine may call it.
 func (d *Door) Status(countKeys bool) status.KV {
 	kv := d.server.Status(countKeys)
 	kv.Clients = d.sessions.Len()
-	for _, desk := range d.desks {
-		desk.latency.AddTo(&kv.Latency)
+	for _, shared := range d.perLoop {
+		shared.latency.AddTo(&kv.Latency)
 	}
 	return kv
 }
 
-// EachClient visits every client on its loop. A loop must not call it.
+// EachClient calls visit for every client, on that client's loop, and waits. An event loop must not call it.
 func (d *Door) EachClient(visit func(*command.Client)) {
 	d.sessions.Each(func(s *session) { visit(s.client) })
 }
@@ -143,10 +158,11 @@ func (d *Door) Panicked(cause any) {
 // Shutdown lets the commands under way finish, until ctx ends, and then closes the files.
 func (d *Door) Shutdown(ctx context.Context) error {
 	d.listeners.Close()
-	d.sessions.Drain(ctx, (*session).leave)
-	d.group.Each(func(loop *netloop.Loop) { d.desks[loop.Index()].Close() })
+	d.sessions.Drain(ctx, (*session).drain)
+	d.group.Each(func(loop *netloop.Loop) { d.perLoop[loop.Index()].Close() })
 	close(d.stop)
-	if d.upkeep.Wait(); d.storage != nil {
+	d.maintenance.Wait()
+	if d.storage != nil {
 		return d.storage.Close()
 	}
 	return nil

@@ -6,20 +6,21 @@ import (
 )
 
 const (
-	// The collector lets garbage grow to the size of what is live. Past this much, it is held to a quarter.
+	// By default Go's collector lets garbage grow to the size of the live heap. Beyond freeGarbage bytes, the tuner lowers GOGC
+	// to keep it at that size, but never below minGCPercent.
 	freeGarbage  = 16 << 20
 	minGCPercent = 25
-	// Memory is handed back once the keys take this much less, and a fifth less, than at their peak.
+	// Memory returns to the system once the keys take this much less, and a fifth less, than they did at their peak.
 	worthReturning = 4 << 20
-	// So it is when the process falls quiet after allocating this much, and a fifth of what is live.
+	// Memory also returns when the process falls quiet after allocating this much, and a fifth of the live heap.
 	worthCollecting = 64 << 20
-	// A tick is quiet if less than this was deleted, or allocated.
-	noise      = 256 << 10
+	// A tick counts as quiet if fewer bytes than this were deleted, or allocated, during it.
+	quietBytes = 256 << 10
 	quietTicks = 5
 )
 
-// A heapKeeper makes the process's size follow that of the values on the heap.
-type heapKeeper struct {
+// A heapTuner steers Go's collector so that the size of the process follows the size of the stored values.
+type heapTuner struct {
 	samples []metrics.Sample
 	percent int
 
@@ -28,27 +29,34 @@ type heapKeeper struct {
 	sinceDeletes, sinceBusy      int // in ticks
 }
 
-func newHeapKeeper() *heapKeeper {
-	return &heapKeeper{samples: []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}, percent: 100}
+func newHeapTuner() *heapTuner {
+	return &heapTuner{samples: []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}, percent: 100}
 }
 
-func (h *heapKeeper) follow(used int64) {
+// tick adjusts the collector. used is the memory that the keys and values take now.
+func (h *heapTuner) tick(used int64) {
 	metrics.Read(h.samples)
-	live, allocated := int64(max(h.samples[0].Value.Uint64(), 1)), int64(h.samples[1].Value.Uint64())
+	live := int64(max(h.samples[0].Value.Uint64(), 1))
+	allocated := int64(h.samples[1].Value.Uint64())
 	if percent := int(min(max(100*freeGarbage/live, minGCPercent), 100)); percent != h.percent {
 		h.percent = percent
 		debug.SetGCPercent(percent)
 	}
-	if h.sinceDeletes++; used < h.used-noise {
+	h.sinceDeletes++
+	if used < h.used-quietBytes {
 		h.sinceDeletes = 0
 	}
-	if h.sinceBusy++; allocated > h.allocated+noise {
+	h.sinceBusy++
+	if allocated > h.allocated+quietBytes {
 		h.sinceBusy = 0
 	}
-	h.peak, h.used, h.allocated = max(h.peak, used), used, allocated
-	if h.sinceDeletes >= quietTicks && h.peak-used > max(worthReturning, h.peak/5) ||
-		h.sinceBusy >= quietTicks && allocated-h.allocatedAtReturn > max(worthCollecting, live/5) {
-		h.peak, h.allocatedAtReturn = used, allocated
+	h.peak = max(h.peak, used)
+	h.used, h.allocated = used, allocated
+	shrank := h.sinceDeletes >= quietTicks && h.peak-used > max(worthReturning, h.peak/5)
+	wentIdle := h.sinceBusy >= quietTicks && allocated-h.allocatedAtReturn > max(worthCollecting, live/5)
+	if shrank || wentIdle {
+		h.peak = used
+		h.allocatedAtReturn = allocated
 		debug.FreeOSMemory()
 	}
 }

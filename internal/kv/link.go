@@ -7,46 +7,48 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/command"
 )
 
-// A session is its client's link, so any goroutine may call the methods here.
+// The methods in this file implement command.Link, so any goroutine may call them.
 var _ command.Link = (*session)(nil)
 
-// Resume takes the reply of a command that was away.
+// Resume delivers the reply to a pending command, and lets the session read further commands.
 func (s *session) Resume(reply []byte, position uint64) {
 	s.conn.Loop().Post(func() {
 		s.conn.Loop().StopTimer(&s.timer)
 		if muted := s.client.Returned(); muted {
 			reply = nil
 		}
-		if s.away = false; s.closed {
-			s.forget()
+		s.pending = false
+		if s.closed {
+			s.unregister()
 			return
 		}
 		s.send(reply, position)
-		s.takeMail()
+		s.sendMessages()
 		if s.client.Leaving {
-			s.failure = errLeft
+			s.failure = errClientLeft
 		}
-		s.settle()
+		s.updateFlow()
 	})
 }
 
-// HasMail has the client's messages sent.
-func (s *session) HasMail() { s.conn.Loop().Post(s.takeMail) }
+// HasMail asks the session's loop to send the messages that are queued for the client.
+func (s *session) HasMail() { s.conn.Loop().Post(s.sendMessages) }
 
 // Kill closes the connection.
 func (s *session) Kill() { s.conn.Loop().Post(func() { s.conn.Abort(errKilled) }) }
 
 // Addrs returns the client's address, and the listener's.
 func (s *session) Addrs() (remote, local string) {
-	remote, overSocket := "", true
-	if address, ok := s.conn.RemoteAddr().(*net.TCPAddr); ok {
-		remote, overSocket = address.String(), false
+	client, overTCP := s.conn.RemoteAddr().(*net.TCPAddr)
+	if overTCP {
+		remote = client.String()
 	}
 	for _, address := range s.door.Addrs() {
-		if network, target := config.SplitAddress(address); overSocket && network == "unix" {
-			return target + ":0", target + ":0"
-		} else if !overSocket && network == "tcp" {
+		switch network, target := config.SplitAddress(address); {
+		case overTCP && network == "tcp":
 			return remote, target
+		case !overTCP && network == "unix":
+			return target + ":0", target + ":0"
 		}
 	}
 	return remote, ""

@@ -5,7 +5,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// A request is a command that has been read. Its arguments are parts of the input.
+// A request is a parsed command. Its arguments are slices of the input, of which it takes up size bytes.
 type request struct {
 	args [][]byte
 	size int
@@ -15,21 +15,24 @@ type request struct {
 type pipeline struct {
 	requests [store.MaxWarmed]request
 	count    int
-	keys     [][]byte // likely ones
+	keys     [][]byte // each command's first argument, which is usually a key
 }
 
-// read takes the whole commands at the start of in. Only the first is read by the client's own
-// parser, which remembers its place, and only that one can fail: the others will be first in turn.
+// read parses the complete commands at the start of in. Only the first uses the client's own parser, which remembers its place in
+// an incomplete command. An error in a later command is dropped: it recurs when that command comes first.
 func (p *pipeline) read(own *resp.Parser, in []byte) (_ []request, err error) {
 	var ahead resp.Parser
 	for parser := own; len(in) > 0 && p.count < len(p.requests); parser = &ahead {
 		r := &p.requests[p.count]
-		if r.args, r.size, err = parser.Parse(in, r.args); r.size == 0 {
+		r.args, r.size, err = parser.Parse(in, r.args)
+		if r.size == 0 {
 			clear(r.args)
 			break
 		}
-		if in, p.count = in[r.size:], p.count+1; own.Guest { // whose limits may change with this command
-			break
+		in = in[r.size:]
+		p.count++
+		if own.Guest {
+			break // this command may log the client in, which raises the parser's limits
 		}
 		if last := len(p.keys) - 1; len(r.args) > 1 && (last < 0 || string(p.keys[last]) != string(r.args[1])) {
 			p.keys = append(p.keys, r.args[1])
@@ -41,14 +44,16 @@ func (p *pipeline) read(own *resp.Parser, in []byte) (_ []request, err error) {
 	return p.requests[:p.count], err
 }
 
-// release lets go of the input.
+// release drops the references to the input buffer.
 func (p *pipeline) release() {
 	for i := range p.count {
 		r := &p.requests[i]
-		if clear(r.args); cap(r.args) > resp.ManyArgs {
+		clear(r.args)
+		if cap(r.args) > resp.ManyArgs {
 			r.args = nil
 		}
 	}
 	clear(p.keys)
-	p.count, p.keys = 0, p.keys[:0]
+	p.count = 0
+	p.keys = p.keys[:0]
 }

@@ -7,28 +7,31 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
+// heldReplies are replies that may not be sent until the log has stored everything up to position.
 type heldReplies struct {
 	replies  []byte
 	position uint64
 }
 
-// send writes replies, or keeps a copy until storage has their position and those before them have gone.
+// send writes replies to the client. If they or earlier replies must wait for the log, it queues a copy instead.
 func (s *session) send(replies []byte, position uint64) {
 	if position == 0 && len(s.held) == 0 {
 		s.conn.Write(replies)
 		return
 	}
-	if s.held = append(s.held, heldReplies{bytes.Clone(replies), position}); len(s.held) == 1 {
+	s.held = append(s.held, heldReplies{bytes.Clone(replies), position})
+	if len(s.held) == 1 {
 		s.awaitStorage()
 	}
 }
 
 func (s *session) awaitStorage() {
-	s.door.storage.Await(s.held[0].position, func(err error) { s.conn.Loop().Post(func() { s.release(err) }) })
+	s.door.storage.Await(s.held[0].position, func(err error) { s.conn.Loop().Post(func() { s.sendHeld(err) }) })
 }
 
-// release sends the first held replies. If their writes are not stored it acknowledges none, and so cannot go on.
-func (s *session) release(failure error) {
+// sendHeld sends the oldest held replies. If the log failed to store their writes, none of them may be acknowledged, so the
+// client gets an error and the connection closes.
+func (s *session) sendHeld(failure error) {
 	if failure != nil {
 		var w resp.Writer
 		w.Fail(command.Unstored(failure))
@@ -37,21 +40,24 @@ func (s *session) release(failure error) {
 		return
 	}
 	s.conn.Write(s.held[0].replies)
-	if s.held = s.held[1:]; len(s.held) > 0 {
+	s.held = s.held[1:]
+	if len(s.held) > 0 {
 		s.awaitStorage()
 		return
 	}
 	s.held = nil
-	s.takeMail()
-	s.settle()
+	s.sendMessages()
+	s.updateFlow()
 }
 
-// takeMail lets no message overtake the reply that confirms its subscription.
-func (s *session) takeMail() {
-	if len(s.held) > 0 || s.away && s.client.Detached() {
+// sendMessages sends the client's queued Pub/Sub and MONITOR messages. It sends nothing while a reply is outstanding that a
+// message must not overtake, such as the confirmation of a subscription.
+func (s *session) sendMessages() {
+	if len(s.held) > 0 || s.pending && s.client.Detached() {
 		return
 	}
-	if s.conn.Write(s.client.TakeMail()); s.conn.Backlog() > command.MaxBacklog && s.client.Subscribed() {
+	s.conn.Write(s.client.TakeMail())
+	if s.conn.Backlog() > command.MaxBacklog && s.client.Subscribed() {
 		s.conn.Abort(errKilled)
 	}
 }

@@ -11,57 +11,63 @@ import (
 )
 
 const (
-	// A pipeline's replies are handed over at this size, so that a slow reader pauses it.
+	// Replies to a pipeline are written whenever they reach this size, so that a slow reader pauses the pipeline.
 	replyBatch     = 64 << 10
 	maxKeptReplies = 1 << 20
 	maxReadAhead   = 1 << 30
-	// One in so many is timed, since the clock costs as much as a command.
+	// Only one call of Feed in this many is timed, because reading the clock costs as much as a command.
 	timedFeeds = 16
 )
 
 var (
-	errLeft   = errors.New("the client left")
-	errKilled = errors.New("killed, or too far behind")
+	errClientLeft = errors.New("the client left")
+	errKilled     = errors.New("killed, or too far behind")
 )
 
-// A session is one client's connection. Feed is paused while a command is away or stalled, or replies are held.
+// A session is one client's connection. It runs no further command while one is pending or stalled, or replies are held.
 type session struct {
 	door   *Door
-	desk   *desk
+	shared *loopState
 	conn   *netloop.Conn
 	client *command.Client
 	parser resp.Parser
 	timer  netloop.Timer
 
-	heard, away, stalled, closed bool
-	// held are replies that wait for their writes to be stored, in order. The rest wait behind them.
+	started bool // the client's first bytes have arrived
+	pending bool // a command is blocked or running on another goroutine, and Resume will bring its reply
+	stalled bool // a script kept the next command from starting, and the timer will retry it
+	closed  bool
+	// held are the replies that wait for the log, oldest first. Later replies queue behind them.
 	held    []heldReplies
-	failure error // to close with, after those
+	failure error // why the connection will close once the held replies are sent
 }
 
 func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
-	s, cfg := &session{door: d, desk: d.desks[conn.Loop().Index()], conn: conn}, d.config.Load()
-	s.client, s.timer.Fire = d.server.NewClient(s), s.timeOut
-	if d.sessions.Add(s, conn) > cfg.MaxClients {
+	s := &session{door: d, shared: d.perLoop[conn.Loop().Index()], conn: conn}
+	s.client = d.server.NewClient(s)
+	s.timer.Fire = s.timeOut
+	if d.sessions.Add(s, conn) > d.config.Load().MaxClients {
 		d.refused.Add(1)
 		conn.Write([]byte("-ERR max number of clients reached\r\n"))
-		conn.Close(errLeft)
+		conn.Close(errClientLeft)
 	} else {
 		d.accepted.Add(1)
 	}
 	return s
 }
 
-// secure reports whether the client's first bytes are a command that may run. None begins as TLS does.
-func (s *session) secure() bool {
+// checkTLS looks at the client's first bytes, and reports whether they may run as a plain-text command. Otherwise it has begun a
+// TLS handshake or refused the client. No command starts with the same bytes as a handshake.
+func (s *session) checkTLS() bool {
 	cfg := s.door.config.Load()
 	_, overTCP := s.conn.RemoteAddr().(*net.TCPAddr)
-	switch s.heard = true; {
+	s.started = true
+	switch {
 	case cfg.TLS.Config != nil && s.conn.OffersTLS():
-		s.conn.AcceptTLS(cfg.TLS.Config, s.settle)
+		s.conn.AcceptTLS(cfg.TLS.Config, s.updateFlow)
 	case cfg.TLS.Required && overTCP:
 		s.conn.Write([]byte("-ERR this server takes only TLS connections (carpool: tls.required)\r\n"))
-		s.conn.Close(errLeft)
+		s.conn.Close(errClientLeft)
 	default:
 		return true
 	}
@@ -70,56 +76,62 @@ func (s *session) secure() bool {
 
 // Feed runs the commands that have arrived, until one of them must wait.
 func (s *session) Feed(in []byte) (used int, _ error) {
-	if !s.heard && !s.secure() {
+	if !s.started && !s.checkTLS() {
 		return 0, nil
 	}
-	call, finished := s.desk.Call, false
+	call := s.shared.Call
+	finished := false
 	defer func() {
 		if !finished {
 			call.Recover()
 		}
 	}()
 	var began time.Time
-	if s.desk.feeds++; s.desk.feeds%timedFeeds == 0 {
+	s.shared.feeds++
+	if s.shared.feeds%timedFeeds == 0 {
 		began = time.Now()
 	}
 	call.Tick()
-	call.B, call.Position = call.B[:0], 0
-	for used < len(in) && s.goesOn() {
+	call.B = call.B[:0]
+	call.Position = 0
+	for used < len(in) && s.canContinue() {
 		n := s.serve(in[used:])
-		if used += n; n == 0 {
+		used += n
+		if n == 0 {
 			break
 		}
 	}
 	if !began.IsZero() && used > 0 {
-		s.desk.latency.Time(time.Since(began), 1)
+		s.shared.latency.Time(time.Since(began), 1)
 	}
 	s.send(call.B, call.Position)
-	if finished = true; cap(call.B) > maxKeptReplies {
+	finished = true
+	if cap(call.B) > maxKeptReplies {
 		call.B = nil
 	}
-	s.settle()
+	s.updateFlow()
 	return used, nil
 }
 
-func (s *session) goesOn() bool {
-	return len(s.desk.B) < replyBatch && !s.away && !s.stalled && s.failure == nil
+func (s *session) canContinue() bool {
+	return len(s.shared.B) < replyBatch && !s.pending && !s.stalled && s.failure == nil
 }
 
-// serve runs some commands, and returns their length. That is 0 if the first is incomplete or must be tried again.
+// serve runs commands from the start of in, and returns the bytes they took. It returns 0 if the first command is incomplete or
+// stalled.
 func (s *session) serve(in []byte) (used int) {
-	desk := s.desk
-	defer desk.pipeline.release()
+	shared := s.shared
+	defer shared.pipeline.release()
 	s.parser.Guest = s.client.Guest()
-	requests, err := desk.pipeline.read(&s.parser, in)
+	requests, err := shared.pipeline.read(&s.parser, in)
 	if err != nil {
-		desk.Fail(err)
+		shared.Fail(err)
 		s.failure = err
 	}
-	if len(desk.pipeline.keys) > 1 {
-		desk.Warm(s.client, desk.pipeline.keys)
+	if len(shared.pipeline.keys) > 1 {
+		shared.Warm(s.client, shared.pipeline.keys)
 	}
-	for i := 0; i < len(requests) && s.goesOn(); i++ {
+	for i := 0; i < len(requests) && s.canContinue(); i++ {
 		if args := requests[i].args; len(args) > 0 {
 			s.execute(args)
 		}
@@ -131,32 +143,37 @@ func (s *session) serve(in []byte) (used int) {
 }
 
 func (s *session) execute(args [][]byte) {
-	switch s.desk.Execute(s.client, args) {
+	switch s.shared.Execute(s.client, args) {
 	case command.Stalled:
 		s.stalled = true
 		s.conn.Loop().SetTimer(&s.timer, command.StallPause)
 	case command.Away:
-		if s.away = true; s.desk.Timeout > 0 {
-			s.conn.Loop().SetTimer(&s.timer, s.desk.Timeout)
+		s.pending = true
+		if s.shared.Timeout > 0 {
+			s.conn.Loop().SetTimer(&s.timer, s.shared.Timeout)
 		}
 	case command.Done:
 		if s.client.Leaving {
-			s.failure = errLeft
+			s.failure = errClientLeft
 		}
 	}
 }
 
-// settle puts the connection in the state that the session's calls for. It goes on reading from a client
-// that is blocked, to see it leave, and from one that writes a whole pipeline before it reads any reply.
-func (s *session) settle() {
-	if s.away && !s.client.Detached() || !s.away && s.conn.Congested() && !s.client.Guest() {
+// updateFlow pauses, resumes or closes the connection to match the session's state.
+func (s *session) updateFlow() {
+	// The connection keeps reading from a blocked client, to notice if it disconnects. It also keeps
+	// reading from a client that writes a whole pipeline before it reads any reply, which would otherwise hang.
+	blocked := s.pending && !s.client.Detached()
+	notReading := !s.pending && s.conn.Congested() && !s.client.Guest()
+	if blocked || notReading {
 		s.conn.SetReadAhead(maxReadAhead)
 	} else {
 		s.conn.SetReadAhead(0)
 	}
 	switch {
-	case len(s.held) > 0 || s.away || s.stalled:
-		if s.conn.Pause(); s.away && s.conn.HungUp() {
+	case len(s.held) > 0 || s.pending || s.stalled:
+		s.conn.Pause()
+		if s.pending && s.conn.HungUp() {
 			s.HungUp()
 		}
 	case s.failure != nil:
@@ -166,41 +183,42 @@ func (s *session) settle() {
 	}
 }
 
+// timeOut retries a stalled command, or ends a blocked one whose timeout has passed.
 func (s *session) timeOut() {
 	if s.stalled {
 		s.stalled = false
-		s.settle()
+		s.updateFlow()
 	} else {
-		s.desk.Unblock(s.client, nil)
+		s.shared.Unblock(s.client, nil)
 	}
 }
 
-// HungUp ends a wait at once, so that nothing is popped for a client that has gone.
+// HungUp cancels a blocked command at once, so that nothing is popped for a client that has gone.
 func (s *session) HungUp() {
-	if s.away && s.desk.Unblock(s.client, nil) {
-		s.failure = errLeft
+	if s.pending && s.shared.Unblock(s.client, nil) {
+		s.failure = errClientLeft
 	}
 }
 
-// leave closes the connection once no command is under way.
-func (s *session) leave() {
+// drain closes the connection as soon as no command is under way.
+func (s *session) drain() {
 	s.failure = netloop.ErrStopped
 	s.HungUp()
-	s.settle()
+	s.updateFlow()
 }
 
-// Closed drops what the server holds for the client, once its command has returned.
+// Closed drops what the server holds for the client. If a command is pending, that is left to Resume.
 func (s *session) Closed(error) {
 	s.closed = true
 	s.conn.Loop().StopTimer(&s.timer)
-	if s.away {
-		s.desk.Unblock(s.client, nil)
+	if s.pending {
+		s.shared.Unblock(s.client, nil)
 	} else {
-		s.forget()
+		s.unregister()
 	}
 }
 
-func (s *session) forget() {
-	s.desk.Forget(s.client)
+func (s *session) unregister() {
+	s.shared.Forget(s.client)
 	s.door.sessions.Remove(s, s.conn)
 }

@@ -1,5 +1,5 @@
-// Package offheap hands out memory that the collector neither scans nor counts,
-// and that goes back to the system as soon as it is freed.
+// Package offheap allocates memory that the garbage collector neither scans nor counts, and that goes back to the system as soon
+// as it is freed. A block must never hold Go pointers.
 package offheap
 
 import (
@@ -14,7 +14,7 @@ type Block struct {
 	mapped bool
 }
 
-// New falls back to the heap when the system allows no more mappings.
+// New allocates a block. It falls back to Go's heap when the system allows no more mappings.
 func New(size int) Block {
 	at, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
@@ -25,9 +25,9 @@ func New(size int) Block {
 	return b
 }
 
-// Free ends the block. Touching it afterwards crashes the process.
+// Free releases the block. Touching it afterwards crashes the process.
 func (b Block) Free() {
 	if b.mapped && unix.MunmapPtr(unsafe.Pointer(&b.Bytes[0]), uintptr(len(b.Bytes))) != nil {
-		_ = unix.Madvise(b.Bytes, unix.MADV_DONTNEED) // at the limit of mappings, one cannot be split
+		_ = unix.Madvise(b.Bytes, unix.MADV_DONTNEED) // unmapping fails if it would split a mapping and the process has too many
 	}
 }

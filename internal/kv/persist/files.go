@@ -18,13 +18,13 @@ const (
 	lockName = "carpool.lock"
 	tempName = "carpool.tmp"
 	dumpName = "dump.rdb"
-	// A generation's base is the data as it was when that generation's log began.
+	// Each compaction starts a generation. Its base is a snapshot of the data at the moment its log began.
 	basePattern = "base-%08d.rdb"
 	logPattern  = "log-%08d"
 	fileMode    = 0o600
 )
 
-// A file is open for writing. Tests have some that fail.
+// A file is open for writing. It is an interface so that tests can make it fail.
 type file interface {
 	io.WriterAt
 	Truncate(size int64) error
@@ -34,11 +34,11 @@ type file interface {
 
 func openFile(path string, flag int) (file, error) { return os.OpenFile(path, flag, fileMode) }
 
-// files are those of one directory.
+// files names, opens and replaces the files of one directory.
 type files struct {
 	dir   string
 	open  func(path string, flag int) (file, error)
-	syncs status.Histogram // of the log
+	syncs status.Histogram // how long the log's fsyncs take
 }
 
 type timedFile struct {
@@ -56,7 +56,7 @@ func (f *files) path(name string) string       { return filepath.Join(f.dir, nam
 func (f *files) base(generation uint64) string { return f.path(fmt.Sprintf(basePattern, generation)) }
 func (f *files) log(generation uint64) string  { return f.path(fmt.Sprintf(logPattern, generation)) }
 
-// generations lists those that have a file of a pattern, in order.
+// generations lists, in order, the generations that have a file named by pattern.
 func (f *files) generations(pattern string) (found []uint64, _ error) {
 	entries, err := os.ReadDir(f.dir)
 	for _, entry := range entries {
@@ -92,13 +92,14 @@ func (f *files) makeDir(path string) error {
 	return f.syncDir(parent)
 }
 
-// openLog opens a log to append to its first size bytes. At 0 it begins one.
-func (f *files) openLog(generation uint64, size int64) (*tail, error) {
+// openLog opens a generation's log for appending after its first size bytes. If size is 0, it starts a new log.
+func (f *files) openLog(generation uint64, size int64) (*logFile, error) {
 	opened, err := f.open(f.log(generation), os.O_WRONLY|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
-	t, header := newTail(timedFile{opened, &f.syncs}, size), []byte(logHeader)
+	t := newLogFile(timedFile{opened, &f.syncs}, size)
+	header := []byte(logHeader)
 	if size > 0 {
 		header = nil
 	}
@@ -112,7 +113,8 @@ func (f *files) openLog(generation uint64, size int64) (*tail, error) {
 	return t, nil
 }
 
-// replace writes the file that path names, which is whole or as it was after a crash.
+// replace writes a file atomically: after a crash it is either complete or unchanged. fill writes the contents to a temporary
+// file, and returns the final path.
 func (f *files) replace(ctx context.Context, fill func(io.Writer) (path string, err error)) (size int64, err error) {
 	temp := f.path(tempName)
 	opened, err := f.open(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
@@ -146,13 +148,15 @@ func (w *pacedWriter) Write(data []byte) (int, error) {
 		return 0, errClosed
 	}
 	n, err := w.file.WriteAt(data, w.size)
-	if w.size += int64(n); err == nil && w.size-w.synced >= syncAfter {
-		w.synced, err = w.size, w.file.Sync()
+	w.size += int64(n)
+	if err == nil && w.size-w.synced >= syncAfter {
+		w.synced = w.size
+		err = w.file.Sync()
 	}
 	return n, err
 }
 
-// prune removes what a base has made useless. Whatever stays is ignored, and tried again next time.
+// prune removes the files of generations before base. A file that cannot be removed is harmless, and is tried again later.
 func (f *files) prune(base uint64) {
 	for _, pattern := range []string{basePattern, logPattern} {
 		found, _ := f.generations(pattern)

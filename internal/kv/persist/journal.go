@@ -19,19 +19,20 @@ const (
 
 var errClosed = errors.New("the server is stopping")
 
-// A journal is the log, across its files. All that is appended during one write goes into the next, as one record.
+// A journal is the log, across all its files. One goroutine writes it, with group commit: everything that is appended during one
+// write goes into the next as a single record. A position is a count of the calls of Append.
 type journal struct {
 	files *files
 	fsync string
 	log   *slog.Logger
 
 	mu       sync.Mutex
-	open     []byte // the record that Append adds to, after room for its head
-	spare    []byte
+	open     []byte // the record that Append adds to, which starts with room for its head
+	spare    []byte // a written record's buffer, for reuse
 	queue    []step
-	appended uint64
+	appended uint64 // the latest position
 	newest   uint64 // the generation that Append adds to
-	stored   uint64
+	stored   uint64 // the latest position that is as durable as the policy asks
 	waiters  []waiter
 
 	failure atomic.Pointer[error] // set under mu, so that no waiter misses it
@@ -40,23 +41,23 @@ type journal struct {
 	wake, stop chan struct{}
 	stopped    chan error
 
-	// These are the writing goroutine's.
-	tail  *tail
-	steps []step
-	due   []waiter
+	// Only the writing goroutine uses these.
+	current *logFile
+	steps   []step
+	due     []waiter
 }
 
-// A step is a record to write, or else a move to the next file.
+// A step is either a record to write or a rotation to the next file.
 type step struct {
 	record   []byte
 	position uint64
-	cut      *cut
+	rotation *rotation
 }
 
-// A cut is the start of a generation's log. done is closed once that file exists, and all before it is synced.
-type cut struct {
+// A rotation starts a generation's log. done is closed once that file exists and all earlier records are synced.
+type rotation struct {
 	generation uint64
-	written    int64 // before it
+	written    int64 // bytes of records before the rotation
 	done       chan struct{}
 }
 
@@ -65,17 +66,19 @@ type waiter struct {
 	done     func(error)
 }
 
-// Append copies effects, and returns their position. It does not wait.
+// Append copies the effects of commands into the log, and returns their position. It does not wait for the disk.
 func (j *journal) Append(effects []byte) uint64 {
 	j.mu.Lock()
 	first := j.open == nil
 	if first {
-		j.open, j.spare = append(j.spare[:0], make([]byte, recordHead)...), nil
+		j.open = append(j.spare[:0], make([]byte, recordHead)...)
+		j.spare = nil
 	}
 	j.open = append(j.open, effects...)
 	j.appended++
 	position := j.appended
-	if j.mu.Unlock(); first {
+	j.mu.Unlock()
+	if first {
 		j.signal()
 	}
 	return position
@@ -88,7 +91,7 @@ func (j *journal) signal() {
 	}
 }
 
-// Await calls done, on any goroutine, once a position is as durable as the policy asks, or cannot be for now.
+// Await calls done, on any goroutine, once a position is as durable as the policy asks, or with an error if the log fails.
 func (j *journal) Await(position uint64, done func(error)) {
 	j.mu.Lock()
 	switch err := j.Err(); {
@@ -104,7 +107,7 @@ func (j *journal) Await(position uint64, done func(error)) {
 	}
 }
 
-// Unstored is the latest position, or 0 if all are stored.
+// Unstored returns the latest position, or 0 if everything is stored.
 func (j *journal) Unstored() uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -114,7 +117,7 @@ func (j *journal) Unstored() uint64 {
 	return j.appended
 }
 
-// Err is why writes must be refused now, or nil.
+// Err returns the reason that writes must be refused now, or nil.
 func (j *journal) Err() error {
 	if failure := j.failure.Load(); failure != nil {
 		return *failure
@@ -122,24 +125,26 @@ func (j *journal) Err() error {
 	return nil
 }
 
-// cut sends later appends to a new file. It does not wait.
-func (j *journal) cut() *cut {
+// rotate sends later appends to a new file. It does not wait for the disk.
+func (j *journal) rotate() *rotation {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.endRecord()
 	j.newest++
-	c := &cut{generation: j.newest, done: make(chan struct{})}
-	j.queue = append(j.queue, step{position: j.appended, cut: c})
+	c := &rotation{generation: j.newest, done: make(chan struct{})}
+	j.queue = append(j.queue, step{position: j.appended, rotation: c})
 	j.signal()
 	return c
 }
 
 func (j *journal) endRecord() {
 	if j.open != nil {
-		j.queue, j.open = append(j.queue, step{record: append(j.open, recordEnd), position: j.appended}), nil
+		j.queue = append(j.queue, step{record: append(j.open, recordEnd), position: j.appended})
+		j.open = nil
 	}
 }
 
+// run is the writing goroutine. After a failure it retries at intervals, instead of at every Append.
 func (j *journal) run() {
 	ticker := time.NewTicker(syncInterval)
 	defer ticker.Stop()
@@ -155,14 +160,14 @@ func (j *journal) run() {
 			j.report(j.flush())
 		case <-ticker.C:
 			if j.fsync != "no" {
-				j.tail.beginSync()
+				j.current.beginSync()
 			}
-		case err := <-j.tail.synced:
-			if j.tail.endSync(err) != nil {
+		case err := <-j.current.synced:
+			if j.current.endSync(err) != nil {
 				j.report(err)
 			}
 		case <-j.stop:
-			err := cmp.Or(j.flush(), j.tail.sync(), j.tail.file.Close())
+			err := cmp.Or(j.flush(), j.current.sync(), j.current.file.Close())
 			j.fail(errClosed)
 			j.stopped <- err
 			return
@@ -170,14 +175,15 @@ func (j *journal) run() {
 	}
 }
 
-// flush keeps the steps that fail. Memory has their effects, so the log must have them before any other.
+// flush performs the queued steps in order. A step that fails stays first in line: its effects are in memory already, so the log
+// must store them before any later ones.
 func (j *journal) flush() error {
 	j.mu.Lock()
 	j.endRecord()
 	j.steps = append(j.steps, j.queue...)
 	j.queue = slices.Delete(j.queue, 0, len(j.queue))
 	j.mu.Unlock()
-	if err := j.tail.repair(); err != nil {
+	if err := j.current.repair(); err != nil {
 		return err
 	}
 	for len(j.steps) > 0 {
@@ -191,30 +197,33 @@ func (j *journal) flush() error {
 }
 
 func (j *journal) perform(s step) error {
-	if s.cut == nil {
-		if err := j.tail.write(seal(s.record), j.fsync == "always"); err != nil {
+	if s.rotation == nil {
+		if err := j.current.write(fillHead(s.record), j.fsync == "always"); err != nil {
 			return err
 		}
 		j.written.Add(int64(len(s.record)))
 		return nil
 	}
-	// Only the last log may be torn, so this one is synced before there is another.
-	if err := j.tail.sync(); err != nil {
+	// Only the last log may end in a torn record, so this log is synced before the next is created.
+	if err := j.current.sync(); err != nil {
 		return err
 	}
-	next, err := j.files.openLog(s.cut.generation, 0)
+	next, err := j.files.openLog(s.rotation.generation, 0)
 	if err != nil {
 		return err
 	}
-	j.tail.file.Close()
-	j.tail, s.cut.written = next, j.written.Load()
-	close(s.cut.done)
+	j.current.file.Close()
+	j.current = next
+	s.rotation.written = j.written.Load()
+	close(s.rotation.done)
 	return nil
 }
 
+// advance records that a step is stored, and notifies the waiters that it satisfies.
 func (j *journal) advance(s step) {
 	j.mu.Lock()
-	if j.stored = s.position; s.record != nil && cap(s.record) <= maxKeptBuffer {
+	j.stored = s.position
+	if s.record != nil && cap(s.record) <= maxKeptBuffer {
 		j.spare = s.record
 	}
 	j.waiters = slices.DeleteFunc(j.waiters, func(w waiter) bool {
@@ -254,7 +263,7 @@ func (j *journal) fail(err error) {
 	}
 }
 
-// withoutPath is an error as clients are told it.
+// withoutPath removes the file's path from an error that clients will see.
 func withoutPath(err error) error {
 	if located, ok := errors.AsType[*fs.PathError](err); ok {
 		return located.Err

@@ -1,4 +1,9 @@
-// Package persist keeps a store in a directory: a snapshot as its base, and a log of all that has happened since.
+// Package persist keeps a store in a directory, as a snapshot (the base) and a log of all changes since.
+//
+// Files are numbered by generation. A compaction starts the next generation's log, writes that generation's base, and only then
+// removes older files. Loading reads the newest base and replays every log from its generation on. A torn record is dropped only
+// at the end of the last log; damage anywhere else is an error. While the log cannot be written, Err reports why, and the server
+// must refuse writes.
 package persist
 
 import (
@@ -17,11 +22,11 @@ import (
 type Data interface {
 	// Load reads a snapshot.
 	Load(r io.Reader, size int64) error
-	// Replay takes what one or more calls of Append were given, joined. It must not keep that.
+	// Replay applies the effects that were given to one or more calls of Append, concatenated. It must not keep the slice.
 	Replay(effects []byte) error
-	// Snapshot writes the data as it is during its call of frozen, when nothing changes or is appended.
+	// Snapshot calls frozen at a moment when nothing changes or is appended, and writes the data as of that moment.
 	Snapshot(ctx context.Context, w io.Writer, frozen func()) error
-	// Changes counts those ever made.
+	// Changes counts all changes ever made.
 	Changes() int64
 }
 
@@ -39,11 +44,11 @@ type Dir struct {
 
 	state        sync.Mutex
 	status       Status
-	compacted    int64 // how much of written the base covers
+	compacted    int64 // how many of the journal's written bytes the base covers
 	savedChanges int64
 }
 
-// Open locks a directory, which it makes if need be, and loads it into data. fsync is always, everysec or no.
+// Open creates the directory if needed, locks it, and loads it into data. fsync is "always", "everysec" or "no".
 func Open(path, fsync string, data Data, log *slog.Logger) (*Dir, error) {
 	return open(&files{dir: path, open: openFile}, fsync, data, log)
 }
@@ -55,17 +60,19 @@ func open(f *files, fsync string, data Data, log *slog.Logger) (_ *Dir, err erro
 	d := &Dir{data: data, journal: journal{
 		files: f, fsync: fsync, log: log, wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan error),
 	}}
-	if d.lock, err = f.lock(); err != nil {
+	d.lock, err = f.lock()
+	if err != nil {
 		return nil, err
 	}
 	if err := d.load(); err != nil {
-		if d.tail != nil {
-			d.tail.file.Close()
+		if d.current != nil {
+			d.current.file.Close()
 		}
 		d.lock.Close()
 		return nil, err
 	}
-	d.status.LastSave, d.savedChanges = time.Now(), data.Changes()
+	d.status.LastSave = time.Now()
+	d.savedChanges = data.Changes()
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	go d.run()
 	return d, nil
@@ -92,27 +99,32 @@ func (d *Dir) load() error {
 		return d.begin(logs)
 	}
 	base := bases[len(bases)-1]
-	if d.status.BaseBytes, err = d.loadSnapshot(d.files.base(base)); err != nil {
+	d.status.BaseBytes, err = d.loadSnapshot(d.files.base(base))
+	if err != nil {
 		return err
 	}
-	if d.newest = base; len(logs) > 0 {
+	d.newest = base
+	if len(logs) > 0 {
 		d.newest = max(base, logs[len(logs)-1])
 	}
 	var size int64
 	for generation := base; generation <= d.newest; generation++ {
-		if size, err = d.replay(generation); err != nil {
+		size, err = d.replay(generation)
+		if err != nil {
 			return err
 		}
 		d.written.Add(max(size-int64(len(logHeader)), 0))
 	}
-	// This syncs the directory too, and so the base's name before older files go.
-	if d.tail, err = d.files.openLog(d.newest, size); err == nil {
+	// openLog also syncs the directory, so the base's name is durable before the older files are removed.
+	d.current, err = d.files.openLog(d.newest, size)
+	if err == nil {
 		d.files.prune(base)
 	}
 	return err
 }
 
-// begin makes the first generation, from a dump if there is one. A log always exists before its base does.
+// begin creates the first generation, from dump.rdb if there is one. A log is always created before its base, so an empty first
+// log may be left from a crash. Any other log without a base is an error.
 func (d *Dir) begin(logs []uint64) (err error) {
 	for _, generation := range logs {
 		if info, err := os.Stat(d.files.log(generation)); err != nil || generation != 1 || info.Size() > int64(len(logHeader)) {
@@ -129,7 +141,8 @@ func (d *Dir) begin(logs []uint64) (err error) {
 		d.log.Warn("Redis's append-only files are not read, only its dump.rdb", "dir", d.files.dir)
 	}
 	d.newest = 1
-	if d.tail, err = d.files.openLog(d.newest, 0); err != nil {
+	d.current, err = d.files.openLog(d.newest, 0)
+	if err != nil {
 		return err
 	}
 	d.status.BaseBytes, err = d.files.replace(context.Background(), func(w io.Writer) (string, error) {
@@ -162,12 +175,13 @@ func (d *Dir) loadSnapshot(path string) (size int64, err error) {
 	return size, err
 }
 
-// replay returns how much of a log is sound.
+// replay applies a generation's log, and returns the length of its valid part.
 func (d *Dir) replay(generation uint64) (sound int64, err error) {
 	err = readFile(d.files.log(generation), func(f *os.File, size int64) error {
 		r := logReader{file: f, size: size}
 		err := r.replay(d.data.Replay)
-		if sound = r.offset; errors.Is(err, errTorn) && generation == d.newest {
+		sound = r.offset
+		if errors.Is(err, errTorn) && generation == d.newest {
 			d.log.Warn("dropped a torn record at the end of the kv log", "file", f.Name(), "offset", sound, "bytes", size-sound)
 		} else if err != nil {
 			return fmt.Errorf("at offset %d: %w", sound, err)

@@ -168,7 +168,7 @@ func TestALogMayBeCutAnywhere(t *testing.T) {
 
 func TestZerosAtTheEndAreTorn(t *testing.T) {
 	dir, path, data, _ := wordLog(t)
-	half := seal(bytes.Repeat([]byte("x"), 2*sectorSize))[:sectorSize-len(data)]
+	half := fillHead(bytes.Repeat([]byte("x"), 2*sectorSize))[:sectorSize-len(data)]
 	for _, end := range [][]byte{nil, half} {
 		must(t, os.WriteFile(path, slices.Concat(data, end, make([]byte, 4096)), fileMode))
 		if got := contents(t, dir); got != strings.Join(words, "") {
@@ -326,7 +326,7 @@ func TestALongLogIsCompacted(t *testing.T) {
 }
 
 func FuzzLog(f *testing.F) {
-	f.Add(append([]byte(logHeader), seal(make([]byte, recordHead+3))...))
+	f.Add(append([]byte(logHeader), fillHead(make([]byte, recordHead+3))...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := logReader{file: bytes.NewReader(data), size: int64(len(data))}
 		if err := r.replay(func([]byte) error { return nil }); r.offset > r.size || err == nil && r.offset != r.size {

@@ -12,13 +12,13 @@ import (
 	"strings"
 )
 
-// A log is its header and then records. A record is the length of its body, the body's checksum, a
-// checksum of those two, and the body. So a damaged length cannot pass for a record that was cut short.
+// A log is a header followed by records. A record is the length of its body, the body's checksum, a checksum of those two, and
+// the body. The second checksum keeps a damaged length from passing for a record that was cut short.
 const (
 	logMagic   = "carpool kv log "
 	logHeader  = logMagic + "1\n"
 	recordHead = 8 + 4 + 4
-	// recordEnd closes a body, so that zeros at the end of the file are never a whole one's.
+	// recordEnd is the last byte of every body, so that zeros at the end of the file never belong to a complete record.
 	recordEnd  = '\n'
 	sectorSize = 512
 	readAhead  = 256 << 10
@@ -29,8 +29,8 @@ var (
 	errTorn    = errors.New("the record is incomplete")
 )
 
-// seal fills in a record's head.
-func seal(record []byte) []byte {
+// fillHead fills in a record's length and checksums.
+func fillHead(record []byte) []byte {
 	binary.LittleEndian.PutUint64(record, uint64(len(record)-recordHead))
 	binary.LittleEndian.PutUint32(record[8:], crc32.Checksum(record[recordHead:], castagnoli))
 	binary.LittleEndian.PutUint32(record[12:], crc32.Checksum(record[:12], castagnoli))
@@ -41,14 +41,14 @@ func seal(record []byte) []byte {
 type logReader struct {
 	file io.ReaderAt
 	size int64
-	// offset is the end of all that was found to be sound.
+	// offset is the end of the part that has been found valid.
 	offset int64
 }
 
 func (r *logReader) replay(apply func(body []byte) error) error {
 	in := bufio.NewReaderSize(io.NewSectionReader(r.file, 0, r.size), readAhead)
 	var buffer []byte
-	// read takes the next n bytes, which end so far after offset.
+	// read fills buffer with the next n bytes. end is where they end, counted from r.offset.
 	read := func(n, end int64) (err error) {
 		if end > r.size-r.offset {
 			return errTorn
@@ -74,7 +74,8 @@ func (r *logReader) replay(apply func(body []byte) error) error {
 		if crc32.Checksum(buffer[:12], castagnoli) != binary.LittleEndian.Uint32(buffer[12:]) {
 			return r.damage(recordHead, "the record's head is damaged")
 		}
-		length, sum := int64(min(binary.LittleEndian.Uint64(buffer), uint64(r.size))), binary.LittleEndian.Uint32(buffer[8:])
+		length := int64(min(binary.LittleEndian.Uint64(buffer), uint64(r.size)))
+		sum := binary.LittleEndian.Uint32(buffer[8:])
 		if err := read(length, recordHead+length); err != nil {
 			return err
 		}
@@ -89,8 +90,8 @@ func (r *logReader) replay(apply func(body []byte) error) error {
 	return nil
 }
 
-// damage judges the n bytes at offset, which are wrong. After a power cut a file may have grown without
-// its data, so they count as torn if there are only zeros from their last sector to the end.
+// damage returns the error for n invalid bytes at r.offset. After a power cut a file may have grown without getting its data. So
+// the bytes count as torn, not damaged, if there are only zeros from their last sector to the end of the file.
 func (r *logReader) damage(n int64, what string) error {
 	buffer := make([]byte, readAhead)
 	for at := max((r.offset+n-1)&^(sectorSize-1), r.offset); at < r.size; at += readAhead {

@@ -9,46 +9,47 @@ import (
 )
 
 const (
-	// A log is compacted when it is larger than its base, and than minCompaction.
+	// A log is compacted when it is larger than both its base and minCompaction.
 	minCompaction = 64 << 20
 	checkInterval = 100 * time.Millisecond
-	// failurePause spares a full disk one attempt after another.
+	// failurePause is the wait after a failed compaction, so that a full disk is not tried over and over.
 	failurePause = time.Minute
 )
 
 // ErrUnderWay means that another job of the same kind has not finished.
 var ErrUnderWay = errors.New("it is already in progress")
 
-// Status is what INFO tells.
+// Status is what INFO reports about persistence.
 type Status struct {
 	Save, Compaction    Job
-	LastSave            time.Time // or the start
+	LastSave            time.Time // or when the server started
 	UnsavedChanges      int64
 	BaseBytes, LogBytes int64
 	Syncs               status.Counts
 }
 
-// A Job is the record of one kind of snapshot.
+// A Job is the state of one kind of snapshot: saving or compacting.
 type Job struct {
 	Began     time.Time // zero unless one is under way
-	Ended     time.Time // the last one, which took so long
+	Ended     time.Time // Ended, Took and Failed describe the last run
 	Took      time.Duration
 	Failed    bool
 	Successes int64
 }
 
-// Status returns the present one.
+// Status returns the directory's current status.
 func (d *Dir) Status() Status {
 	changes := d.data.Changes()
 	d.state.Lock()
 	defer d.state.Unlock()
 	s := d.status
 	d.files.syncs.AddTo(&s.Syncs)
-	s.LogBytes, s.UnsavedChanges = d.written.Load()-d.compacted, max(changes-d.savedChanges, 0)
+	s.LogBytes = d.written.Load() - d.compacted
+	s.UnsavedChanges = max(changes-d.savedChanges, 0)
 	return s
 }
 
-// CompactAsNeeded has the log compacted from now on, whenever it outgrows its base.
+// CompactAsNeeded starts a goroutine that compacts the log whenever it outgrows its base.
 func (d *Dir) CompactAsNeeded() {
 	d.jobs.Go(func() {
 		ticker := time.NewTicker(checkInterval)
@@ -60,15 +61,15 @@ func (d *Dir) CompactAsNeeded() {
 			case <-ticker.C:
 			}
 			s := d.Status()
-			if resting := s.Compaction.Failed && time.Since(s.Compaction.Ended) < failurePause; !resting && d.Err() == nil &&
-				s.LogBytes > max(s.BaseBytes, minCompaction) {
-				_ = d.Compact() // one may be under way
+			resting := s.Compaction.Failed && time.Since(s.Compaction.Ended) < failurePause
+			if !resting && d.Err() == nil && s.LogBytes > max(s.BaseBytes, minCompaction) {
+				_ = d.Compact() // a compaction may be under way already
 			}
 		}
 	})
 }
 
-// Save begins to write dump.rdb. frozen is closed once its contents are settled, or it has failed.
+// Save starts writing dump.rdb. frozen is closed once the dump's contents are fixed, or saving has failed.
 func (d *Dir) Save() (frozen <-chan struct{}, result <-chan error, err error) {
 	settled := make(chan struct{})
 	result, err = d.launch(&d.status.Save, "saving the kv dump", func() error {
@@ -84,7 +85,8 @@ func (d *Dir) Save() (frozen <-chan struct{}, result <-chan error, err error) {
 		}
 		if err == nil {
 			d.state.Lock()
-			d.status.LastSave, d.savedChanges = time.Now(), changes
+			d.status.LastSave = time.Now()
+			d.savedChanges = changes
 			d.state.Unlock()
 		}
 		return err
@@ -100,15 +102,15 @@ func (d *Dir) Compact() error {
 
 // compact leaves the old base and every log until the new base is in place, so a crash at any step loses nothing.
 func (d *Dir) compact() error {
-	var c *cut
+	var c *rotation
 	size, err := d.files.replace(d.ctx, func(w io.Writer) (string, error) {
-		if err := d.data.Snapshot(d.ctx, w, func() { c = d.cut() }); err != nil {
+		if err := d.data.Snapshot(d.ctx, w, func() { c = d.rotate() }); err != nil {
 			return "", err
 		}
 		select {
 		case <-c.done:
 			return d.files.base(c.generation), nil
-		case <-time.After(failurePause): // this file may be what fills the disk
+		case <-time.After(failurePause): // give up, since this snapshot may be what fills the disk
 			return "", errors.New("the next log could not be begun")
 		case <-d.ctx.Done():
 			return "", errClosed
@@ -120,11 +122,12 @@ func (d *Dir) compact() error {
 	d.files.prune(c.generation)
 	d.state.Lock()
 	defer d.state.Unlock()
-	d.status.BaseBytes, d.compacted = size, c.written
+	d.status.BaseBytes = size
+	d.compacted = c.written
 	return nil
 }
 
-// launch runs work on a goroutine, after any snapshot of the other kind.
+// launch runs work on a goroutine, after any snapshot of the other kind, and records the outcome in job.
 func (d *Dir) launch(job *Job, what string, work func() error) (<-chan error, error) {
 	d.state.Lock()
 	defer d.state.Unlock()
@@ -139,11 +142,14 @@ func (d *Dir) launch(job *Job, what string, work func() error) (<-chan error, er
 	d.jobs.Go(func() {
 		d.snapshotting.Lock()
 		err := work()
-		if d.snapshotting.Unlock(); err != nil && d.ctx.Err() == nil {
+		d.snapshotting.Unlock()
+		if err != nil && d.ctx.Err() == nil {
 			d.log.Error(what+" failed", "error", err)
 		}
 		d.state.Lock()
-		job.Began, job.Ended, job.Took, job.Failed = time.Time{}, time.Now(), time.Since(job.Began), err != nil
+		job.Ended, job.Took = time.Now(), time.Since(job.Began)
+		job.Began = time.Time{}
+		job.Failed = err != nil
 		if err == nil {
 			job.Successes++
 		}

@@ -2,14 +2,15 @@ package store
 
 import "encoding/binary"
 
-// An entry is a key in a segment's block: its flags, the lengths of its key and
-// value, its record of use, perhaps an expiry, the key, and the value or a box's number.
+// An entry is one key in a segment's block. It is aligned to 4 bytes, and laid out as:
+//
+//	flags (1) | key length (1) | value length (2) | usage (4) | expiry (8, if flagExpires) | key | value or box number
 type entry []byte
 
 const (
 	flagExpires = 1 << iota
 	flagBoxed
-	flagLongKey // which is in the box
+	flagLongKey // the key is in the box too
 	flagDead
 )
 
@@ -18,7 +19,7 @@ const (
 	expirySize   = 8
 	boxSize      = 4
 	maxInlineKey = 255
-	maxInline    = 1024 // of a key and its value
+	maxInline    = 1024 // for a key and its value together
 )
 
 func (e entry) keyAt() int    { return headSize + int(e[0]&flagExpires)*expirySize }
@@ -28,8 +29,8 @@ func (e entry) size() int     { return aligned(e.end()) }
 func (e entry) value() []byte { return e[e.valueAt():e.end():e.end()] }
 func (e entry) box() uint32   { return binary.LittleEndian.Uint32(e[e.valueAt():]) }
 
-func (e entry) use() uint32       { return binary.LittleEndian.Uint32(e[4:]) }
-func (e entry) setUse(use uint32) { binary.LittleEndian.PutUint32(e[4:], use) }
+func (e entry) usage() uint32       { return binary.LittleEndian.Uint32(e[4:]) }
+func (e entry) setUsage(use uint32) { binary.LittleEndian.PutUint32(e[4:], use) }
 
 func (e entry) expiresAt() int64 {
 	if e[0]&flagExpires == 0 {
@@ -47,7 +48,7 @@ func entrySize(key, value []byte, expiresAt int64) int {
 	return aligned(headSize + len(key) + len(value))
 }
 
-// write leaves the record of use as it is.
+// write fills in the whole entry except its usage.
 func (e entry) write(flags byte, key, value []byte, expiresAt int64) {
 	if expiresAt != 0 {
 		flags |= flagExpires
@@ -59,11 +60,11 @@ func (e entry) write(flags byte, key, value []byte, expiresAt int64) {
 	copy(e[e.valueAt():], value)
 }
 
-// A box holds on the heap what does not fit an entry.
+// A box keeps on Go's heap what does not fit in an entry: an object, a long string or a long key.
 type box struct {
 	key, text []byte
 	object    Object
-	bytes     int // as last accounted for
+	bytes     int // the size that the segment last accounted for
 }
 
 func (b *box) measure() int {

@@ -1,11 +1,16 @@
-// Package store is the keyspace. It is striped by hash, and each stripe's tables
-// grow by segments, which keep keys and small values outside the collected heap.
+// Package store is the keyspace: the databases, their keys, expiry, and the usage that eviction goes by.
+//
+// The top bits of a key's hash choose one of 64 stripes, each with its own lock. A stripe has a table for each database, and a
+// table is a directory of segments (extendible hashing), so growing moves only one segment's keys at a time. A segment keeps keys
+// and short strings in a block that the garbage collector never scans.
+//
+// All access goes through a Tx, which may use only keys in the stripes it has locked. Keys and strings that a Tx returns point
+// into blocks, so a replaced block is freed only when the command ends.
 package store
 
-// A Type is that of a value.
+// A Type is the kind of a value.
 type Type uint8
 
-// The types.
 const (
 	String Type = iota
 	List
@@ -26,7 +31,7 @@ type Object interface {
 	// Bytes estimates its memory in constant time.
 	Bytes() int
 	Clone() Object
-	// Encoding is the name that Redis would give to its form.
+	// Encoding is what OBJECT ENCODING would answer in Redis.
 	Encoding() string
 }
 
@@ -39,7 +44,7 @@ type Item struct {
 	ExpiresAt int64
 }
 
-// Type returns the value's.
+// Type returns the kind of the item's value.
 func (i Item) Type() Type {
 	if i.Object == nil {
 		return String

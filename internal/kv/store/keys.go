@@ -6,82 +6,89 @@ import (
 	"slices"
 )
 
-// A spot is where a key is, or would go.
-type spot struct {
-	place
+// A location is where a key is stored, or where it would be added.
+type location struct {
+	segmentRef
 	segment *segment
 	entry   entry // nil if the key is missing
 	slot    int
 }
 
-// locate deletes the key if it has expired.
-func (tx *Tx) locate(at *spot, key []byte) {
+// locate fills in at, and reports whether the key exists. It deletes a key that has expired.
+func (tx *Tx) locate(at *location, key []byte) bool {
 	at.hash = hashOf(key)
-	if at.table = tx.table(at.hash); at.directory == nil {
-		return
+	at.table = tx.table(at.hash)
+	if at.directory == nil {
+		return false
 	}
-	at.segment = at.directory[at.index(at.hash)]
-	if at.entry, at.slot = at.segment.find(at.hash, key); at.entry != nil && tx.isStale(at.entry) {
+	at.segment = at.segmentOf(at.hash)
+	at.entry, at.slot = at.segment.find(at.hash, key)
+	if at.entry != nil && tx.isExpired(at.entry) {
 		tx.remove(at)
 		tx.Expired(tx.DB, key)
 	}
+	return at.entry != nil
 }
 
-func (tx *Tx) isStale(e entry) bool { return e[0]&flagExpires != 0 && e.expiresAt() < tx.Now }
+func (tx *Tx) isExpired(e entry) bool { return e[0]&flagExpires != 0 && e.expiresAt() < tx.Now }
 
-func (tx *Tx) remove(at *spot) {
+func (tx *Tx) remove(at *location) {
 	s := at.segment
-	s.preserve()
+	s.saveForSnapshot()
 	before := s.bytes()
-	s.leave(at.entry)
-	s.bury(at.entry)
-	s.slots[at.slot], at.entry = tombstone, nil
+	s.untrack(at.entry)
+	s.markDead(at.entry)
+	s.slots[at.slot] = tombstone
+	at.entry = nil
 	tx.changed(at, before)
 }
 
-func (tx *Tx) changed(at *spot, bytesBefore int) {
+// changed accounts for a segment's new size, and schedules it for rebuilding if too much of it is dead.
+func (tx *Tx) changed(at *location, bytesBefore int) {
 	s := at.segment
-	if tx.grown += s.bytes() - bytesBefore; !s.untidy && s.wasteful() {
-		s.untidy, tx.untidy = true, append(tx.untidy, at.place)
+	tx.grown += s.bytes() - bytesBefore
+	if !s.needsRebuild && s.fragmented() {
+		s.needsRebuild = true
+		tx.toRebuild = append(tx.toRebuild, at.segmentRef)
 	}
 }
 
 // Get returns a key's item, and counts that as a use.
 func (tx *Tx) Get(key []byte) (Item, bool) {
-	var at spot
-	if tx.locate(&at, key); at.entry == nil {
+	var at location
+	if !tx.locate(&at, key) {
 		return Item{}, false
 	}
-	if tx.touch(at.entry); tx.Writing {
-		at.segment.preserve()
+	tx.touch(at.entry)
+	if tx.Writing {
+		at.segment.saveForSnapshot()
 	}
 	return at.segment.item(at.entry), true
 }
 
-// Peek is Get that counts no use. It also returns the key's usage.
+// Peek is like Get, but does not count as a use. It also returns the key's usage.
 func (tx *Tx) Peek(key []byte) (Item, Usage, bool) {
-	var at spot
-	if tx.locate(&at, key); at.entry == nil {
+	var at location
+	if !tx.locate(&at, key) {
 		return Item{}, Usage{}, false
 	}
 	return at.segment.item(at.entry), tx.usage(at.segment, at.entry), true
 }
 
-// Delete reports whether there was such a key.
+// Delete removes a key, and reports whether it existed.
 func (tx *Tx) Delete(key []byte) bool {
-	var at spot
-	if tx.locate(&at, key); at.entry == nil {
+	var at location
+	if !tx.locate(&at, key) {
 		return false
 	}
 	tx.remove(&at)
 	return true
 }
 
-// Put copies the key and a string, takes an object as it is, and reports whether the key is new.
+// Put sets a key, and reports whether the key is new. It copies the key and a string value, but keeps an object itself.
 func (tx *Tx) Put(key []byte, item Item) (added bool) {
-	var at spot
-	tx.locate(&at, key)
-	added = at.entry == nil
+	var at location
+	added = !tx.locate(&at, key)
 	if item.Object == nil && fitsInline(key, len(item.String)) {
 		tx.write(&at, key, item.String, nil, item.ExpiresAt)
 	} else {
@@ -94,13 +101,17 @@ func fitsInline(key []byte, length int) bool {
 	return len(key) <= maxInlineKey && len(key)+length <= maxInline
 }
 
-// write takes a value or a box.
-func (tx *Tx) write(at *spot, key, value []byte, b *box, expiresAt int64) {
+// write stores a key with either an inline value or the box b. It overwrites an old entry of the same size and layout, and
+// otherwise appends a new entry and marks the old one dead.
+func (tx *Tx) write(at *location, key, value []byte, b *box, expiresAt int64) {
 	flags, inlineKey := byte(0), key
 	var number [boxSize]byte
 	if b != nil {
-		if flags, value = flagBoxed, number[:]; len(key) > maxInlineKey {
-			flags, inlineKey, b.key = flagBoxed|flagLongKey, nil, bytes.Clone(key)
+		flags, value = flagBoxed, number[:]
+		if len(key) > maxInlineKey {
+			flags |= flagLongKey
+			inlineKey = nil
+			b.key = bytes.Clone(key)
 		}
 	}
 	size := entrySize(inlineKey, value, expiresAt)
@@ -108,33 +119,37 @@ func (tx *Tx) write(at *spot, key, value []byte, b *box, expiresAt int64) {
 	if !inPlace {
 		tx.makeRoom(at, key, size)
 	}
-	s, use := at.segment, tx.firstUse()
-	s.preserve()
+	s := at.segment
+	use := tx.firstUsage()
+	s.saveForSnapshot()
 	before := s.bytes()
 	if at.entry != nil {
 		tx.touch(at.entry)
-		use = at.entry.use()
-		if s.leave(at.entry); !inPlace {
-			s.bury(at.entry)
+		use = at.entry.usage()
+		s.untrack(at.entry)
+		if !inPlace {
+			s.markDead(at.entry)
 		}
 	}
 	if !inPlace {
-		at.entry = s.claim(at.slot, at.hash, size)
+		at.entry = s.allocate(at.slot, at.hash, size)
 	}
 	if b != nil {
 		b.bytes = b.measure()
 		binary.LittleEndian.PutUint32(value, s.addBox(b))
 	}
 	at.entry.write(flags, inlineKey, value, expiresAt)
-	at.entry.setUse(use)
-	s.enter(at.entry)
+	at.entry.setUsage(use)
+	s.track(at.entry)
 	tx.changed(at, before)
 }
 
-func (tx *Tx) makeRoom(at *spot, key []byte, size int) {
+// makeRoom creates or rebuilds the key's segment until an entry of the given size fits, and keeps at up to date.
+func (tx *Tx) makeRoom(at *location, key []byte, size int) {
 	if at.segment == nil {
 		at.segment = newSegment(stripeBits, 0, 0)
-		at.directory, tx.grown = []*segment{at.segment}, tx.grown+at.segment.bytes()
+		at.directory = []*segment{at.segment}
+		tx.grown += at.segment.bytes()
 		_, at.slot = at.segment.find(at.hash, key)
 	}
 	for !at.segment.hasRoom(size) {
@@ -143,10 +158,11 @@ func (tx *Tx) makeRoom(at *spot, key []byte, size int) {
 	}
 }
 
-// SetExpiry changes that of a key which exists.
+// SetExpiry changes the expiry of a key, which must exist.
 func (tx *Tx) SetExpiry(key []byte, expiresAt int64) {
-	var at spot
-	if tx.locate(&at, key); at.entry[0]&flagBoxed == 0 {
+	var at location
+	tx.locate(&at, key)
+	if at.entry[0]&flagBoxed == 0 {
 		tx.write(&at, key, at.entry.value(), nil, expiresAt)
 	} else {
 		b := *at.segment.boxes[at.entry.box()]
@@ -156,15 +172,17 @@ func (tx *Tx) SetExpiry(key []byte, expiresAt int64) {
 
 var zeros [maxInline]byte
 
-// Grow returns a string's own bytes to change, after padding it with zeros to length. A missing key is made.
+// Grow pads a string with zeros to at least length, and returns the stored bytes for the caller to change in place. It creates a
+// missing key.
 func (tx *Tx) Grow(key []byte, length int) (text []byte, added bool) {
-	var at spot
+	var at location
 	var old Item
-	if tx.locate(&at, key); at.entry != nil {
-		at.segment.preserve()
+	added = !tx.locate(&at, key)
+	if !added {
+		at.segment.saveForSnapshot()
 		old = at.segment.item(at.entry)
 	}
-	switch added = at.entry == nil; {
+	switch {
 	case !added && len(old.String) >= length:
 		return old.String, false
 	case fitsInline(key, length):
@@ -178,14 +196,16 @@ func (tx *Tx) Grow(key []byte, length int) (text []byte, added bool) {
 	return text, added
 }
 
-// Measure accounts for an object that was changed in place, and returns it. It is nil for a string or a missing key.
+// Measure accounts for an object that was changed in place, and returns it. It returns nil for a string or a missing key.
 func (tx *Tx) Measure(key []byte) Object {
-	var at spot
-	if tx.locate(&at, key); at.entry == nil || at.entry[0]&flagBoxed == 0 {
+	var at location
+	if !tx.locate(&at, key) || at.entry[0]&flagBoxed == 0 {
 		return nil
 	}
 	b := at.segment.boxes[at.entry.box()]
 	grown := b.measure() - b.bytes
-	b.bytes, at.segment.boxBytes, tx.grown = b.bytes+grown, at.segment.boxBytes+grown, tx.grown+grown
+	b.bytes += grown
+	at.segment.boxBytes += grown
+	tx.grown += grown
 	return b.object
 }

@@ -1,36 +1,37 @@
 package store
 
-// A cursor is the top bits of a hash: few enough for clients that keep it in a double.
+// A cursor is the top 48 bits of a hash, which is few enough for clients that keep it in a double.
 const cursorShift = 64 - 48
 
-// Scan visits about count keys of the database from a cursor on, and returns the next cursor, or 0 at the end.
-// Keys come in the order of their hashes, so one that stays is visited exactly once however the tables change.
-// It needs every stripe, and visit must change nothing.
+// Scan visits about count keys of the database from a cursor on, and returns the next cursor, or 0 at the end. Keys come in the
+// order of their hashes, so a key that exists throughout is visited exactly once however the tables change. The Tx must hold
+// every stripe, and visit must change nothing.
 func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, item Item)) (next uint64) {
 	if cursor>>(64-cursorShift) != 0 {
 		return 0
 	}
 	for from := cursor << cursorShift; ; {
-		var last uint64 // of the hashes that this step covers
+		var last uint64 // the last hash that this step covers: an empty table, an empty segment or one slot
 		switch t := tx.table(from); {
 		case t.directory == nil:
 			last = from | ^uint64(0)>>stripeBits
-		case t.directory[t.index(from)].count == 0:
-			last = from | ^uint64(0)>>t.directory[t.index(from)].prefix
+		case t.segmentOf(from).count == 0:
+			last = from | ^uint64(0)>>t.segmentOf(from).prefix
 		case count <= 0:
 			return from >> cursorShift
 		default:
-			s := t.directory[t.index(from)]
+			s := t.segmentOf(from)
 			last = from | ^uint64(0)>>(s.prefix+64-s.shift)
 			count -= tx.scanSlot(s, from, last, visit)
 		}
-		if from = last + 1; from == 0 {
+		from = last + 1
+		if from == 0 {
 			return 0
 		}
 	}
 }
 
-// scanSlot visits the keys whose hashes are in a range, all of which have the same home.
+// scanSlot visits the keys whose hashes are in [first, last], all of which have the same home slot.
 func (tx *Tx) scanSlot(s *segment, first, last uint64, visit func([]byte, Item)) (seen int) {
 	for i := s.home(first); s.slots[i] != emptySlot; i = (i + 1) & (len(s.slots) - 1) {
 		if s.slots[i] == tombstone {
@@ -38,7 +39,8 @@ func (tx *Tx) scanSlot(s *segment, first, last uint64, visit func([]byte, Item))
 		}
 		e := s.entry(s.slots[i])
 		if hash := hashOf(s.key(e)); hash >= first && hash <= last {
-			if seen++; !tx.isStale(e) {
+			seen++
+			if !tx.isExpired(e) {
 				visit(s.key(e), s.item(e))
 			}
 		}
@@ -46,12 +48,12 @@ func (tx *Tx) scanSlot(s *segment, first, last uint64, visit func([]byte, Item))
 	return seen
 }
 
-// Each visits every key of the database, in no order. It needs every stripe, and visit must change nothing.
+// Each visits every key of the database, in no order. The Tx must hold every stripe, and visit must change nothing.
 func (tx *Tx) Each(visit func(key []byte, item Item)) {
 	for i := range tx.stripes {
 		for s := range tx.stripes[i].tables[tx.DB].segments() {
 			for e := range s.entries() {
-				if !tx.isStale(e) {
+				if !tx.isExpired(e) {
 					visit(s.key(e), s.item(e))
 				}
 			}
@@ -59,13 +61,15 @@ func (tx *Tx) Each(visit func(key []byte, item Item)) {
 	}
 }
 
-// Sweep deletes the expired keys of the one segment of a stripe that has had one longest, and reports whether there was any.
+// Sweep deletes the expired keys of one segment of a stripe, and reports whether any segment was due. It picks the segment with
+// the earliest expiry.
 func (tx *Tx) Sweep(stripe int) bool {
 	var due *segment
 	for db := range Databases {
 		for s := range tx.stripes[stripe].tables[db].segments() {
 			if s.volatile > 0 && s.soonest < tx.Now && (due == nil || s.soonest < due.soonest) {
-				due, tx.DB = s, db
+				due = s
+				tx.DB = db
 			}
 		}
 	}
@@ -74,8 +78,8 @@ func (tx *Tx) Sweep(stripe int) bool {
 	}
 	due.soonest = 1<<63 - 1
 	for e := range due.entries() {
-		if tx.isStale(e) {
-			tx.locate(new(spot), due.key(e))
+		if tx.isExpired(e) {
+			tx.locate(new(location), due.key(e)) // which deletes the key
 		} else if at := e.expiresAt(); at != 0 {
 			due.soonest = min(due.soonest, at)
 		}

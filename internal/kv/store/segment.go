@@ -8,7 +8,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/offheap"
 )
 
-// A slot is a few bits of the hash, and the entry's offset in fours.
+// A slot holds 12 bits of its key's hash (the tag) above the entry's offset, which counts units of 4 bytes.
 const (
 	offsetBits = 20
 	offsetMask = 1<<offsetBits - 1
@@ -24,20 +24,20 @@ const (
 	pageSize = 4096
 )
 
-// A segment holds the keys whose hashes start alike. Its block has an open-addressed
-// index, and then the entries in the order written. Replaced ones stay until it is rebuilt.
+// A segment holds the keys whose hashes share a prefix. Its block starts with an open-addressed index of slots, followed by the
+// entries in the order they were written. Dead entries stay in the block until the segment is rebuilt.
 type segment struct {
 	slots []uint32
 	block offheap.Block
-	// prefix is how many bits its hashes share. The next ones choose a slot, so slots are in the hashes' order.
+	// prefix is how many leading bits the hashes share. The bits after it choose a slot, so slots are in hash order.
 	prefix, shift uint8
-	untidy        bool
-	// unsaved is the snapshot that has yet to take it.
+	needsRebuild  bool
+	// unsaved is set while a running snapshot has yet to save this segment.
 	unsaved *part
 
-	top, dead             int // bytes
-	count, used, volatile int // entries, slots that are not empty, and entries that expire
-	soonest               int64
+	top, dead             int   // bytes in use, and how many of those are in dead entries
+	count, used, volatile int   // live entries, slots that are not empty, and entries that expire
+	soonest               int64 // no entry expires before this time
 	boxes                 []*box
 	freeBoxes             []uint32
 	boxBytes              int
@@ -54,6 +54,7 @@ func newSegment(prefix uint8, entries, bytes int) *segment {
 func (s *segment) bytes() int { return s.top - s.dead + s.boxBytes }
 func (s *segment) live() int  { return s.top - s.dead - 4*len(s.slots) }
 
+// home is the slot at which the search for a hash starts.
 func (s *segment) home(hash uint64) int    { return int(hash << (s.prefix & 63) >> (s.shift & 63)) }
 func (s *segment) entry(slot uint32) entry { return s.block.Bytes[slot&offsetMask*4:] }
 
@@ -72,9 +73,11 @@ func (s *segment) item(e entry) Item {
 	return Item{b.text, b.object, e.expiresAt()}
 }
 
-// find returns the key's entry and slot, or else nil and the slot that it would take.
+// find returns the key's entry and slot. For a missing key it returns nil and the slot that the key would take.
 func (s *segment) find(hash uint64, key []byte) (entry, int) {
-	tag, mask, free := uint32(hash)<<offsetBits, len(s.slots)-1, -1
+	tag := uint32(hash) << offsetBits
+	mask := len(s.slots) - 1
+	free := -1
 	for i := s.home(hash); ; i = (i + 1) & mask {
 		switch slot := s.slots[i]; {
 		case slot > tombstone:
@@ -97,8 +100,8 @@ func (s *segment) hasRoom(size int) bool {
 	return s.top+size <= len(s.block.Bytes) && 4*(s.used+1) <= 3*len(s.slots)
 }
 
-// claim points a slot at new space for an entry.
-func (s *segment) claim(i int, hash uint64, size int) entry {
+// allocate takes size bytes for a new entry, and points slot i at them.
+func (s *segment) allocate(i int, hash uint64, size int) entry {
 	if s.slots[i] == emptySlot {
 		s.used++
 	}
@@ -107,29 +110,32 @@ func (s *segment) claim(i int, hash uint64, size int) entry {
 	return s.entry(s.slots[i])
 }
 
-// enter accounts for an entry that has been written.
-func (s *segment) enter(e entry) {
+// track counts an entry that has just been written.
+func (s *segment) track(e entry) {
 	s.count++
 	if at := e.expiresAt(); at != 0 {
-		if s.volatile++; s.volatile == 1 || at < s.soonest {
+		s.volatile++
+		if s.volatile == 1 || at < s.soonest {
 			s.soonest = at
 		}
 	}
 }
 
-// leave undoes enter, and frees the entry's box.
-func (s *segment) leave(e entry) {
-	if s.count--; e[0]&flagExpires != 0 {
+// untrack undoes track, and frees the entry's box.
+func (s *segment) untrack(e entry) {
+	s.count--
+	if e[0]&flagExpires != 0 {
 		s.volatile--
 	}
 	if e[0]&flagBoxed != 0 {
 		n := e.box()
 		s.boxBytes -= s.boxes[n].bytes
-		s.boxes[n], s.freeBoxes = nil, append(s.freeBoxes, n)
+		s.boxes[n] = nil
+		s.freeBoxes = append(s.freeBoxes, n)
 	}
 }
 
-func (s *segment) bury(e entry) {
+func (s *segment) markDead(e entry) {
 	e[0] |= flagDead
 	s.dead += e.size()
 }
@@ -138,23 +144,25 @@ func (s *segment) addBox(b *box) uint32 {
 	s.boxBytes += b.bytes
 	if last := len(s.freeBoxes) - 1; last >= 0 {
 		n := s.freeBoxes[last]
-		s.boxes[n], s.freeBoxes = b, s.freeBoxes[:last]
+		s.boxes[n] = b
+		s.freeBoxes = s.freeBoxes[:last]
 		return n
 	}
 	s.boxes = append(s.boxes, b)
 	return uint32(len(s.boxes) - 1)
 }
 
-// entries yields the live ones. They may be deleted meanwhile.
+// entries yields the live entries. The caller may delete entries meanwhile.
 func (s *segment) entries() iter.Seq[entry] {
 	return func(yield func(entry) bool) {
 		for at := 4 * len(s.slots); at < s.top; {
 			e := entry(s.block.Bytes[at:])
-			if at += e.size(); e[0]&flagDead == 0 && !yield(e) {
+			at += e.size()
+			if e[0]&flagDead == 0 && !yield(e) {
 				return
 			}
 		}
 	}
 }
 
-func (s *segment) wasteful() bool { return s.dead > pageSize && s.dead > s.live()/3 }
+func (s *segment) fragmented() bool { return s.dead > pageSize && s.dead > s.live()/3 }

@@ -9,26 +9,29 @@ import (
 // An Encoder appends some keys of one database. It runs under their stripe's lock, on any goroutine.
 type Encoder func(dst []byte, db int, keys iter.Seq2[[]byte, Item]) []byte
 
-// A Snapshot is the store as it was at one moment. Go cannot fork, so a write to a segment that is not yet saved saves it first.
+// A Snapshot is the store as it was at one moment. Redis forks to get one, which Go cannot do. Instead, a write to a segment that
+// the snapshot has not yet saved encodes that segment first.
 type Snapshot struct {
 	store  *Store
 	encode Encoder
 	parts  []part
 
 	mu    sync.Mutex
-	saved [][]byte // and not yet written
-	ended bool
+	saved [][]byte // encoded segments that WriteTo has not yet written
+	ended bool     // writing has failed, so no more segments are encoded
 }
 
+// A part is one segment that a snapshot must save. Its segment becomes nil once that is done.
 type part struct {
 	snapshot   *Snapshot
 	segment    *segment
 	stripe, db int
-	// orphaned is set if its database was flushed, so that its block is the snapshot's to free.
+	// orphaned is set if the database was flushed meanwhile, which leaves the snapshot to free the segment's block.
 	orphaned bool
 }
 
-// Snapshot needs every stripe, and that no other snapshot is unfinished. WriteTo must follow.
+// Snapshot starts a snapshot, on which the caller must then call WriteTo. The Tx must hold every stripe, and no other snapshot
+// may be unfinished.
 func (tx *Tx) Snapshot(encode Encoder) *Snapshot {
 	snapshot := &Snapshot{store: tx.Store, encode: encode}
 	for db := range Databases {
@@ -46,8 +49,8 @@ func (tx *Tx) Snapshot(encode Encoder) *Snapshot {
 	return snapshot
 }
 
-// preserve must come before any change to the segment or its objects.
-func (s *segment) preserve() {
+// saveForSnapshot must be called before any change to the segment or its objects.
+func (s *segment) saveForSnapshot() {
 	if s.unsaved != nil {
 		s.unsaved.save()
 	}
@@ -76,7 +79,7 @@ func (p *part) save() {
 	}
 }
 
-// WriteTo writes all that the encoder makes, and finishes the snapshot even if w fails. It holds no lock while it writes.
+// WriteTo writes every encoded segment, and finishes the snapshot even if w fails. It holds no lock while it writes.
 func (s *Snapshot) WriteTo(w io.Writer) (written int64, err error) {
 	for i := range s.parts {
 		p := &s.parts[i]
@@ -88,12 +91,14 @@ func (s *Snapshot) WriteTo(w io.Writer) (written int64, err error) {
 
 		s.mu.Lock()
 		saved := s.saved
-		s.saved, s.ended = nil, err != nil
+		s.saved = nil
+		s.ended = err != nil
 		s.mu.Unlock()
 		for ; len(saved) > 0 && err == nil; saved = saved[1:] {
 			var n int
 			n, err = w.Write(saved[0])
-			written, saved[0] = written+int64(n), nil
+			written += int64(n)
+			saved[0] = nil
 		}
 	}
 	return written, err

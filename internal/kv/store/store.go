@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// Databases is how many there are.
+	// Databases is the number of databases.
 	Databases  = 16
 	stripeBits = 6
-	// Stripes is how many locks there are.
+	// Stripes is the number of separately locked parts of the keyspace.
 	Stripes = 1 << stripeBits
 )
 
@@ -31,11 +31,11 @@ func stripeOf(hash uint64) int { return int(hash >> (64 - stripeBits)) }
 // StripeOf returns the number of a key's stripe.
 func StripeOf(key []byte) int { return stripeOf(hashOf(key)) }
 
-// A Store holds every database. The zero one is empty.
+// A Store holds every database. The zero value is an empty store.
 type Store struct {
 	stripes [Stripes]stripe
 	used    atomic.Int64
-	// CountsUses has keys record how often they are used, and not how lately.
+	// CountsUses makes keys record how often they are used (LFU), instead of how recently (LRU).
 	CountsUses atomic.Bool
 }
 
@@ -56,23 +56,25 @@ type Tx struct {
 	Now int64
 	// Writing must be set for a command that changes in place what Get returns.
 	Writing bool
-	// Expired is told of each key that is deleted for its age.
+	// Expired is called for each key that is deleted because it has expired.
 	Expired func(db int, key []byte)
 
-	held    Mask
-	grown   int
-	retired []offheap.Block
-	untidy  []place
+	held      Mask
+	grown     int             // the change in memory that is not yet added to Store.used
+	retired   []offheap.Block // to free when the command ends
+	toRebuild []segmentRef    // to rebuild when the command ends
 }
 
-type place struct {
+// A segmentRef names a segment by a hash that it covers, so it stays valid if the segment is replaced.
+type segmentRef struct {
 	*table
 	hash uint64
 }
 
-// Lock takes stripes in order. The Tx must hold none.
+// Lock locks stripes in ascending order, which rules out deadlock. The Tx must hold none yet.
 func (tx *Tx) Lock(stripes Mask) {
-	for tx.held = stripes; stripes != 0; stripes &= stripes - 1 {
+	tx.held = stripes
+	for ; stripes != 0; stripes &= stripes - 1 {
 		tx.stripes[bits.TrailingZeros64(uint64(stripes))].Lock()
 	}
 }
@@ -88,19 +90,16 @@ func (tx *Tx) Unlock() {
 	}
 }
 
-// EndCommand frees what the command's strings and keys may have pointed into.
+// EndCommand rebuilds fragmented segments and frees replaced blocks. Keys and strings returned so far become invalid.
 func (tx *Tx) EndCommand() {
-	if tx.grown != 0 || len(tx.untidy)+len(tx.retired) > 0 {
-		tx.tidy()
+	if tx.grown != 0 || len(tx.toRebuild)+len(tx.retired) > 0 {
+		tx.cleanUp()
 	}
 }
 
-func (tx *Tx) tidy() {
-	for _, p := range tx.untidy {
-		if p.directory == nil {
-			continue
-		}
-		if s := p.directory[p.index(p.hash)]; s.untidy {
+func (tx *Tx) cleanUp() {
+	for _, p := range tx.toRebuild {
+		if p.directory != nil && p.segmentOf(p.hash).needsRebuild {
 			tx.rebuild(p.table, p.hash)
 		}
 	}
@@ -109,15 +108,17 @@ func (tx *Tx) tidy() {
 	}
 	clear(tx.retired)
 	tx.used.Add(int64(tx.grown))
-	tx.untidy, tx.retired, tx.grown = tx.untidy[:0], tx.retired[:0], 0
+	tx.toRebuild = tx.toRebuild[:0]
+	tx.retired = tx.retired[:0]
+	tx.grown = 0
 }
 
 func (tx *Tx) rebuild(t *table, hash uint64) *segment {
-	old := t.directory[t.index(hash)]
-	old.preserve()
+	old := t.segmentOf(hash)
+	old.saveForSnapshot()
 	tx.grown += t.rebuild(hash)
 	tx.retired = append(tx.retired, old.block)
-	return t.directory[t.index(hash)]
+	return t.segmentOf(hash)
 }
 
 func (tx *Tx) table(hash uint64) *table {
@@ -128,7 +129,7 @@ func (tx *Tx) table(hash uint64) *table {
 	return &tx.stripes[stripe].tables[tx.DB]
 }
 
-// Size counts a database's keys, and those of them that expire. It needs every stripe.
+// Size counts a database's keys, and those of them that expire. The Tx must hold every stripe.
 func (tx *Tx) Size(db int) (keys, volatile int) {
 	for i := range tx.stripes {
 		for s := range tx.stripes[i].tables[db].segments() {
@@ -138,7 +139,7 @@ func (tx *Tx) Size(db int) (keys, volatile int) {
 	return keys, volatile
 }
 
-// Count is Size for all databases. It locks one stripe at a time.
+// Count is like Size, but for all databases. It locks one stripe at a time.
 func (s *Store) Count() (keys, volatile int) {
 	for i := range s.stripes {
 		s.stripes[i].Lock()
@@ -152,12 +153,13 @@ func (s *Store) Count() (keys, volatile int) {
 	return keys, volatile
 }
 
-// Flush empties a database. It needs every stripe.
+// Flush empties a database. The Tx must hold every stripe.
 func (tx *Tx) Flush(db int) {
 	for i := range tx.stripes {
 		t := &tx.stripes[i].tables[db]
 		for s := range t.segments() {
-			if tx.grown -= s.bytes(); s.unsaved != nil {
+			tx.grown -= s.bytes()
+			if s.unsaved != nil {
 				s.unsaved.orphaned = true
 			} else {
 				tx.retired = append(tx.retired, s.block)
@@ -167,7 +169,7 @@ func (tx *Tx) Flush(db int) {
 	}
 }
 
-// Swap exchanges two databases. It needs every stripe.
+// Swap exchanges two databases. The Tx must hold every stripe.
 func (tx *Tx) Swap(a, b int) {
 	tx.EndCommand()
 	for i := range tx.stripes {

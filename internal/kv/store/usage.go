@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// An entry's record of use is the time of the last one. When uses are counted, its low byte is their logarithm.
+// An entry's usage field is the time of its last use, in ticks. When uses are counted, the low byte is instead a counter that
+// grows logarithmically and decays with time, as in Redis's LFU.
 const (
 	tickMillis   = 16
 	countMask    = 0xFF
@@ -16,14 +17,15 @@ const (
 	clockSkewMax = 1 << 12 // in ticks; loops read the clock at different moments
 )
 
-// Usage is what eviction goes by.
+// Usage is what eviction knows about a key.
 type Usage struct {
 	Idle  time.Duration
 	Count int
 	Bytes int
 }
 
-// tick reads the real clock during a replay, or its keys would be the first to be evicted.
+// tick returns the time in ticks. Now is 0 during a replay, and the real clock is read instead, or the replayed keys would be the
+// first to be evicted.
 func (tx *Tx) tick() uint32 {
 	if tx.Now == 0 {
 		return uint32(time.Now().UnixMilli() / tickMillis)
@@ -31,7 +33,7 @@ func (tx *Tx) tick() uint32 {
 	return uint32(tx.Now / tickMillis)
 }
 
-func (tx *Tx) firstUse() uint32 {
+func (tx *Tx) firstUsage() uint32 {
 	if tx.CountsUses.Load() {
 		return tx.tick()&^countMask | firstCount
 	}
@@ -39,25 +41,25 @@ func (tx *Tx) firstUse() uint32 {
 }
 
 func (tx *Tx) idle(e entry) time.Duration {
-	ticks := tx.tick() - e.use()
+	ticks := tx.tick() - e.usage()
 	if ticks > math.MaxUint32-clockSkewMax {
 		return 0
 	}
 	return time.Duration(ticks) * tickMillis * time.Millisecond
 }
 
-func (tx *Tx) count(e entry) int { return max(int(e.use()&countMask)-int(tx.idle(e)/countDecay), 0) }
+func (tx *Tx) count(e entry) int { return max(int(e.usage()&countMask)-int(tx.idle(e)/countDecay), 0) }
 
 func (tx *Tx) touch(e entry) {
 	if !tx.CountsUses.Load() {
-		e.setUse(tx.tick())
+		e.setUsage(tx.tick())
 		return
 	}
 	count := tx.count(e)
 	if count < countMask && rand.IntN(max(count-firstCount, 0)*countFactor+1) == 0 {
 		count++
 	}
-	e.setUse(tx.tick()&^countMask | uint32(count))
+	e.setUsage(tx.tick()&^countMask | uint32(count))
 }
 
 func (tx *Tx) usage(s *segment, e entry) Usage {
@@ -68,13 +70,14 @@ func (tx *Tx) usage(s *segment, e entry) Usage {
 	return u
 }
 
-// SetUsage gives a key that exists its Count if uses are counted, and otherwise its Idle.
+// SetUsage sets the Count of an existing key if uses are counted, and otherwise its Idle.
 func (tx *Tx) SetUsage(key []byte, u Usage) {
-	var at spot
-	if tx.locate(&at, key); tx.CountsUses.Load() {
-		at.entry.setUse(tx.tick()&^countMask | uint32(u.Count))
+	var at location
+	tx.locate(&at, key)
+	if tx.CountsUses.Load() {
+		at.entry.setUsage(tx.tick()&^countMask | uint32(u.Count))
 	} else {
-		at.entry.setUse(tx.tick() - uint32(min(u.Idle.Milliseconds()/tickMillis, math.MaxUint32-clockSkewMax)))
+		at.entry.setUsage(tx.tick() - uint32(min(u.Idle.Milliseconds()/tickMillis, math.MaxUint32-clockSkewMax)))
 	}
 }
 
@@ -86,7 +89,8 @@ type Sample struct {
 	Usage
 }
 
-// Sample picks one of a stripe's keys in a database, or one that expires. It may have expired.
+// Sample picks a random key of a stripe in a database. If volatile is set, it picks only among keys with an expiry. The key may
+// have expired already.
 func (tx *Tx) Sample(stripe, db int, volatile bool) (Sample, bool) {
 	directory := tx.stripes[stripe].tables[db].directory
 	start := int(rand.Uint32() >> 1)

@@ -7,28 +7,28 @@ import (
 )
 
 const (
-	// MaxWarmed is how many keys Warm takes.
+	// MaxWarmed is the most keys that Warm takes.
 	MaxWarmed = 32
 	cacheLine = 64
 )
 
-// Warm brings keys into the processor's cache. A lookup misses it twice, for the slot and then the
-// entry, and that is most of its cost. Here the misses of many keys overlap. It waits for no lock.
+// Warm prefetches keys into the processor's cache. A lookup misses the cache twice, for the slot and then for the entry, and that
+// is most of its cost. Here the misses of many keys overlap. Keys whose stripe is locked are skipped.
 func (s *Store) Warm(db int, keys [][]byte) {
 	var hashes [MaxWarmed]uint64
 	for i, key := range keys {
 		hashes[i] = hashOf(key)
-		s.ifFree(db, hashes[i], (*segment).warmSlot)
+		s.tryVisit(db, hashes[i], (*segment).warmSlot)
 	}
 	for _, hash := range hashes[:len(keys)] {
-		s.ifFree(db, hash, (*segment).warmEntry)
+		s.tryVisit(db, hash, (*segment).warmEntry)
 	}
 }
 
-func (s *Store) ifFree(db int, hash uint64, visit func(*segment, uint64)) {
+func (s *Store) tryVisit(db int, hash uint64, visit func(*segment, uint64)) {
 	if stripe := &s.stripes[stripeOf(hash)]; stripe.TryLock() {
 		if t := &stripe.tables[db]; t.directory != nil {
-			visit(t.directory[t.index(hash)], hash)
+			visit(t.segmentOf(hash), hash)
 		}
 		stripe.Unlock()
 	}
@@ -36,7 +36,7 @@ func (s *Store) ifFree(db int, hash uint64, visit func(*segment, uint64)) {
 
 func (s *segment) warmSlot(hash uint64) { offheap.Prefetch(unsafe.Pointer(&s.slots[s.home(hash)])) }
 
-// warmEntry takes the first entry with the hash's tag, or else the place for a new one.
+// warmEntry prefetches the first entry with the hash's tag, or else the place where a new entry would go.
 func (s *segment) warmEntry(hash uint64) {
 	at := s.top
 	for i := s.home(hash); s.slots[i] != emptySlot; i = (i + 1) & (len(s.slots) - 1) {

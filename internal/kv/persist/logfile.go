@@ -1,0 +1,100 @@
+package persist
+
+import (
+	"bytes"
+	"cmp"
+)
+
+// Whatever the policy, a background sync starts at syncAfter unsynced bytes, and a write waits for a sync at maxUnsynced.
+const (
+	syncAfter   = 16 << 20
+	maxUnsynced = 64 << 20
+)
+
+// A logFile is the log file that is being written. It belongs to one goroutine.
+type logFile struct {
+	file file
+	size int64
+	// unsynced is a copy of the bytes written since the last sync. After a failed fsync the kernel may drop those pages and mark
+	// them clean, so a second fsync proves nothing until they are written again.
+	unsynced []byte
+	// syncing is how many bytes of unsynced the background sync covers. Its result arrives on synced.
+	syncing     int
+	synced      chan error
+	needsRepair bool // a write or a sync has failed, and repair has not yet succeeded
+}
+
+func newLogFile(f file, size int64) *logFile {
+	return &logFile{file: f, size: size, synced: make(chan error, 1)}
+}
+
+// write appends all of data or none of it. If force is set, it syncs the file too.
+func (l *logFile) write(data []byte, force bool) error {
+	force = force || len(l.unsynced)+len(data) > maxUnsynced
+	_, err := l.file.WriteAt(data, l.size)
+	if err == nil && force {
+		err = l.sync()
+	}
+	if err != nil {
+		l.needsRepair = true
+		_ = l.file.Truncate(l.size) // if this fails, repair truncates again
+		return err
+	}
+	l.size += int64(len(data))
+	if !force {
+		l.unsynced = append(l.unsynced, data...)
+	}
+	if len(l.unsynced) >= syncAfter {
+		l.beginSync()
+	}
+	return nil
+}
+
+func (l *logFile) sync() error {
+	err := cmp.Or(l.awaitSync(), l.file.Sync())
+	l.needsRepair = err != nil
+	if err == nil {
+		l.unsynced = nil
+	}
+	return err
+}
+
+func (l *logFile) beginSync() {
+	if l.syncing == 0 && len(l.unsynced) > 0 && !l.needsRepair {
+		l.syncing = len(l.unsynced)
+		go func() { l.synced <- l.file.Sync() }()
+	}
+}
+
+// endSync handles the result of a background sync.
+func (l *logFile) endSync(err error) error {
+	if err == nil {
+		l.unsynced = bytes.Clone(l.unsynced[l.syncing:])
+	}
+	l.syncing = 0
+	l.needsRepair = l.needsRepair || err != nil
+	return err
+}
+
+func (l *logFile) awaitSync() error {
+	if l.syncing == 0 {
+		return nil
+	}
+	return l.endSync(<-l.synced)
+}
+
+// repair rewrites the unsynced bytes after a failure, and must succeed before the next write. It never cuts off a write that was
+// acknowledged.
+func (l *logFile) repair() error {
+	if !l.needsRepair {
+		return nil
+	}
+	_ = l.awaitSync() // whatever that sync missed is written again below
+	if err := l.file.Truncate(l.size); err != nil {
+		return err
+	}
+	if _, err := l.file.WriteAt(l.unsynced, l.size-int64(len(l.unsynced))); err != nil {
+		return err
+	}
+	return l.sync()
+}
