@@ -26,7 +26,7 @@ func (c *nodeCheck) checkLogs() {
 
 // checkAcknowledgement reads the status, not the setting: a primary that has timed out waits for nobody.
 func (c *nodeCheck) checkAcknowledgement(ctx context.Context) {
-	if c.primary.role.Grouped {
+	if c.primary.claim.Grouped {
 		return
 	}
 	status, err := c.primary.own.show(ctx, "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync%'")

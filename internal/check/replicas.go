@@ -2,12 +2,10 @@ package check
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 )
 
 const (
@@ -23,45 +21,32 @@ var answerSettings = []string{
 	"group_concat_max_len", "div_precision_increment", "lc_time_names",
 }
 
-// health is a server's own account of how it replicates.
+// health is what a server reports about its own replication.
 type health struct {
-	denied  bool
+	denied  bool   // the node's account may not read the status
 	stopped string // why it is not replicating, and the remedy
 	lag     time.Duration
 }
 
 // readHealth asks what the proxy's health check asks.
 func (s *server) readHealth(ctx context.Context) (h health, err error) {
-	if s.role.Grouped {
-		if s.role.Outside != "" {
-			h.stopped = "it " + s.role.Outside + "; its error log says why, and START GROUP_REPLICATION rejoins"
+	if s.claim.Grouped {
+		if s.claim.Outside != "" {
+			h.stopped = "it " + s.claim.Outside + "; its error log says why, and START GROUP_REPLICATION rejoins"
 		}
-		h.denied = s.role.GroupDenied
+		h.denied = s.claim.GroupDenied != nil
 		return h, nil
 	}
-	names, sources, err := login.Query(ctx, s.own.db, s.dialect().status)
-	if login.ServerCode(err) == codePrivilegeDenied {
+	status, err := role.ReadReplication(login.RoleConn(ctx, s.own.db), s.dialect() == mariaDB)
+	switch {
+	case login.ServerCode(err) == codePrivilegeDenied:
 		return health{denied: true}, nil
-	}
-	if len(sources) == 0 {
+	case status.Sources == 0:
 		h.stopped = "it has no source; point it at the primary with " + s.dialect().follow
+	case status.Stopped != "":
+		h.stopped = status.Stopped + "; mend any error, then START REPLICA"
 	}
-	for _, source := range sources {
-		column := func(name string) string {
-			if i := slices.Index(names, name); i >= 0 {
-				return source[i]
-			}
-			return ""
-		}
-		// The errors' texts can quote a row or a statement, so only their numbers are shown.
-		if d := s.dialect(); column(d.receiving) != "Yes" || column(d.applying) != "Yes" {
-			h.stopped = fmt.Sprintf("%s=%s, %s=%s, Last_IO_Errno=%s, Last_SQL_Errno=%s; mend any error, then START REPLICA",
-				d.receiving, column(d.receiving), d.applying, column(d.applying), column("Last_IO_Errno"), column("Last_SQL_Errno"))
-		}
-		seconds, _ := strconv.ParseUint(column(s.dialect().behind), 10, 31) // NULL while it is stopped
-		// Whole seconds can count almost one too many.
-		h.lag = max(h.lag, time.Duration(seconds)*time.Second-time.Second)
-	}
+	h.lag = status.Lag
 	return h, err
 }
 
@@ -90,7 +75,7 @@ func (c *nodeCheck) checkReplicas(ctx context.Context) {
 }
 
 func (s *server) healthPrivilege() string {
-	if s.role.Grouped {
+	if s.claim.Grouped {
 		return "SELECT ON performance_schema.replication_group_members"
 	}
 	return s.dialect().statusPrivilege + " ON *.*"
@@ -115,7 +100,7 @@ func (c *nodeCheck) judgeReplica(ctx context.Context, s *server, h health, posit
 	switch {
 	case h.stopped != "":
 		c.add(Warning, "replica %s is not replicating, so it gets no reads: %s", s.address, h.stopped)
-	case s.role.Writable:
+	case s.claim.Writable:
 		c.add(Warning, "replica %s is not read-only, so it gets no reads; set read_only=ON", s.address)
 	case late:
 		c.add(Warning, "replica %s is further behind than max_lag (%v), so it gets no reads; let it catch up, or raise max_lag", s.address, c.node.MaxLag)

@@ -8,13 +8,14 @@ import (
 
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 )
 
 // A server is one that the node's account has logged in to.
 type server struct {
 	address string
 	own     *account
-	role    login.Role
+	claim   role.Claim
 	globals map[string]string
 }
 
@@ -43,7 +44,7 @@ func (c *nodeCheck) checkServer(ctx context.Context, opened *login.Server, level
 		c.add(level, "%s is unreachable: %v", opened.Address, opened.Err)
 		return nil
 	}
-	s := &server{address: opened.Address, role: opened.Role, own: &account{name: c.node.User, grantee: opened.Grantee, db: opened.DB}}
+	s := &server{address: opened.Address, claim: opened.Claim, own: &account{name: c.node.User, grantee: opened.Grantee, db: opened.DB}}
 	var err error
 	if s.globals, err = s.own.show(ctx, "SHOW GLOBAL VARIABLES"); err != nil {
 		c.add(level, "reading the settings of %s: %v", s.address, err)

@@ -4,15 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 )
-
-const codeUnknownVariable = 1193
 
 // A Server is one of a node's servers, after an attempt to log in.
 type Server struct {
@@ -20,23 +16,10 @@ type Server struct {
 	Err     error // if set, DB is nil
 	DB      *sql.DB
 	Grantee string
-	Role    // not asked of a node's only server
+	Claim   role.Claim // not read from a node's only server
 }
 
-// A Role is what a server says of its place in a node.
-type Role struct {
-	Writable bool
-	// Grouped is set if it is configured for Group Replication.
-	Grouped bool
-	// GroupDenied is set if the account may not list the members. Then read_only alone decides.
-	GroupDenied bool
-	// Outside says why it is not online with a majority of its group, if it is not.
-	Outside string
-
-	groupPrimary bool
-}
-
-// Servers are those of one node, in the configuration's order.
+// Servers are the servers of one node, in the configuration's order.
 type Servers []*Server
 
 // OpenAll logs in to all of a node's servers at once.
@@ -46,17 +29,7 @@ func OpenAll(ctx context.Context, node config.Node, opts Options) Servers {
 	for _, listed := range node.Servers() {
 		s := &Server{Address: listed.Address}
 		servers = append(servers, s)
-		opening.Go(func() {
-			if s.DB, s.Grantee, s.Err = Open(ctx, node, s.Address, opts); s.Err != nil || len(node.Replicas) == 0 {
-				return
-			}
-			ctx, cancel := context.WithTimeout(ctx, node.ConnectTimeout)
-			defer cancel()
-			if s.Err = s.read(ctx, s.DB); s.Err != nil {
-				s.Close()
-				s.DB, s.Role = nil, Role{}
-			}
-		})
+		opening.Go(func() { s.Err = s.open(ctx, node, opts) })
 	}
 	opening.Wait()
 	return servers
@@ -69,81 +42,52 @@ func (s *Server) Close() {
 	}
 }
 
-func (r *Role) read(ctx context.Context, db *sql.DB) error {
-	if err := db.QueryRowContext(ctx, "SELECT @@GLOBAL.read_only+0 = 0").Scan(&r.Writable); err != nil {
+func (s *Server) open(ctx context.Context, node config.Node, opts Options) (err error) {
+	s.DB, s.Grantee, err = Open(ctx, node, s.Address, opts)
+	if err != nil || len(node.Replicas) == 0 {
 		return err
 	}
-	var group sql.NullString
-	err := db.QueryRowContext(ctx, "SELECT @@GLOBAL.group_replication_group_name").Scan(&group)
-	if ServerCode(err) == codeUnknownVariable {
-		return nil
+	ctx, cancel := context.WithTimeout(ctx, node.ConnectTimeout)
+	defer cancel()
+	err = s.DB.QueryRowContext(ctx, "SELECT @@GLOBAL.read_only+0 = 0").Scan(&s.Claim.Writable)
+	if err == nil {
+		err = s.Claim.ReadGroup(RoleConn(ctx, s.DB))
 	}
-	if r.Grouped = group.String != ""; !r.Grouped {
-		return err
+	if err != nil {
+		s.Close()
+		*s = Server{Address: s.Address}
 	}
-	_, members, err := Query(ctx, db, "SELECT MEMBER_ID = @@GLOBAL.server_uuid, MEMBER_STATE, MEMBER_ROLE FROM performance_schema.replication_group_members")
-	if r.GroupDenied = ServerCode(err) != 0; r.GroupDenied {
-		return nil
-	}
-	r.place(members)
 	return err
 }
 
-// place takes a row for each member: whether it is this server, its state and its role.
-func (r *Role) place(members [][]string) {
-	state, role, reachable := "OFFLINE", "", 0
-	for _, member := range members {
-		if member[0] == "1" {
-			state, role = member[1], member[2]
-		}
-		if member[1] != "UNREACHABLE" {
-			reachable++
-		}
-	}
-	switch {
-	case state != "ONLINE":
-		r.Outside = fmt.Sprintf("is %s in its group", state)
-	case 2*reachable <= len(members):
-		r.Outside = "cannot reach a majority of its group"
-	default:
-		r.groupPrimary = role == "PRIMARY"
-	}
-}
-
-// Primary finds the server that the proxy would write to, by the rule of
-// package topology. A node's only server is its primary, even with Err set.
+// Primary returns the server that the proxy would write to. A node's only server is its primary, even with Err set.
 func (servers Servers) Primary() (*Server, error) {
-	if len(servers) == 1 {
-		return servers[0], nil
-	}
-	grouped := slices.ContainsFunc(servers, func(s *Server) bool { return s.Grouped && !s.GroupDenied })
-	var primary *Server
-	var claims, states []string
-	for _, s := range servers {
-		if s.Writable && (s.groupPrimary || !grouped) {
-			primary, claims = s, append(claims, s.Address)
+	candidates := make([]role.Candidate, len(servers))
+	for i, s := range servers {
+		candidates[i] = role.Candidate{Address: s.Address, Claim: s.Claim}
+		if ServerCode(s.Err) != 0 {
+			candidates[i].Failure = "refuses the node's account: " + s.Err.Error()
+		} else if s.Err != nil {
+			candidates[i].Failure = "is unreachable: " + s.Err.Error()
 		}
-		states = append(states, s.Address+" "+s.whyNotPrimary())
 	}
-	switch len(claims) {
-	case 0:
-		return nil, errors.New("there is no primary: " + strings.Join(states, "; "))
-	case 1:
-		return primary, nil
+	election := role.Elect(candidates)
+	if election.Primary < 0 {
+		return nil, errors.New(election.Outage)
 	}
-	return nil, errors.New(strings.Join(claims, " and ") + " each claim to be the primary; set read_only on all but one")
+	return servers[election.Primary], nil
 }
 
-func (s *Server) whyNotPrimary() string {
-	switch {
-	case ServerCode(s.Err) != 0:
-		return fmt.Sprintf("refuses the node's account: %v", s.Err)
-	case s.Err != nil:
-		return fmt.Sprintf("is unreachable: %v", s.Err)
-	case s.Outside != "":
-		return s.Outside
-	case !s.Writable:
-		return "is read-only"
-	}
-	return "is not its group's primary"
+// RoleConn lets package role run its queries on db.
+func RoleConn(ctx context.Context, db *sql.DB) role.Conn { return roleConn{ctx, db} }
+
+type roleConn struct {
+	ctx context.Context
+	db  *sql.DB
+}
+
+func (roleConn) RefusalCode(err error) uint16 { return ServerCode(err) }
+
+func (c roleConn) Query(sql string) ([]string, [][]string, error) {
+	return Query(c.ctx, c.db, sql)
 }

@@ -4,29 +4,25 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 )
 
 func TestPrimary(t *testing.T) {
-	// member takes its own state and role, and then the states of the others.
-	member := func(state, role string, others ...string) Server {
-		rows := [][]string{{"1", state, role}}
-		for _, other := range others {
-			rows = append(rows, []string{"0", other, "SECONDARY"})
-		}
-		r := Role{Writable: true, Grouped: true}
-		r.place(rows)
-		return Server{Role: r}
+	member := func(claim role.Claim) Server {
+		claim.Writable, claim.Grouped = true, true
+		return Server{Claim: claim}
 	}
-	writable, readOnly, down := Server{Role: Role{Writable: true}}, Server{}, Server{Err: errors.New("refused")}
+	writable, readOnly, down := Server{Claim: role.Claim{Writable: true}}, Server{}, Server{Err: errors.New("refused")}
 	for want, servers := range map[string][]Server{
 		"chose a": {readOnly},
 		"chose b": {down, writable, readOnly},
-		"chose c": {writable, member("OFFLINE", ""), member("ONLINE", "PRIMARY", "ONLINE", "UNREACHABLE")},
-		"chose d": {down, down, readOnly, {Role: Role{Writable: true, Grouped: true, GroupDenied: true}}},
+		"chose c": {writable, member(role.Claim{Outside: "is OFFLINE in its group"}), member(role.Claim{GroupPrimary: true})},
+		"chose d": {down, down, readOnly, member(role.Claim{GroupDenied: errors.New("denied")})},
 
 		"a and c each claim":                            {writable, readOnly, writable},
 		"a is unreachable: refused; b is read-only":     {down, readOnly},
-		"a cannot reach a majority of its group; b is ": {member("ONLINE", "PRIMARY", "UNREACHABLE"), down},
+		"a cannot reach a majority of its group; b is ": {member(role.Claim{Outside: "cannot reach a majority of its group"}), down},
 	} {
 		var all Servers
 		for i := range servers {

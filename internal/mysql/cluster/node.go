@@ -1,5 +1,9 @@
-// Package cluster follows the servers of each node: which one is the primary,
-// and which replicas may answer a read. It never changes a server's role.
+// Package cluster follows the servers of each node: which one is the primary, and which replicas may answer a read.
+// It only observes, and never changes a server's role.
+//
+// Each node has a home loop, which runs the health checks (health.go) and publishes what it concludes as an immutable
+// view (view.go). Clients on any loop read the latest view without a lock, to find the primary (primary.go) or a
+// replica that has their own writes (replica.go). A node with only one server has no periodic checks.
 package cluster
 
 import (
@@ -16,20 +20,20 @@ import (
 // A Node is the servers that hold one part of the data. Every loop shares it.
 type Node struct {
 	Name string
-	slot int // in Marks
+	slot int // its index in Marks
 	home *netloop.Loop
 	log  *slog.Logger
 
-	view       atomic.Pointer[view]
-	closed     atomic.Bool
-	changed    netloop.Signal
-	hurried    netloop.Signal
-	troubledAt atomic.Int64 // in Unix nanoseconds
-	retiredAt  atomic.Int64
-	debts      atomic.Int32
-	indebtedAt atomic.Int64  // on the loops' clock
-	born       atomic.Uint64 // the mark of its arrival by a reload
-	floor      atomic.Uint64 // the mark of the latest commit that recovery made
+	view            atomic.Pointer[view]
+	closed          atomic.Bool
+	changed         netloop.Signal // wakes the clients that wait for a primary
+	recheck         netloop.Signal // wakes the health checks
+	troubledAt      atomic.Int64   // when a failover was last suspected, in Unix nanoseconds
+	retiredAt       atomic.Int64   // when a lone server's connections were last retired, likewise
+	unfinished      atomic.Int32   // acknowledged commits whose branch on this node is still prepared
+	unfinishedSince atomic.Int64   // on the loops' clock
+	addedMark       atomic.Uint64  // the mark at which a reload added the node
+	recoveredMark   atomic.Uint64  // the mark of the latest commit that recovery made
 
 	// Only the home loop uses these.
 	cfg     *config.MySQL
@@ -38,56 +42,31 @@ type Node struct {
 	samples []sample
 }
 
-// A view is what was last concluded of a node. It never changes.
-type view struct {
-	cfg     *config.MySQL
-	node    *config.Node
-	members []*member
-	// primary is nil during an outage, and incumbent is then the last one, if it still answers.
-	primary, incumbent *member
-	latest             *member // to have been the primary
-	// While several servers claim to be the primary, standIn may answer what a replica could.
-	disputed bool
-	standIn  *member
-	// drained is set if the primary takes no new work.
-	drained bool
-	// deciding is set until every server has been asked once.
-	deciding bool
-	outage   string        // why there is no primary
-	since    time.Duration // when there last was one
-	rotation []share
-	weight   int // of the rotation and the primary
-}
-
-type share struct {
-	*member
-	weight int
-}
-
 var slots atomic.Int32
 
-// NewNode returns a node that is watched from home once it is configured.
+// NewNode returns a node whose health checks run on home, once it is configured.
 func NewNode(name string, home *netloop.Loop, log *slog.Logger) *Node {
 	n := &Node{Name: name, slot: int(slots.Add(1)) % markSlots, home: home, log: log.With("node", name)}
 	n.view.Store(&view{})
 	return n
 }
 
-// Configure gives the node its servers. Those that it had keep their connections. A loop must not call it.
+// Configure gives the node its servers. A server that it had before keeps its connections. A loop must not call it.
 func (n *Node) Configure(cfg *config.MySQL, node *config.Node) {
 	n.home.Call(func() {
 		former := n.members
-		n.cfg, n.node, n.members = cfg, node, nil
+		n.cfg, n.node = cfg, node
+		n.members = nil
 		for _, listed := range node.Servers() {
-			var m *member
+			m := &member{}
 			if i := slices.IndexFunc(former, func(m *member) bool { return m.Address == listed.Address }); i >= 0 {
 				m = former[i]
 				m.Reconfigure(node, cfg.PoolWaitTimeout)
 			} else {
-				m = &member{}
 				m.Server = backend.NewServer(listed.Address, node, cfg.PoolWaitTimeout, func(err error) { n.troubled(m, err) })
 			}
-			m.weight, n.members = listed.Weight, append(n.members, m)
+			m.weight = listed.Weight
+			n.members = append(n.members, m)
 		}
 		for _, m := range former {
 			if !slices.Contains(n.members, m) {
@@ -96,16 +75,17 @@ func (n *Node) Configure(cfg *config.MySQL, node *config.Node) {
 		}
 		for _, m := range n.members {
 			if len(n.members) > 1 && !m.watched {
-				m.watched, m.reading = true, reading{}
+				m.watched = true
+				m.health = health{}
 				n.home.Go(netloop.JobFunc(func(t *netloop.Task) { n.watch(t, m) }))
 			}
 		}
-		n.decide()
-		n.hurried.Broadcast()
+		n.publishView()
+		n.recheck.Broadcast()
 	})
 }
 
-// Close stops watching. Clients that still use the node find it as it last was. A loop must not call it.
+// Close stops the health checks. Clients that still use the node see its last view. A loop must not call it.
 func (n *Node) Close() {
 	n.home.Call(func() {
 		for _, m := range n.members {
@@ -113,14 +93,14 @@ func (n *Node) Close() {
 		}
 		n.members = nil
 		n.closed.Store(true)
-		n.hurried.Broadcast()
+		n.recheck.Broadcast()
 	})
 }
 
-// Closed reports whether the node is no longer watched.
+// Closed reports whether Close has been called.
 func (n *Node) Closed() bool { return n.closed.Load() }
 
-// Config returns the node's part of the file.
+// Config returns the node's part of the configuration.
 func (n *Node) Config() *config.Node { return n.view.Load().node }
 
 // Replicated reports whether another server could become the primary.
@@ -134,7 +114,7 @@ func (n *Node) Servers() (servers []*backend.Server) {
 	return servers
 }
 
-// Has reports whether a server is still one of the configuration's.
+// Has reports whether a server is still in the configuration.
 func (n *Node) Has(server *backend.Server) bool {
 	return !n.Closed() && slices.ContainsFunc(n.view.Load().members, func(m *member) bool { return m.Server == server })
 }
@@ -153,27 +133,30 @@ func (n *Node) String() string {
 	return "node " + n.Name
 }
 
-// TroubledSince reports whether a node that can fail over has shown a sign of doing so.
+// TroubledSince reports whether a replicated node has shown a sign of failing over since the given time.
 func (n *Node) TroubledSince(when time.Time) bool {
 	return n.Replicated() && n.troubledAt.Load() >= when.UnixNano()
 }
 
+// troubled is called, on any loop, with an error which suggests that a server has gone or has been demoted.
 func (n *Node) troubled(m *member, err error) {
 	if n.Replicated() {
-		if !m.down.Load() { // which is no news
-			n.hurry()
+		if !m.down.Load() { // errors are expected from a server that is known to be down
+			n.speedUpChecks()
 		}
 		return
 	}
-	// The address may be a service's name, which now leads to another server.
+	// A lone address may be a service's name, which now leads to another server. Only new connections would reach it.
 	now := time.Now().UnixNano()
-	if last := n.retiredAt.Load(); backend.IsDemoted(err) && now-last > int64(time.Second) && n.retiredAt.CompareAndSwap(last, now) {
+	last := n.retiredAt.Load()
+	if backend.IsDemoted(err) && now-last > int64(time.Second) && n.retiredAt.CompareAndSwap(last, now) {
 		m.Retire()
 	}
 }
 
-func (n *Node) hurry() {
-	if now := time.Now().UnixNano(); now-n.troubledAt.Swap(now) >= int64(hurryTime) {
-		n.hurried.Broadcast()
+func (n *Node) speedUpChecks() {
+	now := time.Now().UnixNano()
+	if last := n.troubledAt.Swap(now); now-last >= int64(fastCheckPeriod) {
+		n.recheck.Broadcast()
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// An outage this many times failover_timeout is no switchover, so nobody waits for it.
-const patientTimeouts = 3
+// An outage that has lasted this many times failover_timeout is no switchover, so clients stop waiting for its end.
+const outageTimeouts = 3
 
 // RetryPause is the time between attempts while a node may be failing over.
 const RetryPause = 20 * time.Millisecond
@@ -20,19 +20,19 @@ type Purpose uint8
 
 // The purposes.
 const (
-	// Serving a client needs the primary, with every acknowledged commit finished.
+	// Serving a client needs a primary that is not drained, and has finished every acknowledged commit.
 	Serving Purpose = iota
-	// Upkeep needs only the primary.
+	// Upkeep is the proxy's own work, such as recovery. It needs only a primary.
 	Upkeep
-	// Describing can do with the last primary, while there is no other.
+	// Describing reads definitions of tables or the greeting. During an outage it can use the last primary.
 	Describing
 )
 
 func (n *Node) serverFor(v *view, purpose Purpose) *backend.Server {
 	switch {
-	case purpose == Describing && v.incumbent != nil:
-		return v.incumbent.Server
-	case v.primary == nil || purpose == Serving && (v.drained || n.debts.Load() > 0):
+	case purpose == Describing && v.describer != nil:
+		return v.describer.Server
+	case v.primary == nil || purpose == Serving && (v.drained || n.unfinished.Load() > 0):
 		return nil
 	}
 	return v.primary.Server
@@ -41,31 +41,34 @@ func (n *Node) serverFor(v *view, purpose Purpose) *backend.Server {
 // Current returns the server for a purpose, or nil during an outage.
 func (n *Node) Current(purpose Purpose) *backend.Server { return n.serverFor(n.view.Load(), purpose) }
 
-// Await is Current that waits out a switchover.
+// Await is like Current, but waits for the end of a switchover, for up to failover_timeout.
 func (n *Node) Await(t *netloop.Task, purpose Purpose) (*backend.Server, error) {
 	return n.await(t, purpose, t.Loop().Now())
 }
 
-func (n *Node) await(t *netloop.Task, purpose Purpose, began time.Duration) (server *backend.Server, err error) {
+func (n *Node) await(t *netloop.Task, purpose Purpose, began time.Duration) (*backend.Server, error) {
 	v := n.view.Load()
-	if server = n.serverFor(v, purpose); server != nil {
+	server := n.serverFor(v, purpose)
+	if server != nil {
 		return server, nil
 	}
-	since, limit := v.since, v.cfg.FailoverTimeout
+	since := v.since
+	limit := v.cfg.FailoverTimeout
 	switch {
 	case v.drained && len(v.members) == 1:
-		limit = 0 // no other can take over
+		limit = 0 // no other server can take over
 	case v.primary != nil && !v.drained:
-		since = time.Duration(n.indebtedAt.Load())
+		since = time.Duration(n.unfinishedSince.Load())
 	}
-	deadline := min(began+limit, since+patientTimeouts*limit)
-	if v.deciding {
+	deadline := min(began+limit, since+outageTimeouts*limit)
+	if v.pending {
 		deadline = max(deadline, since+2*v.node.ConnectTimeout)
 	}
 	n.changed.Await(t, deadline, func() bool {
 		v = n.view.Load()
-		if server = n.serverFor(v, purpose); server == nil && t.Loop().Now() < deadline {
-			n.hurry()
+		server = n.serverFor(v, purpose)
+		if server == nil && t.Loop().Now() < deadline {
+			n.speedUpChecks()
 		}
 		return server != nil
 	})
@@ -82,13 +85,14 @@ func (n *Node) await(t *netloop.Task, purpose Purpose, began time.Duration) (ser
 	return nil, OutageError{wire.Errorf(wire.CodeUnreachable, "carpool: node %s: %s (failover_timeout)", n.Name, v.outage)}
 }
 
-// An OutageError says that the wait for a primary is over, so trying again at once is of no use.
+// An OutageError says that the wait for a primary has timed out, so trying again at once is of no use.
 type OutageError struct{ cause *wire.Error }
 
 func (e OutageError) Error() string { return e.cause.Error() }
 func (e OutageError) Unwrap() error { return e.cause }
 
-// Try runs attempt, which must be safe to repeat, until it finds a server that neither goes nor is demoted.
+// Try runs attempt, which must be safe to repeat, on the server for a purpose. If that server is lost or
+// demoted, Try runs it again on whichever server then has the role, for up to failover_timeout.
 func (n *Node) Try(t *netloop.Task, purpose Purpose, attempt func(*backend.Server) error) error {
 	began := t.Loop().Now()
 	for tries := 1; ; tries++ {
@@ -96,12 +100,15 @@ func (n *Node) Try(t *netloop.Task, purpose Purpose, attempt func(*backend.Serve
 		if err != nil {
 			return err
 		}
-		switch err = attempt(server); {
+		err = attempt(server)
+		elapsed := t.Loop().Now() - began
+		mayFailOver := n.Replicated() && (backend.IsGone(err) || backend.IsDemoted(err))
+		switch {
 		case err == nil || t.Interrupt != nil:
 			return err
-		case !slices.Contains(n.Servers(), server): // a reload has replaced it
-		case tries == 1 && wire.HasCode(err, wire.CodeConnectionLost) && t.Loop().Now()-began < hurryTime:
-		case !backend.IsGone(err) && !backend.IsDemoted(err), !n.Replicated(), t.Loop().Now()-began >= n.view.Load().cfg.FailoverTimeout:
+		case !slices.Contains(n.Servers(), server): // a reload has replaced the server
+		case tries == 1 && wire.HasCode(err, wire.CodeConnectionLost) && elapsed < fastCheckPeriod: // a pooled connection was dead
+		case !mayFailOver || elapsed >= n.view.Load().cfg.FailoverTimeout:
 			return err
 		default:
 			t.Sleep(RetryPause)
@@ -112,9 +119,11 @@ func (n *Node) Try(t *netloop.Task, purpose Purpose, attempt func(*backend.Serve
 // Borrow returns a connection to the primary, with a client's settings.
 func (n *Node) Borrow(t *netloop.Task, want backend.Want) (c *backend.Conn, err error) {
 	err = n.Try(t, Serving, func(server *backend.Server) (err error) {
-		if c, err = server.Clients.Borrow(t, want); err == nil && n.Current(Upkeep) != server { // it may have queued for long
+		c, err = server.Clients.Borrow(t, want)
+		if err == nil && n.Current(Upkeep) != server { // the primary changed during the wait for a connection
 			c.Release()
-			c, err = nil, wire.Errorf(wire.CodeUnreachable, "carpool: %s is no longer the primary", server)
+			c = nil
+			return wire.Errorf(wire.CodeUnreachable, "carpool: %s is no longer the primary", server)
 		}
 		return err
 	})
@@ -131,7 +140,7 @@ func (n *Node) Query(t *netloop.Task, purpose Purpose, sql string) (rows backend
 }
 
 // Write runs work, which must be safe to repeat, on the primary as the proxy's own account.
-// It succeeds only if the server was still writable afterwards, whatever that account may do.
+// That account may be allowed to ignore read_only, so Write itself checks read_only before and after the work.
 func (n *Node) Write(t *netloop.Task, work func(*backend.Conn) error) error {
 	return n.Try(t, Upkeep, func(server *backend.Server) error {
 		return server.Own(t, func(c *backend.Conn) error {
@@ -155,7 +164,8 @@ func (n *Node) Greeting(t *netloop.Task) (g *wire.Greeting, err error) {
 		if server.Greeting() == nil {
 			err = server.Own(t, func(*backend.Conn) error { return nil })
 		}
-		if g = server.Greeting(); g != nil { // a refused login will do: the greeting came before it
+		g = server.Greeting()
+		if g != nil { // even a refused login begins with a greeting
 			return nil
 		}
 		return err
@@ -163,7 +173,8 @@ func (n *Node) Greeting(t *netloop.Task) (g *wire.Greeting, err error) {
 	return g, err
 }
 
-// Deposed refuses further work on a connection that was taken to the primary, if another server has that role now.
+// Deposed returns an error if work must not go on at a server that was the primary when the work began:
+// another server is the primary now, or the work writes and several servers claim the role.
 func (n *Node) Deposed(server *backend.Server, writes bool) error {
 	switch v := n.view.Load(); {
 	case len(v.members) == 1: // a server that a reload has replaced may finish its work
@@ -175,13 +186,13 @@ func (n *Node) Deposed(server *backend.Server, writes bool) error {
 	return nil
 }
 
-// Owe keeps clients off the node, which has an acknowledged commit to finish, until settle is called.
+// Owe records that the node has an acknowledged commit to finish. It serves no client until settle is called.
 func (n *Node) Owe(now time.Duration) (settle func()) {
-	if n.debts.Add(1) == 1 {
-		n.indebtedAt.Store(int64(now))
+	if n.unfinished.Add(1) == 1 {
+		n.unfinishedSince.Store(int64(now))
 	}
 	return func() {
-		n.debts.Add(-1)
+		n.unfinished.Add(-1)
 		n.changed.Broadcast()
 	}
 }

@@ -11,11 +11,15 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// clock orders writes and readings of a primary's position. It ticks before
-// each reading, so a reading has every write whose mark is no later than its tick.
+// clock lets a client read its own writes from a replica, without learning their GTIDs.
+//
+// After a write, the client takes the clock's next value as its mark. The clock ticks before each reading of a
+// primary's position, so that position has every write whose mark is no later than the tick. A replica that has
+// applied the position has reached the tick, and may answer all those clients. Health checks supply most readings.
+// A read that comes sooner starts a catch-up round: one reading, and one wait for it on the replica.
 var clock atomic.Uint64
 
-// Nodes beyond so many share a mark, which costs only needless waits.
+// With more nodes than markSlots, some share a slot. That costs only needless waits.
 const markSlots = 8
 
 var (
@@ -23,7 +27,7 @@ var (
 	errBehind     = errors.New("the replica is behind")
 )
 
-// Marks record when someone last wrote to each node.
+// Marks hold the mark of the latest write to each node, by one client or by a group of clients.
 type Marks [markSlots]atomic.Uint64
 
 // A Touched is a set of nodes.
@@ -32,7 +36,7 @@ type Touched uint8
 // Add puts a node in the set.
 func (s *Touched) Add(n *Node) { *s |= 1 << n.slot }
 
-// Note records writes that servers have acknowledged. It must come before their client is told.
+// Note records writes that servers have acknowledged. Call it before the client is told of them.
 func (m *Marks) Note(nodes Touched) {
 	mark := clock.Load() + 1
 	for slot := range m {
@@ -42,91 +46,97 @@ func (m *Marks) Note(nodes Touched) {
 	}
 }
 
+// raise sets value to at least the given number.
 func raise(value *atomic.Uint64, to uint64) {
 	for old := value.Load(); old < to && !value.CompareAndSwap(old, to); {
 		old = value.Load()
 	}
 }
 
-// Recovered records a commit that was finished after its client's mark.
-func (n *Node) Recovered() { raise(&n.floor, clock.Load()+1) }
+// Recovered records a commit that was finished later than its client's mark says, so all writers must wait for it.
+func (n *Node) Recovered() { raise(&n.recoveredMark, clock.Load()+1) }
 
-// AssumeWritten is for a node that clients may have written to under another name.
-func (n *Node) AssumeWritten() { n.born.Store(clock.Load() + 1) }
+// AssumeWritten makes every client wait as if it had just written, which it may have done under the node's old name.
+func (n *Node) AssumeWritten() { n.addedMark.Store(clock.Load() + 1) }
 
-// Replica returns one that has the marked writes, or nil if the primary should answer. marks may be nil.
+// Replica picks, by weight, a replica that has the marked writes, and waits up to replica_wait if none has them yet.
+// It returns nil if the primary should answer. With nil marks, any replica in the rotation will do.
 func (n *Node) Replica(t *netloop.Task, marks *Marks) *backend.Server {
 	v := n.view.Load()
 	switch {
-	case n.debts.Load() > 0, len(v.rotation) == 0 && v.standIn == nil:
+	case n.unfinished.Load() > 0, len(v.rotation) == 0 && v.reader == nil:
 		return nil
-	case v.standIn != nil:
-		return v.standIn.Server
+	case v.reader != nil:
+		return v.reader.Server
 	}
-	i, lot := 0, rand.IntN(v.weight)
+	i := 0
+	lot := rand.IntN(v.weight)
 	for ; i < len(v.rotation) && lot >= v.rotation[i].weight; i++ {
 		lot -= v.rotation[i].weight
 	}
-	if i == len(v.rotation) {
+	if i == len(v.rotation) { // the rest of the weight is the primary's
 		return nil
 	}
 	var need uint64
 	if marks != nil {
-		need = max(marks[n.slot].Load(), n.born.Load())
+		need = max(marks[n.slot].Load(), n.addedMark.Load())
 	}
 	if need > 0 {
-		need = max(need, n.floor.Load())
+		need = max(need, n.recoveredMark.Load())
 	}
-	var hopeful *member
+	var awaited *member
 	for turn := range v.rotation {
 		m := v.rotation[(i+turn)%len(v.rotation)].member
-		if m.fresh.Load() >= need {
+		if m.reached.Load() >= need {
 			return m.Server
 		}
-		if hopeful != nil {
-			continue
-		}
-		if n.urge(t.Loop(), m, need); !m.behind.Load() {
-			hopeful = m
+		if awaited == nil {
+			n.startCatchUp(t.Loop(), m, need)
+			if !m.behind.Load() {
+				awaited = m
+			}
 		}
 	}
-	if hopeful == nil {
+	if awaited == nil {
 		return nil
 	}
-	return hopeful.await(t, v, need)
+	return awaited.await(t, v, need)
 }
 
 func (m *member) await(t *netloop.Task, v *view, need uint64) *backend.Server {
-	if !m.caughtUp.Await(t, t.Loop().Now()+v.cfg.ReplicaWait, func() bool { return m.fresh.Load() >= need || m.behind.Load() }) && t.Interrupt == nil {
+	decided := func() bool { return m.reached.Load() >= need || m.behind.Load() }
+	if !m.roundEnded.Await(t, t.Loop().Now()+v.cfg.ReplicaWait, decided) && t.Interrupt == nil {
 		m.behind.Store(true)
 	}
-	if m.fresh.Load() >= need {
+	if m.reached.Load() >= need {
 		return m.Server
 	}
 	return nil
 }
 
-// urge starts rounds until a replica has reached a mark. All who wait for it share each round.
-func (n *Node) urge(loop *netloop.Loop, m *member, need uint64) {
-	if raise(&m.wanted, need); !m.catching.CompareAndSwap(false, true) {
+// startCatchUp runs rounds, one at a time, until a replica has reached a mark or a round fails. All readers share them.
+func (n *Node) startCatchUp(loop *netloop.Loop, m *member, need uint64) {
+	raise(&m.wanted, need)
+	if !m.catchingUp.CompareAndSwap(false, true) {
 		return
 	}
 	loop.Go(netloop.JobFunc(func(t *netloop.Task) {
-		defer m.caughtUp.Broadcast()
-		began, limit := loop.Now(), n.view.Load().cfg.ReplicaWait
+		defer m.roundEnded.Broadcast()
+		deadline := loop.Now() + n.view.Load().cfg.ReplicaWait
 		err := n.catchUp(t, m)
-		if m.behind.Store(err != nil); err != nil {
-			m.caughtUp.Broadcast()
-			t.Sleep(began + limit - loop.Now()) // so that a round which fails at once is not repeated for every read
+		m.behind.Store(err != nil)
+		if err != nil {
+			m.roundEnded.Broadcast()
+			t.Sleep(deadline - loop.Now()) // a round that fails at once must not be repeated for every read
 		}
-		m.catching.Store(false)
-		if wanted := m.wanted.Load(); err == nil && wanted > m.fresh.Load() {
-			n.urge(loop, m, wanted)
+		m.catchingUp.Store(false)
+		if wanted := m.wanted.Load(); err == nil && wanted > m.reached.Load() {
+			n.startCatchUp(loop, m, wanted)
 		}
 	}))
 }
 
-// catchUp reads the primary's position, and has the replica wait for it.
+// catchUp is one round: it reads the primary's position, and has the replica wait for that position.
 func (n *Node) catchUp(t *netloop.Task, m *member) error {
 	tick := clock.Add(1)
 	v := n.view.Load()
@@ -135,7 +145,7 @@ func (n *Node) catchUp(t *netloop.Task, m *member) error {
 	}
 	var position []byte
 	err := v.primary.Own(t, func(c *backend.Conn) error {
-		logged, _ := positions(c)
+		logged, _ := positionSQL(c)
 		rows, err := c.Query(t, backend.Background+"SELECT "+logged)
 		if err == nil && len(rows.Values) > 0 {
 			position = rows.Values[0][0]
@@ -154,7 +164,7 @@ func (n *Node) catchUp(t *netloop.Task, m *member) error {
 		if err != nil || rows.Text(0, 0) != "0" {
 			return errBehind
 		}
-		raise(&m.fresh, tick)
+		raise(&m.reached, tick)
 		return nil
 	})
 }

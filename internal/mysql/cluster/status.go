@@ -11,29 +11,34 @@ import (
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-// Status describes the node's servers. t must be on its home loop. A lone server, which is not watched, is asked now.
+// Status describes the node's servers. t must be on the node's home loop. A lone server has no periodic checks,
+// so it is checked now.
 func (n *Node) Status(t *netloop.Task) (servers []status.Server) {
 	v := n.view.Load()
 	for i, m := range v.members {
-		r, reason := m.reading, m.unfit
+		h := m.health
+		s := status.Server{Node: n.Name, Address: m.Address, Role: status.Replica, State: status.Up, Reason: m.unfit}
 		if len(v.members) == 1 {
-			r, reason = probe(t, m.Server), ""
+			h = checkHealth(t, m.Server)
+			s.Reason = ""
 		}
-		s := status.Server{Node: n.Name, Address: m.Address, Role: status.Replica, State: status.Up, Weight: m.weight, Reason: reason}
-		if s.LagKnown = r.taken && r.failure == nil && r.stopped == "" && !r.writable; s.LagKnown {
-			s.Lag = m.lagged.Round(time.Millisecond).Seconds()
+		if h.checked {
+			s.CheckedAt = time.Now().Add(h.checkedAt - t.Loop().Now()).Round(time.Millisecond)
 		}
-		if r.taken {
-			s.CheckedAt = time.Now().Add(r.at - t.Loop().Now()).Round(time.Millisecond)
-		}
-		if m == v.latest || i == 0 && !slices.Contains(v.members, v.latest) {
-			s.Role, s.Weight, s.Lag, s.Reason = status.Primary, v.node.PrimaryWeight, 0, v.outage
+		s.Weight = m.weight
+		s.LagKnown = h.checked && h.failure == nil && h.stopped == "" && !h.claim.Writable
+		if m == v.lastPrimary || i == 0 && !slices.Contains(v.members, v.lastPrimary) {
+			s.Role = status.Primary
+			s.Weight = v.node.PrimaryWeight
+			s.Reason = v.outage
+		} else if s.LagKnown {
+			s.Lag = m.lag.Round(time.Millisecond).Seconds()
 		}
 		switch {
-		case backend.IsGone(r.failure):
-			s.State, s.Reason = status.Down, r.failure.Error()
-		case s.Reason == "" && r.failure != nil && !wire.HasCode(r.failure, wire.CodeTooManyConnections): // a full server still serves the pool
-			s.State, s.Reason = status.Unfit, r.failure.Error()
+		case backend.IsGone(h.failure):
+			s.State, s.Reason = status.Down, h.failure.Error()
+		case s.Reason == "" && h.failure != nil && !wire.HasCode(h.failure, wire.CodeTooManyConnections): // a full server still serves the pool
+			s.State, s.Reason = status.Unfit, h.failure.Error()
 		case s.Reason != "":
 			s.State = status.Unfit
 		}
@@ -45,10 +50,9 @@ func (n *Node) Status(t *netloop.Task) (servers []status.Server) {
 	return servers
 }
 
-// Claims reports whether a server that is not yet a node's would claim to be its primary.
+// Claims reports whether a server that is about to be added to a node would claim to be its primary.
 func Claims(t *netloop.Task, node *config.Node, address string) bool {
 	server := backend.NewServer(address, node, 0, func(error) {})
 	defer server.Close()
-	r := probe(t, server)
-	return r.writable && (r.groupPrimary || !r.grouped)
+	return checkHealth(t, server).claim.ClaimsPrimary()
 }

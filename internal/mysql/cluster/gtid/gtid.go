@@ -1,4 +1,5 @@
-// Package gtid compares the replication positions of MariaDB and MySQL.
+// Package gtid parses and compares the replication positions of MariaDB and MySQL. Both become sets of
+// transaction numbers, so that one test says whether a replica has all that a position holds.
 package gtid
 
 import (
@@ -12,7 +13,7 @@ import (
 // A Set is the transactions that a server has, by their source: a MariaDB domain, or a MySQL UUID and tag.
 type Set map[string][]run
 
-// Runs are in order, and neither touch nor overlap.
+// A run is an inclusive range of transaction numbers. A source's runs are in order, and neither touch nor overlap.
 type run struct{ first, last uint64 }
 
 // Parse reads MariaDB's "0-1-184,1-2-9" or MySQL's "uuid:1-5:7:tag:1-3,uuid:1".
@@ -20,7 +21,8 @@ func Parse(text string) (Set, error) {
 	set := Set{}
 	for item := range strings.SplitSeq(text, ",") {
 		ok := true
-		switch item = strings.ToLower(strings.TrimSpace(item)); {
+		item = strings.ToLower(strings.TrimSpace(item))
+		switch {
 		case item == "":
 		case strings.Contains(item, ":"):
 			ok = set.addMySQL(item)
@@ -32,12 +34,12 @@ func Parse(text string) (Set, error) {
 		}
 	}
 	for source, runs := range set {
-		set[source] = merged(runs)
+		set[source] = coalesce(runs)
 	}
 	return set, nil
 }
 
-// A domain's transactions are applied in order, so the last stands for all.
+// addMariaDB reads domain-server-sequence. A domain's transactions are applied in order, so the last implies the rest.
 func (s Set) addMariaDB(item string) bool {
 	domain, rest, _ := strings.Cut(item, "-")
 	_, sequence, _ := strings.Cut(rest, "-")
@@ -50,7 +52,7 @@ func (s Set) addMySQL(item string) bool {
 	uuid, rest, _ := strings.Cut(item, ":")
 	source := uuid
 	for part := range strings.SplitSeq(rest, ":") {
-		if part != "" && part[0] > '9' {
+		if part != "" && part[0] > '9' { // a tag, which applies to the ranges after it
 			source = uuid + ":" + part
 			continue
 		}
@@ -65,7 +67,7 @@ func (s Set) addMySQL(item string) bool {
 	return true
 }
 
-func merged(runs []run) []run {
+func coalesce(runs []run) []run {
 	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.first, b.first) })
 	all := runs[:1]
 	for _, r := range runs[1:] {

@@ -1,4 +1,6 @@
-// Package stats sums up statements by their shape, in bounded memory.
+// Package stats sums up statements by their shape, in bounded memory. Each loop records into a Table of its own,
+// without a lock, and a report adds the tables up. A full table evicts a rare shape but keeps its counts, so the
+// report still accounts for every statement.
 package stats
 
 import (
@@ -18,15 +20,15 @@ import (
 
 const (
 	maxShapeText = 1024
-	// A full table gives up the rarest of so many shapes, picked at random.
+	// A full table evicts the rarest of this many shapes, which it picks at random.
 	candidates = 8
-	// otherShapes stands for those that were given up.
+	// otherShapes labels the sum of the evicted shapes.
 	otherShapes = "(other shapes)"
 )
 
 var seed = maphash.MakeSeed()
 
-// A Shape is a statement's digest. Its text is cut short, and its ID is that of the whole.
+// A Shape identifies a statement's digest. Text may be cut short, and ID is the hash of the whole digest.
 type Shape struct {
 	ID   uint64
 	Text string
@@ -37,7 +39,7 @@ func NewShape(digest []byte) Shape {
 	return Shape{maphash.Bytes(seed, digest), strings.ToValidUTF8(string(digest[:min(len(digest), maxShapeText)]), "?")}
 }
 
-// A Run is how one statement went.
+// A Run is the outcome of one statement.
 type Run struct {
 	Took         time.Duration
 	Failed, Slow bool
@@ -52,35 +54,35 @@ type entry struct {
 	count, errors, rows, shards uint64
 	total, longest              time.Duration
 	merging                     [plan.Mergings]uint64
-	latency                     histogram
+	latency                     status.Counts
 	tiers                       plan.Tiers
 }
 
 func (e *entry) absorb(other *entry) {
-	e.count, e.errors, e.rows, e.shards = e.count+other.count, e.errors+other.errors, e.rows+other.rows, e.shards+other.shards
-	e.total, e.longest = e.total+other.total, max(e.longest, other.longest)
+	e.count += other.count
+	e.errors += other.errors
+	e.rows += other.rows
+	e.shards += other.shards
+	e.total += other.total
+	e.longest = max(e.longest, other.longest)
 	e.tiers |= other.tiers
 	for i, n := range other.merging {
 		e.merging[i] += n
 	}
-	for i := range other.latency {
-		e.latency[i] += other.latency[i]
-	}
+	other.latency.AddTo(&e.latency)
 }
 
-// A Table belongs to one loop. The zero one is empty.
+// A Table holds the statistics of one loop. The zero value is ready to use.
 type Table struct {
-	// Batches has the number of lookups in each merged query.
-	Batches status.Histogram
-	latency status.Histogram
+	Batches status.Histogram // the number of lookups in each merged query
 
 	byID    map[uint64]*entry
 	entries []*entry
-	other   entry
+	other   entry // the sum of the evicted shapes
 
 	totals                 status.Totals
-	second                 time.Duration
-	thisSecond, lastSecond uint64
+	second                 time.Duration // when the current second began
+	thisSecond, lastSecond uint64        // the statements in that second, and in the one before
 }
 
 // Begin counts a statement that has arrived.
@@ -91,7 +93,7 @@ func (t *Table) Record(shape Shape, run *Run, now time.Duration, limit int) {
 	t.advance(now)
 	t.thisSecond++
 	t.totals.Statements++
-	t.latency.Time(run.Took, 1)
+	t.totals.Latency.Time(run.Took)
 	if run.Failed {
 		t.totals.Errors++
 	}
@@ -105,23 +107,34 @@ func (t *Table) Record(shape Shape, run *Run, now time.Duration, limit int) {
 	if e == nil {
 		e = t.admit(shape, limit)
 	}
-	e.count, e.rows, e.shards = e.count+1, e.rows+run.Rows, e.shards+uint64(run.Shards)
-	e.total, e.longest = e.total+run.Took, max(e.longest, run.Took)
+	e.count++
+	e.rows += run.Rows
+	e.shards += uint64(run.Shards)
+	e.total += run.Took
+	e.longest = max(e.longest, run.Took)
 	e.merging[run.Merging]++
 	e.tiers |= run.Tier
-	if e.latency.add(run.Took); run.Failed {
+	e.latency.Time(run.Took)
+	if run.Failed {
 		e.errors++
 	}
 }
 
+// advance starts a new second if the current one is over.
 func (t *Table) advance(now time.Duration) {
-	if passed := now - t.second; passed >= time.Second {
-		if t.lastSecond, t.thisSecond, t.second = t.thisSecond, 0, now.Truncate(time.Second); passed >= 2*time.Second {
-			t.lastSecond = 0
-		}
+	switch passed := now - t.second; {
+	case passed < time.Second:
+		return
+	case passed < 2*time.Second:
+		t.lastSecond = t.thisSecond
+	default:
+		t.lastSecond = 0
 	}
+	t.thisSecond = 0
+	t.second = now.Truncate(time.Second)
 }
 
+// admit makes an entry for a new shape. In a full table it reuses the memory of an evicted one.
 func (t *Table) admit(shape Shape, limit int) (e *entry) {
 	for len(t.entries) >= limit {
 		rarest := rand.IntN(len(t.entries))
@@ -134,28 +147,36 @@ func (t *Table) admit(shape Shape, limit int) (e *entry) {
 		t.other.absorb(e)
 		delete(t.byID, e.ID)
 		last := len(t.entries) - 1
-		t.entries[rarest], t.entries[last] = t.entries[last], nil
-		t.entries = t.entries[:last]
+		t.entries[rarest] = t.entries[last]
+		t.entries = slices.Delete(t.entries, last, last+1)
 	}
 	if e == nil {
 		e = new(entry)
 	}
-	if *e = (entry{Shape: shape}); t.byID == nil {
+	if t.byID == nil {
 		t.byID = map[uint64]*entry{}
 	}
-	t.byID[shape.ID], t.entries = e, append(t.entries, e)
+	*e = entry{Shape: shape}
+	t.byID[shape.ID] = e
+	t.entries = append(t.entries, e)
 	return e
 }
 
 // Reset forgets the shapes, and keeps the totals.
-func (t *Table) Reset() { t.byID, t.entries, t.other = nil, nil, entry{} }
+func (t *Table) Reset() {
+	t.byID, t.entries = nil, nil
+	t.other = entry{}
+}
 
-// AddTotals adds the table's to sum.
+// AddTotals adds the table's totals to sum. It must run on the table's loop.
 func (t *Table) AddTotals(sum *status.Totals, now time.Duration) {
 	t.advance(now)
-	sum.Statements, sum.Errors, sum.Slow = sum.Statements+t.totals.Statements, sum.Errors+t.totals.Errors, sum.Slow+t.totals.Slow
-	sum.PerSecond, sum.Begun = sum.PerSecond+t.lastSecond, sum.Begun+t.totals.Begun
-	t.latency.AddTo(&sum.Latency)
+	sum.Begun += t.totals.Begun
+	sum.Statements += t.totals.Statements
+	sum.Errors += t.totals.Errors
+	sum.Slow += t.totals.Slow
+	sum.PerSecond += t.lastSecond
+	t.totals.Latency.AddTo(&sum.Latency)
 	t.Batches.AddTo(&sum.Batches)
 	sum.Saved = sum.Batches.Sum - sum.Batches.Count()
 }
@@ -163,7 +184,7 @@ func (t *Table) AddTotals(sum *status.Totals, now time.Duration) {
 // A Sum is the shapes of several tables.
 type Sum map[uint64]*entry
 
-// Add copies a table's counts, on that table's loop.
+// Add adds a table's shapes to the sum. It must run on the table's loop.
 func (s Sum) Add(t *Table) {
 	t.other.Text = otherShapes
 	for _, e := range append(slices.Clip(t.entries), &t.other) {
@@ -180,7 +201,8 @@ func (s Sum) Add(t *Table) {
 // Queries lists the shapes, those that took the most time first.
 func (s Sum) Queries() []status.Query {
 	queries := make([]status.Query, 0, len(s))
-	for _, e := range slices.SortedFunc(maps.Values(s), func(a, b *entry) int { return cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.Text, b.Text)) }) {
+	byTime := func(a, b *entry) int { return cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.Text, b.Text)) }
+	for _, e := range slices.SortedFunc(maps.Values(s), byTime) {
 		queries = append(queries, e.query())
 	}
 	return queries
@@ -188,11 +210,12 @@ func (s Sum) Queries() []status.Query {
 
 func (e *entry) query() status.Query {
 	ms := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-	percentile := func(share float64) float64 { return ms(min(e.latency.quantile(share, e.count), e.longest)) }
+	percentile := func(share float64) float64 { return min(e.latency.Quantile(share)/1000, ms(e.longest)) }
 	mean := func(n uint64) float64 { return math.Round(1000*float64(n)/float64(e.count)) / 1000 }
 	q := status.Query{
-		Shape: e.Text, Count: e.count, Errors: e.errors, Rows: e.rows, Shards: mean(e.shards), Merged: mean(e.merging[plan.Merged]),
-		Total: ms(e.total), P50: percentile(0.5), P95: percentile(0.95), P99: percentile(0.99), Max: ms(e.longest), NotMerged: []string{}, Plans: e.tiers.Names(),
+		Shape: e.Text, Count: e.count, Errors: e.errors, Rows: e.rows, Shards: mean(e.shards), Plans: e.tiers.Names(),
+		Total: ms(e.total), P50: percentile(0.5), P95: percentile(0.95), P99: percentile(0.99), Max: ms(e.longest),
+		Merged: mean(e.merging[plan.Merged]), NotMerged: []string{},
 	}
 	var reasons []plan.Merging
 	for reason := range plan.Mergings {

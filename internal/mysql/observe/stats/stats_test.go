@@ -45,12 +45,13 @@ func TestAMillionShapesStayWithinTheCap(t *testing.T) {
 
 func TestPercentiles(t *testing.T) {
 	for _, unit := range []time.Duration{time.Microsecond, 7 * time.Microsecond, time.Millisecond, time.Second} {
-		var h histogram
+		var table Table
 		for i := range 1000 {
-			h.add(time.Duration(i+1) * unit)
+			table.Record(Shape{ID: 1}, &Run{Took: time.Duration(i+1) * unit}, 0, 1)
 		}
 		for _, share := range []float64{0.01, 0.5, 0.95, 0.99, 1} {
-			if ratio := float64(h.quantile(share, 1000)) / (1000 * share * float64(unit)); ratio < 0.87 || ratio > 1.13 {
+			estimate := table.entries[0].latency.Quantile(share) * float64(time.Microsecond)
+			if ratio := estimate / (1000 * share * float64(unit)); ratio < 0.87 || ratio > 1.13 {
 				t.Errorf("quantile %v of steps of %v is off by %v", share, unit, ratio)
 			}
 		}

@@ -1,0 +1,111 @@
+package role
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// A Conn is the caller's connection to one server.
+type Conn interface {
+	// Query returns a short result as text, with NULL as "".
+	Query(sql string) (columns []string, rows [][]string, err error)
+	// RefusalCode returns the number of an error that the server answered with, or 0 for any other error.
+	RefusalCode(err error) uint16
+}
+
+// A Claim is what a server says about its place in a node.
+type Claim struct {
+	Writable     bool   // read_only is off
+	Grouped      bool   // it is configured for Group Replication
+	GroupDenied  error  // the account may not list the group's members, so read_only alone decides
+	Outside      string // why it is not online with a majority of its group, as in "is OFFLINE in its group"
+	GroupPrimary bool   // it is online with a majority, and is the group's primary
+}
+
+// ClaimsPrimary reports whether the server, judged without the rest of its node, claims to be the primary.
+func (c Claim) ClaimsPrimary() bool { return c.claims(c.knowsGroup()) }
+
+func (c Claim) claims(groupDecides bool) bool { return c.Writable && (c.GroupPrimary || !groupDecides) }
+
+func (c Claim) knowsGroup() bool { return c.Grouped && c.GroupDenied == nil }
+
+// ReadGroup fills in all but Writable, which callers read together with other variables.
+func (c *Claim) ReadGroup(conn Conn) error {
+	const unknownVariable = 1193
+	_, name, err := conn.Query("SELECT @@GLOBAL.group_replication_group_name")
+	if conn.RefusalCode(err) == unknownVariable {
+		return nil
+	}
+	if err != nil || len(name) == 0 || name[0][0] == "" {
+		return err
+	}
+	c.Grouped = true
+	_, members, err := conn.Query("SELECT MEMBER_ID=@@GLOBAL.server_uuid, MEMBER_STATE, MEMBER_ROLE FROM performance_schema.replication_group_members")
+	if conn.RefusalCode(err) != 0 {
+		c.GroupDenied = err
+		return nil
+	}
+	state, role := "OFFLINE", ""
+	reachable := 0
+	for _, member := range members {
+		if member[0] == "1" { // the server's own row
+			state, role = member[1], member[2]
+		}
+		if member[1] != "UNREACHABLE" {
+			reachable++
+		}
+	}
+	switch {
+	case state != "ONLINE":
+		c.Outside = "is " + state + " in its group"
+	case 2*reachable <= len(members):
+		c.Outside = "cannot reach a majority of its group"
+	default:
+		c.GroupPrimary = role == "PRIMARY"
+	}
+	return err
+}
+
+// Replication is what a server outside Group Replication says about its sources.
+type Replication struct {
+	Sources int
+	Stopped string // the state of a source whose threads are not both running
+	Lag     time.Duration
+}
+
+// ReadReplication reads a server's replica status.
+func ReadReplication(conn Conn, mariaDB bool) (Replication, error) {
+	sql := "SHOW REPLICA STATUS"
+	replica, source := "Replica", "Source"
+	if mariaDB {
+		sql = "SHOW ALL SLAVES STATUS"
+		replica, source = "Slave", "Master"
+	}
+	receiving, applying := replica+"_IO_Running", replica+"_SQL_Running"
+	behind := "Seconds_Behind_" + source
+	columns, sources, err := conn.Query(sql)
+	if err != nil {
+		return Replication{}, err
+	}
+	for _, name := range []string{receiving, applying, behind, "Last_IO_Errno", "Last_SQL_Errno"} {
+		if !slices.Contains(columns, name) {
+			return Replication{}, errors.New(sql + " has no " + name)
+		}
+	}
+	r := Replication{Sources: len(sources)}
+	for _, row := range sources {
+		value := func(name string) string { return row[slices.Index(columns, name)] }
+		if value(receiving) != "Yes" || value(applying) != "Yes" {
+			// An error's text can quote a row or a statement, so only its number is shown.
+			r.Stopped = fmt.Sprintf("%s=%s, %s=%s, Last_IO_Errno=%s, Last_SQL_Errno=%s",
+				receiving, value(receiving), applying, value(applying), value("Last_IO_Errno"), value("Last_SQL_Errno"))
+		}
+		// The lag is NULL while replication is stopped. It is in whole seconds, and can be almost one too high.
+		seconds, _ := strconv.ParseUint(value(behind), 10, 31)
+		r.Lag = max(r.Lag, time.Duration(seconds)*time.Second-time.Second)
+	}
+	return r, nil
+}
