@@ -1,5 +1,6 @@
-// Package audit reads the shards on the nodes and reports where they break
-// their rules. It changes nothing, and the servers do the scanning.
+// Package audit is carpool audit. It reads each node's primary, and reports tables that break their rules: missing
+// or misplaced shards and rows, differing definitions or copies, and repeated ids. It changes nothing. The servers
+// do the scanning, so its memory does not grow with the tables.
 package audit
 
 import (
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 )
 
 // maxExamples bounds the keys, ids or names that one finding lists.
@@ -29,7 +31,7 @@ func Run(ctx context.Context, cfg *config.MySQL, report func(Finding)) error {
 	if err != nil {
 		return err
 	}
-	for _, rule := range cfg.Tables {
+	for _, rule := range shard.NewLayout(cfg).Rules {
 		a := &tableAudit{cfg: cfg, rule: rule, nodes: nodes, report: report}
 		a.run(ctx)
 	}
@@ -38,7 +40,7 @@ func Run(ctx context.Context, cfg *config.MySQL, report func(Finding)) error {
 
 type tableAudit struct {
 	cfg    *config.MySQL
-	rule   config.Table
+	rule   *shard.Rule
 	nodes  cluster
 	report func(Finding)
 }
@@ -47,7 +49,7 @@ func (a *tableAudit) add(format string, args ...any) {
 	a.report(Finding{a.rule.FullName(), fmt.Sprintf(format, args...)})
 }
 
-// failed reports an error, if there is one. The rest of the audit goes on without p.
+// failed makes a finding of err, if it is not nil, so that the audit can go on without p.
 func (a *tableAudit) failed(p *part, err error) bool {
 	if err != nil {
 		a.add("%v could not be audited: %v", p, err)
@@ -68,7 +70,7 @@ func (a *tableAudit) run(ctx context.Context) {
 		}
 	}
 	a.checkSchemas(parts)
-	if a.rule.By == config.ByCopy {
+	if a.rule.IsCopy() {
 		a.checkCopies(ctx, parts)
 		return
 	}

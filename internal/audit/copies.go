@@ -4,10 +4,10 @@ import (
 	"context"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
-// contents sum up a table's rows, in whatever order they are stored.
+// contents are a count and a checksum of a table's rows, which do not depend on the rows' order.
 type contents struct {
 	rows   int
 	digest string
@@ -17,7 +17,7 @@ type contents struct {
 func contentsOf(ctx context.Context, p *part) (c contents, err error) {
 	var cells []string
 	for _, column := range p.table.Columns {
-		value := login.QuoteName(column.Name)
+		value := scan.QuoteName(column.Name)
 		if column.DataType == "float" {
 			value += " + 0e0" // a FLOAT prints only six digits
 		}

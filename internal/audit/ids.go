@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // The shards' pages of ids share a budget, so memory does not grow with the rows.
@@ -63,17 +63,19 @@ func (c *cursor) fill(ctx context.Context) error {
 		return nil
 	}
 	values, err := c.shard.node.column(ctx, fmt.Sprintf("SELECT DISTINCT %[1]s FROM %[2]s WHERE %[1]s %[3]s ORDER BY %[1]s LIMIT %[4]d",
-		login.QuoteName(c.column), c.shard.quoted(), c.after, c.pageSize))
+		scan.QuoteName(c.column), c.shard.quoted(), c.after, c.pageSize))
 	if err != nil {
 		return err
 	}
 	page := make([]id, len(values))
 	for i, value := range values {
-		if page[i], err = parseID(value); err != nil {
+		page[i], err = parseID(value)
+		if err != nil {
 			return err
 		}
 	}
-	c.page, c.after = page, ""
+	c.page = page
+	c.after = ""
 	if len(page) == c.pageSize {
 		c.after = "> " + page[len(page)-1].String()
 	}
@@ -94,7 +96,7 @@ func (h *cursors) Pop() any {
 	return last
 }
 
-// checkIDs merges the shards' AUTO_INCREMENT values, which brings equal ones together.
+// checkIDs finds AUTO_INCREMENT values that are on several shards. A merge sort brings equal ones together.
 func (a *tableAudit) checkIDs(ctx context.Context, shards []*part) {
 	if len(shards) < 2 {
 		return
@@ -111,27 +113,29 @@ func (a *tableAudit) checkIDs(ctx context.Context, shards []*part) {
 			heap.Push(&open, c)
 		}
 	}
-	var (
-		repeated int
-		examples []string
-		holders  []*part
-	)
+	var repeated int
+	var examples []string
+	var owners []*part
 	for len(open) > 0 {
-		least, column := open[0].page[0], open[0].column
-		for holders = holders[:0]; len(open) > 0 && open[0].page[0] == least; {
+		least := open[0].page[0]
+		column := open[0].column
+		owners = owners[:0]
+		for len(open) > 0 && open[0].page[0] == least {
 			c := open[0]
-			holders, c.page = append(holders, c.shard), c.page[1:]
+			owners = append(owners, c.shard)
+			c.page = c.page[1:]
 			if ready(c) {
 				heap.Fix(&open, 0)
 			} else {
 				heap.Pop(&open)
 			}
 		}
-		if len(holders) < 2 {
+		if len(owners) < 2 {
 			continue
 		}
-		if repeated++; repeated <= maxExamples {
-			examples = append(examples, fmt.Sprintf("%s = %v (%s)", column, least, listParts(holders)))
+		repeated++
+		if repeated <= maxExamples {
+			examples = append(examples, fmt.Sprintf("%s = %v (%s)", column, least, listParts(owners)))
 		}
 	}
 	if repeated > 0 {

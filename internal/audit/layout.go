@@ -15,8 +15,7 @@ import (
 const (
 	modelPrefix = "_cp_"
 	// maxShards is the most that a rule can ask for, so orders_2024 was never a hash or range shard.
-	maxShards     = 1024
-	secondsPerDay = 24 * 60 * 60
+	maxShards = 1024
 )
 
 // findParts lists the tables on every node that are named after the rule.
@@ -29,7 +28,7 @@ func (a *tableAudit) findParts(ctx context.Context) ([]*part, error) {
 			return nil, fmt.Errorf("node %s: %w", n.name, err)
 		}
 		for _, name := range names {
-			if number, ok := numberOf(a.rule, n, name); ok && (number == whole || !a.hasRule(n, name)) {
+			if number, ok := numberOf(a.rule.Table, n, name); ok && (number == unsharded || !a.hasRule(n, name)) {
 				parts = append(parts, &part{node: n, database: n.fold(a.rule.Database), name: name, number: number})
 			}
 		}
@@ -44,11 +43,12 @@ func (a *tableAudit) hasRule(n *node, name string) bool {
 	})
 }
 
-// numberOf reads a table's name as one of a rule's.
+// numberOf returns the shard number in a physical table's name. It reports false if the name is not one of the rule's.
 func numberOf(rule config.Table, n *node, name string) (number int, ok bool) {
-	name, logical := n.fold(name), n.fold(rule.Name)
+	name = n.fold(name)
+	logical := n.fold(rule.Name)
 	if name == logical || rule.By == config.ByCopy {
-		return whole, name == logical
+		return unsharded, name == logical
 	}
 	if name == modelPrefix+logical {
 		return emptyModel, true
@@ -65,59 +65,29 @@ func numberOf(rule config.Table, n *node, name string) (number int, ok bool) {
 	return int(parsed), parsed < maxShards
 }
 
-// home returns the node that should hold a part other than a copy, or "" if none should.
-func (a *tableAudit) home(number int) string {
-	switch {
-	case number == emptyModel && (a.rule.Dated() || !slices.Contains(a.rule.Nodes, a.cfg.DefaultNode)):
+// expectedNode returns the node on which the proxy looks for a part other than a copy, or "" if it looks on none.
+func (a *tableAudit) expectedNode(number int) string {
+	if number == emptyModel && a.rule.Model.Number == emptyModel {
 		return a.cfg.DefaultNode
-	case number < 0:
-		return ""
-	case a.rule.Dated():
-		return datedHome(a.rule, number)
 	}
-	for i, held := range a.rule.Shards {
-		if number -= held; number < 0 {
-			return a.rule.Nodes[i]
-		}
-	}
-	return ""
-}
-
-func datedHome(rule config.Table, number int) string {
-	if rule.Periods != nil {
-		for i, run := range rule.Periods {
-			if run.First <= number && number <= run.Last {
-				return rule.Nodes[i]
-			}
-		}
+	if number < 0 || !a.rule.Dated() && number >= len(a.rule.Shards) {
 		return ""
 	}
-	start, _ := time.Parse(rule.DateLayout(), fmt.Sprintf("%0*d", rule.Digits(), number)) // numberOf has read it
-	turn := start.Year()
-	switch rule.By {
-	case config.ByMonth:
-		turn = start.Year()*12 + int(start.Month()) - 1
-	case config.ByDay:
-		turn = int(start.Unix() / secondsPerDay)
+	s, err := a.rule.Shard(number)
+	if err != nil {
+		return ""
 	}
-	nodes := len(rule.Nodes)
-	return rule.Nodes[(turn%nodes+nodes)%nodes]
+	return a.cfg.Nodes[s.Node].Name
 }
 
-// required names the parts that must exist, as node.table. A dated shard is made on demand.
-func (a *tableAudit) required() []string {
-	var names []string
-	if a.rule.By == config.ByCopy {
-		for _, name := range a.rule.Nodes {
-			names = append(names, name+"."+a.rule.Name)
-		}
-		return names
+// required names the parts that must exist, as node.table. A dated shard is made on demand, so none is required.
+// The proxy makes a missing empty model when it finds shards, so that is required only if there are none.
+func (a *tableAudit) required(hasShards bool) (names []string) {
+	if a.rule.Model.Number == emptyModel && !a.rule.IsCopy() && !hasShards {
+		names = append(names, a.cfg.DefaultNode+"."+a.rule.Model.Table)
 	}
-	if home := a.home(emptyModel); home != "" {
-		names = append(names, home+"."+modelPrefix+a.rule.Name)
-	}
-	for number := range a.rule.ShardCount() {
-		names = append(names, a.home(number)+"."+a.rule.PhysicalName(number))
+	for _, s := range a.rule.Shards {
+		names = append(names, a.cfg.Nodes[s.Node].Name+"."+s.Table)
 	}
 	return names
 }
@@ -130,8 +100,9 @@ func (a *tableAudit) checkLayout(found []*part) (placed []*part) {
 	}
 	present := map[string]bool{}
 	for _, p := range found {
-		switch home := a.home(p.number); {
-		case a.rule.By == config.ByCopy || home == p.node.name:
+		switch home := a.expectedNode(p.number); {
+		case a.rule.IsCopy() || home == p.node.name:
+			p.isModel = p.node.name == a.cfg.DefaultNode && (a.rule.IsCopy() || p.number == a.rule.Model.Number)
 			placed = append(placed, p)
 			present[strings.ToLower(p.String())] = true
 		case home == "":
@@ -140,25 +111,10 @@ func (a *tableAudit) checkLayout(found []*part) (placed []*part) {
 			a.add("%v is on the wrong node: it belongs on %s", p, home)
 		}
 	}
-	for _, name := range a.required() {
-		// The proxy makes the model when it first meets shards that were made without it.
-		unmade := len(placed) > 0 && strings.HasSuffix(name, "."+modelPrefix+a.rule.Name)
-		if !present[strings.ToLower(name)] && !unmade {
+	for _, name := range a.required(len(placed) > 0) {
+		if !present[strings.ToLower(name)] {
 			a.add("%s is missing", name)
 		}
 	}
-	a.markModel(placed)
 	return placed
-}
-
-func (a *tableAudit) markModel(parts []*part) {
-	number := emptyModel
-	if a.rule.By == config.ByCopy {
-		number = whole
-	} else if a.home(emptyModel) == "" {
-		number = config.Table{Shards: a.rule.Shards[:slices.Index(a.rule.Nodes, a.cfg.DefaultNode)]}.ShardCount()
-	}
-	for _, p := range parts {
-		p.isModel = p.number == number && p.node.name == a.cfg.DefaultNode
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/check/login"
@@ -29,7 +30,7 @@ type node struct {
 // A cluster has the nodes in the configuration's order.
 type cluster []*node
 
-// connect returns a cluster that needs closing even after an error.
+// connect logs in to each node's primary. The caller must close the result, even after an error.
 func connect(ctx context.Context, cfg *config.MySQL) (cluster, error) {
 	var nodes cluster
 	for _, c := range cfg.Nodes {
@@ -37,7 +38,8 @@ func connect(ctx context.Context, cfg *config.MySQL) (cluster, error) {
 		if err != nil {
 			return nodes, fmt.Errorf("node %s: %w", c.Name, err)
 		}
-		if err = primary.Err; err == nil {
+		err = primary.Err
+		if err == nil {
 			n := &node{name: c.Name, address: primary.Address, db: primary.DB}
 			nodes = append(nodes, n)
 			err = n.db.QueryRowContext(ctx, "SELECT @@lower_case_table_names <> 0").Scan(&n.foldCase)
@@ -49,7 +51,7 @@ func connect(ctx context.Context, cfg *config.MySQL) (cluster, error) {
 	return nodes, nil
 }
 
-// openPrimary passes over the replicas, whose lag would show as findings.
+// openPrimary keeps only the primary's connection. A replica's lag would show up as findings.
 func openPrimary(ctx context.Context, c config.Node) (*login.Server, error) {
 	// There is no reply timeout: a scan takes as long as the shard is large.
 	servers := login.OpenAll(ctx, c, login.Options{User: c.User, Password: c.Password, Variables: sessionVariables})
@@ -70,12 +72,7 @@ func (c cluster) close() {
 
 // sameServer reports whether two nodes have one primary, and so the same tables.
 func (c cluster) sameServer(n *node, name string) bool {
-	for _, other := range c {
-		if other.name == name {
-			return other.address == n.address
-		}
-	}
-	return false
+	return slices.ContainsFunc(c, func(other *node) bool { return other.name == name && other.address == n.address })
 }
 
 // fold spells a table's name as the server compares it.
@@ -86,15 +83,9 @@ func (n *node) fold(name string) string {
 	return name
 }
 
-// query returns a short result as text, with NULL as "".
-func (n *node) query(ctx context.Context, statement string, args ...any) ([][]string, error) {
-	_, rows, err := login.Query(ctx, n.db, statement, args...)
-	return rows, err
-}
-
 // column returns the first column of a short result.
 func (n *node) column(ctx context.Context, statement string, args ...any) ([]string, error) {
-	rows, err := n.query(ctx, statement, args...)
+	_, rows, err := login.Query(ctx, n.db, statement, args...)
 	values := make([]string, len(rows))
 	for i, row := range rows {
 		values[i] = row[0]

@@ -6,12 +6,13 @@ import (
 
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
-// The numbers of the parts whose names have none.
+// These stand in for the shard number of a part whose name has none.
 const (
-	emptyModel = -1 // _cp_name
-	whole      = -2 // the logical table's own name
+	emptyModel = -1 // _cp_name, as package shard numbers it
+	unsharded  = -2 // the logical table's own name
 )
 
 // A part is one physical table that is named after a logical one.
@@ -19,7 +20,7 @@ type part struct {
 	node           *node
 	database, name string
 	number         int
-	isModel        bool // its constraints have the names that the client gave
+	isModel        bool // it is the rule's Model, whose constraints have the names that the client gave
 
 	definition string // SHOW CREATE TABLE
 	table      schema.Table
@@ -27,7 +28,7 @@ type part struct {
 
 func (p *part) String() string { return p.node.name + "." + p.name }
 
-func (p *part) quoted() string { return login.QuoteName(p.database) + "." + login.QuoteName(p.name) }
+func (p *part) quoted() string { return scan.QuoteName(p.database) + "." + scan.QuoteName(p.name) }
 
 // suffix is what a shard's name adds to the logical table's.
 func (p *part) suffix() string {
@@ -42,7 +43,7 @@ func (p *part) describe(ctx context.Context) error {
 	if err := p.node.db.QueryRowContext(ctx, "SHOW CREATE TABLE "+p.quoted()).Scan(&name, &p.definition); err != nil {
 		return err
 	}
-	rows, err := p.node.query(ctx, `SELECT column_name, data_type, character_set_name, collation_name, extra
+	_, rows, err := login.Query(ctx, p.node.db, `SELECT column_name, data_type, character_set_name, collation_name, extra
 		FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`, p.database, p.name)
 	for _, row := range rows {
 		p.table.Columns = append(p.table.Columns, &schema.Column{

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // periodNumbers give the number in a dated shard's name.
@@ -20,13 +20,15 @@ var periodNumbers = map[string]string{
 
 var periodLengths = map[string][3]int{config.ByYear: {1, 0, 0}, config.ByMonth: {0, 1, 0}, config.ByDay: {0, 0, 1}}
 
-// Digits that fit 64 bits stand for their number. They are matched in hexadecimal, where $ cannot pass over a newline.
+// kingshardHash hashes a string of digits that fits 64 bits to its number, and any other string by CRC-32.
+// The digits are matched in hexadecimal, because $ would also match before a final newline.
 const kingshardHash = "IF(IF(HEX(%[1]s) REGEXP '^(3[0-9])+$', CAST(%[1]s AS DECIMAL(65)) <= 18446744073709551615, FALSE), CAST(%[1]s AS UNSIGNED), CRC32(%[1]s))"
 
 // placement returns SQL for the number of a row's shard, which is NULL if it has none.
 // It repeats package shard on purpose: the server's answer is a check on the proxy's.
 func placement(rule config.Table, column *schema.Column, number int) (string, error) {
-	key, class := login.QuoteName(column.Name), column.Class()
+	key := scan.QuoteName(column.Name)
+	class := column.Class()
 	var hash string
 	switch {
 	case rule.Dated() && (column.DataType == "date" || column.DataType == "datetime"):
@@ -67,7 +69,7 @@ func literal(column *schema.Column) string {
 	case schema.Text:
 		format = `REPLACE(REPLACE(QUOTE(%s), '\n', '\\n'), '\r', '\\r')`
 	}
-	return fmt.Sprintf(format, login.QuoteName(column.Name))
+	return fmt.Sprintf(format, scan.QuoteName(column.Name))
 }
 
 func (a *tableAudit) checkRows(ctx context.Context, p *part) error {
@@ -75,7 +77,7 @@ func (a *tableAudit) checkRows(ctx context.Context, p *part) error {
 	if key == nil {
 		return fmt.Errorf("it has no column %s, which is its shard key", a.rule.Key)
 	}
-	shard, err := placement(a.rule, key, p.number)
+	shard, err := placement(a.rule.Table, key, p.number)
 	if err != nil {
 		return err
 	}

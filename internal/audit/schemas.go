@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ var (
 	impliedCharset = regexp.MustCompile(` CHARACTER SET \w+( COLLATE )`)
 )
 
-// checkSchemas compares each part with the model, and reports those that differ alike together.
+// checkSchemas compares each part with the model. Parts that differ in the same way share one finding.
 func (a *tableAudit) checkSchemas(parts []*part) {
 	if len(parts) == 0 {
 		return
@@ -102,16 +103,14 @@ func (a *tableAudit) logicalName(p *part, line string) string {
 	return match[1] + " `" + name + "`" + line[len(match[0]):]
 }
 
-// logicalReference names the logical table where a foreign key points at the part that lies beside p.
+// logicalReference replaces the parent in a foreign key by its logical name, if it is the shard with p's number.
 func (a *tableAudit) logicalReference(p *part, line string) string {
 	match := reference.FindStringSubmatch(line)
 	if match == nil {
 		return line
 	}
-	database, parent := p.database, match[2]
-	if match[1] != "" {
-		database = match[1]
-	}
+	database := cmp.Or(match[1], p.database)
+	parent := match[2]
 	for _, rule := range a.cfg.Tables {
 		if rule.By == config.ByCopy || p.node.fold(rule.Database) != database {
 			continue

@@ -9,6 +9,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // replyTimeout ends a check that waits on a locked table or a stalled server.
@@ -46,7 +47,7 @@ func logIn(ctx context.Context, node config.Node, address string, user config.Us
 
 func (a *account) close() { _ = a.db.Close() }
 
-// show runs a SHOW of variables, and has their names in lower case.
+// show runs SHOW VARIABLES or SHOW STATUS, and returns the values by their names in lower case.
 func (a *account) show(ctx context.Context, statement string) (map[string]string, error) {
 	_, rows, err := login.Query(ctx, a.db, statement)
 	values := make(map[string]string, len(rows))
@@ -61,9 +62,8 @@ func (a *account) grants(ctx context.Context) ([]string, error) {
 	return slices.Concat(rows...), err
 }
 
-// mayRun asks the server whether the account has the grants for a statement,
-// by preparing it. Unlike reading SHOW GRANTS, that takes in roles and
-// wildcards. Grants are checked first, so the table need not exist.
+// mayRun asks the server whether the account has the grants for a statement, by preparing it. Unlike reading
+// SHOW GRANTS, that allows for roles and wildcards. Servers check grants first, so the table need not exist.
 func (a *account) mayRun(ctx context.Context, statement string) (bool, error) {
 	prepared, err := a.db.PrepareContext(ctx, statement)
 	if err == nil {
@@ -80,24 +80,16 @@ func (a *account) mayRun(ctx context.Context, statement string) (bool, error) {
 
 type table struct{ database, name string }
 
-func (t table) quoted() string { return login.QuoteName(t.database) + "." + login.QuoteName(t.name) }
+func (t table) quoted() string { return scan.QuoteName(t.database) + "." + scan.QuoteName(t.name) }
 
 // visibleTables lists the base tables that information_schema shows the account.
 func (a *account) visibleTables(ctx context.Context) ([]table, error) {
-	rows, err := a.db.QueryContext(ctx, `SELECT table_schema, table_name FROM information_schema.tables
+	_, rows, err := login.Query(ctx, a.db, `SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_type = 'BASE TABLE'
 		AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema') ORDER BY 1, 2`)
-	if err != nil {
-		return nil, err
+	tables := make([]table, len(rows))
+	for i, row := range rows {
+		tables[i] = table{row[0], row[1]}
 	}
-	defer rows.Close()
-	var tables []table
-	for rows.Next() {
-		var t table
-		if err := rows.Scan(&t.database, &t.name); err != nil {
-			return nil, err
-		}
-		tables = append(tables, t)
-	}
-	return tables, rows.Err()
+	return tables, err
 }

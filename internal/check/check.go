@@ -1,5 +1,6 @@
-// Package check logs in to the configured nodes and reports what would stop
-// the proxy from working, or from keeping its promises. It changes nothing.
+// Package check is carpool check. It logs in to the configured nodes, and reports what would stop the proxy from
+// working, or would risk lost commits or stale reads. Where it can, a finding ends with the statement that mends it.
+// The checks change nothing on the servers: grants are tested by preparing statements, which are never run.
 package check
 
 import (
@@ -61,7 +62,7 @@ func (r Report) String() string {
 	return out.String()
 }
 
-// Run checks all the nodes at once. ingest is nil without that door.
+// Run checks all the nodes at once. ingest is nil if that door is not configured.
 func Run(ctx context.Context, cfg *config.MySQL, ingest *config.Ingest) Report {
 	topics, packet := tableTopics(ingest)
 	checks := make([]*nodeCheck, len(cfg.Nodes))
@@ -93,11 +94,11 @@ type nodeCheck struct {
 	cfg     *config.MySQL
 	node    config.Node
 	servers []*server
-	primary *server // nil unless it is among servers
+	primary *server // nil if there is no primary, or it could not be read
 	report  Report
 
-	topics      []config.Topic // those with a table
-	eventPacket int            // what their largest event needs
+	topics      []config.Topic // the ingest topics that store their events in a table
+	eventPacket int            // the packet size that their largest event needs
 }
 
 func (c *nodeCheck) add(level Level, format string, args ...any) {
@@ -128,10 +129,10 @@ func (c *nodeCheck) run(ctx context.Context) {
 		c.checkReplication(ctx)
 		c.checkNodeAccount(ctx, c.primary.own)
 	case login.ServerCode(primary.Err) == 0:
-		return // a server that only refused the node's account may yet admit the users
+		return // it is unreachable; one that only refused the node's account might still admit the users
 	}
 	for _, user := range c.cfg.Users {
-		if user.BackendAccount == config.AccountOwn && !c.isNodeAccount(user) {
+		if !c.usesNodeAccount(user) {
 			c.checkUser(ctx, user, primary.Address)
 			c.checkUserOnReplicas(ctx, user)
 		}
@@ -152,17 +153,15 @@ func (c *nodeCheck) checkReplication(ctx context.Context) {
 	c.checkAcknowledgement(ctx)
 }
 
-func (c *nodeCheck) isNodeAccount(user config.User) bool {
-	return user.Name == c.node.User && user.Password == c.node.Password
+// usesNodeAccount reports whether a user's statements run under the node's account.
+func (c *nodeCheck) usesNodeAccount(user config.User) bool {
+	return user.BackendAccount == config.AccountNode || user.Name == c.node.User && user.Password == c.node.Password
 }
 
 func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
-	runsClientWork := slices.ContainsFunc(c.cfg.Users, func(user config.User) bool {
-		return user.BackendAccount == config.AccountNode || c.isNodeAccount(user)
-	})
 	var err error
 	switch {
-	case runsClientWork:
+	case slices.ContainsFunc(c.cfg.Users, c.usesNodeAccount):
 		err = c.checkGrants(ctx, own)
 	case c.cfg.MergeReads:
 		err = c.checkShardsVisible(ctx, own)

@@ -8,7 +8,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 )
 
-// checkLogs covers every server, since each may be promoted.
+// checkLogs checks the binlog settings of every server, since any of them may be promoted.
 func (c *nodeCheck) checkLogs() {
 	const consequence = "so a client that has written reads only from the primary"
 	for _, s := range c.servers {
@@ -24,7 +24,8 @@ func (c *nodeCheck) checkLogs() {
 	}
 }
 
-// checkAcknowledgement reads the status, not the setting: a primary that has timed out waits for nobody.
+// checkAcknowledgement warns if a failover could lose commits. It reads the status of semi-synchronous replication
+// and not its setting, because a primary that has timed out waiting for a replica goes on without one.
 func (c *nodeCheck) checkAcknowledgement(ctx context.Context) {
 	if c.primary.claim.Grouped {
 		return
@@ -48,7 +49,7 @@ func (c *nodeCheck) checkAcknowledgement(ctx context.Context) {
 		c.primary.address, c.primary.dialect().semiSync)
 }
 
-// checkBoundByReadOnly checks an account that runs clients' statements.
+// checkBoundByReadOnly warns if an account that runs clients' statements could write on a demoted primary.
 func (c *nodeCheck) checkBoundByReadOnly(ctx context.Context, a *account) error {
 	if c.primary == nil || len(c.node.Replicas) == 0 {
 		return nil
@@ -66,7 +67,7 @@ func (c *nodeCheck) checkBoundByReadOnly(ctx context.Context, a *account) error 
 	return err
 }
 
-// checkRecovery covers the replicas too, which the proxy asks before it purges a decision.
+// checkRecovery tries XA RECOVER on every server. The proxy also runs it on replicas, before it purges a decision.
 func (c *nodeCheck) checkRecovery(ctx context.Context) {
 	for _, s := range c.servers {
 		_, _, err := login.Query(ctx, s.own.db, "XA RECOVER")

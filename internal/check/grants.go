@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // A probe is a statement that needs one privilege and no other.
@@ -26,13 +27,12 @@ var (
 	temporaryProbe = probe{"CREATE TEMPORARY TABLES", func(t, c string) string { return "CREATE TEMPORARY TABLE " + t + " (" + c + " INT)" }}
 )
 
-// lacks returns the privileges that the account is missing on any of the
-// database's shards.
+// lacks returns the privileges that the account is missing on any of the database's shards.
 func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ...probe) ([]string, error) {
 	var missing []string
 	for _, p := range probes {
 		for _, s := range database.shards {
-			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), login.QuoteName(s.key)))
+			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), scan.QuoteName(s.key)))
 			if err != nil {
 				return nil, err
 			}
@@ -46,7 +46,7 @@ func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ..
 }
 
 func (a *account) grant(database string, privileges ...string) string {
-	return fmt.Sprintf("GRANT %s ON %s.* TO %s", strings.Join(privileges, ", "), login.QuoteName(database), a.grantee)
+	return fmt.Sprintf("GRANT %s ON %s.* TO %s", strings.Join(privileges, ", "), scan.QuoteName(database), a.grantee)
 }
 
 // checkGrants checks an account that runs clients' statements.
@@ -56,7 +56,7 @@ func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 		if err != nil {
 			return err
 		}
-		if database.spread && !slices.Contains(missing, readProbe.privilege) {
+		if database.sharded && !slices.Contains(missing, readProbe.privilege) {
 			if err := c.checkTemporaryTables(ctx, a, database); err != nil {
 				return err
 			}
@@ -66,7 +66,8 @@ func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 		}
 		level := Warning // the account may be meant to be read-only
 		if missing[0] == readProbe.privilege {
-			if level, err = a.levelWithoutSelect(ctx, database.name); err != nil {
+			level, err = a.levelWithoutSelect(ctx, database.name)
+			if err != nil {
 				return err
 			}
 		}
@@ -85,22 +86,22 @@ func (c *nodeCheck) checkTemporaryTables(ctx context.Context, a *account, databa
 	return err
 }
 
-// levelWithoutSelect spares an account that plainly serves other databases.
+// levelWithoutSelect is only a warning for an account that has tables elsewhere and no grant on this database.
 func (a *account) levelWithoutSelect(ctx context.Context, database string) (Level, error) {
 	tables, err := a.visibleTables(ctx)
 	if err != nil || len(tables) == 0 {
 		return Failure, err
 	}
-	hasAnyGrant, _, err := a.reach(ctx, database)
+	hasAnyGrant, _, err := a.tryUse(ctx, database)
 	if hasAnyGrant {
 		return Failure, err
 	}
 	return Warning, err
 }
 
-// reach tries USE. Without a grant the server does not say what exists.
-func (a *account) reach(ctx context.Context, database string) (hasAnyGrant, isMissing bool, err error) {
-	_, err = a.db.ExecContext(ctx, "USE "+login.QuoteName(database))
+// tryUse runs USE. A server says whether a database exists only to an account that has some grant on it.
+func (a *account) tryUse(ctx context.Context, database string) (hasAnyGrant, isMissing bool, err error) {
+	_, err = a.db.ExecContext(ctx, "USE "+scan.QuoteName(database))
 	switch login.ServerCode(err) {
 	case codeDatabaseDenied:
 		return false, false, nil
@@ -112,19 +113,19 @@ func (a *account) reach(ctx context.Context, database string) (hasAnyGrant, isMi
 
 func (c *nodeCheck) checkDatabasesExist(ctx context.Context, own *account) error {
 	for _, database := range c.shardedDatabases() {
-		_, isMissing, err := own.reach(ctx, database.name)
+		_, isMissing, err := own.tryUse(ctx, database.name)
 		if err != nil {
 			return err
 		}
 		if isMissing {
-			c.add(Warning, "database %s has sharded tables but does not exist here: CREATE DATABASE %s", database.name, login.QuoteName(database.name))
+			c.add(Warning, "database %s has sharded tables but does not exist here: CREATE DATABASE %s", database.name, scan.QuoteName(database.name))
 		}
 	}
 	return nil
 }
 
-// The proxy learns a table's unique keys from information_schema, through the
-// node's account, and merges no lookups on a table that it cannot see there.
+// warnUnmerged warns once for each database. The proxy reads a table's keys from information_schema through the
+// node's account, so it merges no lookups on a table that this account cannot see.
 func (c *nodeCheck) warnUnmerged(own *account, database string) {
 	message := fmt.Sprintf("the node's account %s cannot see the tables of %s, so lookups there are not merged: %s",
 		own.name, database, own.grant(database, readProbe.privilege))
@@ -133,7 +134,7 @@ func (c *nodeCheck) warnUnmerged(own *account, database string) {
 	}
 }
 
-// checkShardsVisible covers sharded tables, even before they are created.
+// checkShardsVisible checks that the node's account can see the sharded tables, even before they are created.
 func (c *nodeCheck) checkShardsVisible(ctx context.Context, own *account) error {
 	for _, database := range c.shardedDatabases() {
 		missing, err := own.lacks(ctx, database, readProbe)
@@ -147,7 +148,7 @@ func (c *nodeCheck) checkShardsVisible(ctx context.Context, own *account) error 
 	return nil
 }
 
-// checkTablesVisible covers the tables that a client can use today.
+// checkTablesVisible checks that the node's account can see every table that a client's account can.
 func (c *nodeCheck) checkTablesVisible(ctx context.Context, own, client *account) error {
 	wanted, err := client.visibleTables(ctx)
 	if err != nil {

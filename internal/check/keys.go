@@ -9,7 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 )
 
-// checkKeys looks at the tables that exist already, as after an import, for a key that their rule cannot place.
+// checkKeys looks for existing shards, such as imported ones, whose key column does not suit their rule.
 func (c *nodeCheck) checkKeys(ctx context.Context, own *account) error {
 	for _, rule := range shard.NewLayout(c.cfg).Rules {
 		if rule.IsCopy() || c.cfg.Nodes[rule.On[0]].Name != c.node.Name {

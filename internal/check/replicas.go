@@ -11,7 +11,7 @@ import (
 const (
 	// maxLagWait keeps the check short when max_lag is long.
 	maxLagWait = 5 * time.Second
-	// minLagWait is not zero, which to MySQL means for ever.
+	// minLagWait is above zero, because MySQL takes a timeout of zero to mean no limit.
 	minLagWait = 10 * time.Millisecond
 )
 
@@ -60,7 +60,7 @@ func (c *nodeCheck) checkReplicas(ctx context.Context) {
 	taken := time.Now()
 	for _, s := range c.servers {
 		h, err := s.readHealth(ctx)
-		if h.denied { // the primary too may be a replica one day
+		if h.denied { // this matters on the primary too, which may become a replica
 			c.add(Warning, "the node's account %s cannot check the health of %s, so its lag and role are judged with less to go on: GRANT %s TO %s",
 				s.own.name, s.address, s.healthPrivilege(), s.own.grantee)
 		}
@@ -81,10 +81,10 @@ func (s *server) healthPrivilege() string {
 	return s.dialect().statusPrivilege + " ON *.*"
 }
 
-// judgeReplica takes the primary's position, empty without GTIDs, and when that was read.
+// judgeReplica reports whether a replica would get reads. position is the primary's at the time taken, or "" without GTIDs.
 func (c *nodeCheck) judgeReplica(ctx context.Context, s *server, h health, position string, taken time.Time) error {
 	late := h.lag > c.node.MaxLag
-	// A group reports no lag, and a replica none for what it has yet to receive.
+	// A group reports no lag, and a replica's figure leaves out what it has not received. So wait for the position.
 	if !late && h.stopped == "" && position != "" && s.hasGTIDs() && s.dialect() == c.primary.dialect() {
 		wait := max(min(c.node.MaxLag, maxLagWait)-time.Since(taken), minLagWait)
 		var reached bool
@@ -116,7 +116,8 @@ func (c *nodeCheck) compareWithPrimary(s *server) {
 		c.add(Warning, "replica %s is %s and its primary is %s, %s; run one version on both", s.address, s.release(), c.primary.release(), consequence)
 	}
 	for _, name := range answerSettings {
-		if got, want := s.globals[name], c.primary.globals[name]; got != want {
+		got, want := s.globals[name], c.primary.globals[name]
+		if got != want {
 			c.add(Warning, "replica %s has %s=%s, unlike its primary, %s; set it to %s", s.address, name, got, consequence, want)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 )
 
-// A server is one that the node's account has logged in to.
+// A server is one of a node's servers, with the node's account logged in.
 type server struct {
 	address string
 	own     *account
@@ -34,7 +34,7 @@ func (s *server) hasGTIDs() bool {
 	return s.on("log_bin") && (s.dialect() == mariaDB || s.on("gtid_mode"))
 }
 
-// checkServer returns nil for a server that is of no use, which it reports at the given level.
+// checkServer checks a server's settings. If it cannot read them, it reports that at the given level and returns nil.
 func (c *nodeCheck) checkServer(ctx context.Context, opened *login.Server, level Level) *server {
 	switch {
 	case login.ServerCode(opened.Err) != 0:
@@ -44,12 +44,13 @@ func (c *nodeCheck) checkServer(ctx context.Context, opened *login.Server, level
 		c.add(level, "%s is unreachable: %v", opened.Address, opened.Err)
 		return nil
 	}
-	s := &server{address: opened.Address, claim: opened.Claim, own: &account{name: c.node.User, grantee: opened.Grantee, db: opened.DB}}
-	var err error
-	if s.globals, err = s.own.show(ctx, "SHOW GLOBAL VARIABLES"); err != nil {
-		c.add(level, "reading the settings of %s: %v", s.address, err)
+	own := &account{name: c.node.User, grantee: opened.Grantee, db: opened.DB}
+	globals, err := own.show(ctx, "SHOW GLOBAL VARIABLES")
+	if err != nil {
+		c.add(level, "reading the settings of %s: %v", opened.Address, err)
 		return nil
 	}
+	s := &server{address: opened.Address, own: own, claim: opened.Claim, globals: globals}
 	c.add(OK, "%s is %s, and the node's account %s logs in", s.address, s.release(), s.own.name)
 	c.judgeSettings(s)
 	c.judgePacket(s)
@@ -85,7 +86,7 @@ func releaseOf(version string) string {
 	return "MySQL " + number
 }
 
-// compareReleases takes each node's release by name, empty if it is not known.
+// compareReleases warns if the nodes' releases differ. releases is by node name, and lacks those that are not known.
 func compareReleases(nodes []config.Node, releases map[string]string) Report {
 	var distinct, described []string
 	for _, node := range nodes {

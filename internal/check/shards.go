@@ -13,9 +13,9 @@ const anyColumn = "id"
 
 // A shardedDatabase is the part of one database's sharded tables on one node.
 type shardedDatabase struct {
-	name   string
-	shards []sample
-	spread bool // some table is more than a copy
+	name    string
+	shards  []sample
+	sharded bool // some table has real shards, and is not just copied to each node
 }
 
 type sample struct {
@@ -31,18 +31,18 @@ func (c *nodeCheck) databasesOf(rules []config.Table) []shardedDatabase {
 		for _, name := range c.sampleTables(rule) {
 			i := slices.IndexFunc(databases, func(d shardedDatabase) bool { return d.name == rule.Database })
 			if i < 0 {
-				i, databases = len(databases), append(databases, shardedDatabase{name: rule.Database})
+				i = len(databases)
+				databases = append(databases, shardedDatabase{name: rule.Database})
 			}
 			d := &databases[i]
 			d.shards = append(d.shards, sample{table{rule.Database, name}, cmp.Or(rule.Key, anyColumn)})
-			d.spread = d.spread || rule.By != config.ByCopy
+			d.sharded = d.sharded || rule.By != config.ByCopy
 		}
 	}
 	return databases
 }
 
-// sampleTables names a few of a rule's tables on the node: enough to tell a
-// grant on the database from grants on some tables.
+// sampleTables names a few of a rule's tables on the node, enough to tell a grant on the database from one on some tables.
 func (c *nodeCheck) sampleTables(rule config.Table) []string {
 	var names []string
 	position := slices.Index(rule.Nodes, c.node.Name)

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 // tableTopics returns the topics that have a table, and the size of packet that their largest event needs.
@@ -18,14 +18,15 @@ func tableTopics(ingest *config.Ingest) (topics []config.Topic, packet int) {
 		return nil, 0
 	}
 	for _, topic := range ingest.Topics {
-		if topic.Sink == config.SinkTable { // a payload is sent in hexadecimal
-			topics, packet = append(topics, topic), (2*ingest.MaxFrame+restOfStatement+unit-1)/unit*unit
+		if topic.Sink == config.SinkTable {
+			topics = append(topics, topic)
+			packet = (2*ingest.MaxFrame + restOfStatement + unit - 1) / unit * unit // hexadecimal doubles a payload
 		}
 	}
 	return topics, packet
 }
 
-// judgePacket is for replicas too, since one may be promoted.
+// judgePacket warns of a max_allowed_packet too small for the largest event. A replica counts, as it may be promoted.
 func (c *nodeCheck) judgePacket(s *server) {
 	limit, err := strconv.Atoi(s.globals["max_allowed_packet"])
 	if err == nil && limit < c.eventPacket && slices.ContainsFunc(c.topics, func(t config.Topic) bool { return len(c.tablesOf(t)) > 0 }) {
@@ -37,25 +38,28 @@ func packetAdvice(setting string, needed int) string {
 	return fmt.Sprintf("%s: a large event would be resent for ever and never stored; set it to at least %d, or lower ingest.max_frame", setting, needed)
 }
 
-// checkTopics checks the ingest door's tables that a is the account of. user is empty for the node's own.
+// checkTopics checks the grants for the topics that are stored through account a. user is "" for the node's account.
 func (c *nodeCheck) checkTopics(ctx context.Context, a *account, user string) error {
 	for _, topic := range c.topics {
 		onNodeAccount := topic.User == "" || slices.ContainsFunc(c.cfg.Users, func(u config.User) bool {
-			return u.Name == topic.User && (u.BackendAccount == config.AccountNode || c.isNodeAccount(u))
+			return u.Name == topic.User && c.usesNodeAccount(u)
 		})
 		if onNodeAccount != (user == "") || !onNodeAccount && topic.User != user {
 			continue
 		}
 		for _, database := range c.tablesOf(topic) {
-			if _, absent, err := a.reach(ctx, database.name); err != nil {
+			_, absent, err := a.tryUse(ctx, database.name)
+			if err != nil {
 				return err
-			} else if absent && c.ruleOf(topic) < 0 { // those of rules are reported already
-				c.add(Warning, "the database of topic %s does not exist here: CREATE DATABASE %s", topic.Name, login.QuoteName(database.name))
+			}
+			if absent && c.ruleOf(topic) < 0 { // checkDatabasesExist reports the databases of rules
+				c.add(Warning, "the database of topic %s does not exist here: CREATE DATABASE %s", topic.Name, scan.QuoteName(database.name))
 			}
 			missing, err := a.lacks(ctx, database, readProbe, writeProbes[0], createProbe)
 			if err != nil {
 				return err
-			} else if len(missing) == 0 {
+			}
+			if len(missing) == 0 {
 				continue
 			}
 			level := Failure
@@ -72,11 +76,12 @@ func (c *nodeCheck) ruleOf(topic config.Topic) int {
 	return slices.IndexFunc(c.cfg.Tables, func(rule config.Table) bool { return rule.FullName() == topic.Table })
 }
 
-// tablesOf returns those on this node.
+// tablesOf returns a topic's tables on this node.
 func (c *nodeCheck) tablesOf(topic config.Topic) []shardedDatabase {
 	if i := c.ruleOf(topic); i >= 0 {
 		return c.databasesOf(c.cfg.Tables[i : i+1])
-	} else if c.node.Name != c.cfg.DefaultNode {
+	}
+	if c.node.Name != c.cfg.DefaultNode {
 		return nil
 	}
 	database, name, _ := strings.Cut(topic.Table, ".")

@@ -53,7 +53,7 @@ func ownsSchema(grants []string) bool {
 	return held[grantOption] && !slices.ContainsFunc(allPrivileges, func(privilege string) bool { return !held[privilege] })
 }
 
-// patternMatches reads the database of a grant, where _ and % are wildcards unless escaped.
+// patternMatches reports whether a grant's pattern covers a database. In it, _ and % are wildcards unless escaped.
 func patternMatches(pattern, database string) bool {
 	expression := strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*").Replace(regexp.QuoteMeta(pattern))
 	matched, _ := regexp.MatchString("^"+expression+"$", database) // a pattern that is not valid matches nothing

@@ -1,5 +1,6 @@
-// Package status holds the rows in which a running proxy describes itself.
-// A field's JSON name is also its column's name in SHOW CARPOOL.
+// Package status holds the rows in which a running proxy describes itself, and the histogram behind their figures.
+// The doors fill in the rows, and the admin statements, the HTTP API and the metrics show them. A field's JSON
+// name is also its column's name in SHOW CARPOOL, so those names are part of the user interface.
 package status
 
 import (
@@ -17,11 +18,11 @@ const (
 const (
 	Up      = "up"
 	Down    = "down"
-	Unfit   = "unfit" // it answers, and gets no work
+	Unfit   = "unfit" // it answers, but may not be given work
 	Drained = "drained"
 )
 
-// A Server is one of a node's. Without a primary, the last one keeps that role.
+// A Server is one server of a node. While the node has no primary, the last one keeps that role here.
 type Server struct {
 	Node      string    `json:"node"`
 	Address   string    `json:"address"`
@@ -94,7 +95,7 @@ func CompareShards(a, b Shard) int {
 	return cmp.Or(cmp.Compare(a.Table, b.Table), cmp.Compare(a.Physical, b.Physical))
 }
 
-// A Transaction is a client's open one, or a prepared part that has no client.
+// A Transaction is a client's open transaction, or a prepared XA branch that has no client.
 type Transaction struct {
 	State   string   `json:"state"`
 	Session uint32   `json:"session"`
@@ -124,7 +125,7 @@ type Table struct {
 	Rows    [][]string
 }
 
-// A Topic is one of the ingest door's. Requests are Submits, and responses their acks.
+// A Topic describes one topic of the ingest door. Requests counts Submit frames, and Responses their acknowledgements.
 type Topic struct {
 	Topic        string   `json:"topic"`
 	Sink         string   `json:"sink"`
@@ -142,7 +143,7 @@ type Topic struct {
 	Latency, Sizes Counts `json:"-"`
 }
 
-// KV describes the kv door. Errors are replies.
+// KV describes the kv door. Errors counts error replies.
 type KV struct {
 	Clients   int64  `json:"clients"`
 	Commands  int64  `json:"commands"`
@@ -162,6 +163,6 @@ type KV struct {
 	Failure string `json:"failure"`
 
 	ByCommand map[string]int64 `json:"-"`
-	// Latency is of a sample of pipelines.
+	// Latency is measured on a sample of pipelines.
 	Latency, FsyncTime Counts `json:"-"`
 }

@@ -1,4 +1,5 @@
-// Package login connects commands such as check and audit straight to a node's servers.
+// Package login connects straight to a node's servers through database/sql, for commands such as check and audit
+// that run without the proxy. It finds the primary by the proxy's own election, in package role.
 package login
 
 import (
@@ -23,8 +24,7 @@ type Options struct {
 	Variables      map[string]string // session variables, with values in SQL
 }
 
-// Open returns a pool of one connection, and the account that the server took
-// it for, as GRANT spells it.
+// Open returns a pool of one connection, and the account that the server matched the login to, as GRANT spells it.
 func Open(ctx context.Context, node config.Node, address string, opts Options) (db *sql.DB, grantee string, err error) {
 	driver := mysql.NewConfig()
 	driver.Net, driver.Addr = config.SplitAddress(address)
@@ -49,7 +49,7 @@ func Open(ctx context.Context, node config.Node, address string, opts Options) (
 		case errors.Is(err, context.DeadlineExceeded):
 			err = fmt.Errorf("no login within connect_timeout (%v)", node.ConnectTimeout)
 		case ServerCode(err) == codePluginNotLoaded:
-			// MySQL picks a decoy plugin for an unknown account, even one that is off.
+			// For an unknown account MySQL pretends to use some plugin, which may be one that is not loaded.
 			err = fmt.Errorf("%w (or the account does not exist)", err)
 		}
 		return nil, "", err
@@ -69,7 +69,8 @@ func Query(ctx context.Context, db *sql.DB, statement string, args ...any) (colu
 	if err != nil {
 		return nil, nil, err
 	}
-	cells, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
+	cells := make([]sql.NullString, len(columns))
+	targets := make([]any, len(columns))
 	for i := range cells {
 		targets[i] = &cells[i]
 	}
@@ -93,8 +94,5 @@ func ServerCode(err error) uint16 {
 	}
 	return 0
 }
-
-// QuoteName quotes an identifier.
-func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 func quoteString(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

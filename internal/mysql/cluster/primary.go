@@ -186,8 +186,8 @@ func (n *Node) Deposed(server *backend.Server, writes bool) error {
 	return nil
 }
 
-// Owe records that the node has an acknowledged commit to finish. It serves no client until settle is called.
-func (n *Node) Owe(now time.Duration) (settle func()) {
+// HoldClients records that the node has an acknowledged commit to finish. It serves no client until release is called.
+func (n *Node) HoldClients(now time.Duration) (release func()) {
 	if n.unfinished.Add(1) == 1 {
 		n.unfinishedSince.Store(int64(now))
 	}

@@ -1,8 +1,8 @@
-// Package fleet tells the proxies on the same nodes of each other's DDL.
+// Package fleet tells the proxies on the same nodes about each other's DDL, so that none keeps a stale definition.
 //
-// They signal through named locks on the default node, which need no table and
-// no grant. Two locks are seats: while there is another proxy, one of them is
-// another's. A third is held after DDL, for long enough that all have looked.
+// They poll named locks on the default node, which need no table and no grant. Each proxy tries to hold one of two
+// presence locks, so whenever there are several proxies, each sees a lock that another holds. A proxy that has run
+// DDL holds a third lock for long enough that all the others poll and see it, and only then answers its client.
 package fleet
 
 import (
@@ -17,14 +17,15 @@ import (
 )
 
 const (
-	lonePoll    = 500 * time.Millisecond
-	companyPoll = 50 * time.Millisecond
-	failedPoll  = 2 * time.Second
-	// notice is how long DDL is signalled before its client is answered.
-	notice = 3 * companyPoll
+	lonePoll   = 500 * time.Millisecond // the interval while this proxy is alone
+	peerPoll   = 50 * time.Millisecond  // the interval while there are others
+	failedPoll = 2 * time.Second
+	// signalTime is how long DDL is signalled before its client is answered.
+	signalTime = 3 * peerPoll
 )
 
-// The columns say whether another proxy is there, whether one signals, and whether this one has just taken a seat.
+// pollSQL selects whether another proxy is present, whether one signals DDL, and whether this one has just taken a
+// presence lock. Its last column takes or releases the DDL lock, as the format's argument says.
 var pollSQL = backend.Background + strings.NewReplacer("$1", "'carpool-seat-1'", "$2", "'carpool-seat-2'", "$ddl", "'carpool-ddl'", "$me", "CONNECTION_ID()").Replace(
 	"SELECT IS_USED_LOCK($1)<>$me OR IS_USED_LOCK($2)<>$me, IS_USED_LOCK($ddl)<>$me,"+
 		" IF(IS_USED_LOCK($1)<=>$me OR IS_USED_LOCK($2)<=>$me, 0, IF(GET_LOCK($1,0), 1, GET_LOCK($2,0))),"+
@@ -32,14 +33,14 @@ var pollSQL = backend.Background + strings.NewReplacer("$1", "'carpool-seat-1'",
 
 // A Fleet is this proxy's link to the others. Every loop shares it.
 type Fleet struct {
-	// Schema counts the DDL that has passed through any of them.
+	// Schema increases whenever DDL has passed through any proxy, or may have.
 	Schema atomic.Uint64
 
-	node    atomic.Pointer[cluster.Node]
-	woken   netloop.Signal
-	company atomic.Bool
+	node     atomic.Pointer[cluster.Node]
+	woken    netloop.Signal
+	hasPeers atomic.Bool
 	// Times on the loops' clock.
-	polledAt, seatedAt, signalUntil atomic.Int64
+	polledAt, joinedAt, signalUntil atomic.Int64
 }
 
 // Meet sets the node on which the proxies find each other, or nil to leave.
@@ -48,15 +49,16 @@ func (f *Fleet) Meet(node *cluster.Node) { f.node.Store(node) }
 // Run watches for the others' DDL, until the proxy leaves.
 func (f *Fleet) Run(t *netloop.Task) {
 	for f.node.Load() != nil {
-		began, pause := t.Loop().Now(), lonePoll
+		began := t.Loop().Now()
+		pause := lonePoll
 		switch err := f.poll(t); {
 		case err != nil && !backend.IsGone(err):
 			pause = failedPoll
-		case f.company.Load():
-			pause = companyPoll
+		case f.hasPeers.Load():
+			pause = peerPoll
 		}
-		company := f.company.Load()
-		f.woken.Await(t, began+pause, func() bool { return f.company.Load() && !company })
+		wasAlone := !f.hasPeers.Load()
+		f.woken.Await(t, began+pause, func() bool { return wasAlone && f.hasPeers.Load() })
 	}
 }
 
@@ -69,33 +71,38 @@ func (f *Fleet) poll(t *netloop.Task) error {
 		return server.Watch(t, func(c *backend.Conn) error {
 			asked := t.Loop().Now()
 			rows, err := c.Query(t, fmt.Sprintf(pollSQL, asked < time.Duration(f.signalUntil.Load())))
-			if err != nil {
-				return err
+			if err == nil {
+				f.record(rows, asked, t.Loop().Now())
 			}
-			company := rows.Text(0, 0) == "1"
-			// After a longer gap a signal may have come and gone.
-			if gap := t.Loop().Now() - time.Duration(f.polledAt.Swap(int64(asked))); rows.Text(0, 1) == "1" || company && gap > notice {
-				f.Schema.Add(1)
-			}
-			if rows.Text(0, 2) == "1" {
-				f.seatedAt.Store(int64(asked))
-			}
-			if f.company.Swap(company) != company {
-				f.woken.Broadcast()
-			}
-			return nil
+			return err
 		})
 	})
 }
 
-// Announce outdates what every proxy knows of the tables, and waits until they have had time to notice.
+// record takes in the answer to a poll.
+func (f *Fleet) record(rows backend.Rows, asked, answered time.Duration) {
+	hasPeers := rows.Text(0, 0) == "1"
+	gap := answered - time.Duration(f.polledAt.Swap(int64(asked)))
+	// In a gap longer than signalTime, a signal may have come and gone unseen.
+	if rows.Text(0, 1) == "1" || hasPeers && gap > signalTime {
+		f.Schema.Add(1)
+	}
+	if rows.Text(0, 2) == "1" {
+		f.joinedAt.Store(int64(asked))
+	}
+	if f.hasPeers.Swap(hasPeers) != hasPeers {
+		f.woken.Broadcast()
+	}
+}
+
+// Announce invalidates every proxy's table definitions, and waits until the others have had time to see that.
 func (f *Fleet) Announce(t *netloop.Task) {
 	f.Schema.Add(1)
-	if f.poll(t) != nil || !f.company.Load() {
+	if f.poll(t) != nil || !f.hasPeers.Load() {
 		return
 	}
-	// A proxy that was alone until this one came is still looking seldom.
-	until := max(t.Loop().Now(), time.Duration(f.seatedAt.Load())+lonePoll) + notice
+	// A proxy that was alone until this one joined may still be waiting out a lonePoll.
+	until := max(t.Loop().Now(), time.Duration(f.joinedAt.Load())+lonePoll) + signalTime
 	f.signalUntil.Store(int64(until))
 	if f.poll(t) == nil {
 		t.Sleep(until - t.Loop().Now())

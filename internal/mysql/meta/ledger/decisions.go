@@ -13,8 +13,8 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// An abort keeps a stalled proxy from committing after all. It is kept far
-// longer than that proxy may take from preparing to deciding.
+// A proxy gives up a commit that takes more than MaxDecisionTime to reach its decision. A decision to abort is
+// kept far longer than that, because it is what stops a stalled proxy from committing after all.
 const (
 	MaxDecisionTime = time.Hour
 	abortRetention  = 7 * 24 * time.Hour
@@ -26,11 +26,12 @@ const purgeBatch = 1000
 func (l *Ledger) Decide(t *netloop.Task, node int, c *backend.Conn, secret string) error {
 	call := "CALL _carpool.decide(" + scan.QuoteText(secret) + ")"
 	_, err := c.Query(t, call)
-	if isMissing(err) { // the next transaction makes the schema, since this one now has a lock on its name
+	if IsMissing(err) { // this transaction now locks the schema's name, so the next one must create the schema
 		l.states[node].ready.Store(false)
 	}
 	if wire.HasCode(err, wire.CodeRoutineDenied) {
-		if err = l.grant(t, node, c); err == nil {
+		err = l.grant(t, node, c)
+		if err == nil {
 			_, err = c.Query(t, call)
 		}
 	}
@@ -51,8 +52,8 @@ func (l *Ledger) grant(t *netloop.Task, node int, c *backend.Conn) error {
 	return nil
 }
 
-// Outcome reports whether a transaction committed on node, and makes sure that one which has not never will.
-// A plain read would miss a decision that is about to commit; an insert under the same key waits for it.
+// Outcome reports whether a transaction committed on node, and if not, makes sure that it never will. It inserts a
+// decision to abort, which waits for an uncommitted decision with the same key. A plain read would miss that one.
 func (l *Ledger) Outcome(t *netloop.Task, node int, id string) (committed bool, err error) {
 	key := scan.QuoteText(id)
 	err = l.nodes[node].Write(t, func(c *backend.Conn) error {
@@ -61,7 +62,8 @@ func (l *Ledger) Outcome(t *netloop.Task, node int, id string) (committed bool, 
 			return err
 		}
 		rows, err := c.Query(t, "SELECT committed FROM _carpool.decisions WHERE id="+key+" LOCK IN SHARE MODE")
-		if committed = rows.Text(0, 0) == "1"; err == nil && len(rows.Values) == 0 {
+		committed = rows.Text(0, 0) == "1"
+		if err == nil && len(rows.Values) == 0 {
 			return fmt.Errorf("the decision on %s has just been purged", id)
 		}
 		return err
@@ -69,8 +71,8 @@ func (l *Ledger) Outcome(t *netloop.Task, node int, id string) (committed bool, 
 	return committed, err
 }
 
-// Expired lists the oldest decisions of a node that are past their retention.
-func (l *Ledger) Expired(t *netloop.Task, node int, retention time.Duration) (ids []string, more bool, err error) {
+// ExpiredDecisions lists the oldest decisions of a node that are past their retention.
+func (l *Ledger) ExpiredDecisions(t *netloop.Task, node int, retention time.Duration) (ids []string, more bool, err error) {
 	rows, err := l.nodes[node].Query(t, cluster.Upkeep, fmt.Sprintf("%sSELECT id FROM _carpool.decisions WHERE made_at<UTC_TIMESTAMP()-INTERVAL %d SECOND"+
 		" AND (committed OR made_at<UTC_TIMESTAMP()-INTERVAL %d SECOND) ORDER BY made_at LIMIT %d",
 		backend.Background, retention/time.Second, abortRetention/time.Second, purgeBatch))
@@ -80,14 +82,14 @@ func (l *Ledger) Expired(t *netloop.Task, node int, retention time.Duration) (id
 	return ids, len(ids) == purgeBatch, err
 }
 
-// Forget deletes decisions.
-func (l *Ledger) Forget(t *netloop.Task, node int, ids []string) error {
+// DeleteDecisions deletes the decisions with the given ids.
+func (l *Ledger) DeleteDecisions(t *netloop.Task, node int, ids []string) error {
 	keys := make([]string, len(ids))
 	for i, id := range ids {
 		keys[i] = scan.QuoteText(id)
 	}
 	return l.nodes[node].Write(t, func(c *backend.Conn) error {
-		// Otherwise the server may lock the gaps that new decisions go into, or a whole small table.
+		// In REPEATABLE READ the delete may lock the gaps that new decisions go into, or all of a small table.
 		if _, err := c.Query(t, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
 			return err
 		}
@@ -103,7 +105,7 @@ func (l *Ledger) Forget(t *netloop.Task, node int, ids []string) error {
 func (l *Ledger) CheckNodes(t *netloop.Task) error {
 	for _, node := range l.nodes {
 		rows, err := node.Query(t, cluster.Upkeep, backend.Background+"SELECT db, tbl, nodes FROM _carpool.layouts")
-		if err != nil && !isMissing(err) {
+		if err != nil && !IsMissing(err) {
 			return err
 		}
 		for i := range rows.Values {

@@ -34,15 +34,15 @@ func (l *Ledger) Created(t *netloop.Task, rule *shard.Rule) error {
 	return nil
 }
 
-// Verify compares the rules with a node's records, until it has done so once.
-// A record counts only while the node has tables of it.
+// Verify compares the rules with the layouts recorded on a node. Once that has succeeded, it does nothing.
+// A record that differs is an error only while the node still has tables that were created under it.
 func (l *Ledger) Verify(t *netloop.Task, node int) error {
 	if l.states[node].verified.Load() {
 		return nil
 	}
 	rows, err := l.nodes[node].Query(t, cluster.Describing, "SELECT db, tbl, node, layout, nodes FROM _carpool.layouts")
-	// An account without the schema has recorded nothing. Any other failure leaves the node unverified.
-	if err != nil && !isMissing(err) && !isDenied(err) {
+	// An account that cannot see the schema has recorded nothing. Any other failure leaves the node unverified.
+	if err != nil && !IsMissing(err) && !isDenied(err) {
 		return err
 	}
 	for i := range rows.Values {
@@ -76,6 +76,7 @@ func isCopyOf(table, layout string) string {
 	return fmt.Sprintf("%t AND TABLE_NAME=%s", strings.HasPrefix(layout, "by copy"), scan.QuoteText(table))
 }
 
+// difference says how a rule, which may be nil, differs from a row of _carpool.layouts. It returns "" if they agree.
 func (l *Ledger) difference(node int, rule *shard.Rule, recordedNode, layout, nodes string) string {
 	sameServer := func(name string) bool {
 		i := slices.Index(l.layout.Nodes, name)

@@ -1,5 +1,8 @@
-// Package ledger keeps what proxies share, in the _carpool schema on the nodes:
-// the layout of each table, its next id, and the decisions to commit.
+// Package ledger keeps what proxies share, in the _carpool schema on each node: the layout that each table was
+// created with, its next id, and the decisions of commits across nodes. It also lists and creates dated shards.
+//
+// The schema is created on first use, and is a stored format. Every write is safe to repeat, since a failover can
+// make it run twice. No id is given out twice, but ids may be skipped.
 package ledger
 
 import (
@@ -53,7 +56,7 @@ type nodeState struct {
 
 // Memory is the part of a ledger that outlasts a reload.
 type Memory struct {
-	self   string // this process, among the proxies
+	self   string // a random name for this process
 	schema *atomic.Uint64
 
 	mu       sync.Mutex
@@ -65,7 +68,7 @@ type tableName struct{ database, name string }
 
 func nameOf(rule *shard.Rule) tableName { return tableName{rule.Database, rule.Name} }
 
-// NewMemory returns an empty one. Adding to schema outdates what it knows of tables.
+// NewMemory returns an empty Memory. Its lists of shards become stale whenever the schema counter changes.
 func NewMemory(schema *atomic.Uint64) *Memory {
 	return &Memory{self: rand.Text(), schema: schema, counters: map[tableName]*counter{}, periods: map[tableName]listing{}}
 }
@@ -81,15 +84,17 @@ func (l *Ledger) Prepare(t *netloop.Task, node int) error {
 		return nil
 	}
 	err := l.Identify(t, node)
-	if !isMissing(err) && (err != nil || l.states[node].ready.Load()) {
+	if !IsMissing(err) && (err != nil || l.states[node].ready.Load()) {
 		return err
 	}
-	// A schema that was dropped gets its old identity, which transactions under way are named by.
+	// A schema that was dropped gets its old identity back, because the branches under way have it in their names.
 	identity := fmt.Sprintf("INSERT IGNORE INTO _carpool.identity VALUES (TRUE,%d)", cmp.Or(l.Identity(node), mathrand.Uint64()|1))
 	for _, sql := range slices.Insert(slices.Clone(schemaStatements), len(schemaStatements)-1, identity) {
-		if _, err := l.write(t, node, sql); backend.IsGone(err) {
+		_, err := l.write(t, node, sql)
+		if backend.IsGone(err) {
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			return wire.Refusef("cannot make the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
 		}
 	}
@@ -101,7 +106,7 @@ func (l *Ledger) Identify(t *netloop.Task, node int) error {
 	rows, err := l.nodes[node].Query(t, cluster.Upkeep, backend.Background+"SELECT MAX(version), (SELECT id FROM _carpool.identity) FROM _carpool.version")
 	identity, _ := scan.ParseUint([]byte(rows.Text(0, 1)))
 	switch found := rows.Text(0, 0); {
-	case isMissing(err):
+	case IsMissing(err):
 		l.states[node].ready.Store(false)
 	case isDenied(err):
 		return wire.Refusef("cannot use the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
@@ -114,10 +119,7 @@ func (l *Ledger) Identify(t *netloop.Task, node int) error {
 	return err
 }
 
-// Absent reports an error of Identify that means the node has no schema.
-func Absent(err error) bool { return isMissing(err) }
-
-// Identity returns the number that a node's data bears under any name and on any of its servers, or 0 if it is not known.
+// Identity returns the random number in a node's schema, or 0 if it is not known. It outlasts renames and failovers.
 func (l *Ledger) Identity(node int) uint64 { return l.states[node].identity.Load() }
 
 func (l *Ledger) write(t *netloop.Task, node int, sql string) (end wire.OK, err error) {
@@ -129,13 +131,14 @@ func (l *Ledger) write(t *netloop.Task, node int, sql string) (end wire.OK, err 
 	return end, err
 }
 
-// exec runs a statement on the schema, which must be safe to repeat, and returns how it ended.
+// exec runs a write, which must be safe to repeat. It creates the schema first, and again if that has been dropped.
 func (l *Ledger) exec(t *netloop.Task, node int, sql string) (end wire.OK, err error) {
 	for range 2 {
-		if err = l.Prepare(t, node); err != nil {
+		if err := l.Prepare(t, node); err != nil {
 			return end, err
 		}
-		if end, err = l.write(t, node, sql); !isMissing(err) {
+		end, err = l.write(t, node, sql)
+		if !IsMissing(err) {
 			break
 		}
 		l.states[node].ready.Store(false)
@@ -147,7 +150,8 @@ func isDenied(err error) bool {
 	return wire.HasCode(err, wire.CodeTableDenied) || wire.HasCode(err, wire.CodeDatabaseDenied)
 }
 
-func isMissing(err error) bool {
+// IsMissing reports whether an error means that a node lacks the schema, or a part of it.
+func IsMissing(err error) bool {
 	return wire.HasCode(err, wire.CodeNoSuchTable) || wire.HasCode(err, wire.CodeUnknownDatabase) || wire.HasCode(err, wire.CodeNoSuchRoutine)
 }
 

@@ -21,14 +21,14 @@ import (
 const listingLifetime = 10 * time.Second
 
 type listing struct {
-	rule    *shard.Rule // whose nodes a reload may renumber
+	rule    *shard.Rule // a reload makes a new rule, and may renumber the nodes
 	shards  []shard.Shard
 	schema  uint64
 	expires time.Duration
 }
 
-// Shards returns the shards in a set that exist, in order. Another proxy may
-// have made a dated one at any time, so only a shard's presence is remembered.
+// Shards returns the shards in a set that exist, in order. Another proxy may create a dated shard at any time,
+// so a cached listing is used only if it has every shard of the set.
 func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]shard.Shard, error) {
 	if !rule.Dated() {
 		return set.Of(rule.Shards), nil
@@ -40,7 +40,8 @@ func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]sha
 	for _, run := range set {
 		wanted += run.Last - run.First + 1
 	}
-	if found := set.Of(known.shards); len(found) == wanted && known.rule == rule && t.Loop().Now() < known.expires && known.schema == l.schema.Load() {
+	valid := known.rule == rule && t.Loop().Now() < known.expires && known.schema == l.schema.Load()
+	if found := set.Of(known.shards); valid && len(found) == wanted {
 		return found, nil
 	}
 	known = listing{rule: rule, schema: l.schema.Load(), expires: t.Loop().Now() + listingLifetime}
@@ -79,7 +80,7 @@ func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []s
 }
 
 // CreatePeriods makes those of a dated table's shards that are missing, outside any client's transaction.
-// If one is refused, none is made. numbers are in order.
+// If the rule refuses any of them, none is made. numbers must be in order.
 func (l *Ledger) CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int) error {
 	set := make(shard.Set, len(numbers))
 	for i, number := range numbers {
@@ -99,14 +100,17 @@ func (l *Ledger) CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int)
 		if err == nil {
 			err = rule.MayCreate(s, time.Now())
 		}
-		if missing = append(missing, s); err != nil {
+		if err != nil {
 			return wire.Refusef("%s has no shard for a row whose %s is in that period: %v", rule, rule.Key, err)
 		}
+		missing = append(missing, s)
 	}
 	for _, s := range missing {
-		if err := l.Clone(t, rule, rule.Model, s); backend.IsGone(err) {
+		err := l.Clone(t, rule, rule.Model, s)
+		if backend.IsGone(err) {
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			return wire.Refusef("cannot create %s on %s: %v", s.Table, l.nodes[s.Node], err)
 		}
 		if t.Interrupt != nil {

@@ -18,7 +18,9 @@ func (l *Ledger) Survey(t *netloop.Task, node int) (all []status.Shard) {
 		if !slices.Contains(rule.On, node) {
 			continue
 		}
-		shards, sizes, err := rule.Shards, backend.Rows{}, error(nil)
+		shards := rule.Shards
+		var sizes backend.Rows
+		var err error
 		if server != nil && rule.Dated() {
 			shards, err = l.listOn(t, rule, node)
 		}
@@ -28,27 +30,31 @@ func (l *Ledger) Survey(t *netloop.Task, node int) (all []status.Shard) {
 		}
 		row := status.Shard{Table: rule.String(), Rule: rule.By, Key: rule.Key, Node: l.layout.Nodes[node], State: "missing"}
 		if server == nil || err != nil {
-			if row.State = "unknown"; rule.Dated() {
+			row.State = "unknown"
+			if rule.Dated() {
 				all = append(all, row)
 			}
 		}
-		if all = append(all, sized(row, shards, node, sizes)...); backend.IsGone(err) {
-			server = nil
+		all = append(all, sized(row, shards, node, sizes)...)
+		if backend.IsGone(err) {
+			server = nil // do not wait for it again for each table
 		}
 	}
 	return all
 }
 
+// sized returns a copy of blank for each shard on the node, filled in if the shard has a row in sizes.
 func sized(blank status.Shard, shards []shard.Shard, node int, sizes backend.Rows) (rows []status.Shard) {
 	found := map[string][][]byte{}
 	for _, values := range sizes.Values {
 		found[string(values[0])] = values
 	}
 	for _, s := range shards {
-		row := blank
-		if row.Physical = s.Table; s.Node != node {
+		if s.Node != node {
 			continue
 		}
+		row := blank
+		row.Physical = s.Table
 		if values := found[s.Table]; values != nil {
 			row.State = "ok"
 			row.Rows, _ = scan.ParseUint(values[1])

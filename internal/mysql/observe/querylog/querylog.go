@@ -1,4 +1,5 @@
-// Package querylog writes statements as lines of JSON. It drops lines rather than make anyone wait.
+// Package querylog writes statements as lines of JSON. A bounded queue feeds one writing goroutine, so no statement
+// waits for the disk: when the queue is full, lines are dropped and counted.
 package querylog
 
 import (
@@ -62,14 +63,15 @@ func Open(path string) (*os.File, error) {
 	return file, nil
 }
 
-// Probe reports what would stop Open, and leaves no file behind.
+// Probe returns the error that Open would, and leaves no new file behind.
 func Probe(path string) error {
 	_, absent := os.Lstat(path)
 	file, err := Open(path)
 	if err != nil {
 		return err
 	}
-	if Discard(file); absent != nil && path != "" {
+	Discard(file)
+	if absent != nil && path != "" {
 		return os.Remove(path)
 	}
 	return nil
@@ -90,10 +92,10 @@ func Start(file *os.File) *Log {
 	return l
 }
 
-// Switch goes on in another file.
+// Switch closes the current file, and continues in the given one.
 func (l *Log) Switch(file *os.File) { Discard(l.file.Swap(file)) }
 
-// Close writes what is queued, unless that takes long.
+// Close writes what is queued, but waits no longer than closeTimeout for that.
 func (l *Log) Close() {
 	close(l.stop)
 	select {
@@ -133,7 +135,8 @@ func (l *Log) run() {
 			line.Dropped = l.Dropped() - reported
 			reported += line.Dropped
 			_ = encoder.Encode(line) // none of its types can fail
-			if lines++; len(l.queue) == 0 || batch.Len() >= batchBytes {
+			lines++
+			if len(l.queue) == 0 || batch.Len() >= batchBytes {
 				l.write(batch.Bytes(), lines)
 				batch.Reset()
 				lines = 0
@@ -146,7 +149,7 @@ func (l *Log) run() {
 	}
 }
 
-// followRotation starts a new file if the old one has been moved away. Failing that, the old one goes on.
+// followRotation opens a new file if the old one has been moved away. If it cannot, the old one stays in use.
 func (l *Log) followRotation() {
 	file := l.file.Load()
 	open, err := file.Stat()
@@ -169,7 +172,7 @@ func (l *Log) followRotation() {
 func (l *Log) write(batch []byte, lines uint64) {
 	l.followRotation()
 	_, err := l.file.Load().Write(batch)
-	if errors.Is(err, os.ErrClosed) { // by Switch
+	if errors.Is(err, os.ErrClosed) { // Switch has just replaced the file
 		_, err = l.file.Load().Write(batch)
 	}
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 )
 
-// dateOf reads a date, or a date and time, written in full. Servers read many other forms, each in its own way.
+// dateOf reads a date, or a date and time, written in full. It refuses other forms, which servers read differently.
 func dateOf(v Value) (time.Time, bool) {
 	layout := time.DateTime
 	if len(v.Data) == len(time.DateOnly) {
@@ -35,7 +35,7 @@ func (k *Key) moment(v Value, server Weigher) (time.Time, bool) {
 		return time.Unix(int64(n.magnitude), 0).In(k.zone), ok
 	}
 	at, ok := dateOf(v)
-	if k.Column.DataType == "timestamp" { // whose text means another moment in another zone
+	if k.Column.DataType == "timestamp" { // in another time zone, the same text means another moment
 		zone := server.TimeZone()
 		ok = ok && (zone == "" || zone == k.TimeZone)
 	}
@@ -66,18 +66,19 @@ func (r *Rule) Shard(number int) (Shard, error) {
 	}
 	start, err := time.Parse(r.DateLayout(), strconv.Itoa(number))
 	name := fmt.Sprintf("%s_%d", r.Name, number)
-	if n := len(r.On); r.Periods == nil && err == nil {
+	if r.Periods == nil && err == nil { // the nodes take turns
+		n := len(r.On)
 		return r.named(r.On[(r.ordinal(start)%n+n)%n], number, name), nil
 	}
 	for i, run := range r.Periods {
 		if run.First <= number && number <= run.Last && err == nil {
-			return r.named(r.runs[i], number, name), nil
+			return r.named(r.runNodes[i], number, name), nil
 		}
 	}
 	return Shard{}, fmt.Errorf("no node holds the %s %d; add it to the table's periods", r.By, number)
 }
 
-// MayCreate says why a dated table's shard may not create itself now.
+// MayCreate returns an error if a dated shard is too far from today to be created on demand.
 func (r *Rule) MayCreate(s Shard, now time.Time) error {
 	start, err := time.Parse(r.DateLayout(), strconv.Itoa(s.Number))
 	if distance := r.ordinal(start) - r.ordinal(now.UTC()); err != nil || max(distance, -distance) > r.Window {

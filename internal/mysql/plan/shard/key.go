@@ -40,7 +40,7 @@ const (
 	Stored
 )
 
-// ErrUnplaced reports a value whose shard cannot be told for certain.
+// ErrUnplaced reports a value whose shard cannot be known for certain.
 var ErrUnplaced = errors.New("the key's value does not have the column's type")
 
 // ErrOutside reports a key that no shard may hold.
@@ -50,7 +50,7 @@ var ErrOutside = errors.New("the key is outside the table's ranges")
 // after cutting it to maxLength characters if that is not 0.
 type Weigher interface {
 	Weigh(column *schema.Column, text []byte, maxLength int) ([]byte, error)
-	// TimeZone is the one that the session has set, if any.
+	// TimeZone returns the time zone that the session has set, or "".
 	TimeZone() string
 }
 
@@ -106,9 +106,10 @@ func (k *Key) Place(v Value, use Use, mode scan.Mode, server Weigher) (int, erro
 		return k.period(at), nil
 	case k.By == config.ByRange:
 		n, ok := integerOf(v)
-		if n = n.clamp(k.least, k.most); !ok {
+		if !ok {
 			return 0, ErrUnplaced
 		}
+		n = n.clamp(k.least, k.most)
 		number := n.magnitude / uint64(k.Width)
 		if (n.negative && n.magnitude > 0) || number >= uint64(len(k.Shards)) {
 			if use == Compared {
@@ -134,10 +135,10 @@ func (k *Key) hash(v Value, use Use, mode scan.Mode, server Weigher) (uint64, er
 		return n.clamp(k.least, k.most).bits(), nil
 	}
 	if n, ok := scan.ParseUint(v.Data); ok && use == Stored && v.Kind == Number && !v.Negative && (v.Data[0] != '0' || n == 0 && len(v.Data) == 1) {
-		v.Kind = String // it is stored as it is written
+		v.Kind = String // a string column stores a number without sign or leading zeros as it is written
 	}
 	if v.Kind != String && v.Kind != Binary {
-		return 0, ErrUnplaced // 5 equals '5' and '05'
+		return 0, ErrUnplaced // a number equals many strings: 5 equals both '5' and '05'
 	}
 	maxLength := 0
 	if use == Stored {

@@ -37,7 +37,7 @@ func inUTF8(text []byte, server Weigher) (converted []byte, err error) {
 	return converted, err
 }
 
-// hashAsKingshard takes a string as its column would store it. Digits stand for their number.
+// hashAsKingshard hashes a string as its column would store it. A string of digits hashes to its number.
 func (k *Key) hashAsKingshard(v Value, use Use, mode scan.Mode, server Weigher) (hash uint64, err error) {
 	text := v.Data
 	foreign := v.Kind == String && mode.Converts || k.class == schema.Text && (v.Kind == Binary || !mode.Charset.IsUTF8())
@@ -48,13 +48,15 @@ func (k *Key) hashAsKingshard(v Value, use Use, mode scan.Mode, server Weigher) 
 	case k.class != schema.Text || v.Kind != String:
 		return 0, ErrUnplaced
 	default:
-		if text, err = inUTF8(text, server); err != nil {
+		text, err = inUTF8(text, server)
+		if err != nil {
 			return 0, err
 		}
 	}
 	switch {
 	case use == Stored && k.class == schema.Bytes:
-		if text = cut(text, k.Column.Length); k.Column.DataType == "binary" {
+		text = cut(text, k.Column.Length)
+		if k.Column.DataType == "binary" { // the column pads it with zeros
 			text = append(slices.Clip(text), make([]byte, k.Column.Length-len(text))...)
 		}
 	case use == Stored:

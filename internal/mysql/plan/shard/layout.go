@@ -1,5 +1,8 @@
-// Package shard says where rows live. Placement is a stored format: a change
-// to any result here would lose rows that users have already written.
+// Package shard says where rows live. A Layout holds a Rule for each sharded table, and a Key maps a value of the
+// rule's column to a shard's number. Values that a server finds equal map to one shard, unless the key is Loose.
+// A value that could be read in two ways has no shard (ErrUnplaced), and a condition on it matches every shard.
+//
+// Placement is a stored format: a change to any result here would lose rows that users have already written.
 package shard
 
 import (
@@ -13,7 +16,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
-// modelPrefix names the empty table that stands for one with no shard on the default node.
+// modelPrefix begins the name of an empty table on the default node, which a table with no shard there has as its Model.
 const modelPrefix = "_cp_"
 
 // A Layout holds the rules of every sharded table.
@@ -29,10 +32,10 @@ type Layout struct {
 // A Rule spreads one logical table over physical ones.
 type Rule struct {
 	config.Table
-	// On are the nodes that hold it, each once, and runs are those of its runs of shards.
-	On, runs []int
+	On       []int          // the nodes that hold the table, each once
+	runNodes []int          // the node of each entry of Table.Nodes, which may repeat a node
 	zone     *time.Location // nil without time_zone
-	// Shards is empty for a dated table, whose shards come into being. A copy has one on each node.
+	// Shards is empty for a dated table, whose shards are created on demand. A copy has one on each node.
 	Shards []Shard
 	// Model is on the default node, and has the table's definition.
 	Model Shard
@@ -54,8 +57,10 @@ func NewLayout(cfg *config.MySQL) *Layout {
 	}
 	l.Default = slices.Index(l.Nodes, cfg.DefaultNode)
 	for _, table := range cfg.Tables {
-		rule, folded := l.newRule(table), strings.ToLower(table.Name)
-		l.Rules, l.byName[folded] = append(l.Rules, rule), append(l.byName[folded], rule)
+		rule := l.newRule(table)
+		folded := strings.ToLower(table.Name)
+		l.Rules = append(l.Rules, rule)
+		l.byName[folded] = append(l.byName[folded], rule)
 	}
 	return l
 }
@@ -67,7 +72,8 @@ func (l *Layout) newRule(table config.Table) *Rule {
 		if !slices.Contains(r.On, node) {
 			r.On = append(r.On, node)
 		}
-		if r.runs = append(r.runs, node); r.IsCopy() {
+		r.runNodes = append(r.runNodes, node)
+		if r.IsCopy() {
 			r.Shards = append(r.Shards, r.named(node, i, r.Name))
 		} else if !r.Dated() {
 			for range table.Shards[i] {
@@ -86,7 +92,7 @@ func (r *Rule) named(node, number int, table string) Shard {
 	return Shard{Node: node, Number: number, Table: table, Quoted: scan.QuoteName(r.Database) + "." + scan.QuoteName(table)}
 }
 
-// Bare returns a layout in which every table is whole, on one node.
+// Bare returns a layout without rules, in which the given node holds every table.
 func (l *Layout) Bare(node int) *Layout { return &Layout{Nodes: l.Nodes, Default: node} }
 
 // Rule returns a table's rule, or nil. foldCase is the servers' lower_case_table_names.
@@ -141,10 +147,10 @@ func (r *Rule) Suffix(s Shard) string {
 
 // Alike reports whether equal keys of both rules have shards of the same number, on the same node.
 func (r *Rule) Alike(other *Rule) bool {
-	return !r.Dated() && r.By == other.By && r.Width == other.Width && slices.Equal(r.runs, other.runs) && slices.Equal(r.Table.Shards, other.Table.Shards)
+	return !r.Dated() && r.By == other.By && r.Width == other.Width && slices.Equal(r.runNodes, other.runNodes) && slices.Equal(r.Table.Shards, other.Table.Shards)
 }
 
-// Signature holds all that placement depends on, except a dated table's nodes, which may be added to.
+// Signature describes all that placement depends on. It leaves out a dated table's nodes, to which more may be added.
 func (r *Rule) Signature() string {
 	text := fmt.Sprintf("by %s", r.By)
 	if !r.IsCopy() {

@@ -24,7 +24,7 @@ func (n integer) bits() uint64 {
 	return n.magnitude
 }
 
-// clamp is what a server without strict mode stores. A strict one stores nothing.
+// clamp returns what a server without strict mode stores for n. A strict server refuses a value out of range.
 func (n integer) clamp(least int64, greatest uint64) integer {
 	if n.negative {
 		n.magnitude = min(n.magnitude, -uint64(least))
@@ -43,7 +43,8 @@ func integerOf(v Value) (n integer, ok bool) {
 	}
 	n.negative = v.Negative
 	if len(digits) > 0 && (digits[0] == '-' || digits[0] == '+') {
-		n.negative, digits = digits[0] == '-', digits[1:]
+		n.negative = digits[0] == '-'
+		digits = digits[1:]
 	}
 	if v.Kind == Float {
 		f, err := strconv.ParseFloat(string(digits), 64)
@@ -54,7 +55,8 @@ func integerOf(v Value) (n integer, ok bool) {
 	if len(bytes.Trim(whole, "0123456789")) > 0 || len(bytes.Trim(fraction, "0123456789")) > 0 || len(whole)+len(fraction) == 0 {
 		return n, false
 	}
-	if n.magnitude, ok = scan.ParseUint(whole); !ok && len(whole) > 0 {
+	n.magnitude, ok = scan.ParseUint(whole)
+	if !ok && len(whole) > 0 {
 		n.magnitude = math.MaxUint64
 	}
 	if len(fraction) > 0 && fraction[0] >= '5' && n.magnitude < math.MaxUint64 {

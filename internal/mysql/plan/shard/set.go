@@ -20,7 +20,7 @@ const beyond = math.MaxInt32
 // All returns the set of every shard.
 func All() Set { return Set{{0, beyond}} }
 
-// Of returns those of shards, which are in order, that are in s.
+// Of returns the shards whose numbers are in s. shards must be in order.
 func (s Set) Of(shards []Shard) (found []Shard) {
 	for _, run := range s {
 		i, _ := slices.BinarySearchFunc(shards, run.First, func(s Shard, number int) int { return cmp.Compare(s.Number, number) })
@@ -59,7 +59,7 @@ func (s Set) And(other Set) (both Set) {
 	return both
 }
 
-// Matching returns the shards that can hold a key for which "key operator v" is true. In doubt that is all.
+// Matching returns the shards that can hold a key for which "key operator v" is true. If in doubt, it returns all.
 func (k *Key) Matching(operator string, v Value, mode scan.Mode, server Weigher) Set {
 	switch {
 	case v.Kind == Null && operator != "<=>":
@@ -69,9 +69,11 @@ func (k *Key) Matching(operator string, v Value, mode scan.Mode, server Weigher)
 			return Set{{number, number}}
 		}
 	case !k.Hashed() && (operator[0] == '<' || operator[0] == '>') && operator != "<>":
-		if number, ok := k.bound(operator, v, server); ok && operator[0] == '<' {
+		number, ok := k.bound(operator, v, server)
+		if ok && operator[0] == '<' {
 			return Merged([]Run{{0, number}})
-		} else if ok {
+		}
+		if ok {
 			return Set{{max(number, 0), beyond}}
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 const maxAuthSteps = 5
 
-// Secrets are a password, and what says how it may travel.
+// Secrets are a password, and the settings that decide whether it may be sent unencrypted.
 type Secrets struct {
 	Password string
 	TLS      *tls.Config // nil for none
@@ -34,7 +34,8 @@ func (s *Stream) ReadGreeting(t *netloop.Task) (wire.Greeting, error) {
 
 // LogIn answers a greeting, as a client.
 func (s *Stream) LogIn(t *netloop.Task, greeting *wire.Greeting, login wire.Login, secrets Secrets) error {
-	if login.Plugin = greeting.Plugin; !wire.KnownPlugin(login.Plugin) {
+	login.Plugin = greeting.Plugin
+	if !wire.KnownPlugin(login.Plugin) {
 		login.Plugin = wire.PluginNative
 	}
 	if secrets.TLS != nil {
@@ -63,30 +64,34 @@ func (s *Stream) readLoginPacket(t *netloop.Task) ([]byte, error) {
 	return payload, err
 }
 
-// authenticate sends the password as it is only if the connection is private.
+// authenticate answers the server until it accepts or refuses the login. Only a private connection, which is
+// TLS or a Unix socket, carries the password in clear text.
 func (s *Stream) authenticate(t *netloop.Task, password string, scramble []byte, private bool) error {
 	for range maxAuthSteps {
 		payload, err := s.readLoginPacket(t)
 		if err != nil {
 			return err
 		}
-		switch mark, step := payload[0], string(payload[1:]); {
+		mark := payload[0]
+		step := string(payload[1:])
+		switch {
 		case mark == wire.MarkOK:
 			return nil
 		case mark == wire.MarkEnd:
 			var plugin string
-			if plugin, scramble = wire.ParseAuthSwitch(payload); !wire.KnownPlugin(plugin) {
+			plugin, scramble = wire.ParseAuthSwitch(payload)
+			if !wire.KnownPlugin(plugin) {
 				return fmt.Errorf("the account uses %q; only %s and %s are supported", plugin, wire.PluginNative, wire.PluginSHA2)
 			}
 			s.Send(wire.Proof(plugin, password, scramble))
 		case mark != wire.MarkMoreAuth:
 			return wire.ErrMalformed
-		case step == string(rune(wire.SHA2Accepted)):
+		case step == string(rune(wire.SHA2Accepted)): // an OK follows
 		case step == string(rune(wire.SHA2NeedPassword)) && private:
 			s.Send(append([]byte(password), 0))
 		case step == string(rune(wire.SHA2NeedPassword)):
 			s.Send([]byte{wire.SHA2RequestKey})
-		default:
+		default: // the server's public key
 			sealed, err := wire.EncryptPassword(password, scramble, payload[1:])
 			if err != nil {
 				return err

@@ -1,4 +1,6 @@
-// Package stream carries MySQL packets over a connection, on either side of the proxy.
+// Package stream carries MySQL messages over a connection, on either side of the proxy. A message is one packet, or
+// several if it has 16 MiB or more. The package keeps the sequence numbers, and never holds more of a message
+// than the reader's limit: one that is only passed on or skipped is handled piece by piece.
 package stream
 
 import (
@@ -16,7 +18,7 @@ const usualPacket = 256
 // ErrTooLarge reports a message past the reader's limit. None of the excess has been read.
 var ErrTooLarge = wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than the limit")
 
-// A Stream is a paused connection and its sequence number.
+// A Stream is a connection that a task reads, and its sequence number. The connection must be paused.
 type Stream struct {
 	*netloop.Conn
 	// Seq numbers the next packet written. Reading a packet sets it.
@@ -31,10 +33,12 @@ func (s *Stream) Head(t *netloop.Task) (length int, first byte, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	if length, _ = wire.Header(in); length == 0 {
+	length, _ = wire.Header(in)
+	if length == 0 {
 		return 0, 0, nil
 	}
-	if in, err = s.Peek(t, wire.HeaderSize+1); err != nil {
+	in, err = s.Peek(t, wire.HeaderSize+1)
+	if err != nil {
 		return 0, 0, err
 	}
 	return length, in[wire.HeaderSize], nil
@@ -51,7 +55,8 @@ func (s *Stream) Read(t *netloop.Task, limit int) ([]byte, error) {
 		return s.ReadInto(t, nil, limit)
 	}
 	end := wire.HeaderSize + length
-	if in, err = s.Peek(t, end); err != nil {
+	in, err = s.Peek(t, end)
+	if err != nil {
 		return nil, err
 	}
 	s.Consume(end)
@@ -61,9 +66,11 @@ func (s *Stream) Read(t *netloop.Task, limit int) ([]byte, error) {
 
 // ReadInto takes the next message into room, which grows only as bytes arrive.
 func (s *Stream) ReadInto(t *netloop.Task, room []byte, limit int) ([]byte, error) {
-	dst, announced := room[:0], 0
+	dst := room[:0]
+	announced := 0
 	err := s.eachPiece(t, func(length int) error {
-		if announced += length; announced > limit {
+		announced += length
+		if announced > limit {
 			return ErrTooLarge
 		}
 		return nil
@@ -96,13 +103,14 @@ func (s *Stream) CopyTo(t *netloop.Task, to *Stream) error {
 
 // CopyRows passes on the whole rows that have arrived, in one copy, and counts them.
 func (s *Stream) CopyRows(to *Stream) (rows uint64) {
-	in, size := s.Buffered(), 0
+	in := s.Buffered()
+	size := 0
 	for ; len(in)-size > wire.HeaderSize; rows++ {
 		length, _ := wire.Header(in[size:])
 		if length == 0 || length == wire.MaxChunk || wire.HeaderSize+length > len(in)-size || wire.EndsRows(in[size+wire.HeaderSize], length) {
 			break
 		}
-		in[size+wire.HeaderSize-1] = to.Seq
+		in[size+wire.HeaderSize-1] = to.Seq // renumber the packet in place
 		to.Seq++
 		size += wire.HeaderSize + length
 	}
@@ -127,7 +135,8 @@ func (s *Stream) eachPiece(t *netloop.Task, packet func(length int) error, piece
 			return err
 		}
 		for left := length; left > 0; {
-			if in, err = s.Await(t, 1); err != nil {
+			in, err := s.Await(t, 1)
+			if err != nil {
 				return err
 			}
 			in = in[:min(len(in), left)]
@@ -141,7 +150,7 @@ func (s *Stream) eachPiece(t *netloop.Task, packet func(length int) error, piece
 	return nil
 }
 
-// Await is Peek that gives up on a peer that stalls.
+// Await is like Peek, but fails if the peer stalls for longer than Patience.
 func (s *Stream) Await(t *netloop.Task, n int) ([]byte, error) {
 	if len(s.Buffered()) < n && s.Patience > 0 {
 		s.SetTimeout(s.Patience)

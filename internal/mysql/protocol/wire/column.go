@@ -70,15 +70,18 @@ func TextColumn(name string) Column {
 // ParseColumn decodes a column definition from a connection with caps.
 func ParseColumn(payload []byte, caps Capability) (Column, error) {
 	r := NewReader(payload)
-	r.Counted()
+	r.Counted() // the catalog, which is always "def"
 	c := Column{Database: r.Counted(), Table: r.Counted(), OrgTable: r.Counted(), Name: r.Counted(), OrgName: r.Counted()}
 	if caps.Has(CapExtendedMetadata) {
 		c.Extended = r.Counted()
 	}
-	r.Byte()
-	c.Collation, c.Length, c.Type = r.Uint16(), r.Uint32(), Type(r.Byte())
-	c.Flags, c.Decimals = r.Uint16(), r.Byte()
-	r.Uint16()
+	r.Byte() // the length of the fixed fields
+	c.Collation = r.Uint16()
+	c.Length = r.Uint32()
+	c.Type = Type(r.Byte())
+	c.Flags = r.Uint16()
+	c.Decimals = r.Byte()
+	r.Uint16() // filler
 	c.Default = r.Rest()
 	return c, r.Err()
 }

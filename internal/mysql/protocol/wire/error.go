@@ -134,7 +134,7 @@ func HasCode(err error, code Code) bool {
 	return ok && e.Code == code
 }
 
-// Append encodes e. In place of a greeting, where caps are none, it has no SQL state.
+// Append encodes e. An error that is sent instead of a greeting has no caps, and so no SQL state.
 func (e *Error) Append(dst []byte, caps Capability) []byte {
 	dst = appendUint16(append(dst, MarkError), uint16(e.Code))
 	if caps.Has(CapProtocol41) {
@@ -150,7 +150,8 @@ func ParseError(payload []byte) *Error {
 	e := &Error{Code: Code(r.Uint16()), State: generalState}
 	text := r.Rest()
 	if len(text) > len(generalState) && text[0] == '#' {
-		e.State, text = string(text[1:1+len(generalState)]), text[1+len(generalState):]
+		e.State = string(text[1 : 1+len(generalState)])
+		text = text[1+len(generalState):]
 	}
 	e.Message = string(text)
 	return e

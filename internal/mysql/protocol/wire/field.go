@@ -32,7 +32,8 @@ func (r *Reader) Rest() []byte { return r.Bytes(len(r.rest)) }
 // Bytes takes n bytes.
 func (r *Reader) Bytes(n int) []byte {
 	if n < 0 || n > len(r.rest) {
-		r.rest, r.short = nil, true
+		r.rest = nil
+		r.short = true
 		return nil
 	}
 	field := r.rest[:n:n]

@@ -45,7 +45,8 @@ func ParseGreeting(payload []byte) (Greeting, error) {
 	g.Status = Status(r.Uint16())
 	g.Capabilities |= Capability(r.Uint16()) << 16
 	r.Bytes(7)
-	if extensions := r.Uint32(); !g.Capabilities.Has(CapMySQL) {
+	extensions := r.Uint32()
+	if !g.Capabilities.Has(CapMySQL) {
 		g.Capabilities |= Capability(extensions) << 32
 	}
 	g.Scramble = append(g.Scramble, r.Bytes(scrambleSize-8)...)

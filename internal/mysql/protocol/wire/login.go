@@ -26,7 +26,7 @@ type Login struct {
 func (l *Login) AppendTLSRequest(dst []byte) []byte {
 	const maxMessage = 1 << 30
 	dst = appendUint32(dst, uint32(l.Capabilities))
-	var collation byte // the server's own, in place of one that does not fit
+	var collation byte // 0 asks for the server's default, if the client's does not fit a byte
 	if l.Collation <= math.MaxUint8 {
 		collation = byte(l.Collation)
 	}
@@ -61,7 +61,8 @@ func ParseLogin(payload []byte) (Login, error) {
 	r.Uint32()
 	l.Collation = uint16(r.Byte())
 	r.Bytes(19)
-	if extensions := r.Uint32(); !l.Capabilities.Has(CapMySQL) {
+	extensions := r.Uint32()
+	if !l.Capabilities.Has(CapMySQL) {
 		l.Capabilities |= Capability(extensions) << 32
 	}
 	l.User = string(r.terminated())

@@ -43,7 +43,8 @@ func AppendPacket(dst []byte, seq byte, payload []byte) ([]byte, byte) {
 	for {
 		n := min(len(payload), MaxChunk)
 		dst = append(AppendHeader(dst, n, seq), payload[:n]...)
-		payload, seq = payload[n:], seq+1
+		payload = payload[n:]
+		seq++
 		if n < MaxChunk {
 			return dst, seq
 		}

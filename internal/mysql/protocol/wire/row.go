@@ -99,7 +99,8 @@ func (f RowFormat) Append(dst []byte, values [][]byte) []byte {
 		dst = append(dst, 0)
 	}
 	for i, value := range values {
-		if bit := i + rowBitmapOffset; value == nil {
+		if value == nil {
+			bit := i + rowBitmapOffset
 			dst[nulls+bit/8] |= 1 << (bit % 8)
 		} else {
 			dst = appendValue(dst, f.Types[i], value)
@@ -130,7 +131,8 @@ func (f RowFormat) Convert(row []byte, columns []Column, to RowFormat) ([]byte, 
 		if size := to.Types[i].fixedSize(); value != nil && size > 0 && size != len(value) {
 			unsigned := columns[i].Flags&FlagUnsigned != 0
 			n := Integer(value, unsigned)
-			if values[i] = binary.LittleEndian.AppendUint64(nil, n)[:size]; Integer(values[i], unsigned) != n {
+			values[i] = binary.LittleEndian.AppendUint64(nil, n)[:size]
+			if Integer(values[i], unsigned) != n {
 				err = Refusef("the shards' columns differ in width")
 			}
 		}

@@ -11,7 +11,7 @@ type Request struct {
 type Param struct {
 	Type     Type
 	Unsigned bool
-	// Long is set if Value travels ahead, by COM_STMT_SEND_LONG_DATA.
+	// Long is set if Value is sent beforehand, by COM_STMT_SEND_LONG_DATA.
 	Long  bool
 	Value []byte // as Reader.value returns it; NULL is nil
 }
@@ -44,7 +44,7 @@ const (
 	paramUnsigned     = 0x80
 )
 
-// LatestStatement is MariaDB's number for the statement that was prepared last, so that its use can follow unanswered.
+// LatestStatement is MariaDB's id for the statement prepared last. With it, an execute need not wait for the real id.
 const LatestStatement = 1<<32 - 1
 
 // An Execute is the argument of COM_STMT_EXECUTE.
@@ -93,13 +93,15 @@ func (e *Execute) Parse(argument []byte) error {
 	r := NewReader(argument)
 	r.Uint32()
 	e.Cursor = r.Byte()&executeWithCursor != 0
-	if r.Uint32(); len(e.Params) == 0 {
+	r.Uint32() // the iteration count, which is always 1
+	if len(e.Params) == 0 {
 		return r.Err()
 	}
 	nulls := r.Bytes((len(e.Params) + 7) / 8)
 	if r.Byte() != 0 {
 		for i := range e.Params {
-			e.Params[i].Type, e.Params[i].Unsigned = Type(r.Byte()), r.Byte()&paramUnsigned != 0
+			e.Params[i].Type = Type(r.Byte())
+			e.Params[i].Unsigned = r.Byte()&paramUnsigned != 0
 		}
 		e.typed = r.Err() == nil
 	}
@@ -107,10 +109,12 @@ func (e *Execute) Parse(argument []byte) error {
 		return ErrMalformed
 	}
 	for i := range e.Params {
-		switch p, null := &e.Params[i], nulls[i/8]&(1<<(i%8)) != 0; {
+		p := &e.Params[i]
+		null := nulls[i/8]&(1<<(i%8)) != 0
+		switch {
 		case !e.typed && (p.Long || !null):
 			return ErrMalformed
-		case !e.typed: // a NULL needs none
+		case !e.typed: // a NULL needs no type
 			p.Type, p.Value = TypeNull, nil
 		case p.Long:
 		case null || p.Type == TypeNull:

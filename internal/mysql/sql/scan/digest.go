@@ -21,14 +21,14 @@ var beforeOperand = []string{
 	"DIV", "MOD", "BINARY", "CASE", "WHEN", "THEN", "ELSE", "DO", "INTERVAL", "DEFAULT", "RETURN",
 }
 
-// AppendDigest appends the shape by which people know a statement. It is the same whatever
-// the spacing, comments, letter case, quoting of names, values, or lengths of lists of values.
+// AppendDigest appends a statement's digest, the form that statistics and the blocklist show. It does not depend
+// on spacing, comments, letter case, the quoting of names, values, or the lengths of lists of values.
 func AppendDigest(dst, sql []byte, mode Mode) []byte {
 	d := digester{out: dst, start: len(dst)}
 	l := NewLexer(sql, mode)
 	for t := l.Next(); t.Kind != End; t = l.Next() {
 		switch {
-		case t.Kind.IsValue() || t.Kind == Unclosed || d.hides(sql, t):
+		case t.Kind.IsValue() || t.Kind == Unclosed || d.isPassword(sql, t):
 			d.value()
 		case t.Kind == Word || t.Kind == Symbol:
 			ahead := l
@@ -36,7 +36,8 @@ func AppendDigest(dst, sql []byte, mode Mode) []byte {
 		case t.Kind == QuotedName:
 			d.space()
 			from := len(d.out)
-			d.out, d.operand = mode.AppendUnquoted(d.out, t.In(sql), QuotedName), true
+			d.out = mode.AppendUnquoted(d.out, t.In(sql), QuotedName)
+			d.operand = true
 			lower(d.out[from:])
 		case t.Kind == UserVar && t.End-t.Start > 2 && !inWord[sql[t.Start+1]]:
 			d.write(mode.AppendUnquoted([]byte("@"), t.In(sql)[1:], QuotedName), true)
@@ -50,8 +51,8 @@ func AppendDigest(dst, sql []byte, mode Mode) []byte {
 	return d.out
 }
 
-// hides reports whether a name stands where a password does. The server refuses it, but it must not be shown.
-func (d *digester) hides(sql []byte, t Token) bool {
+// isPassword reports whether a name stands where a password belongs. The server refuses that, but it must not be shown.
+func (d *digester) isPassword(sql []byte, t Token) bool {
 	d.secret = d.secret || t.Is(sql, "IDENTIFIED") || t.Is(sql, "PASSWORD") && d.endsWithWord("set") && len(d.out)-d.start == len("set")
 	if t.Kind == QuotedName && d.endsWith("password =") {
 		return true
@@ -66,21 +67,24 @@ func (d *digester) word(sql []byte, t Token, ahead *Lexer) {
 	case t.IsAny(sql, "NULL", "TRUE", "FALSE") && !d.endsWithWord("is") && !d.endsWithWord("is not") && (!d.endsWithWord("not") || !t.Is(sql, "NULL")):
 		d.value()
 	case t.Is(sql, "N") && d.endsWith(`\`): // an old spelling of NULL
-		if d.out = d.out[:len(d.out)-1]; d.endsWith(" ") {
+		d.out = d.out[:len(d.out)-1]
+		if d.endsWith(" ") {
 			d.out = d.out[:len(d.out)-1]
 		}
 		d.value()
-	case t.IsAny(sql, "-", "+") && !d.operand && ahead.Next().Kind.IsValue():
+	case t.IsAny(sql, "-", "+") && !d.operand && ahead.Next().Kind.IsValue(): // a sign is part of its value
 	case t.Kind == Word && (text[0] == '_' || t.Is(sql, "N")) && !d.endsWith(".") && introduces(t, ahead.Next()):
 	case t.Is(sql, "("):
-		if d.write(text, false); d.depth < len(d.lists) {
+		d.write(text, false)
+		if d.depth < len(d.lists) {
 			d.lists[d.depth] = len(d.out) - 1
 		}
 		d.depth++
 	case t.Is(sql, ")"):
 		d.closeList()
 	case t.IsAny(sql, ",", ".", ";"):
-		d.out, d.operand = append(d.out, text...), false
+		d.out = append(d.out, text...)
+		d.operand = false
 	case t.Is(sql, "!="):
 		d.write([]byte("<>"), false)
 	default:
@@ -95,27 +99,30 @@ func introduces(word, next Token) bool {
 }
 
 func (d *digester) value() {
-	if !d.endsWith("?") { // strings that touch are one
+	if !d.endsWith("?") { // adjacent strings are one value
 		d.write([]byte("?"), true)
 	}
 }
 
 // closeList shortens the values after IN or VALUES, and drops a row that repeats the one before.
 func (d *digester) closeList() {
-	d.out, d.operand = append(d.out, ')'), true
+	d.out = append(d.out, ')')
+	d.operand = true
 	if d.depth == 0 { // it closes nothing
 		return
 	}
-	if d.depth--; d.depth >= len(d.lists) || d.lists[d.depth] <= d.start || d.lists[d.depth] >= len(d.out) {
+	d.depth--
+	if d.depth >= len(d.lists) || d.lists[d.depth] <= d.start || d.lists[d.depth] >= len(d.out) {
 		return
 	}
 	open := d.lists[d.depth]
-	before, list := digester{out: d.out[:open-1], start: d.start}, d.out[open:]
+	before := digester{out: d.out[:open-1], start: d.start}
+	list := d.out[open:]
 	listed := before.endsWithWord("in") || before.endsWithWord("values") || before.endsWithWord("value") || before.endsWith("(...),")
 	if listed && len(list) > len("()") && len(bytes.Trim(list, "(?,) ")) == 0 {
 		d.out = append(d.out[:open], "(...)"...)
 	}
-	if list = d.out[open:]; d.inRows() && before.endsWith(",") && bytes.HasSuffix(before.out[d.start:len(before.out)-1], list) {
+	if d.inRows() && before.endsWith(",") && bytes.HasSuffix(before.out[d.start:len(before.out)-1], d.out[open:]) {
 		d.out = d.out[:open-len(", ")]
 	}
 }
@@ -131,7 +138,8 @@ func (d *digester) inRows() bool {
 
 func (d *digester) write(text []byte, operand bool) {
 	d.space()
-	d.out, d.operand = append(d.out, text...), operand
+	d.out = append(d.out, text...)
+	d.operand = operand
 	lower(d.out[len(d.out)-len(text):])
 }
 

@@ -135,7 +135,8 @@ func (l *Lexer) digits() {
 
 // number also reads the names that start with a digit.
 func (l *Lexer) number() Kind {
-	start, kind := l.at, Integer
+	start := l.at
+	kind := Integer
 	l.digits()
 	if l.peek(0) == '.' {
 		l.at++
@@ -183,7 +184,7 @@ func (l *Lexer) quoted(kind Kind, backslashEscapes bool) Kind {
 func plainRun(text []byte, quote byte) (n int) {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; n+8 <= len(text); n += 8 {
-		// Taking one from a zero byte sets its high bit, and disturbs only later bytes.
+		// XOR turns each wanted byte into zero. Subtracting 1 sets a zero byte's high bit, and borrows only from later bytes.
 		word := binary.LittleEndian.Uint64(text[n:])
 		if special := (word | ((word ^ ones*uint64(quote)) - ones) | ((word ^ ones*'\\') - ones)) & highs; special != 0 {
 			return n + bits.TrailingZeros64(special)/8
@@ -194,7 +195,8 @@ func plainRun(text []byte, quote byte) (n int) {
 
 func (l *Lexer) variable() Kind {
 	kind := UserVar
-	if l.at++; l.peek(0) == '@' {
+	l.at++
+	if l.peek(0) == '@' {
 		l.at++
 		kind = SystemVar
 	}
@@ -202,7 +204,8 @@ func (l *Lexer) variable() Kind {
 		if c := l.peek(0); c == '`' || kind == UserVar && (c == '\'' || c == '"') {
 			return l.quoted(kind, c != '`' && !l.mode.NoBackslashEscapes)
 		}
-		if l.word(); l.peek(0) != '.' {
+		l.word()
+		if l.peek(0) != '.' {
 			return kind
 		}
 		l.at++
@@ -218,7 +221,8 @@ func (l *Lexer) comment() Kind {
 		}
 		return l.skipComment(Comment, 0)
 	}
-	if l.at++; mariaDBOnly {
+	l.at++
+	if mariaDBOnly {
 		l.at++
 	}
 	if !l.mode.runs(l.version(), mariaDBOnly) {
@@ -242,10 +246,11 @@ func (l *Lexer) version() int32 {
 	return version
 }
 
-// skipComment passes over a comment that may hold others, nesting levels deep.
+// skipComment passes over the rest of a comment, in which others may be nested to the given depth.
 func (l *Lexer) skipComment(kind Kind, nesting int) Kind {
 	for l.at < len(l.sql) {
-		switch c, next := l.sql[l.at], l.peek(1); {
+		c, next := l.sql[l.at], l.peek(1)
+		switch {
 		case c == '*' && next == '/':
 			l.at += 2
 			return kind

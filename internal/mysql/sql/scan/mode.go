@@ -39,7 +39,9 @@ func (m Mode) With(sqlMode, charset, collation string) Mode {
 	m.Converts = collation != charset && !strings.HasPrefix(collation, charset+"_")
 	flags := strings.Split(sqlMode, ",")
 	has := func(flag string) bool { return slices.Contains(flags, flag) }
-	m.NoBackslashEscapes, m.ANSIQuotes, m.PipesAsConcat = has("NO_BACKSLASH_ESCAPES"), has("ANSI_QUOTES"), has("PIPES_AS_CONCAT")
+	m.NoBackslashEscapes = has("NO_BACKSLASH_ESCAPES")
+	m.ANSIQuotes = has("ANSI_QUOTES")
+	m.PipesAsConcat = has("PIPES_AS_CONCAT")
 	m.Unusual = has("ORACLE") || has("MSSQL") || has("HIGH_NOT_PRECEDENCE") || has("EMPTY_STRING_IS_NULL")
 	switch charset {
 	case "utf8mb4":

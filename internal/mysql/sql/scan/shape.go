@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Past so many holes, counting the rest costs less than the copies that growing leaves behind.
+// Beyond manyHoles, counting the remaining holes and allocating once costs less than growing the slices repeatedly.
 const manyHoles = 1 << 14
 
 // A Statement is SQL reduced to its shape. Statements of one shape differ only
@@ -21,18 +21,19 @@ type Statement struct {
 	Several bool
 }
 
-// Scan reads text in one pass. It reports false if Shape is ambiguous, for a
-// zero byte outside any literal.
+// Scan reads text in one pass. It reports false if text has a zero byte outside any hole, which makes Shape ambiguous.
 func (s *Statement) Scan(text []byte, mode Mode) bool {
 	*s = Statement{Text: text, Mode: mode, Shape: s.Shape[:0], Holes: s.Holes[:0]}
 	l := NewLexer(text, mode)
-	copied, ended := int32(0), false
+	var copied int32 // how much of text is in Shape
+	ended := false
 	for t := l.NextRaw(); t.Kind != End; t = l.NextRaw() {
 		s.Several = s.Several || ended
 		if t.Kind >= Integer {
 			s.Shape = append(append(s.Shape, text[copied:t.Start]...), 0, byte(t.Kind))
 			s.Holes = append(s.Holes, t)
-			if copied = t.End; len(s.Holes) == manyHoles {
+			copied = t.End
+			if len(s.Holes) == manyHoles {
 				s.makeRoom(l)
 			}
 		} else if t.Kind == Symbol && text[t.Start] == ';' {
@@ -45,11 +46,14 @@ func (s *Statement) Scan(text []byte, mode Mode) bool {
 
 // makeRoom allocates once for all that rest has yet to yield.
 func (s *Statement) makeRoom(rest Lexer) {
-	holes, shape := 0, len(s.Text)-rest.at
+	holes := 0
+	shape := len(s.Text) - rest.at
 	for t := rest.NextRaw(); t.Kind != End; t = rest.NextRaw() {
 		if t.Kind >= Integer {
-			holes, shape = holes+1, shape+2-int(t.End-t.Start)
+			holes++
+			shape += 2 - int(t.End-t.Start)
 		}
 	}
-	s.Holes, s.Shape = slices.Grow(s.Holes, holes), slices.Grow(s.Shape, shape)
+	s.Holes = slices.Grow(s.Holes, holes)
+	s.Shape = slices.Grow(s.Shape, shape)
 }

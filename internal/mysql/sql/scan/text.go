@@ -64,7 +64,7 @@ func (m Mode) appendQuoted(dst, value []byte, quote byte) []byte {
 }
 
 // AppendQuotedName appends a name, in m's character set, in backticks.
-// It reports false for one that ends in half a character, which would swallow the last.
+// It reports false for a name that ends in half a character, which would swallow the closing backtick.
 func (m Mode) AppendQuotedName(dst, name []byte) ([]byte, bool) {
 	m.NoBackslashEscapes = true
 	quoted := m.appendQuoted(dst, name, '`')

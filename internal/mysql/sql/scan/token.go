@@ -1,4 +1,6 @@
-// Package scan splits SQL into tokens the way the server would, without allocating.
+// Package scan splits SQL into tokens the way the server would, without allocating. The split depends on the
+// session's Mode. On top of the tokens it finds a statement's shape, which is the key of the plan cache, its
+// digest, which is for people to read, and the ends of the statements in a multi-statement query.
 package scan
 
 // Kind is the class of a token.

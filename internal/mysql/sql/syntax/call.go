@@ -50,7 +50,8 @@ func (p *parser) keywordExpr() *Expr {
 func (p *parser) call() *Expr {
 	e := &Expr{Kind: Call, Name: p.name()}
 	if p.take(".") {
-		e.Database, e.Name = e.Name, p.name()
+		e.Database = e.Name
+		e.Name = p.name()
 	}
 	e.Name = strings.ToUpper(e.Name)
 	p.arguments(e)
@@ -63,7 +64,8 @@ func (p *parser) call() *Expr {
 		p.arguments(e)
 	}
 	p.takeAll("RESPECT", "NULLS")
-	if e.Window = p.take("OVER"); e.Window && p.sees("(") {
+	e.Window = p.take("OVER")
+	if e.Window && p.sees("(") {
 		p.arguments(e)
 	} else if e.Window {
 		p.name()

@@ -46,7 +46,7 @@ func (p *parser) negation() *Expr {
 
 func (p *parser) predicate() *Expr {
 	left := p.arithmetic()
-	if p.sees(",", ")") { // spares the items of a long list a node each
+	if p.sees(",", ")") { // this saves an allocation for each item of a long list
 		return left
 	}
 	e := &Expr{Args: []*Expr{left}}
@@ -69,20 +69,23 @@ func (p *parser) test(e *Expr) bool {
 	}
 	switch {
 	case p.sees("=", "<=>", "<", "<=", ">", ">=", "<>", "!="):
-		e.Kind, e.Name = Compare, p.upper()
+		e.Kind = Compare
+		e.Name = p.upper()
 		p.at++
 		if p.Is(p.at+1, "(") && p.take("ANY", "SOME", "ALL") {
 			e.Kind = Operation
 		}
 	case p.take("IS"):
-		if e.Negated = p.take("NOT"); p.sees("NULL") {
+		e.Negated = p.take("NOT")
+		if p.sees("NULL") {
 			e.Kind = IsNull
 		}
 		p.expect("NULL", "TRUE", "FALSE", "UNKNOWN")
 		return true
 	case p.sees("IN") && p.Is(p.at+1, "("):
 		e.Kind = In
-		if p.at++; !p.startsQuery(p.at + 1) {
+		p.at++
+		if !p.startsQuery(p.at + 1) {
 			e.Args = append(e.Args, p.list()...)
 			return true
 		}
@@ -134,7 +137,7 @@ func (p *parser) unary() *Expr {
 	return p.wrap(start, e)
 }
 
-// primary leaves the span to its caller.
+// primary reads an expression that has no operator. The caller sets its span.
 func (p *parser) primary() *Expr {
 	kind, next := p.kind(), p.At(p.at+1).Kind
 	switch {
@@ -202,7 +205,7 @@ func (p *parser) column() *Expr {
 		}
 	}
 	e.Span = p.since(start)
-	// Listed as a copy: parentheses may yet widen e's span.
+	// The list gets a copy, because enclosing parentheses may still widen e's span.
 	listed := *e
 	p.Columns = append(p.Columns, &listed)
 	return e

@@ -7,7 +7,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
-// A parser jumps to the end at its first error, which ends every loop.
+// A parser is a recursive descent over the tokens. At its first error it jumps to the end, which ends every loop.
 type parser struct {
 	*Statement
 	at    int
@@ -85,7 +85,8 @@ func (p *parser) unexpected() {
 
 // nest counts a level of recursion until the function that it returns is called.
 func (p *parser) nest() func() {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail("it is nested more than %d deep", maxDepth)
 	}
 	return func() { p.depth-- }

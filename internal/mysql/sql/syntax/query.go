@@ -37,7 +37,8 @@ func (p *parser) query() *Query {
 		}
 	}
 	q.With = with
-	q.OrderBy, q.Limit = p.orderBy(), p.limit()
+	q.OrderBy = p.orderBy()
+	q.Limit = p.limit()
 	p.queryTail(q)
 	q.Span = p.since(start)
 	for _, cte := range with {
@@ -131,7 +132,7 @@ func (p *parser) items() (items []Item) {
 	return items
 }
 
-// into reads INTO with variables. Into a file it is left unread.
+// into reads INTO with a list of variables. INTO a file is an error here.
 func (p *parser) into(q *Query) {
 	for more := p.take("INTO"); more; more = p.take(",") {
 		if p.kind() != scan.UserVar {
@@ -175,7 +176,8 @@ func (p *parser) limit() *Limit {
 	}
 	l := &Limit{Count: p.count()}
 	if p.take(",") {
-		l.Offset, l.Count = l.Count, p.count()
+		l.Offset = l.Count
+		l.Count = p.count()
 	} else if p.take("OFFSET") {
 		l.Offset = p.count()
 	}
@@ -256,7 +258,8 @@ func (p *parser) joins() *From {
 }
 
 func (p *parser) endJoin(f *From, start int) {
-	f.Span, f.joins = p.since(start), f.Left.joins+f.Right.joins+1
+	f.Span = p.since(start)
+	f.joins = f.Left.joins + f.Right.joins + 1
 	if f.joins >= maxJoined {
 		p.fail("it joins more than %d tables", maxJoined)
 	}
@@ -273,7 +276,8 @@ func (p *parser) factor() *From {
 	case p.sees("LATERAL") && p.Is(p.at+1, "("), p.sees("(") && p.startsQuery(p.at+1):
 		p.take("LATERAL")
 		f.Derived = p.parenthesisedQuery()
-		if f.Alias, _ = p.alias(); p.sees("(") {
+		f.Alias, _ = p.alias()
+		if p.sees("(") {
 			p.names()
 		}
 	case p.take("("):
@@ -310,7 +314,8 @@ func (p *parser) table() *Table {
 		return &Table{}
 	}
 	p.at = t.To
-	if t.Partitioned = p.take("PARTITION"); t.Partitioned {
+	t.Partitioned = p.take("PARTITION")
+	if t.Partitioned {
 		p.names()
 	}
 	t.To = p.at
@@ -327,6 +332,7 @@ func (p *parser) aliasedTable() *Table {
 		}
 		p.names()
 	}
-	t.Hints, t.To = p.since(hints), p.at
+	t.Hints = p.since(hints)
+	t.To = p.at
 	return t
 }

@@ -33,7 +33,7 @@ type Token struct {
 	scan.Token
 	// Hole is the index of the first of the statement's holes that starts at or after this token.
 	Hole int32
-	// inside is how far off a parenthesis is closed, or 0 if it is not.
+	// inside is the distance from an opening parenthesis to its closing one, or 0 if there is none.
 	inside int32
 }
 
@@ -55,10 +55,12 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 		case t.Kind == scan.Hint || t.Kind == scan.Marker || t.Kind == scan.Comment:
 			s.Asides = append(s.Asides, Token{Token: t, Hole: holes})
 		default:
-			if at, last := int32(len(s.Tokens)), len(open)-1; t.Is(sql, "(") {
+			at := int32(len(s.Tokens))
+			if t.Is(sql, "(") {
 				open = append(open, at)
-			} else if t.Is(sql, ")") && last >= 0 {
-				s.Tokens[open[last]].inside, open = at-open[last], open[:last]
+			} else if last := len(open) - 1; t.Is(sql, ")") && last >= 0 {
+				s.Tokens[open[last]].inside = at - open[last]
+				open = open[:last]
 			}
 			s.makeRoom(t)
 			s.Tokens = append(s.Tokens, Token{Token: t, Hole: holes})
@@ -73,7 +75,7 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 	return s, nil
 }
 
-// makeRoom grows a long list by what the text before next suggests, since append would copy it many times.
+// makeRoom grows a long list of tokens to the size that the text so far predicts, since append would copy it many times.
 func (s *Source) makeRoom(next scan.Token) {
 	const long, maxGrowth = 1024, 16
 	if n := len(s.Tokens); n >= long && n == cap(s.Tokens) {
@@ -129,7 +131,9 @@ func (s *Source) TableAt(i int) *Table {
 	}
 	t := &Table{Name: s.Name(i), NameSpan: Span{i, i + 1}}
 	if s.Is(i+1, ".") && s.At(i+2).Kind.IsName() {
-		t.Database, t.Name, t.NameSpan.To = t.Name, s.Name(i+2), i+3
+		t.Database = t.Name
+		t.Name = s.Name(i + 2)
+		t.NameSpan.To = i + 3
 	}
 	t.Span = t.NameSpan
 	return t

@@ -31,7 +31,8 @@ func (p *parser) insert() *Insert {
 	case p.take("SET"):
 		var row Row
 		for _, set := range p.assignments() {
-			in.Columns, row.Values = append(in.Columns, set.Column.Name), append(row.Values, set.Value.Span)
+			in.Columns = append(in.Columns, set.Column.Name)
+			row.Values = append(row.Values, set.Value.Span)
 			in.Exprs = append(in.Exprs, set.Value)
 		}
 		row.Span = p.since(start + 1)
@@ -42,7 +43,8 @@ func (p *parser) insert() *Insert {
 	in.Body = p.since(start)
 
 	if p.take("AS") {
-		if p.name(); p.sees("(") {
+		p.name()
+		if p.sees("(") {
 			p.names()
 		}
 	}
@@ -93,7 +95,9 @@ func (p *parser) update() *Change {
 	c := &Change{Ignore: p.modifiers(), From: p.from()}
 	p.expect("SET")
 	c.Set = p.assignments()
-	c.Where, c.OrderBy, c.Limit = p.where(), p.orderBy(), p.limit()
+	c.Where = p.where()
+	c.OrderBy = p.orderBy()
+	c.Limit = p.limit()
 	return c
 }
 
@@ -108,7 +112,10 @@ func (p *parser) delete() *Change {
 		p.expect("USING")
 	}
 	c.From = p.from()
-	c.Where, c.OrderBy, c.Limit, c.Returning = p.where(), p.orderBy(), p.limit(), p.returning()
+	c.Where = p.where()
+	c.OrderBy = p.orderBy()
+	c.Limit = p.limit()
+	c.Returning = p.returning()
 	return c
 }
 

@@ -1,7 +1,10 @@
 // Package xa commits a transaction across nodes, and finishes those that a failure left in doubt.
 //
-// The first node runs a plain transaction. The others are prepared, the decision
-// is written inside the first, and its commit is the commit of all.
+// The first node runs a plain transaction, and each other node runs an XA branch. To commit, the branches are
+// prepared, and a decision row is inserted inside the first node's transaction. The commit of that transaction is
+// the commit point for all (commit.go). So a prepared branch must commit if its decision exists, and must roll back
+// once the decision can no longer be made. Any proxy can apply this rule to a branch whose connection has gone
+// (recovery.go). A decision is purged only when no server lists a branch that needs it.
 package xa
 
 import (
@@ -39,8 +42,8 @@ func (b Branch) String() string {
 	return fmt.Sprintf("'carpool-%s','%016x-%d',%d", b.ID, b.Decider, b.Number, format)
 }
 
-// lock is held by the connection that prepares the branch. Unlike a connection's
-// number it can be seen without privileges, and means nothing after a restart or on a replica.
+// lock names the lock that the preparing connection holds, by which recovery tells that the branch has an owner.
+// A connection id would not do: seeing it takes a privilege, and it is reused after a restart or on a replica.
 func (b Branch) lock() string { return fmt.Sprintf("'carpool-%s-%d'", b.ID, b.Number) }
 
 var branchName = regexp.MustCompile(`^carpool-([0-9a-f]{32})([0-9a-f]{16})-(0|[1-9][0-9]{0,5})$`)

@@ -20,8 +20,8 @@ const (
 	PlainRollback = "ROLLBACK AND NO CHAIN NO RELEASE"
 )
 
-// A server drops a connection that is silent this long in a commit, so that a frozen or vanished proxy cannot block recovery.
-const impatience = "SET SESSION wait_timeout=10"
+// shortenTimeout makes a server drop a connection that goes silent in a commit, so a frozen proxy cannot block recovery.
+const shortenTimeout = "SET SESSION wait_timeout=10"
 
 var errTooSlow = errors.New("the commit took too long")
 
@@ -36,9 +36,9 @@ type Coordinator struct {
 type Part struct {
 	Node int
 	*backend.Conn
-	Branch Branch // except for the first
+	Branch Branch // unset on the first node
 
-	patience string // the statement that undoes impatience
+	restoreTimeout string // the statement that undoes shortenTimeout
 }
 
 // RolledBack is the error of a commit that is sure to have had no effect.
@@ -51,16 +51,17 @@ func Unknown(cause error) error {
 	return wire.Errorf(wire.CodeCommitUnknown, "carpool: the outcome of the commit is unknown: %v", cause)
 }
 
-// Commit commits on every node or on none. It leaves each connection without a transaction, or ended.
+// Commit commits on every node or on none. Afterwards each connection is either closed or outside any transaction.
 func (c *Coordinator) Commit(t *netloop.Task, secret string, first Part, others []Part) error {
 	if err := c.decide(t, secret, &first, others); err != nil {
-		_ = first.end(t, PlainRollback) // a connection that fails is closed, which does the same
+		_ = first.end(t, PlainRollback) // if this fails the connection is closed, which also rolls back
 		c.endBranches(t, others, false)
 		return RolledBack(err)
 	}
 	failure := first.end(t, PlainCommit)
 	committed := failure == nil
 	if !committed {
+		// The commit may have taken effect although it failed here, so the decisions table has the last word.
 		var err error
 		committed, err = c.Ledger.Outcome(t, first.Node, others[0].Branch.ID)
 		if err != nil || !committed && backend.IsGone(failure) && !anyPrepared(t, others) {
@@ -71,39 +72,42 @@ func (c *Coordinator) Commit(t *netloop.Task, secret string, first Part, others 
 			return Unknown(failure)
 		}
 	}
-	if c.endBranches(t, others, committed); !committed {
+	c.endBranches(t, others, committed)
+	if !committed {
 		return RolledBack(failure)
 	}
 	return nil
 }
 
-// anyPrepared reports whether a branch is still there, and so its decision cannot have been purged.
+// anyPrepared reports whether some branch is still prepared. Only then does a missing decision prove a rollback:
+// otherwise recovery may have committed the branches and purged the decision.
 func anyPrepared(t *netloop.Task, parts []Part) bool {
 	return slices.ContainsFunc(parts, func(p Part) bool {
-		branches, _ := prepared(t, p.Server) // one that cannot be asked proves nothing
+		branches, _ := prepared(t, p.Server) // a server that cannot be asked proves nothing
 		return slices.Contains(branches, p.Branch)
 	})
 }
 
-// decide does all that comes before the commit point.
+// decide does all that comes before the commit point: it prepares the branches and inserts the decision.
 func (c *Coordinator) decide(t *netloop.Task, secret string, first *Part, others []Part) error {
 	began := time.Now()
 	err := c.Ledger.Prepare(t, first.Node)
 	for i := range others {
-		err = cmp.Or(err, others[i].learnPatience(t))
+		err = cmp.Or(err, others[i].saveTimeout(t))
 	}
-	if err = cmp.Or(err, first.learnPatience(t)); err != nil {
+	err = cmp.Or(err, first.saveTimeout(t))
+	if err != nil {
 		return err
 	}
 	preparing := func(b Branch) []string {
-		return []string{"DO GET_LOCK(" + b.lock() + ",0)", impatience, "XA END " + b.String(), "XA PREPARE " + b.String()}
+		return []string{"DO GET_LOCK(" + b.lock() + ",0)", shortenTimeout, "XA END " + b.String(), "XA PREPARE " + b.String()}
 	}
-	first.SendBlind(impatience)
+	first.SendBlind(shortenTimeout)
 	for _, p := range others {
 		p.send(preparing(p.Branch)...)
 	}
 	for _, p := range others {
-		// A prepare can land just after read_only is set, and so miss the next primary.
+		// A prepare can succeed just after read_only is set, and then the next primary may not have it.
 		err = cmp.Or(err, p.read(t, len(preparing(p.Branch))), c.checkPrimary(t, p))
 	}
 	if err != nil {
@@ -116,20 +120,20 @@ func (c *Coordinator) decide(t *netloop.Task, secret string, first *Part, others
 		return err
 	case others[0].Branch.Decider != c.Ledger.Identity(first.Node):
 		return errors.New("the _carpool schema was made or replaced meanwhile")
-	case max(time.Since(began), time.Since(began.Round(0))) > ledger.MaxDecisionTime: // the second counts a suspended machine's time
+	case max(time.Since(began), time.Since(began.Round(0))) > ledger.MaxDecisionTime: // the wall clock counts time suspended
 		return errTooSlow
 	}
 	return c.Servers[first.Node].Deposed(first.Server, true)
 }
 
-// endBranches finishes through another connection those whose own has failed.
+// endBranches commits or rolls back the branches. If a branch's own connection fails, another one commits it.
 func (c *Coordinator) endBranches(t *netloop.Task, parts []Part, commit bool) {
 	var failed []Part
 	for _, p := range parts {
 		if !commit {
-			_, _ = p.Query(t, "XA END "+p.Branch.String()) // which fails once it is prepared
+			_, _ = p.Query(t, "XA END "+p.Branch.String()) // this fails harmlessly if the branch is already prepared
 		}
-		// On a former primary it would start a history of its own, and so stop replication.
+		// Ending the branch on a former primary would give that server a history of its own, and stop its replication.
 		if err := c.checkPrimary(t, p); err != nil {
 			p.Abort(err)
 		}
@@ -137,15 +141,15 @@ func (c *Coordinator) endBranches(t *netloop.Task, parts []Part, commit bool) {
 			failed = append(failed, p)
 		}
 	}
-	// Nobody waits to see a rollback, so that is left to recovery.
+	// No client waits to see a rollback, so one that failed is left to recovery.
 	if commit {
 		for _, p := range failed {
-			c.insist(t, p.Node, p.Branch)
+			c.commitOrphan(t, p.Node, p.Branch)
 		}
 	}
 }
 
-// checkPrimary is needed because servers do not hold XA's steps strictly to read_only.
+// checkPrimary fails if p's server is no longer the primary. Servers do not always refuse XA statements under read_only.
 func (c *Coordinator) checkPrimary(t *netloop.Task, p Part) error {
 	if node := c.Servers[p.Node]; node.Replicated() {
 		return cmp.Or(node.Deposed(p.Server, true), p.CheckReadOnly(t))
@@ -160,24 +164,24 @@ func verb(commit bool) string {
 	return "XA ROLLBACK "
 }
 
-func (p *Part) learnPatience(t *netloop.Task) error {
+func (p *Part) saveTimeout(t *netloop.Task) error {
 	seconds, err := p.Variable(t, "wait_timeout")
 	if err == nil {
-		p.patience = "SET SESSION wait_timeout=" + seconds
+		p.restoreTimeout = "SET SESSION wait_timeout=" + seconds
 	}
 	return err
 }
 
-// end runs a statement, and then those that tidy up. If any fails the connection
-// is closed, and never reset: MariaDB would then pretend to commit a prepared branch.
-func (p *Part) end(t *netloop.Task, statement string, tidying ...string) error {
-	if p.patience != "" {
-		tidying = append(tidying, p.patience)
+// end runs a statement and then the cleanup, and returns the statement's error. If any of them fails, the connection
+// is closed. It must not be reset instead: MariaDB would then answer XA COMMIT with OK and commit nothing.
+func (p *Part) end(t *netloop.Task, statement string, cleanup ...string) error {
+	if p.restoreTimeout != "" {
+		cleanup = append(cleanup, p.restoreTimeout)
 	}
 	p.send(statement)
-	p.send(tidying...)
+	p.send(cleanup...)
 	failure := p.read(t, 1)
-	if err := cmp.Or(failure, p.read(t, len(tidying))); err != nil {
+	if err := cmp.Or(failure, p.read(t, len(cleanup))); err != nil {
 		p.Abort(err)
 	}
 	return failure

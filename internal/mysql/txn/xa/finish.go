@@ -11,18 +11,19 @@ import (
 )
 
 const (
-	// MariaDB answers OK and commits nothing while a branch's connection is still closing, which outlasts its locks.
+	// While a branch's connection is closing, MariaDB answers XA COMMIT with OK and commits nothing.
+	// That lasts a little longer than the connection's named locks do.
 	closingTime = 100 * time.Millisecond
-	// A client waits this long for the last part of a transaction that has committed.
-	clientPatience = 2 * time.Second
-	// A reachable primary gets this long to finish that part, before clients are let back on it.
-	debtPatience = time.Minute
+	// A client waits this long for the last branch of a transaction that has committed.
+	maxClientWait = 2 * time.Second
+	// A reachable primary gets this long to commit that branch, before it serves clients again.
+	maxRetryTime = time.Minute
 	retryPause   = 100 * time.Millisecond
 )
 
 var errOwned = errors.New("the connection that prepared it is still open")
 
-// checkOrphaned fails while a branch has a connection.
+// checkOrphaned fails while the connection that prepared a branch is still open.
 func checkOrphaned(t *netloop.Task, c *backend.Conn, b Branch) error {
 	rows, err := c.Query(t, backend.Background+"SELECT IS_USED_LOCK("+b.lock()+")")
 	if err == nil && rows.Text(0, 0) != "" {
@@ -34,7 +35,7 @@ func checkOrphaned(t *netloop.Task, c *backend.Conn, b Branch) error {
 // finish ends a prepared branch from outside its connection, and reports whether it was still there.
 func (c *Coordinator) finish(t *netloop.Task, node int, b Branch, commit bool) (found bool, err error) {
 	err = c.Servers[node].Write(t, func(conn *backend.Conn) error {
-		// Twice, so that a server that stalls through one pause has the other.
+		// There are two pauses, in case the server itself is stalled during one of them.
 		for range 2 {
 			if err := checkOrphaned(t, conn, b); err != nil {
 				return err
@@ -43,12 +44,13 @@ func (c *Coordinator) finish(t *netloop.Task, node int, b Branch, commit bool) (
 				t.Sleep(closingTime)
 			}
 		}
-		if err := c.checkPrimary(t, Part{Node: node, Conn: conn}); err != nil { // again, after the pauses
+		if err := c.checkPrimary(t, Part{Node: node, Conn: conn}); err != nil { // it may have been demoted during the pauses
 			return err
 		}
 		_, err := conn.Query(t, verb(commit)+b.String())
+		found = !wire.HasCode(err, wire.CodeUnknownXID)
 		// MariaDB reports a branch that changed nothing as rolled back.
-		if found = !wire.HasCode(err, wire.CodeUnknownXID); !found || wire.HasCode(err, wire.CodeRolledBack) {
+		if !found || wire.HasCode(err, wire.CodeRolledBack) {
 			return nil
 		}
 		return err
@@ -59,15 +61,17 @@ func (c *Coordinator) finish(t *netloop.Task, node int, b Branch, commit bool) (
 	return found, err
 }
 
-// insist commits a branch whose transaction has committed. If that takes long the client is
-// answered without it, and the node is closed to clients meanwhile, so that none misses the rows.
-func (c *Coordinator) insist(client *netloop.Task, node int, b Branch) {
-	loop, done := client.Loop(), false
-	var settle func()
+// commitOrphan commits a branch that lost its connection after its transaction committed. If that takes long, the
+// client is answered first, and the node serves no clients until the branch commits, so that none misses its rows.
+func (c *Coordinator) commitOrphan(client *netloop.Task, node int, b Branch) {
+	loop := client.Loop()
+	done := false
+	var release func()
 	loop.Go(netloop.JobFunc(func(t *netloop.Task) {
 		defer func() {
-			if done = true; settle != nil {
-				settle()
+			done = true
+			if release != nil {
+				release()
 			} else {
 				client.Wake()
 			}
@@ -79,16 +83,16 @@ func (c *Coordinator) insist(client *netloop.Task, node int, b Branch) {
 				return
 			case backend.IsGone(err) || c.Servers[node].Current(cluster.Upkeep) == nil:
 				reached = loop.Now()
-			case loop.Now()-reached > debtPatience:
+			case loop.Now()-reached > maxRetryTime:
 				c.Log.Error("cannot finish a committed transaction", "node", c.Servers[node].Name, "xid", b.String(), "error", err)
 				return
 			}
 		}
 	}))
-	for deadline := loop.Now() + clientPatience; !done && client.ParkUntil(deadline); {
+	for deadline := loop.Now() + maxClientWait; !done && client.ParkUntil(deadline); {
 	}
 	if !done {
-		settle = c.Servers[node].Owe(loop.Now())
+		release = c.Servers[node].HoldClients(loop.Now())
 		c.Log.Warn("a committed transaction waits for a node", "node", c.Servers[node].Name, "xid", b.String())
 	}
 }

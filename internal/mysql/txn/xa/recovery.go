@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// Each takes one of the proxy's own connections to its server.
+	// This many branches are finished at once, each on one of the proxy's own connections.
 	finishersPerNode = 2
 	maxPurgeInterval = time.Minute
-	// The same complaint is logged once in this time.
-	complaintInterval = time.Minute
+	// The same warning is logged once in this time.
+	warningInterval = time.Minute
 )
 
 var errNoPrimary = errors.New("it has no primary")
@@ -28,14 +28,14 @@ type Recovery struct {
 	*Coordinator
 	Interval, Retention time.Duration
 
-	stopped    bool
-	woken      netloop.Signal
-	complaints map[string]time.Duration
+	stopped     bool
+	woken       netloop.Signal
+	nextWarning map[string]time.Duration // when each warning may be logged again
 }
 
 // Start searches each node at once, and then at intervals. A node that hangs delays no other.
 func (r *Recovery) Start(loop *netloop.Loop) {
-	r.complaints = map[string]time.Duration{}
+	r.nextWarning = map[string]time.Duration{}
 	for node := range r.Servers {
 		r.repeat(loop, r.Interval, "cannot recover transactions", node, r.search)
 		r.repeat(loop, min(r.Retention, maxPurgeInterval), "cannot purge decisions", node, r.purge)
@@ -48,16 +48,16 @@ func (r *Recovery) Stop() {
 	r.woken.Broadcast()
 }
 
-func (r *Recovery) repeat(loop *netloop.Loop, interval time.Duration, complaint string, node int, work func(*netloop.Task, int) error) {
+func (r *Recovery) repeat(loop *netloop.Loop, interval time.Duration, warning string, node int, work func(*netloop.Task, int) error) {
 	loop.Go(netloop.JobFunc(func(t *netloop.Task) {
 		for !r.stopped {
 			_, err := r.Servers[node].Await(t, cluster.Upkeep)
 			if err == nil {
 				err = work(t, node)
 			}
-			if key := complaint + r.Servers[node].Name; err != nil && !r.stopped && loop.Now() >= r.complaints[key] {
-				r.complaints[key] = loop.Now() + complaintInterval
-				r.Log.Warn(complaint, "node", r.Servers[node].Name, "error", err)
+			if key := warning + r.Servers[node].Name; err != nil && !r.stopped && loop.Now() >= r.nextWarning[key] {
+				r.nextWarning[key] = loop.Now() + warningInterval
+				r.Log.Warn(warning, "node", r.Servers[node].Name, "error", err)
 			}
 			r.woken.Await(t, loop.Now()+interval, func() bool { return r.stopped })
 		}
@@ -95,10 +95,11 @@ func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
 	return errors.Join(err, failure)
 }
 
-// Doubtful lists the parts on a node that await recovery.
+// Doubtful lists the branches on a node that await recovery.
 func (c *Coordinator) Doubtful(t *netloop.Task, node int) (rows []status.Transaction) {
 	n := c.Servers[node]
-	branches, err := []Branch(nil), errNoPrimary
+	var branches []Branch
+	err := errNoPrimary
 	if server := n.Current(cluster.Upkeep); server != nil {
 		branches, err = orphans(t, server)
 	}
@@ -124,7 +125,7 @@ func orphans(t *netloop.Task, server *backend.Server) ([]Branch, error) {
 	if len(listed) == 0 || err != nil {
 		return nil, err
 	}
-	// Most of these have only just been finished by their owners.
+	// A branch is also without its lock just after its owner has finished it, so list them again.
 	still, err := prepared(t, server)
 	return slices.DeleteFunc(still, func(b Branch) bool { return !slices.Contains(listed, b) }), err
 }
@@ -137,9 +138,10 @@ func (r *Recovery) recover(t *netloop.Task, node int, b Branch) error {
 	commit := false
 	for _, decider := range deciders {
 		committed, err := r.Ledger.Outcome(t, decider, b.ID)
-		if commit = commit || committed; err != nil {
+		if err != nil {
 			return err
 		}
+		commit = commit || committed
 	}
 	found, err := r.finish(t, node, b, commit)
 	if found && err == nil {
@@ -148,20 +150,21 @@ func (r *Recovery) recover(t *netloop.Task, node int, b Branch) error {
 	return err
 }
 
-// deciders returns the nodes that may hold a branch's decision. Those cloned from one another share an identity.
+// deciders returns the nodes that may hold a branch's decision. Nodes cloned from one another share an identity.
 func (r *Recovery) deciders(t *netloop.Task, b Branch) (nodes []int, err error) {
 	for node, n := range r.Servers {
 		known := r.Ledger.Identity(node)
 		if known != 0 && known != b.Decider {
 			continue
 		}
-		if err = errNoPrimary; n.Current(cluster.Upkeep) != nil {
+		err = errNoPrimary
+		if n.Current(cluster.Upkeep) != nil {
 			err = r.Ledger.Identify(t, node)
 		}
 		switch {
 		case err == nil && b.Decider != 0 && r.Ledger.Identity(node) == b.Decider:
 			nodes = append(nodes, node)
-		case err != nil && !ledger.Absent(err):
+		case err != nil && !ledger.IsMissing(err):
 			return nil, fmt.Errorf("its decision may be on %s: %w", n, err)
 		}
 	}
@@ -171,14 +174,14 @@ func (r *Recovery) deciders(t *netloop.Task, b Branch) (nodes []int, err error) 
 	return nodes, nil
 }
 
-// purge deletes old decisions that no server needs. A branch is prepared before its
-// decision is made, so one that is absent after the decision was read has been finished.
+// purge deletes old decisions that no branch needs. A branch is prepared before its decision is made, so if
+// no server lists the branch after the decision was read, the branch has been finished.
 func (r *Recovery) purge(t *netloop.Task, node int) error {
 	if r.Ledger.Identify(t, node) != nil || r.Ledger.Identity(node) == 0 {
 		return nil // it has no decisions that this proxy could read
 	}
 	for !r.stopped {
-		ids, more, err := r.Ledger.Expired(t, node, r.Retention)
+		ids, more, err := r.Ledger.ExpiredDecisions(t, node, r.Retention)
 		if len(ids) == 0 {
 			return err
 		}
@@ -186,17 +189,19 @@ func (r *Recovery) purge(t *netloop.Task, node int) error {
 		if err != nil {
 			return err
 		}
-		if ids = slices.DeleteFunc(ids, func(id string) bool { return needed[id] }); len(ids) == 0 {
+		ids = slices.DeleteFunc(ids, func(id string) bool { return needed[id] })
+		if len(ids) == 0 {
 			return nil
 		}
-		if err := r.Ledger.Forget(t, node, ids); err != nil || !more {
+		if err := r.Ledger.DeleteDecisions(t, node, ids); err != nil || !more {
 			return err
 		}
 	}
 	return nil
 }
 
-// needed asks the replicas too: one that is promoted brings back the branches whose commit it had not received.
+// needed returns the transactions that still have a prepared branch. It asks the replicas too, because promoting
+// one brings back the branches whose commit it had not received.
 func (r *Recovery) needed(t *netloop.Task) (map[string]bool, error) {
 	ids := map[string]bool{}
 	for _, node := range r.Servers {

@@ -1,0 +1,107 @@
+package ledger
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/status"
+)
+
+// newLedger has one table, whose three shards are on the nodes b and c. It has no servers.
+func newLedger() (*Ledger, *shard.Rule) {
+	layout := shard.NewLayout(&config.MySQL{
+		DefaultNode: "a",
+		Nodes:       []config.Node{{Name: "a"}, {Name: "b"}, {Name: "c"}},
+		Tables:      []config.Table{{Database: "d", Name: "t", Key: "id", By: config.ByHash, Nodes: []string{"b", "c"}, Shards: []int{2, 1}}},
+	})
+	return New(layout, nil, NewMemory(new(atomic.Uint64))), layout.Rules[0]
+}
+
+func TestASeriesMatchesTheServers(t *testing.T) {
+	for _, test := range []struct {
+		series     Series
+		from, want uint64
+	}{
+		{Series{1, 1}, 0, 1},
+		{Series{1, 1}, 7, 7},
+		{Series{10, 3}, 1, 3},
+		{Series{10, 3}, 13, 13},
+		{Series{10, 3}, 14, 23},
+		{Series{10, 10}, 11, 20},
+		{Series{5, 9}, 2, 6}, // an offset above the step is ignored
+	} {
+		if got := test.series.from(test.from); got != test.want {
+			t.Errorf("%+v from %d: got %d, want %d", test.series, test.from, got, test.want)
+		}
+	}
+}
+
+func TestABlockGivesNoIDTwiceOrPastItsEnd(t *testing.T) {
+	c := counter{next: 10, end: 30}
+	for _, step := range []struct {
+		n      uint64
+		series Series
+		want   uint64
+	}{
+		{3, Series{1, 1}, 10},
+		{2, Series{5, 1}, 16},
+		{9, Series{1, 1}, 0},
+		{8, Series{1, 1}, 22},
+		{1, Series{1, 1}, 0},
+	} {
+		if got := c.take(step.n, step.series); got != step.want {
+			t.Fatalf("%d ids of %+v: got %d, want %d", step.n, step.series, got, step.want)
+		}
+	}
+}
+
+func TestGeneratedIDsFollowExplicitOnes(t *testing.T) {
+	l, rule := newLedger()
+	l.withCounter(rule, func(c *counter) { c.next, c.end = 10, 100 })
+	for _, step := range []struct{ explicit, unusedFrom, generated uint64 }{
+		{50, 10, 51},
+		{20, 52, 52},
+		{maxObserved + 1, maxObserved + 2, 53},
+	} {
+		if got, err := l.Observe(nil, rule, nil, step.explicit); got != step.unusedFrom || err != nil {
+			t.Errorf("observing %d: got %d, %v; want %d", step.explicit, got, err, step.unusedFrom)
+		}
+		if got, err := l.Generate(nil, rule, nil, 1, Series{1, 1}); got != step.generated || err != nil {
+			t.Errorf("after %d: generated %d, %v; want %d", step.explicit, got, err, step.generated)
+		}
+	}
+}
+
+func TestALayoutIsAlsoRecordedOnTheDefaultNode(t *testing.T) {
+	l, rule := newLedger()
+	if got := l.nodesOf(rule); !slices.Equal(got, []int{1, 2, 0}) || len(rule.On) != 2 {
+		t.Errorf("recorded on %v, for a rule on %v", got, rule.On)
+	}
+}
+
+func TestAChangedRuleIsNoticed(t *testing.T) {
+	l, rule := newLedger()
+	for want, got := range map[string]string{
+		"has no rule":          l.difference(1, nil, "b", rule.Signature(), "b\nc"),
+		"its rule is by hash":  l.difference(1, rule, "b", "by range, key id", "b\nc"),
+		"server was node gone": l.difference(1, rule, "gone", rule.Signature(), "b\nc"),
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestSizesAreMatchedToANodesShards(t *testing.T) {
+	_, rule := newLedger()
+	sizes := backend.Rows{Values: [][][]byte{{[]byte("t_0001"), []byte("5"), []byte("16384")}, {[]byte("t_0002"), nil, nil}}}
+	want := []status.Shard{{Physical: "t_0000", State: "missing"}, {Physical: "t_0001", State: "ok", Rows: 5, Bytes: 16384}}
+	if got := sized(status.Shard{State: "missing"}, rule.Shards, 1, sizes); !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
