@@ -24,9 +24,9 @@ func TestEveryPowerOfTwoIsAnInclusiveBound(t *testing.T) {
 }
 
 func TestAQuantileIsWithin13Percent(t *testing.T) {
-	for value := time.Duration(1); value < 1<<32; value += value/50 + 1 {
+	for value := int64(1); value < 1<<32; value += value/50 + 1 {
 		var c Counts
-		c.Time(value * time.Microsecond)
+		c.Time(time.Duration(value) * time.Microsecond)
 		if ratio := c.Quantile(0.5) / float64(value); math.Abs(ratio-1) > 0.13 {
 			t.Errorf("%d µs is estimated as %v", value, c.Quantile(0.5))
 		}
