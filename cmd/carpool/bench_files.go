@@ -13,9 +13,10 @@ import (
 	"github.com/carpooldb/carpool/internal/bench/points"
 	"github.com/carpooldb/carpool/internal/bench/report"
 	"github.com/carpooldb/carpool/internal/bench/usl"
+	"github.com/carpooldb/carpool/internal/textfile"
 )
 
-// readInput takes - for standard input.
+// readInput returns a file's text as UTF-8. The path - means standard input.
 func readInput(path string) (_ []byte, err error) {
 	in := os.Stdin
 	if path != "-" {
@@ -28,7 +29,10 @@ func readInput(path string) (_ []byte, err error) {
 	if len(data) > report.MaxBytes {
 		return nil, fmt.Errorf("it is larger than %d bytes", report.MaxBytes)
 	}
-	return data, err
+	if err != nil {
+		return nil, err
+	}
+	return textfile.Decode(data)
 }
 
 type benchCompareCommand struct {
@@ -71,9 +75,9 @@ func (c *benchCompareCommand) Run() error {
 }
 
 type benchFitCommand struct {
-	File    string    `arg:"" optional:"" default:"-" help:"A column of clients and one for each series, or a file from --out. Without it, standard input."`
+	File    string    `arg:"" optional:"" default:"-" help:"A CSV file with a column of clients and one for each series, or a file from --out. Without it, standard input."`
 	Predict []float64 `placeholder:"CLIENTS" help:"Also give the throughput of so many clients."`
-	Decimal string    `placeholder:"MARK" help:"The decimal mark, . or , where the table does not show it."`
+	Decimal string    `placeholder:"MARK" help:"The decimal mark, . or , for a table with decimal commas or thousands separators."`
 	JSON    bool      `name:"json" help:"Print JSON."`
 }
 
@@ -131,8 +135,8 @@ func (c *benchFitCommand) read() (*points.Table, error) {
 	data, err := readInput(c.File)
 	if err != nil {
 		return nil, err
-	} else if !bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \r\n"), []byte("{")) {
-		return points.Parse(data, c.Decimal)
+	} else if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		return points.Parse(string(data), c.Decimal)
 	}
 	result, err := report.Parse(data)
 	if err != nil {

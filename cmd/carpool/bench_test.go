@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"encoding/binary"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unicode/utf16"
 
 	"github.com/carpooldb/carpool/internal/bench/report"
 	"github.com/carpooldb/carpool/internal/testbed"
@@ -152,4 +155,23 @@ func TestBenchKVAndIngest(t *testing.T) {
 	brief(t, "--target number 1", "sql --target app:secret@"+free)
 	brief(t, "unexpected argument", "kv --target redis://"+kv+" redis://secret@"+kv)
 	brief(t, "--clients must be", "kv --clients 0 --target redis://"+kv)
+}
+
+func TestBenchReadsFilesWithAByteOrderMark(t *testing.T) {
+	result, err := os.ReadFile("../../internal/bench/report/testdata/version1.json")
+	must(t, err)
+	for _, text := range []string{"threads,qps\r\n1,100\r\n2,190\r\n4,350\r\n", string(result)} {
+		wide, err := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text)))
+		must(t, err)
+		var want string
+		for _, input := range []string{text, "\ufeff" + text, string(wide)} {
+			fit := exec.CommandContext(t.Context(), "carpool", "bench", "fit")
+			fit.Stdin = strings.NewReader(input)
+			got, err := fit.CombinedOutput()
+			want = cmp.Or(want, string(got))
+			if err != nil || string(got) != want {
+				t.Errorf("%.20q: %v\n%s", input, err, got)
+			}
+		}
+	}
 }

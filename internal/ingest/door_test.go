@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/carpooldb/carpool/frame"
 	"github.com/carpooldb/carpool/internal/send"
@@ -214,7 +215,7 @@ func TestSendingLines(t *testing.T) {
 		t.Error(got)
 	}
 
-	for _, notLines := range []string{"\xff\xfea\x00", "\x1f\x8b\x08", "one\rtwo\r"} {
+	for _, notLines := range []string{"\x1f\x8b\x08", "one\rtwo\r"} {
 		if tally, err := send.Lines(t.Context(), strings.NewReader(notLines), opts); err == nil || tally.Read > 0 {
 			t.Errorf("%q: %v", notLines, tally)
 		}
@@ -224,5 +225,32 @@ func TestSendingLines(t *testing.T) {
 	opts.Patience /= 300
 	if tally, err := send.Lines(context.Background(), strings.NewReader("a"), opts); tally.Stored > 0 || !strings.Contains(fmt.Sprint(err), "--timeout") {
 		t.Error(tally, err)
+	}
+}
+
+func TestSendingDecodesOnlyWhatHasAMark(t *testing.T) {
+	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, password: secret}")
+	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Patience: stallLimit, Progress: io.Discard}
+	for input, want := range map[string]string{
+		"\xff\xfea\x00\r\x00\n\x00\xe9\x00": "|a |é",
+		"\xfe\xff\x00a":                     "|a",
+		"\xff\xe9a\n\xef\xbb\n\xff\xfeb":    "|\xff\xe9a |\xef\xbb |\xff\xfeb",
+	} {
+		_, err := send.Lines(t.Context(), strings.NewReader(input), opts)
+		if got := regexp.MustCompile(`client n id \w+ payload `).ReplaceAllString(r.redis("XRANGE s - +"), "|"); got != want || err != nil {
+			t.Errorf("%q: got %q, %v", input, got, err)
+		}
+		r.redis("DEL s")
+	}
+
+	// A line that is shorter than a mark is sent while the input is still open.
+	typed, typing := io.Pipe()
+	defer typing.Close()
+	go func() { _, _ = send.Lines(t.Context(), typed, opts) }()
+	_, _ = io.WriteString(typing, "a\n")
+	for deadline := time.Now().Add(stallLimit); r.redis("XLEN s") != ":1"; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the line was held back")
+		}
 	}
 }

@@ -12,11 +12,13 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
+	"github.com/carpooldb/carpool/internal/textfile"
 )
 
 const (
 	reportInterval = time.Second
 	maxNamedLines  = 20
+	utf8MarkStart  = 0xEF // the first byte of UTF-8's byte-order mark; UTF-16's begin with higher ones
 )
 
 // Options say where lines go. Client.MaxSize must be set.
@@ -76,6 +78,10 @@ func Lines(ctx context.Context, in io.Reader, opts Options) (Tally, error) {
 }
 
 func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Reader) error {
+	// The decoder waits for three bytes, which would hold back a short first line. So it gets only input that may have a mark.
+	if first, _ := in.Peek(1); len(first) == 1 && first[0] >= utf8MarkStart {
+		in = bufio.NewReader(textfile.NewReader(in))
+	}
 	if err := checkText(in); err != nil {
 		return err
 	}
@@ -85,7 +91,10 @@ func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Re
 		if line, readErr = readLine(in, line[:0], s.Client.MaxSize); readErr != nil && !errors.Is(readErr, io.EOF) {
 			return readErr
 		}
-		if line = bytes.TrimPrefix(line, []byte("\ufeff")); len(bytes.TrimSpace(line)) > 0 || len(line) >= s.Client.MaxSize {
+		if len(line) > 0 && line[0] == utf8MarkStart { // files that were concatenated have a mark each
+			line, _ = textfile.Decode(line) // UTF-8 cannot fail
+		}
+		if len(bytes.TrimSpace(line)) > 0 || len(line) >= s.Client.MaxSize {
 			s.noteRead()
 			err := client.SendFunc(ctx, line, func(outcome error) { s.settle(number, outcome) })
 			if errors.Is(err, frame.ErrTooLarge) {
@@ -104,8 +113,6 @@ func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Re
 func checkText(in *bufio.Reader) error {
 	_, _ = in.Peek(1) // any error comes again with the first line
 	switch head, _ := in.Peek(in.Buffered()); {
-	case bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")):
-		return errors.New("the input is UTF-16; save it as UTF-8")
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")), bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
 		return errors.New("the input is compressed; unpack it first")
 	case bytes.Contains(bytes.TrimSuffix(head, []byte("\r")), []byte("\r")) && !bytes.Contains(head, []byte("\n")):

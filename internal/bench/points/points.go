@@ -1,108 +1,153 @@
-// Package points reads a table of throughput by clients, as people save or paste it.
+// Package points reads a CSV table of throughput by number of clients: an optional header, and then one row of numbers
+// for each measurement. It skips no row that has a value, and refuses what it cannot read with the line and the cause.
 package points
 
 import (
 	"cmp"
+	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/carpooldb/carpool/internal/bench/usl"
 )
 
-// Limits of a table.
 const (
-	maxBytes   = 1 << 20
-	maxNumbers = 10000
-	maxLines   = 2 * maxNumbers
-	maxValue   = 1e15
+	maxBytes = 1 << 20
+	maxCells = 10000
+	maxValue = 1e15
 )
 
-// A Table is its series, and notes on what was assumed or left out.
+var (
+	clientsName = regexp.MustCompile(`(?i)^[#\s]*(n|((number|num|no\.?|n)[ _-]?(of )?|concurrent )?((thread|client|conn|connection|user|worker|session|vu)s?([ _-]?count)?|concurrency|load))\s*(\(.*\))?$`)
+	noValue     = regexp.MustCompile(`(?i)^(-|na|#?n/a|null|nan)?$`)
+	numeric     = regexp.MustCompile(`^[-+.]?\d`)
+	thousands   = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$`)
+	swapMarks   = strings.NewReplacer(".", ",", ",", ".")
+)
+
+// A Table has a series for each column of throughput, and notes for the user on what was assumed.
 type Table struct {
 	Series []Series
 	Notes  []string
 }
 
-// A Series is one column.
+// A Series is the points of one column, named by the header.
 type Series struct {
 	Name   string
 	Points []usl.Point
 }
 
-func (t *Table) note(format string, args ...any) {
-	t.Notes = append(t.Notes, fmt.Sprintf(format, args...))
+type row struct {
+	line  int
+	cells []string
 }
 
-// Parse takes the decimal mark, or else finds it.
-func Parse(data []byte, decimal string) (*Table, error) {
-	if len(data) > maxBytes {
-		return nil, fmt.Errorf("it is larger than %d bytes", maxBytes)
-	}
-	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
+// Parse reads UTF-8 text. decimal is the decimal mark that the user gave: ".", "," or none.
+func Parse(text, decimal string) (*Table, error) {
+	rows, separator, err := readRows(text)
 	if err != nil {
 		return nil, err
 	}
-	lines := strings.SplitN(lineEnds.Replace(text), "\n", maxLines+1)
-	if len(lines) > maxLines {
-		return nil, fmt.Errorf("it has more than %d lines", maxLines)
+	header := row{rows[0].line, make([]string, len(rows[0].cells))}
+	if slices.ContainsFunc(rows[0].cells, clientsName.MatchString) || !slices.ContainsFunc(rows[0].cells, numeric.MatchString) {
+		header, rows = rows[0], rows[1:]
 	}
-	rows, separator := splitRows(lines)
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("line %d is a header, and no row follows it", header.line)
+	}
 	t := &Table{}
-	header, rows, err := t.findBody(rows)
-	if err == nil && decimal == "" {
-		decimal, err = t.decimalMark(rows, separator)
+	key := slices.IndexFunc(header.cells, clientsName.MatchString)
+	if key < 0 {
+		key = 0
+		t.Notes = append(t.Notes, fmt.Sprintf("line %d names no column clients or threads, so column 1 is the clients, and each %q begins another series", header.line, separator))
 	}
-	if err != nil {
-		return nil, err
+	for column, name := range header.cells {
+		if column == key || column < key && name == "" { // pandas and R number the rows in a first column without a name
+			continue
+		} else if clientsName.MatchString(name) {
+			return nil, fmt.Errorf("line %d: both %.40q and %.40q could be the clients; keep one", header.line, header.cells[key], name)
+		}
+		s := Series{Name: cmp.Or(strings.Join(strings.Fields(name), " "), fmt.Sprint("column ", column+1))}
+		for _, r := range rows {
+			clients, err := parseNumber(r.cells[key], 1, decimal, separator)
+			if err != nil {
+				return nil, fmt.Errorf("line %d: %.40q is not a number of clients: %w", r.line, r.cells[key], err)
+			} else if noValue.MatchString(r.cells[column]) {
+				continue
+			}
+			perSecond, err := parseNumber(r.cells[column], 0, decimal, separator)
+			if err != nil {
+				return nil, fmt.Errorf("line %d, %.40q: %.40q is not a throughput: %w", r.line, s.Name, r.cells[column], err)
+			}
+			s.Points = append(s.Points, usl.Point{Clients: clients, PerSecond: perSecond})
+		}
+		if s.Points != nil {
+			t.Series = append(t.Series, s)
+		}
 	}
-	return t, t.readColumns(header, rows, separator, decimal)
+	return t, nil
 }
 
-func (t *Table) readColumns(header row, rows []row, separator rune, decimal string) error {
-	width := cmp.Or(len(header.cells), len(rows[0].cells))
-	has := func(column int, wanted func(string) bool) bool {
-		return slices.ContainsFunc(rows, func(r row) bool { return wanted(r.cell(column)) })
+// readRows returns at least one row, all of the same width. The first comma, semicolon or tab is the separator.
+func readRows(text string) (rows []row, separator rune, _ error) {
+	if len(text) > maxBytes {
+		return nil, 0, fmt.Errorf("it is larger than %d bytes", maxBytes)
 	}
-	key, err := t.clientsColumn(header, rows)
-	if err = cmp.Or(err, checkWidths(width, rows, separator)); err != nil {
-		return err
+	if !strings.Contains(text, "\n") { // Excel for the Mac ends lines with CR alone
+		text = strings.ReplaceAll(text, "\r", "\n")
 	}
-	t.noteGroups(header, rows)
-	clients := make([]float64, len(rows))
-	for i, r := range rows {
-		var ok bool
-		if clients[i], ok = parseNumber(r.cell(key), decimal); !ok || clients[i] < 1 || clients[i] > maxValue {
-			return fmt.Errorf("line %d: %.40q is not a number of clients, which is at least 1", r.line, r.cell(key))
+	reader := csv.NewReader(strings.NewReader(text))
+	if i := strings.IndexAny(text, ",;\t"); i >= 0 {
+		reader.Comma = rune(text[i])
+	}
+	reader.TrimLeadingSpace = reader.Comma != '\t'
+	reader.FieldsPerRecord = -1 // empty rows may have any width
+	for {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) && rows == nil {
+			return nil, 0, errors.New("it is empty")
+		} else if errors.Is(err, io.EOF) {
+			return rows, reader.Comma, nil
+		} else if err != nil {
+			return nil, 0, err
+		}
+		for i, cell := range cells {
+			cells[i] = strings.TrimSpace(cell)
+		}
+		switch line, _ := reader.FieldPos(0); {
+		case strings.Join(cells, "") == "":
+		case len(cells) == 1:
+			return nil, 0, fmt.Errorf("line %d has one cell; remove titles and comments, and separate all cells alike, with commas, semicolons or tabs", line)
+		case rows != nil && len(cells) != len(rows[0].cells):
+			return nil, 0, fmt.Errorf("line %d has %d cells, and line %d has %d; remove titles, and write numbers without separators", line, len(cells), rows[0].line, len(rows[0].cells))
+		case (len(rows)+1)*len(cells) > maxCells:
+			return nil, 0, fmt.Errorf("it has more than %d cells", maxCells)
+		default:
+			rows = append(rows, row{line, cells})
 		}
 	}
-	repeats := len(slices.Compact(slices.Sorted(slices.Values(clients)))) < len(clients)
-	for column := range width {
-		s := Series{Name: cmp.Or(strings.Join(strings.Fields(header.cell(column)), " "), fmt.Sprint("column ", column+1))}
-		switch isText := !has(column, isNumber); {
-		case column == key || !has(column, func(cell string) bool { return !isMissing(cell) }):
-			continue
-		case isText && repeats:
-			return fmt.Errorf("%.40q has words, and numbers of clients repeat; give each series a column of its own", s.Name)
-		case isText || column < key && header.cell(column) == "": // the latter numbers the rows
-			t.note("%.40q is left out, since it has no throughput", s.Name)
-			continue
-		}
-		for i, r := range rows {
-			if n, ok := parseNumber(r.cell(column), decimal); ok && n >= 0 && n <= maxValue {
-				s.Points = append(s.Points, usl.Point{Clients: clients[i], PerSecond: n})
-			} else if !isMissing(r.cell(column)) {
-				return fmt.Errorf("line %d, %.40q: %.40q is not a throughput, with %q as the decimal mark", r.line, s.Name, r.cell(column), decimal)
-			}
-		}
-		t.Series = append(t.Series, s)
+}
+
+// parseNumber allows thousands separators only if the user gave the decimal mark. Otherwise it refuses 13,189, and also
+// 13.189 unless commas separate the cells, since countries that write decimal commas use other separators.
+func parseNumber(cell string, least float64, decimal string, separator rune) (float64, error) {
+	if decimal == "," {
+		cell = swapMarks.Replace(cell)
 	}
-	if t.Series == nil {
-		return errors.New("no column has throughput")
+	if decimal != "" && thousands.MatchString(cell) {
+		cell = strings.ReplaceAll(cell, ",", "")
 	}
-	return nil
+	if strings.Contains(cell, ",") || decimal == "" && separator != ',' && thousands.MatchString(swapMarks.Replace(cell)) {
+		return 0, errors.New("its point or comma may mark decimals or thousands; say which marks decimals with --decimal . or --decimal ,")
+	}
+	n, err := strconv.ParseFloat(cell, 64)
+	if err != nil || !(n >= least && n <= maxValue) {
+		return 0, fmt.Errorf("write a plain number from %g to %g, or remove the title, total or column of words that it is in", least, maxValue)
+	}
+	return n, nil
 }

@@ -106,7 +106,6 @@ type Profile struct {
 
 // Parse reads what JSON wrote, in this version or an earlier one.
 func Parse(data []byte) (*Result, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var head struct{ Version int }
 	r := &Result{}
 	if err := json.Unmarshal(data, &head); err != nil || head.Version < 1 {

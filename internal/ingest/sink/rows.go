@@ -11,6 +11,7 @@ import (
 
 	"github.com/carpooldb/carpool/frame"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/textfile"
 )
 
 var errNotAnObject = errors.New("the payload is not a JSON object in UTF-8")
@@ -83,13 +84,19 @@ func (l *layout) encode(events []Event) []row {
 	return rows
 }
 
-// fieldsOf passes over a byte order mark, and the zero that ends a C string.
+// fieldsOf parses a JSON payload. It allows a byte-order mark before it, and the zero that ends a C string after it.
 func (l *layout) fieldsOf(payload []byte) (fields map[string]json.RawMessage, _ error) {
 	if !l.json {
 		return nil, nil
-	} else if err := json.Unmarshal(bytes.TrimRight(bytes.TrimPrefix(payload, []byte("\ufeff")), "\x00"), &fields); err != nil {
+	} else if !utf8.Valid(payload) {
+		return nil, errNotAnObject
+	}
+	if len(payload) > 0 && payload[0] >= utf8.RuneSelf { // Decode copies, and ASCII begins no mark
+		payload, _ = textfile.Decode(payload) // UTF-8 cannot fail
+	}
+	if err := json.Unmarshal(bytes.TrimRight(payload, "\x00"), &fields); err != nil {
 		return nil, fmt.Errorf("%w: %v", errNotAnObject, err)
-	} else if fields == nil || !utf8.Valid(payload) {
+	} else if fields == nil {
 		return nil, errNotAnObject
 	}
 	return fields, nil

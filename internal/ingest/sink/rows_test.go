@@ -34,3 +34,12 @@ func FuzzRows(f *testing.F) {
 		}
 	})
 }
+
+func TestAPayloadMayHaveOnlyUTF8sMark(t *testing.T) {
+	l := &layout{json: true}
+	for payload, want := range map[string]bool{"\ufeff{\"a\": 1}\x00": true, "\xff\xfe{\x00}\x00": false, "\ufeff": false, "é": false} {
+		if _, err := l.fieldsOf([]byte(payload)); (err == nil) != want {
+			t.Errorf("%q: %v", payload, err)
+		}
+	}
+}
