@@ -48,16 +48,17 @@ type Client struct {
 	stopped chan struct{}
 
 	mu sync.Mutex
-	// nextID starts at random, so that no restart, wrong clock or twin repeats an id.
-	nextID         uint64
-	unsent, sent   []*event
-	bytes          int
-	head, tail     *event // of those not yet settled, from the oldest on
-	count          int
-	rejected       int // since the last Flush, of those that Send took
-	failure        error
-	latest         error // why it last had to retry, if nothing was acknowledged since
-	changed, awake signal
+	// nextID starts at random, so that a restart, a wrong clock or another client of the same name repeats no id.
+	nextID       uint64
+	unsent, sent []*event
+	// pending is the head of a circular list of the events that have no outcome yet, from the oldest on.
+	pending      event
+	count, bytes int    // of the pending events
+	rejected     int    // the rejected events without a callback, since the last Flush
+	failure      error  // what ended the client
+	lastRetry    error  // the cause of the last retry, until the next ack
+	changed      signal // an event has got its outcome
+	awake        signal // there is an event to send
 }
 
 type event struct {
@@ -67,7 +68,7 @@ type event struct {
 	prev, next *event
 }
 
-// A signal wakes those who took its channel.
+// A signal wakes every goroutine that has taken its channel. The client's lock guards it.
 type signal struct{ ch chan struct{} }
 
 func (s *signal) channel() <-chan struct{} {
@@ -98,7 +99,7 @@ func Dial(ctx context.Context, address string, opts Options) (*Client, error) {
 	return c, nil
 }
 
-// NewClient is Dial for a program that must start while the server is out of reach. It connects for its first event.
+// NewClient is Dial for a program that must start while the server is unreachable. It connects when it has an event.
 func NewClient(address string, opts Options) (*Client, error) {
 	c, err := newClient(address, opts)
 	if err == nil {
@@ -113,24 +114,29 @@ func newClient(address string, opts Options) (*Client, error) {
 	} else if min(opts.Window, opts.WindowBytes, opts.MaxSize) < 0 || min(opts.Timeout, opts.MaxBackoff) < 0 {
 		return nil, errors.New("frame: an option is negative")
 	}
-	opts.Window, opts.WindowBytes, opts.MaxSize = cmp.Or(opts.Window, 4096), cmp.Or(opts.WindowBytes, 16<<20), cmp.Or(opts.MaxSize, DefaultMaxSize)
-	opts.Timeout, opts.MaxBackoff = cmp.Or(opts.Timeout, time.Minute), cmp.Or(opts.MaxBackoff, 5*time.Second)
+	opts.Window = cmp.Or(opts.Window, 4096)
+	opts.WindowBytes = cmp.Or(opts.WindowBytes, 16<<20)
+	opts.MaxSize = cmp.Or(opts.MaxSize, DefaultMaxSize)
+	opts.Timeout = cmp.Or(opts.Timeout, time.Minute)
+	opts.MaxBackoff = cmp.Or(opts.MaxBackoff, 5*time.Second)
 	login, err := AppendConn(nil, Login{opts.Topic, cmp.Or(opts.Name, "client-"+rand.Text()[:16]), opts.Token})
 	if err != nil {
 		return nil, err
 	}
 	var first ID
 	_, _ = rand.Read(first[:]) // it never fails
-	return &Client{address: address, opts: opts, login: login, nextID: binary.BigEndian.Uint64(first[:]) >> 1, stopped: make(chan struct{})}, nil
+	c := &Client{address: address, opts: opts, login: login, nextID: binary.BigEndian.Uint64(first[:]) >> 1, stopped: make(chan struct{})}
+	c.pending.prev, c.pending.next = &c.pending, &c.pending
+	return c, nil
 }
 
-// Send queues a copy of an event, and waits only while the window is full. Flush says what became of it.
+// Send queues a copy of an event, and waits only while the window is full. Flush reports the outcome.
 func (c *Client) Send(ctx context.Context, payload []byte) error {
 	return c.SendFunc(ctx, payload, nil)
 }
 
-// SendFunc is Send that, unless it fails, calls done once: with nil when the event is stored, with ErrRejected, or with
-// the error that ended the client, which leaves the outcome unknown. done must return soon, and must not call the client.
+// SendFunc is Send with a callback. Unless SendFunc fails, done is called once: with nil when the event is stored, with ErrRejected,
+// or with the error that ended the client, which leaves the outcome unknown. done must return soon, and must not call the client.
 func (c *Client) SendFunc(ctx context.Context, payload []byte, done func(error)) error {
 	size := SubmitOverhead + len(payload)
 	if size > c.opts.MaxSize {
@@ -143,14 +149,12 @@ func (c *Client) SendFunc(ctx context.Context, payload []byte, done func(error))
 	}
 	var id ID
 	binary.BigEndian.PutUint64(id[:], c.nextID)
-	e := &event{frame: AppendSubmit(make([]byte, 0, size), id, payload), number: c.nextID, done: done, prev: c.tail}
-	if c.tail == nil {
-		c.head = e
-	} else {
-		c.tail.next = e
-	}
-	c.tail, c.unsent = e, append(c.unsent, e)
-	c.nextID, c.count, c.bytes = c.nextID+1, c.count+1, c.bytes+size
+	e := &event{frame: AppendSubmit(make([]byte, 0, size), id, payload), number: c.nextID, done: done, prev: c.pending.prev, next: &c.pending}
+	e.prev.next, e.next.prev = e, e
+	c.unsent = append(c.unsent, e)
+	c.nextID++
+	c.count++
+	c.bytes += size
 	c.awake.raise()
 	return nil
 }
@@ -167,7 +171,7 @@ func (c *Client) Submit(ctx context.Context, payload []byte) error {
 	case <-ctx.Done():
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		return c.gaveUp(ctx)
+		return c.contextError(ctx)
 	}
 }
 
@@ -177,9 +181,10 @@ func (c *Client) Flush(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	end := c.nextID
-	err := c.await(ctx, func() bool { return c.head == nil || c.head.number >= end })
+	err := c.await(ctx, func() bool { return c.count == 0 || c.pending.next.number >= end })
 	if err == nil && c.rejected > 0 {
-		err, c.rejected = fmt.Errorf("%w (%d in all)", ErrRejected, c.rejected), 0
+		err = fmt.Errorf("%w (%d in all)", ErrRejected, c.rejected)
+		c.rejected = 0
 	}
 	return err
 }
@@ -188,17 +193,18 @@ func (c *Client) Flush(ctx context.Context) error {
 func (c *Client) Close() error {
 	abandoned := c.fail(ErrClosed)
 	c.stop()
-	if <-c.stopped; abandoned > 0 {
+	<-c.stopped
+	if abandoned > 0 {
 		return fmt.Errorf("%w with %d events unacknowledged", ErrClosed, abandoned)
 	}
 	return nil
 }
 
-// await needs the lock, and gives it up while it waits.
+// await waits until holds reports true, the client fails or ctx ends. The caller has the lock, which is released meanwhile.
 func (c *Client) await(ctx context.Context, holds func() bool) error {
 	for c.failure == nil {
 		if ctx.Err() != nil {
-			return c.gaveUp(ctx)
+			return c.contextError(ctx)
 		} else if holds() {
 			break
 		}
@@ -213,26 +219,18 @@ func (c *Client) await(ctx context.Context, holds func() bool) error {
 	return c.failure
 }
 
-func (c *Client) gaveUp(ctx context.Context) error {
-	if c.latest != nil {
-		return fmt.Errorf("%w (last attempt: %v)", context.Cause(ctx), c.latest)
+func (c *Client) contextError(ctx context.Context) error {
+	if c.lastRetry != nil {
+		return fmt.Errorf("%w (last attempt: %v)", context.Cause(ctx), c.lastRetry)
 	}
 	return context.Cause(ctx)
 }
 
-// settle needs the lock, which it keeps through the callback so that Flush returns only after that.
-func (c *Client) settle(e *event, outcome error) {
-	if e.prev == nil {
-		c.head = e.next
-	} else {
-		e.prev.next = e.next
-	}
-	if e.next == nil {
-		c.tail = e.prev
-	} else {
-		e.next.prev = e.prev
-	}
-	c.count, c.bytes = c.count-1, c.bytes-len(e.frame)
+// complete gives an event its outcome. The caller has the lock, and keeps it during the callback so that Flush waits for that too.
+func (c *Client) complete(e *event, outcome error) {
+	e.prev.next, e.next.prev = e.next, e.prev
+	c.count--
+	c.bytes -= len(e.frame)
 	if e.done != nil {
 		e.done(outcome)
 	} else if errors.Is(outcome, ErrRejected) {
@@ -244,9 +242,11 @@ func (c *Client) settle(e *event, outcome error) {
 func (c *Client) fail(cause error) (abandoned int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.failure, c.unsent, c.sent, abandoned = cmp.Or(c.failure, cause), nil, nil, c.count
-	for c.head != nil {
-		c.settle(c.head, c.failure)
+	abandoned = c.count
+	c.failure = cmp.Or(c.failure, cause)
+	c.unsent, c.sent = nil, nil
+	for c.count > 0 {
+		c.complete(c.pending.next, c.failure)
 	}
 	c.changed.raise()
 	return abandoned

@@ -1,6 +1,7 @@
 // Package frame is Carpool's ingest protocol: its codec, and a [Client].
 //
-// A frame is a big-endian 32-bit length that counts itself, a [Command], and a body.
+// A frame is a big-endian 32-bit length that counts itself, a [Command], and a body. A server answers the Submits of a
+// connection in order, and knows a resent event by its client's name and its [ID].
 package frame
 
 import (
@@ -38,10 +39,10 @@ func (r Result) String() string {
 	return [...]string{"stored", "resend", "rejected", "unauthorized"}[r]
 }
 
-// An ID tells an event from the others of its client.
+// An ID distinguishes an event from the others of its client.
 type ID [8]byte
 
-// Sizes in bytes, each of a frame from its length on.
+// Sizes are in bytes, and include a frame's length field.
 const (
 	HeaderSize = 5
 	// SubmitOverhead is a Submit without its payload.
@@ -111,16 +112,16 @@ func nextOfAnyKind(in []byte, maxSize int) (Frame, error) {
 	return Frame(in[:size:size]), nil
 }
 
-// Command returns the frame's.
+// Command returns the frame's command.
 func (f Frame) Command() Command { return Command(f[4]) }
 
-// ID returns that of a Submit or SubmitAck.
+// ID returns the event's id in a Submit or SubmitAck.
 func (f Frame) ID() ID { return ID(f[HeaderSize:]) }
 
-// Payload returns that of a Submit. It is a part of f.
+// Payload returns the payload of a Submit, without copying it.
 func (f Frame) Payload() []byte { return f[SubmitOverhead:] }
 
-// Result returns that of a ConnAck or SubmitAck.
+// Result returns the result in a ConnAck or SubmitAck.
 func (f Frame) Result() Result { return Result(f[len(f)-1]) }
 
 // A Login is the body of a Conn. Each field is at most 255 bytes.

@@ -26,7 +26,7 @@ func (f *field) codecOf(t reflect.Type) *codec {
 	return c
 }
 
-// argument spells a value to compare the column with. It is nil for NULL.
+// argument converts a value that the column is compared with into the driver's argument. It returns nil for NULL.
 func (f *field) argument(v any) (any, error) {
 	if f.takesAsIs(v) {
 		return v, nil
@@ -53,7 +53,7 @@ func (f *field) argument(v any) (any, error) {
 	return given.Interface(), nil
 }
 
-// unwrap looks inside pointers, and inside a Null of the field's type from any package. For NULL it is not valid.
+// unwrap follows pointers, and opens a Null of the field's type from any package. For NULL it returns the zero Value.
 func (f *field) unwrap(v reflect.Value) reflect.Value {
 	for v.Kind() == reflect.Pointer {
 		v = v.Elem()
@@ -88,15 +88,15 @@ func (f *field) asOwnType(given reflect.Value) (_ reflect.Value, ok bool) {
 	return converted, !isInteger || converted.Convert(given.Type()).Equal(given) && isNegative(given) == isNegative(converted)
 }
 
-// convert returns a value to keep: of the field's own type, and not NULL.
+// convert returns a private copy of v in the field's own type. NULL is an error.
 func (f *field) convert(v any) (any, error) {
 	given := f.unwrap(reflect.ValueOf(v))
 	if !given.IsValid() {
-		return nil, f.blame(errors.New("it was given nil"))
+		return nil, f.wrap(errors.New("it was given nil"))
 	}
 	converted, ok := f.asOwnType(given)
 	if !ok {
-		return nil, f.blame(fmt.Errorf("the %T that it was given does not fit %s", v, f.typ))
+		return nil, f.wrap(fmt.Errorf("the %T that it was given does not fit %s", v, f.typ))
 	}
 	return unshared(converted).Interface(), nil
 }

@@ -9,25 +9,26 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 	"unsafe"
 )
 
-// A codec moves values of one type between memory and the driver. It is chosen once, so a row costs no choices.
+// A codec converts values of one type between memory and the driver. It is built once for a field, so rows need no type checks.
 type codec struct {
 	typ reflect.Type
 	// decode fills a value that is zero. It must not keep src.
 	decode func(at unsafe.Pointer, src any, zone *zone) error
 	encode func(at unsafe.Pointer) (any, error)
-	// inner is that of the value in a pointer or a Null.
+	// inner is the codec of the value inside a pointer or a Null.
 	inner *codec
 	// plain is set if the driver would send a value just as encode does.
 	plain bool
 	reads reading
 }
 
-// A reading is what a codec makes of the driver's value.
+// A reading says whether a codec wants the driver's value as a number, as text, or unchanged.
 type reading uint8
 
 const (
@@ -73,8 +74,10 @@ func newCodec(t reflect.Type, o options) (c *codec, err error) {
 		err = c.useInner(o)
 	case t == rawJSONType && o.format != "binary":
 		c.useRawJSON()
+	case o.format == "json" && slices.Contains([]reflect.Kind{reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128}, t.Kind()):
+		return nil, fmt.Errorf("%s cannot be JSON", t)
 	case o.format == "json":
-		err = c.useJSON()
+		c.useMarshaling(true, json.Marshal, json.Unmarshal)
 	case o.format == "binary":
 		err = c.useBinary()
 	case o.format == "string":
@@ -88,7 +91,8 @@ func newCodec(t reflect.Type, o options) (c *codec, err error) {
 	return c, err
 }
 
-// useInner also serves database/sql's own Null types, which cannot read a time as text, or write a large uint64.
+// useInner builds the codec of a pointer or a Null from that of the value inside. It does not use the Null types' own
+// methods, which cannot read a time from text or write a large uint64.
 func (c *codec) useInner(o options) (err error) {
 	isPointer := c.typ.Kind() == reflect.Pointer
 	var innerType reflect.Type
@@ -100,10 +104,13 @@ func (c *codec) useInner(o options) (err error) {
 	}
 	if innerType.Kind() == reflect.Pointer && isPointer {
 		return fmt.Errorf("%s is a pointer to a pointer", c.typ)
-	} else if c.inner, err = newCodec(innerType, o); err != nil {
+	}
+	c.inner, err = newCodec(innerType, o)
+	if err != nil {
 		return err
 	}
-	c.reads, c.decode = c.inner.reads, func(at unsafe.Pointer, src any, zone *zone) error {
+	c.reads = c.inner.reads
+	c.decode = func(at unsafe.Pointer, src any, zone *zone) error {
 		switch {
 		case src == nil:
 			return nil
@@ -150,9 +157,10 @@ func (c *codec) zeroAsNull() {
 	}
 }
 
-// useMarshaling takes functions that get a pointer to the value. Text goes as a string, since a server refuses bytes as JSON.
+// useMarshaling builds the codec from functions that take a pointer to the value. Text is sent as a string, since a server refuses bytes as JSON.
 func (c *codec) useMarshaling(isText bool, marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) {
-	c.reads, c.decode = asText, func(at unsafe.Pointer, src any, _ *zone) error {
+	c.reads = asText
+	c.decode = func(at unsafe.Pointer, src any, _ *zone) error {
 		data, err := bytesOf(src)
 		if err != nil {
 			return err
@@ -170,17 +178,9 @@ func (c *codec) useMarshaling(isText bool, marshal func(any) ([]byte, error), un
 	}
 }
 
-func (c *codec) useJSON() error {
-	if kind := c.typ.Kind(); kind == reflect.Chan || kind == reflect.Func || kind == reflect.Complex64 || kind == reflect.Complex128 {
-		return fmt.Errorf("%s cannot be JSON", c.typ)
-	}
-	c.useMarshaling(true, json.Marshal, json.Unmarshal)
-	return nil
-}
-
 var errNotJSON = errors.New("it is not JSON")
 
-// useRawJSON has nil for NULL, so that JSON's null stays apart.
+// useRawJSON maps nil to SQL's NULL, which keeps that distinct from JSON's null.
 func (c *codec) useRawJSON() {
 	same := func(v any) ([]byte, error) {
 		if data := *v.(*json.RawMessage); json.Valid(data) {
@@ -225,7 +225,8 @@ func (c *codec) useText() error {
 		return err
 	}
 	encode := c.encode
-	c.plain, c.encode = false, func(at unsafe.Pointer) (any, error) {
+	c.plain = false
+	c.encode = func(at unsafe.Pointer) (any, error) {
 		v, err := encode(at)
 		if data, ok := v.([]byte); ok && data != nil {
 			return string(data), err
@@ -237,13 +238,17 @@ func (c *codec) useText() error {
 
 // useOwnMethods prefers a type's Scan and Value to what its kind would do.
 func (c *codec) useOwnMethods() error {
-	if c.useKind(); implements(c.typ, scannerType) {
-		c.plain, c.reads, c.decode = false, asItComes, func(at unsafe.Pointer, src any, _ *zone) error {
+	c.useKind()
+	if implements(c.typ, scannerType) {
+		c.plain = false
+		c.reads = asItComes
+		c.decode = func(at unsafe.Pointer, src any, _ *zone) error {
 			return c.pointer(at).(sql.Scanner).Scan(src)
 		}
 	}
 	if implements(c.typ, valuerType) {
-		c.plain, c.encode = false, func(at unsafe.Pointer) (any, error) { return c.pointer(at).(driver.Valuer).Value() }
+		c.plain = false
+		c.encode = func(at unsafe.Pointer) (any, error) { return c.pointer(at).(driver.Valuer).Value() }
 	}
 	if c.decode == nil {
 		return fmt.Errorf("%s cannot be read from a column; give it a Scan method, or tag it json, string or binary", c.typ)

@@ -1,6 +1,7 @@
 package rowmap
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +22,7 @@ type Cond struct {
 type condKind uint8
 
 const (
-	unmade condKind = iota
+	zeroCond condKind = iota
 	comparison
 	membership
 	junction
@@ -84,7 +85,7 @@ func (c Cond) vacuous() bool {
 	return c.kind == junction && !slices.ContainsFunc(c.parts, func(part Cond) bool { return !part.vacuous() })
 }
 
-// A statement is SQL being written. It keeps its first error.
+// A statement is SQL that is being built, with its arguments. It keeps its first error.
 type statement struct {
 	fields   fields
 	sql      []byte
@@ -99,11 +100,7 @@ func (s *statement) write(parts ...string) {
 	}
 }
 
-func (s *statement) fail(err error) {
-	if s.err == nil {
-		s.err = err
-	}
-}
+func (s *statement) fail(err error) { s.err = cmp.Or(s.err, err) }
 
 // and begins another condition.
 func (s *statement) and() {
@@ -117,7 +114,7 @@ func (s *statement) and() {
 
 func (s *statement) cond(c Cond) {
 	switch c.kind {
-	case unmade:
+	case zeroCond:
 		s.fail(errors.New("a Cond is empty"))
 	case raw:
 		if err := checkRaw(c.operator); err != nil {
@@ -154,13 +151,14 @@ func (s *statement) junction(c Cond) {
 	s.write(")")
 }
 
-// bind adds an argument, unless it is NULL.
+// bind adds an argument and reports true, unless the value is NULL.
 func (s *statement) bind(f *field, value any) (bound bool) {
 	v, err := f.argument(value)
 	if err == nil && v != nil && (f.format == "json" || f.typ == rawJSONType) {
 		err = errors.New("servers compare JSON differently; use Raw")
 	}
-	if s.fail(f.blame(err)); v != nil {
+	s.fail(f.wrap(err))
+	if v != nil {
 		s.args = append(s.args, v)
 	}
 	return v != nil
@@ -178,7 +176,7 @@ func (s *statement) compare(f *field, operator string, value any) {
 	case operator == " <> ?":
 		s.write(f.quoted, " IS NOT NULL")
 	default:
-		s.fail(f.blame(errors.New("no value is less or more than NULL")))
+		s.fail(f.wrap(errors.New("no value is less or more than NULL")))
 	}
 }
 
@@ -189,7 +187,8 @@ func (s *statement) membership(f *field, values []any) {
 			count++
 		}
 	}
-	switch s.write("("); {
+	s.write("(")
+	switch {
 	case count == 0:
 		s.write("FALSE")
 	case slices.ContainsFunc(s.args[len(s.args)-count:], isLongNumber):
@@ -203,16 +202,17 @@ func (s *statement) membership(f *field, values []any) {
 	s.write(")")
 }
 
-// isLongNumber finds text that IN would round to a DOUBLE, where = compares it exactly.
+// isLongNumber reports whether arg is a number in a string that IN would round to a DOUBLE, whereas = compares it exactly.
 func isLongNumber(arg any) bool {
 	const exactDigits = 15
 	text, _ := arg.(string)
 	return len(text) > exactDigits && strings.Trim(text, "-.0123456789") == ""
 }
 
-// checkRaw keeps a condition inside its parentheses, where it cannot undo a scope.
+// checkRaw makes sure that a condition cannot escape its parentheses, and so cannot cancel a scope.
 func checkRaw(sql string) error {
-	depth, open := 0, byte(0)
+	depth := 0
+	open := byte(0)
 	for i := 0; i < len(sql) && depth >= 0; i++ {
 		switch c := sql[i]; {
 		case open != 0 && c == '\\' && open != '`':

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// The server's errors that are told apart.
+// The error codes that this package acts on.
 const (
 	codeLockWait      = 1205 // which also ends a deadlock across Carpool's nodes
 	codeDeadlock      = 1213
@@ -18,7 +18,7 @@ const (
 	codeGroupConflict = 3101
 )
 
-// serverCode finds the number of the driver's error, whose type this module cannot import.
+// serverCode returns the code of the driver's error, or 0. It uses reflection, since this module does not import the driver.
 func serverCode(err error) uint64 {
 	if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct {
 		if number := v.FieldByName("Number"); number.Kind() == reflect.Uint16 {
@@ -51,15 +51,16 @@ type TxOptions struct {
 }
 
 // Transact runs fn in a transaction, and commits unless fn fails or panics. With retries, fn must
-// return the errors that it gets, and bear being run again. A commit whose outcome is unknown is never retried.
+// return the errors that it gets, and be safe to run again. A commit whose outcome is unknown is never retried.
 func Transact(ctx context.Context, db Beginner, opts TxOptions, fn func(*sql.Tx) error) error {
 	const firstPause, longestPause = 5 * time.Millisecond, 500 * time.Millisecond
-	for pause := firstPause; ; pause, opts.Retries = min(2*pause, longestPause), opts.Retries-1 {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := transactOnce(ctx, db, &sql.TxOptions{Isolation: opts.Isolation, ReadOnly: opts.ReadOnly}, fn)
 		code := serverCode(err)
 		if opts.Retries <= 0 || code != codeDeadlock && code != codeLockWait && code != codeRolledBack && code != codeGroupConflict {
 			return err
 		}
+		opts.Retries--
 		select {
 		case <-time.After(rand.N(pause)):
 		case <-ctx.Done():
@@ -80,8 +81,8 @@ func transactOnce(ctx context.Context, db Beginner, opts *sql.TxOptions, fn func
 	return tx.Commit()
 }
 
-// SizePool has db keep up to so many connections, which is at least one. By default database/sql keeps only
-// two idle, so under load it closes and opens them all the time. Each is still replaced after 5 minutes
+// SizePool sets how many connections db may open and keep idle, which is at least one. By default database/sql keeps only
+// two idle, so under load it closes and opens them all the time. A connection is still replaced after 5 minutes
 // unused, or 30 in all, before a server or a firewall would drop it.
 func SizePool(db *sql.DB, connections int) {
 	db.SetMaxOpenConns(max(connections, 1))

@@ -1,7 +1,7 @@
 // Package rowmap maps structs to MySQL rows, on database/sql.
 //
 // A [Table] is declared once from a struct. [Table.On] gives a [Query] on a DB, a Tx or a Conn,
-// which is narrowed by Where and its kind, and run by Get, All, Insert and theirs.
+// which methods such as Where and Scope narrow, and methods such as Get, All and Insert run.
 //
 // Each exported field is a column, named in snake case, and an embedded struct adds its own. A tag
 // `sql:"name,option,..."` may give another name, or "-" to leave the field out. The options are:

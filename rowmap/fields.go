@@ -1,6 +1,7 @@
 package rowmap
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ type field struct {
 	offset       uintptr
 	*codec
 	options
-	// explicit is an implicitnull field without that option, since zero is a number to be more or less than.
+	// explicit is the same field without implicitnull. Ordering comparisons use it, since for them zero is a number and not NULL.
 	explicit *field
 }
 
@@ -30,7 +31,7 @@ func (f *field) in(row unsafe.Pointer) unsafe.Pointer { return unsafe.Add(row, f
 
 type fields []*field
 
-// named ignores case, as MySQL does.
+// named finds a column's field, ignoring case as MySQL does.
 func (all fields) named(column string) *field {
 	for _, f := range all {
 		if f.name == column || strings.EqualFold(f.name, column) {
@@ -55,7 +56,7 @@ func (all fields) list(suffix, separator string) string {
 
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-// add appends the columns of a struct that is at an offset.
+// add appends the columns of a struct type that lies at offset within the row.
 func (all *fields) add(t reflect.Type, offset uintptr) error {
 	for sf := range t.Fields() {
 		tag, tagged := sf.Tag.Lookup("sql")
@@ -78,7 +79,7 @@ func (all *fields) add(t reflect.Type, offset uintptr) error {
 	return nil
 }
 
-// isRow tells a struct of columns from one that is a single value.
+// isRow reports whether t is a struct of columns, as opposed to a single value such as a time.
 func isRow(t reflect.Type) bool {
 	if t.Kind() != reflect.Struct || t.ConvertibleTo(timeType) || implements(t, scannerType) || implements(t, valuerType) {
 		return false
@@ -88,20 +89,19 @@ func isRow(t reflect.Type) bool {
 
 func (all *fields) addColumn(sf reflect.StructField, tag string, offset uintptr) (err error) {
 	name, rest, _ := strings.Cut(tag, ",")
-	if name = strings.TrimSpace(name); name == "" {
-		name = snakeCase(sf.Name)
-	}
+	name = cmp.Or(strings.TrimSpace(name), snakeCase(sf.Name))
 	f := &field{name: name, quoted: quote(name), offset: offset}
 	if all.named(name) != nil {
 		return fmt.Errorf("another field has the column %s", name)
 	} else if strings.ContainsAny(name, "?\x00") {
 		return fmt.Errorf("the driver cannot take the column name %q", name)
-	} else if f.options, err = parseOptions(rest); err != nil {
-		return err
-	} else if f.codec, err = newCodec(sf.Type, f.options); err != nil {
-		return err
 	}
-	if *all = append(*all, f); f.implicitNull {
+	f.options, err = parseOptions(rest)
+	if err == nil {
+		f.codec, err = newCodec(sf.Type, f.options)
+	}
+	*all = append(*all, f)
+	if err == nil && f.implicitNull {
 		f.explicit = new(*f)
 		f.explicit.implicitNull = false
 		f.explicit.codec, err = newCodec(sf.Type, f.explicit.options)
@@ -111,7 +111,8 @@ func (all *fields) addColumn(sf reflect.StructField, tag string, offset uintptr)
 
 func parseOptions(list string) (o options, _ error) {
 	for option := range strings.SplitSeq(list, ",") {
-		switch option = strings.TrimSpace(option); option {
+		option = strings.TrimSpace(option)
+		switch option {
 		case "":
 		case "primary":
 			o.primary = true

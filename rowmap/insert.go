@@ -21,18 +21,6 @@ var (
 	errNoColumns = errors.New("there is no column to set")
 )
 
-func (s *statement) exec(ctx context.Context, db Querier) (int64, error) {
-	if s.err != nil {
-		return 0, s.err
-	}
-	result, err := db.ExecContext(ctx, s.text(), s.args...)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
-}
-
-// appendRow appends the values of a new row.
 func (q *Query[T]) appendRow(args []any, row *T) ([]any, error) {
 	switch {
 	case q.err != nil:
@@ -43,16 +31,17 @@ func (q *Query[T]) appendRow(args []any, row *T) ([]any, error) {
 		return nil, errors.New("an insert takes no Where")
 	}
 	if i := slices.IndexFunc(q.scopes, func(s scope) bool { return s.readOnly }); i >= 0 {
-		return nil, q.scopes[i].blame(errors.New("it is readonly, so a new row cannot be put in its scope"))
-	} else if err := q.claim(row, false); err != nil {
+		return nil, q.scopes[i].wrap(errors.New("it is readonly, so a new row cannot be put in its scope"))
+	} else if err := q.applyScopes(row, false); err != nil {
 		return nil, err
 	}
 	for _, f := range q.table.written {
 		var v any
 		if at := f.in(unsafe.Pointer(row)); !f.auto || !f.isZero(at) {
 			var err error
-			if v, err = f.encode(at); err != nil {
-				return nil, f.blame(err)
+			v, err = f.encode(at)
+			if err != nil {
+				return nil, f.wrap(err)
 			}
 		}
 		args = append(args, v)
@@ -80,7 +69,7 @@ func (q Query[T]) Insert(ctx context.Context, row *T) error {
 		err = t.auto.decode(t.auto.in(unsafe.Pointer(row)), src, nil)
 	}
 	if err != nil {
-		return t.wrap(fmt.Errorf("the row was inserted, but its id is lost: %w", t.auto.blame(err)))
+		return t.wrap(fmt.Errorf("the row was inserted, but its id is lost: %w", t.auto.wrap(err)))
 	}
 	return nil
 }
@@ -105,8 +94,9 @@ func (q Query[T]) UpsertColumns(ctx context.Context, rows []T, columns ...string
 	return q.upsert(ctx, rows, set)
 }
 
-// idleColumn is one to set to itself. Carpool lets no shard key be guarded, so it is the least likely to be that.
-func (q *Query[T]) idleColumn() *field {
+// noOpColumn chooses a column to set to itself, for an upsert that must change nothing. It avoids keys and scopes,
+// because Carpool refuses the scope's guard in an assignment to a shard key.
+func (q *Query[T]) noOpColumn() *field {
 	likeKey := func(f *field) (marks int) {
 		if f.primary {
 			marks += 2
@@ -120,16 +110,16 @@ func (q *Query[T]) idleColumn() *field {
 }
 
 func (q *Query[T]) upsert(ctx context.Context, rows []T, set fields) error {
-	idle := len(set) == 0
-	if idle && len(q.table.written) == 0 {
+	noOp := len(set) == 0
+	if noOp && len(q.table.written) == 0 {
 		return q.table.wrap(errNoColumns)
-	} else if idle {
-		set = fields{q.idleColumn()}
+	} else if noOp {
+		set = fields{q.noOpColumn()}
 	}
 	assignments := make([]string, len(set))
 	for i, f := range set {
 		value := "VALUES(" + f.quoted + ")"
-		if idle {
+		if noOp {
 			value = f.quoted
 		}
 		if i == 0 && q.scopes != nil {
@@ -144,8 +134,8 @@ func (q *Query[T]) upsert(ctx context.Context, rows []T, set fields) error {
 	return q.table.wrap(err)
 }
 
-// scopeGuard is true for a row of the same scope. For any other it overflows, which
-// fails the statement in every mode: an upsert has no WHERE, and no way to raise an error.
+// scopeGuard returns SQL that is true if the existing row has the same scope, and otherwise overflows. An upsert has
+// no WHERE and no way to raise an error, but an overflow fails the statement in every SQL mode.
 func (q *Query[T]) scopeGuard() string {
 	same := make([]string, len(q.scopes))
 	for i, s := range q.scopes {
@@ -155,9 +145,10 @@ func (q *Query[T]) scopeGuard() string {
 }
 
 func (q *Query[T]) insertChunks(ctx context.Context, rows []T, tail string) (err error) {
-	t, width := q.table, len(q.table.written)
-	for i := range rows { // so that no chunk is written before a refusal
-		if err := q.claim(&rows[i], false); err != nil {
+	t := q.table
+	width := len(q.table.written)
+	for i := range rows { // every row is checked before the first chunk is written
+		if err := q.applyScopes(&rows[i], false); err != nil {
 			return fmt.Errorf("row %d: %w", i, err)
 		}
 	}
@@ -165,10 +156,14 @@ func (q *Query[T]) insertChunks(ctx context.Context, rows []T, tail string) (err
 	args := make([]any, 0, most*width)
 	for done := 0; done < len(rows); args = args[:0] {
 		count := 0
-		for bytes := 0; err == nil && count < most && done+count < len(rows); count++ {
-			if args, err = q.appendRow(args, &rows[done+count]); err != nil {
+		for bytes := 0; count < most && done+count < len(rows); count++ {
+			args, err = q.appendRow(args, &rows[done+count])
+			if err != nil {
 				err = fmt.Errorf("row %d: %w", done+count, err)
-			} else if bytes += sizeOf(args[count*width:]); bytes > chunkBytes && count > 0 {
+				break
+			}
+			bytes += sizeOf(args[count*width:])
+			if bytes > chunkBytes && count > 0 {
 				args = args[:count*width]
 				break
 			}
@@ -189,7 +184,8 @@ func (q *Query[T]) insertChunks(ctx context.Context, rows []T, tail string) (err
 func sizeOf(args []any) (bytes int) {
 	const usual = 16
 	for _, arg := range args {
-		switch bytes += usual; v := arg.(type) {
+		bytes += usual
+		switch v := arg.(type) {
 		case string:
 			bytes += len(v)
 		case []byte:

@@ -2,49 +2,44 @@ package rowmap
 
 import (
 	"bytes"
+	"database/sql"
 	"errors"
 	"fmt"
 	"math"
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 	"unsafe"
 )
 
-// useKind leaves the codec empty for a kind that is no column's.
+var integerKinds = map[reflect.Kind]func(*codec){
+	reflect.Int: useInteger[int], reflect.Uint: useInteger[uint],
+	reflect.Int8: useInteger[int8], reflect.Uint8: useInteger[uint8],
+	reflect.Int16: useInteger[int16], reflect.Uint16: useInteger[uint16],
+	reflect.Int32: useInteger[int32], reflect.Uint32: useInteger[uint32],
+	reflect.Int64: useInteger[int64], reflect.Uint64: useInteger[uint64],
+}
+
+// useKind sets the codec by its type's kind. It leaves decode and encode nil for a kind that no column can hold.
 func (c *codec) useKind() {
-	switch c.plain, c.reads = true, asNumber; c.typ.Kind() {
-	case reflect.Bool:
+	c.plain = true
+	c.reads = asNumber
+	switch kind := c.typ.Kind(); {
+	case integerKinds[kind] != nil:
+		integerKinds[kind](c)
+	case kind == reflect.Bool:
 		use(c, parseBool, func(v bool) any { return v })
-	case reflect.Int:
-		useInteger[int](c)
-	case reflect.Int8:
-		useInteger[int8](c)
-	case reflect.Int16:
-		useInteger[int16](c)
-	case reflect.Int32:
-		useInteger[int32](c)
-	case reflect.Int64:
-		useInteger[int64](c)
-	case reflect.Uint:
-		useInteger[uint](c)
-	case reflect.Uint8:
-		useInteger[uint8](c)
-	case reflect.Uint16:
-		useInteger[uint16](c)
-	case reflect.Uint32:
-		useInteger[uint32](c)
-	case reflect.Uint64:
-		useInteger[uint64](c)
-	case reflect.Float32:
+	case kind == reflect.Float32:
 		use(c, parseFloat[float32], func(v float32) any { return float64(v) })
-	case reflect.Float64:
+	case kind == reflect.Float64:
 		use(c, parseFloat[float64], func(v float64) any { return v })
-	case reflect.String:
+	case kind == reflect.String:
 		c.reads = asText
 		use(c, parseString, func(v string) any { return v })
 	default:
-		c.plain, c.reads = false, asText
+		c.plain = false
+		c.reads = asText
 		c.useCompound()
 	}
 }
@@ -60,14 +55,16 @@ func (c *codec) useCompound() {
 	case t.Kind() == reflect.Array && t.Elem().Kind() == reflect.Uint8:
 		c.decode = func(at unsafe.Pointer, src any, _ *zone) error {
 			data, err := bytesOf(src)
-			if copy(unsafe.Slice((*byte)(at), t.Len()), data); err == nil && len(data) != t.Len() {
+			copy(unsafe.Slice((*byte)(at), t.Len()), data)
+			if err == nil && len(data) != t.Len() {
 				return fmt.Errorf("%d bytes do not fit %s", len(data), t)
 			}
 			return err
 		}
 		c.encode = func(at unsafe.Pointer) (any, error) { return bytes.Clone(unsafe.Slice((*byte)(at), t.Len())), nil }
 	case t.Kind() == reflect.Struct && t.ConvertibleTo(timeType):
-		c.reads, c.decode, c.encode = asItComes, decodeTime, encodeTime
+		c.reads = asItComes
+		c.decode, c.encode = decodeTime, encodeTime
 	}
 }
 
@@ -105,7 +102,7 @@ func parseString(src any) (string, error) {
 	return string(data), err
 }
 
-func misfit[V any](src any) (zero V, _ error) {
+func doesNotFit[V any](src any) (zero V, _ error) {
 	text, err := parseString(src)
 	if err != nil {
 		return zero, err
@@ -124,7 +121,7 @@ func parseBool(src any) (bool, error) {
 	case "1", "\x01", "true":
 		return true, nil
 	}
-	return misfit[bool](src)
+	return doesNotFit[bool](src)
 }
 
 type integer interface {
@@ -144,10 +141,10 @@ func fit[V, From integer](n From, src any) (V, error) {
 	if v := V(n); From(v) == n && (v < 0) == (n < 0) {
 		return v, nil
 	}
-	return misfit[V](src)
+	return doesNotFit[V](src)
 }
 
-// parseInteger takes a decimal, as SUM gives, if it is whole.
+// parseInteger also accepts a decimal without a fraction, as SUM returns.
 func parseInteger[V integer](src any) (V, error) {
 	switch n := src.(type) {
 	case int64:
@@ -162,7 +159,7 @@ func parseInteger[V integer](src any) (V, error) {
 	text, _ := textOf(src)
 	whole, fraction, _ := strings.Cut(text, ".")
 	if strings.Trim(fraction, "0") != "" {
-		return misfit[V](src)
+		return doesNotFit[V](src)
 	} else if strings.HasPrefix(whole, "-") {
 		if n, err := strconv.ParseInt(whole, 10, 64); err == nil {
 			return fit[V](n, src)
@@ -170,7 +167,7 @@ func parseInteger[V integer](src any) (V, error) {
 	} else if n, err := strconv.ParseUint(whole, 10, 64); err == nil {
 		return fit[V](n, src)
 	}
-	return misfit[V](src)
+	return doesNotFit[V](src)
 }
 
 // parseFloat widens a FLOAT by its digits, so that 0.1 stays 0.1.
@@ -193,7 +190,71 @@ func parseFloat[V float32 | float64](src any) (V, error) {
 		err = errors.Join(failure, err)
 	}
 	if err != nil || math.IsInf(float64(V(n)), 0) {
-		return misfit[V](src)
+		return doesNotFit[V](src)
 	}
 	return V(n), nil
+}
+
+// The driver would send the zero time as 0000-00-00, which MySQL refuses by default.
+const zeroTime = "0001-01-01 00:00:00"
+
+func encodeTime(at unsafe.Pointer) (any, error) {
+	if t := *(*time.Time)(at); !t.IsZero() {
+		return t, nil
+	}
+	return zeroTime, nil
+}
+
+// decodeTime gives the same time whether or not the driver has parsed it.
+func decodeTime(at unsafe.Pointer, src any, zone *zone) error {
+	t, parsed := src.(time.Time)
+	if !parsed {
+		text, err := textOf(src)
+		if err != nil || strings.HasPrefix(text, "0000-00-00") {
+			return err
+		}
+		layout := time.DateTime // which takes a fraction too
+		if len(text) == len(time.DateOnly) {
+			layout = time.DateOnly
+		}
+		t, err = time.ParseInLocation(layout, text, zone.location())
+		if err != nil {
+			_, err = doesNotFit[time.Time](src)
+			return err
+		}
+	}
+	if t.Year() == 1 && t.Equal(time.Date(1, 1, 1, 0, 0, 0, 0, t.Location())) {
+		t = time.Time{}
+	}
+	*(*time.Time)(at) = t
+	return nil
+}
+
+// A zone finds the time zone of a result's times, when the first of them arrives as text.
+type zone struct {
+	rows  *sql.Rows
+	found *time.Location
+}
+
+// location returns the DSN's loc. The driver writes times in that zone even without parseTime, and has no method
+// that returns it, so it is read from the connection by reflection. With any other driver it is UTC.
+func (z *zone) location() *time.Location {
+	if z.found != nil {
+		return z.found
+	}
+	z.found = time.UTC
+	v := reflect.ValueOf(z.rows)
+	for _, name := range [...]string{"rowsi", "mysqlRows", "mc", "cfg", "Loc"} {
+		for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
+			v = v.Elem()
+		}
+		if v.Kind() != reflect.Struct {
+			return z.found
+		}
+		v = v.FieldByName(name)
+	}
+	if v.IsValid() && v.Type() == reflect.TypeFor[*time.Location]() && !v.IsNil() {
+		z.found = (*time.Location)(v.UnsafePointer())
+	}
+	return z.found
 }

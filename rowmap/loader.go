@@ -15,11 +15,11 @@ import (
 // The server compares each row with every key, so a batch is kept small.
 const batchKeys = 100
 
-// A Loader has concurrent Gets share one query. It keeps no rows, and has no timer: a lone
-// Get goes at once, and those that come while a query is under way go together in the next.
+// A Loader lets concurrent Gets share one query. It caches no rows and has no timer: a lone Get runs
+// at once, and the Gets that arrive while a query is running go together in the next one.
 type Loader[T any] struct {
 	q Query[T]
-	// turn is held for each query on a Tx or a Conn, which has room for one. On a pool it is nil.
+	// turn is held during each query on a Tx or a Conn, which can run only one at a time. On a pool it is nil.
 	turn chan struct{}
 
 	mu      sync.Mutex
@@ -29,14 +29,14 @@ type Loader[T any] struct {
 
 type load[T any] struct {
 	ctx context.Context
-	key []any // whole, and of its fields' own types
-	// done is closed once the rest is set. If alone is, the batch could not answer.
+	key []any // every part of the key, converted to its field's type
+	// done is closed once the fields below are set. alone means that the batch failed, so the caller must query by itself.
 	done         chan struct{}
 	row          T
 	found, alone bool
 }
 
-// Loader returns one for the query's rows. Keep it, and share it between goroutines.
+// Loader returns a Loader for the query's rows. Keep it, and share it between goroutines.
 func (q Query[T]) Loader() *Loader[T] {
 	if _, isPool := q.db.(interface{ Stats() sql.DBStats }); isPool {
 		return &Loader[T]{q: q}
@@ -53,14 +53,14 @@ func (l *Loader[T]) Get(ctx context.Context, key ...any) (row T, _ error) {
 		return l.getAlone(ctx, key)
 	}
 	l.mu.Lock()
-	leads := !l.busy
-	if l.busy = true; !leads {
-		l.waiting = append(l.waiting, own)
-	}
-	if l.mu.Unlock(); leads {
+	if !l.busy {
+		l.busy = true
+		l.mu.Unlock()
 		defer l.next()
 		return l.getAlone(ctx, key)
 	}
+	l.waiting = append(l.waiting, own)
+	l.mu.Unlock()
 	select {
 	case <-ctx.Done():
 		l.leave(own)
@@ -95,41 +95,44 @@ func (l *Loader[T]) leave(own *load[T]) {
 	}
 }
 
-// ownKey returns nil for a key of other types, which would change how a server compares its neighbours.
+// ownKey converts a key to its fields' types. It returns nil if it cannot, because a value of another type would change
+// how the server compares the other keys of the batch.
 func (l *Loader[T]) ownKey(values []any) (key []any) {
 	columns, err := l.q.keyFields(len(values))
 	if err != nil || l.q.err != nil {
 		return nil
 	}
 	for _, f := range l.q.table.key {
-		var v any
 		if i := slices.Index(columns, f); i < 0 {
-			v = l.q.scopes[slices.IndexFunc(l.q.scopes, func(s scope) bool { return s.field == f })].value
-		} else if v, err = f.convert(values[i]); err != nil {
+			key = append(key, l.q.scopes[slices.IndexFunc(l.q.scopes, func(s scope) bool { return s.field == f })].value)
+		} else if v, err := f.convert(values[i]); err == nil {
+			key = append(key, v)
+		} else {
 			return nil
 		}
-		key = append(key, v)
 	}
 	return key
 }
 
-// next starts a batch of those that wait, if there are any.
+// next starts a batch of the waiting Gets, if there are any.
 func (l *Loader[T]) next() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n := min(len(l.waiting), batchKeys)
 	batch := slices.Clone(l.waiting[:n])
 	clear(l.waiting[:n])
-	if l.waiting, l.busy = l.waiting[n:], n > 0; n > 0 {
+	l.waiting = l.waiting[n:]
+	l.busy = n > 0
+	if n > 0 {
 		go l.run(batch)
 	}
 }
 
-// run has each caller ask alone if the batch fails, so that one bad key, row or Scanner harms no other.
+// run queries a batch. If that fails, each caller queries alone, so that one bad key, row or Scanner harms no other.
 func (l *Loader[T]) run(batch []*load[T]) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(batch[0].ctx))
 	defer cancel()
-	if l.turn != nil { // it is never given up, which would close the connection under its other users
+	if l.turn != nil { // this query is never cancelled, since that would close the connection for its other users
 		l.turn <- struct{}{}
 	} else {
 		var left atomic.Int32
@@ -152,11 +155,11 @@ func (l *Loader[T]) run(batch []*load[T]) {
 	l.next()
 }
 
-// query selects one more column, with a digit for each key that says whether the row has it.
-// Only the server knows which strings its collation calls equal.
+// query reads the rows of a batch. Integer keys are matched by value. For other keys it selects one more column, with a digit
+// for each key that says whether the row matches it, since only the server knows which strings its collation calls equal.
 func (l *Loader[T]) query(ctx context.Context, batch []*load[T]) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil { // it comes again to the caller whose it is
+		if cause := recover(); cause != nil { // the panic recurs when the caller who caused it queries alone
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
@@ -169,7 +172,8 @@ func (l *Loader[T]) query(ctx context.Context, batch []*load[T]) (err error) {
 		s.write(")")
 	}
 	s.write(" FROM ", t.quoted)
-	if s.and(); len(t.key) == 1 {
+	s.and()
+	if len(t.key) == 1 {
 		values := make([]any, len(batch))
 		for i, one := range batch {
 			values[i] = one.key[0]
@@ -187,7 +191,7 @@ func (l *Loader[T]) query(ctx context.Context, batch []*load[T]) (err error) {
 		return err
 	}
 	defer rows.Close()
-	return l.deal(rows, batch, byValue)
+	return l.distribute(rows, batch, byValue)
 }
 
 func (l *Loader[T]) writeKeys(s *statement, batch []*load[T], separator string) {
@@ -205,16 +209,18 @@ func (l *Loader[T]) writeKeys(s *statement, batch []*load[T], separator string) 
 	}
 }
 
-// A YEAR takes 24 for 2024, and on MySQL in = but not in IN.
+// errUnmatched sends each caller to query alone. A YEAR key is one cause: it equals 24 for 2024, and on MySQL only with =, not IN.
 var errUnmatched = errors.New("the keys cannot be matched by value")
 
-// deal reads a row again for each caller after the first who asked for it.
-func (l *Loader[T]) deal(rows *sql.Rows, batch []*load[T], byValue bool) (err error) {
-	t, key := l.q.table, l.q.table.key[0]
+// distribute gives each row to the callers who asked for it. It scans the row again for each, so that they share no memory.
+func (l *Loader[T]) distribute(rows *sql.Rows, batch []*load[T], byValue bool) (err error) {
+	t := l.q.table
+	key := l.q.table.key[0]
 	r := t.reader()
 	defer t.release(r)
 	r.rereads = true
-	if r.types, err = rows.ColumnTypes(); err != nil || byValue && r.types[slices.Index(t.fields, key)].DatabaseTypeName() == "YEAR" {
+	r.types, err = rows.ColumnTypes()
+	if err != nil || byValue && r.types[slices.Index(t.fields, key)].DatabaseTypeName() == "YEAR" {
 		return cmp.Or(err, errUnmatched)
 	}
 	var digits string
@@ -224,16 +230,18 @@ func (l *Loader[T]) deal(rows *sql.Rows, batch []*load[T], byValue bool) (err er
 	}
 	for rows.Next() {
 		row, err := r.scan(rows, more...)
-		value, claimed := key.value(key.in(unsafe.Pointer(&row))).Interface(), false
+		value := key.value(key.in(unsafe.Pointer(&row))).Interface()
+		matched := false
 		for i, one := range batch {
 			if err == nil && !one.found && (byValue && one.key[0] == value || i < len(digits) && digits[i] == '1') {
-				if one.row, one.found = row, true; claimed {
+				one.row, one.found = row, true
+				if matched {
 					one.row, err = r.scan(rows, more...)
 				}
-				claimed = true
+				matched = true
 			}
 		}
-		if err != nil || !claimed {
+		if err != nil || !matched {
 			return cmp.Or(err, errUnmatched)
 		}
 	}

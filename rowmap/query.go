@@ -45,7 +45,8 @@ func (q Query[T]) Scope(column string, value any) Query[T] {
 	if err == nil {
 		value, err = f.convert(value)
 	}
-	if q.scopes = append(slices.Clip(q.scopes), scope{f, value}); err != nil {
+	q.scopes = append(slices.Clip(q.scopes), scope{f, value})
+	if err != nil {
 		q.scopes, q.err = nil, err
 	}
 	return q
@@ -59,7 +60,8 @@ func (q Query[T]) OrderBy(columns ...string) Query[T] {
 
 // Limit keeps the first n rows.
 func (q Query[T]) Limit(n int) Query[T] {
-	if q.limit = n; n < 0 {
+	q.limit = n
+	if n < 0 {
 		q.err = fmt.Errorf("a limit of %d", n)
 	}
 	return q
@@ -67,7 +69,8 @@ func (q Query[T]) Limit(n int) Query[T] {
 
 // Offset skips the first n rows.
 func (q Query[T]) Offset(n int) Query[T] {
-	if q.offset = n; n < 0 {
+	q.offset = n
+	if n < 0 {
 		q.err = fmt.Errorf("an offset of %d", n)
 	}
 	return q
@@ -83,7 +86,7 @@ func (q *Query[T]) isScope(f *field) bool {
 	return slices.ContainsFunc(q.scopes, func(s scope) bool { return s.field == f })
 }
 
-// begin makes room for what most statements need.
+// begin starts a statement, with enough capacity that most need no second allocation.
 func (q *Query[T]) begin(head string, args int) statement {
 	const perClause = 32
 	clauses := args + len(q.scopes) + len(q.conds)
@@ -111,7 +114,8 @@ func (q *Query[T]) writePage(s *statement) {
 			column, direction = column[:at], column[at:]
 		}
 		f, err := s.fields.find(column)
-		if s.fail(err); err == nil {
+		s.fail(err)
+		if err == nil {
 			s.write(separator, f.quoted, direction)
 		}
 		separator = ", "
@@ -134,7 +138,7 @@ func (q *Query[T]) writeLock(s *statement) {
 
 var errNoKey = errors.New("no field is tagged primary")
 
-// keyFields returns those that so many values stand for: the whole key, or the part that no scope gives.
+// keyFields returns the fields that a number of key values stand for: the whole key, or the part that no scope gives.
 func (q *Query[T]) keyFields(values int) (fields, error) {
 	key := q.table.key
 	if len(key) == 0 {

@@ -8,7 +8,7 @@ import (
 	"unsafe"
 )
 
-// A reader scans rows into its own row, through destinations that are made once.
+// A reader scans each result row into its row field and copies it out, so that its Scan destinations are made only once.
 type reader[T any] struct {
 	row   T
 	cells []cell
@@ -16,7 +16,7 @@ type reader[T any] struct {
 	result
 }
 
-// A result is what has been learnt about the rows being read. Each part is asked for only once a value needs it.
+// A result is what is known about the rows being read. The driver is asked for each part only when a value needs it.
 type result struct {
 	zone
 	types      []*sql.ColumnType
@@ -44,33 +44,35 @@ func newReader[T any](columns fields) *reader[T] {
 	return r
 }
 
-// Scan holds a panic back until Rows.Scan has returned, which otherwise keeps a lock that closing needs.
+// Scan defers a panic until Rows.Scan has returned. Otherwise Rows.Scan would keep a lock that closing the rows needs.
 func (c *cell) Scan(src any) error {
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.result.panicked = cause
 		}
 	}()
-	unclear := false
+	needsType := false // whether the value's meaning depends on the column's type
 	switch v := src.(type) {
 	case []byte:
-		if unclear = c.reads == asNumber; unclear && c.result.types == nil || c.result.rereads && c.reads == asItComes {
+		needsType = c.reads == asNumber
+		if needsType && c.result.types == nil || c.result.rereads && c.reads == asItComes {
 			src = bytes.Clone(v)
 		}
 	case time.Time:
-		unclear = c.reads == asText
+		needsType = c.reads == asText
 	}
-	if unclear && c.result.types == nil { // that same lock forbids asking now
-		c.waiting, c.result.needsTypes = src, true
+	if needsType && c.result.types == nil { // ColumnTypes needs the lock that Rows.Scan holds
+		c.waiting = src
+		c.result.needsTypes = true
 		return nil
-	} else if unclear {
-		src = clarify(src, c.result.types[c.index])
+	} else if needsType {
+		src = convertByType(src, c.result.types[c.index])
 	}
 	return c.decode(c.at, src, &c.result.zone)
 }
 
-// clarify tells a BIT's bytes from digits, and prints a time as the server did before the driver parsed it.
-func clarify(src any, column *sql.ColumnType) any {
+// convertByType converts a BIT's bytes to a number, and a time that the driver has parsed back to the server's text.
+func convertByType(src any, column *sql.ColumnType) any {
 	t, isTime := src.(time.Time)
 	if !isTime {
 		if column.DatabaseTypeName() != "BIT" {
@@ -84,7 +86,8 @@ func clarify(src any, column *sql.ColumnType) any {
 	}
 	const longest = "2006-01-02 15:04:05.000000"
 	width := len(time.DateTime)
-	if _, digits, _ := column.DecimalSize(); column.DatabaseTypeName() == "DATE" {
+	_, digits, _ := column.DecimalSize()
+	if column.DatabaseTypeName() == "DATE" {
 		width = len(time.DateOnly)
 	} else if digits > 0 {
 		width += 1 + int(min(digits, 6))
@@ -95,24 +98,27 @@ func clarify(src any, column *sql.ColumnType) any {
 	return t.AppendFormat(nil, longest[:width])
 }
 
-// scan leaves the reader's row zero, so nothing of one row is in the next.
+// scan returns the current row. It zeroes the reader's own copy, so that nothing carries over to the next row.
 func (r *reader[T]) scan(rows *sql.Rows, more ...any) (row T, err error) {
 	var zero T
 	r.rows = rows
-	if err = rows.Scan(append(r.dests, more...)...); r.needsTypes {
+	err = rows.Scan(append(r.dests, more...)...)
+	if r.needsTypes {
 		err = r.finishWaiting(err)
 	}
 	if err == nil {
 		row = r.row
 	}
-	if r.row = zero; r.panicked != nil {
+	r.row = zero
+	if r.panicked != nil {
 		panic(r.panicked)
 	}
 	return row, err
 }
 
 func (r *reader[T]) finishWaiting(err error) error {
-	if r.needsTypes = false; err == nil {
+	r.needsTypes = false
+	if err == nil {
 		r.types, err = r.rows.ColumnTypes()
 	}
 	for i := range r.cells {
@@ -127,7 +133,7 @@ func (r *reader[T]) finishWaiting(err error) error {
 	return err
 }
 
-// each closes rows.
+// each visits the rows until visit returns false, and closes them.
 func (r *reader[T]) each(rows *sql.Rows, visit func(T) bool) error {
 	defer rows.Close()
 	for rows.Next() {

@@ -6,8 +6,9 @@ import (
 	"unsafe"
 )
 
-// claim gives a row the scopes' values that it lacks. If a WHERE follows, that decides which texts are equal.
-func (q *Query[T]) claim(row *T, hasWhere bool) error {
+// applyScopes fills in a row's zero scope fields, and refuses a row of another scope. If the statement has a WHERE,
+// differing strings are left for the server to compare, since its collation may call them equal.
+func (q *Query[T]) applyScopes(row *T, hasWhere bool) error {
 	for _, s := range q.scopes {
 		at := s.in(unsafe.Pointer(row))
 		if s.isZero(at) {
@@ -16,10 +17,11 @@ func (q *Query[T]) claim(row *T, hasWhere bool) error {
 		}
 		has, err := s.argument(s.codec.value(at).Interface())
 		wanted, _ := s.argument(s.value) // the statement reports any error
-		if _, isText := has.(string); err != nil {
-			return s.blame(err)
+		_, isText := has.(string)
+		if err != nil {
+			return s.wrap(err)
 		} else if !same(has, wanted) && (!isText || !hasWhere) {
-			return s.blame(ErrOutOfScope)
+			return s.wrap(ErrOutOfScope)
 		}
 	}
 	return nil

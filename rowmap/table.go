@@ -33,24 +33,25 @@ type Table[T any] struct {
 	fields, key, written fields
 	auto                 *field
 	// The statements that are always the same, or how they begin.
-	columns, selectAll, selectOne, insert, insertOne, placeholders string
-	readers                                                        sync.Pool
+	columns, selectAll, selectOne, insertOne, placeholders string
+	readers                                                sync.Pool
 }
 
 // NewTable declares a table, whose name may be database.table. It reports any mistake in T's fields and tags.
 func NewTable[T any](name string) (*Table[T], error) {
-	t, parts := &Table[T]{name: name}, strings.Split(name, ".")
+	t := &Table[T]{name: name}
+	parts := strings.Split(name, ".")
 	if len(parts) > 2 || slices.Contains(parts, "") || strings.ContainsAny(name, "?\x00") {
 		return nil, fmt.Errorf("rowmap: %q is not the name of a table", name)
 	} else if err := t.readFields(); err != nil {
 		return nil, t.wrap(err)
 	}
-	t.quoted, t.columns = strings.ReplaceAll(quote(name), ".", "`.`"), t.fields.list("", ", ")
+	t.quoted = strings.ReplaceAll(quote(name), ".", "`.`")
+	t.columns = t.fields.list("", ", ")
 	t.selectAll = "SELECT " + t.columns + " FROM " + t.quoted
 	t.selectOne = t.selectAll + " WHERE " + t.key.list(" = ?", " AND ")
-	t.insert = "INSERT INTO " + t.quoted + " (" + t.written.list("", ", ") + ") VALUES "
 	t.placeholders = "(" + strings.TrimSuffix(strings.Repeat("?, ", len(t.written)), ", ") + ")"
-	t.insertOne = t.insert + t.placeholders
+	t.insertOne = "INSERT INTO " + t.quoted + " (" + t.written.list("", ", ") + ") VALUES " + t.placeholders
 	t.readers.New = func() any { return newReader[T](t.fields) }
 	return t, nil
 }
@@ -87,7 +88,8 @@ func (t *Table[T]) readFields() error {
 			t.auto = f
 		}
 	}
-	t.key, t.written = t.fields.where(func(f *field) bool { return f.primary }), t.fields.where(func(f *field) bool { return !f.readOnly })
+	t.key = t.fields.where(func(f *field) bool { return f.primary })
+	t.written = t.fields.where(func(f *field) bool { return !f.readOnly })
 	return nil
 }
 
@@ -105,16 +107,8 @@ func (t *Table[T]) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &namedError{"table " + t.name, err}
+	return fmt.Errorf("rowmap: table %s: %w", t.name, err)
 }
-
-type namedError struct {
-	subject string
-	cause   error
-}
-
-func (e *namedError) Error() string { return "rowmap: " + e.subject + ": " + e.cause.Error() }
-func (e *namedError) Unwrap() error { return e.cause }
 
 func (all fields) find(column string) (*field, error) {
 	if f := all.named(column); f != nil {
@@ -123,7 +117,7 @@ func (all fields) find(column string) (*field, error) {
 	return nil, fmt.Errorf("unknown column %q; there are %s", column, all.list("", ", "))
 }
 
-func (f *field) blame(err error) error {
+func (f *field) wrap(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -18,7 +18,7 @@ func (q *Query[T]) settable(columns []string) (set fields, _ error) {
 		if err != nil {
 			return nil, err
 		} else if !q.maySet(f) {
-			return nil, f.blame(errors.New("a key, a scope or an auto or readonly column cannot be set"))
+			return nil, f.wrap(errors.New("a key, a scope or an auto or readonly column cannot be set"))
 		} else if !slices.Contains(set, f) {
 			set = append(set, f)
 		}
@@ -41,7 +41,19 @@ func (q Query[T]) UpdateColumns(ctx context.Context, row *T, columns ...string) 
 func (q *Query[T]) update(ctx context.Context, row *T, set fields, err error) (int64, error) {
 	s := q.beginUpdate(row, set, err)
 	q.writeKey(&s, row)
-	n, err := s.exec(ctx, q.db)
+	return q.exec(ctx, &s)
+}
+
+// exec runs a statement, and returns the number of rows that it changed.
+func (q *Query[T]) exec(ctx context.Context, s *statement) (int64, error) {
+	if s.err != nil {
+		return 0, q.table.wrap(s.err)
+	}
+	result, err := q.db.ExecContext(ctx, s.text(), s.args...)
+	if err != nil {
+		return 0, q.table.wrap(err)
+	}
+	n, err := result.RowsAffected()
 	return n, q.table.wrap(err)
 }
 
@@ -50,24 +62,21 @@ func (q Query[T]) UpdateAll(ctx context.Context, from *T, columns ...string) (in
 	set, err := q.settable(columns)
 	s := q.beginUpdate(from, set, err)
 	q.writeFilter(&s)
-	n, err := s.exec(ctx, q.db)
-	return n, q.table.wrap(err)
+	return q.exec(ctx, &s)
 }
 
 // Delete deletes the row that has row's primary key, if any Where holds too, and returns how many that was.
 func (q Query[T]) Delete(ctx context.Context, row *T) (int64, error) {
 	s := q.begin("DELETE FROM "+q.table.quoted, len(q.table.key))
 	q.writeKey(&s, row)
-	n, err := s.exec(ctx, q.db)
-	return n, q.table.wrap(err)
+	return q.exec(ctx, &s)
 }
 
 // DeleteAll deletes every row of the query, and returns how many. It needs a Where.
 func (q Query[T]) DeleteAll(ctx context.Context) (int64, error) {
 	s := q.begin("DELETE FROM "+q.table.quoted, 0)
 	q.writeFilter(&s)
-	n, err := s.exec(ctx, q.db)
-	return n, q.table.wrap(err)
+	return q.exec(ctx, &s)
 }
 
 func (q *Query[T]) beginUpdate(row *T, set fields, err error) statement {
@@ -75,14 +84,15 @@ func (q *Query[T]) beginUpdate(row *T, set fields, err error) statement {
 		err = errNoColumns
 	}
 	s := q.begin("UPDATE "+q.table.quoted+" SET "+set.list(" = ?", ", "), len(set)+len(q.table.key))
-	if s.fail(err); row == nil {
+	s.fail(err)
+	if row == nil {
 		s.fail(errNilRow)
 		return s
 	}
 	for _, f := range set {
 		v, err := f.encode(f.in(unsafe.Pointer(row)))
 		s.args = append(s.args, v)
-		s.fail(f.blame(err))
+		s.fail(f.wrap(err))
 	}
 	return s
 }
@@ -95,14 +105,14 @@ func (q *Query[T]) writeKey(s *statement, row *T) {
 	case len(q.table.key) == 0:
 		s.fail(fmt.Errorf("%w: %w", errNoKey, ErrNoCondition))
 	}
-	s.fail(q.claim(row, true))
+	s.fail(q.applyScopes(row, true))
 	for _, f := range q.table.key {
 		at := f.in(unsafe.Pointer(row))
 		v, err := f.encode(at)
 		if err == nil && f.auto && f.isZero(at) {
 			err = fmt.Errorf("it is zero, so the row was never inserted: %w", ErrNoCondition)
 		}
-		s.fail(f.blame(err))
+		s.fail(f.wrap(err))
 		s.and()
 		s.write(f.quoted, " = ?")
 		s.args = append(s.args, v)
@@ -110,7 +120,7 @@ func (q *Query[T]) writeKey(s *statement, row *T) {
 	q.writeWhere(s)
 }
 
-// writeFilter takes a scope for no condition, since that is all of a tenant's rows.
+// writeFilter writes the conditions of a bulk write. A scope alone does not count as one, since it matches all of a tenant's rows.
 func (q *Query[T]) writeFilter(s *statement) {
 	if (Cond{kind: junction, parts: q.conds}).vacuous() {
 		s.fail(ErrNoCondition)

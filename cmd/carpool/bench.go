@@ -33,7 +33,7 @@ func (*benchCommand) Help() string {
 	return examples("carpool bench sql --setup --target mysql://app:secret@127.0.0.1:3306/bench --out old.json", "carpool bench compare old.json new.json")
 }
 
-// benchFlags are those of every workload.
+// benchFlags are the flags that every workload has.
 type benchFlags struct {
 	Target    []string      `private:"" required:"" sep:"none" placeholder:"NAME=URL" help:"A server to measure. May repeat; the others are compared with the first."`
 	Clients   []int         `default:"1,16,64" help:"The numbers of clients to sweep."`
@@ -53,7 +53,6 @@ type benchFlags struct {
 	HTML      string        `name:"html" placeholder:"FILE" help:"Write a page with plots."`
 }
 
-// A limit is the range of a flag.
 type limit struct {
 	flag            string
 	value, from, to float64
@@ -68,10 +67,11 @@ func checkLimits(limits ...limit) error {
 	return nil
 }
 
-// plan takes the size of a request, so that what the clients hold at once can be bounded.
+// plan checks the flags and builds the benchmark. requestBytes bounds the memory that the requests in flight can take.
 func (f *benchFlags) plan(kind, scheme string, requestBytes int) (b *bench.Bench, err error) {
 	const hour, mostInFlight = 3600, 2 << 30
-	clients, window := slices.Compact(slices.Sorted(slices.Values(f.Clients))), cmp.Or(f.Pipeline, 1)
+	clients := slices.Compact(slices.Sorted(slices.Values(f.Clients)))
+	window := cmp.Or(f.Pipeline, 1)
 	if len(clients) == 0 {
 		clients = []int{0}
 	}
@@ -93,7 +93,9 @@ func (f *benchFlags) plan(kind, scheme string, requestBytes int) (b *bench.Bench
 		return nil, err
 	} else if f.Reconnect && window > 1 {
 		return nil, usageError{errors.New("--reconnect sends one request at a time, so it takes no --pipeline")}
-	} else if b.Targets, err = f.targets(scheme); err != nil {
+	}
+	b.Targets, err = f.targets(scheme)
+	if err != nil {
 		return nil, usageError{err}
 	}
 	info, err := os.Stderr.Stat()
@@ -136,7 +138,7 @@ func (f *benchFlags) targets(scheme string) (targets []bench.Target, _ error) {
 	return targets, nil
 }
 
-// checkOutputs finds out before a long run that its results could not be kept.
+// checkOutputs makes sure before a long run that its result files can be written. It leaves no new file behind.
 func (f *benchFlags) checkOutputs() error {
 	if f.Out != "" && filepath.Clean(f.Out) == filepath.Clean(f.HTML) {
 		return usageError{errors.New("--out and --html name the same file")}
@@ -149,7 +151,9 @@ func (f *benchFlags) checkOutputs() error {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
 		if err != nil {
 			return usageError{err}
-		} else if file.Close(); absent != nil {
+		}
+		file.Close()
+		if absent != nil {
 			os.Remove(path)
 		}
 	}
@@ -160,7 +164,7 @@ func (f *benchFlags) run(b *bench.Bench, workload load.Workload) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	signal.Ignore(syscall.SIGPIPE) // the files are still wanted when nobody reads the progress
-	context.AfterFunc(ctx, stop)   // a second one ends the program at once
+	context.AfterFunc(ctx, stop)   // a second signal ends the program at once
 	b.Workload = workload
 	result, err := b.Run(ctx)
 	if ctx.Err() != nil {

@@ -16,15 +16,13 @@ import (
 	"github.com/carpooldb/carpool/internal/textfile"
 )
 
-// readInput returns a file's text as UTF-8. The path - means standard input.
-func readInput(path string) (_ []byte, err error) {
-	in := os.Stdin
-	if path != "-" {
-		if in, err = os.Open(path); err != nil {
-			return nil, errors.Unwrap(err)
-		}
-		defer in.Close()
+// readInput returns the text of a file or of standard input, as UTF-8.
+func readInput(path string) ([]byte, error) {
+	in, err := openInput(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
 	}
+	defer in.Close()
 	data, err := io.ReadAll(io.LimitReader(in, report.MaxBytes+1))
 	if len(data) > report.MaxBytes {
 		return nil, fmt.Errorf("it is larger than %d bytes", report.MaxBytes)
@@ -68,7 +66,8 @@ func (c *benchCompareCommand) Run() error {
 		return usageError{fmt.Errorf("%s: %w", strings.TrimSuffix(c.Old+" and "+c.New, " and "), err)}
 	}
 	report.Print(os.Stdout, comparison.Tables...)
-	if warn(comparison.Warnings); c.Threshold != nil && comparison.Failures != nil {
+	warn(comparison.Warnings)
+	if c.Threshold != nil && comparison.Failures != nil {
 		return fmt.Errorf("not within the threshold of %g%%: %s", threshold, report.Printable(strings.Join(comparison.Failures, "; ")))
 	}
 	return nil
@@ -104,7 +103,7 @@ func (c *benchFitCommand) Run() error {
 	return out.Encode(map[string]any{"version": report.Version, "series": fits})
 }
 
-// fit leaves out a series that is too short, unless all are.
+// fit fits each series. One that cannot be fitted gets a warning, and it is an error only if none can.
 func (c *benchFitCommand) fit() (fits []report.Fit, _ error) {
 	table, err := c.read()
 	if err != nil {

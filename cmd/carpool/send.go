@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
 	"os/signal"
@@ -36,7 +35,8 @@ func (c *sendCommand) Validate() (err error) {
 	if c.Target == "" {
 		return nil // the parser names what is missing
 	}
-	switch c.target, err = url.Parse(c.Target); {
+	c.target, err = url.Parse(c.Target)
+	switch {
 	case err != nil || c.target.Scheme != "frame" && c.target.Scheme != "frames" || c.target.Port() == "" || c.target.User != nil || len(c.target.Path) > 1:
 		return errors.New("--target must be frame://host:port or frames://host:port")
 	case c.CA != "" && c.target.Scheme != "frames":
@@ -50,24 +50,31 @@ func (c *sendCommand) Validate() (err error) {
 
 func (c *sendCommand) Run() (err error) {
 	opts := send.Options{
-		Address: c.target.Host, Patience: c.Timeout, Progress: os.Stderr,
+		Address: c.target.Host, Timeout: c.Timeout, Progress: os.Stderr,
 		Client: frame.Options{Topic: c.Topic, Token: c.Token, Name: c.Name, MaxSize: c.MaxFrame},
 	}
-	if opts.Client.TLS, err = c.tlsSettings(); err != nil {
+	opts.Client.TLS, err = c.tlsSettings()
+	if err != nil {
 		return err
 	}
-	var in io.ReadCloser = os.Stdin
-	if c.File != "" && c.File != "-" {
-		if in, err = os.Open(c.File); err != nil {
-			return err
-		}
-		defer in.Close()
+	in, err := openInput(cmp.Or(c.File, "-"))
+	if err != nil {
+		return err
 	}
+	defer in.Close()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	tally, err := send.Lines(ctx, in, opts)
-	fmt.Println(tally)
+	counts, err := send.Lines(ctx, in, opts)
+	fmt.Println(counts)
 	return err
+}
+
+// openInput opens a file, or standard input for the path -.
+func openInput(path string) (*os.File, error) {
+	if path == "-" {
+		return os.Stdin, nil
+	}
+	return os.Open(path)
 }
 
 func (c *sendCommand) tlsSettings() (*tls.Config, error) {

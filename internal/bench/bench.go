@@ -1,4 +1,5 @@
-// Package bench measures targets in turns, over a sweep of client counts.
+// Package bench runs carpool bench. For each number of clients it measures the targets in turns, in short rounds, so that
+// a drift in the machine's speed affects them all alike. Only rounds that ran to their end enter the result.
 package bench
 
 import (
@@ -22,7 +23,7 @@ import (
 // A Target is a server, and the ways to watch it.
 type Target struct {
 	load.Target
-	// PIDs are measured as well as the process that listens.
+	// PIDs are processes whose CPU time counts as the target's, besides the one that listens on its address.
 	PIDs     []int
 	Profiler *probe.Profiler
 }
@@ -37,17 +38,17 @@ type Bench struct {
 	WarmUp, Duration time.Duration
 	Setup, Cleanup   bool
 	Load             load.Options
-	// ProfilePrefix begins the names of the profiles' files. Without it they are not kept.
+	// ProfilePrefix begins the names of the profiles' files. If it is empty, they are not saved.
 	ProfilePrefix string
 	Progress      io.Writer
-	// Terminal is set if Progress can have a line rewritten.
+	// Terminal is set if Progress is a terminal, on which a line can be rewritten.
 	Terminal bool
 
 	result *report.Result
 }
 
-// A subject is a target under way.
-type subject struct {
+// A targetRun is a target's state during a run.
+type targetRun struct {
 	Target
 	plan    load.Plan
 	result  *report.Target
@@ -55,31 +56,32 @@ type subject struct {
 	latency *hdrhistogram.Histogram // of the point being measured
 }
 
-func (s *subject) blame(err error) error {
+func (s *targetRun) wrapError(err error) error {
 	if s.Name == s.Address {
 		return fmt.Errorf("target %s: %w", s.Name, err)
 	}
 	return fmt.Errorf("target %s (%s): %w", s.Name, s.Address, err)
 }
 
-// Run returns the rounds that were whole, also with an error and when ctx ends.
+// Run measures every target. After an error, or when ctx ends, it still returns the rounds that were completed.
 func (b *Bench) Run(ctx context.Context) (*report.Result, error) {
 	b.result = &report.Result{
 		Version: report.Version, Kind: b.Kind, Workload: b.describe(), Started: time.Now().Truncate(time.Second), Seconds: b.Duration.Seconds(), Rate: b.Load.Rate,
 		Machine: fmt.Sprintf("%d cores, %s/%s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH),
 	}
-	var subjects []*subject
+	var runs []*targetRun
 	for _, t := range b.Targets {
-		s := &subject{Target: t, result: &report.Target{Name: t.Name, Address: t.Address}}
+		s := &targetRun{Target: t, result: &report.Target{Name: t.Name, Address: t.Address}}
 		if err := b.prepare(ctx, s); err != nil {
-			return b.result, s.blame(err)
+			return b.result, s.wrapError(err)
 		} else if s.status != nil {
 			defer s.status.Close()
 		}
-		subjects, b.result.Targets = append(subjects, s), append(b.result.Targets, s.result)
+		runs = append(runs, s)
+		b.result.Targets = append(b.result.Targets, s.result)
 	}
-	err := b.sweep(ctx, subjects)
-	for _, s := range subjects {
+	err := b.sweep(ctx, runs)
+	for _, s := range runs {
 		if model, tooFew := usl.Fit(s.result.Throughput()); tooFew == nil && b.Load.Rate == 0 {
 			s.result.Fit = &model
 		}
@@ -97,10 +99,10 @@ func (b *Bench) Run(ctx context.Context) (*report.Result, error) {
 		b.result.Warn("the run was interrupted, so it has only the rounds that were whole")
 		return b.result, ctx.Err()
 	}
-	for _, s := range subjects {
+	for _, s := range runs {
 		if b.Cleanup && err == nil {
 			if err = b.Workload.Clean(ctx, s.Target.Target); err != nil {
-				err = s.blame(fmt.Errorf("cleaning up: %w", err))
+				err = s.wrapError(fmt.Errorf("cleaning up: %w", err))
 			}
 		}
 	}
@@ -121,11 +123,12 @@ func (b *Bench) describe() string {
 	return strings.Join(parts, ", ")
 }
 
-func (b *Bench) prepare(ctx context.Context, s *subject) (err error) {
+func (b *Bench) prepare(ctx context.Context, s *targetRun) (err error) {
 	if b.Setup {
 		fmt.Fprintf(b.Progress, "setting up %s\n", s.Name)
 	}
-	if s.plan, err = b.Workload.Prepare(ctx, s.Target.Target, b.Setup); err != nil {
+	s.plan, err = b.Workload.Prepare(ctx, s.Target.Target, b.Setup)
+	if err != nil {
 		return err
 	}
 	if pid := probe.Listener(s.Address); pid != 0 && !slices.Contains(s.PIDs, pid) {
@@ -145,18 +148,18 @@ func (b *Bench) prepare(ctx context.Context, s *subject) (err error) {
 	return err
 }
 
-// sweep starts each round one target further on, so that drift and the effect of going first fall on all alike.
-func (b *Bench) sweep(ctx context.Context, subjects []*subject) error {
+// sweep starts each round with the next target, so that no target always goes first.
+func (b *Bench) sweep(ctx context.Context, runs []*targetRun) error {
 	for _, clients := range b.Clients {
-		for _, s := range subjects {
+		for _, s := range runs {
 			s.latency = load.NewHistogram()
 		}
 		for round := range b.Rounds {
-			for i := range subjects {
-				s := subjects[(round+i)%len(subjects)]
+			for i := range runs {
+				s := runs[(round+i)%len(runs)]
 				label := fmt.Sprintf("%s, round %d of %d, %s", report.Clients(clients), round+1, b.Rounds, s.Name)
 				if err := b.measure(ctx, s, clients, label); err != nil {
-					return s.blame(err)
+					return s.wrapError(err)
 				}
 			}
 		}

@@ -1,12 +1,18 @@
 package bench
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/google/pprof/profile"
 
 	"github.com/carpooldb/carpool/internal/bench/load"
 	"github.com/carpooldb/carpool/internal/bench/probe"
@@ -15,8 +21,8 @@ import (
 
 var percentiles = []float64{50, 75, 90, 95, 99, 99.5, 99.9, 99.95, 99.99, 100}
 
-// usages has the generator's last.
-func (s *subject) usages() (all []probe.Usage, _ error) {
+// usages returns the CPU time of the target's processes, followed by the generator's own.
+func (s *targetRun) usages() (all []probe.Usage, _ error) {
 	for _, pid := range s.PIDs {
 		usage, err := probe.UsageOf(pid)
 		if err != nil {
@@ -27,8 +33,8 @@ func (s *subject) usages() (all []probe.Usage, _ error) {
 	return append(all, probe.OwnUsage()), nil
 }
 
-// counters returns nil if there are none to be had. A proxy may refuse to say.
-func (s *subject) counters(ctx context.Context) map[string]int64 {
+// counters returns the server's status counters, or nil if it has none or refuses them, as a proxy may.
+func (s *targetRun) counters(ctx context.Context) map[string]int64 {
 	if s.status == nil {
 		return nil
 	}
@@ -36,36 +42,40 @@ func (s *subject) counters(ctx context.Context) map[string]int64 {
 	return values
 }
 
-func (b *Bench) measure(ctx context.Context, s *subject, clients int, label string) error {
-	crowd, err := load.Gather(ctx, s.plan, clients, b.Load)
+// measure runs one round, with new connections and a warm-up.
+func (b *Bench) measure(ctx context.Context, s *targetRun, clients int, label string) error {
+	group, err := load.Connect(ctx, s.plan, clients, b.Load)
 	if err != nil {
 		return fmt.Errorf("with %d clients: %w", clients, err)
 	}
-	defer crowd.Close()
-	hide := b.showLive(label, crowd)
-	warm := crowd.Run(b.WarmUp)
+	defer group.Close()
+	hide := b.showLive(label, group)
+	warm := group.Run(b.WarmUp)
+	// Reading the counters raises some of them. Two readings show by how much, and that is left out.
 	earlier, countersBefore := s.counters(ctx), s.counters(ctx)
-	for name, was := range earlier { // reading them moves some, by about as much each time
+	for name, was := range earlier {
 		if now, ok := countersBefore[name]; ok {
 			countersBefore[name] += now - was
 		}
 	}
 	before, _ := s.usages() // a process that has gone is left out
-	m := crowd.Run(b.Duration)
+	m := group.Run(b.Duration)
 	after, _ := s.usages()
 	countersAfter := s.counters(ctx)
-	if hide(); ctx.Err() != nil {
+	hide()
+	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if m.Requests == 0 && m.FirstError != nil {
 		return fmt.Errorf("no request succeeded: %w", m.FirstError)
 	}
 	round := newRound(m, before, after)
-	if round.Connections -= warm.Connections - min(warm.Connections, int64(clients)); b.Load.Reconnect { // those of the warm-up, unless they last
-		round.Connections = m.Connections - warm.Connections
+	round.Connections -= warm.Connections
+	if !b.Load.Reconnect { // each client keeps one connection from the warm-up
+		round.Connections += min(warm.Connections, int64(clients))
 	}
 	fmt.Fprintf(b.Progress, "%s: %s/s, p99 %s ms, %d errors\n", label, report.Number(round.PerSecond), report.Number(round.P99), round.Errors)
-	b.warn(s, clients, crowd.Threads(), m, round)
-	s.keep(clients, round, m, countersBefore, countersAfter)
+	b.warn(s, clients, group.Threads(), m, round)
+	s.addRound(clients, round, m, countersBefore, countersAfter)
 	return nil
 }
 
@@ -88,7 +98,7 @@ func newRound(m load.Measurement, before, after []probe.Usage) report.Round {
 	return round
 }
 
-func (s *subject) keep(clients int, round report.Round, m load.Measurement, before, after map[string]int64) {
+func (s *targetRun) addRound(clients int, round report.Round, m load.Measurement, before, after map[string]int64) {
 	p := s.result.Point(clients)
 	if p == nil {
 		p = &report.Point{Clients: clients}
@@ -96,7 +106,9 @@ func (s *subject) keep(clients int, round report.Round, m load.Measurement, befo
 	}
 	s.latency.Merge(m.Latency)
 	encoded, _ := s.latency.EncodeV2() // it writes only to memory
-	p.Rounds, p.Histogram, p.Latency = append(p.Rounds, round), string(encoded), nil
+	p.Rounds = append(p.Rounds, round)
+	p.Histogram = string(encoded)
+	p.Latency = nil
 	for _, percentile := range percentiles {
 		p.Latency = append(p.Latency, report.Percentile{Percentile: percentile, Millis: millis(s.latency.ValueAtPercentile(percentile))})
 	}
@@ -110,11 +122,12 @@ func (s *subject) keep(clients int, round report.Round, m load.Measurement, befo
 	}
 }
 
-// warn words each kind of trouble the same in every round, so that it is said once.
-func (b *Bench) warn(s *subject, clients, threads int, m load.Measurement, round report.Round) {
+// warn reports what makes a round's figures doubtful. The text is the same in every round, so that Result.Warn keeps one copy.
+func (b *Bench) warn(s *targetRun, clients, threads int, m load.Measurement, round report.Round) {
 	const busy, mostUnsent, mostLate = 0.85, 0.01, time.Millisecond
 	where := s.Name + " with " + report.Clients(clients)
-	own, targets := round.Generator.Total()*round.PerSecond/1e6, round.TargetCPU().Total()*round.PerSecond/1e6
+	own := round.Generator.Total() * round.PerSecond / 1e6
+	targets := round.TargetCPU().Total() * round.PerSecond / 1e6
 	switch {
 	case own > busy*float64(threads):
 		b.result.Warn("%s: the generator is the bottleneck, with every thread busy; it has one for each client, up to --threads", where)
@@ -135,20 +148,21 @@ func (b *Bench) warn(s *subject, clients, threads int, m load.Measurement, round
 	}
 }
 
-// showLive rewrites a line on a terminal until it is told to hide it.
-func (b *Bench) showLive(label string, crowd *load.Crowd) (hide func()) {
+// showLive keeps the current rate on the terminal's last line, until hide is called.
+func (b *Bench) showLive(label string, group *load.Group) (hide func()) {
 	if !b.Terminal {
 		return func() {}
 	}
 	const every, wipe = 500 * time.Millisecond, "\r\x1b[K"
-	stop, ticker := make(chan struct{}), time.NewTicker(every)
+	stop := make(chan struct{})
 	go func() {
+		ticks := time.Tick(every)
 		for last := int64(0); ; {
 			select {
 			case <-stop:
 				return
-			case <-ticker.C:
-				now := crowd.Answered()
+			case <-ticks:
+				now := group.Answered()
 				fmt.Fprintf(b.Progress, "%s%s: %s/s", wipe, label, report.Number(float64(now-last)/every.Seconds()))
 				last = now
 			}
@@ -156,7 +170,64 @@ func (b *Bench) showLive(label string, crowd *load.Crowd) (hide func()) {
 	}()
 	return func() {
 		stop <- struct{}{}
-		ticker.Stop()
 		fmt.Fprint(b.Progress, wipe)
 	}
+}
+
+// profile runs two extra rounds with the most clients, because profiling slows the target and would spoil a measured round.
+// Allocations get a round of their own, since taking a CPU profile allocates.
+func (b *Bench) profile(ctx context.Context, s *targetRun) error {
+	clients := b.Clients[len(b.Clients)-1]
+	seconds := int(math.Ceil(b.Duration.Seconds()))
+	fmt.Fprintf(b.Progress, "%d clients, profiling %s\n", clients, s.Name)
+	group, err := load.Connect(ctx, s.plan, clients, b.Load)
+	if err != nil {
+		return err
+	}
+	defer group.Close()
+	group.Run(b.WarmUp)
+	before, err := s.Profiler.Heap(ctx)
+	if err != nil {
+		return err
+	}
+	allocating := group.Run(b.Duration)
+	allocations, err := s.Profiler.Heap(ctx)
+	if err == nil {
+		allocations, err = probe.Since(before, allocations)
+	}
+	if err != nil {
+		return err
+	}
+	measured := make(chan load.Measurement, 1)
+	go func() { measured <- group.Run(time.Duration(seconds) * time.Second) }()
+	cpu, err := s.Profiler.CPU(ctx, seconds)
+	running := <-measured
+	if err == nil && ctx.Err() == nil {
+		s.result.Profile = &report.Profile{
+			Clients: clients, CPU: perRequest(cpu, "cpu", 1e3*float64(running.Requests)), Bytes: perRequest(allocations, "alloc_space", float64(allocating.Requests)),
+		}
+		err = cmp.Or(b.save(s, "cpu", cpu), b.save(s, "allocs", allocations))
+	}
+	return err
+}
+
+func perRequest(p *profile.Profile, kind string, divisor float64) map[string]float64 {
+	costs := map[string]float64{}
+	for function, sum := range probe.ByFunction(p, kind) {
+		if sum > 0 {
+			costs[function] = float64(sum) / max(divisor, 1)
+		}
+	}
+	return costs
+}
+
+func (b *Bench) save(s *targetRun, kind string, p *profile.Profile) error {
+	if b.ProfilePrefix == "" {
+		return nil
+	}
+	var data bytes.Buffer
+	if err := p.Write(&data); err != nil {
+		return err
+	}
+	return os.WriteFile(fmt.Sprintf("%s.%s.%s.pprof", b.ProfilePrefix, strings.NewReplacer("/", "_", ":", "_").Replace(s.Name), kind), data.Bytes(), 0o644)
 }

@@ -1,5 +1,5 @@
-// Package demo runs a small sharded cluster on throwaway servers and shows
-// where statements go, and keeps a little traffic on all three doors.
+// Package demo runs carpool demo: it starts a small sharded cluster on throwaway servers, shows where
+// statements go, and keeps a little traffic on all three doors.
 package demo
 
 import (
@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/testbed"
@@ -40,14 +41,12 @@ type Options struct {
 
 // Run keeps the cluster up until ctx ends, and leaves nothing behind. Being
 // interrupted is how it is meant to end, so that is no error at any stage.
-func Run(ctx context.Context, opts Options) error {
-	if err := run(ctx, opts); ctx.Err() == nil {
-		return err
-	}
-	return nil
-}
-
-func run(ctx context.Context, opts Options) error {
+func Run(ctx context.Context, opts Options) (err error) {
+	defer func() {
+		if ctx.Err() != nil {
+			err = nil
+		}
+	}()
 	if opts.Listen != "" {
 		if err := config.CheckListenFlag(opts.Listen); err != nil {
 			return err
@@ -83,9 +82,11 @@ func run(ctx context.Context, opts Options) error {
 	return present(ctx, opts, nodes, doors)
 }
 
-// loadSample has a proxy of its own, since the ingest door wants its table at the start.
+// loadSample starts a temporary proxy without the other doors, because the ingest door needs its table when it starts.
 func loadSample(ctx context.Context, opts Options, cfg config.Config) error {
-	cfg.Admin, cfg.KV, cfg.Ingest = nil, nil, nil
+	cfg.Admin = nil
+	cfg.KV = nil
+	cfg.Ingest = nil
 	doors, stop, err := opts.StartProxy(&cfg)
 	if err != nil {
 		return err
@@ -125,7 +126,7 @@ func present(ctx context.Context, opts Options, nodes servers, doors map[string]
 	var traffic sync.WaitGroup
 	traffic.Go(func() { shop(ctx, db) })
 	traffic.Go(func() { cache(ctx, doors["kv"]) })
-	vans.drive(ctx)
+	repeat(ctx, time.Second, func() { _ = vans.report(ctx) }) // it fails only once ctx has ended
 	traffic.Wait()
 	fmt.Fprintln(opts.Progress, "Cleaning up...")
 	return nil
@@ -133,7 +134,7 @@ func present(ctx context.Context, opts Options, nodes servers, doors map[string]
 
 type servers struct{ first, replica, second *testbed.Server }
 
-// startNodes returns a stop that is needed even after an error, when some may be running.
+// startNodes starts the servers. Call stop even after an error, since some may be running.
 func startNodes(ctx context.Context, flavor testbed.Flavor) (nodes servers, stop func(), err error) {
 	var set *testbed.Set
 	var failure error
@@ -185,7 +186,7 @@ ingest:
 
 func clusterConfig(nodes servers, listen, dir string) (*config.Config, error) {
 	usual := freeOrAnyPort
-	if strings.HasSuffix(":"+listen, ":0") { // one who asks for any port is taken to mean every door
+	if strings.HasSuffix(":"+listen, ":0") { // a request for any free port applies to every door
 		usual = func(string) string { return "127.0.0.1:0" }
 	}
 	listen = cmp.Or(listen, usual(preferredAddress))
@@ -204,7 +205,7 @@ func freeOrAnyPort(address string) string {
 	return address
 }
 
-// connectCommand takes the path of a client, or "" if none is installed.
+// connectCommand returns the command that logs in to the proxy. client is the path of an installed client, or "".
 func connectCommand(client, address string) string {
 	if _, err := exec.LookPath("mysql"); err == nil || client == "" {
 		client = "mysql"

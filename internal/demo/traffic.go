@@ -5,12 +5,16 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/carpooldb/carpool/frame"
 )
 
 const (
@@ -18,17 +22,22 @@ const (
 	tick     = 100 * time.Millisecond
 )
 
-// repeat calls visit at each tick until ctx ends, with how busy the made-up shop is, from 0 to 1.
-func repeat(ctx context.Context, visit func(busy float64)) {
-	for ticks := time.Tick(tick); ; {
+// repeat calls step at each interval until ctx ends.
+func repeat(ctx context.Context, interval time.Duration, step func()) {
+	for ticks := time.Tick(interval); ; {
 		select {
-		case now := <-ticks:
-			seconds := float64(now.UnixMilli()) / 1000
-			visit(0.6 + 0.25*math.Sin(seconds/7) + 0.15*math.Sin(seconds/2.3))
+		case <-ticks:
+			step()
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// busy returns how busy the made-up shop is now, from 0 to 1.
+func busy() float64 {
+	seconds := float64(time.Now().UnixMilli()) / 1000
+	return 0.6 + 0.25*math.Sin(seconds/7) + 0.15*math.Sin(seconds/2.3)
 }
 
 // shop sends bursts of lookups, which merge, and now and then something heavier. It changes none of the tour's rows.
@@ -39,9 +48,9 @@ func shop(ctx context.Context, db *sql.DB) {
 		_, _ = pinned.ExecContext(ctx, "SET @shift = 'early'")
 	}
 	ask := func(statement string) { _, _ = db.ExecContext(ctx, statement) } // the dashboard counts any error
-	repeat(ctx, func(busy float64) {
+	repeat(ctx, tick, func() {
 		var burst sync.WaitGroup
-		for range int(busy * shoppers) {
+		for range int(busy() * shoppers) {
 			burst.Go(func() {
 				ask(fmt.Sprintf("SELECT continent FROM cities WHERE name = '%s'", cities[rand.IntN(len(cities))].name))
 				ask(fmt.Sprint("SELECT name, city FROM customers WHERE id = ", 1+rand.IntN(len(names))))
@@ -50,7 +59,8 @@ func shop(ctx context.Context, db *sql.DB) {
 		burst.Wait()
 		customer := 1 + rand.IntN(len(names))
 		ask(fmt.Sprintf("INSERT INTO visits VALUES (%d, 1) ON DUPLICATE KEY UPDATE times = times + 1", customer))
-		if ask(fmt.Sprintf("SELECT id, item, total FROM orders WHERE customer_id = %d ORDER BY id", customer)); rand.IntN(50) == 0 {
+		ask(fmt.Sprintf("SELECT id, item, total FROM orders WHERE customer_id = %d ORDER BY id", customer))
+		if rand.IntN(50) == 0 {
 			ask(shownStatements[len(shownStatements)-1-rand.IntN(2)])
 		}
 	})
@@ -65,11 +75,64 @@ func cache(ctx context.Context, address string) {
 	}
 	defer conn.Close()
 	replies := bufio.NewScanner(conn)
-	repeat(ctx, func(busy float64) {
-		for range int(busy * most) {
+	repeat(ctx, tick, func() {
+		for range int(busy() * most) {
 			fmt.Fprintf(conn, "GET basket:%d\r\nSET basket:%d %d EX 60\r\n", rand.IntN(baskets), rand.IntN(baskets), 1+rand.IntN(len(items)))
 			for replies.Scan() && !strings.ContainsAny(replies.Text(), "+E") { // up to the reply of SET
 			}
 		}
 	})
+}
+
+const (
+	vanCount      = 4
+	firstReadings = 100
+	topSpeed      = 120
+)
+
+// A fleet is made-up vans that report their speed to the ingest door.
+type fleet []*frame.Client
+
+// startFleet sends a first burst, and shows it in the table.
+func startFleet(ctx context.Context, out io.Writer, db *sql.DB, address string) (vans fleet, err error) {
+	for i := 0; i < vanCount && err == nil; i++ {
+		var van *frame.Client
+		van, err = frame.Dial(ctx, address, frame.Options{Topic: "readings", Name: fmt.Sprint("van-", i+1)})
+		if err == nil {
+			vans = append(vans, van)
+		}
+	}
+	for i := 0; i < firstReadings && err == nil; i++ {
+		err = vans.report(ctx)
+	}
+	for i := 0; i < len(vans) && err == nil; i++ {
+		err = vans[i].Flush(ctx)
+	}
+	if err == nil {
+		fmt.Fprintf(out, "\n%d vans have each sent %d events such as {\"speed\": 50} to %s, and send one more every second.\n", vanCount, firstReadings, address)
+		err = show(ctx, out, db, "SELECT client, COUNT(*), MAX(speed), MAX(received_at) FROM readings GROUP BY client ORDER BY client")
+	}
+	if err != nil {
+		vans.stop()
+	}
+	return vans, err
+}
+
+func (f fleet) report(ctx context.Context) error {
+	for _, van := range f {
+		if err := van.Send(ctx, fmt.Appendf(nil, `{"speed": %d}`, rand.IntN(topSpeed))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f fleet) stop() {
+	for _, van := range f {
+		_ = van.Close() // the data is thrown away
+	}
+}
+
+func sendCommand(address string) string {
+	return fmt.Sprintf(`echo '{"speed": 88}' | %s send --target frame://%s --topic readings`, os.Args[0], address)
 }

@@ -1,49 +1,55 @@
-// Package ingest is the ingest door: it takes framed events, and acknowledges each once its sink has stored it.
+// Package ingest is the ingest door: it reads framed events, and acknowledges each once its topic's sink has stored it.
+//
+// A session, on its event loop, copies the Submits that have arrived into an eventBatch and queues it on its topic. The topic's
+// workers store all that is queued with one call of the sink, and post each eventBatch back to its loop. Acks leave in the order
+// of their Submits. A session is not read while its own window or its topic's memory budget is full.
 package ingest
 
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
 	"fmt"
 	"log/slog"
 	"net"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
+	"github.com/carpooldb/carpool/frame"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/ingest/sink"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// Backends are the ways into the other doors. One is nil if its door is not configured.
+// Backends connect the sinks to the other doors. A field is nil if its door is not configured.
 type Backends struct {
 	MySQL func() (net.Conn, error)
 	KV    func() sink.Store
 }
 
-// A Door is a running ingest server. One goroutine at a time may change it.
+// A Door is a running ingest server. Calls of Reload and Shutdown must not overlap.
 type Door struct {
-	log       *slog.Logger
-	backends  Backends
-	era       atomic.Pointer[era]
-	listeners netloop.Listeners
-	sessions  *netloop.Roster[*session]
+	log        *slog.Logger
+	backends   Backends
+	generation atomic.Pointer[generation]
+	listeners  netloop.Listeners
+	sessions   *netloop.Roster[*session]
 
-	// Anonymous clients' names start alike within a run, and differ between runs and machines.
-	namePrefix string
-	named      atomic.Uint64
+	// An anonymous client is named by this random prefix and a counter, so names differ between runs and machines.
+	namePrefix     string
+	anonymousCount atomic.Uint64
 
 	running context.Context
 	cancel  context.CancelFunc
 	working sync.WaitGroup
 }
 
-// Start listens at once. A sink that is out of reach is no error: its events are to be resent.
+// Start listens at once. An unreachable sink is not an error, since clients are told to resend its events.
 func Start(group *netloop.Group, cfg *config.Ingest, backends Backends, log *slog.Logger) (_ *Door, err error) {
 	d := &Door{sessions: netloop.NewRoster[*session](group), log: log, backends: backends, namePrefix: "anon-" + rand.Text()[:13] + "-"}
 	d.running, d.cancel = context.WithCancel(context.Background())
-	d.era.Store(&era{})
+	d.generation.Store(&generation{})
 	if err = d.Reload(cfg); err == nil {
 		d.listeners, err = group.ListenAll(cfg.Listen, d.accept)
 	}
@@ -54,12 +60,14 @@ func Start(group *netloop.Group, cfg *config.Ingest, backends Backends, log *slo
 	return d, nil
 }
 
-// Reload applies all but the addresses. A connection whose topic or token has changed is closed, after its acks.
+// Reload applies every setting but the addresses. A connection whose topic or token has changed is closed after its acks.
 func (d *Door) Reload(cfg *config.Ingest) error {
-	former, next := d.era.Load(), &era{cfg, map[string]route{}}
+	former := d.generation.Load()
+	next := &generation{cfg, map[string]route{}}
 	for _, settings := range cfg.Topics {
 		r := route{former.routes[settings.Name].topic, settings.Token}
-		if settings.Token = ""; r.topic == nil || r.topic.settings != settings {
+		settings.Token = ""
+		if r.topic == nil || r.topic.settings != settings {
 			store, err := d.openSink(settings)
 			if err != nil {
 				next.retireTopics(former)
@@ -69,17 +77,17 @@ func (d *Door) Reload(cfg *config.Ingest) error {
 		}
 		next.routes[settings.Name] = r
 	}
-	d.era.Store(next)
+	d.generation.Store(next)
 	d.sessions.Each(func(s *session) {
 		if s.topic != nil && s.topic != next.topicFor(s.login) {
-			s.leave()
+			s.closeAfterAcks()
 		}
 	})
 	former.retireTopics(next)
 	return nil
 }
 
-// openSink returns nil to discard.
+// openSink returns nil for a topic that discards its events.
 func (d *Door) openSink(settings config.Topic) (sink.Sink, error) {
 	switch settings.Sink {
 	case config.SinkStream:
@@ -90,16 +98,48 @@ func (d *Door) openSink(settings config.Topic) (sink.Sink, error) {
 	return nil, nil
 }
 
-func (d *Door) anonymousName() string { return d.namePrefix + strconv.FormatUint(d.named.Add(1), 10) }
-
 // Addrs returns the addresses in use, with the chosen ports in place of 0.
 func (d *Door) Addrs() []string { return d.listeners.Addrs() }
 
-// Shutdown stores and acknowledges the events that it has taken, until ctx ends. The other doors must outlast it.
+// Shutdown stores and acknowledges the events already read, until ctx ends. The other doors must still be running.
 func (d *Door) Shutdown(ctx context.Context) {
 	d.listeners.Close()
-	d.sessions.Drain(ctx, (*session).leave)
+	d.sessions.Drain(ctx, (*session).closeAfterAcks)
 	d.cancel()
-	d.era.Load().retireTopics(&era{})
+	d.generation.Load().retireTopics(&generation{})
 	d.working.Wait()
+}
+
+// A generation is one loaded configuration and its topics. It never changes: a reload makes a new one.
+type generation struct {
+	*config.Ingest
+	routes map[string]route // by the topic's name
+}
+
+// A route is a topic and its token. The token is kept apart so that a reload can change it and keep the topic.
+type route struct {
+	topic *topic
+	token string
+}
+
+// topicFor returns nil if the login is refused. login is nil for a client that sent no Conn. A topic without a token accepts any.
+func (gen *generation) topicFor(login *frame.Login) *topic {
+	if login == nil {
+		return gen.routes[gen.Anonymous].topic
+	}
+	r := gen.routes[login.Topic]
+	given, wanted := sha256.Sum256([]byte(login.Token)), sha256.Sum256([]byte(r.token))
+	if subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 && r.token != "" {
+		return nil
+	}
+	return r.topic
+}
+
+// retireTopics retires the topics that kept does not also use.
+func (gen *generation) retireTopics(kept *generation) {
+	for name, r := range gen.routes {
+		if kept.routes[name].topic != r.topic {
+			r.topic.retire()
+		}
+	}
 }

@@ -90,7 +90,7 @@ func TestALongPipelineIsAnsweredInOrder(t *testing.T) {
 	})
 }
 
-func TestDevicesThatVanishWhileCrowdedOutKeepNoRoom(t *testing.T) {
+func TestDevicesThatVanishWhileWaitingKeepNoBudget(t *testing.T) {
 	eachPath(t, "max_pending: 1KiB, ", func(t *testing.T, r *rig) {
 		frames := submits(1, make([]string, 2000)...)
 		for range 20 {
@@ -206,31 +206,31 @@ func TestAStreamIsNeverEvicted(t *testing.T) {
 func TestSendingLines(t *testing.T) {
 	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, password: secret}")
 	var progress strings.Builder
-	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Patience: stallLimit, Progress: &progress}
-	tally, err := send.Lines(t.Context(), strings.NewReader("\ufeffone\r\n\n \r\n"+strings.Repeat("x", 100000)+"\n two \n\ufefflast"), opts)
-	if tally.String() != "3 stored, 1 rejected" || err == nil || !strings.Contains(progress.String(), "line 4: longer than 4987") {
-		t.Error(tally, err, progress.String())
+	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Timeout: stallLimit, Progress: &progress}
+	counts, err := send.Lines(t.Context(), strings.NewReader("\ufeffone\r\n\n \r\n"+strings.Repeat("x", 100000)+"\n two \n\ufefflast"), opts)
+	if counts.String() != "3 stored, 1 rejected" || err == nil || !strings.Contains(progress.String(), "line 4: longer than 4987") {
+		t.Error(counts, err, progress.String())
 	}
 	if got := regexp.MustCompile(`client n id \w+ payload `).ReplaceAllString(r.redis("XRANGE s - +"), "|"); got != "|one | two  |last" {
 		t.Error(got)
 	}
 
 	for _, notLines := range []string{"\x1f\x8b\x08", "one\rtwo\r"} {
-		if tally, err := send.Lines(t.Context(), strings.NewReader(notLines), opts); err == nil || tally.Read > 0 {
-			t.Errorf("%q: %v", notLines, tally)
+		if counts, err := send.Lines(t.Context(), strings.NewReader(notLines), opts); err == nil || counts.Read > 0 {
+			t.Errorf("%q: %v", notLines, counts)
 		}
 	}
 
 	r.redis("SET s text")
-	opts.Patience /= 300
-	if tally, err := send.Lines(context.Background(), strings.NewReader("a"), opts); tally.Stored > 0 || !strings.Contains(fmt.Sprint(err), "--timeout") {
-		t.Error(tally, err)
+	opts.Timeout /= 300
+	if counts, err := send.Lines(context.Background(), strings.NewReader("a"), opts); counts.Stored > 0 || !strings.Contains(fmt.Sprint(err), "--timeout") {
+		t.Error(counts, err)
 	}
 }
 
 func TestSendingDecodesOnlyWhatHasAMark(t *testing.T) {
 	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, password: secret}")
-	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Patience: stallLimit, Progress: io.Discard}
+	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Timeout: stallLimit, Progress: io.Discard}
 	for input, want := range map[string]string{
 		"\xff\xfea\x00\r\x00\n\x00\xe9\x00": "|a |é",
 		"\xfe\xff\x00a":                     "|a",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 
 	"github.com/carpooldb/carpool/frame"
 )
@@ -14,14 +15,15 @@ var (
 	errOutOfPlace   = fmt.Errorf("%w: only a first Conn and Submits may be sent", frame.ErrMalformed)
 )
 
-// begin reads the first frame, to choose the topic. It holds no more of a stranger's input than a Conn takes.
-func (s *session) begin(in []byte) (used int, _ error) {
-	first, err := frame.Next(in, s.door.era.Load().MaxFrame)
+// readFirstFrame reads the first frame, which chooses the topic. A client that is not yet authorized can make the door buffer
+// no more than a Conn, because an anonymous Submit is judged by its header.
+func (s *session) readFirstFrame(in []byte) (used int, _ error) {
+	first, err := frame.Next(in, s.door.generation.Load().MaxFrame)
 	switch {
 	case err != nil || len(in) < frame.HeaderSize:
 		return 0, err
 	case frame.Frame(in).Command() == frame.Submit && len(in) >= frame.SubmitOverhead:
-		if err = s.join(nil); err != nil {
+		if err = s.authorize(nil); err != nil {
 			s.conn.Write(frame.AppendSubmitAck(nil, frame.Frame(in).ID(), frame.Unauthorized))
 		}
 		return 0, err
@@ -33,7 +35,7 @@ func (s *session) begin(in []byte) (used int, _ error) {
 	login, err := first.Login()
 	if err != nil {
 		return 0, err
-	} else if err = s.join(&login); err != nil {
+	} else if err = s.authorize(&login); err != nil {
 		s.conn.Write(frame.AppendConnAck(nil, frame.Unauthorized))
 		return 0, err
 	}
@@ -41,18 +43,21 @@ func (s *session) begin(in []byte) (used int, _ error) {
 	return len(first), nil
 }
 
-// join takes nil for a client that sent no Conn.
-func (s *session) join(login *frame.Login) error {
-	e := s.door.era.Load()
-	if _, overTCP := s.conn.RemoteAddr().(*net.TCPAddr); e.TLS.Required && overTCP && !s.conn.Encrypted() {
+// authorize gives the session its topic and client name. login is nil for a client that sent no Conn.
+func (s *session) authorize(login *frame.Login) error {
+	gen := s.door.generation.Load()
+	if _, overTCP := s.conn.RemoteAddr().(*net.TCPAddr); gen.TLS.Required && overTCP && !s.conn.Encrypted() {
 		return errNeedsTLS
-	} else if s.topic = e.topicFor(login); s.topic == nil {
+	}
+	s.topic = gen.topicFor(login)
+	if s.topic == nil {
 		return errUnauthorized
 	}
-	if s.login = login; login != nil && login.Name != "" {
+	s.login = login
+	if login != nil && login.Name != "" {
 		s.client = login.Name
 	} else {
-		s.client = s.door.anonymousName()
+		s.client = s.door.namePrefix + strconv.FormatUint(s.door.anonymousCount.Add(1), 10)
 	}
 	s.topic.clients.Add(1)
 	return nil

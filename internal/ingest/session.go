@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A connection that is owed acks for this much is not read, so that it cannot take all of a topic's room.
+	// A connection with this much unacknowledged is not read, so that it cannot use all of its topic's budget.
 	windowEvents = 4096
 	windowBytes  = 2 << 20
 )
@@ -28,18 +28,17 @@ type session struct {
 	// activeAt is when a frame was last read or acknowledged, on the loop's clock.
 	activeAt time.Duration
 
-	owed                  []*parcel
-	owedEvents, owedBytes int
-	// crowdedOut is set while it waits for room in its topic.
-	crowdedOut, securing bool
-	granted              extent // the room that it was then given
-	failure              error  // to close with, once nothing is owed
+	unacked                     []*eventBatch
+	unackedEvents, unackedBytes int
+	awaitingBudget, inHandshake bool
+	granted                     batchSize // the budget that admit has given, until queueSubmits uses it
+	failure                     error     // the reason to close with, once every event is acknowledged
 }
 
 func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
 	s := &session{door: d, conn: conn, activeAt: conn.Loop().Now()}
 	s.idle.Fire = s.checkIdle
-	if d.sessions.Add(s, conn) > d.era.Load().MaxClients {
+	if d.sessions.Add(s, conn) > d.generation.Load().MaxClients {
 		d.log.Debug("refused a client", "door", "ingest", "cause", errTooMany)
 		conn.Abort(errTooMany)
 	}
@@ -47,52 +46,55 @@ func (d *Door) accept(conn *netloop.Conn) netloop.Handler {
 	return s
 }
 
-// Feed takes the first frame, or one parcel of Submits.
+// Feed handles the first frame, or one eventBatch.
 func (s *session) Feed(in []byte) (used int, _ error) {
 	if s.topic == nil {
-		if settings := s.door.era.Load().TLS.Config; settings != nil && s.conn.OffersTLS() {
-			s.securing = true
-			s.conn.AcceptTLS(settings, func() { s.securing = false; s.settle() })
+		if settings := s.door.generation.Load().TLS.Config; settings != nil && s.conn.OffersTLS() {
+			s.inHandshake = true
+			s.conn.AcceptTLS(settings, func() { s.inHandshake = false; s.updateFlow() })
 			return 0, nil
 		}
-		used, s.failure = s.begin(in)
+		used, s.failure = s.readFirstFrame(in)
 	}
 	if s.topic != nil && used == 0 {
-		if used, s.failure = s.take(in); errors.Is(s.failure, frame.ErrTooLarge) {
+		used, s.failure = s.queueSubmits(in)
+		if errors.Is(s.failure, frame.ErrTooLarge) {
 			s.topic.warn("closed a connection for a frame past max_frame", "client", s.client, "cause", s.failure)
 		}
 	}
 	if used > 0 {
 		s.activeAt = s.conn.Loop().Now()
 	}
-	s.settle()
+	s.updateFlow()
 	return used, nil
 }
 
-// take hands on the whole Submits at the start of in.
-func (s *session) take(in []byte) (used int, _ error) {
+// queueSubmits queues the whole Submits at the start of in on the topic.
+func (s *session) queueSubmits(in []byte) (used int, _ error) {
 	if s.granted.events > 0 {
-		in = in[:s.granted.bytes] // what has come since would not fit
+		in = in[:s.granted.bytes] // input that arrived after the request would exceed the grant
 	}
 	t := s.topic
-	size, err := measure(in, s.door.era.Load().MaxFrame)
+	size, err := measureBatch(in, s.door.generation.Load().MaxFrame)
 	switch {
-	case size.events == 0:
+	case size.events == 0: // a bad frame is reported only after the Submits before it are queued
 		return 0, err
 	case t.sink == nil:
 		s.discard(in[:size.bytes], size.events)
 		return size.bytes, nil
 	case s.granted.events > 0:
-		t.room.release(s.granted.cost() - size.cost()) // nothing, unless max_frame has fallen
-		s.granted = extent{}
-	case !t.room.reserve(s, size):
-		s.crowdedOut = true
+		t.budget.release(s.granted.cost() - size.cost()) // nothing, unless max_frame has fallen
+		s.granted = batchSize{}
+	case !t.budget.reserve(s, size):
+		s.awaitingBudget = true
 		return 0, nil
 	}
-	p := &parcel{session: s, frames: bytes.Clone(in[:size.bytes]), results: make([]frame.Result, size.events), receivedAt: time.Now()}
-	s.owed, s.owedEvents, s.owedBytes = append(s.owed, p), s.owedEvents+size.events, s.owedBytes+size.bytes
+	batch := &eventBatch{session: s, frames: bytes.Clone(in[:size.bytes]), results: make([]frame.Result, size.events), receivedAt: time.Now()}
+	s.unacked = append(s.unacked, batch)
+	s.unackedEvents += size.events
+	s.unackedBytes += size.bytes
 	t.requests.Add(int64(size.events))
-	t.add(p)
+	t.add(batch)
 	return size.bytes, nil
 }
 
@@ -107,63 +109,65 @@ func (s *session) discard(frames []byte, count int) {
 	s.topic.batches.Size(count)
 }
 
-// admit brings the room that the session waited for. It must be used in this pass of
-// the loop, or clients that do not read their acks could hold all there is.
-func (s *session) admit(size extent) {
-	s.crowdedOut, s.granted = false, size
-	s.settle()
-	s.conn.Loop().Post(s.forfeit)
+// admit gives the session the budget that it waited for. What it does not use in this pass of the loop is released,
+// or clients that never read their acks could hold the whole budget.
+func (s *session) admit(size batchSize) {
+	s.awaitingBudget = false
+	s.granted = size
+	s.updateFlow()
+	s.conn.Loop().Post(func() {
+		if unused := s.granted; unused.events > 0 {
+			s.granted = batchSize{}
+			s.topic.budget.release(unused.cost())
+		}
+	})
 }
 
-func (s *session) forfeit() {
-	if unused := s.granted; unused.events > 0 {
-		s.granted = extent{}
-		s.topic.room.release(unused.cost())
-	}
-}
-
-// acknowledge takes a parcel back, and answers for it once those before it are answered.
-func (s *session) acknowledge(finished *parcel) {
+// acknowledge takes a batch back from its worker. Its acks are written once those of all earlier batches are.
+func (s *session) acknowledge(finished *eventBatch) {
 	finished.done = true
-	for ; len(s.owed) > 0 && s.owed[0].done && s.conn.Err() == nil; s.owed[0], s.owed = nil, s.owed[1:] {
-		p := s.owed[0]
-		out, results := s.conn.Buffer(len(p.results)*frame.SubmitAckSize), p.results
+	for len(s.unacked) > 0 && s.unacked[0].done && s.conn.Err() == nil {
+		batch := popFront(&s.unacked)
+		out := s.conn.Buffer(len(batch.results) * frame.SubmitAckSize)
+		results := batch.results
 		var counts [frame.Unauthorized]int64
-		for f := range submits(p.frames) {
+		for f := range submits(batch.frames) {
 			counts[results[0]]++
-			out, results = frame.AppendSubmitAck(out, f.ID(), results[0]), results[1:]
+			out = frame.AppendSubmitAck(out, f.ID(), results[0])
+			results = results[1:]
 		}
 		for result, n := range counts {
 			s.topic.responses[result].Add(n)
 		}
-		s.topic.latency.Time(time.Since(p.receivedAt), len(p.results))
+		s.topic.latency.Time(time.Since(batch.receivedAt), len(batch.results))
 		s.conn.Commit(out)
-		s.owedEvents, s.owedBytes = s.owedEvents-len(p.results), s.owedBytes-len(p.frames)
+		s.unackedEvents -= len(batch.results)
+		s.unackedBytes -= len(batch.frames)
 	}
 	s.activeAt = s.conn.Loop().Now()
-	s.settle()
+	s.updateFlow()
 }
 
-// settle puts the connection in the state that the session's calls for. One that is
-// not paused closes at the end of its input, so a client that has hung up is paused while it is owed acks.
-func (s *session) settle() {
+// updateFlow closes, pauses or resumes the connection to match the session's state. The loop closes an unpaused
+// connection at the end of its input, so a client that has hung up stays paused until its acks are written.
+func (s *session) updateFlow() {
 	switch {
-	case s.failure != nil && len(s.owed) == 0:
+	case s.failure != nil && len(s.unacked) == 0:
 		s.door.log.Debug("closed a connection", "door", "ingest", "client", s.client, "cause", s.failure)
 		s.conn.Close(s.failure)
-	case s.failure != nil, s.securing, s.crowdedOut, s.owedEvents >= windowEvents, s.owedBytes >= windowBytes, len(s.owed) > 0 && s.conn.HungUp():
+	case s.failure != nil, s.inHandshake, s.awaitingBudget, s.unackedEvents >= windowEvents, s.unackedBytes >= windowBytes, len(s.unacked) > 0 && s.conn.HungUp():
 		s.conn.Pause()
 	default:
 		s.conn.Resume()
 	}
 }
 
-// HungUp keeps the connection until its acks are sent.
-func (s *session) HungUp() { s.settle() }
+func (s *session) HungUp() { s.updateFlow() }
 
 func (s *session) checkIdle() {
-	limit, loop := s.door.era.Load().IdleTimeout, s.conn.Loop()
-	if len(s.owed) > 0 || s.crowdedOut {
+	limit := s.door.generation.Load().IdleTimeout
+	loop := s.conn.Loop()
+	if len(s.unacked) > 0 || s.awaitingBudget {
 		s.activeAt = loop.Now()
 	}
 	switch left := s.activeAt + limit - loop.Now(); {
@@ -175,16 +179,17 @@ func (s *session) checkIdle() {
 	}
 }
 
-// leave reads no more, and closes once nothing is owed.
-func (s *session) leave() {
+// closeAfterAcks stops reading, and closes the connection once every event is acknowledged.
+func (s *session) closeAfterAcks() {
 	s.failure = netloop.ErrStopped
-	s.settle()
+	s.updateFlow()
 }
 
-// Closed leaves the session's parcels to be stored all the same.
+// Closed does not cancel the session's queued events, which are still stored.
 func (s *session) Closed(error) {
 	s.conn.Loop().StopTimer(&s.idle)
-	if s.door.sessions.Remove(s, s.conn); s.topic != nil {
+	s.door.sessions.Remove(s, s.conn)
+	if s.topic != nil {
 		s.topic.clients.Add(-1)
 	}
 }

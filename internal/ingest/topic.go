@@ -5,59 +5,63 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/carpooldb/carpool/frame"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/ingest/sink"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 const (
-	// A batch is whatever gathered while the workers were busy, up to about this much.
-	batchEvents  = 2000
-	batchBytes   = 128 << 10
+	// One call of the sink gets what was queued while the workers were busy, up to about this much.
+	storeEvents  = 2000
+	storeBytes   = 128 << 10
 	storeTimeout = 30 * time.Second
 	// failurePause slows the clients that resend at once.
 	failurePause = 100 * time.Millisecond
 	warnInterval = 5 * time.Second
 )
 
-// A topic gathers the parcels of all its connections, for its sink to store in batches.
+// A topic queues the events of all its connections. Its workers start on demand, up to the sink's limit.
 type topic struct {
 	door     *Door
 	settings config.Topic // without the token
 	sink     sink.Sink    // nil discards
-	room     room
+	budget   budget
 	*counters
 
 	mu      sync.Mutex
-	queue   []*parcel
+	queue   []*eventBatch
 	workers int
 	retired bool
 	warned  map[string]time.Time
 }
 
-// newTopic keeps the counters of any former topic of its name.
+// newTopic takes over the counters of the former topic of the same name, if there was one.
 func newTopic(d *Door, settings config.Topic, store sink.Sink, former *topic) *topic {
 	t := &topic{door: d, settings: settings, sink: store, counters: new(counters), warned: map[string]time.Time{}}
-	t.room.limit = func() int { return d.era.Load().MaxPending }
+	t.budget.limit = func() int { return d.generation.Load().MaxPending }
 	if former != nil {
 		t.counters = former.counters
 	}
 	if settings.Sink == config.SinkTable {
 		t.workers++
 		d.working.Go(func() {
-			t.store(nil) // so that a fault is logged before any event meets it
+			t.store(nil) // checks the table, so that a problem is logged before the first event
 			t.work()
 		})
 	}
 	return t
 }
 
-// add takes a parcel that has room.
-func (t *topic) add(p *parcel) {
+// add queues a batch whose memory is reserved.
+func (t *topic) add(batch *eventBatch) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.queue = append(t.queue, p); t.workers < t.sink.Workers() {
+	t.queue = append(t.queue, batch)
+	if t.workers < t.sink.Workers() {
 		t.workers++
 		t.door.working.Go(t.work)
 	}
@@ -79,28 +83,31 @@ func (t *topic) closeIfDone() {
 
 func (t *topic) work() {
 	var events []sink.Event
-	for batch := t.take(); len(batch) > 0; batch = t.take() {
-		events = unpack(events[:0], batch)
-		if t.batches.Size(len(events)); !t.store(events) {
+	for batches := t.take(); len(batches) > 0; batches = t.take() {
+		events = appendEvents(events[:0], batches)
+		t.batches.Size(len(events))
+		if !t.store(events) {
 			time.Sleep(failurePause)
 		}
-		t.finish(batch, events)
+		t.finish(batches, events)
 	}
 }
 
-// take ends the worker's turn if there is nothing.
-func (t *topic) take() (batch []*parcel) {
+// take removes the batches for one call of the sink. If there are none, the calling worker must end.
+func (t *topic) take() (batches []*eventBatch) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for events, bytes := 0, 0; len(t.queue) > 0 && events < batchEvents && bytes < batchBytes; t.queue[0], t.queue = nil, t.queue[1:] {
-		p := t.queue[0]
-		batch, events, bytes = append(batch, p), events+len(p.results), bytes+len(p.frames)
+	for events, bytes := 0, 0; len(t.queue) > 0 && events < storeEvents && bytes < storeBytes; {
+		batch := popFront(&t.queue)
+		batches = append(batches, batch)
+		events += len(batch.results)
+		bytes += len(batch.frames)
 	}
-	if batch == nil {
+	if batches == nil {
 		t.workers--
 		t.closeIfDone()
 	}
-	return batch
+	return batches
 }
 
 func (t *topic) store(events []sink.Event) (ok bool) {
@@ -118,29 +125,72 @@ func (t *topic) store(events []sink.Event) (ok bool) {
 	return err == nil
 }
 
-// finish gives each parcel its results, and sends it back to its session's loop.
-func (t *topic) finish(batch []*parcel, events []sink.Event) {
+// finish copies the results into each batch, and posts it back to its session's loop.
+func (t *topic) finish(batches []*eventBatch, events []sink.Event) {
 	freed := 0
-	for _, p := range batch {
-		for i := range p.results {
-			if p.results[i] = events[i].Result; events[i].Cause != nil {
+	for _, batch := range batches {
+		for i := range batch.results {
+			batch.results[i] = events[i].Result
+			if events[i].Cause != nil {
 				t.warn("rejected an event", "client", events[i].Client, "cause", fmt.Sprintf("%.300v", events[i].Cause))
 			}
 		}
-		events, freed = events[len(p.results):], freed+extent{len(p.results), len(p.frames)}.cost()
-		p.session.conn.Loop().Post(func() { p.session.acknowledge(p) })
+		events = events[len(batch.results):]
+		freed += batchSize{len(batch.results), len(batch.frames)}.cost()
+		batch.session.conn.Loop().Post(func() { batch.session.acknowledge(batch) })
 	}
-	t.room.release(freed)
+	t.budget.release(freed)
 }
 
-// warn logs each message at most once in a while.
+// warn logs each message at most once in warnInterval.
 func (t *topic) warn(message string, details ...any) {
 	t.mu.Lock()
 	due := time.Since(t.warned[message]) > warnInterval
 	if due {
 		t.warned[message] = time.Now()
 	}
-	if t.mu.Unlock(); due {
+	t.mu.Unlock()
+	if due {
 		t.door.log.Warn(message, append([]any{"topic", t.settings.Name}, details...)...)
 	}
+}
+
+// batchClasses is the number of size classes in the report: up to 1, 4, 16 ... 4096 events.
+const batchClasses = 7
+
+// counters belong to a topic's name, so they survive a reload that changes its settings.
+type counters struct {
+	clients, requests atomic.Int64
+	responses         [frame.Unauthorized]atomic.Int64 // by result
+	latency, batches  status.Histogram
+}
+
+// Topics returns a report row for each configured topic. Any goroutine may call it.
+func (d *Door) Topics() (rows []status.Topic) {
+	gen := d.generation.Load()
+	for _, cfg := range gen.Topics {
+		t := gen.routes[cfg.Name].topic
+		row := status.Topic{
+			Topic: cfg.Name, Sink: cfg.Sink, Clients: t.clients.Load(), BatchSizes: []string{},
+			Stored: t.responses[frame.Stored].Load(), Resend: t.responses[frame.Resend].Load(), Rejected: t.responses[frame.Rejected].Load(),
+		}
+		row.Requests = t.requests.Load()
+		row.Responses = row.Stored + row.Resend + row.Rejected
+		t.latency.AddTo(&row.Latency)
+		t.batches.AddTo(&row.Sizes)
+		for class := range batchClasses {
+			upTo := int64(row.Sizes.UpTo(2 * class))
+			if class == batchClasses-1 {
+				upTo = int64(row.Sizes.Count())
+			}
+			if n := upTo - row.Batches; n > 0 {
+				row.Batches = upTo
+				row.BatchSizes = append(row.BatchSizes, fmt.Sprintf("up to %d: %d", 1<<(2*class), n))
+			}
+		}
+		row.MeanBatch = float64(10*int64(row.Sizes.Sum)/max(row.Batches, 1)) / 10
+		row.PendingBytes = t.budget.inUse()
+		rows = append(rows, row)
+	}
+	return rows
 }

@@ -44,16 +44,16 @@ const (
 
 // A Conn is one connection. Only its loop may use it.
 type Conn struct {
-	loop    *Loop
-	owner   atomic.Pointer[Loop] // loop, for other goroutines
-	socket  socket
-	handler Handler
-	tls     *tlsLayer
-	err     error
-	alarm   Timer
-	state   connState
-	dialled bool
-	heardIn time.Duration // the latest of the crowd's windows
+	loop      *Loop
+	owner     atomic.Pointer[Loop] // loop, for other goroutines
+	socket    socket
+	handler   Handler
+	tls       *tlsLayer
+	err       error
+	alarm     Timer
+	state     connState
+	dialled   bool
+	countedIn time.Duration // the start of the last activity window that counted this connection
 
 	in        []byte // unread; a part of inBuffer, or of the driver's buffer if that is nil
 	inBuffer  []byte
@@ -110,7 +110,8 @@ func Dial(t *Task, address string, timeout time.Duration, h Handler) (*Conn, err
 		defer cancel()
 		network, target := splitAddress(address)
 		var nc net.Conn
-		if nc, err = new(net.Dialer).DialContext(ctx, network, target); err == nil {
+		nc, err = new(net.Dialer).DialContext(ctx, network, target)
+		if err == nil {
 			s, err = t.loop.driver.wrap(nc)
 			dialled = err == nil
 		}
@@ -119,7 +120,9 @@ func Dial(t *Task, address string, timeout time.Duration, h Handler) (*Conn, err
 		return nil, err
 	}
 	c = t.loop.newConn(s)
-	c.handler, c.paused, c.dialled = h, true, true
+	c.handler = h
+	c.paused = true
+	c.dialled = true
 	return c, nil
 }
 
@@ -136,7 +139,7 @@ func (t *Task) Adopt(c *Conn) error {
 	leave = func() {
 		err := c.err
 		if err == nil && (c.unsentQueued || c.refeedQueued) {
-			from.Post(leave) // this pass still has business with c
+			from.Post(leave) // c is still in a queue of this pass
 			return
 		}
 		if err == nil {
@@ -147,7 +150,8 @@ func (t *Task) Adopt(c *Conn) error {
 			c.owner.Store(to)
 		}
 		arrived := to.Post(func() {
-			if failure = err; err == nil && c.state != finished {
+			failure = err
+			if err == nil && c.state != finished {
 				to.attach(c)
 			}
 			done = true
@@ -172,7 +176,6 @@ func (t *Task) Adopt(c *Conn) error {
 // Loop returns the loop that owns c. Any goroutine may call it.
 func (c *Conn) Loop() *Loop { return c.owner.Load() }
 
-// RemoteAddr returns the peer's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.remote }
 
 // Err returns why c ended, or nil while it is open.
@@ -199,8 +202,8 @@ func (c *Conn) setAlarm(d time.Duration) {
 	c.loop.SetTimer(&c.alarm, d)
 }
 
-// Close ends c once what was written has been sent. The socket stays until the
-// peer closes too, for closing it over unread input would destroy that output.
+// Close ends c once what was written has been sent. The socket stays open until the
+// peer closes too, because closing it with unread input would destroy that output.
 func (c *Conn) Close(reason error) {
 	switch {
 	case c.state != open:
@@ -241,7 +244,8 @@ func (c *Conn) finish() {
 		l.driver.detach(c)
 		l.driver.discard(&c.socket)
 		delete(l.conns, c)
-		c.out, c.wire, c.wireSent = nil, nil, 0
+		c.out, c.wire = nil, nil
+		c.wireSent = 0
 	}
 	c.in, c.inBuffer = nil, nil
 	if h := c.handler; h != nil {

@@ -31,9 +31,9 @@ type driver interface {
 
 // A socket is what a driver keeps for one connection.
 type socket struct {
-	remote net.Addr
-	pump   *pump  // portable
-	fd     int32  // epoll
-	events uint16 // epoll: what the kernel was asked to report
-	bulky  bool   // epoll: its last read was long
+	remote    net.Addr
+	pump      *pump  // portable
+	fd        int32  // epoll
+	events    uint16 // epoll: what the kernel was asked to report
+	longReads bool   // epoll: the last read filled a slot, so the next gets a system call of its own
 }

@@ -17,7 +17,7 @@ type epoll struct {
 	busyPoll  time.Duration
 	misses    int
 	gather    time.Duration
-	crowd     crowd
+	activity  activity
 	dedicated bool
 	fd        int
 	wakeFD    int
@@ -40,10 +40,12 @@ func newDriver(l *Loop, opts Options) (driver, error) {
 	}
 	e := &epoll{loop: l, noDelay: opts.NoDelay, busyPoll: opts.BusyPoll, gather: opts.Gather, dedicated: opts.Dedicated, listeners: map[int32]func(){}, input: make([]byte, readSize)}
 	var err error
-	if e.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+	e.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	if e.wakeFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
+	e.wakeFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err == nil {
 		err = e.control(unix.EPOLL_CTL_ADD, int32(e.wakeFD), unix.EPOLLIN)
 	}
 	if err != nil {
@@ -51,7 +53,8 @@ func newDriver(l *Loop, opts Options) (driver, error) {
 		return nil, os.NewSyscallError("eventfd", err)
 	}
 	if opts.Driver != Epoll {
-		if e.ring, err = newRing(); err == nil {
+		e.ring, err = newRing()
+		if err == nil {
 			e.slots = new([receiveSlots][slotSize]byte)
 		} else if l.index == 0 {
 			l.log.Info("io_uring is not available, so each socket takes its own system calls", "cause", err)

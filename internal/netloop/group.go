@@ -26,14 +26,13 @@ const (
 	Portable Driver = "portable" // a goroutine per connection on package net
 )
 
-// Options configure a Group.
 type Options struct {
 	Loops   int // 0 means two
 	Driver  Driver
 	NoDelay bool
 	// BusyPoll is how long a busy loop may poll before it sleeps.
 	BusyPoll time.Duration
-	// Gather is how long a loop with many active clients lets their requests gather, when it has none.
+	// Gather is how long an idle loop with many active clients pauses, so that their next requests share one pass.
 	Gather time.Duration
 	// Dedicated loops keep their processors while they wait for a timer, and wake on time, not at the next millisecond.
 	Dedicated bool

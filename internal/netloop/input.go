@@ -19,7 +19,7 @@ func (c *Conn) Resume() {
 	}
 }
 
-// SetReadAhead lets so much input gather while Feed is not called, where that is more than usual.
+// SetReadAhead raises the limit on input that is buffered while Feed is not being called.
 func (c *Conn) SetReadAhead(bytes int) {
 	if bytes != c.readAhead {
 		c.readAhead = bytes
@@ -110,7 +110,7 @@ func (c *Conn) keep(data []byte) {
 	c.in = c.inBuffer[len(c.inBuffer)-unread-len(data):]
 }
 
-// settleInput leaves c holding no memory but that of its unread input.
+// settleInput copies any unread input out of the driver's buffer, and otherwise frees c's own buffer.
 func (c *Conn) settleInput() {
 	switch {
 	case len(c.in) == 0 || c.state != open:

@@ -14,7 +14,6 @@ import (
 // acceptPause is how long a listener rests after an error such as running out of descriptors.
 const acceptPause = 100 * time.Millisecond
 
-// A Listener accepts connections for a group.
 type Listener struct {
 	address string
 	stops   []func()
@@ -39,7 +38,7 @@ func (g *Group) Listen(address string, accept func(*Conn) Handler) (*Listener, e
 		}
 		var stop func()
 		failure := ErrStopped
-		home.Call(func() { stop, failure = home.driver.accept(listening, home.dealTo(targets, accept)) })
+		home.Call(func() { stop, failure = home.driver.accept(listening, home.roundRobin(targets, accept)) })
 		if failure != nil {
 			err = failure
 			continue
@@ -53,7 +52,7 @@ func (g *Group) Listen(address string, accept func(*Conn) Handler) (*Listener, e
 	return ln, nil
 }
 
-// Listeners are those of one door.
+// Listeners are the listeners of one door.
 type Listeners []*Listener
 
 // ListenAll is Listen on every address, or on none.
@@ -69,7 +68,6 @@ func (g *Group) ListenAll(addresses []string, accept func(*Conn) Handler) (all L
 	return all, nil
 }
 
-// Addrs returns the address of each.
 func (all Listeners) Addrs() (addresses []string) {
 	for _, ln := range all {
 		addresses = append(addresses, ln.Addr())
@@ -77,31 +75,30 @@ func (all Listeners) Addrs() (addresses []string) {
 	return addresses
 }
 
-// Close closes each.
 func (all Listeners) Close() {
 	for _, ln := range all {
 		ln.Close()
 	}
 }
 
-// dealTo returns a function that hands new sockets to the targets in turn.
-func (l *Loop) dealTo(targets []*Loop, accept func(*Conn) Handler) func(socket) {
+// roundRobin returns a function that hands new sockets to the targets in turn.
+func (l *Loop) roundRobin(targets []*Loop, accept func(*Conn) Handler) func(socket) {
 	turn := 0
 	return func(s socket) {
 		turn = (turn + 1) % len(targets)
 		target := targets[turn]
 		if target == l {
-			l.welcome(s, accept)
+			l.serveAccepted(s, accept)
 			return
 		}
 		moved := s
-		if !target.Post(func() { target.welcome(moved, accept) }) {
+		if !target.Post(func() { target.serveAccepted(moved, accept) }) {
 			l.driver.discard(&moved)
 		}
 	}
 }
 
-func (l *Loop) welcome(s socket, accept func(*Conn) Handler) {
+func (l *Loop) serveAccepted(s socket, accept func(*Conn) Handler) {
 	c := l.newConn(s)
 	defer c.survivePanic()
 	c.handler = accept(c)

@@ -26,7 +26,7 @@ type Loop struct {
 
 	tasks       map[*Task]struct{}
 	idleTasks   []*Task
-	unusedTasks int // the first so many of those, since the last trim
+	unusedTasks int // how many of the first idleTasks have not run since the last trim
 	trimmer     Timer
 	ready       queue[*Task]
 	late        queue[Job]
@@ -84,7 +84,7 @@ func (l *Loop) Call(fn func()) {
 
 func (l *Loop) run() {
 	for !l.stopping {
-		l.driver.poll(l.patience())
+		l.driver.poll(l.pollTimeout())
 		l.runPosted()
 		l.runTimers()
 		l.finishPass()
@@ -92,8 +92,8 @@ func (l *Loop) run() {
 	l.stop()
 }
 
-// patience is how long the loop may sleep.
-func (l *Loop) patience() time.Duration {
+// pollTimeout returns how long the loop may sleep, or -1 for no limit.
+func (l *Loop) pollTimeout() time.Duration {
 	switch {
 	case l.hasWork():
 		return 0
@@ -144,7 +144,7 @@ func (l *Loop) flush() {
 	for _, c := range l.unsent.take() {
 		if c.prepareSend() {
 			l.batch = append(l.batch, c)
-			if c.dialled { // so that a server works while the replies go out
+			if c.dialled { // requests to servers go first, so that the servers work while the replies to clients are sent
 				last := len(l.batch) - 1
 				l.batch[requests], l.batch[last] = c, l.batch[requests]
 				requests++

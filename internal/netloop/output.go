@@ -26,7 +26,7 @@ func (c *Conn) Commit(b []byte) {
 // Written counts all the bytes written so far.
 func (c *Conn) Written() int { return c.handed + len(c.out) }
 
-// Unwrite takes back what followed an earlier value of Written, unless some of it has left.
+// Unwrite takes back the output since an earlier value of Written. It reports false if some of that is already being sent.
 func (c *Conn) Unwrite(written int) bool {
 	if written < c.handed || c.state != open {
 		return false
@@ -66,7 +66,8 @@ func (c *Conn) prepareSend() bool {
 		return false
 	}
 	if c.wire == nil {
-		if c.handed += len(c.out); c.tls != nil {
+		c.handed += len(c.out)
+		if c.tls != nil {
 			c.encrypt()
 		}
 		c.wire, c.out = c.out, nil
@@ -81,13 +82,15 @@ func (c *Conn) prepareSend() bool {
 
 func (c *Conn) unsentBytes() []byte { return c.wire[c.wireSent:] }
 
-// sent records the driver's progress. Until wire is all sent, the driver keeps at it.
+// sent records the driver's progress. The driver keeps sending until all of wire is gone.
 func (c *Conn) sent(n int) {
 	wasCongested := c.Congested()
 	c.wireSent += n
 	if c.wireSent == len(c.wire) {
 		c.loop.buffers.put(c.wire)
-		c.wire, c.wireSent, c.sending = nil, 0, false
+		c.wire = nil
+		c.wireSent = 0
+		c.sending = false
 		switch {
 		case len(c.out) > 0:
 			c.queueSend()

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Connect returns a connection that only this process has. Its other end is served like one from a listener.
+// Connect returns one end of a socket pair. The group serves the other end like a connection from a listener.
 func (g *Group) Connect(accept func(*Conn) Handler) (net.Conn, error) {
 	syscall.ForkLock.RLock() // no child may inherit them
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
@@ -15,7 +15,8 @@ func (g *Group) Connect(accept func(*Conn) Handler) (net.Conn, error) {
 		syscall.CloseOnExec(fds[0])
 		syscall.CloseOnExec(fds[1])
 	}
-	if syscall.ForkLock.RUnlock(); err != nil {
+	syscall.ForkLock.RUnlock()
+	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
 	var ends [2]net.Conn
@@ -30,7 +31,7 @@ func (g *Group) Connect(accept func(*Conn) Handler) (net.Conn, error) {
 	if err = errors.Join(errs[:]...); err == nil {
 		s, err = l.driver.wrap(ends[1])
 	}
-	if err == nil && !l.Post(func() { l.welcome(s, accept) }) {
+	if err == nil && !l.Post(func() { l.serveAccepted(s, accept) }) {
 		l.driver.discard(&s)
 		err = ErrStopped
 	}

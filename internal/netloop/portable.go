@@ -121,7 +121,8 @@ func (c *Conn) post(fn func()) {
 
 func (*portable) send(conns []*Conn) {
 	for _, c := range conns {
-		data, nc := c.unsentBytes(), c.socket.pump.conn
+		data := c.unsentBytes()
+		nc := c.socket.pump.conn
 		go func() {
 			n, err := nc.Write(data)
 			c.post(func() {

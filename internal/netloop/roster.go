@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A Roster is the sessions of one door. Each stays on the loop of its connection.
+// A Roster is the set of one door's sessions. Each session is kept by the loop of its connection, so no lock is needed.
 type Roster[S comparable] struct {
 	group  *Group
 	byLoop []map[S]*Conn
@@ -22,7 +22,7 @@ func NewRoster[S comparable](g *Group) *Roster[S] {
 	return r
 }
 
-// Add enters a session, and returns how many there are with it.
+// Add registers a session, and returns the new number of sessions.
 func (r *Roster[S]) Add(s S, c *Conn) int {
 	r.byLoop[c.loop.index][s] = c
 	return int(r.count.Add(1))
@@ -46,7 +46,7 @@ func (r *Roster[S]) Each(visit func(S)) {
 	})
 }
 
-// Drain keeps asking the sessions to leave, until all have or ctx ends. It then cuts off the rest.
+// Drain calls leave on every session repeatedly, until all have closed or ctx ends. It then aborts the rest.
 func (r *Roster[S]) Drain(ctx context.Context, leave func(S)) {
 	const pause = 5 * time.Millisecond
 	for r.Each(leave); r.Len() > 0 && ctx.Err() == nil; r.Each(leave) {

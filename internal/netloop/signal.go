@@ -33,7 +33,7 @@ func (s *Signal) Await(t *Task, deadline time.Duration, done func() bool) bool {
 	return true
 }
 
-// Broadcast wakes those who wait. Any goroutine may call it.
+// Broadcast wakes every waiting task. Any goroutine may call it.
 func (s *Signal) Broadcast() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

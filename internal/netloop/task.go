@@ -10,17 +10,15 @@ import (
 // maxIdleTasks bounds the coroutines that a loop keeps for reuse.
 const maxIdleTasks = 512
 
-// spareTime is how long a loop keeps coroutines and buffers that it has no use for.
+// spareTime is the interval between trims, and so how long a loop at least keeps an idle coroutine.
 const spareTime = 10 * time.Second
 
 // A Job is straight-line code that may wait. It runs on a loop, so it must
 // wait only through its Task.
 type Job interface{ Run(t *Task) }
 
-// JobFunc makes a Job of a function.
 type JobFunc func(t *Task)
 
-// Run calls f.
 func (f JobFunc) Run(t *Task) { f(t) }
 
 // A Task is a coroutine running a Job. Switching to it bypasses Go's
@@ -46,7 +44,9 @@ type unwind struct{}
 func (l *Loop) Go(job Job) {
 	var t *Task
 	if n := len(l.idleTasks); n > 0 {
-		t, l.idleTasks, l.unusedTasks = l.idleTasks[n-1], l.idleTasks[:n-1], min(l.unusedTasks, n-1)
+		t = l.idleTasks[n-1]
+		l.idleTasks = l.idleTasks[:n-1]
+		l.unusedTasks = min(l.unusedTasks, n-1)
 	} else {
 		l.planTrim()
 		t = &Task{loop: l}
@@ -54,7 +54,8 @@ func (l *Loop) Go(job Job) {
 		t.resume, t.stop = iter.Pull(t.serve)
 		l.tasks[t] = struct{}{}
 	}
-	t.job, t.Interrupt = job, nil
+	t.job = job
+	t.Interrupt = nil
 	t.Wake()
 }
 
@@ -65,7 +66,7 @@ func (l *Loop) planTrim() {
 	}
 }
 
-// trim gives back what a burst has left: the coroutines that have been idle since the last time, and with them the buffers.
+// trim frees what a burst of load left behind: the coroutines that have been idle since the last trim and, if there are any, the buffers.
 func (l *Loop) trim() {
 	for _, t := range l.idleTasks[:l.unusedTasks] {
 		delete(l.tasks, t)
@@ -73,7 +74,8 @@ func (l *Loop) trim() {
 		l.buffers = bufferPool{}
 	}
 	l.idleTasks = slices.Delete(l.idleTasks, 0, l.unusedTasks)
-	if l.unusedTasks = len(l.idleTasks); len(l.tasks) > 0 {
+	l.unusedTasks = len(l.idleTasks)
+	if len(l.tasks) > 0 {
 		l.planTrim()
 	}
 }
@@ -123,7 +125,6 @@ func (l *Loop) logPanic(cause any) {
 	l.log.Error("internal error", "panic", cause, "stack", string(debug.Stack()))
 }
 
-// Loop returns the loop that t runs on.
 func (t *Task) Loop() *Loop { return t.loop }
 
 // Park waits for Wake. It may also return for no reason, so call it in a loop

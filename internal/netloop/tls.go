@@ -14,9 +14,9 @@ import (
 type tlsLayer struct {
 	conn    *tls.Conn
 	in, out []byte
-	// starved suspends the handshake until there is input. Afterwards it is
+	// needsInput suspends the handshake until there is input. Afterwards it is
 	// nil, and a read that cannot be served fails with errWouldBlock.
-	starved func(struct{}) bool
+	needsInput func(struct{}) bool
 }
 
 // StartTLS turns a paused connection to TLS; side is tls.Server or tls.Client.
@@ -26,16 +26,16 @@ func (c *Conn) StartTLS(t *Task, side func(net.Conn, *tls.Config) *tls.Conn, con
 	layer.conn = side(layer, config)
 	var failure error
 	step, stop := iter.Pull(func(yield func(struct{}) bool) {
-		layer.starved = yield
+		layer.needsInput = yield
 		failure = layer.conn.Handshake()
 	})
 	defer stop()
 	for {
-		var starved bool
-		t.Offload(func() { _, starved = step() })
+		var needsInput bool
+		t.Offload(func() { _, needsInput = step() })
 		c.Write(layer.out)
 		layer.out = nil
-		if !starved {
+		if !needsInput {
 			break
 		}
 		data, err := c.Peek(t, 1)
@@ -49,7 +49,9 @@ func (c *Conn) StartTLS(t *Task, side func(net.Conn, *tls.Config) *tls.Conn, con
 		return failure
 	}
 	// What is queued or unread by now is ciphertext already.
-	layer.starved, layer.out, c.out = nil, c.out, nil
+	layer.needsInput = nil
+	layer.out = c.out
+	c.out = nil
 	early := bytes.Clone(c.in)
 	c.releaseInput()
 	c.tls = layer
@@ -92,7 +94,8 @@ func (c *Conn) decrypt(data []byte) {
 	var err error
 	for err == nil {
 		var n int
-		if n, err = layer.conn.Read(plain); n > 0 {
+		n, err = layer.conn.Read(plain)
+		if n > 0 {
 			c.keep(plain[:n])
 		}
 	}
@@ -125,10 +128,10 @@ func (c *Conn) encrypt() {
 
 func (l *tlsLayer) Read(p []byte) (int, error) {
 	for len(l.in) == 0 {
-		if l.starved == nil {
+		if l.needsInput == nil {
 			return 0, errWouldBlock
 		}
-		if !l.starved(struct{}{}) {
+		if !l.needsInput(struct{}{}) {
 			return 0, ErrClosed
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Short reads share a system call, each in a slot. A long one is handled at once, while it is still in the cache.
+// Short reads share one system call, each with a slot of its own. A long read is handled at once, while it is still in the cache.
 const (
 	readSize     = 64 << 10
 	receiveSlots = 64
@@ -17,7 +17,7 @@ const (
 func (e *epoll) receive(conns []*Conn) {
 	short := conns[:0]
 	for _, c := range conns {
-		if c.socket.bulky {
+		if c.socket.longReads {
 			e.receiveOne(c)
 		} else {
 			short = append(short, c)
@@ -38,7 +38,7 @@ func (e *epoll) receive(conns []*Conn) {
 	}
 }
 
-// The socket never blocks, so the scheduler need not be told of these calls.
+// receiveOne makes a raw system call. The socket never blocks, so Go's scheduler need not be told.
 func (e *epoll) receiveOne(c *Conn) {
 	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(c.socket.fd),
 		uintptr(unsafe.Pointer(&e.input[0])), readSize, unix.MSG_DONTWAIT, 0, 0)
@@ -53,8 +53,8 @@ func (e *epoll) recordReceived(c *Conn, buffer []byte, n int, errno unix.Errno) 
 	case n == 0:
 		c.hungUp()
 	default:
-		c.socket.bulky = n >= slotSize
-		e.crowd.heard(c)
+		c.socket.longReads = n >= slotSize
+		e.activity.record(c)
 		c.received(buffer[:n])
 	}
 }

@@ -89,10 +89,12 @@ func (r *ring) mapQueues(p *ringParams) error {
 	size := max(p.sq.array+p.sqEntries*4, p.cq.entries+p.cqEntries*uint32(unsafe.Sizeof(completion{})))
 	const access, sharing = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_SHARED | unix.MAP_POPULATE
 	var err error
-	if r.queues, err = unix.Mmap(r.fd, 0, int(size), access, sharing); err != nil {
+	r.queues, err = unix.Mmap(r.fd, 0, int(size), access, sharing)
+	if err != nil {
 		return os.NewSyscallError("mmap", err)
 	}
-	if r.entries, err = unix.Mmap(r.fd, ringOffsetEntries, int(p.sqEntries)*int(unsafe.Sizeof(submission{})), access, sharing); err != nil {
+	r.entries, err = unix.Mmap(r.fd, ringOffsetEntries, int(p.sqEntries)*int(unsafe.Sizeof(submission{})), access, sharing)
+	if err != nil {
 		return os.NewSyscallError("mmap", err)
 	}
 	at := func(offset uint32) unsafe.Pointer { return unsafe.Pointer(&r.queues[offset]) }

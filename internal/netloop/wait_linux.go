@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Polling goes on only while two waits in three end within it.
+// A wait that outlasts the polling time is a miss. With these weights, polling goes on only while at most one wait in three misses.
 const (
 	missPenalty = 2
 	maxMisses   = 8
@@ -22,9 +22,9 @@ func (e *epoll) await(timeout time.Duration) (n int) {
 		n = e.peek()
 	case e.dedicated && timeout > 0:
 		n = e.sleepExactly(timeout)
-	case e.gather > 0 && e.crowd.present(e.loop.now):
+	case e.gather > 0 && e.activity.many(e.loop.now):
 		n = e.letGather()
-	case e.crowd.few():
+	case e.activity.few():
 		n = e.pollThenSleep(timeout)
 	default:
 		n = e.sleep(timeout)
@@ -44,7 +44,8 @@ func (e *epoll) letGather() int {
 
 // pollThenSleep polls while events come close together: waking a sleeping core can cost more than the request that wakes it.
 func (e *epoll) pollThenSleep(timeout time.Duration) (n int) {
-	if n = e.peek(); n > 0 {
+	n = e.peek()
+	if n > 0 {
 		return n
 	}
 	l := e.loop
@@ -75,7 +76,7 @@ func (e *epoll) peek() int {
 	return int(n)
 }
 
-// sleepExactly does not tell the scheduler, whose signal ends the call when it wants the processor.
+// sleepExactly waits with nanosecond precision and keeps its processor. If Go's scheduler needs that, its signal ends the call.
 func (e *epoll) sleepExactly(timeout time.Duration) int {
 	limit := unix.NsecToTimespec(int64(timeout))
 	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT2, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEventsPerPass, uintptr(unsafe.Pointer(&limit)), 0, 0)
@@ -97,3 +98,43 @@ func (e *epoll) sleep(timeout time.Duration) int {
 	}
 	return max(n, 0)
 }
+
+const (
+	fewClients     = 3
+	manyClients    = 16
+	activityWindow = time.Millisecond
+)
+
+// An activity counts the clients that have sent in the last millisecond or two. When they are many, the loop pauses to let their
+// requests gather instead of waking for each: the requests share its system calls, and no sender has to wake it.
+type activity struct {
+	since           time.Duration // when this window began
+	count, previous int           // clients heard in it, and in the one before
+	// relayedAt is when a server last sent. The loop must not pause while servers are answering, since many clients wait for them.
+	relayedAt time.Duration
+}
+
+func (w *activity) record(c *Conn) {
+	now := c.loop.now
+	if age := now - w.since; age > activityWindow {
+		w.previous = w.count
+		if age > 2*activityWindow {
+			w.previous = 0
+		}
+		w.since = now
+		w.count = 0
+	}
+	if c.dialled {
+		w.relayedAt = now
+	} else if c.countedIn != w.since {
+		c.countedIn = w.since
+		w.count++
+	}
+}
+
+func (w *activity) many(now time.Duration) bool {
+	return max(w.count, w.previous) >= manyClients && now-w.since < 2*activityWindow && now-w.relayedAt > 2*activityWindow
+}
+
+// few reports whether busy polling is worthwhile. More clients keep the cores awake, and need them for themselves.
+func (w *activity) few() bool { return max(w.count, w.previous) <= fewClients }

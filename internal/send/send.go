@@ -1,9 +1,11 @@
-// Package send sends lines of text as events.
+// Package send implements carpool send: it sends each line of a text as an event, and counts the outcomes.
+// It holds one line and the client's window in memory, however long the input is.
 package send
 
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,17 +27,17 @@ const (
 type Options struct {
 	Address string
 	Client  frame.Options
-	// Patience is how long events may wait with none acknowledged.
-	Patience time.Duration
+	// Timeout is how long events may wait while none is acknowledged.
+	Timeout  time.Duration
 	Progress io.Writer
 }
 
-// A Tally counts the lines that were not blank. Those neither stored nor rejected have an unknown outcome.
-type Tally struct{ Read, Stored, Rejected int }
+// A Counts counts the lines that were not blank. A line that is neither stored nor rejected has an unknown outcome.
+type Counts struct{ Read, Stored, Rejected int }
 
-func (t Tally) waiting() int { return t.Read - t.Stored - t.Rejected }
+func (t Counts) waiting() int { return t.Read - t.Stored - t.Rejected }
 
-func (t Tally) String() string {
+func (t Counts) String() string {
 	text := fmt.Sprintf("%d stored, %d rejected", t.Stored, t.Rejected)
 	if t.waiting() > 0 {
 		text += fmt.Sprintf(", %d unacknowledged", t.waiting())
@@ -45,42 +47,40 @@ func (t Tally) String() string {
 
 type sender struct {
 	Options
-	mu       sync.Mutex
-	tally    Tally
-	movedAt  time.Time // when an event was last settled, or the first after a lull was read
-	lastFail error
+	mu          sync.Mutex
+	counts      Counts
+	progressAt  time.Time // when the timeout last began: at an ack, or at a line read while none was waiting
+	lastFailure error
 }
 
-// Lines sends each line of in, without its ending, and returns once all are settled. A rejected line is an error.
-func Lines(ctx context.Context, in io.Reader, opts Options) (Tally, error) {
+// Lines sends each line of in, without its ending, and waits for every ack. A rejected line is an error.
+func Lines(ctx context.Context, in io.Reader, opts Options) (Counts, error) {
 	s := &sender{Options: opts}
-	s.Client.Timeout, s.Client.OnRetry = opts.Patience, s.noteRetry
+	s.Client.Timeout = opts.Timeout
+	s.Client.OnRetry = s.noteRetry
 	client, err := frame.Dial(ctx, s.Address, s.Client)
 	if err != nil {
-		return Tally{}, err
+		return Counts{}, err
 	}
 	ended := make(chan error, 1)
-	go func() { // a read of standard input cannot be interrupted
-		err := s.sendAll(ctx, client, bufio.NewReader(in))
-		if flushErr := client.Flush(ctx); err == nil {
-			err = flushErr
-		}
-		ended <- err
+	go func() { // a read of standard input cannot be interrupted, so it must not hold up watch
+		ended <- cmp.Or(s.sendAll(ctx, client, bufio.NewReader(in)), client.Flush(ctx))
 	}()
 	err = s.watch(ctx, ended)
-	_ = client.Close() // the tally has what it abandons
+	_ = client.Close() // the counts show any events that this abandons
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err == nil && s.tally.Rejected > 0 {
-		err = fmt.Errorf("%d of %d lines were rejected", s.tally.Rejected, s.tally.Read)
+	if err == nil && s.counts.Rejected > 0 {
+		err = fmt.Errorf("%d of %d lines were rejected", s.counts.Rejected, s.counts.Read)
 	}
-	return s.tally, err
+	return s.counts, err
 }
 
 func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Reader) error {
 	// The decoder waits for three bytes, which would hold back a short first line. So it gets only input that may have a mark.
 	if first, _ := in.Peek(1); len(first) == 1 && first[0] >= utf8MarkStart {
 		in = bufio.NewReader(textfile.NewReader(in))
+		_, _ = in.Peek(1) // fills the buffer for checkText; any error comes again with the first line
 	}
 	if err := checkText(in); err != nil {
 		return err
@@ -88,7 +88,8 @@ func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Re
 	var line []byte
 	for number := 1; ; number++ {
 		var readErr error
-		if line, readErr = readLine(in, line[:0], s.Client.MaxSize); readErr != nil && !errors.Is(readErr, io.EOF) {
+		line, readErr = readLine(in, line[:0], s.Client.MaxSize)
+		if readErr != nil && !errors.Is(readErr, io.EOF) {
 			return readErr
 		}
 		if len(line) > 0 && line[0] == utf8MarkStart { // files that were concatenated have a mark each
@@ -96,9 +97,9 @@ func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Re
 		}
 		if len(bytes.TrimSpace(line)) > 0 || len(line) >= s.Client.MaxSize {
 			s.noteRead()
-			err := client.SendFunc(ctx, line, func(outcome error) { s.settle(number, outcome) })
+			err := client.SendFunc(ctx, line, func(outcome error) { s.noteOutcome(number, outcome) })
 			if errors.Is(err, frame.ErrTooLarge) {
-				s.settle(number, err)
+				s.noteOutcome(number, err)
 			} else if err != nil {
 				return err
 			}
@@ -109,9 +110,8 @@ func (s *sender) sendAll(ctx context.Context, client *frame.Client, in *bufio.Re
 	}
 }
 
-// checkText looks only at what has arrived, for standard input may be slow.
+// checkText refuses input that is not lines of text. It looks only at what has arrived, since standard input may be slow.
 func checkText(in *bufio.Reader) error {
-	_, _ = in.Peek(1) // any error comes again with the first line
 	switch head, _ := in.Peek(in.Buffered()); {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")), bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
 		return errors.New("the input is compressed; unpack it first")
@@ -121,7 +121,7 @@ func checkText(in *bufio.Reader) error {
 	return nil
 }
 
-// readLine keeps no more of a line than shows that it is too long.
+// readLine appends the next line without its ending. It drops the rest of a line once that is longer than limit.
 func readLine(in *bufio.Reader, line []byte, limit int) ([]byte, error) {
 	for {
 		part, err := in.ReadSlice('\n')
@@ -137,42 +137,46 @@ func readLine(in *bufio.Reader, line []byte, limit int) ([]byte, error) {
 func (s *sender) noteRead() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.tally.Read++; s.tally.waiting() == 1 {
-		s.movedAt = time.Now()
+	s.counts.Read++
+	if s.counts.waiting() == 1 {
+		s.progressAt = time.Now()
 	}
 }
 
 func (s *sender) noteRetry(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastFail = cause
+	s.lastFailure = cause
 }
 
-func (s *sender) settle(line int, outcome error) {
+// noteOutcome records the outcome of a line.
+func (s *sender) noteOutcome(line int, outcome error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	why := "rejected by the server, whose log says why"
 	switch {
 	case outcome == nil:
-		s.tally.Stored++
+		s.counts.Stored++
 	case errors.Is(outcome, frame.ErrTooLarge):
 		why = fmt.Sprintf("longer than %d bytes (--max-frame)", s.Client.MaxSize-frame.SubmitOverhead)
 		fallthrough
 	case errors.Is(outcome, frame.ErrRejected):
-		if s.tally.Rejected++; s.tally.Rejected <= maxNamedLines {
+		s.counts.Rejected++
+		if s.counts.Rejected <= maxNamedLines {
 			fmt.Fprintf(s.Progress, "line %d: %s\n", line, why)
 		}
 	default:
 		return
 	}
-	s.movedAt, s.lastFail = time.Now(), nil
+	s.progressAt = time.Now()
+	s.lastFailure = nil
 }
 
 // watch reports progress until the sending ends or stalls.
 func (s *sender) watch(ctx context.Context, ended <-chan error) error {
-	ticker := time.NewTicker(min(reportInterval, s.Patience))
+	ticker := time.NewTicker(min(reportInterval, s.Timeout))
 	defer ticker.Stop()
-	for reported := (Tally{}); ; {
+	for reported := (Counts{}); ; {
 		select {
 		case err := <-ended:
 			return err
@@ -181,19 +185,19 @@ func (s *sender) watch(ctx context.Context, ended <-chan error) error {
 		case <-ticker.C:
 		}
 		s.mu.Lock()
-		tally, stalled, note, hint := s.tally, time.Since(s.movedAt) > s.Patience, "", ""
-		if s.lastFail != nil {
-			note = fmt.Sprintf("; retrying after: %v", s.lastFail)
-		}
-		if errors.Is(s.lastFail, io.EOF) {
-			hint = "; a server hangs up like this if its max_frame is less than --max-frame and a line is too long for it"
-		}
-		if tally != reported || note != "" {
-			fmt.Fprintf(s.Progress, "%v%s\n", tally, note)
+		counts, failure := s.counts, s.lastFailure
+		stalled := counts.waiting() > 0 && time.Since(s.progressAt) > s.Timeout
+		if failure != nil {
+			fmt.Fprintf(s.Progress, "%v; retrying after: %v\n", counts, failure)
+		} else if counts != reported {
+			fmt.Fprintln(s.Progress, counts)
 		}
 		s.mu.Unlock()
-		if reported = tally; stalled && tally.waiting() > 0 {
-			return fmt.Errorf("nothing was acknowledged for %v (--timeout)%s", s.Patience, hint)
+		reported = counts
+		if stalled && errors.Is(failure, io.EOF) {
+			return fmt.Errorf("nothing was acknowledged for %v (--timeout); a server hangs up like this if its max_frame is less than --max-frame and a line is too long for it", s.Timeout)
+		} else if stalled {
+			return fmt.Errorf("nothing was acknowledged for %v (--timeout)", s.Timeout)
 		}
 	}
 }

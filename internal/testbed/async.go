@@ -2,11 +2,12 @@ package testbed
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/carpooldb/carpool/internal/check/login"
 )
 
 // async is asynchronous replication, in which the roles are ours to assign.
@@ -70,7 +71,7 @@ func (s *Set) checkReplica(member *Server) (*async, error) {
 	return a, s.checkRunning(member)
 }
 
-// An XA step that was under way is logged just after read_only is set, and nothing tells when the last has been.
+// stragglerTime is a wait after setting read_only. An XA statement in progress is still logged then, and nothing signals the last one.
 const stragglerTime = 250 * time.Millisecond
 
 func (a *async) switchover(ctx context.Context, s *Set, from, to *Server) error {
@@ -133,10 +134,7 @@ func (s *Server) demote(ctx context.Context) error {
 
 // follow points replicas at source and waits until they are connected.
 func follow(ctx context.Context, source *Server, replicas ...*Server) error {
-	host, port, err := net.SplitHostPort(source.Addr)
-	if err != nil {
-		return err
-	}
+	host, port, _ := net.SplitHostPort(source.Addr) // a listener gave the address
 	d := dialects[source.Flavor]
 	for _, replica := range replicas {
 		status, _ := replica.replicaStatus(ctx) // what broke with the last source no longer matters
@@ -166,28 +164,13 @@ func follow(ctx context.Context, source *Server, replicas ...*Server) error {
 // replicaStatus is empty for a server that follows none. If an error has
 // stopped replication, it returns that along with the status.
 func (s *Server) replicaStatus(ctx context.Context) (map[string]string, error) {
-	rows, err := s.db.QueryContext(ctx, "SHOW REPLICA STATUS")
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	columns, err := rows.Columns()
-	if err != nil {
-		return nil, err
-	}
-	if !rows.Next() {
-		return nil, rows.Err()
-	}
-	values := make([]any, len(columns))
-	for i := range values {
-		values[i] = new(sql.NullString)
-	}
-	if err := rows.Scan(values...); err != nil {
+	columns, rows, err := login.Query(ctx, s.db, "SHOW REPLICA STATUS")
+	if len(rows) == 0 || err != nil {
 		return nil, err
 	}
 	status := make(map[string]string, len(columns))
 	for i, column := range columns {
-		status[column] = values[i].(*sql.NullString).String
+		status[column] = rows[0][i]
 	}
 	d := dialects[s.Flavor]
 	if reason := status["Last_SQL_Error"]; reason != "" && status[d.applying] == "No" {

@@ -28,7 +28,8 @@ func SelfSigned(dir string) (path string, client *tls.Config, err error) {
 	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
 	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
-	path, client = filepath.Join(dir, "server.pem"), &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1"}
+	path = filepath.Join(dir, "server.pem")
+	client = &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1"}
 	client.RootCAs.AppendCertsFromPEM(both)
 	return path, client, errors.Join(certErr, keyErr, os.WriteFile(path, both, 0o600))
 }

@@ -23,14 +23,14 @@ const flavorsVariable = "CARPOOL_TEST_SERVERS"
 
 // Installed lists the flavors on this machine, MariaDB first.
 func Installed() []Flavor {
-	return machinePlaces().installed()
+	return machineSearchPath().installed()
 }
 
 // Flavors lists the flavors that tests should run on: those named in
 // CARPOOL_TEST_SERVERS, or else the first one installed. A missing server is an
 // error, so that a suite cannot pass by testing nothing.
 func Flavors() ([]Flavor, error) {
-	return machinePlaces().choose(os.Getenv(flavorsVariable))
+	return machineSearchPath().choose(os.Getenv(flavorsVariable))
 }
 
 // An installation is one server's programs.
@@ -40,11 +40,10 @@ type installation struct {
 	version string // what the server prints for --version
 }
 
-// places are the directories searched for programs, best first.
-// scripts/install searches the same ones.
-type places []string
+// searchPath is the directories that are searched for programs, best first. scripts/install searches the same ones.
+type searchPath []string
 
-func machinePlaces() places {
+func machineSearchPath() searchPath {
 	dirs := filepath.SplitList(os.Getenv("PATH"))
 	dirs = append(dirs, "/usr/sbin", "/usr/local/sbin", "/usr/libexec")
 	patterns := []string{
@@ -67,17 +66,14 @@ func cacheDir() (string, error) {
 	return filepath.Join(dir, "carpool"), err
 }
 
-func (p places) installed() []Flavor {
-	var flavors []Flavor
-	for _, flavor := range []Flavor{MariaDB, MySQL} {
-		if _, err := p.find(flavor); err == nil {
-			flavors = append(flavors, flavor)
-		}
-	}
-	return flavors
+func (p searchPath) installed() []Flavor {
+	return slices.DeleteFunc([]Flavor{MariaDB, MySQL}, func(flavor Flavor) bool {
+		_, err := p.find(flavor)
+		return err != nil
+	})
 }
 
-func (p places) choose(list string) ([]Flavor, error) {
+func (p searchPath) choose(list string) ([]Flavor, error) {
 	if strings.TrimSpace(list) == "" {
 		installed := p.installed()
 		if len(installed) == 0 {
@@ -98,7 +94,7 @@ func (p places) choose(list string) ([]Flavor, error) {
 	return flavors, nil
 }
 
-func (p places) find(flavor Flavor) (installation, error) {
+func (p searchPath) find(flavor Flavor) (installation, error) {
 	name, known := map[Flavor]string{MariaDB: "mariadbd", MySQL: "mysqld"}[flavor]
 	if !known {
 		return installation{}, fmt.Errorf("unknown server %q: want %s or %s", flavor, MariaDB, MySQL)
@@ -113,13 +109,13 @@ func (p places) find(flavor Flavor) (installation, error) {
 }
 
 // near puts the server's own directories first, so that its companions are of its version.
-func (p places) near(server string) places {
+func (p searchPath) near(server string) searchPath {
 	dir := filepath.Dir(server)
-	return append(places{dir, filepath.Join(dir, "..", "bin"), filepath.Join(dir, "..", "scripts")}, p...)
+	return append(searchPath{dir, filepath.Join(dir, "..", "bin"), filepath.Join(dir, "..", "scripts")}, p...)
 }
 
 // client prefers a client of the server's flavor and settles for the other's.
-func (p places) client(in installation) string {
+func (p searchPath) client(in installation) string {
 	clients := p.near(in.server).programs("mysql", "mariadb")
 	if in.flavor == MariaDB {
 		// Newer MariaDB clients print a warning when called mysql.
@@ -136,7 +132,7 @@ func (p places) client(in installation) string {
 	return clients[0]
 }
 
-func (p places) programs(names ...string) []string {
+func (p searchPath) programs(names ...string) []string {
 	var paths []string
 	for _, dir := range p {
 		for _, name := range names {

@@ -29,18 +29,18 @@ func TestChooseFlavors(t *testing.T) {
 	mariadb := fakePrograms(t, mariadbVersion, "mariadbd", "mysqld")
 	mysql := fakePrograms(t, mysqlVersion, "mysqld")
 	tests := []struct {
-		places     places
+		searchPath searchPath
 		list, want string
 	}{
-		{places{mysql, mariadb}, "", "[mariadb] <nil>"},
-		{places{mysql}, "", "[mysql] <nil>"},
-		{places{mariadb, mysql}, "mysql, mariadb,mysql", "[mysql mariadb] <nil>"},
-		{places{mariadb}, "mariadb,mysql", "mysql is not installed: run scripts/install mysql"},
-		{places{mariadb}, "postgres", `unknown server "postgres"`},
+		{searchPath{mysql, mariadb}, "", "[mariadb] <nil>"},
+		{searchPath{mysql}, "", "[mysql] <nil>"},
+		{searchPath{mariadb, mysql}, "mysql, mariadb,mysql", "[mysql mariadb] <nil>"},
+		{searchPath{mariadb}, "mariadb,mysql", "mysql is not installed: run scripts/install mysql"},
+		{searchPath{mariadb}, "postgres", `unknown server "postgres"`},
 		{nil, "", "run scripts/install server"},
 	}
 	for _, test := range tests {
-		flavors, err := test.places.choose(test.list)
+		flavors, err := test.searchPath.choose(test.list)
 		if got := fmt.Sprint(flavors, err); !strings.Contains(got, test.want) {
 			t.Errorf("choose(%q) = %s, want %s", test.list, got, test.want)
 		}
@@ -52,16 +52,16 @@ func TestClientMatchesTheServer(t *testing.T) {
 	mysql := fakePrograms(t, mysqlVersion, "mysql")
 	server := installation{flavor: MySQL, server: filepath.Join(t.TempDir(), "mysqld")}
 	tests := []struct {
-		places places
-		want   string
+		searchPath searchPath
+		want       string
 	}{
-		{places{mariadb, mysql}, filepath.Join(mysql, "mysql")},
-		{places{mariadb}, filepath.Join(mariadb, "mysql")},
+		{searchPath{mariadb, mysql}, filepath.Join(mysql, "mysql")},
+		{searchPath{mariadb}, filepath.Join(mariadb, "mysql")},
 		{nil, ""},
 	}
 	for _, test := range tests {
-		if got := test.places.client(server); got != test.want {
-			t.Errorf("client in %v = %q, want %q", test.places, got, test.want)
+		if got := test.searchPath.client(server); got != test.want {
+			t.Errorf("client in %v = %q, want %q", test.searchPath, got, test.want)
 		}
 	}
 }

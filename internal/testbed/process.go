@@ -2,11 +2,14 @@ package testbed
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
+	"time"
 )
 
 // A guard is a shell that runs a script once this program lets go of a pipe,
@@ -15,13 +18,13 @@ import (
 // remove a directory.
 type guard struct {
 	shell *exec.Cmd
-	leash *os.File
+	pipe  *os.File
 }
 
 // startGuard gives the shell its own process group, out of reach of Ctrl-C and
 // of whatever kills this program's group. The shell keeps held open while it lives.
 func startGuard(script, argument string, held ...*os.File) (*guard, error) {
-	stdin, leash, err := os.Pipe()
+	stdin, pipe, err := os.Pipe()
 	if err != nil {
 		return nil, fmt.Errorf("start a guard: %w", err)
 	}
@@ -32,15 +35,15 @@ func startGuard(script, argument string, held ...*os.File) (*guard, error) {
 	shell.ExtraFiles = held
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := shell.Start(); err != nil {
-		leash.Close()
+		pipe.Close()
 		return nil, fmt.Errorf("start a guard: %w", err)
 	}
-	return &guard{shell: shell, leash: leash}, nil
+	return &guard{shell: shell, pipe: pipe}, nil
 }
 
 // release runs the script now and waits for it.
 func (g *guard) release() {
-	g.leash.Close()
+	g.pipe.Close()
 	_ = g.shell.Wait() // a script may end by killing its own shell
 }
 
@@ -61,8 +64,8 @@ func startProcess(dir *workDir, cmd *exec.Cmd) (*process, error) {
 		return nil, err
 	}
 	defer log.Close()
-	// Holding the directory's leash puts its removal after the kill.
-	killer, err := startGuard("kill -s KILL 0", "", dir.remover.leash)
+	// The killer inherits the remover's pipe, so the directory is removed only after the kill.
+	killer, err := startGuard("kill -s KILL 0", "", dir.remover.pipe)
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +83,29 @@ func startProcess(dir *workDir, cmd *exec.Cmd) (*process, error) {
 		close(p.exited)
 	}()
 	return p, nil
+}
+
+// awaitReady polls until ready returns nil. It fails if the process exits, and kills it if the start takes too long.
+func (p *process) awaitReady(ctx context.Context, ready func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for {
+		err := ready(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-p.exited:
+			if strings.Contains(p.logTail(), "Address already in use") {
+				return fmt.Errorf("%w: %w", errPortTaken, p.failure())
+			}
+			return p.failure()
+		case <-ctx.Done():
+			p.kill()
+			return fmt.Errorf("%w; %w; log:\n%s", context.Cause(ctx), err, p.logTail())
+		}
+	}
 }
 
 func (p *process) kill() {

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
-	"strings"
 	"sync"
 	"time"
 
@@ -62,7 +61,7 @@ func Start(ctx context.Context, flavor Flavor, opts Options) (*Server, error) {
 }
 
 func startServer(ctx context.Context, flavor Flavor, args []string, readOnly bool) (*Server, error) {
-	in, err := machinePlaces().find(flavor)
+	in, err := machineSearchPath().find(flavor)
 	if err != nil {
 		return nil, err
 	}
@@ -79,18 +78,24 @@ func startServer(ctx context.Context, flavor Flavor, args []string, readOnly boo
 }
 
 func (s *Server) start(ctx context.Context) (err error) {
-	if s.db, err = openAdminPool(s.Socket); err != nil {
+	s.db, err = openAdminPool(s.Socket)
+	if err != nil {
 		return err
 	}
 	if err := fillDataDir(ctx, s.installation, s.dir, s.args); err != nil {
 		return fmt.Errorf("initialise the data directory: %w", err)
 	}
-	// Another program may take the port before the server binds it.
+	return launchOnFreePort(&s.Addr, func() error { return s.launch(ctx) })
+}
+
+// launchOnFreePort sets addr and calls launch. It tries again if another program takes the port before the server binds it.
+func launchOnFreePort(addr *string, launch func() error) (err error) {
 	for range portAttempts {
-		if s.Addr, err = FreeAddr(); err != nil {
-			return err
+		*addr, err = FreeAddr()
+		if err == nil {
+			err = launch()
 		}
-		if err = s.launch(ctx); !errors.Is(err, errPortTaken) {
+		if !errors.Is(err, errPortTaken) {
 			break
 		}
 	}
@@ -112,10 +117,7 @@ func openAdminPool(socket string) (*sql.DB, error) {
 }
 
 func (s *Server) launch(ctx context.Context) error {
-	_, port, err := net.SplitHostPort(s.Addr)
-	if err != nil {
-		return err
-	}
+	_, port, _ := net.SplitHostPort(s.Addr) // a listener gave the address
 	flags := serverFlags(s.Flavor, s.dir, s.Socket, port, s.args)
 	if s.readOnly {
 		flags = append(flags, "--"+dialects[s.Flavor].readOnly+"=ON")
@@ -125,27 +127,8 @@ func (s *Server) launch(ctx context.Context) error {
 		return err
 	}
 	s.process = p
-
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
 	// The log's "ready for connections" can be redirected by Args; a login cannot.
-	for {
-		loginErr := s.db.PingContext(ctx)
-		if loginErr == nil {
-			return nil
-		}
-		select {
-		case <-time.After(pollInterval):
-		case <-p.exited:
-			if strings.Contains(p.logTail(), "Address already in use") {
-				return fmt.Errorf("%w: %w", errPortTaken, p.failure())
-			}
-			return p.failure()
-		case <-ctx.Done():
-			p.kill()
-			return fmt.Errorf("%w; last login: %w; log:\n%s", context.Cause(ctx), loginErr, p.logTail())
-		}
-	}
+	return p.awaitReady(ctx, s.db.PingContext)
 }
 
 // PID is the server's process id. Restart changes it.
@@ -203,7 +186,8 @@ func (s *Server) running() bool {
 
 // revive thaws the server, or restarts it if it is dead.
 func (s *Server) revive(ctx context.Context) error {
-	if s.Thaw(); s.running() {
+	s.Thaw()
+	if s.running() {
 		return nil
 	}
 	return s.Restart(ctx)
@@ -253,7 +237,7 @@ func (s *Server) Exec(ctx context.Context, statements ...string) error {
 
 // Client is the path of a command-line client for this server, or "" if none is installed.
 func (s *Server) Client() string {
-	return machinePlaces().client(s.installation)
+	return machineSearchPath().client(s.installation)
 }
 
 // FreeAddr returns a loopback address whose port was free a moment ago.

@@ -96,7 +96,7 @@ func initialiseMySQL(ctx context.Context, in installation, dir *workDir, flags [
 }
 
 func initialiseMariaDB(ctx context.Context, in installation, dir *workDir, flags []string) error {
-	installers := machinePlaces().near(in.server).programs("mariadb-install-db")
+	installers := machineSearchPath().near(in.server).programs("mariadb-install-db")
 	if len(installers) == 0 {
 		return fmt.Errorf("%s has no mariadb-install-db to go with it", in.server)
 	}

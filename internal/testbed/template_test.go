@@ -49,7 +49,7 @@ func TestConcurrentStartsShareOneNewTemplate(t *testing.T) {
 // useEmptyCache keeps the server, which may be installed in the real cache, within reach.
 func useEmptyCache(t *testing.T, flavor Flavor) string {
 	t.Helper()
-	in, err := machinePlaces().find(flavor)
+	in, err := machineSearchPath().find(flavor)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
-	"time"
 )
 
 // valkeyVariable may name another program to run in Valkey's place, such as a redis-server.
@@ -47,7 +46,7 @@ func StartValkeyFrom(ctx context.Context, rdb []byte, args ...string) (*Valkey, 
 
 // ValkeyProgram is the path of one of Valkey's programs, such as valkey-benchmark.
 func ValkeyProgram(name string) (string, error) {
-	paths := machinePlaces().programs(name)
+	paths := machineSearchPath().programs(name)
 	if len(paths) == 0 {
 		return "", fmt.Errorf("%s is not installed: run scripts/install valkey", name)
 	}
@@ -57,7 +56,8 @@ func ValkeyProgram(name string) (string, error) {
 func (v *Valkey) start(ctx context.Context, rdb []byte, args []string) (err error) {
 	program := os.Getenv(valkeyVariable)
 	if program == "" {
-		if program, err = ValkeyProgram("valkey-server"); err != nil {
+		program, err = ValkeyProgram("valkey-server")
+		if err != nil {
 			return err
 		}
 	}
@@ -66,45 +66,24 @@ func (v *Valkey) start(ctx context.Context, rdb []byte, args []string) (err erro
 			return err
 		}
 	}
-	for range portAttempts {
-		if v.Addr, err = FreeAddr(); err != nil {
-			return err
-		}
-		if err = v.launch(ctx, program, args); !errors.Is(err, errPortTaken) {
-			break
-		}
-	}
-	return err
+	return launchOnFreePort(&v.Addr, func() error { return v.launch(ctx, program, args) })
 }
 
 func (v *Valkey) launch(ctx context.Context, program string, args []string) error {
-	host, port, err := net.SplitHostPort(v.Addr)
-	if err != nil {
-		return err
-	}
+	host, port, _ := net.SplitHostPort(v.Addr) // a listener gave the address
 	flags := []string{"--bind", host, "--port", port, "--unixsocket", v.Socket, "--dir", v.Dir, "--save", ""}
 	p, err := startProcess(v.dir, exec.Command(program, append(flags, args...)...))
 	if err != nil {
 		return err
 	}
 	v.process = p
-
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	// The line follows the loading of the dump, which the first accepted connection does not.
-	for !strings.Contains(p.logTail(), "Ready to accept connections") {
-		select {
-		case <-time.After(pollInterval):
-		case <-p.exited:
-			if strings.Contains(p.logTail(), "Address already in use") {
-				return fmt.Errorf("%w: %w", errPortTaken, p.failure())
-			}
-			return p.failure()
-		case <-ctx.Done():
-			return fmt.Errorf("%w; log:\n%s", context.Cause(ctx), p.logTail())
+	// Valkey accepts connections while it loads the dump, and logs this line only afterwards.
+	return p.awaitReady(ctx, func(context.Context) error {
+		if !strings.Contains(p.logTail(), "Ready to accept connections") {
+			return errors.New("it is not ready")
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // PID is the server's process id.

@@ -45,13 +45,14 @@ func (s scrape) servers(all []status.Server) {
 		for _, state := range []string{status.Up, status.Down, status.Unfit, status.Drained} {
 			s.with("state", state).gauge("mysql_server_state", "1 for the state that the server is in.", flag(server.State == state))
 		}
-		if s.gauge("mysql_server_primary", "1 for the node's primary.", flag(server.Role == status.Primary)); server.Role == status.Replica && server.LagKnown {
+		s.gauge("mysql_server_primary", "1 for the node's primary.", flag(server.Role == status.Primary))
+		if server.Role == status.Replica && server.LagKnown {
 			s.gauge("mysql_replica_lag_seconds", "How far the replica is behind.", server.Lag)
 		}
 	}
 }
 
-// doubtful has no figure for a node that could not be asked.
+// doubtful sends no figure for a node that could not be asked, which gives one row without an XID.
 func (s scrape) doubtful(parts []status.Transaction) {
 	if len(parts) == 0 || parts[0].XID != "" {
 		s.gauge("mysql_doubtful_transactions", "Prepared parts that have no client.", float64(len(parts)))

@@ -1,9 +1,9 @@
 package watch
 
 import (
+	"cmp"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/self"
@@ -15,7 +15,7 @@ const (
 	keptSamples    = 300
 )
 
-// A Sample is one second. Its counts are for a second, and its CPU is a percentage of all cores.
+// A Sample describes one second. Its counts are rates, and its CPU is a percentage of all cores.
 type Sample struct {
 	Time       time.Time `json:"time"`
 	Statements float64   `json:"statements"`
@@ -60,7 +60,8 @@ func (w *Watch) read() *reading {
 func (r *reading) since(before *reading) Sample {
 	rounded := func(n float64) float64 { return math.Round(1000*max(n, 0)) / 1000 } // CONFIG RESETSTAT and a reload can lower a count
 	rate := func(now, was float64) float64 { return rounded((now - was) / r.at.Sub(before.at).Seconds()) }
-	latency, busy := r.mysql.Latency.Since(&before.mysql.Latency), r.hostBusy-before.hostBusy
+	latency := r.mysql.Latency.Since(&before.mysql.Latency)
+	busy := r.hostBusy - before.hostBusy
 	return Sample{
 		Time:       r.at.Round(time.Millisecond),
 		Statements: rate(float64(r.mysql.Statements), float64(before.mysql.Statements)),
@@ -76,21 +77,15 @@ func (r *reading) since(before *reading) Sample {
 	}
 }
 
-type history struct {
-	sync.Mutex
-	samples []Sample // the latest first; it is replaced and never changed
+// addSample replaces the history with a new slice, since readers may still hold the old one.
+func (w *Watch) addSample(s Sample) []Sample {
+	old := w.History()
+	samples := slices.Concat([]Sample{s}, old[:min(len(old), keptSamples-1)])
+	w.history.Store(&samples)
+	return samples
 }
 
-func (h *history) add(s Sample) []Sample {
-	h.Lock()
-	defer h.Unlock()
-	h.samples = slices.Concat([]Sample{s}, h.samples[:min(len(h.samples), keptSamples-1)])
-	return h.samples
-}
-
-// History has the last five minutes, the latest first.
+// History returns the last five minutes, the latest first.
 func (w *Watch) History() []Sample {
-	w.history.Lock()
-	defer w.history.Unlock()
-	return w.history.samples
+	return *cmp.Or(w.history.Load(), new([]Sample))
 }

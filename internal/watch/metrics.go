@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ import (
 
 const maxScrapes = 8
 
-// Metrics serves Prometheus. The doors keep plain counters, which are read only now.
+// Metrics returns the handler for Prometheus. The doors keep plain counters, which are read only during a scrape.
 func (w *Watch) Metrics() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{w}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -44,22 +45,25 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 		}
 	}
 	if c.MySQL != nil {
-		nodes, all := c.places()
-		deadline, servers, doubtful, counters := time.Now().Add(patience), c.servers.refresh(nodes), c.doubtful.refresh(nodes), c.counters.refresh(all)
+		nodes, all := c.endpoints()
+		deadline := time.Now().Add(maxServerWait)
+		c.servers.refresh(nodes)
+		c.doubtful.refresh(nodes)
+		c.counters.refresh(all)
 		s.mysql(c.MySQL)
-		for _, ofNode := range servers.await(deadline, shownFor) {
+		for _, ofNode := range c.servers.await(deadline, shownFor) {
 			s.servers(ofNode)
 		}
-		for p, parts := range doubtful.await(deadline, shownFor) {
+		for p, parts := range c.doubtful.await(deadline, shownFor) {
 			s.with("node", p.node).doubtful(parts)
 		}
-		for p, values := range counters.await(deadline, shownFor) {
+		for p, values := range c.counters.await(deadline, shownFor) {
 			s.server(p.node, p.server).serverCounters(values)
 		}
 	}
 }
 
-// A scrape sends metrics that have some labels.
+// A scrape sends metrics to Prometheus, each with the same labels.
 type scrape struct {
 	to     chan<- prometheus.Metric
 	labels prometheus.Labels
@@ -67,9 +71,7 @@ type scrape struct {
 
 func (s scrape) with(name, value string) scrape {
 	labels := prometheus.Labels{name: strings.ToValidUTF8(value, "?")}
-	for name, value := range s.labels {
-		labels[name] = value
-	}
+	maps.Copy(labels, s.labels)
 	return scrape{s.to, labels}
 }
 
@@ -85,7 +87,7 @@ func (s scrape) counter(name, help string, value float64) {
 	s.to <- prometheus.MustNewConstMetric(s.describe(name+"_total", help), prometheus.CounterValue, value)
 }
 
-// histogram shows the buckets from 2^first to 2^last, in units of so many.
+// histogram sends the buckets from 2^first to 2^last. Bounds and sum are divided by unit.
 func (s scrape) histogram(name, help string, c *status.Counts, first, last int, unit float64) {
 	buckets := map[float64]uint64{}
 	for power := first; power <= last; power++ {

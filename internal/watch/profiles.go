@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	busySamples      = 3 // for which CPU must stay over its threshold
+	busySamples      = 3 // consecutive samples in which CPU must be over its threshold
 	cpuProfileLength = 10 * time.Second
 	profileInterval  = 10 * time.Minute // between two of a kind
 )
@@ -26,16 +26,16 @@ var profileName = regexp.MustCompile(`^carpool-(\d{8}T\d{6}Z)-(cpu|heap)\.pprof$
 
 const profileTime = "20060102T150405Z"
 
-// Profiles saves one when CPU or memory is over its threshold.
+// Profiles saves a profile when CPU or memory is over its threshold.
 type Profiles struct {
 	settings func() config.Profiles
 	log      *slog.Logger
 	saving   sync.WaitGroup
-	// These are the sampler's: when each kind may next be saved.
+	// These say when each kind may next be saved. Only Watch.Run uses them.
 	nextCPU, nextHeap time.Time
 }
 
-// A Profile is a file.
+// A Profile describes a saved file.
 type Profile struct {
 	Name  string    `json:"name"`
 	Kind  string    `json:"kind"`
@@ -44,7 +44,8 @@ type Profile struct {
 }
 
 func (p *Profiles) consider(ctx context.Context, samples []Sample) {
-	s, now := p.settings(), time.Now()
+	s := p.settings()
+	now := time.Now()
 	if s.Dir == "" {
 		return
 	}
@@ -71,10 +72,11 @@ func recordCPU(ctx context.Context, to *bytes.Buffer) error {
 	return nil
 }
 
-// save keeps so many of each kind, so that a long spell of one does not push out the other.
+// save writes a profile, and removes the oldest of its kind. Each kind has its own limit, so that one cannot push out the other.
 func (p *Profiles) save(s config.Profiles, kind string, record func(*bytes.Buffer) error) {
 	var data bytes.Buffer
-	path, partial := filepath.Join(s.Dir, "carpool-"+time.Now().UTC().Format(profileTime)+"-"+kind+".pprof"), filepath.Join(s.Dir, "carpool-"+kind+".tmp")
+	path := filepath.Join(s.Dir, "carpool-"+time.Now().UTC().Format(profileTime)+"-"+kind+".pprof")
+	partial := filepath.Join(s.Dir, "carpool-"+kind+".tmp")
 	err := record(&data)
 	if err == nil {
 		err = os.MkdirAll(s.Dir, 0o700)
@@ -96,7 +98,7 @@ func (p *Profiles) save(s config.Profiles, kind string, record func(*bytes.Buffe
 	p.log.Info("saved a profile", "file", path)
 }
 
-// List has the latest first.
+// List returns the saved profiles, the latest first.
 func (p *Profiles) List() (all []Profile) {
 	entries, _ := os.ReadDir(p.settings().Dir) // there is none until the first is saved
 	for _, entry := range slices.Backward(entries) {

@@ -1,17 +1,19 @@
-// Package watch follows a running proxy: its metrics, its recent history, and profiles of its worst moments.
+// Package watch observes a running proxy: it serves the metrics, keeps five minutes of history, and saves profiles
+// when CPU or memory is high. It only reads the doors' counters, and never waits long for a server.
 package watch
 
 import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-// MySQL is that door. The last three ask its servers.
+// MySQL is what a Watch needs of the MySQL door. The last three methods query its servers, so they may be slow.
 type MySQL interface {
 	Totals() status.Totals
 	Pools() []status.Pool
@@ -21,34 +23,33 @@ type MySQL interface {
 	CountersOf(node, address string) map[string]float64
 }
 
-// Doors are nil where they are not open.
+// Doors are the sources of the figures. A field is nil if its door is not open.
 type Doors struct {
 	MySQL  MySQL
 	KV     func(countKeys bool) status.KV
 	Topics func() []status.Topic
 }
 
-// A Watch is safe for any goroutine.
+// A Watch may be used by any goroutine.
 type Watch struct {
 	Doors
 	version string
 	online  func() bool
 
-	servers  recent[[]status.Server]
-	doubtful recent[[]status.Transaction]
-	counters recent[map[string]float64]
-	history  history
-	// Profiles are those that were saved.
+	servers  answerCache[[]status.Server]
+	doubtful answerCache[[]status.Transaction]
+	counters answerCache[map[string]float64]
+	history  atomic.Pointer[[]Sample] // only Run stores it
 	Profiles *Profiles
 }
 
-// New takes ways to ask for what can change.
+// New returns a Watch. online and settings are functions because their answers change while the proxy runs.
 func New(doors Doors, version string, online func() bool, settings func() config.Profiles, log *slog.Logger) *Watch {
 	w := &Watch{Doors: doors, version: version, online: online, Profiles: &Profiles{settings: settings, log: log}}
 	if m := doors.MySQL; m != nil {
-		w.servers.ask = func(p place) []status.Server { return m.ServersOf(p.node) }
-		w.doubtful.ask = func(p place) []status.Transaction { return m.DoubtfulOn(p.node) }
-		w.counters.ask = func(p place) map[string]float64 { return m.CountersOf(p.node, p.server) }
+		w.servers.ask = func(p endpoint) []status.Server { return m.ServersOf(p.node) }
+		w.doubtful.ask = func(p endpoint) []status.Transaction { return m.DoubtfulOn(p.node) }
+		w.counters.ask = func(p endpoint) map[string]float64 { return m.CountersOf(p.node, p.server) }
 	}
 	return w
 }
@@ -62,7 +63,7 @@ func (w *Watch) Run(ctx context.Context) {
 		select {
 		case <-ticker.C:
 			now := w.read()
-			w.Profiles.consider(ctx, w.history.add(now.since(before)))
+			w.Profiles.consider(ctx, w.addSample(now.since(before)))
 			before = now
 		case <-ctx.Done():
 			return
@@ -70,7 +71,7 @@ func (w *Watch) Run(ctx context.Context) {
 	}
 }
 
-// Obstacles says why the proxy cannot do all its work, if it cannot.
+// Obstacles returns the reasons why the proxy is not ready, if there are any.
 func (w *Watch) Obstacles() (obstacles []string) {
 	if !w.online() {
 		obstacles = append(obstacles, "it is offline or stopping")
@@ -81,8 +82,9 @@ func (w *Watch) Obstacles() (obstacles []string) {
 	if w.MySQL == nil {
 		return obstacles
 	}
-	nodes, _ := w.places()
-	answers := w.servers.refresh(nodes).await(time.Now().Add(patience), readyFor)
+	nodes, _ := w.endpoints()
+	w.servers.refresh(nodes)
+	answers := w.servers.await(time.Now().Add(maxServerWait), readyFor)
 	for _, p := range nodes {
 		if !slices.ContainsFunc(answers[p], func(s status.Server) bool { return s.Role == status.Primary && s.State == status.Up }) {
 			obstacles = append(obstacles, "node "+p.node+" has no primary that is known to be up")
@@ -91,9 +93,10 @@ func (w *Watch) Obstacles() (obstacles []string) {
 	return obstacles
 }
 
-func (w *Watch) places() (nodes, servers []place) {
+func (w *Watch) endpoints() (nodes, servers []endpoint) {
 	for _, pool := range w.MySQL.Pools() {
-		nodes, servers = append(nodes, place{node: pool.Node}), append(servers, place{pool.Node, pool.Address})
+		nodes = append(nodes, endpoint{node: pool.Node})
+		servers = append(servers, endpoint{pool.Node, pool.Address})
 	}
 	return slices.Compact(nodes), servers
 }

@@ -114,7 +114,7 @@ func TestProfilesAreSavedOverAThresholdAndBounded(t *testing.T) {
 func TestHistoryIsBounded(t *testing.T) {
 	w := newWatch(door{}, config.Profiles{})
 	for i := range 2 * keptSamples {
-		w.history.add(Sample{Memory: int64(i)})
+		w.addSample(Sample{Memory: int64(i)})
 	}
 	if all := w.History(); len(all) != keptSamples || all[0].Memory != 2*keptSamples-1 {
 		t.Error(len(all), all[0])

@@ -1,6 +1,9 @@
 package load
 
 import (
+	"context"
+	"crypto/tls"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -10,21 +13,21 @@ import (
 // retryPause keeps clients from spinning on a server that is down.
 const retryPause = 50 * time.Millisecond
 
-// A client asks and waits. It is a task with a link, or else a goroutine on a pool.
+// A client sends requests and waits for their replies. It is a task with its own connection, or a goroutine that uses a pool.
 type client struct {
-	*Crowd
-	tally  *tally
-	random *rand.Rand
-	task   *netloop.Task
-	link   *link
-	talk   conversation
+	*Group
+	stats      *threadStats
+	random     *rand.Rand
+	task       *netloop.Task
+	connection *connection
+	protocol   protocol
 
 	// began is a ring: when each unanswered request was sent, or should have been.
 	began           []time.Duration
 	oldest, pending int
 }
 
-// A schedule is one client's part of a run. Without an interval it has no planned times.
+// A schedule is when one client's requests are due in a run. With no interval, they are due at once.
 type schedule struct{ next, interval, end time.Duration }
 
 func (s *schedule) over(now time.Duration) bool { return now >= s.end || s.next >= s.end }
@@ -39,28 +42,28 @@ func (s *schedule) take(now time.Duration) time.Duration {
 }
 
 func (c *client) connect() error {
-	l, err := dial(c.task, &c.plan.target, c.opts.Window, c.opts.Timeout)
+	conn, err := dial(c.task, &c.plan.target, c.opts.Window, c.opts.Timeout)
 	if err != nil {
 		return err
 	}
 	c.opened.Add(1)
-	talk, err := c.plan.open(l, c.random)
+	protocol, err := c.plan.open(conn, c.random)
 	if err != nil {
-		l.Abort(err)
+		conn.Abort(err)
 		return err
 	}
-	l.SetTimeout(0)
-	c.link, c.talk = l, talk
+	conn.SetTimeout(0)
+	c.connection, c.protocol = conn, protocol
 	return nil
 }
 
-func (c *client) hangUp() {
-	if polite, ok := c.talk.(interface{ quit() }); ok && c.pending == 0 {
-		polite.quit()
+func (c *client) disconnect() {
+	if quitter, ok := c.protocol.(interface{ quit() }); ok && c.pending == 0 {
+		quitter.quit()
 	}
-	if c.link != nil {
-		c.link.Close(netloop.ErrClosed)
-		c.link, c.talk = nil, nil
+	if c.connection != nil {
+		c.connection.Close(netloop.ErrClosed)
+		c.connection, c.protocol = nil, nil
 	}
 	c.oldest, c.pending = 0, 0
 }
@@ -76,45 +79,45 @@ func (c *client) sleep(d time.Duration) {
 	}
 }
 
-// watch sets one alarm for the whole run, which costs a request nothing.
-func (c *client) watch(s *schedule) {
-	if c.link != nil {
-		c.link.task = c.task
-		c.link.SetTimeout(max(s.end-clock(), 0) + c.opts.Timeout)
+// setRunTimeout sets one timeout for the whole run, so that no request has to set a timer.
+func (c *client) setRunTimeout(s *schedule) {
+	if c.connection != nil {
+		c.connection.task = c.task
+		c.connection.SetTimeout(max(s.end-clock(), 0) + c.opts.Timeout)
 	}
 }
 
 func (c *client) run(s schedule) {
-	c.watch(&s)
+	c.setRunTimeout(&s)
 	now := clock()
 	for !c.stopped.Load() && (c.pending > 0 || !s.over(now)) {
 		if c.pending == 0 && s.next > now {
 			c.sleep(s.next - now)
 			now = clock()
-			c.tally.lock()
-			c.tally.Late += max(now-s.next, 0)
-			c.tally.unlock()
+			c.stats.lock()
+			c.stats.Late += max(now-s.next, 0)
+			c.stats.unlock()
 			if now < s.next {
 				continue
 			}
 		}
 		now = c.exchange(&s, now)
 	}
-	if c.link != nil {
-		c.link.SetTimeout(0)
+	if c.connection != nil {
+		c.connection.SetTimeout(0)
 	}
 	c.countUnsent(s, now)
 }
 
-// exchange sends what is due and takes what has come. It returns the time.
+// exchange sends the requests that are due, and reads the replies that have come. It returns the current time.
 func (c *client) exchange(s *schedule, now time.Duration) time.Duration {
-	if c.talk == nil {
+	if c.protocol == nil {
 		if err := c.connect(); err != nil {
-			c.tally.lost(clock()-s.take(now), err)
+			c.stats.lost(clock()-s.take(now), err)
 			c.sleep(retryPause)
 			return clock()
 		}
-		c.watch(s)
+		c.setRunTimeout(s)
 	}
 	for window := len(c.began); c.pending < window && s.next <= now && !s.over(now); c.pending++ {
 		slot := c.oldest + c.pending
@@ -122,56 +125,119 @@ func (c *client) exchange(s *schedule, now time.Duration) time.Duration {
 			slot -= window
 		}
 		c.began[slot] = s.take(now)
-		c.talk.send(slot)
+		c.protocol.send(slot)
 	}
-	// With room for the next planned request, no reply may hold it up.
-	if s.interval > 0 && c.pending < len(c.began) && !s.over(now) && !c.link.AwaitInput(c.task, c.pass()+s.next-now) {
+	// If the window has room, waiting for a reply must not delay the next planned request.
+	if s.interval > 0 && c.pending < len(c.began) && !s.over(now) && !c.connection.AwaitInput(c.task, c.passTime()+s.next-now) {
 		return clock()
 	}
-	answered, slides := 0, c.link != nil && (c.plan.slides || s.interval > 0)
-	for ; c.pending > 0 && (answered == 0 || !slides || len(c.link.Buffered()) > 0); answered++ {
-		pass := c.pass()
-		err := c.talk.receive(c.oldest)
-		if answered == 0 || pass != c.pass() { // replies that came together share a reading of the clock
+	answered := 0
+	slidingWindow := c.connection != nil && (c.plan.slidingWindow || s.interval > 0)
+	for ; c.pending > 0 && (answered == 0 || !slidingWindow || len(c.connection.Buffered()) > 0); answered++ {
+		passTime := c.passTime()
+		err := c.protocol.receive(c.oldest)
+		if answered == 0 || passTime != c.passTime() { // replies that came together share a reading of the clock
 			now = clock()
 		}
-		if err != nil && err != errMiss && !isRefusal(err) { //nolint:errorlint // it is never wrapped
+		if err != nil && err != errMiss && !isBadReply(err) { //nolint:errorlint // it is never wrapped
 			for i := range c.pending {
-				c.tally.lost(now-c.began[(c.oldest+i)%len(c.began)], err)
+				c.stats.lost(now-c.began[(c.oldest+i)%len(c.began)], err)
 			}
-			c.hangUp()
+			c.disconnect()
 			c.sleep(retryPause)
 			return clock()
 		}
-		c.tally.answered(now-c.began[c.oldest], err)
-		if c.oldest, c.pending = c.oldest+1, c.pending-1; c.oldest == len(c.began) {
+		c.stats.answered(now-c.began[c.oldest], err)
+		c.oldest++
+		c.pending--
+		if c.oldest == len(c.began) {
 			c.oldest = 0
 		}
 	}
-	if c.tally.live.Add(int64(answered)); c.opts.Reconnect {
-		c.hangUp()
+	c.stats.live.Add(int64(answered))
+	if c.opts.Reconnect {
+		c.disconnect()
 	}
 	return now
 }
 
-func (c *client) pass() time.Duration {
+// passTime returns when the loop's current pass began, so it changes whenever the task has waited.
+func (c *client) passTime() time.Duration {
 	if c.task == nil {
 		return 0
 	}
 	return c.task.Loop().Now()
 }
 
-// countUnsent gives them the wait that they have had so far, or else a stall at the end of a run would not show.
+// countUnsent records the planned requests that were never sent, with their wait so far. Otherwise a stall at the end
+// of a run would not show in the latency.
 func (c *client) countUnsent(s schedule, now time.Duration) {
 	if s.interval == 0 || s.next >= s.end {
 		return
 	}
 	const mostSteps = 1000
 	left := int64((s.end-s.next-1)/s.interval) + 1
-	c.tally.lock()
-	defer c.tally.unlock()
-	c.tally.Unsent += left
-	for step := left/mostSteps + 1; left > 0; left, s.next = left-step, s.next+time.Duration(step)*s.interval {
-		c.tally.record(now-s.next, min(step, left))
+	c.stats.lock()
+	defer c.stats.unlock()
+	c.stats.Unsent += left
+	for step := left/mostSteps + 1; left > 0; left -= step {
+		c.stats.record(now-s.next, min(step, left))
+		s.next += time.Duration(step) * s.interval
 	}
+}
+
+// setupTimeout is how long each step of preparing or cleaning a target may take.
+const setupTimeout = 10 * time.Second
+
+var epoch = time.Now()
+
+func clock() time.Duration { return time.Since(epoch) }
+
+// A connection is a connection that one task reads with Peek.
+type connection struct {
+	*netloop.Conn
+	task   *netloop.Task
+	target *Target
+	window int
+}
+
+// Feed is never called, since the connection stays paused.
+func (*connection) Feed([]byte) (int, error) { return 0, nil }
+func (*connection) Closed(error)             {}
+
+func dial(t *netloop.Task, target *Target, window int, timeout time.Duration) (c *connection, err error) {
+	c = &connection{task: t, target: target, window: window}
+	c.Conn, err = netloop.Dial(t, target.Address, timeout, c)
+	if err != nil {
+		return nil, err
+	}
+	c.SetTimeout(timeout)
+	if target.TLS != nil && target.Scheme != "mysql" { // MySQL starts TLS during its login
+		if err = c.StartTLS(t, tls.Client, target.TLS); err != nil {
+			c.Abort(err)
+		}
+	}
+	return c, err
+}
+
+// withSetupConnection runs a step of preparing or cleaning a target, on a connection of its own.
+func withSetupConnection(ctx context.Context, target Target, job func(*connection) error) error {
+	group, err := netloop.Start(netloop.Options{Loops: 1, NoDelay: true})
+	if err != nil {
+		return err
+	}
+	defer group.Close()
+	defer context.AfterFunc(ctx, group.Close)()
+	err = errors.New("it was cut short")
+	<-group.Loops()[0].Spawn(func(t *netloop.Task) {
+		var c *connection
+		c, err = dial(t, &target, 1, setupTimeout)
+		if err == nil {
+			err = job(c)
+		}
+	})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"time"
 
@@ -22,18 +21,19 @@ func (p *PoolSettings) String() string {
 	return fmt.Sprintf("database/sql (max open %d, max idle %d, lifetime %s, idle time %s)", p.MaxOpen, p.MaxIdle, p.MaxLifetime, p.MaxIdleTime)
 }
 
-// A goPool is what a Go application would have.
+// A goPool sends requests through database/sql, as a Go application would.
 type goPool struct {
 	sqlRun
 	*sql.DB
-	crowd      *Crowd
+	group      *Group
 	texts      [][]string // by place in the script, and table
 	statements map[string]*sql.Stmt
 }
 
-func (r sqlRun) openPool(c *Crowd) (pool, error) {
+func (r sqlRun) openPool(c *Group) (*goPool, error) {
 	cfg := c.plan.target.driverConfig()
-	cfg.InterpolateParams, cfg.Timeout, cfg.ReadTimeout = !r.Prepared, c.opts.Timeout, c.opts.Timeout
+	cfg.InterpolateParams = !r.Prepared
+	cfg.Timeout, cfg.ReadTimeout = c.opts.Timeout, c.opts.Timeout
 	cfg.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		if err == nil {
@@ -49,15 +49,19 @@ func (r sqlRun) openPool(c *Crowd) (pool, error) {
 	p.SetMaxOpenConns(r.Pool.MaxOpen)
 	p.SetConnMaxLifetime(r.Pool.MaxLifetime)
 	p.SetConnMaxIdleTime(r.Pool.MaxIdleTime)
-	if p.SetMaxIdleConns(r.Pool.MaxIdle); c.opts.Reconnect {
+	p.SetMaxIdleConns(r.Pool.MaxIdle)
+	if c.opts.Reconnect {
 		p.SetMaxIdleConns(0)
 	}
 	for i, s := range r.script {
 		for table := range r.Tables {
-			text := s.withMarks(table)
-			if p.texts[i] = append(p.texts[i], text); !r.prepares(s) || p.statements[text] != nil {
+			text := s.withPlaceholders(table)
+			p.texts[i] = append(p.texts[i], text)
+			if !r.prepares(s) || p.statements[text] != nil {
 				continue
-			} else if p.statements[text], err = p.PrepareContext(c.ctx, text); err != nil {
+			}
+			p.statements[text], err = p.PrepareContext(c.ctx, text)
+			if err != nil {
 				p.Close()
 				return nil, err
 			}
@@ -73,10 +77,6 @@ type goClient struct {
 	args []any
 }
 
-func (p *goPool) join(random *rand.Rand) conversation {
-	return &goClient{goPool: p, generator: newGenerator(p.Keys, random)}
-}
-
 func (*goClient) send(int) {}
 
 func (c *goClient) receive(int) (err error) {
@@ -84,20 +84,23 @@ func (c *goClient) receive(int) (err error) {
 	for step := 0; step < len(c.script) && err == nil; step++ {
 		switch s := c.script[step]; {
 		case s.control == "BEGIN" && c.tx == nil:
-			c.tx, err = c.BeginTx(c.crowd.round, nil)
+			c.tx, err = c.BeginTx(c.group.round, nil)
 		case s.control == "COMMIT" && c.tx != nil:
-			err, c.tx = c.tx.Commit(), nil
+			err = c.tx.Commit()
+			c.tx = nil
 		case s.control == "ROLLBACK" && c.tx != nil:
-			err, c.tx = c.tx.Rollback(), nil
+			err = c.tx.Rollback()
+			c.tx = nil
 		default:
 			err = c.query(s, c.texts[step][table])
 		}
 	}
 	if c.tx != nil {
-		_, c.tx = c.tx.Rollback(), nil // any error of its own follows from err
+		_ = c.tx.Rollback() // any error here follows from err
+		c.tx = nil
 	}
 	if _, fromServer := err.(*mysql.MySQLError); fromServer { //nolint:errorlint // database/sql does not wrap it
-		return refusal{err}
+		return badReply{err}
 	}
 	return err
 }
@@ -114,13 +117,13 @@ func (c *goClient) query(s *statement, text string) (err error) {
 	var rows *sql.Rows
 	switch prepared := c.statements[text]; {
 	case prepared != nil && c.tx != nil:
-		rows, err = c.tx.StmtContext(c.crowd.round, prepared).QueryContext(c.crowd.round, c.args...)
+		rows, err = c.tx.StmtContext(c.group.round, prepared).QueryContext(c.group.round, c.args...)
 	case prepared != nil:
-		rows, err = prepared.QueryContext(c.crowd.round, c.args...)
+		rows, err = prepared.QueryContext(c.group.round, c.args...)
 	case c.tx != nil:
-		rows, err = c.tx.QueryContext(c.crowd.round, text, c.args...)
+		rows, err = c.tx.QueryContext(c.group.round, text, c.args...)
 	default:
-		rows, err = c.QueryContext(c.crowd.round, text, c.args...)
+		rows, err = c.QueryContext(c.group.round, text, c.args...)
 	}
 	if err != nil {
 		return err

@@ -19,20 +19,20 @@ type Ingest struct {
 
 func (w *Ingest) String() string { return fmt.Sprintf("events of %d bytes", w.PayloadSize) }
 
-// Prepare has nothing to make.
+// Prepare only checks that the target accepts a login.
 func (w *Ingest) Prepare(ctx context.Context, target Target, _ bool) (Plan, error) {
 	payload := bytes.Repeat([]byte("x"), w.PayloadSize)
 	if opening := `{"bench":"`; len(payload) >= len(opening)+2 { // so that a topic of JSON takes it
 		copy(payload, opening)
 		copy(payload[len(payload)-2:], `"}`)
 	}
-	open := func(l *link, random *rand.Rand) (conversation, error) {
-		d := &device{link: l, payload: payload}
+	open := func(conn *connection, random *rand.Rand) (protocol, error) {
+		c := &ingestClient{connection: conn, payload: payload}
 		login := frame.Login{Topic: cmp.Or(target.Path, w.Topic), Name: fmt.Sprintf("carpool-bench-%016x", random.Uint64()), Token: cmp.Or(target.Password, target.User)}
-		return d, d.logIn(login)
+		return c, c.logIn(login)
 	}
-	return Plan{target: target, open: open, slides: true}, control(ctx, target, 1, func(l *link) error {
-		_, err := open(l, newRandom())
+	return Plan{target: target, open: open, slidingWindow: true}, withSetupConnection(ctx, target, func(conn *connection) error {
+		_, err := open(conn, newRandom())
 		return err
 	})
 }
@@ -40,13 +40,13 @@ func (w *Ingest) Prepare(ctx context.Context, target Target, _ bool) (Plan, erro
 // Clean leaves the events, which the protocol cannot remove.
 func (*Ingest) Clean(context.Context, Target) error { return nil }
 
-type device struct {
-	*link
+type ingestClient struct {
+	*connection
 	payload     []byte
 	sent, acked uint64
 }
 
-func (d *device) logIn(login frame.Login) error {
+func (c *ingestClient) logIn(login frame.Login) error {
 	if login.Topic == "" {
 		return nil
 	}
@@ -54,16 +54,16 @@ func (d *device) logIn(login frame.Login) error {
 	if err != nil {
 		return err
 	}
-	d.Write(hello)
-	ack, err := d.next(frame.ConnAck, frame.HeaderSize+1)
+	c.Write(hello)
+	ack, err := c.next(frame.ConnAck, frame.HeaderSize+1)
 	if err == nil && ack.Result() != frame.Stored {
 		return fmt.Errorf("topic %q: %s", login.Topic, ack.Result())
 	}
 	return err
 }
 
-func (d *device) next(command frame.Command, size int) (frame.Frame, error) {
-	in, err := d.Peek(d.task, size)
+func (c *ingestClient) next(command frame.Command, size int) (frame.Frame, error) {
+	in, err := c.Peek(c.task, size)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (d *device) next(command frame.Command, size int) (frame.Frame, error) {
 	if err != nil || f == nil || f.Command() != command {
 		return nil, fmt.Errorf("%.20q is not the ack of an ingest server", in)
 	}
-	d.Consume(len(f))
+	c.Consume(len(f))
 	return f, nil
 }
 
@@ -80,20 +80,21 @@ func eventID(n uint64) (id frame.ID) {
 	return id
 }
 
-func (d *device) send(int) {
-	d.sent++
-	d.Commit(frame.AppendSubmit(d.Buffer(frame.SubmitOverhead+len(d.payload)), eventID(d.sent), d.payload))
+func (c *ingestClient) send(int) {
+	c.sent++
+	c.Commit(frame.AppendSubmit(c.Buffer(frame.SubmitOverhead+len(c.payload)), eventID(c.sent), c.payload))
 }
 
-func (d *device) receive(int) error {
-	ack, err := d.next(frame.SubmitAck, frame.SubmitAckSize)
-	switch d.acked++; {
+func (c *ingestClient) receive(int) error {
+	ack, err := c.next(frame.SubmitAck, frame.SubmitAckSize)
+	c.acked++
+	switch {
 	case err != nil:
 		return err
-	case ack.ID() != eventID(d.acked):
-		return fmt.Errorf("event %d got the ack of %x", d.acked, ack.ID())
+	case ack.ID() != eventID(c.acked):
+		return fmt.Errorf("event %d got the ack of %x", c.acked, ack.ID())
 	case ack.Result() != frame.Stored:
-		return refused("an event was not stored: %s", ack.Result())
+		return badReplyf("an event was not stored: %s", ack.Result())
 	}
 	return nil
 }

@@ -1,4 +1,7 @@
-// Package load drives requests at a MySQL, Redis or ingest server, and checks and times the replies.
+// Package load sends requests to a MySQL, Redis or ingest server, and checks and times the replies.
+//
+// A Workload is prepared for a target, which gives a Plan. Connect makes a Group of clients for the plan, and each call of Run
+// is one measurement. At a set rate, latency counts from each request's planned time, so a stall cannot hide the waits it causes.
 package load
 
 import (
@@ -9,7 +12,7 @@ import (
 	"time"
 )
 
-// A Workload says what clients ask.
+// A Workload says which requests clients send.
 type Workload interface {
 	fmt.Stringer
 	// Prepare reaches a target and checks that it is fit for the workload. With setup, it first makes the data.
@@ -18,43 +21,38 @@ type Workload interface {
 	Clean(ctx context.Context, target Target) error
 }
 
-// A Plan is a workload on one target.
+// A Plan is a workload that has been prepared for one target.
 type Plan struct {
 	target Target
-	// Either each client has a connection on a loop, or they are goroutines that share a pool.
-	open func(*link, *rand.Rand) (conversation, error)
-	pool func(*Crowd) (pool, error)
-	// slides is set if a client sends more as each reply comes, and not once all have.
-	slides bool
+	// One of open and pool is set: each client has a connection on an event loop, or they are goroutines that share a pool.
+	open func(*connection, *rand.Rand) (protocol, error)
+	pool func(*Group) (*goPool, error)
+	// slidingWindow is set if a client sends another request after each reply, instead of waiting for all of them.
+	slidingWindow bool
 }
 
-// A conversation is one client's side of a protocol.
-type conversation interface {
-	// send queues a request. slot is its place in the window, for what its reply will be checked against.
+// A protocol is one client's side of a protocol.
+type protocol interface {
+	// send queues a request. slot is its position in the window, under which the expected reply is kept.
 	send(slot int)
-	// receive waits for the oldest reply. After any error but a refusal, the connection is not used again.
+	// receive waits for the oldest reply. After any error but a badReply or errMiss, the connection is not used again.
 	receive(slot int) error
 }
 
-type pool interface {
-	join(*rand.Rand) conversation
-	Close() error
-}
+// A badReply is an error reply or a wrong one. The connection is still usable.
+type badReply struct{ error }
 
-// A refusal is an error reply or a wrong one.
-type refusal struct{ error }
+func badReplyf(format string, args ...any) error { return badReply{fmt.Errorf(format, args...)} }
 
-func refused(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
-
-func isRefusal(err error) bool {
-	_, ok := errors.AsType[refusal](err)
+func isBadReply(err error) bool {
+	_, ok := errors.AsType[badReply](err)
 	return ok
 }
 
-// errMiss is no failure: the key that was read has no value.
+// errMiss says that the key that was read has no value. The request still counts as a success.
 var errMiss = errors.New("miss")
 
-// Options say how clients ask.
+// Options say how fast and over which connections clients send.
 type Options struct {
 	Threads int
 	// Window is how many requests a client may have unanswered.
@@ -91,7 +89,7 @@ func (k Keys) chooser(random *rand.Rand) func() int64 {
 
 func newRandom() *rand.Rand { return rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())) }
 
-// stampSize is that of the key with which a stored value begins, so that a reply shows whose it is.
+// stampSize is the length of a stamp: the key's number, with which a stored value begins so that a reply can be checked.
 const stampSize = 11
 
 func appendStamp(dst []byte, key int64) []byte {

@@ -97,12 +97,12 @@ func misbehave(t *testing.T, answer func(n int) string) Plan {
 }
 
 func runOne(t *testing.T, plan Plan, rate float64, duration time.Duration) Measurement {
-	crowd, err := Gather(t.Context(), plan, 1, Options{Threads: 1, Window: 1, Rate: rate, Timeout: time.Minute})
+	group, err := Connect(t.Context(), plan, 1, Options{Threads: 1, Window: 1, Rate: rate, Timeout: time.Minute})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer crowd.Close()
-	return crowd.Run(duration)
+	defer group.Close()
+	return group.Run(duration)
 }
 
 const rightValue, silence = "$11\r\n00000000001\r\n", "..."
@@ -135,12 +135,12 @@ func TestAStallAtTheEndOfARunShows(t *testing.T) {
 // The server answers the first request only once the second has come.
 func TestNoReplyHoldsUpAPlannedRequest(t *testing.T) {
 	plan := misbehave(t, func(n int) string { return map[int]string{1: silence, 2: rightValue + rightValue}[n] })
-	crowd, err := Gather(t.Context(), plan, 1, Options{Threads: 1, Window: 2, Rate: 2, Timeout: 5 * time.Second})
+	group, err := Connect(t.Context(), plan, 1, Options{Threads: 1, Window: 2, Rate: 2, Timeout: 5 * time.Second})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer crowd.Close()
-	if m := crowd.Run(time.Second); m.Requests != 2 {
+	defer group.Close()
+	if m := group.Run(time.Second); m.Requests != 2 {
 		t.Errorf("%+v", m)
 	}
 }

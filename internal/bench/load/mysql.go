@@ -19,33 +19,35 @@ const (
 
 var rollback = &statement{parts: [][]string{{"ROLLBACK"}}, verb: "ROLLBACK"}
 
-// An sqlClient speaks the protocol itself, and decodes only what it checks.
+// An sqlClient speaks the MySQL protocol itself, and decodes only what it checks.
 type sqlClient struct {
 	sqlRun
-	*link
+	*connection
 	*generator
 	packets  stream.Stream
 	sendsEOF bool
 	ids      map[string]uint32 // of the prepared statements, by their text
 	idOf     [][]uint32        // by place in the script, and table
-	asked    []sqlQuestion
+	inFlight []sentQuery
 	execute  wire.Execute
 	numbers  []byte
 }
 
-type sqlQuestion struct {
+type sentQuery struct {
 	table int
 	key   int64
 }
 
-func (r sqlRun) open(l *link, random *rand.Rand) (*sqlClient, error) {
-	c := &sqlClient{sqlRun: r, link: l, generator: newGenerator(r.Keys, random), packets: stream.Stream{Conn: l.Conn}}
-	c.asked, c.ids, c.idOf = make([]sqlQuestion, l.window), map[string]uint32{}, make([][]uint32, len(r.script))
+func (r sqlRun) open(conn *connection, random *rand.Rand) (*sqlClient, error) {
+	c := &sqlClient{sqlRun: r, connection: conn, generator: newGenerator(r.Keys, random), packets: stream.Stream{Conn: conn.Conn}}
+	c.inFlight = make([]sentQuery, conn.window)
+	c.ids = map[string]uint32{}
+	c.idOf = make([][]uint32, len(r.script))
 	err := c.logIn()
 	for i, s := range r.script {
 		for table := 0; table < r.Tables && r.prepares(s) && err == nil; table++ {
 			var id uint32
-			id, err = c.prepare(s.withMarks(table))
+			id, err = c.prepare(s.withPlaceholders(table))
 			c.idOf[i] = append(c.idOf[i], id)
 		}
 	}
@@ -58,7 +60,8 @@ func (c *sqlClient) logIn() error {
 		return err
 	}
 	login := wire.Login{Capabilities: wantedCapabilities & greeting.Capabilities, Collation: utf8mb4, User: c.target.User, Database: c.target.Path}
-	if c.sendsEOF = !login.Capabilities.Has(wire.CapDeprecateEOF); login.Database != "" {
+	c.sendsEOF = !login.Capabilities.Has(wire.CapDeprecateEOF)
+	if login.Database != "" {
 		login.Capabilities |= wire.CapConnectWithDB
 	}
 	return c.packets.LogIn(c.task, &greeting, login, stream.Secrets{Password: c.target.Password, TLS: c.target.TLS, Address: c.target.Address})
@@ -93,7 +96,7 @@ func (c *sqlClient) read() ([]byte, error) {
 	case len(payload) == 0:
 		return nil, wire.ErrMalformed
 	case payload[0] == wire.MarkError:
-		return nil, refusal{wire.ParseError(payload)}
+		return nil, badReply{wire.ParseError(payload)}
 	}
 	return payload, nil
 }
@@ -114,7 +117,7 @@ func (c *sqlClient) send(slot int) {
 		table = c.random.IntN(c.Tables)
 	}
 	c.write(0, table)
-	c.asked[slot] = sqlQuestion{table, c.key}
+	c.inFlight[slot] = sentQuery{table, c.key}
 }
 
 func (c *sqlClient) write(step, table int) {
@@ -124,7 +127,9 @@ func (c *sqlClient) write(step, table int) {
 		c.command(wire.ComQuery, func(dst []byte) []byte { return s.appendText(dst, table, values) })
 		return
 	}
-	c.execute.ID, c.execute.Params, c.numbers = c.idOf[step][table], c.execute.Params[:0], c.numbers[:0]
+	c.execute.ID = c.idOf[step][table]
+	c.execute.Params = c.execute.Params[:0]
+	c.numbers = c.numbers[:0]
 	for _, v := range values {
 		p := wire.Param{Type: wire.TypeVarString, Value: v.text}
 		if v.text == nil {
@@ -136,15 +141,15 @@ func (c *sqlClient) write(step, table int) {
 	c.command(wire.ComExecute, c.execute.Append)
 }
 
-// receive runs the rest of the script too.
+// receive reads the first statement's reply, and then runs the rest of the script.
 func (c *sqlClient) receive(slot int) error {
-	q := c.asked[slot]
+	q := c.inFlight[slot]
 	err := c.readResults(c.script[0], q.key)
 	for step := 1; step < len(c.script) && err == nil; step++ {
 		c.write(step, q.table)
 		err = c.readResults(c.script[step], c.key)
 	}
-	if err != nil && len(c.script) > 1 && isRefusal(err) {
+	if err != nil && len(c.script) > 1 && isBadReply(err) {
 		c.command(wire.ComQuery, func(dst []byte) []byte { return rollback.appendText(dst, 0, nil) })
 		if failure := c.readResults(rollback, 0); failure != nil {
 			return fmt.Errorf("%v, and then ROLLBACK failed: %v", err, failure)
@@ -165,7 +170,8 @@ func (c *sqlClient) readResults(s *statement, key int64) (wrong error) {
 				return err
 			}
 			for ; ; rows++ {
-				if payload, err = c.read(); err != nil {
+				payload, err = c.read()
+				if err != nil {
 					return err
 				} else if wire.EndsRows(payload[0], min(len(payload), wire.MaxChunk)) {
 					break

@@ -12,7 +12,6 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
-// Limits of a statement.
 const (
 	maxStatement = 1 << 20
 	maxParams    = 1000
@@ -27,7 +26,7 @@ type statement struct {
 	verb   string
 	// control is BEGIN, COMMIT or ROLLBACK if the statement means just that.
 	control string
-	// looksUp is set if the reply must be one row, which has the key's stamp if the table is ours.
+	// looksUp is set if the reply must be one row, which has the key's stamp if carpool bench made the table.
 	looksUp bool
 }
 
@@ -46,7 +45,7 @@ type param struct {
 	low, high int64
 }
 
-// A value's text is nil if it is a number.
+// A value is a number, or else a text that is not nil.
 type value struct {
 	number int64
 	text   []byte
@@ -54,7 +53,7 @@ type value struct {
 
 var placeholder = regexp.MustCompile(`^\{(?:(table|key|row)|key\+(\d+)|int:(-?\d+)\.\.(-?\d+)|text:(\d+))\}`)
 
-// parseStatement leaves other braces in quotes and comments as they are.
+// parseStatement splits a statement at its placeholders. Braces in quotes and comments are left as they are.
 func parseStatement(sql string, tables []string) (*statement, error) {
 	if len(sql) > maxStatement {
 		return nil, fmt.Errorf("it is longer than %d bytes", maxStatement)
@@ -65,7 +64,8 @@ func parseStatement(sql string, tables []string) (*statement, error) {
 	}
 	sql = string(first)
 	const tableMark = "\x00"
-	s, parts, copied := &statement{}, []string{""}, 0
+	s := &statement{}
+	parts, copied := []string{""}, 0
 	for lexer := scan.NewLexer(first, scan.Mode{}); ; {
 		token := lexer.Next()
 		switch text := sql[token.Start:token.End]; {
@@ -94,12 +94,14 @@ func parseStatement(sql string, tables []string) (*statement, error) {
 				return nil, fmt.Errorf("%.20q is not one of {key}, {key+N}, {int:LOW..HIGH}, {text:LENGTH} and {table}", sql[token.Start:])
 			}
 			parts[len(parts)-1] += sql[copied:token.Start]
-			if copied = int(token.Start) + len(match[0]); match[1] == "table" {
+			copied = int(token.Start) + len(match[0])
+			if match[1] == "table" {
 				parts[len(parts)-1] += tableMark
 			} else if p, err := parseParam(match); err != nil {
 				return nil, err
 			} else {
-				s.params, parts = append(s.params, p), append(parts, "")
+				s.params = append(s.params, p)
+				parts = append(parts, "")
 			}
 		}
 	}
@@ -129,13 +131,14 @@ func parseParam(match []string) (p param, err error) {
 	return p, err
 }
 
-func (s *statement) withMarks(table int) string { return strings.Join(s.parts[table], "?") }
+func (s *statement) withPlaceholders(table int) string { return strings.Join(s.parts[table], "?") }
 
 // appendText needs no escapes, since generated text is letters, digits and dashes.
 func (s *statement) appendText(dst []byte, table int, values []value) []byte {
 	parts := s.parts[table]
 	for i, v := range values {
-		if dst = append(dst, parts[i]...); v.text != nil {
+		dst = append(dst, parts[i]...)
+		if v.text != nil {
 			dst = append(append(append(dst, '\''), v.text...), '\'')
 		} else {
 			dst = strconv.AppendInt(dst, v.number, 10)
@@ -157,11 +160,12 @@ func newGenerator(keys Keys, random *rand.Rand) *generator {
 	return &generator{random: random, draw: keys.chooser(random), key: 1, scratch: []byte{}}
 }
 
-// next returns values that last until it is called again.
+// next returns the values for s, which are valid until the next call.
 func (g *generator) next(s *statement) []value {
 	g.values, g.scratch = g.values[:0], g.scratch[:0]
 	for _, p := range s.params {
-		v, from := value{}, len(g.scratch)
+		v := value{}
+		from := len(g.scratch)
 		switch p.kind {
 		case newKey:
 			g.key = g.draw()

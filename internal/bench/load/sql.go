@@ -14,7 +14,7 @@ import (
 
 // SQL runs a script of statements, once for each request.
 type SQL struct {
-	// Queries replace the lookup, and ReadWrite does with sysbench's transaction.
+	// The script is Queries if there are any, sysbench's transaction if ReadWrite is set, and otherwise one lookup.
 	Queries                []string
 	ReadWrite, AllowWrites bool
 	Prefix                 string
@@ -50,7 +50,7 @@ func (w *SQL) tables() (names []string) {
 	return names
 }
 
-// Compile checks the statements, for clients with such a window. It comes before any other use.
+// Compile parses and checks the script, for clients with the given window. It must be called before any other method.
 func (w *SQL) Compile(window int) error {
 	texts := w.Queries
 	if w.ReadWrite {
@@ -80,19 +80,20 @@ func (w *SQL) compile(text string) (*statement, error) {
 	s.control = map[string]string{"BEGIN": "BEGIN", "START TRANSACTION": "BEGIN", "COMMIT": "COMMIT", "ROLLBACK": "ROLLBACK"}[strings.Join(words, " ")]
 	s.looksUp = w.Queries == nil && text == lookup
 	writes := s.control == "" && mayWrite(words) || strings.Contains(text, "/*!") || strings.Contains(text, "/*M!")
-	if namesTable := strings.Contains(text, "{table}"); namesTable {
-		w.usesTables, w.writesTables = true, w.writesTables || writes
+	if strings.Contains(text, "{table}") {
+		w.usesTables = true
+		w.writesTables = w.writesTables || writes
 	}
 	switch {
 	case writes && w.Queries != nil && !w.AllowWrites:
 		return nil, errors.New("it may write; if you mean that, add --allow-writes")
-	case w.Pool != nil && s.control == "" && s.bounds() && !slices.Contains(words, "TO"):
+	case w.Pool != nil && s.control == "" && s.controlsTransaction() && !slices.Contains(words, "TO"):
 		return nil, errors.New("database/sql has only a plain BEGIN, COMMIT and ROLLBACK")
 	}
 	return s, nil
 }
 
-// mayWrite cannot see into a stored function.
+// mayWrite judges a statement by its words, so it cannot know what a stored function does.
 func mayWrite(words []string) bool {
 	if len(words) == 0 {
 		return true
@@ -122,12 +123,12 @@ func (w *SQL) String() string {
 func (w *SQL) joinedScript() string {
 	var texts []string
 	for _, s := range w.script {
-		texts = append(texts, s.withMarks(0))
+		texts = append(texts, s.withPlaceholders(0))
 	}
 	return strings.Join(texts, "; ")
 }
 
-// Prepare lets a lookup read any table of sysbench's, and nothing write to one that is not ours.
+// Prepare lets reads use any table with sysbench's schema, but allows writes only to tables that carpool bench made.
 func (w *SQL) Prepare(ctx context.Context, target Target, setup bool) (Plan, error) {
 	stamped, err := w.prepareTables(ctx, target, setup)
 	if err != nil {
@@ -137,7 +138,7 @@ func (w *SQL) Prepare(ctx context.Context, target Target, setup bool) (Plan, err
 	if w.Pool != nil {
 		return Plan{target: target, pool: run.openPool}, nil
 	}
-	return Plan{target: target, open: func(l *link, random *rand.Rand) (conversation, error) { return run.open(l, random) }}, nil
+	return Plan{target: target, open: func(conn *connection, random *rand.Rand) (protocol, error) { return run.open(conn, random) }}, nil
 }
 
 // An sqlRun is the workload on one target.
@@ -146,24 +147,24 @@ type sqlRun struct {
 	stamped bool
 }
 
-// prepares leaves BEGIN and COMMIT as text, as applications do.
-func (r sqlRun) prepares(s *statement) bool { return r.Prepared && !s.bounds() }
+// prepares reports whether s runs as a prepared statement. BEGIN and COMMIT stay text, as applications send them.
+func (r sqlRun) prepares(s *statement) bool { return r.Prepared && !s.controlsTransaction() }
 
-func (s *statement) bounds() bool {
+func (s *statement) controlsTransaction() bool {
 	return slices.Contains([]string{"BEGIN", "START", "COMMIT", "ROLLBACK"}, s.verb)
 }
 
-// checkRow takes the first column of a row that s returned.
+// checkRow checks the stamp in c, the first column of a row that s returned.
 func (r sqlRun) checkRow(s *statement, key int64, c []byte) error {
 	if s.looksUp && r.stamped && (len(c) < stampSize || !hasStamp(c, key)) {
-		return refused("the lookup of %d returned the row of %.11q", key, c)
+		return badReplyf("the lookup of %d returned the row of %.11q", key, c)
 	}
 	return nil
 }
 
 func checkCount(s *statement, key int64, rows int) error {
 	if s.looksUp && rows != 1 {
-		return refused("the lookup of %d returned %d rows", key, rows)
+		return badReplyf("the lookup of %d returned %d rows", key, rows)
 	}
 	return nil
 }

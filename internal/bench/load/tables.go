@@ -10,12 +10,14 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 const (
-	// ownMark tells the tables that may be written to, replaced and dropped.
+	// ownMark marks the tables that carpool bench made, and so may write to, replace and drop.
 	ownMark = "COMMENT='made by carpool bench'"
 	schema  = "(id INT NOT NULL AUTO_INCREMENT, k INT NOT NULL DEFAULT 0, c CHAR(120) NOT NULL DEFAULT '', pad CHAR(60) NOT NULL DEFAULT '', " +
 		"PRIMARY KEY (id), KEY k_1 (k)) ENGINE=InnoDB " + ownMark
@@ -25,33 +27,34 @@ const (
 
 func (t Target) driverConfig() *mysql.Config {
 	cfg := mysql.NewConfig()
-	cfg.Net, cfg.Addr = t.network()
-	cfg.User, cfg.Passwd, cfg.DBName, cfg.TLS = t.User, t.Password, t.Path, t.TLS
-	cfg.Timeout, cfg.ReadTimeout, cfg.Logger = controlTimeout, statementTimeout, &mysql.NopLogger{}
+	cfg.Net, cfg.Addr = config.SplitAddress(t.Address)
+	cfg.User, cfg.Passwd = t.User, t.Password
+	cfg.DBName = t.Path
+	cfg.TLS = t.TLS
+	cfg.Timeout, cfg.ReadTimeout = setupTimeout, statementTimeout
+	cfg.Logger = &mysql.NopLogger{}
 	return cfg
 }
 
-// OpenDB logs in to a MySQL target.
 func (t Target) OpenDB(ctx context.Context) (*sql.DB, error) {
 	connector, err := mysql.NewConnector(t.driverConfig())
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	db := sql.OpenDB(connector)
 	if err = db.PingContext(ctx); err == nil {
 		return db, nil
-	} else if db.Close(); errors.Is(err, context.DeadlineExceeded) || errors.Is(err, mysql.ErrInvalidConn) {
+	}
+	db.Close()
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, mysql.ErrInvalidConn) {
 		err = fmt.Errorf("no MySQL server answers there: %w", err)
 	}
 	return nil, err
 }
 
-func hasCode(err error, code wire.Code) bool {
-	failure, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok && wire.Code(failure.Number) == code
-}
+func hasCode(err error, code wire.Code) bool { return wire.Code(login.ServerCode(err)) == code }
 
 func (t Target) createDatabase(ctx context.Context) error {
 	name := t.Path
@@ -89,7 +92,8 @@ func ownerOf(ctx context.Context, db *sql.DB, table string) (ownership, error) {
 	return foreign, rows.Err()
 }
 
-// prepareTables reports whether all are ours. It changes none until it has looked at all.
+// prepareTables checks or makes the tables, and reports whether carpool bench made them all, so that their rows have stamps.
+// It changes no table until it has checked every one.
 func (w *SQL) prepareTables(ctx context.Context, target Target, setup bool) (stamped bool, _ error) {
 	db, err := target.OpenDB(ctx)
 	if setup && hasCode(err, wire.CodeUnknownDatabase) {
@@ -106,9 +110,11 @@ func (w *SQL) prepareTables(ctx context.Context, target Target, setup bool) (sta
 	} else if target.Path == "" {
 		return false, errors.New("its URL needs a database, as in mysql://host:port/db")
 	}
-	owners, stamped := map[string]ownership{}, true
+	owners := map[string]ownership{}
+	stamped = true
 	for _, table := range w.tables() {
-		switch owners[table], err = ownerOf(ctx, db, table); {
+		owners[table], err = ownerOf(ctx, db, table)
+		switch {
 		case err != nil:
 			return false, err
 		case owners[table] == missing && !setup:
@@ -127,7 +133,7 @@ func (w *SQL) prepareTables(ctx context.Context, target Target, setup bool) (sta
 	return stamped, nil
 }
 
-// prepareTable keeps one that is whole, so that targets in front of one server share it.
+// prepareTable keeps a table that already has all its rows, so that targets in front of one server can share it.
 func (w *SQL) prepareTable(ctx context.Context, db *sql.DB, table string, owner ownership, setup bool) (err error) {
 	var rows, last int
 	if owner != missing {
@@ -170,7 +176,7 @@ func (w *SQL) fill(ctx context.Context, db *sql.DB, table string) error {
 	return nil
 }
 
-// Clean drops the tables that are ours.
+// Clean drops the tables that carpool bench made.
 func (w *SQL) Clean(ctx context.Context, target Target) error {
 	db, err := target.OpenDB(ctx)
 	if err != nil {

@@ -39,21 +39,27 @@ func CutName(text string) (name, value string) {
 func ParseTarget(text, scheme string) (t Target, err error) {
 	t.Name, text = CutName(strings.TrimSpace(text))
 	given, rest, _ := strings.Cut(text, "://")
-	if given = strings.ToLower(given); given != scheme && given != scheme+"s" {
+	given = strings.ToLower(given)
+	if given != scheme && given != scheme+"s" {
 		return t, fmt.Errorf("it must be NAME=%s://host:port", scheme)
 	} else if t.Name != "" && !targetName.MatchString(t.Name) {
 		return t, errors.New("its name must be up to 40 letters, digits, spaces and _.+-")
 	}
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 { // by hand, so that a password may have # ? and /
 		user, password, _ := strings.Cut(rest[:at], ":")
-		t.User, t.Password, rest = unescape(user), unescape(password), rest[at+1:]
+		t.User = unescape(user)
+		t.Password = unescape(password)
+		rest = rest[at+1:]
 	}
 	u, err := url.Parse("//" + rest)
 	if err != nil {
 		return t, errors.New("its host or port is malformed")
 	}
-	port, options := cmp.Or(u.Port(), defaultPorts[scheme]), u.Query()
-	t.Scheme, t.Path, t.Address = scheme, strings.Trim(u.Path, "/"), net.JoinHostPort(u.Hostname(), port)
+	port := cmp.Or(u.Port(), defaultPorts[scheme])
+	options := u.Query()
+	t.Scheme = scheme
+	t.Path = strings.Trim(u.Path, "/")
+	t.Address = net.JoinHostPort(u.Hostname(), port)
 	if socket := options.Get("socket"); socket != "" {
 		t.Address = "unix:" + socket
 	} else if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || u.Hostname() == "" {
@@ -66,7 +72,8 @@ func ParseTarget(text, scheme string) (t Target, err error) {
 		t.TLS = &tls.Config{ServerName: cmp.Or(u.Hostname(), "localhost"), InsecureSkipVerify: mode == "skip-verify"}
 	}
 	options.Del("socket")
-	if options.Del("tls"); len(options) > 0 {
+	options.Del("tls")
+	if len(options) > 0 {
 		return t, errors.New("its only options are socket and tls")
 	}
 	t.Name = cmp.Or(t.Name, t.Address)
@@ -78,11 +85,4 @@ func unescape(text string) string {
 		return plain
 	}
 	return text
-}
-
-func (t Target) network() (network, address string) {
-	if path, ok := strings.CutPrefix(t.Address, "unix:"); ok {
-		return "unix", path
-	}
-	return "tcp", t.Address
 }

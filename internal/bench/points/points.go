@@ -119,7 +119,8 @@ func readRows(text string) (rows []row, separator rune, _ error) {
 		for i, cell := range cells {
 			cells[i] = strings.TrimSpace(cell)
 		}
-		switch line, _ := reader.FieldPos(0); {
+		line, _ := reader.FieldPos(0)
+		switch {
 		case strings.Join(cells, "") == "":
 		case len(cells) == 1:
 			return nil, 0, fmt.Errorf("line %d has one cell; remove titles and comments, and separate all cells alike, with commas, semicolons or tabs", line)

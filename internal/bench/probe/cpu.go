@@ -1,4 +1,5 @@
-// Package probe looks at a target from the side: its processes, its status counters and its profiles.
+// Package probe observes a benchmark's target without sending it load: the CPU time of its processes, its status counters
+// and its Go profiles.
 package probe
 
 import (
@@ -23,13 +24,12 @@ type Usage struct {
 	User, System time.Duration
 }
 
-// OwnUsage is that of this process.
 func OwnUsage() Usage {
 	user, system := self.CPUTime()
 	return Usage{"", user, system}
 }
 
-// UsageOf needs Linux's /proc.
+// UsageOf reads a process's CPU time from Linux's /proc.
 func UsageOf(pid int) (Usage, error) {
 	proc, err := procfs.NewProc(pid)
 	var stat procfs.ProcStat
@@ -57,7 +57,7 @@ func Listener(address string) int {
 	}
 	processes, _ := fs.AllProcs()
 	for _, proc := range processes {
-		open, _ := proc.FileDescriptorTargets() // those of other users cannot be read
+		open, _ := proc.FileDescriptorTargets() // another user's process cannot be read
 		if slices.ContainsFunc(open, func(target string) bool { return slices.Contains(sockets, target) }) {
 			return proc.PID
 		}

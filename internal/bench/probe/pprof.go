@@ -23,7 +23,7 @@ const (
 // A Profiler is a Go program's /debug/pprof.
 type Profiler struct{ base url.URL }
 
-// ParseProfiler takes [http://][user:password@]host:port. No error repeats it.
+// ParseProfiler parses [http://][user:password@]host:port. Its error never quotes the address, which may hold a password.
 func ParseProfiler(address string) (*Profiler, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -36,24 +36,27 @@ func ParseProfiler(address string) (*Profiler, error) {
 	return &Profiler{*u}, nil
 }
 
-// CPU records for so many seconds.
+// CPU records a CPU profile for the given time.
 func (p *Profiler) CPU(ctx context.Context, seconds int) (*profile.Profile, error) {
 	return p.fetch(ctx, "profile", fmt.Sprint("seconds=", seconds), time.Duration(seconds)*time.Second)
 }
 
-// Heap has the program collect first, since only that brings its counts up to date.
+// Heap returns a heap profile. It asks for a garbage collection first, since only that brings the counts up to date.
 func (p *Profiler) Heap(ctx context.Context) (*profile.Profile, error) {
 	return p.fetch(ctx, "heap", "gc=1", 0)
 }
 
 func (p *Profiler) fetch(ctx context.Context, name, query string, takes time.Duration) (*profile.Profile, error) {
 	u := p.base
-	u.User, u.Path, u.RawQuery = nil, u.Path+name, query
+	u.User = nil
+	u.Path += name
+	u.RawQuery = query
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {
 		return nil, err
-	} else if password, _ := p.base.User.Password(); p.base.User != nil {
-		request.SetBasicAuth(p.base.User.Username(), password)
+	} else if user := p.base.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
 	}
 	client := http.Client{Timeout: takes + profileTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
@@ -75,13 +78,13 @@ func (p *Profiler) fetch(ctx context.Context, name, query string, takes time.Dur
 	return profile.ParseData(data)
 }
 
-// Since returns what a later heap profile adds to an earlier one, which it spoils.
+// Since returns the difference between two heap profiles. It modifies before.
 func Since(before, after *profile.Profile) (*profile.Profile, error) {
 	before.Scale(-1)
 	return profile.Merge([]*profile.Profile{before, after})
 }
 
-// ByFunction sums one kind of sample by the function that it was taken in, apart from the cost of profiling.
+// ByFunction sums one kind of sample by the function that it was taken in. It leaves out the profiler's own work.
 func ByFunction(p *profile.Profile, kind string) map[string]int64 {
 	sums := map[string]int64{}
 	column := slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return t.Type == kind })
@@ -99,7 +102,7 @@ func isProfiling(location *profile.Location) bool {
 	})
 }
 
-// functionOf passes over the stubs of a system call, which would hide which call it was.
+// functionOf names a sample's function without its import path. For a system call it names the caller, not the stub.
 func functionOf(sample *profile.Sample) string {
 	suffix := ""
 	for _, location := range sample.Location {

@@ -6,11 +6,13 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"github.com/carpooldb/carpool/internal/check/login"
 )
 
 const statusTimeout = 10 * time.Second
 
-// counters leaves out gauges, whose change says nothing about a request.
+// counters matches the status variables that count events. The change in a gauge says nothing about a request.
 var counters = regexp.MustCompile(`^(Com_|Handler_|Select_|Sort_|Created_tmp_|Bytes_|Opened_|Table_locks_|Aborted_|Binlog_(group_)?commits$|` +
 	`Innodb_(rows_|row_lock_(waits|time)$|deadlocks|data_(reads|writes|fsyncs)|log_(waits|writes)|os_log_(fsyncs|written)|buffer_pool_(reads|read_requests|wait_free))|` +
 	`(Questions|Connections|Threads_created|Slow_queries)$)`)
@@ -19,19 +21,13 @@ var counters = regexp.MustCompile(`^(Com_|Handler_|Select_|Sort_|Created_tmp_|By
 func Status(ctx context.Context, db *sql.DB) (map[string]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	rows, err := db.QueryContext(ctx, "SHOW GLOBAL STATUS")
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
+	_, rows, err := login.Query(ctx, db, "SHOW GLOBAL STATUS")
 	values := map[string]int64{}
-	for rows.Next() {
-		var name, text sql.NullString
-		if err := rows.Scan(&name, &text); err != nil {
-			return nil, err
-		} else if n, err := strconv.ParseInt(text.String, 10, 64); err == nil && counters.MatchString(name.String) {
-			values[name.String] = n
+	for _, row := range rows {
+		name, text := row[0], row[len(row)-1]
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil && counters.MatchString(name) {
+			values[name] = n
 		}
 	}
-	return values, rows.Err()
+	return values, err
 }

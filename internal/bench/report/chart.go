@@ -9,7 +9,7 @@ import (
 // The plot's edges, in a picture of 640 by 340.
 const plotLeft, plotRight, plotTop, plotBottom = 70.0, 620.0, 14.0, 290.0
 
-// colours is how many the page's style has.
+// colours is the number of series colours in the page's style sheet.
 const colours = 6
 
 // A chart is shapes in the picture's own coordinates.
@@ -59,7 +59,7 @@ func (a axis) at(value float64) float64 {
 	return math.Round(10*(a.from+part*(a.to-a.from))) / 10
 }
 
-// linearY starts at zero, and ends at a round number.
+// linearY adds a y axis that starts at zero and ends at a round number.
 func (c *chart) linearY(most float64) axis {
 	most = max(most, 1e-3)
 	step := math.Pow(10, math.Floor(math.Log10(most/5)))
@@ -94,7 +94,7 @@ func roundNumber(n float64) string {
 	return text
 }
 
-// clientsX leaves out a label that would touch the last.
+// clientsX adds a logarithmic x axis. It omits a label that would touch the one before.
 func (c *chart) clientsX(counts []int) axis {
 	const margin, room = 1.25, 28
 	a := axis{float64(counts[0]) / margin, float64(counts[len(counts)-1]) * margin, plotLeft, plotRight, true}

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// alpha is strict, since a report makes many comparisons. Five rounds a side can reach it.
+	// alpha is the significance level. It is strict because a report makes many comparisons, but five rounds a side can reach it.
 	alpha = 0.01
-	// confidence is the most that five rounds can give.
+	// confidence is the level of the medians' intervals, and the highest that five rounds can give.
 	confidence = 0.9
-	// leastChange keeps a steady figure, such as throughput at a set rate, from differing by a hair.
+	// leastChange keeps a tiny change in a steady figure, such as throughput at a set rate, from counting as a difference.
 	leastChange     = 0.02
 	toleratedErrors = 0.001
 )
@@ -31,7 +31,7 @@ var metrics = []metric{
 	{"CPU µs", func(r Round) float64 { return r.TargetCPU().Total() }, true},
 }
 
-// headline is throughput, unless that was set.
+// headline returns the metric that matters most: throughput, or p99 if the rate was fixed.
 func headline(r *Result) metric {
 	if r.Rate > 0 {
 		return metrics[1]
@@ -39,40 +39,46 @@ func headline(r *Result) metric {
 	return metrics[0]
 }
 
-type judgement struct {
+type difference struct {
 	before, after benchmath.Summary
 	test          benchmath.Comparison
-	// worse is the change as a part of before, and negative if it is for the better.
+	// worse is the change as a fraction of before. It is negative for an improvement.
 	worse           float64
 	tooFew, differs bool
 }
 
-func judge(m metric, before, after *Point) (j judgement) {
-	limits, assume := &benchmath.Thresholds{CompareAlpha: alpha}, benchmath.AssumeNothing
-	a, b := benchmath.NewSample(before.values(m.of), limits), benchmath.NewSample(after.values(m.of), limits)
-	j.before, j.after, j.test = assume.Summary(a, confidence), assume.Summary(b, confidence), assume.Compare(a, b)
-	if j.worse = (j.after.Center - j.before.Center) / max(j.before.Center, 1e-9); !m.lowerIsBest {
-		j.worse = -j.worse
+func compareMetric(m metric, before, after *Point) (d difference) {
+	limits := &benchmath.Thresholds{CompareAlpha: alpha}
+	a := benchmath.NewSample(before.values(m.of), limits)
+	b := benchmath.NewSample(after.values(m.of), limits)
+	d.before = benchmath.AssumeNothing.Summary(a, confidence)
+	d.after = benchmath.AssumeNothing.Summary(b, confidence)
+	d.test = benchmath.AssumeNothing.Compare(a, b)
+	d.worse = (d.after.Center - d.before.Center) / max(d.before.Center, 1e-9)
+	if !m.lowerIsBest {
+		d.worse = -d.worse
 	}
+	// The U test's smallest p is 2 in the number of ways to interleave the samples.
 	orderings := 1.0
 	for i := range len(a.Values) {
 		orderings *= float64(len(b.Values)+i+1) / float64(i+1)
 	}
-	j.tooFew, j.differs = 2/orderings >= alpha, j.test.P < alpha && math.Abs(j.worse) >= leastChange
-	return j
+	d.tooFew = 2/orderings >= alpha
+	d.differs = d.test.P < alpha && math.Abs(d.worse) >= leastChange
+	return d
 }
 
-func (j judgement) verdict() string {
-	change := percent(j.before.Center, j.after.Center)
+func (d difference) verdict() string {
+	change := percent(d.before.Center, d.after.Center)
 	switch {
-	case j.tooFew:
+	case d.tooFew:
 		return change + ", but too few rounds to tell"
-	case !j.differs:
-		return fmt.Sprintf("no difference (p=%.3f)", j.test.P)
-	case j.worse > 0:
-		return fmt.Sprintf("%s, worse (p=%.3f)", change, j.test.P)
+	case !d.differs:
+		return fmt.Sprintf("no difference (p=%.3f)", d.test.P)
+	case d.worse > 0:
+		return fmt.Sprintf("%s, worse (p=%.3f)", change, d.test.P)
 	}
-	return fmt.Sprintf("%s, better (p=%.3f)", change, j.test.P)
+	return fmt.Sprintf("%s, better (p=%.3f)", change, d.test.P)
 }
 
 func interval(s benchmath.Summary) string {
@@ -86,7 +92,7 @@ func interval(s benchmath.Summary) string {
 type Comparison struct {
 	Tables   []Table
 	Warnings []string
-	// Failures are what is worse by more than the threshold, or could be without showing.
+	// Failures are the figures that are worse by more than the threshold, or were not measured well enough to tell.
 	Failures []string
 
 	threshold float64
@@ -134,39 +140,45 @@ func (c *Comparison) addAll(before, after *Result) {
 
 func (c *Comparison) missing(what string) {
 	text := what + " was not measured again"
-	c.Warnings, c.Failures = append(c.Warnings, text), append(c.Failures, text)
+	c.Warnings = append(c.Warnings, text)
+	c.Failures = append(c.Failures, text)
 }
 
 func (c *Comparison) add(before, after *Target) {
 	table := Table{Title: after.Name + " against " + before.Name, Headings: []string{" clients", "measure", " before", " 90% interval", " after", " 90% interval", "change"}}
 	if before.Name == after.Name {
-		table.Title, before = after.Name, &Target{Name: "the old run", Points: before.Points, Profile: before.Profile}
+		table.Title = after.Name
+		before = &Target{Name: "the old run", Points: before.Points, Profile: before.Profile}
 	}
 	for _, old := range before.Points {
-		now, where := after.Point(old.Clients), after.Name+" with "+Clients(old.Clients)
+		now := after.Point(old.Clients)
+		where := after.Name + " with " + Clients(old.Clients)
 		if now == nil {
 			c.missing(where)
 			continue
 		}
 		for _, m := range metrics {
-			j := judge(m, old, now)
+			d := compareMetric(m, old, now)
 			gates := m.name == c.gate.name || !m.lowerIsBest
-			if !gates && (j.before.Center == 0 || j.after.Center == 0) {
+			if !gates && (d.before.Center == 0 || d.after.Center == 0) {
 				continue
 			}
-			table.add(fmt.Sprint(old.Clients), m.name, Number(j.before.Center), interval(j.before), Number(j.after.Center), interval(j.after), j.verdict())
-			if gates && (j.tooFew || j.differs && 100*j.worse > c.threshold) {
-				c.Failures = append(c.Failures, fmt.Sprintf("%s: %s %s", where, m.name, j.verdict()))
+			table.add(fmt.Sprint(old.Clients), m.name, Number(d.before.Center), interval(d.before), Number(d.after.Center), interval(d.after), d.verdict())
+			if gates && (d.tooFew || d.differs && 100*d.worse > c.threshold) {
+				c.Failures = append(c.Failures, fmt.Sprintf("%s: %s %s", where, m.name, d.verdict()))
 			}
 		}
-		if was, is := old.errorShare(), now.errorShare(); is > 2*was {
+		was, is := old.errorShare(), now.errorShare()
+		if is > 2*was {
 			text := fmt.Sprintf("%s: errors rose from %.3g%% to %.3g%%", where, 100*was, 100*is)
-			if c.Warnings = append(c.Warnings, text); is > toleratedErrors {
+			c.Warnings = append(c.Warnings, text)
+			if is > toleratedErrors {
 				c.Failures = append(c.Failures, text)
 			}
 		}
 	}
-	if c.Tables = append(c.Tables, table); before.Profile != nil && after.Profile != nil {
+	c.Tables = append(c.Tables, table)
+	if before.Profile != nil && after.Profile != nil {
 		c.Tables = append(c.Tables, profileTables(before, after)...)
 	}
 }

@@ -11,7 +11,7 @@ import (
 //go:embed page.html
 var pageText string
 
-// HTML is one page that needs no other file, and has no script.
+// HTML returns a page that needs no other file and has no script.
 func (r *Result) HTML() ([]byte, error) {
 	page, err := template.New("").Funcs(template.FuncMap{"colour": func(i int) int { return i % colours }}).Parse(pageText)
 	if err != nil {
@@ -30,9 +30,11 @@ func (r *Result) HTML() ([]byte, error) {
 }
 
 func (r *Result) throughputChart(counts []int) chart {
-	c, most := chart{Title: "Requests a second", Note: "Dots are medians, and bars span the rounds."}, 0.0
+	c := chart{Title: "Requests a second", Note: "Dots are medians, and bars span the rounds."}
+	most := 0.0
 	r.eachPoint(func(t *Target, p *Point) {
-		if most = max(most, p.values(perSecond)[len(p.Rounds)-1]); t.Fit != nil && t.Fit.Peak != nil && !t.Fit.Peak.Extrapolated {
+		most = max(most, p.values(perSecond)[len(p.Rounds)-1])
+		if t.Fit != nil && t.Fit.Peak != nil && !t.Fit.Peak.Extrapolated {
 			most = max(most, t.Fit.Peak.PerSecond)
 		}
 	})
@@ -40,7 +42,8 @@ func (r *Result) throughputChart(counts []int) chart {
 	for i, t := range r.Targets {
 		curve := line{Colour: i, Dashed: t.Fit != nil}
 		for _, p := range t.Points {
-			rates, median, at := p.values(perSecond), p.median(perSecond), x.at(float64(p.Clients))
+			rates, median := p.values(perSecond), p.median(perSecond)
+			at := x.at(float64(p.Clients))
 			c.Dots = append(c.Dots, dot{i, at, y.at(median), y.at(rates[0]), y.at(rates[len(rates)-1]), fmt.Sprintf("%s, %d clients: %s a second", t.Name, p.Clients, Number(median))})
 			if t.Fit == nil {
 				curve.to(at, y.at(median))
@@ -63,7 +66,8 @@ func (c *chart) mark(l *line, x, y float64, label string) {
 }
 
 func (r *Result) latencyChart(counts []int) chart {
-	c, least, most := chart{Title: "Latency in ms", Note: "Lines are the median, and dashes the 99th percentile."}, math.Inf(1), 0.0
+	c := chart{Title: "Latency in ms", Note: "Lines are the median, and dashes the 99th percentile."}
+	least, most := math.Inf(1), 0.0
 	r.eachPoint(func(_ *Target, p *Point) { least, most = min(least, p.millis(50)), max(most, p.millis(99)) })
 	x, y := c.clientsX(counts), c.logY(least, most)
 	for i, t := range r.Targets {
@@ -79,7 +83,7 @@ func (r *Result) latencyChart(counts []int) chart {
 	return c
 }
 
-// percentileChart gives each further nine the same room.
+// percentileChart spaces 90, 99, 99.9 and so on evenly.
 func (r *Result) percentileChart(clients int) chart {
 	c := chart{Title: fmt.Sprintf("Latency in ms, with %d clients", clients), XLabel: "percentile", Note: "Over every request of every round."}
 	least, most := math.Inf(1), 0.0
@@ -88,11 +92,13 @@ func (r *Result) percentileChart(clients int) chart {
 			least, most = min(least, p.millis(50)), max(most, p.millis(100))
 		}
 	})
-	nines, y := axis{0.1, 5.2, plotLeft, plotRight, false}, c.logY(least, most)
+	nines := axis{0.1, 5.2, plotLeft, plotRight, false}
+	y := c.logY(least, most)
 	x := func(percentile float64) float64 { return nines.at(min(-math.Log10(1-percentile/100), 5)) }
 	c.XTicks = []tick{{x(50), "50"}, {x(90), "90"}, {x(99), "99"}, {x(99.9), "99.9"}, {x(99.99), "99.99"}, {x(100), "max"}}
 	for i, t := range r.Targets {
-		if p, l := t.Point(clients), (line{Colour: i}); p != nil {
+		if p := t.Point(clients); p != nil {
+			l := line{Colour: i}
 			for _, v := range p.Latency {
 				c.mark(&l, x(v.Percentile), y.at(v.Millis), fmt.Sprintf("%s: p%g is %s ms", t.Name, v.Percentile, Number(v.Millis)))
 			}
@@ -102,27 +108,28 @@ func (r *Result) percentileChart(clients int) chart {
 	return c
 }
 
-// cpuChart shows the generator's own if no target's processes could be seen.
+// cpuChart shows the targets' CPU time, or the generator's if no target's processes could be seen.
 func (r *Result) cpuChart(counts []int) chart {
-	c, of := chart{Title: "CPU of the generator for a request, in µs", XLabel: "clients", Note: "User time is solid, and system time pale."}, func(r Round) CPU { return r.Generator }
+	c := chart{Title: "CPU of the generator for a request, in µs", XLabel: "clients", Note: "User time is solid, and system time pale."}
+	of := func(r Round) CPU { return r.Generator }
 	r.eachPoint(func(_ *Target, p *Point) {
 		if p.Rounds[0].Processes != nil {
-			c.Title, of = "CPU of the target for a request, in µs", Round.TargetCPU
+			c.Title = "CPU of the target for a request, in µs"
+			of = Round.TargetCPU
 		}
 	})
-	used := func(p *Point) CPU {
-		return CPU{"", p.median(func(r Round) float64 { return of(r).User }), p.median(func(r Round) float64 { return of(r).System })}
-	}
 	most := 0.0
-	r.eachPoint(func(_ *Target, p *Point) { most = max(most, used(p).Total()) })
-	y, group := c.linearY(most), (plotRight-plotLeft)/float64(len(counts))
+	r.eachPoint(func(_ *Target, p *Point) { most = max(most, p.medianCPU(of).Total()) })
+	y := c.linearY(most)
+	group := (plotRight - plotLeft) / float64(len(counts))
 	width := min(group*0.7/float64(len(r.Targets)), 44)
 	for g, clients := range counts {
 		middle := plotLeft + (float64(g)+0.5)*group
 		c.XTicks = append(c.XTicks, tick{middle, fmt.Sprint(clients)})
 		for i, t := range r.Targets {
 			if p := t.Point(clients); p != nil {
-				cpu, x := used(p), middle+(float64(i)-float64(len(r.Targets))/2)*width
+				cpu := p.medianCPU(of)
+				x := middle + (float64(i)-float64(len(r.Targets))/2)*width
 				label := fmt.Sprintf("%s, %d clients: %s µs user, %s µs system", t.Name, clients, Number(cpu.User), Number(cpu.System))
 				user, top := y.at(cpu.User), y.at(cpu.Total())
 				c.Bars = append(c.Bars, bar{i, false, x, user, width * 0.9, plotBottom - user, label}, bar{i, true, x, top, width * 0.9, user - top, label})

@@ -1,4 +1,5 @@
-// Package report holds the results of a benchmark, and stores, compares and shows them.
+// Package report holds the results of a benchmark. It stores them as JSON, which later releases must be able to read,
+// compares two of them, and shows them as text tables or as a page with charts.
 package report
 
 import (
@@ -12,7 +13,7 @@ import (
 	"github.com/carpooldb/carpool/internal/bench/usl"
 )
 
-// Version is that of the stored form. Fields may be added without raising it.
+// Version is the version of the JSON form. Fields may be added without raising it.
 const Version = 1
 
 // Limits of a run, and so of a file of results.
@@ -20,7 +21,7 @@ const (
 	MaxTargets = 16
 	MaxPoints  = 1000
 	MaxBytes   = 16 << 20
-	// maxValues is counted before decoding, since an empty round takes forty times its text.
+	// maxValues is checked before decoding, since an empty round takes forty times more memory than its text.
 	maxValues = 500_000
 )
 
@@ -38,7 +39,7 @@ type Result struct {
 	Warnings    []string  `json:"warnings,omitempty"`
 }
 
-// A Target has no credentials.
+// A Target is the results of one server. It never holds credentials.
 type Target struct {
 	Name    string     `json:"name"`
 	Address string     `json:"address"`
@@ -47,7 +48,7 @@ type Target struct {
 	Profile *Profile   `json:"profile,omitempty"`
 }
 
-// A Point is all the rounds with so many clients.
+// A Point is all the rounds at one number of clients.
 type Point struct {
 	Clients int     `json:"clients"`
 	Rounds  []Round `json:"rounds"`
@@ -58,7 +59,7 @@ type Point struct {
 	Status map[string]int64 `json:"status,omitempty"`
 }
 
-// A Percentile is the latency that so many in a hundred were within.
+// A Percentile is a latency, and the percentage of requests that took no longer.
 type Percentile struct {
 	Percentile float64 `json:"percentile"`
 	Millis     float64 `json:"ms"`
@@ -79,17 +80,15 @@ type Round struct {
 	Processes   []CPU   `json:"processes,omitempty"`
 }
 
-// CPU is a process's time for each request.
+// CPU is a process's time for each request, in microseconds.
 type CPU struct {
 	Name   string  `json:"name,omitempty"`
 	User   float64 `json:"user_us"`
 	System float64 `json:"system_us"`
 }
 
-// Total is in microseconds.
 func (c CPU) Total() float64 { return c.User + c.System }
 
-// TargetCPU sums the target's processes.
 func (r Round) TargetCPU() (sum CPU) {
 	for _, p := range r.Processes {
 		sum.User, sum.System = sum.User+p.User, sum.System+p.System
@@ -104,7 +103,7 @@ type Profile struct {
 	Bytes   map[string]float64 `json:"allocated_bytes"`
 }
 
-// Parse reads what JSON wrote, in this version or an earlier one.
+// Parse reads the UTF-8 that Result.JSON wrote, in this version or an earlier one.
 func Parse(data []byte) (*Result, error) {
 	var head struct{ Version int }
 	r := &Result{}
@@ -129,7 +128,6 @@ func Parse(data []byte) (*Result, error) {
 	return r, nil
 }
 
-// JSON is the stored form.
 func (r *Result) JSON() ([]byte, error) {
 	data, err := json.MarshalIndent(r, "", "  ")
 	return append(data, '\n'), err
@@ -142,7 +140,7 @@ func (r *Result) Warn(format string, args ...any) {
 	}
 }
 
-// Point returns nil if there is none.
+// Point returns the rounds at a number of clients, or nil if there are none.
 func (t *Target) Point(clients int) *Point {
 	if i := slices.IndexFunc(t.Points, func(p *Point) bool { return p.Clients == clients }); i >= 0 {
 		return t.Points[i]
@@ -150,7 +148,7 @@ func (t *Target) Point(clients int) *Point {
 	return nil
 }
 
-// Throughput has the median of each point.
+// Throughput returns the median throughput at each number of clients.
 func (t *Target) Throughput() (points []usl.Point) {
 	for _, p := range t.Points {
 		points = append(points, usl.Point{Clients: float64(p.Clients), PerSecond: p.median(perSecond)})
@@ -171,6 +169,10 @@ func (p *Point) values(of func(Round) float64) (values []float64) {
 func (p *Point) median(of func(Round) float64) float64 {
 	values := p.values(of)
 	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+}
+
+func (p *Point) medianCPU(of func(Round) CPU) CPU {
+	return CPU{User: p.median(func(r Round) float64 { return of(r).User }), System: p.median(func(r Round) float64 { return of(r).System })}
 }
 
 func (p *Point) sum(of func(Round) int64) (total float64) {

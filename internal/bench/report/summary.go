@@ -15,7 +15,7 @@ const (
 	topCounters  = 14
 )
 
-// Tables are all that a result has to say, apart from its warnings.
+// Tables returns everything that a result shows, apart from its warnings.
 func (r *Result) Tables() []Table {
 	var fits []Fit
 	for _, t := range r.Targets {
@@ -27,7 +27,8 @@ func (r *Result) Tables() []Table {
 	var first *Target
 	for _, t := range r.Targets {
 		if t.Profile != nil {
-			tables, first = append(tables, profileTables(first, t)...), cmp.Or(first, t)
+			tables = append(tables, profileTables(first, t)...)
+			first = cmp.Or(first, t)
 		}
 	}
 	return slices.DeleteFunc(tables, func(t Table) bool { return t.Rows == nil })
@@ -66,7 +67,7 @@ func (r *Result) throughputTable() Table {
 			Number(p.sum(func(r Round) int64 { return r.Errors })), Number(math.Round(p.median(func(r Round) float64 { return float64(r.Connections) }))),
 		}
 		if base := r.Targets[0].Point(p.Clients); base != nil && base != p {
-			row = append(row, judge(headline(r), base, p).verdict())
+			row = append(row, compareMetric(headline(r), base, p).verdict())
 		} else if len(r.Targets) > 1 {
 			row = append(row, "")
 		}
@@ -75,25 +76,17 @@ func (r *Result) throughputTable() Table {
 	return table
 }
 
-// processes returns the medians of each, and the generator's last.
-func (p *Point) processes() (all []CPU) {
-	for i, first := range append(slices.Clip(p.Rounds[0].Processes), CPU{Name: "(generator)"}) {
-		of := func(r Round) CPU {
-			if i < len(r.Processes) {
-				return r.Processes[i]
-			}
-			return r.Generator
-		}
-		all = append(all, CPU{first.Name, p.median(func(r Round) float64 { return of(r).User }), p.median(func(r Round) float64 { return of(r).System })})
-	}
-	return all
-}
-
 func (r *Result) cpuTable() Table {
 	table := Table{Title: "CPU for a request, in µs", Headings: []string{" clients", "target", "process", " user", " system", " total"}}
 	r.eachPoint(func(t *Target, p *Point) {
-		for _, c := range p.processes() {
-			table.add(fmt.Sprint(p.Clients), t.Name, c.Name, Number(c.User), Number(c.System), Number(c.Total()))
+		for i, process := range append(slices.Clip(p.Rounds[0].Processes), CPU{Name: "(generator)"}) {
+			c := p.medianCPU(func(r Round) CPU {
+				if i < len(r.Processes) {
+					return r.Processes[i]
+				}
+				return r.Generator
+			})
+			table.add(fmt.Sprint(p.Clients), t.Name, process.Name, Number(c.User), Number(c.System), Number(c.Total()))
 		}
 	})
 	return table
@@ -127,7 +120,8 @@ func (r *Result) statusTable() Table {
 					column[name] = each
 				}
 			}
-			table.Headings, columns = append(table.Headings, " "+t.Name), append(columns, column)
+			table.Headings = append(table.Headings, " "+t.Name)
+			columns = append(columns, column)
 		}
 	}
 	for _, name := range largest(topCounters, columns...) {
@@ -140,14 +134,15 @@ func (r *Result) statusTable() Table {
 	return table
 }
 
-// profileTables takes a base to compare with, or nil.
+// profileTables returns t's costs by function, beside those of base unless that is nil.
 func profileTables(base, t *Target) (tables []Table) {
 	for i, title := range []string{"CPU of %s by function, in µs for a request", "Allocations of %s by function, in bytes for a request"} {
 		costs := func(t *Target) map[string]float64 { return []map[string]float64{t.Profile.CPU, t.Profile.Bytes}[i] }
 		table := Table{Title: fmt.Sprintf(title+", with %d clients", t.Name, t.Profile.Clients), Headings: []string{"function", " cost", " share"}}
 		var before map[string]float64
 		if base != nil {
-			before, table.Headings = costs(base), append(table.Headings, " in "+base.Name, " change")
+			before = costs(base)
+			table.Headings = append(table.Headings, " in "+base.Name, " change")
 		}
 		total := 0.0
 		for _, cost := range costs(t) {
@@ -166,7 +161,7 @@ func profileTables(base, t *Target) (tables []Table) {
 	return tables
 }
 
-// A Fit is the law for one series.
+// A Fit is the Universal Scalability Law fitted to one series.
 type Fit struct {
 	Name string `json:"name"`
 	usl.Model
@@ -181,7 +176,7 @@ func estimate(e usl.Estimate) string {
 	return text
 }
 
-// FitTable takes fits with the same number of predictions.
+// FitTable shows fits, which must all have the same number of predictions.
 func FitTable(fits []Fit) Table {
 	const poor = 0.9
 	table := Table{Title: "Universal Scalability Law", Headings: []string{"series", " one client", " contention", " coherency", " R²", "peak"}}
@@ -191,11 +186,13 @@ func FitTable(fits []Fit) Table {
 			row[len(row)-1] = estimate(*f.Peak)
 		}
 		for _, p := range f.Predictions {
-			if row = append(row, estimate(p)); i == 0 {
+			row = append(row, estimate(p))
+			if i == 0 {
 				table.Headings = append(table.Headings, "prediction")
 			}
 		}
-		if table.add(row...); f.Counts <= usl.Coefficients {
+		table.add(row...)
+		if f.Counts <= usl.Coefficients {
 			table.Notes = append(table.Notes, f.Name+" has as many points as the law has coefficients, so R² says little. Measure six or more.")
 		} else if f.Contention > 1 {
 			table.Notes = append(table.Notes, f.Name+" falls from its first point, so check that its numbers were read as you meant them.")

@@ -12,10 +12,10 @@ import (
 	"golang.org/x/text/message"
 )
 
-// A Table is shown the same as text and on the page.
+// A Table has the same content in the terminal and on the page.
 type Table struct {
 	Title string
-	// A heading that begins with a space is over numbers, which are aligned on the right.
+	// A heading that begins with a space marks a column of numbers, which is aligned on the right.
 	Headings []string
 	Rows     [][]string
 	Notes    []string
@@ -23,17 +23,17 @@ type Table struct {
 
 func (t *Table) add(cells ...string) { t.Rows = append(t.Rows, cells) }
 
-// IsNumeric reports how a column is aligned.
 func (t Table) IsNumeric(column int) bool { return strings.HasPrefix(t.Headings[column], " ") }
 
-// Print passes over tables without rows.
+// Print writes the tables that have rows as aligned text.
 func Print(w io.Writer, tables ...Table) {
 	for _, t := range tables {
 		if len(t.Rows) == 0 {
 			continue
 		}
 		fmt.Fprintf(w, "%s\n", Printable(t.Title))
-		rows, widths := append([][]string{t.Headings}, t.Rows...), make([]int, len(t.Headings))
+		rows := append([][]string{t.Headings}, t.Rows...)
+		widths := make([]int, len(t.Headings))
 		for _, row := range rows {
 			for i, cell := range row {
 				widths[i] = max(widths[i], utf8.RuneCountInString(strings.TrimSpace(cell)))
@@ -53,7 +53,7 @@ func Print(w io.Writer, tables ...Table) {
 	}
 }
 
-// Printable keeps a server's or a file's text from steering a terminal.
+// Printable blanks control characters, so that text from a server or a file cannot steer a terminal.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
@@ -65,7 +65,7 @@ func Printable(text string) string {
 
 var english = message.NewPrinter(language.English)
 
-// Number has at least three digits, and commas between thousands.
+// Number formats n with at least three significant digits, and commas between thousands.
 func Number(n float64) string {
 	if size := math.Abs(n); size > 0 && size < 99.95 && n != math.Trunc(n) {
 		size *= 1.0005 // 0.9999 has as many decimals as the 1.00 that it rounds to
@@ -81,7 +81,6 @@ func percent(before, after float64) string {
 	return fmt.Sprintf("%+.1f%%", 100*(after/before-1))
 }
 
-// Clients spells a number of them.
 func Clients(n int) string {
 	if n == 1 {
 		return "1 client"

@@ -1,4 +1,5 @@
-// Package usl fits Gunther's Universal Scalability Law: X(N) = λN / (1 + σ(N−1) + κN(N−1)).
+// Package usl fits Gunther's Universal Scalability Law, X(N) = λN / (1 + σ(N−1) + κN(N−1)), by least squares. For given
+// σ and κ the best λ has a closed form. So the fit searches for κ, and for each candidate searches for the best σ.
 package usl
 
 import (
@@ -7,7 +8,7 @@ import (
 	"slices"
 )
 
-// A Point is the throughput of so many clients.
+// A Point is the throughput at one number of clients.
 type Point struct{ Clients, PerSecond float64 }
 
 // A Model is the law with its coefficients, and how well it fits its points.
@@ -31,7 +32,7 @@ type Estimate struct {
 	Extrapolated bool    `json:"extrapolated"`
 }
 
-// Coefficients is also the fewest numbers of clients that can be fitted.
+// Coefficients is how many the law has, and so the fewest numbers of clients that a fit needs.
 const Coefficients = 3
 
 // Fit minimises the squared error in throughput, with no coefficient negative. Each point has at least one client.
@@ -39,10 +40,12 @@ func Fit(points []Point) (Model, error) {
 	var counts []float64
 	var mean, total float64
 	for _, p := range points {
-		counts, mean = append(counts, p.Clients), mean+p.PerSecond/float64(len(points))
+		counts = append(counts, p.Clients)
+		mean += p.PerSecond / float64(len(points))
 	}
 	slices.Sort(counts)
-	if counts = slices.Compact(counts); len(counts) < Coefficients {
+	counts = slices.Compact(counts)
+	if len(counts) < Coefficients {
 		return Model{}, errors.New("a fit needs at least 3 different numbers of clients")
 	} else if mean <= 0 {
 		return Model{}, errors.New("its throughput is zero")
@@ -50,17 +53,21 @@ func Fit(points []Point) (Model, error) {
 	m := Model{Counts: len(counts), Least: counts[0], Most: counts[len(counts)-1]}
 	tie := 1e-12 * mean * mean
 	bestContention := func(coherency float64) (at, least float64) {
-		return minimise(tie, func(contention float64) float64 { _, misfit := scale(points, contention, coherency); return misfit })
+		return minimise(tie, func(contention float64) float64 {
+			_, squaredError := fitSingle(points, contention, coherency)
+			return squaredError
+		})
 	}
-	m.Coherency, _ = minimise(tie, func(coherency float64) float64 { _, misfit := bestContention(coherency); return misfit })
+	m.Coherency, _ = minimise(tie, func(coherency float64) float64 { _, squaredError := bestContention(coherency); return squaredError })
 	m.Contention, _ = bestContention(m.Coherency)
-	var misfit float64
-	m.Single, misfit = scale(points, m.Contention, m.Coherency)
+	var squaredError float64
+	m.Single, squaredError = fitSingle(points, m.Contention, m.Coherency)
 	for _, p := range points {
 		total += (p.PerSecond - mean) * (p.PerSecond - mean)
 	}
-	if m.RSquared = 1; total > tie {
-		m.RSquared = 1 - misfit/total
+	m.RSquared = 1
+	if total > tie {
+		m.RSquared = 1 - squaredError/total
 	}
 	if m.Coherency > 0 {
 		m.Peak = new(m.At(math.Sqrt(max((1-m.Contention)/m.Coherency, 1))))
@@ -68,7 +75,6 @@ func Fit(points []Point) (Model, error) {
 	return m, nil
 }
 
-// At returns the model's throughput.
 func (m Model) At(clients float64) Estimate {
 	return Estimate{clients, m.Single * speedup(clients, m.Contention, m.Coherency), clients < m.Least || clients > m.Most}
 }
@@ -77,22 +83,24 @@ func speedup(n, contention, coherency float64) float64 {
 	return n / (1 + contention*(n-1) + coherency*n*(n-1))
 }
 
-// scale returns the best λ, in which the law is linear, and the squared error that it leaves.
-func scale(points []Point, contention, coherency float64) (single, misfit float64) {
+// fitSingle returns the best λ for the other two coefficients, and the squared error that remains.
+func fitSingle(points []Point, contention, coherency float64) (single, squaredError float64) {
 	var product, square float64
 	for _, p := range points {
 		s := speedup(p.Clients, contention, coherency)
-		product, square = product+s*p.PerSecond, square+s*s
+		product += s * p.PerSecond
+		square += s * s
 	}
 	single = product / square
 	for _, p := range points {
 		off := p.PerSecond - single*speedup(p.Clients, contention, coherency)
-		misfit += off * off
+		squaredError += off * off
 	}
-	return single, misfit
+	return single, squaredError
 }
 
-// minimise looks over every order of magnitude, so it needs no first guess, and then narrows the best. A tie goes to zero.
+// minimise finds the x at which f is least. It scans every order of magnitude, so it needs no first guess, and then
+// narrows the best interval by ternary search. It prefers zero if f(0) is within tie of the minimum.
 func minimise(tie float64, f func(float64) float64) (at, least float64) {
 	const smallest, largest, step, narrowings = 1e-13, 10, 1.6, 50
 	least = math.Inf(1)
@@ -110,7 +118,8 @@ func minimise(tie float64, f func(float64) float64) (at, least float64) {
 		}
 	}
 	at = (low + high) / 2
-	if least = f(at); f(0) <= least+tie {
+	least = f(at)
+	if f(0) <= least+tie {
 		return 0, f(0)
 	}
 	return at, least

@@ -13,16 +13,16 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
-// layoutLifetime is how soon a new column is filled.
+// layoutLifetime is how long a table's definition is cached, and so how soon a new column is filled.
 const layoutLifetime = time.Second
 
 const (
-	envelope     = "client VARBINARY(255) NOT NULL, id BINARY(8) NOT NULL, received_at DATETIME(6) NOT NULL"
-	rawTable     = "CREATE TABLE IF NOT EXISTS %s (" + envelope + ", payload LONGBLOB NOT NULL, PRIMARY KEY (%s)) ENGINE=InnoDB"
-	receiptTable = "CREATE TABLE IF NOT EXISTS %s (" + envelope + ", PRIMARY KEY (client, id), KEY (received_at)) ENGINE=InnoDB"
+	eventColumns = "client VARBINARY(255) NOT NULL, id BINARY(8) NOT NULL, received_at DATETIME(6) NOT NULL"
+	rawTable     = "CREATE TABLE IF NOT EXISTS %s (" + eventColumns + ", payload LONGBLOB NOT NULL, PRIMARY KEY (%s)) ENGINE=InnoDB"
+	receiptTable = "CREATE TABLE IF NOT EXISTS %s (" + eventColumns + ", PRIMARY KEY (client, id), KEY (received_at)) ENGINE=InnoDB"
 )
 
-// A layout is how events become a table's rows. It never changes.
+// A layout says how events become the rows of a table. It never changes once it is read.
 type layout struct {
 	readAt   time.Time
 	columns  []column
@@ -38,14 +38,13 @@ type column struct {
 	source source
 }
 
-// A source is where a column's value comes from.
 type source uint8
 
 const (
 	fromClient source = iota
 	fromID
 	fromClock
-	fromPayload // from here on, the client has chosen it
+	fromPayload // this source and those below are chosen by the client
 	fromPayloadText
 	fromTextField
 	fromNumberField
@@ -56,7 +55,8 @@ const (
 
 var receiptColumns = []column{{"client", fromClient}, {"id", fromID}, {"received_at", fromClock}}
 
-// describe returns a layout that was read after since. It makes the tables that are missing, or may lack a shard.
+// describe returns a layout that was read after since. It creates a missing raw table or table of receipts.
+// incomplete says that an INSERT found no table, as when a shard is missing, so creating must be tried again.
 func (t *Table) describe(ctx context.Context, since time.Time, incomplete bool) (*layout, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -83,7 +83,7 @@ func (t *Table) describe(ctx context.Context, since time.Time, incomplete bool) 
 
 func (t *Table) create(ctx context.Context) error {
 	_, err := t.db.ExecContext(ctx, fmt.Sprintf(rawTable, t.name, "client, id"))
-	if login.ServerCode(err) == codeRefused { // it is sharded by time, which its key must then include
+	if login.ServerCode(err) == codeRefused { // the table is sharded by time, so its key must include received_at
 		_, err = t.db.ExecContext(ctx, fmt.Sprintf(rawTable, t.name, "client, id, received_at"))
 	}
 	return err
@@ -91,7 +91,7 @@ func (t *Table) create(ctx context.Context) error {
 
 var (
 	transactional = regexp.MustCompile(`(?im)^\) ENGINE=(InnoDB|RocksDB)\b`)
-	envelopeKey   = regexp.MustCompile("(?im)^  (?:PRIMARY KEY|UNIQUE KEY `(?:[^`]|``)+`) \\((?:`client`,`id`|`id`,`client`)\\)")
+	eventKeyIndex = regexp.MustCompile("(?im)^  (?:PRIMARY KEY|UNIQUE KEY `(?:[^`]|``)+`) \\((?:`client`,`id`|`id`,`client`)\\)")
 	numberType    = regexp.MustCompile(`^((tiny|small|medium|big)?int|decimal|float|double|bit|year)\b`)
 	binaryType    = regexp.MustCompile(`^\w*(blob|binary)\b`)
 	generated     = regexp.MustCompile(`(?i)\b(VIRTUAL|STORED|PERSISTENT)\b`)
@@ -110,27 +110,29 @@ func (t *Table) readLayout(ctx context.Context) (*layout, error) {
 		return nil, err
 	}
 	const nameAt, typeAt, extraAt = 0, 1, 5
-	definition, types := created[0][1], map[string]string{}
+	definition := created[0][1]
+	types := map[string]string{}
 	for _, d := range described {
 		types[strings.ToLower(d[nameAt])] = d[typeAt]
 	}
-	enveloped := types["client"] != "" && slices.Contains([]string{"binary(8)", "varbinary(8)"}, types["id"])
-	if !l.json && (!enveloped || types["payload"] == "") {
+	hasEventColumns := types["client"] != "" && slices.Contains([]string{"binary(8)", "varbinary(8)"}, types["id"])
+	if !l.json && (!hasEventColumns || types["payload"] == "") {
 		return nil, fmt.Errorf("format raw needs the columns client, id BINARY(8) and payload")
 	}
-	l.keyed = enveloped && strings.HasPrefix(types["client"], "varbinary") && envelopeKey.MatchString(definition)
+	l.keyed = hasEventColumns && strings.HasPrefix(types["client"], "varbinary") && eventKeyIndex.MatchString(definition)
 	_, partitioning, _ := strings.Cut(definition, "PARTITION BY")
 	l.partitionedByPayload = l.json
 	for _, d := range described {
-		c, kind := column{name: d[nameAt]}, d[typeAt]
+		c := column{name: d[nameAt]}
+		kind := d[typeAt]
 		automatic := strings.Contains(d[extraAt], "auto_increment")
 		switch name := strings.ToLower(c.name); {
 		case generated.MatchString(d[extraAt]):
 			l.computed = append(l.computed, c.name)
 			continue
-		case name == "client" && enveloped:
+		case name == "client" && hasEventColumns:
 			c.source = fromClient
-		case name == "id" && enveloped:
+		case name == "id" && hasEventColumns:
 			c.source = fromID
 		case name == "received_at" && sourceFor(kind) == fromTimeField:
 			c.source = fromClock
@@ -148,14 +150,14 @@ func (t *Table) readLayout(ctx context.Context) (*layout, error) {
 		if (automatic || c.source < fromPayload) && regexp.MustCompile(`\b`+regexp.QuoteMeta(c.name)+`\b`).MatchString(partitioning) {
 			l.partitionedByPayload = false
 		}
-		if !automatic { // or one event could use up every id
+		if !automatic { // a payload that could set an AUTO_INCREMENT column could use up every id
 			l.columns = append(l.columns, c)
 		}
 	}
 	return l, nil
 }
 
-// sourceFor says how a field is written for a type of column.
+// sourceFor chooses how a JSON field is converted for a column of the given type.
 func sourceFor(kind string) source {
 	switch {
 	case kind == "json":

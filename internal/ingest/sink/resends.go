@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
@@ -22,8 +21,9 @@ type eventKey struct {
 	id     frame.ID
 }
 
-// setAsideResends marks the rows that are stored already. Of the rest, repeats have the key of an earlier one.
-func (t *Table) setAsideResends(ctx context.Context, l *layout, rows []row) (fresh, repeats []row, err error) {
+// markResends marks the rows that are already in the table as Stored, and returns the others. A row is among
+// repeats if an earlier row of this batch has the same client and id.
+func (t *Table) markResends(ctx context.Context, l *layout, rows []row) (fresh, repeats []row, err error) {
 	ids := map[string][]string{}
 	for _, r := range rows {
 		ids[r.Client] = append(ids[r.Client], string(appendBytes(nil, r.ID[:])))
@@ -50,14 +50,15 @@ func (t *Table) setAsideResends(ctx context.Context, l *layout, rows []row) (fre
 		case seen[key]:
 			repeats = append(repeats, r)
 		default:
-			fresh, seen[key] = append(fresh, r), true
+			fresh = append(fresh, r)
+			seen[key] = true
 		}
 	}
 	return fresh, repeats, err
 }
 
-// commitWithReceipts is for a table whose own keys would let a resent event in again.
-// It does without sql.Tx, whose Commit outlasts its context.
+// commitWithReceipts is for a table whose own keys would not refuse a resent event. It records each event in the table
+// of receipts in the same transaction. It avoids sql.Tx, whose Commit ignores the context's deadline.
 func (t *Table) commitWithReceipts(ctx context.Context, l *layout, rows []row) error {
 	conn, err := t.db.Conn(ctx)
 	if err != nil {
@@ -73,7 +74,7 @@ func (t *Table) commitWithReceipts(ctx context.Context, l *layout, rows []row) e
 	for _, statement := range []string{"BEGIN", insert(t.receipts, receiptColumns, receipts), insert(t.name, l.columns, rows), "COMMIT"} {
 		if _, err := conn.ExecContext(ctx, statement); err != nil {
 			if _, stuck := conn.ExecContext(ctx, "ROLLBACK"); stuck != nil {
-				_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // which closes it
+				_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // makes database/sql close the connection
 			}
 			return err
 		}
@@ -81,28 +82,23 @@ func (t *Table) commitWithReceipts(ctx context.Context, l *layout, rows []row) e
 	return nil
 }
 
-type purging struct {
-	sync.Mutex
-	due time.Time
-}
-
-// purge deletes some old receipts. While there are more, every batch does so.
+// purge deletes up to purgeRows expired receipts. It runs once in purgeInterval, or after every batch while more are left.
 func (t *Table) purge(ctx context.Context) {
 	if !t.purging.TryLock() {
 		return
 	}
 	defer t.purging.Unlock()
 	now := time.Now()
-	if now.Before(t.purging.due) {
+	if now.Before(t.purgeDue) {
 		return
 	}
-	t.purging.due = now.Add(purgeInterval)
+	t.purgeDue = now.Add(purgeInterval)
 	result, err := t.db.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE received_at < %s ORDER BY received_at LIMIT %d",
 		t.receipts, appendTime(nil, now.Add(-t.topic.ResendWindow)), purgeRows))
 	if err != nil {
 		return // the next purge takes them
 	}
 	if deleted, _ := result.RowsAffected(); deleted == purgeRows {
-		t.purging.due = now
+		t.purgeDue = now
 	}
 }

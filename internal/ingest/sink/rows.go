@@ -2,11 +2,15 @@ package sink
 
 import (
 	"bytes"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/carpooldb/carpool/frame"
@@ -16,26 +20,27 @@ import (
 
 var errNotAnObject = errors.New("the payload is not a JSON object in UTF-8")
 
-// A row is an event, and a literal for each column. That is empty where the payload has no such field.
+// A row is an event with an SQL literal for each column. A cell is empty if the payload has no such field.
 type row struct {
 	*Event
 	cells [][]byte
 }
 
-// insert leaves out the columns that no row has, since a trigger may fill one that has no default.
+// insert builds one INSERT. It omits a column that no row has, since DEFAULT would fail where only a trigger fills it.
 func insert(table string, columns []column, rows []row) string {
 	var given []int
 	var names []string
 	for i, c := range columns {
 		if slices.ContainsFunc(rows, func(r row) bool { return len(r.cells[i]) > 0 }) {
-			given, names = append(given, i), append(names, scan.QuoteName(c.name))
+			given = append(given, i)
+			names = append(names, scan.QuoteName(c.name))
 		}
 	}
 	var sql strings.Builder
 	sql.WriteString("INSERT INTO " + table + " (" + strings.Join(names, ",") + ") VALUES (")
 	for n, r := range rows {
 		if n == 1 {
-			sql.Grow(sql.Len() * min(len(rows), maxUsualRows/sql.Len()))
+			sql.Grow(sql.Len() * min(len(rows), maxReservedBytes/sql.Len()))
 		}
 		if n > 0 {
 			sql.WriteString("),(")
@@ -44,7 +49,8 @@ func insert(table string, columns []column, rows []row) string {
 			if place > 0 {
 				sql.WriteByte(',')
 			}
-			if sql.Write(r.cells[i]); len(r.cells[i]) == 0 {
+			sql.Write(r.cells[i])
+			if len(r.cells[i]) == 0 {
 				sql.WriteString("DEFAULT")
 			}
 		}
@@ -53,17 +59,19 @@ func insert(table string, columns []column, rows []row) string {
 	return sql.String()
 }
 
-// maxUsualRows is how much room is made for rows on the evidence of the first.
-const maxUsualRows = 512 << 10
+// maxReservedBytes caps the bytes that insert reserves by multiplying the size of the first row.
+const maxReservedBytes = 512 << 10
 
-// encode leaves out the events that are settled, and rejects those that it cannot read.
+// encode makes a row of each event that has no result yet, and rejects those whose payload it cannot parse.
 func (l *layout) encode(events []Event) []row {
 	const usualOverhead = 128
 	size := 0
 	for i := range events {
 		size += 2*len(events[i].Payload) + usualOverhead
 	}
-	rows, text, cells := make([]row, 0, len(events)), make([]byte, 0, size), make([][]byte, 0, len(events)*len(l.columns))
+	rows := make([]row, 0, len(events))
+	text := make([]byte, 0, size)
+	cells := make([][]byte, 0, len(events)*len(l.columns))
 	for i := range events {
 		e := &events[i]
 		if e.Result != frame.Resend {
@@ -121,7 +129,7 @@ func (c column) appendValue(dst []byte, e *Event, fields map[string]json.RawMess
 	return dst
 }
 
-// fieldNamed ignores case, as MySQL does. Of several spellings it takes the column's own, or else the least.
+// fieldNamed ignores case, as MySQL does. Among several spellings it prefers the column's own, and then the first in byte order.
 func fieldNamed(fields map[string]json.RawMessage, column string) (value json.RawMessage) {
 	if value, ok := fields[column]; ok {
 		return value
@@ -133,4 +141,67 @@ func fieldNamed(fields map[string]json.RawMessage, column string) (value json.Ra
 		}
 	}
 	return value
+}
+
+// appendField appends a valid JSON value as an SQL literal. A JSON number is already one.
+func appendField(dst []byte, source source, value json.RawMessage) []byte {
+	text := string(value)
+	isNumber := value[0] == '-' || value[0] >= '0' && value[0] <= '9'
+	switch {
+	case text == "null":
+		return append(dst, "NULL"...)
+	case source == fromJSONField:
+	case source == fromNumberField && isNumber:
+		return append(dst, value...)
+	case source == fromNumberField && (text == "true" || text == "false"):
+		return append(dst, map[string]byte{"true": '1', "false": '0'}[text])
+	case value[0] == '"':
+		text = text[1 : len(text)-1]
+		if bytes.IndexByte(value, '\\') >= 0 {
+			_ = json.Unmarshal(value, &text) // it is a valid string
+		}
+	}
+	if source == fromTimeField || source == fromDateField {
+		at, ok := parseTime(text, isNumber)
+		if ok && source == fromDateField { // a date stays in the sender's time zone
+			return at.AppendFormat(dst, "'2006-01-02'")
+		} else if ok {
+			return appendTime(dst, at)
+		}
+	}
+	return append(dst, scan.QuoteText(text)...)
+}
+
+// parseTime parses a Unix time, or ISO 8601 with an offset. Any other text is left for the server to parse.
+func parseTime(text string, isNumber bool) (time.Time, bool) {
+	if isNumber {
+		return parseUnixTime(text)
+	}
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, offset := range []string{"Z07:00", "Z0700", "Z07"} {
+		if at, err := time.Parse("2006-01-02T15:04:05"+offset, text); err == nil {
+			return at, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// parseUnixTime takes the largest unit, from seconds to nanoseconds, that gives a year before 5138.
+func parseUnixTime(text string) (time.Time, bool) {
+	const mostSeconds = 1e11
+	n, err := strconv.ParseFloat(text, 64)
+	for perUnit := 1e6; err == nil && perUnit >= 1e-3; perUnit /= 1000 {
+		if math.Abs(n)*perUnit < mostSeconds*1e6 {
+			return time.UnixMicro(int64(math.Round(n * perUnit))).UTC(), true
+		}
+	}
+	return time.Time{}, false
+}
+
+func appendBytes(dst, data []byte) []byte {
+	return append(hex.AppendEncode(append(dst, "X'"...), data), '\'')
+}
+
+func appendTime(dst []byte, at time.Time) []byte {
+	return at.UTC().AppendFormat(dst, "'2006-01-02 15:04:05.000000'")
 }

@@ -3,14 +3,15 @@ package sink
 import (
 	"context"
 	"encoding/hex"
+	"slices"
 	"strconv"
 
 	"github.com/carpooldb/carpool/frame"
 )
 
-// A Store is the kv door.
+// A Store is what a Stream needs of the kv door.
 type Store interface {
-	// Do runs a command that does not block, and returns its error. Sync waits until those so far are stored.
+	// Do runs a command that does not block, and returns its error. Sync waits until the commands so far are logged.
 	Do(ctx context.Context, args [][]byte) error
 	Sync(ctx context.Context) error
 	// Keep exempts a key from eviction.
@@ -23,7 +24,7 @@ type Stream struct {
 	head  [][]byte
 }
 
-// NewStream takes a maxLength of 0 for no cap.
+// NewStream returns a sink for a stream that is trimmed to maxLength entries, or not at all if that is 0.
 func NewStream(store Store, key string, maxLength int) *Stream {
 	store.Keep(key)
 	s := &Stream{store, [][]byte{[]byte("XADD"), []byte(key)}}
@@ -33,14 +34,20 @@ func NewStream(store Store, key string, maxLength int) *Stream {
 	return s
 }
 
-// Store stops at the first failure, such as a full store, which no later event would escape.
+// Store stops at the first failure, such as full memory, because every later event would fail too.
 func (s *Stream) Store(ctx context.Context, events []Event) (failure error) {
-	args := append(s.head[:len(s.head):len(s.head)], []byte("*"), []byte("client"), nil, []byte("id"), nil, []byte("payload"), nil)
-	values, added := args[len(s.head)+2:], 0
+	id := make([]byte, 0, hex.EncodedLen(len(frame.ID{})))
+	args := slices.Concat(s.head, [][]byte{[]byte("*"), []byte("client"), nil, []byte("id"), nil, []byte("payload"), nil})
+	client := len(s.head) + 2 // the values follow their field names
+	hexID, payload := client+2, client+4
+	added := 0
 	for i := range events {
 		e := &events[i]
-		values[0], values[2], values[4] = append(values[0][:0], e.Client...), hex.AppendEncode(values[2][:0], e.ID[:]), e.Payload
-		if failure = s.store.Do(ctx, args); failure != nil {
+		args[client] = append(args[client][:0], e.Client...)
+		args[hexID] = hex.AppendEncode(id, e.ID[:])
+		args[payload] = e.Payload
+		failure = s.store.Do(ctx, args)
+		if failure != nil {
 			break
 		}
 		added++
@@ -57,5 +64,4 @@ func (s *Stream) Store(ctx context.Context, events []Event) (failure error) {
 // Workers is one, which keeps each connection's events in order.
 func (*Stream) Workers() int { return 1 }
 
-// Close has nothing to free.
 func (*Stream) Close() {}

@@ -23,12 +23,12 @@ const (
 	// While one batch waits for its commit, others can be written.
 	tableWorkers    = 4
 	deadlockRetries = 3
-	// After so many rows fail alone for an unknown cause, it is taken to be the table's.
+	// Once this many consecutive rows fail alone for an unknown cause, the table is assumed to be at fault.
 	maxUnexplained = 16
 )
 
-// Whatever the servers' defaults, an INSERT commits, and fails rather than change a value.
-// It also gives up on a locked table before the door does, or each abandoned one would keep a pooled connection.
+// These settings make an INSERT commit, and fail rather than change a value, whatever the servers' defaults are. The lock
+// timeout is shorter than the door's own, because an abandoned INSERT would keep its pooled connection while it waits.
 var sessionVariables = map[string]string{
 	"lock_wait_timeout": "25",
 	"autocommit":        "1",
@@ -43,15 +43,19 @@ type Table struct {
 	name, receipts string // quoted
 	db             *sql.DB
 
-	mu      sync.Mutex
-	layout  *layout
-	purging purging
+	mu       sync.Mutex
+	layout   *layout
+	purging  sync.Mutex // guards purgeDue
+	purgeDue time.Time
 }
 
-// NewTable takes a way into the MySQL door that asks for no password.
+// NewTable returns a sink that logs in to the MySQL door through connect, where no password is asked for.
 func NewTable(topic config.Topic, connect func() (net.Conn, error)) (*Table, error) {
 	driver := mysql.NewConfig()
-	driver.User, driver.Params, driver.Logger, driver.MaxAllowedPacket = topic.User, sessionVariables, &mysql.NopLogger{}, 1<<30
+	driver.User = topic.User
+	driver.Params = sessionVariables
+	driver.Logger = &mysql.NopLogger{}
+	driver.MaxAllowedPacket = 1 << 30
 	driver.DialFunc = func(context.Context, string, string) (net.Conn, error) { return connect() }
 	connector, err := mysql.NewConnector(driver)
 	if err != nil {
@@ -64,13 +68,11 @@ func NewTable(topic config.Topic, connect func() (net.Conn, error)) (*Table, err
 	return t, nil
 }
 
-// Workers is how many INSERTs run at once.
 func (*Table) Workers() int { return tableWorkers }
 
-// Close ends its connections.
 func (t *Table) Close() { t.db.Close() }
 
-// Store without events only makes sure of the table.
+// Store inserts the events. Without any, it only checks the table and creates it if necessary.
 func (t *Table) Store(ctx context.Context, events []Event) error {
 	began := time.Now()
 	l, err := t.describe(ctx, began.Add(-layoutLifetime), false)
@@ -79,15 +81,16 @@ func (t *Table) Store(ctx context.Context, events []Event) error {
 	}
 	rows := l.encode(events)
 	err = t.commit(ctx, l, rows)
-	// No event is rejected by a description that may be out of date.
-	if code := login.ServerCode(err); code != codeDuplicate && mayComeOfARow(err) {
-		if l, err = t.describe(ctx, began, code == codeNoSuchTable); err != nil {
+	// The cached layout may be stale, so it is read again before any event is rejected.
+	if code := login.ServerCode(err); code != codeDuplicate && mayBeCausedByRow(err) {
+		l, err = t.describe(ctx, began, code == codeNoSuchTable)
+		if err != nil {
 			return err
 		}
 		rows = l.encode(events)
 		err = t.commit(ctx, l, rows)
 	}
-	s := search{Table: t, layout: l}
+	s := bisection{Table: t, layout: l}
 	if err = s.resolve(ctx, rows, err); err == nil && !l.keyed {
 		t.purge(ctx)
 	}
@@ -112,39 +115,42 @@ func (t *Table) commit(ctx context.Context, l *layout, rows []row) (err error) {
 	return err
 }
 
-// A search finds the rows of a batch that cannot be stored, by halving it.
-type search struct {
+// A bisection finds the rows that cannot be stored, by splitting a failed batch in halves and committing each.
+type bisection struct {
 	*Table
 	layout *layout
-	// unexplained counts the rows in a row that failed alone, for no known fault of theirs. failure is the latest such error.
+	// unexplained counts consecutive rows that failed alone through no known fault of theirs. failure is the latest such error.
 	unexplained int
 	failure     error
 }
 
-// resolve takes the outcome of committing rows. It returns an error to give up on the whole batch.
-func (s *search) resolve(ctx context.Context, rows []row, outcome error) error {
+// resolve takes the outcome of committing rows, and retries their parts if it failed. An error gives up the whole batch.
+func (s *bisection) resolve(ctx context.Context, rows []row, outcome error) error {
 	if outcome == nil && len(rows) > 0 {
 		s.unexplained = 0
 	}
-	if !mayComeOfARow(outcome) {
+	if !mayBeCausedByRow(outcome) {
 		return outcome
 	}
 	parts := [][]row{rows[:len(rows)/2], rows[len(rows)/2:]}
 	if login.ServerCode(outcome) == codeDuplicate {
-		fresh, repeats, err := s.setAsideResends(ctx, s.layout, rows)
+		fresh, repeats, err := s.markResends(ctx, s.layout, rows)
 		if err != nil {
 			return err
 		} else if len(fresh) < len(rows) {
-			parts, outcome = [][]row{fresh, repeats}, nil
+			parts = [][]row{fresh, repeats}
+			outcome = nil
 		}
 	}
 	switch {
 	case outcome == nil || len(rows) > 1:
-	case s.layout.blames(outcome):
+	case s.layout.causedByPayload(outcome):
 		rows[0].reject(outcome)
 		return nil
 	default:
-		if s.failure, s.unexplained = outcome, s.unexplained+1; s.unexplained == maxUnexplained {
+		s.failure = outcome
+		s.unexplained++
+		if s.unexplained == maxUnexplained {
 			return outcome
 		}
 		return nil
@@ -157,7 +163,7 @@ func (s *search) resolve(ctx context.Context, rows []row, outcome error) error {
 	return nil
 }
 
-// receiptsOf names a table that no user would, within MySQL's 64 characters.
+// receiptsOf returns the name of a table's table of receipts, shortened to fit MySQL's 64 characters.
 func receiptsOf(table string) string {
 	const prefix, room = "_carpool_receipts_", 46
 	if letters := []rune(table); len(letters) > room {

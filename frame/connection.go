@@ -20,19 +20,18 @@ const (
 
 var errResend = errors.New("frame: the server could not store an event yet")
 
-// A link is one connection of a client. The client's lock guards all but conn.
-type link struct {
-	conn net.Conn
-	// refused are the events to send again after a pause.
-	refused []*event
-	// progressed is set by an event that is settled.
-	progressed bool
+// A connection is one connection of a client. The client's lock guards every field but conn.
+type connection struct {
+	conn       net.Conn
+	toResend   []*event // answered with Resend, and sent again after a pause
+	progressed bool     // an event was stored or rejected, so the backoff starts again
 }
 
-func (c *Client) connect(ctx context.Context) (*link, error) {
+func (c *Client) connect(ctx context.Context) (*connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
 	defer cancel()
-	network, dial := "tcp", new(net.Dialer).DialContext
+	network := "tcp"
+	dial := new(net.Dialer).DialContext
 	address, local := strings.CutPrefix(c.address, "unix:")
 	if local {
 		network = "unix"
@@ -44,15 +43,16 @@ func (c *Client) connect(ctx context.Context) (*link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("frame: %w", err)
 	}
-	spare := context.AfterFunc(ctx, func() { conn.Close() })
-	if err = c.logIn(conn); !spare() {
+	stopClosing := context.AfterFunc(ctx, func() { conn.Close() })
+	err = c.logIn(conn)
+	if !stopClosing() {
 		err = fmt.Errorf("frame: logging in: %w", context.Cause(ctx))
 	}
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
-	return &link{conn: conn}, nil
+	return &connection{conn: conn}, nil
 }
 
 func (c *Client) logIn(conn net.Conn) error {
@@ -75,25 +75,26 @@ func (c *Client) logIn(conn net.Conn) error {
 	return nil
 }
 
-func (c *Client) start(first *link) {
+func (c *Client) start(first *connection) {
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
 	go c.run(ctx, first)
 }
 
-// run has a link for as long as it can, and makes a new one only when there is something to send.
-func (c *Client) run(ctx context.Context, l *link) {
+// run uses each connection until it breaks, and opens the next only when there is an event to send.
+func (c *Client) run(ctx context.Context, cn *connection) {
 	defer close(c.stopped)
-	for backoff := time.Duration(0); ; l = nil {
+	for backoff := time.Duration(0); ; cn = nil {
 		var err error
-		if l == nil {
-			if c.awaitEvents(ctx, nil); ctx.Err() != nil {
+		if cn == nil {
+			c.awaitEvents(ctx, nil)
+			if ctx.Err() != nil {
 				return
 			}
-			l, err = c.connect(ctx)
+			cn, err = c.connect(ctx)
 		}
 		if err == nil {
-			err = c.use(ctx, l, &backoff)
+			err = c.serve(ctx, cn, &backoff)
 		}
 		switch {
 		case errors.Is(err, ErrUnauthorized):
@@ -107,9 +108,10 @@ func (c *Client) run(ctx context.Context, l *link) {
 	}
 }
 
-func (c *Client) awaitEvents(ctx context.Context, l *link) {
+func (c *Client) awaitEvents(ctx context.Context, cn *connection) {
 	c.mu.Lock()
-	idle, awake := len(c.unsent) == 0 && (l == nil || len(l.refused) == 0), c.awake.channel()
+	idle := len(c.unsent) == 0 && (cn == nil || len(cn.toResend) == 0)
+	awake := c.awake.channel()
 	c.mu.Unlock()
 	if idle {
 		select {
@@ -119,10 +121,10 @@ func (c *Client) awaitEvents(ctx context.Context, l *link) {
 	}
 }
 
-// pause waits for a random part of the backoff, so that a fleet does not come back all at once.
+// pause doubles the backoff and waits for a random part of it, so that many clients do not reconnect at once.
 func (c *Client) pause(ctx context.Context, backoff *time.Duration, cause error) {
 	c.mu.Lock()
-	c.latest = cause
+	c.lastRetry = cause
 	c.mu.Unlock()
 	if c.opts.OnRetry != nil {
 		c.opts.OnRetry(cause)
@@ -134,71 +136,79 @@ func (c *Client) pause(ctx context.Context, backoff *time.Duration, cause error)
 	}
 }
 
-// use returns nil if the link ends while nothing is owed, as when the server closes an idle one.
-func (c *Client) use(ctx context.Context, l *link, backoff *time.Duration) error {
+// serve sends events and reads acks until the connection ends, and then queues the unacknowledged events again.
+// It returns nil if there are none, as when the server closes an idle connection.
+func (c *Client) serve(ctx context.Context, cn *connection, backoff *time.Duration) error {
 	ctx, end := context.WithCancelCause(ctx)
 	reading := make(chan struct{})
-	context.AfterFunc(ctx, func() { l.conn.Close() })
+	context.AfterFunc(ctx, func() { cn.conn.Close() })
 	go func() {
 		defer close(reading)
-		end(c.read(l))
+		end(c.read(cn))
 	}()
-	end(c.write(ctx, l, backoff))
+	end(c.write(ctx, cn, backoff))
 	<-reading
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l.progressed {
+	if cn.progressed {
 		*backoff = 0
 	}
 	if c.failure != nil || c.count == 0 {
 		return nil
 	}
-	c.unsent, c.sent = append(append(l.refused, c.sent...), c.unsent...), nil
+	c.unsent = append(append(cn.toResend, c.sent...), c.unsent...)
+	c.sent = nil
 	return context.Cause(ctx)
 }
 
-func (c *Client) write(ctx context.Context, l *link, backoff *time.Duration) error {
+func (c *Client) write(ctx context.Context, cn *connection, backoff *time.Duration) error {
 	var out []byte
-	for c.awaitEvents(ctx, l); ctx.Err() == nil; c.awaitEvents(ctx, l) {
+	for c.awaitEvents(ctx, cn); ctx.Err() == nil; c.awaitEvents(ctx, cn) {
 		c.mu.Lock()
-		if l.progressed {
-			l.progressed, *backoff = false, 0
+		if cn.progressed {
+			cn.progressed = false
+			*backoff = 0
 		}
-		if len(l.refused) > 0 {
+		if len(cn.toResend) > 0 {
 			c.mu.Unlock()
 			c.pause(ctx, backoff, errResend)
-			if c.mu.Lock(); c.failure == nil {
-				c.unsent, l.refused = append(l.refused, c.unsent...), nil
+			c.mu.Lock()
+			if c.failure == nil {
+				c.unsent = append(cn.toResend, c.unsent...)
+				cn.toResend = nil
 			}
 		}
-		for out = out[:0]; len(c.unsent) > 0 && len(out) < writeSize; c.unsent[0], c.unsent = nil, c.unsent[1:] {
-			if out, c.sent = append(out, c.unsent[0].frame...), append(c.sent, c.unsent[0]); len(c.sent) == 1 {
-				c.expectAck(l)
+		for out = out[:0]; len(c.unsent) > 0 && len(out) < writeSize; c.unsent = c.unsent[1:] {
+			out = append(out, c.unsent[0].frame...)
+			c.sent = append(c.sent, c.unsent[0])
+			c.unsent[0] = nil
+			if len(c.sent) == 1 {
+				c.expectAck(cn)
 			}
 		}
 		c.mu.Unlock()
-		if _, err := l.conn.Write(out); err != nil {
+		if _, err := cn.conn.Write(out); err != nil {
 			return fmt.Errorf("frame: %w", err)
 		}
 	}
 	return nil
 }
 
-// expectAck needs the lock.
-func (c *Client) expectAck(l *link) {
+// expectAck restarts the read timeout, or clears it if no ack is due. The caller has the lock.
+func (c *Client) expectAck(cn *connection) {
 	var deadline time.Time
 	if len(c.sent) > 0 {
 		deadline = time.Now().Add(c.opts.Timeout)
 	}
-	_ = l.conn.SetReadDeadline(deadline) // if it is closed, the read says so
+	_ = cn.conn.SetReadDeadline(deadline) // if it is closed, the read says so
 }
 
-func (c *Client) read(l *link) error {
+func (c *Client) read(cn *connection) error {
 	in := make([]byte, 0, readSize)
 	for {
-		n, err := l.conn.Read(in[len(in):cap(in)])
-		rest, failure := c.takeAcks(l, in[:len(in)+n])
+		n, err := cn.conn.Read(in[len(in):cap(in)])
+		rest, failure := c.takeAcks(cn, in[:len(in)+n])
 		if failure != nil {
 			return failure
 		} else if err != nil {
@@ -208,10 +218,10 @@ func (c *Client) read(l *link) error {
 	}
 }
 
-func (c *Client) takeAcks(l *link, in []byte) (rest []byte, err error) {
+func (c *Client) takeAcks(cn *connection, in []byte) (rest []byte, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer c.expectAck(l)
+	defer c.expectAck(cn)
 	for {
 		ack, err := Next(in, SubmitAckSize)
 		if ack == nil {
@@ -222,16 +232,19 @@ func (c *Client) takeAcks(l *link, in []byte) (rest []byte, err error) {
 			return nil, ErrUnauthorized
 		}
 		e := c.sent[0]
-		in, c.sent[0], c.sent = in[len(ack):], nil, c.sent[1:]
+		in = in[len(ack):]
+		c.sent[0] = nil
+		c.sent = c.sent[1:]
 		switch ack.Result() {
 		case Resend:
-			l.refused = append(l.refused, e)
+			cn.toResend = append(cn.toResend, e)
 			c.awake.raise()
 			continue
 		case Rejected:
 			err = ErrRejected
 		}
-		l.progressed, c.latest = true, nil
-		c.settle(e, err)
+		cn.progressed = true
+		c.lastRetry = nil
+		c.complete(e, err)
 	}
 }

@@ -1,17 +1,20 @@
-// Package self asks the system what this program and its host are using.
+// Package self reports this program's version, and the CPU and memory that it and its host use. It returns no errors:
+// a figure that the system does not give is zero or nil.
 package self
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
-// Resident is the process's memory. Without /proc it is the most that there has been.
+// Resident returns the process's resident memory in bytes. On macOS it is the peak, since there is no /proc.
 func Resident() int64 {
 	var size, pages int64
 	if runtime.GOOS == "darwin" {
@@ -27,13 +30,12 @@ func usage() (used unix.Rusage) {
 	return used
 }
 
-// CPUTime is what the process has used.
 func CPUTime() (user, system time.Duration) {
 	used := usage()
 	return time.Duration(used.Utime.Nano()), time.Duration(used.Stime.Nano())
 }
 
-// Cores is how many the process may use, under any container's limit. It is read before the event loops raise GOMAXPROCS.
+// Cores is the number of cores that the process may use, within any container's limit. It is read before the event loops raise GOMAXPROCS.
 var Cores = runtime.GOMAXPROCS(0)
 
 // HostCPU has the seconds of all the host's cores by mode, or is nil without /proc.
@@ -48,4 +50,16 @@ func HostCPU() map[string]float64 {
 	}
 	t := stat.CPUTotal
 	return map[string]float64{"user": t.User + t.Nice, "system": t.System + t.IRQ + t.SoftIRQ, "iowait": t.Iowait, "steal": t.Steal, "idle": t.Idle}
+}
+
+// version is set for a release, by the linker's -X.
+var version string
+
+// Version returns the release's version, or else the one that Go stamped in the program.
+func Version() string {
+	var stamped string
+	if build, ok := debug.ReadBuildInfo(); ok {
+		stamped = build.Main.Version
+	}
+	return cmp.Or(version, stamped, "(devel)")
 }
