@@ -13,22 +13,24 @@ import (
 	"github.com/carpooldb/carpool/internal/bench/points"
 	"github.com/carpooldb/carpool/internal/bench/report"
 	"github.com/carpooldb/carpool/internal/bench/usl"
+	"github.com/carpooldb/carpool/internal/textfile"
 )
 
-// readInput takes - for standard input.
-func readInput(path string) (_ []byte, err error) {
-	in := os.Stdin
-	if path != "-" {
-		if in, err = os.Open(path); err != nil {
-			return nil, errors.Unwrap(err)
-		}
-		defer in.Close()
+// readInput returns the text of a file or of standard input, as UTF-8.
+func readInput(path string) ([]byte, error) {
+	in, err := openInput(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
 	}
+	defer in.Close()
 	data, err := io.ReadAll(io.LimitReader(in, report.MaxBytes+1))
 	if len(data) > report.MaxBytes {
 		return nil, fmt.Errorf("it is larger than %d bytes", report.MaxBytes)
 	}
-	return data, err
+	if err != nil {
+		return nil, err
+	}
+	return textfile.Decode(data)
 }
 
 type benchCompareCommand struct {
@@ -64,16 +66,17 @@ func (c *benchCompareCommand) Run() error {
 		return usageError{fmt.Errorf("%s: %w", strings.TrimSuffix(c.Old+" and "+c.New, " and "), err)}
 	}
 	report.Print(os.Stdout, comparison.Tables...)
-	if warn(comparison.Warnings); c.Threshold != nil && comparison.Failures != nil {
+	warn(comparison.Warnings)
+	if c.Threshold != nil && comparison.Failures != nil {
 		return fmt.Errorf("not within the threshold of %g%%: %s", threshold, report.Printable(strings.Join(comparison.Failures, "; ")))
 	}
 	return nil
 }
 
 type benchFitCommand struct {
-	File    string    `arg:"" optional:"" default:"-" help:"A column of clients and one for each series, or a file from --out. Without it, standard input."`
+	File    string    `arg:"" optional:"" default:"-" help:"A CSV file with a column of clients and one for each series, or a file from --out. Without it, standard input."`
 	Predict []float64 `placeholder:"CLIENTS" help:"Also give the throughput of so many clients."`
-	Decimal string    `placeholder:"MARK" help:"The decimal mark, . or , where the table does not show it."`
+	Decimal string    `placeholder:"MARK" help:"The decimal mark, . or , for a table with decimal commas or thousands separators."`
 	JSON    bool      `name:"json" help:"Print JSON."`
 }
 
@@ -100,7 +103,7 @@ func (c *benchFitCommand) Run() error {
 	return out.Encode(map[string]any{"version": report.Version, "series": fits})
 }
 
-// fit leaves out a series that is too short, unless all are.
+// fit fits each series. One that cannot be fitted gets a warning, and it is an error only if none can.
 func (c *benchFitCommand) fit() (fits []report.Fit, _ error) {
 	table, err := c.read()
 	if err != nil {
@@ -131,8 +134,8 @@ func (c *benchFitCommand) read() (*points.Table, error) {
 	data, err := readInput(c.File)
 	if err != nil {
 		return nil, err
-	} else if !bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \r\n"), []byte("{")) {
-		return points.Parse(data, c.Decimal)
+	} else if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		return points.Parse(string(data), c.Decimal)
 	}
 	result, err := report.Parse(data)
 	if err != nil {

@@ -33,7 +33,7 @@ type Door struct {
 	server    *command.Server
 	storage   *persist.Dir // nil if no directory is configured
 	perLoop   []*loopState // indexed by event loop
-	sessions  *netloop.Roster[*session]
+	sessions  *netloop.Registry[*session]
 	listeners netloop.Listeners
 	addrs     atomic.Pointer[[]string]
 
@@ -53,7 +53,7 @@ type loopState struct {
 
 // Start loads the data directory, if one is configured, and starts listening.
 func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err error) {
-	d := &Door{group: group, sessions: netloop.NewRoster[*session](group), log: log, server: command.NewServer(), stop: make(chan struct{})}
+	d := &Door{group: group, sessions: netloop.NewRegistry[*session](group), log: log, server: command.NewServer(), stop: make(chan struct{})}
 	d.server.Host = d
 	d.addrs.Store(new([]string))
 	d.Reload(cfg)

@@ -27,7 +27,7 @@ const (
 // A Host knows every client of a door. Every loop shares it.
 type Host struct {
 	loops      []*netloop.Loop
-	sessions   *netloop.Roster[*session]
+	sessions   *netloop.Registry[*session]
 	observer   *observe.Observer
 	fleet      *fleet.Fleet
 	generation atomic.Pointer[generation]
@@ -52,7 +52,7 @@ type owned struct {
 // NewHost returns a host with no clients. Configure must come before the first.
 func NewHost(group *netloop.Group, fleet *fleet.Fleet, observer *observe.Observer) *Host {
 	h := &Host{
-		loops: group.Loops(), sessions: netloop.NewRoster[*session](group), fleet: fleet, observer: observer,
+		loops: group.Loops(), sessions: netloop.NewRegistry[*session](group), fleet: fleet, observer: observer,
 		byID: map[uint32]owned{}, perUser: map[string]int{}, latestID: firstID,
 	}
 	h.SetConsole(nil)
@@ -142,8 +142,5 @@ func (h *Host) Kill(by *config.User, id uint64, queryOnly bool) (ours bool, err 
 // Drain closes each client once it is idle outside a transaction. When ctx ends, it cuts off the rest and fails.
 func (h *Host) Drain(ctx context.Context) error {
 	h.draining.Store(true)
-	if !h.sessions.Drain(ctx, (*session).leaveIfIdle) {
-		return ctx.Err()
-	}
-	return nil
+	return h.sessions.Drain(ctx, (*session).leaveIfIdle)
 }
