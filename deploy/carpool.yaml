@@ -1,5 +1,6 @@
 # Carpool's configuration. docs/configuration.md has every setting, and each section is optional.
 # ${NAME} reads the environment: under systemd, from /etc/default/carpool.
+# CARPOOL SAVE writes its changes to carpool.auto.yaml, which is read after this file.
 #
 #   sudo sh -ac '. /etc/default/carpool; carpool check --config /etc/carpool/carpool.yaml'
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
 	"github.com/carpooldb/carpool/internal/audit"
 	"github.com/carpooldb/carpool/internal/config"
@@ -12,13 +13,16 @@ type auditCommand struct {
 	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
 }
 
-func (c *auditCommand) Run() error {
+func (c *auditCommand) Run(log *slog.Logger) error {
 	cfg, err := loadConfig(c.Config)
 	if err != nil {
 		return err
 	}
 	if cfg.MySQL == nil {
 		return &config.Error{File: c.Config, Cause: "nothing to audit: there is no mysql section"}
+	}
+	for _, warning := range cfg.Saved.Warnings {
+		log.Warn(warning)
 	}
 	findings := 0
 	err = audit.Run(context.Background(), cfg.MySQL, func(finding audit.Finding) {

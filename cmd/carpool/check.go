@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/carpooldb/carpool/internal/check"
 )
@@ -27,6 +28,12 @@ func (c *checkCommand) Run() error {
 		out = os.Stderr // so that standard output is a file that loads
 	}
 	fmt.Fprintln(out, check.Finding{Level: check.OK, Message: "the configuration is valid"})
+	if cfg.Saved.Applied != nil {
+		fmt.Fprintln(out, check.Finding{Level: check.OK, Message: cfg.Saved.Path + " changes " + strings.Join(cfg.Saved.Applied, ", ")})
+	}
+	for _, warning := range cfg.Saved.Warnings {
+		fmt.Fprintln(out, check.Finding{Level: check.Warning, Message: warning})
+	}
 	if c.Offline || cfg.MySQL == nil {
 		return nil
 	}

@@ -46,6 +46,7 @@ func (c *completionCommand) Run(context *kong.Context) error {
 	return nil
 }
 
+// candidates returns the commands, flags and values that may follow words.
 func candidates(node *kong.Node, words []string) (next []string) {
 	last := ""
 	for _, last = range words {

@@ -24,7 +24,7 @@ func (c *demoCommand) Run() error {
 		Out:      os.Stdout,
 		Progress: os.Stderr,
 		StartProxy: func(cfg *config.Config) (map[string]string, func(), error) {
-			running, err := startProxy(cfg, "", quiet, new(slog.LevelVar))
+			running, err := startProxy(cfg, quiet, new(slog.LevelVar))
 			if err != nil {
 				return nil, nil, err
 			}

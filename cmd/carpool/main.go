@@ -1,4 +1,5 @@
-// Carpool is a MySQL proxy that makes small requests share the ride.
+// Carpool is a MySQL proxy, a Redis-compatible store and an ingest server. This package holds only the command line and
+// the wiring of the doors. Results go to standard output, logs and errors to standard error, and no message holds a password.
 package main
 
 import (
@@ -39,7 +40,9 @@ func run(args []string) int {
 		return exitUsage
 	}
 	level := new(slog.LevelVar)
-	if err = command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), level); err == nil {
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	err = command.Run(log, level)
+	if err == nil {
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, "carpool:", err)
@@ -67,7 +70,7 @@ func examples(lines ...string) string {
 // loadConfig refuses a file that opens no door, as there is nothing to run.
 func loadConfig(path string) (*config.Config, error) {
 	cfg, err := config.Load(path)
-	if err == nil && cfg.MySQL == nil && cfg.KV == nil && cfg.Ingest == nil {
+	if err == nil && len(cfg.Doors()) == 0 {
 		return nil, &config.Error{File: path, Cause: "nothing to serve: add a mysql section, a kv section or an ingest section"}
 	}
 	return cfg, err

@@ -7,6 +7,8 @@ import (
 	"regexp"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/carpooldb/carpool/internal/config"
 )
 
 var (
@@ -22,22 +24,19 @@ func hidePassword(arg string) string {
 	return login.ReplaceAllString(arg, "${1}password@")
 }
 
-// parse keeps a login that is given in the wrong place out of every message. An error may quote
-// any piece of a value, so a password is removed before the error is made, and not looked for in it.
+// parse reads the arguments, and keeps a password that is given in the wrong place out of its errors. The parser may quote
+// any piece of a value, so after a failure the arguments are parsed again with their passwords hidden, and that error is returned.
 func parse(args []string) (*kong.Context, error) {
 	command, err := newParser().Parse(args)
 	if err == nil {
 		return command, refuseStrayLogins(command)
 	}
-	hidden := make([]string, len(args))
-	for i, arg := range args {
-		hidden[i] = hidePassword(arg)
-	}
-	_, err = newParser().Parse(hidden)
+	_, err = newParser().Parse(config.Map(args, hidePassword))
 	return nil, cmp.Or(err, errors.New("a password is malformed"))
 }
 
-// refuseStrayLogins passes over the values tagged `private`, which may hold one or look as if they did.
+// refuseStrayLogins fails if a flag or argument holds a password, since a later message could repeat it.
+// It skips the values tagged `private`, which may hold a password or text that looks like one.
 func refuseStrayLogins(command *kong.Context) error {
 	for _, step := range command.Path {
 		value := step.Positional

@@ -26,8 +26,8 @@ type proxy struct {
 	api     *admin.Server
 }
 
-// startProxy takes the file that cfg was read from, if any, and the level that log goes by.
-func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (*proxy, error) {
+// startProxy takes the variable that holds the level of log, so that log.level can change at run time.
+func startProxy(cfg *config.Config, log *slog.Logger, level *slog.LevelVar) (*proxy, error) {
 	group, err := netloop.Start(netloop.Options{
 		Loops:    loopsFor(cfg, runtime.GOMAXPROCS(0)),
 		Driver:   netloop.Driver(cfg.Network.Driver),
@@ -39,20 +39,20 @@ func startProxy(cfg *config.Config, path string, log *slog.Logger, level *slog.L
 	if err != nil {
 		return nil, err
 	}
-	// A loop keeps its processor while it waits. With none spare, the runtime keeps taking them back.
+	// A loop keeps its Go processor while it waits in the kernel. If none were spare, the runtime would keep taking them from the loops.
 	if wanted := len(group.Loops()) + 2; runtime.GOMAXPROCS(0) < wanted {
 		runtime.GOMAXPROCS(wanted)
 	}
 	p := &proxy{group: group}
-	if err := p.open(cfg, path, log, level); err != nil {
+	if err := p.open(cfg, log, level); err != nil {
 		p.close()
 		return nil, err
 	}
 	return p, nil
 }
 
-// loopsFor leaves half of the cores to others. The MySQL door takes fewer still, since a few busy loops merge
-// more than many idle ones, but two where it can: a lone loop stalls everything when it is preempted.
+// loopsFor leaves half of the cores to other processes. The MySQL door takes fewer still, since a few busy loops merge more
+// lookups than many idle ones. It takes at least two where it can, because a lone loop stalls every client when it is preempted.
 func loopsFor(cfg *config.Config, cores int) int {
 	const most = 16
 	loops := min(max(cores/2, 1), most)
@@ -62,28 +62,34 @@ func loopsFor(cfg *config.Config, cores int) int {
 	return cmp.Or(cfg.Network.Loops, loops)
 }
 
-func (p *proxy) open(cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) (err error) {
+func (p *proxy) open(cfg *config.Config, log *slog.Logger, level *slog.LevelVar) (err error) {
 	var backends ingest.Backends
 	var doors admin.Doors
 	if cfg.KV != nil {
-		if p.kv, err = kv.Start(p.group, cfg.KV, log); err != nil {
+		p.kv, err = kv.Start(p.group, cfg.KV, log)
+		if err != nil {
 			return err
 		}
-		doors.KV, backends.KV = p.kv.Status, func() sink.Store { return p.kv.NewCaller() }
+		doors.KV = p.kv.Status
+		backends.KV = func() sink.Store { return p.kv.NewCaller() }
 	}
 	if cfg.MySQL != nil {
-		if p.mysql, err = mysql.Start(p.group, cfg.MySQL, log); err != nil {
+		p.mysql, err = mysql.Start(p.group, cfg.MySQL, log)
+		if err != nil {
 			return err
 		}
-		doors.MySQL, backends.MySQL = p.mysql, p.mysql.Connect
+		doors.MySQL = p.mysql
+		backends.MySQL = p.mysql.Connect
 	}
 	if cfg.Ingest != nil {
-		if p.ingest, err = ingest.Start(p.group, cfg.Ingest, backends, log); err != nil {
+		p.ingest, err = ingest.Start(p.group, cfg.Ingest, backends, log)
+		if err != nil {
 			return err
 		}
 		doors.Topics = p.ingest.Topics
 	}
-	if p.console = admin.NewConsole(doors, cfg, path, log, level); p.mysql != nil {
+	p.console = admin.NewConsole(doors, cfg, log, level)
+	if p.mysql != nil {
 		p.mysql.SetConsole(p.console.Run)
 	}
 	p.api, err = p.console.Serve()
@@ -133,10 +139,10 @@ func (p *proxy) shutdown(ctx context.Context) (err error) {
 	if p.console != nil {
 		p.console.Stop()
 	}
-	if p.api != nil { // which answers offline meanwhile
+	if p.api != nil { // it closes last, so that health checks get "offline" while clients drain
 		defer p.api.Close()
 	}
-	if p.ingest != nil { // which writes through the others
+	if p.ingest != nil { // it stops first, because it writes through the other doors
 		p.ingest.Shutdown(ctx)
 	}
 	var doors sync.WaitGroup
@@ -150,9 +156,9 @@ func (p *proxy) shutdown(ctx context.Context) (err error) {
 	return err
 }
 
-// close waits for no client.
+// close is shutdown without waiting for clients.
 func (p *proxy) close() {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
-	_ = p.shutdown(ctx) // the start has failed, or there is no kv door
+	_ = p.shutdown(ctx) // only a failed start and the demo call this, and neither has data to lose
 }

@@ -39,14 +39,7 @@ func (c *serveCommand) load() (*config.Config, error) {
 	if c.Config != "" {
 		return loadConfig(c.Config)
 	}
-	cfg, err := config.Parse("command line", nil, nil)
-	if c.Backend != "" {
-		cfg, err = config.FromBackend(c.Backend, c.Listen)
-	}
-	if err == nil && c.KV != nil {
-		err = cfg.AddKV(c.KV, c.Dir)
-	}
-	return cfg, err
+	return config.Flags{Backend: c.Backend, Listen: c.Listen, KV: c.KV, Dir: c.Dir}.Config()
 }
 
 func (c *serveCommand) Run(log *slog.Logger, level *slog.LevelVar) error {
@@ -59,20 +52,21 @@ func (c *serveCommand) Run(log *slog.Logger, level *slog.LevelVar) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
 
-	running, err := startProxy(cfg, c.Config, log, level)
+	running, err := startProxy(cfg, log, level)
 	if err != nil {
 		return err
 	}
 	logListeners(running, nil, log)
 
-	log.Info("draining", "signal", awaitStop(signals, func() { c.reload(running, log) }), "timeout", drainTimeout)
+	received := awaitStop(signals, func() { c.reload(running, log) })
+	log.Info("draining", "signal", received, "timeout", drainTimeout)
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
-	go func() {
+	go func() { // a second signal ends the wait
 		awaitStop(signals, func() {})
 		cancel()
 	}()
-	if err = running.shutdown(ctx); err != nil {
+	if err := running.shutdown(ctx); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {

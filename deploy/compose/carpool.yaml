@@ -19,3 +19,4 @@ ingest:
   listen: 0.0.0.0:8888
   topics:
     - {name: telemetry, token: "${PASSWORD}", sink: table, table: shop.telemetry}
+save_file: /var/lib/carpool/carpool.auto.yaml  # /etc/carpool is read-only

@@ -30,7 +30,7 @@ func parse(t *testing.T, admin string) *config.Config {
 }
 
 func newConsole(t *testing.T, admin string) *Console {
-	return NewConsole(Doors{MySQL: idleDoor{}}, parse(t, admin), "", slog.New(slog.DiscardHandler), new(slog.LevelVar))
+	return NewConsole(Doors{MySQL: idleDoor{}}, parse(t, admin), slog.New(slog.DiscardHandler), new(slog.LevelVar))
 }
 
 func answer(c *Console, method, url string, header ...string) int {

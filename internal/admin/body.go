@@ -2,12 +2,17 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/textfile"
 )
 
 const maxBody = 1 << 20
@@ -16,13 +21,14 @@ const maxBody = 1 << 20
 type kind string
 
 const (
-	text     kind = ""
+	text     kind = "" // a string, which is the default
 	number   kind = "a number"
 	boolean  kind = "true or false"
-	list     kind = "a list of one or more strings" // which is kept with commas between them
+	list     kind = "a list of one or more strings" // read joins them with commas
 	anyValue kind = "a string, a number, true or false"
 )
 
+// A field is one member of the JSON object that a route takes.
 type field struct {
 	name     string
 	kind     kind
@@ -31,12 +37,12 @@ type field struct {
 
 // readBody takes a JSON object with exactly the given fields.
 func readBody(body io.Reader, fields []field) (values, error) {
-	data, err := io.ReadAll(io.LimitReader(body, maxBody+1))
-	if err != nil || len(data) > maxBody {
+	data, err := io.ReadAll(textfile.NewReader(http.MaxBytesReader(nil, io.NopCloser(body), maxBody)))
+	if err != nil {
 		return nil, badField("body", "it did not arrive whole, or is larger than %d bytes", maxBody)
 	}
 	var object map[string]json.RawMessage
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(data) > 0 {
+	if len(bytes.TrimSpace(data)) > 0 {
 		if err := json.Unmarshal(data, &object); err != nil {
 			return nil, notAnObject(err, fields)
 		}
@@ -49,7 +55,7 @@ func readBody(body io.Reader, fields []field) (values, error) {
 		case ok:
 			v[f.name] = value
 		case given && string(raw) != "null":
-			return nil, badField(f.name, "it must be %s", f.kind.name())
+			return nil, badField(f.name, "it must be %s", cmp.Or(f.kind, "a string"))
 		case !f.optional:
 			return nil, badField(f.name, "it is required")
 		}
@@ -62,26 +68,17 @@ func readBody(body io.Reader, fields []field) (values, error) {
 }
 
 func notAnObject(err error, fields []field) error {
-	names := make([]string, len(fields))
-	for i, f := range fields {
-		names[i] = f.name
-	}
+	names := config.Map(fields, func(f field) string { return f.name })
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return badField("body", "invalid JSON at byte %d; send an object with the fields %q", syntax.Offset, names)
 	}
 	return badField("body", "it must be a JSON object with the fields %q", names)
 }
 
-func (k kind) name() string {
-	if k == text {
-		return "a string"
-	}
-	return string(k)
-}
-
+// read returns a JSON value as text, and reports whether it is of this kind.
 func (k kind) read(raw json.RawMessage) (string, bool) {
 	var value any
-	_ = json.Unmarshal(raw, &value) // one that is missing stays nil
+	_ = json.Unmarshal(raw, &value) // a missing value stays nil
 	switch value := value.(type) {
 	case string:
 		return value, k == text || k == anyValue

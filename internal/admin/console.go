@@ -1,5 +1,8 @@
 // Package admin is how operators see and steer a running proxy. One set of
 // operations is behind its statements, its HTTP API, and kingshard's forms of both.
+//
+// The running configuration is never modified. A change edits a copy under the Console's lock, and then
+// replaces it. So a request that fails changes nothing, and reports need no lock.
 package admin
 
 import (
@@ -41,11 +44,10 @@ type Door interface {
 type Console struct {
 	door  Door
 	watch *watch.Watch
-	path  string // empty without a file
 	log   *slog.Logger
 	level *slog.LevelVar
 
-	// Neither of these changes once it is stored.
+	// saved is what running was at the last load or save.
 	running, saved atomic.Pointer[config.Config]
 	stopping       atomic.Bool
 	changing       sync.Mutex
@@ -58,19 +60,33 @@ type Doors struct {
 	Topics func() []status.Topic
 }
 
-// NewConsole takes the configuration, its file if it has one, and the variable that log goes by.
-func NewConsole(doors Doors, cfg *config.Config, path string, log *slog.Logger, level *slog.LevelVar) *Console {
-	c := &Console{door: doors.MySQL, path: path, log: log, level: level}
-	profiles := func() config.Profiles { return cmp.Or(c.running.Load().Admin, &config.Admin{}).Profiles }
+// NewConsole takes the variable that holds the level of log, and keeps it equal to log.level.
+func NewConsole(doors Doors, cfg *config.Config, log *slog.Logger, level *slog.LevelVar) *Console {
+	c := &Console{door: doors.MySQL, log: log, level: level}
+	profiles := func() config.Profiles { return adminOf(c.running.Load()).Profiles }
 	c.watch = watch.New(watch.Doors{MySQL: doors.MySQL, KV: doors.KV, Topics: doors.Topics}, self.Version(), c.Online, profiles, log)
 	c.saved.Store(cfg)
 	c.adopt(cfg)
+	c.logSaved(cfg)
 	return c
 }
 
 func (c *Console) adopt(cfg *config.Config) {
 	c.running.Store(cfg)
 	_ = c.level.UnmarshalText([]byte(cfg.Log.Level)) // the file allows only slog's own names
+}
+
+// logSaved makes it known that the main file is not the whole configuration.
+func (c *Console) logSaved(cfg *config.Config) {
+	if cfg.Saved == nil {
+		return
+	}
+	if cfg.Saved.Applied != nil {
+		c.log.Info("applied the saved changes", "file", cfg.Saved.Path, "settings", cfg.Saved.Applied)
+	}
+	for _, warning := range cfg.Saved.Warnings {
+		c.log.Warn(warning)
+	}
 }
 
 // Online reports whether a balancer should send clients.
@@ -85,7 +101,8 @@ func (c *Console) Stop() {
 	c.stopping.Store(true)
 }
 
-// Reload replaces the configuration with the file's, which load reads while no save is under way. If it fails, nothing has changed.
+// Reload replaces the configuration with the one that load reads, while no save is under way. If it fails, nothing has changed.
+// Settings that only a restart can change keep their present values.
 func (c *Console) Reload(load func() (*config.Config, error)) error {
 	c.changing.Lock()
 	defer c.changing.Unlock()
@@ -94,7 +111,7 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 		return err
 	}
 	before := c.running.Load()
-	if (cfg.MySQL == nil) != (before.MySQL == nil) || (cfg.KV == nil) != (before.KV == nil) || (cfg.Ingest == nil) != (before.Ingest == nil) {
+	if !slices.Equal(cfg.Doors(), before.Doors()) {
 		return errors.New("only a restart can add or remove a door")
 	}
 	if c.door != nil {
@@ -102,8 +119,10 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 			return err
 		}
 	}
-	if now, was := cfg.KV, before.KV; now != nil && (!slices.Equal(now.Listen, was.Listen) || now.Dir != was.Dir || now.Fsync != was.Fsync) {
-		now.Listen, now.Dir, now.Fsync = was.Listen, was.Dir, was.Fsync
+	if was := before.KV; was != nil && (!slices.Equal(cfg.KV.Listen, was.Listen) || cfg.KV.Dir != was.Dir || cfg.KV.Fsync != was.Fsync) {
+		cfg.KV.Listen = was.Listen
+		cfg.KV.Dir = was.Dir
+		cfg.KV.Fsync = was.Fsync
 		c.log.Warn("changes to kv.listen, kv.dir and kv.fsync wait for a restart")
 	}
 	if now := cfg.Ingest; now != nil && !slices.Equal(now.Listen, before.Ingest.Listen) {
@@ -117,22 +136,19 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 		cfg.Network = before.Network
 		c.log.Warn("changes to the network section wait for a restart")
 	}
-	// Its password goes with its addresses: the new ones may need none.
-	if !slices.Equal(adminAddresses(cfg), adminAddresses(before)) {
+	// The old addresses keep the old password, because the new addresses may be loopback and have none.
+	if !slices.Equal(adminOf(cfg).Listen, adminOf(before).Listen) {
 		cfg.Admin = before.Admin
 		c.log.Warn("admin.listen has changed, so the admin section waits for a restart")
 	}
 	c.saved.Store(cfg)
 	c.adopt(cfg)
+	c.logSaved(cfg)
 	return nil
 }
 
-func adminAddresses(cfg *config.Config) []string {
-	if cfg.Admin == nil {
-		return nil
-	}
-	return cfg.Admin.Listen
-}
+// adminOf returns the admin section, or an empty one.
+func adminOf(cfg *config.Config) *config.Admin { return cmp.Or(cfg.Admin, &config.Admin{}) }
 
 // A fieldError is a mistake in one part of a request.
 type fieldError struct{ field, cause string }
@@ -143,7 +159,7 @@ func badField(field, format string, args ...any) error {
 	return &fieldError{field, fmt.Sprintf(format, args...)}
 }
 
-// An operator is the console as one person uses it.
+// An operator is the console with the name of whoever is using it, for the log.
 type operator struct {
 	*Console
 	name string
@@ -168,26 +184,26 @@ func (o operator) change(edit func(*config.Config) error, action string, details
 
 func (o operator) set(name, value string) error {
 	return o.change(func(cfg *config.Config) error {
-		err := cfg.Set(name, value)
-		switch {
+		switch err := cfg.Set(name, value); {
 		case err == nil:
 			return nil
 		case slices.Contains(config.Settable, name):
 			return badField("value", "%v", err)
+		default:
+			return badField("name", "%v", err)
 		}
-		return badField("name", "%v", err)
 	}, "changed a setting", "name", name, "value", value)
 }
 
-func (o operator) save() error {
-	if o.path == "" {
-		return errNoFile
-	}
+func (o operator) save(values) error {
 	return o.change(func(cfg *config.Config) error {
-		err := config.Save(o.path, o.saved.Load(), cfg)
-		if err == nil {
-			o.saved.Store(cfg)
+		if cfg.Saved == nil {
+			return errNoFile
 		}
-		return err
-	}, "saved the changes", "file", o.path)
+		if err := cfg.Saved.Save(cfg); err != nil {
+			return err
+		}
+		o.saved.Store(cfg)
+		return nil
+	}, "saved the changes", "file", cmp.Or(o.running.Load().Saved, &config.Saved{}).Path)
 }

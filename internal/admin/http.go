@@ -29,7 +29,7 @@ const (
 
 // A Server serves the HTTP API.
 type Server struct {
-	// Addrs are those in use, with the chosen ports in place of 0.
+	// Addrs are the addresses in use, with the chosen ports in place of 0.
 	Addrs        []string
 	http         *http.Server
 	stopWatching func()
@@ -49,7 +49,7 @@ func (c *Console) Serve() (*Server, error) {
 			}
 		},
 	}}
-	for _, address := range adminAddresses(c.running.Load()) {
+	for _, address := range adminOf(c.running.Load()).Listen {
 		ln, err := netloop.Bind(address)
 		if err != nil {
 			s.Close()
@@ -59,7 +59,7 @@ func (c *Console) Serve() (*Server, error) {
 			address = ln.Addr().String()
 		}
 		s.Addrs = append(s.Addrs, address)
-		go func() { _ = s.http.Serve(ln) }() // which only Close ends
+		go func() { _ = s.http.Serve(ln) }() // it returns only after Close
 	}
 	if s.Addrs != nil {
 		ctx, cancel := context.WithCancel(context.Background())
@@ -72,7 +72,8 @@ func (c *Console) Serve() (*Server, error) {
 
 // Close ends the listeners and their connections.
 func (s *Server) Close() {
-	if _ = s.http.Close(); s.stopWatching != nil {
+	_ = s.http.Close()
+	if s.stopWatching != nil {
 		s.stopWatching()
 	}
 }
@@ -97,9 +98,9 @@ func (c *Console) handler() http.Handler {
 	addProfiler(api)
 	addDashboard(api)
 	all := http.NewServeMux()
-	all.Handle("/", c.guard(http.NewCrossOriginProtection().Handler(api)))
+	all.Handle("/", c.requireLogin(http.NewCrossOriginProtection().Handler(api)))
 	for _, p := range pages {
-		map[bool]*http.ServeMux{true: all, false: api}[p.open].Handle("GET "+p.path, c.servePage(p.path))
+		choose(p.open, all, api).Handle("GET "+p.path, c.servePage(p.path))
 	}
 	return all
 }
@@ -115,9 +116,9 @@ func (r route) serve(o operator, request *http.Request) (any, error) {
 	return "ok", r.do(o, v)
 }
 
-func (c *Console) guard(next http.Handler) http.Handler {
+func (c *Console) requireLogin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		code, cause := c.admit(request)
+		code, cause := c.authorize(request)
 		if code == http.StatusOK {
 			next.ServeHTTP(w, request)
 			return
@@ -129,10 +130,13 @@ func (c *Console) guard(next http.Handler) http.Handler {
 	})
 }
 
-func (c *Console) admit(request *http.Request) (code int, cause string) {
+// authorize returns 200, or the status and message of a refusal.
+func (c *Console) authorize(request *http.Request) (code int, cause string) {
 	account := c.running.Load().Admin
 	user, password, _ := request.BasicAuth()
-	given, wanted := sha256.Sum256([]byte(user+":"+password)), sha256.Sum256([]byte(account.User+":"+account.Password))
+	// Comparing hashes takes the same time whatever the length of the password.
+	given := sha256.Sum256([]byte(user + ":" + password))
+	wanted := sha256.Sum256([]byte(account.User + ":" + account.Password))
 	switch {
 	case account.Password != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1:
 		return http.StatusUnauthorized, "the user or password is missing or wrong"
@@ -142,11 +146,12 @@ func (c *Console) admit(request *http.Request) (code int, cause string) {
 	return http.StatusOK, ""
 }
 
-// namesThisMachine keeps out a web page whose own name has been pointed at loopback.
+// namesThisMachine checks the Host header. That stops DNS rebinding, in which a web page points its own name at loopback.
 func namesThisMachine(request *http.Request) bool {
 	_, overSocket := request.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
 	host, _, _ := net.SplitHostPort(request.Host)
-	return overSocket || config.IsLocal(net.JoinHostPort(cmp.Or(host, strings.Trim(request.Host, "[]")), "0")) && !strings.HasPrefix(request.Host, "unix:")
+	host = cmp.Or(host, strings.Trim(request.Host, "[]")) // there may be no port
+	return overSocket || config.IsLocal(net.JoinHostPort(host, "0")) && !strings.HasPrefix(request.Host, "unix:")
 }
 
 type failure struct {

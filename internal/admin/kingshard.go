@@ -10,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-// kingshardStatements are its admin statements, in which the first two or three values choose the operation.
+// kingshardStatements are kingshard's admin statements, in which the first two or three values choose the operation.
 func kingshardStatements() []statement {
 	node := func(opt, role, about string, do func(operator, values) error) statement {
 		return statement{form: "admin node(opt,node,k,v) values('" + opt + "','<node>','" + role + "','<addr>')", about: about, do: do}
@@ -23,14 +23,14 @@ func kingshardStatements() []statement {
 		s.show = func(o operator, _ values) (status.Table, error) { return table(o.Console), nil }
 		return s
 	}
-	turn := func(opt, role, about string) statement {
-		return node(opt, role, about, func(o operator, v values) error { return turnServer(o, opt, role, v) })
+	drain := func(opt, role, about string) statement {
+		return node(opt, role, about, func(o operator, v values) error { return setServerStatus(o, opt, role, v) })
 	}
 	return []statement{
 		node("add", "slave", "Adds a replica; the address may end in @weight", addSlave),
 		node("del", "slave", "Removes a replica", deleteSlave),
-		turn("down", "slave", "Drains a replica"), turn("up", "slave", "Restores a replica"),
-		turn("down", "master", "Drains the primary"), turn("up", "master", "Restores the primary"),
+		drain("down", "slave", "Drains a replica"), drain("up", "slave", "Restores a replica"),
+		drain("down", "master", "Drains the primary"), drain("up", "master", "Restores the primary"),
 		show("'proxy','config'", "Shows the main settings and counts", (*Console).proxyConfig),
 		show("'proxy','status'", "Shows online or offline", func(c *Console) status.Table { return column("status", []string{c.proxyStatus()}) }),
 		show("'node','config'", "Shows the servers", func(c *Console) status.Table { return tabulate(c.kingshardServers(), "column") }),
@@ -40,16 +40,16 @@ func kingshardStatements() []statement {
 		server("'change','proxy','<opt>'", "Goes online or offline", changeProxy),
 		server("'change','log_sql','<opt>'", "Turns the query log on or off", changeLogSQL),
 		server("'change','slow_log_time','<slow_time>'", "Sets the milliseconds from which a statement is logged", changeSlowTime),
-		server("'add','allow_ip','<address>'", "Allows an address or CIDR block", func(o operator, v values) error { return o.allow(v["address"]) }),
-		server("'del','allow_ip','<address>'", "Takes it off the list", func(o operator, v values) error { return o.disallow(false, v["address"]) }),
-		server("'add','black_sql','<sql>'", "Blocks a shape", block),
-		server("'del','black_sql','<sql>'", "Unblocks a shape", unblock),
-		server("'save','proxy','config'", "Writes the changes to the configuration file", save),
+		server("'add','allow_ip','<address>'", "Allows an address or CIDR block", operator.allow),
+		server("'del','allow_ip','<address>'", "Takes it off the list", func(o operator, v values) error { return o.setAllowed(false, v["address"]) }),
+		server("'add','black_sql','<sql>'", "Blocks a shape", operator.block),
+		server("'del','black_sql','<sql>'", "Unblocks a shape", operator.unblock),
+		server("'save','proxy','config'", "Saves the changes beside the configuration file", operator.save),
 		{form: "admin help", about: "Lists these statements", show: func(operator, values) (status.Table, error) { return help(kingshardStatements()), nil }},
 	}
 }
 
-// renamed blames a field by the name that the request gave it.
+// renamed makes an error about one of Carpool's fields, from, name the field of kingshard's request instead.
 func renamed(err error, name string, from ...string) error {
 	if bad, ok := errors.AsType[*fieldError](err); ok && slices.Contains(from, bad.field) {
 		return &fieldError{name, bad.cause}
@@ -57,22 +57,21 @@ func renamed(err error, name string, from ...string) error {
 	return err
 }
 
-// splitAddr reads host:port@weight, or a socket's path.
-func splitAddr(text string) (address, weight string) {
-	if address, weight, _ = strings.Cut(strings.TrimSpace(text), "@"); strings.HasPrefix(address, "/") {
+// serverValues turns kingshard's addr, which is host:port@weight or a socket's path, into Carpool's address and weight.
+func serverValues(v values) values {
+	address, weight, _ := strings.Cut(strings.TrimSpace(v["addr"]), "@")
+	if strings.HasPrefix(address, "/") {
 		address = "unix:" + address
 	}
-	return address, weight
+	return values{"node": v["node"], "address": address, "weight": weight}
 }
 
 func addSlave(o operator, v values) error {
-	address, weight := splitAddr(v["addr"])
-	return renamed(o.addServer(v["node"], address, weight), "addr", "address", "weight")
+	return renamed(o.addServer(serverValues(v)), "addr", "address", "weight")
 }
 
 func deleteSlave(o operator, v values) error {
-	address, _ := splitAddr(v["addr"])
-	return renamed(o.removeServer(v["node"], address), "addr", "address")
+	return renamed(o.removeServer(serverValues(v)), "addr", "address")
 }
 
 // either reports whether opt is the first of its two words.
@@ -84,21 +83,20 @@ func either(opt, yes, no string) (bool, error) {
 	return opt == yes, nil
 }
 
-// turnServer holds the caller to the role it named, so that a script
+// setServerStatus drains or restores a server, but only if it has the role that the caller named. So a script
 // cannot drain a replica that has been promoted, nor believe that it has promoted one.
-func turnServer(o operator, opt, role string, v values) error {
+func setServerStatus(o operator, opt, role string, v values) error {
 	down, err := either(opt, "down", "up")
 	if err != nil {
 		return err
 	}
-	address, _ := splitAddr(v["addr"])
-	usual, _ := config.ParseServerAddress(address)
+	address, _ := config.ParseServerAddress(serverValues(v)["address"]) // drainServer reports a bad one
 	for _, s := range o.kingshardServers() {
-		if s.Node == v["node"] && s.Address == strings.TrimPrefix(usual, "unix:") && s.Type != role {
+		if s.Node == v["node"] && s.Address == strings.TrimPrefix(address, "unix:") && s.Type != role {
 			return badField("addr", "%s is a %s of node %s", s.Address, s.Type, s.Node)
 		}
 	}
-	return renamed(o.drainServer(v["node"], address, down), "addr", "address")
+	return renamed(o.drainServer(serverValues(v), down), "addr", "address")
 }
 
 func changeProxy(o operator, v values) error {
@@ -106,7 +104,7 @@ func changeProxy(o operator, v values) error {
 	if err != nil {
 		return err
 	}
-	return o.set(online, strconv.FormatBool(on))
+	return o.set(onlineSetting, strconv.FormatBool(on))
 }
 
 func changeLogSQL(o operator, v values) error {
@@ -114,7 +112,7 @@ func changeLogSQL(o operator, v values) error {
 	if err != nil {
 		return err
 	}
-	return o.set("mysql.query_log.mode", map[bool]string{true: config.LogSlow, false: config.LogOff}[on])
+	return o.set("mysql.query_log.mode", choose(on, config.LogSlow, config.LogOff))
 }
 
 func changeSlowTime(o operator, v values) error {

@@ -10,47 +10,30 @@ import (
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-func (c *Console) proxyStatus() string {
-	return map[bool]string{true: "online", false: "offline"}[c.Online()]
-}
+func (c *Console) proxyStatus() string { return choose(c.Online(), "online", "offline") }
 
 // column has one empty row in place of none, as kingshard's lists do.
 func column(name string, items []string) status.Table {
-	table := status.Table{Columns: []string{name}}
-	for _, item := range items {
-		table.Rows = append(table.Rows, []string{item})
+	if len(items) == 0 {
+		items = []string{""}
 	}
-	if table.Rows == nil {
-		table.Rows = [][]string{{""}}
-	}
-	return table
-}
-
-func nodeNames(m *config.MySQL) (names []string) {
-	for _, node := range m.Nodes {
-		names = append(names, node.Name)
-	}
-	return names
+	return status.Table{Columns: []string{name}, Rows: config.Map(items, func(item string) []string { return []string{item} })}
 }
 
 func (c *Console) proxyConfig() status.Table {
-	cfg, totals := c.running.Load(), c.door.Totals()
-	m, logPath := cfg.MySQL, ""
-	var users []string
-	for _, user := range m.Users {
-		users = append(users, user.Name)
-	}
-	if m.QueryLog.File != "" {
-		logPath = filepath.Dir(m.QueryLog.File)
-	}
+	cfg := c.running.Load()
+	m := cfg.MySQL
+	totals := c.door.Totals()
+	logPath := choose(m.QueryLog.File == "", "", filepath.Dir(m.QueryLog.File))
 	return status.Table{Columns: []string{"Key", "Value"}, Rows: [][]string{
-		{"Addr", strings.Join(m.Listen, ",")}, {"User_List", strings.Join(users, ",")}, {"LogPath", logPath}, {"LogLevel", cfg.Log.Level},
-		{"LogSql", map[bool]string{true: "off", false: "on"}[m.QueryLog.Mode == config.LogOff]}, {"SlowLogTime", cell(m.QueryLog.SlowTime.Milliseconds())},
-		{"Nodes_Count", cell(len(m.Nodes))}, {"Nodes_List", strings.Join(nodeNames(m), ",")}, {"ClientConns", cell(totals.Clients)},
+		{"Addr", strings.Join(m.Listen, ",")}, {"User_List", strings.Join(m.UserNames(), ",")}, {"LogPath", logPath}, {"LogLevel", cfg.Log.Level},
+		{"LogSql", choose(m.QueryLog.Mode == config.LogOff, "off", "on")}, {"SlowLogTime", cell(m.QueryLog.SlowTime.Milliseconds())},
+		{"Nodes_Count", cell(len(m.Nodes))}, {"Nodes_List", strings.Join(m.NodeNames(), ",")}, {"ClientConns", cell(totals.Clients)},
 		{"ClientQPS", cell(totals.PerSecond)}, {"ErrLogTotal", cell(totals.Errors)}, {"SlowLogTotal", cell(totals.Slow)},
 	}}
 }
 
+// A kingshardServer has kingshard's names, its misspelled laste_ping included.
 type kingshardServer struct {
 	Node     string `json:"node"            column:"Node"`
 	Address  string `json:"address"         column:"Address"`
@@ -65,7 +48,8 @@ type kingshardServer struct {
 }
 
 func (c *Console) kingshardServers() []kingshardServer {
-	pools, rows := map[[2]string]status.Pool{}, []kingshardServer{}
+	rows := []kingshardServer{}
+	pools := map[[2]string]status.Pool{}
 	for _, p := range c.door.Pools() {
 		pools[[2]string{p.Node, p.Address}] = p
 	}
@@ -73,14 +57,14 @@ func (c *Console) kingshardServers() []kingshardServer {
 		p := pools[[2]string{s.Node, s.Address}]
 		rows = append(rows, kingshardServer{
 			Node: s.Node, Address: strings.TrimPrefix(s.Address, "unix:"), Type: map[string]string{status.Primary: "master", status.Replica: "slave"}[s.Role],
-			Status: map[bool]string{true: "up", false: "down"}[s.State == status.Up], LastPing: s.CheckedAt.Truncate(time.Second).String(),
+			Status: choose(s.State == status.Up, "up", "down"), LastPing: s.CheckedAt.Truncate(time.Second).String(),
 			MaxConn: p.Limit, Unopened: max(p.Limit-p.InUse-p.Idle, 0), Idle: p.Idle, Returns: p.Borrows - min(uint64(p.InUse), p.Borrows), Borrows: p.Borrows,
 		})
 	}
 	return rows
 }
 
-// Only its first two keys are in lower case.
+// A kingshardRule has kingshard's JSON keys, of which only the first two are in lower case.
 type kingshardRule struct {
 	User          string `json:"user"`
 	DB            string `json:"db"`
@@ -103,10 +87,8 @@ func (c *Console) kingshardRules() (rules []kingshardRule) {
 		rules = append(rules, kingshardRule{User: user.Name, Type: "default", Nodes: []string{m.DefaultNode}})
 		for _, t := range m.Tables {
 			r := kingshardRule{user.Name, t.Database, t.Name, t.Key, t.Nodes, t.Shards, cmp.Or(kingshardTypes[t.By], t.By), t.Width, nil}
-			for _, run := range t.Periods {
-				if r.DateRange = append(r.DateRange, run.String()); run.First == run.Last {
-					r.DateRange[len(r.DateRange)-1] = cell(run.First)
-				}
+			if t.Periods != nil {
+				r.DateRange = config.Map(t.Periods, config.Periods.String)
 			}
 			rules = append(rules, r)
 		}

@@ -35,7 +35,7 @@ func openAPI() object {
 		} else if r.fields != nil {
 			operation["requestBody"] = object{"required": true, "content": content("application/json", bodyOf(r.fields))}
 		}
-		operation["tags"] = []string{map[bool]string{false: "carpool", true: "kingshard"}[r.kingshard]}
+		operation["tags"] = []string{choose(r.kingshard, "kingshard", "carpool")}
 		add(r.fullPattern(), operation)
 	}
 	for _, p := range pages {
@@ -72,7 +72,7 @@ func bodyOf(fields []field) object {
 	return object{"type": "object", "properties": properties, "required": required, "additionalProperties": false}
 }
 
-// schemaOf takes nil for the "ok" of a change.
+// schemaOf describes the JSON of a type. A nil type stands for the "ok" that answers a change.
 func schemaOf(t reflect.Type) object {
 	switch {
 	case t == nil:

@@ -37,14 +37,14 @@ func (c *Console) servePage(path string) http.Handler {
 }
 
 func (c *Console) health(w http.ResponseWriter, _ *http.Request) {
-	respond(w, map[bool]int{true: http.StatusOK, false: http.StatusServiceUnavailable}[c.Online()], c.proxyStatus())
+	respond(w, choose(c.Online(), http.StatusOK, http.StatusServiceUnavailable), c.proxyStatus())
 }
 
-// readiness gives its reasons only to those who could log in.
+// readiness gives its reasons only to a request that has the login.
 func (c *Console) readiness(w http.ResponseWriter, request *http.Request) {
 	if obstacles := c.watch.Obstacles(); obstacles == nil {
 		respond(w, http.StatusOK, "ready")
-	} else if code, _ := c.admit(request); code == http.StatusOK {
+	} else if code, _ := c.authorize(request); code == http.StatusOK {
 		respond(w, http.StatusServiceUnavailable, obstacles)
 	} else {
 		respond(w, http.StatusServiceUnavailable, "not ready")
@@ -67,9 +67,9 @@ const maxProfileSeconds = 3600
 func addProfiler(mux *http.ServeMux) {
 	for path, serve := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "trace": pprof.Trace} {
 		mux.HandleFunc("GET /debug/pprof/"+path, func(w http.ResponseWriter, request *http.Request) {
-			seconds, _ := strconv.ParseFloat(request.FormValue("seconds"), 64) // pprof has its own answer to nonsense
+			seconds, _ := strconv.ParseFloat(request.FormValue("seconds"), 64) // pprof itself handles a value that is not a number
 			switch site := request.Header.Get("Sec-Fetch-Site"); {
-			case site == "cross-site" || site == "same-site": // these GETs cost, unlike the others
+			case site == "cross-site" || site == "same-site": // unlike other GETs, these are costly
 				respond(w, http.StatusForbidden, failure{Message: "another site cannot ask for a profile"})
 			case seconds > maxProfileSeconds:
 				respond(w, http.StatusBadRequest, failure{fmt.Sprint("seconds: it must be at most ", maxProfileSeconds), "seconds"})

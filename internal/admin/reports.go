@@ -73,16 +73,10 @@ type about struct {
 }
 
 func (c *Console) about() []about {
-	a, cfg := about{Version: self.Version(), Online: c.Online()}, c.running.Load()
-	for i, open := range []bool{cfg.MySQL != nil, cfg.KV != nil, cfg.Ingest != nil} {
-		if open {
-			a.Doors = append(a.Doors, []string{"mysql", "kv", "ingest"}[i])
-		}
-	}
-	return []about{a}
+	return []about{{self.Version(), c.running.Load().Doors(), c.Online()}}
 }
 
-// firstRows takes an empty limit for all of them. It never returns a nil slice, which JSON would call null.
+// firstRows returns every row if limit is empty. It never returns a nil slice, which JSON would call null.
 func (r report) firstRows(c *Console, limit string) (any, error) {
 	n, err := strconv.ParseUint(limit, 10, 31)
 	if limit != "" && err != nil {
@@ -146,6 +140,14 @@ func tabulate(slice any, tag string) (table status.Table) {
 		table.Rows = append(table.Rows, cells)
 	}
 	return table
+}
+
+// choose returns yes if the condition holds, and otherwise no.
+func choose[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
 }
 
 func cell(value any) string {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -18,9 +19,6 @@ const (
 )
 
 var (
-	listenAddress = grammar{"address", parseListenAddress}
-	serverAddress = grammar{"address", parseServerAddress}
-
 	hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
 	digits   = regexp.MustCompile(`^[0-9]+$`)
 
@@ -35,14 +33,22 @@ func SplitAddress(address string) (network, target string) {
 	return "tcp", address
 }
 
-// A missing host means loopback, so that serving the network is always asked
-// for in so many words.
-func parseListenAddress(address string) (string, error) {
-	return parseAddress(address, 0)
+// IsLocal reports whether only this machine can reach an address.
+func IsLocal(address string) bool {
+	network, target := SplitAddress(address)
+	host, _, _ := net.SplitHostPort(target)
+	ip, _ := netip.ParseAddr(host)
+	return network == "unix" || strings.EqualFold(host, "localhost") || ip.IsLoopback()
 }
 
-func parseServerAddress(address string) (string, error) {
-	if hostName.MatchString(address) && !digits.MatchString(address) || strings.HasSuffix(address, "]") && strings.HasPrefix(address, "[") {
+// ParseListenAddress returns a listener's address in its usual spelling. A missing host means
+// loopback, so that a door is open to the network only when the file says so.
+func ParseListenAddress(address string) (string, error) { return parseAddress(address, 0) }
+
+// ParseServerAddress returns a server's address in its usual spelling. A host alone means port 3306.
+func ParseServerAddress(address string) (string, error) {
+	isName := hostName.MatchString(address) && !digits.MatchString(address)
+	if isName || strings.HasPrefix(address, "[") && strings.HasSuffix(address, "]") {
 		address += ":" + defaultMySQLPort
 	}
 	return parseAddress(address, 1)
@@ -85,15 +91,12 @@ func parseSocketPath(path string) (string, error) {
 	return unixPrefix + path, nil
 }
 
-// repeatedListener returns the index of an address that was already listed, or
-// -1. Port 0 may repeat, as each gets a port of its own.
-func repeatedListener(addresses []string) int {
-	seen := map[string]bool{}
+// checkListeners refuses a repeated address. Port 0 may repeat, as each gets a port of its own.
+func checkListeners(addresses []string, items []input) error {
 	for i, address := range addresses {
-		if seen[address] {
-			return i
+		if slices.Index(addresses, address) < i && !strings.HasSuffix(address, ":0") {
+			return items[i].errorf("%s is listed twice", Quote(address))
 		}
-		seen[address] = !strings.HasSuffix(address, ":0")
 	}
-	return -1
+	return nil
 }

@@ -1,5 +1,9 @@
-// Package config reads and validates carpool.yaml. Every value it returns has
-// its defaults filled in, so the rest of the program never asks "was it set?".
+// Package config reads and validates carpool.yaml, and keeps the changes that operators save at run time.
+//
+// A file becomes a tree of Values (yaml.go), which is read into these structs by their tags (keys.go) and
+// then checked as a whole (checks.go). Saved changes are in a second file, and are applied last (saved.go).
+// Every value that the package returns has its defaults filled in, so the rest of the program never asks
+// "was it set?". No error holds a secret, and the main file is never written.
 package config
 
 import (
@@ -7,92 +11,147 @@ import (
 	"time"
 )
 
+// These limits also bind changes at run time, and other packages.
+const (
+	MaxReplicas = 32
+	MaxRules    = 5000    // in each of allow and block
+	MinFrame    = 1 << 10 // the range of max_frame
+	MaxFrame    = 16 << 20
+)
+
 // Config is the whole file. A door whose section is absent is nil.
 type Config struct {
-	Network Network
-	Log     Log
-	Admin   *Admin
-	MySQL   *MySQL
-	KV      *KV
-	Ingest  *Ingest
+	Network  Network `key:"network"`
+	Log      Log     `key:"log"`
+	Admin    *Admin  `key:"admin"`
+	MySQL    *MySQL  `key:"mysql"`
+	KV       *KV     `key:"kv"`
+	Ingest   *Ingest `key:"ingest"`
+	SaveFile string  `key:"save_file" type:"path"` // empty for the default; see Saved.Path
+	Saved    *Saved  // nil unless the configuration came from Load
+}
+
+// Doors names the doors that have a section.
+func (c *Config) Doors() (names []string) {
+	SetListed(&names, "mysql", c.MySQL != nil)
+	SetListed(&names, "kv", c.KV != nil)
+	SetListed(&names, "ingest", c.Ingest != nil)
+	return names
 }
 
 // Log configures the process's own log.
 type Log struct {
-	Level string // debug, info, warn or error
+	Level string `key:"level" default:"info" enum:"debug,info,warn,error"`
 }
 
 // Admin configures the HTTP API.
 type Admin struct {
-	Listen         []string
-	User, Password string
-	Profiles       Profiles
+	Listen   []string `key:"listen" default:"127.0.0.1:9797" type:"listener"`
+	User     string   `key:"user" default:"admin" maxlen:"128"`
+	Password string   `key:"password" type:"secret"`
+	Profiles Profiles `key:"profiles"`
 }
 
 // Profiles says when profiles are saved. Without Dir none is, and a threshold of 0 is never crossed.
 type Profiles struct {
-	Dir                      string // Load makes it absolute
-	CPUPercent, Memory, Keep int
+	Dir        string `key:"dir" type:"path"`
+	CPUPercent int    `key:"cpu_percent" default:"80" range:"0 to 100"`
+	Memory     int    `key:"memory" default:"0B" type:"size" range:"0B to 16384GiB"`
+	Keep       int    `key:"keep" default:"10" range:"1 to 1000"`
 }
 
 // Network configures the core that every door runs on.
 type Network struct {
-	Loops      int    // event loops; 0 chooses by the number of cores
-	Driver     string // auto, epoll (no io_uring) or portable
-	TCPNoDelay bool
-	BusyPoll   time.Duration
-	Gather     time.Duration
+	Loops      int           `key:"loops" default:"0" range:"0 to 256"`               // event loops; 0 chooses by the number of cores
+	Driver     string        `key:"driver" default:"auto" enum:"auto,epoll,portable"` // epoll means without io_uring
+	TCPNoDelay bool          `key:"tcp_nodelay" default:"true"`
+	BusyPoll   time.Duration `key:"busy_poll" default:"200us" range:"0s to 10ms"`
+	Gather     time.Duration `key:"gather" default:"50us" range:"0s to 1ms"`
 }
 
 // MySQL configures the MySQL door.
 type MySQL struct {
-	Listen                 []string // host:port, or unix:/path
-	TLS                    ListenerTLS
-	MergeReads             bool
-	LocalInfile            bool
-	MaxClients             int
-	MaxPacket              int // bytes in one client command
-	LoginTimeout           time.Duration
-	PoolWaitTimeout        time.Duration
-	StatementTimeout       time.Duration // 0 is no limit
-	IdleTransactionTimeout time.Duration // 0 is no limit
-	HealthInterval         time.Duration
-	FailoverTimeout        time.Duration
-	ReplicaWait            time.Duration
-	CrossNodeLockWait      time.Duration
-	RecoveryInterval       time.Duration
-	DecisionRetention      time.Duration
-	Online                 bool
-	Allow                  []string // addresses and CIDR blocks; none allows all
-	Block                  []string // statements, each standing for its shape
-	MaxShapes              int
-	QueryLog               QueryLog
-	Users                  []User
-	Nodes                  []Node
-	GatherMaxRows          int
-	SortMaxDisk            int
-	DefaultNode            string
-	Tables                 []Table
+	Listen                 []string      `key:"listen" default:"127.0.0.1:9696" type:"listener"`
+	TLS                    ListenerTLS   `key:"tls"`
+	MergeReads             bool          `key:"merge_reads" default:"true"`
+	LocalInfile            bool          `key:"local_infile" default:"false"`
+	MaxClients             int           `key:"max_clients" default:"20000" range:"1 to 1000000"`
+	MaxPacket              int           `key:"max_packet" default:"64MiB" type:"size" range:"1KiB to 1GiB"` // bytes in one client command
+	LoginTimeout           time.Duration `key:"login_timeout" default:"10s" range:"1ms to 1h"`
+	PoolWaitTimeout        time.Duration `key:"pool_wait_timeout" default:"5s" range:"1ms to 1h"`
+	StatementTimeout       time.Duration `key:"statement_timeout" default:"0s" range:"0s to 8760h"`        // 0 is no limit
+	IdleTransactionTimeout time.Duration `key:"idle_transaction_timeout" default:"0s" range:"0s to 8760h"` // 0 is no limit
+	GatherMaxRows          int           `key:"gather_max_rows" default:"250000" range:"1 to 100000000"`
+	SortMaxDisk            int           `key:"sort_max_disk" default:"16GiB" type:"size" range:"0B to 1024GiB"`
+	HealthInterval         time.Duration `key:"health_interval" default:"500ms" range:"10ms to 1m"`
+	FailoverTimeout        time.Duration `key:"failover_timeout" default:"10s" range:"0s to 1h"`
+	ReplicaWait            time.Duration `key:"replica_wait" default:"50ms" range:"1ms to 5s"`
+	CrossNodeLockWait      time.Duration `key:"cross_node_lock_wait" default:"10s" range:"1s to 8760h"`
+	RecoveryInterval       time.Duration `key:"recovery_interval" default:"2s" range:"10ms to 1h"`
+	DecisionRetention      time.Duration `key:"decision_retention" default:"1h" range:"1s to 8760h"`
+	Online                 bool          `key:"online" default:"true"`
+	Allow                  []string      `key:"allow" type:"clients"`   // addresses and CIDR blocks; none allows all
+	Block                  []string      `key:"block" type:"statement"` // statements, each standing for its shape
+	MaxShapes              int           `key:"max_shapes" default:"2000" range:"0 to 100000"`
+	QueryLog               QueryLog      `key:"query_log"`
+	Users                  []User        `key:"users" required:"true"`
+	Nodes                  []Node        `key:"nodes" required:"true"`
+	DefaultNode            string        `key:"default_node" maxlen:"64"`
+	Tables                 []Table       `key:"tables"`
 }
 
 // KV configures the kv door.
 type KV struct {
-	Listen     []string
-	TLS        ListenerTLS
-	Password   string
-	MaxClients int
-	Dir        string // empty stores nothing; Load makes it absolute
-	Fsync      string // always, everysec or no
-	MaxMemory  int    // 0 is no limit
-	Eviction   string
+	Listen     []string    `key:"listen" default:"127.0.0.1:6379" type:"listener"`
+	TLS        ListenerTLS `key:"tls"`
+	Password   string      `key:"password" type:"secret"`
+	MaxClients int         `key:"max_clients" default:"20000" range:"1 to 1000000"`
+	Dir        string      `key:"dir" type:"path"` // empty stores nothing
+	Fsync      string      `key:"fsync" default:"everysec" enum:"always,everysec,no"`
+	MaxMemory  int         `key:"max_memory" default:"0B" type:"size" range:"0B to 16384GiB"` // 0 is no limit
+	Eviction   string      `key:"eviction" default:"noeviction" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl"`
 }
+
+// Ingest configures the ingest door.
+type Ingest struct {
+	Listen      []string      `key:"listen" default:"127.0.0.1:8888" type:"listener"`
+	TLS         ListenerTLS   `key:"tls"`
+	Anonymous   string        `key:"anonymous" maxlen:"63"` // the topic of clients that send no Conn, if any
+	MaxClients  int           `key:"max_clients" default:"20000" range:"1 to 1000000"`
+	MaxFrame    int           `key:"max_frame" default:"1MiB" type:"size" range:"1KiB to 16MiB"`
+	MaxPending  int           `key:"max_pending" default:"8MiB" type:"size" range:"1KiB to 1GiB"` // bytes of events that each topic has yet to store
+	IdleTimeout time.Duration `key:"idle_timeout" default:"10m" range:"0s to 8760h"`              // 0 is no limit
+	Topics      []Topic       `key:"topics" required:"true"`
+}
+
+// A Topic says where its clients' events go.
+type Topic struct {
+	Name         string        `key:"name" required:"true" maxlen:"63"`
+	Token        string        `key:"token" type:"secret"`
+	Sink         string        `key:"sink" required:"true" enum:"table,stream,discard"`
+	Table        string        `key:"table" type:"table"` // for SinkTable, as are the next three
+	Format       string        `key:"format" default:"raw" enum:"raw,json"`
+	User         string        `key:"user" maxlen:"128"` // without it, each node's own account writes
+	ResendWindow time.Duration `key:"resend_window" default:"168h" range:"1s to 8760h"`
+	Stream       string        `key:"stream" maxlen:"1024"`               // for SinkStream, as is the next
+	MaxLength    int           `key:"max_length" range:"1 to 1000000000"` // 0 is no cap
+}
+
+// The values of a topic's sink and format.
+const (
+	SinkTable   = "table"
+	SinkStream  = "stream"
+	SinkDiscard = "discard"
+	FormatRaw   = "raw"
+	FormatJSON  = "json"
+)
 
 // QueryLog says which statements are logged, and where.
 type QueryLog struct {
-	Mode     string // LogOff, LogSlow or LogAll
-	SlowTime time.Duration
-	File     string // empty for standard error; Load makes it absolute
-	Literals bool
+	Mode     string        `key:"mode" default:"slow" enum:"off,slow,all"`
+	SlowTime time.Duration `key:"slow_time" default:"1s" range:"0s to 24h"`
+	File     string        `key:"file" type:"path"` // empty for standard error
+	Literals bool          `key:"literals" default:"true"`
 }
 
 // The values of query_log's mode.
@@ -104,27 +163,30 @@ const (
 
 // User is an account that clients log in with.
 type User struct {
-	Name           string
-	Password       string
-	BackendAccount string // AccountOwn or AccountNode
-	Consistency    string // Eventual, Session, Global or Primary
-	Admin          bool
-	MaxClients     int // 0 leaves only the door's limit
+	Name           string `key:"name" required:"true" maxlen:"128"`
+	Password       string `key:"password" type:"secret"`
+	BackendAccount string `key:"backend_account" default:"own" enum:"own,node"`
+	Consistency    string `key:"consistency" default:"session" enum:"eventual,session,global,primary"`
+	Admin          bool   `key:"admin" default:"false"`
+	MaxClients     int    `key:"max_clients" default:"0" range:"0 to 1000000"` // 0 leaves only the door's limit
 }
 
 // ListenerTLS is how a door encrypts its clients' connections.
 type ListenerTLS struct {
-	Cert, Key string
-	Required  bool
-	Config    *tls.Config // made by Load; nil without Cert
+	Cert     string      `key:"cert" type:"path"`
+	Key      string      `key:"key" type:"path"`
+	Required bool        `key:"required" default:"false"`
+	Config   *tls.Config // made by Load; nil without Cert
 }
 
 // NodeTLS is how the proxy encrypts its connections to a node.
 type NodeTLS struct {
-	Enabled       bool
-	CA, Cert, Key string
-	ServerName    string
-	Config        *tls.Config // made by Load; nil unless Enabled. See For.
+	Enabled    bool        `key:"enabled" print:"always"`
+	CA         string      `key:"ca" type:"path"`
+	Cert       string      `key:"cert" type:"path"`
+	Key        string      `key:"key" type:"path"`
+	ServerName string      `key:"server_name" maxlen:"253"`
+	Config     *tls.Config // made by Load; nil unless Enabled. See For.
 }
 
 // The values of a user's backend_account.
@@ -143,25 +205,25 @@ const (
 
 // Node is the servers that hold one part of the data, and the proxy's own account on them.
 type Node struct {
-	Name               string
-	Primary            string // host:port, or unix:/path
-	Replicas           []Replica
-	Drained            []string // the addresses of those that get no new work
-	Weight             int      // of the server at Primary, while it is a replica
-	PrimaryWeight      int      // of whichever server is the primary
-	MaxLag             time.Duration
-	User               string
-	Password           string
-	TLS                NodeTLS
-	MaxConnections     int
-	ConnectTimeout     time.Duration
-	ConnectionLifetime time.Duration
+	Name               string        `key:"name" required:"true" maxlen:"64"`
+	Primary            string        `key:"primary" required:"true" type:"server"`
+	Replicas           []Replica     `key:"replicas"`
+	Drained            []string      `key:"drained" type:"server"`                    // the addresses of the servers that get no new work
+	Weight             int           `key:"weight" default:"1" type:"weight"`         // the share of reads of the server at Primary, while it is a replica
+	PrimaryWeight      int           `key:"primary_weight" default:"0" type:"weight"` // the share of whichever server is the primary
+	MaxLag             time.Duration `key:"max_lag" default:"5s" range:"100ms to 24h"`
+	User               string        `key:"user" maxlen:"128"`
+	Password           string        `key:"password" type:"secret"`
+	TLS                NodeTLS       `key:"tls"`
+	MaxConnections     int           `key:"max_connections" default:"64" range:"1 to 100000"`
+	ConnectTimeout     time.Duration `key:"connect_timeout" default:"3s" range:"1ms to 1h"`
+	ConnectionLifetime time.Duration `key:"connection_lifetime" default:"1h" range:"1ms to 8760h"`
 }
 
 // Replica is a server that is expected to replicate, and may be promoted.
 type Replica struct {
-	Address string
-	Weight  int
+	Address string `key:"address" required:"true" type:"server"`
+	Weight  int    `key:"weight" default:"1" type:"weight"`
 }
 
 // Servers lists all of a node's servers, starting with the one that the file calls primary.
@@ -169,21 +231,18 @@ func (n *Node) Servers() []Replica { return append([]Replica{{n.Primary, n.Weigh
 
 // Table is the rule that spreads one logical table over the nodes.
 type Table struct {
-	Database string
-	Name     string
-	Key      string // empty for ByCopy
-	By       string
-	Nodes    []string  // never empty
-	Shards   []int     // how many consecutive shards each of Nodes holds, unless it is dated or a copy
-	Width    int       // the keys in each shard, for ByRange
-	Periods  []Periods // what each of Nodes holds of a dated table; without it they take turns
-	Window   int       // how many periods from today's a shard may create itself
-	// AllowUnique accepts unique keys that hold only within each shard.
-	AllowUnique bool
-	// ExactKeys promises that a text key of ByKingshardHash is only ever spelled as it is stored.
-	ExactKeys bool
-	// TimeZone is that of a dated table whose key is Unix seconds or a TIMESTAMP. See Location.
-	TimeZone string
+	Database    string    // the first part of the key name, of which Name keeps the second
+	Name        string    `key:"name" required:"true" type:"table"`
+	Key         string    `key:"key" maxlen:"64"` // empty for ByCopy
+	By          string    `key:"by" default:"hash" enum:"hash,range,year,month,day,copy,kingshard_hash"`
+	Shards      []int     `key:"shards" range:"1 to 1024"`            // how many consecutive shards each of Nodes holds, unless it is dated or a copy
+	Nodes       []string  `key:"nodes" maxlen:"64"`                   // never empty
+	Width       int       `key:"width" range:"1 to 1000000000000000"` // the keys in each shard, for ByRange
+	Periods     []Periods `key:"periods" type:"periods"`              // what each of Nodes holds of a dated table; without it they take turns
+	Window      int       `key:"window" range:"1 to 10000"`           // how many periods from today's a shard may create itself
+	AllowUnique bool      `key:"allow_unique" default:"false"`        // accepts unique keys that hold only within each shard
+	ExactKeys   bool      `key:"exact_keys"`                          // promises that a text key of ByKingshardHash is always spelled as stored
+	TimeZone    string    `key:"time_zone" type:"zone"`               // of a dated table whose key is Unix seconds or a TIMESTAMP; see Location
 }
 
 // Periods are a run of shards, by the numbers in their names, such as 202601.

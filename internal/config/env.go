@@ -13,10 +13,12 @@ var (
 	reference        = regexp.MustCompile(`\$\{` + variableName + `\}`)
 	leadingReference = regexp.MustCompile(`^` + reference.String())
 	maskedReference  = regexp.MustCompile("\\$\ufdd0" + variableName + "\ufdd1")
+
+	errNotSet = errors.New("is not set")
 )
 
-// maskReferences swaps the braces of each ${NAME} for Unicode noncharacters
-// while the YAML is parsed. Otherwise {password: ${NAME}} would need quotes.
+// maskReferences swaps the braces of each ${NAME} for Unicode noncharacters while the YAML is parsed.
+// Braces are YAML's own syntax, so {password: ${NAME}} would otherwise need quotes.
 func maskReferences(source string) string {
 	return reference.ReplaceAllString(source, "$$\ufdd0${1}\ufdd1")
 }
@@ -28,6 +30,9 @@ func unmaskReferences(text string) string {
 // expand replaces each ${NAME} with its value and each $${ with ${. What the
 // environment supplies is not read again.
 func expand(text string, lookupEnv func(string) (string, bool)) (string, error) {
+	if lookupEnv == nil {
+		lookupEnv = func(string) (string, bool) { return "", false }
+	}
 	var out strings.Builder
 	for {
 		start := strings.Index(text, "${")
@@ -46,7 +51,7 @@ func expand(text string, lookupEnv func(string) (string, bool)) (string, error) 
 		}
 		value, ok := lookupEnv(match[1])
 		if !ok {
-			return "", fmt.Errorf("the environment variable %s is not set", match[1])
+			return "", fmt.Errorf("the environment variable %s %w", match[1], errNotSet)
 		}
 		out.WriteString(value)
 		text = text[start+len(match[0]):]

@@ -1,11 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 )
 
 // Error is a mistake in a configuration. It never holds a secret.
@@ -22,76 +24,79 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Cause)
 }
 
-// errorAt leaves the file's name for Parse to fill in.
-func errorAt(line int, format string, args ...any) error {
-	return &Error{Line: line, Cause: fmt.Sprintf(format, args...)}
+func errorAt(file string, line int, format string, args ...any) error {
+	return &Error{File: file, Line: line, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Cause returns the text of an error about a file, without the file's name.
+func Cause(err error) string {
+	if located, ok := errors.AsType[*Error](err); ok {
+		return located.Cause
+	}
+	return cmp.Or(errors.Unwrap(err), err).Error()
 }
 
 // Load reads the file at path and the certificates that it names, taking ${NAME} from the environment.
+// It then applies the changes that were saved at run time.
 func Load(path string) (*Config, error) {
-	data, err := readBounded(path)
+	data, err := ReadFile(path)
 	if err != nil {
-		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-			err = pathErr.Err
-		}
-		return nil, &Error{File: path, Cause: err.Error()}
+		return nil, errorAt(path, 0, "%v", Cause(err))
 	}
-	return parse(path, data, os.LookupEnv, func(cfg *Config, root *node) error {
-		dir, err := filepath.Abs(filepath.Dir(path))
-		if err != nil {
-			return err
-		}
-		anchor := func(file *string) {
-			if *file != "" && !filepath.IsAbs(*file) {
-				*file = filepath.Join(dir, *file)
-			}
-		}
-		if cfg.MySQL != nil {
-			anchor(&cfg.MySQL.QueryLog.File)
-		}
-		if cfg.Admin != nil {
-			anchor(&cfg.Admin.Profiles.Dir)
-		}
-		if cfg.KV != nil {
-			anchor(&cfg.KV.Dir)
-		}
-		return loadCertificates(cfg, filepath.Dir(path), root)
-	})
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	from := &source{file: path, dir: dir, lookupEnv: os.LookupEnv, references: map[string]string{}}
+	cfg, err := from.parse(data)
+	if err != nil {
+		return nil, err
+	}
+	return cfg.withSavedChanges(from)
 }
 
-// readBounded reads one byte past the limit, so that Parse can refuse the file.
-func readBounded(path string) ([]byte, error) {
+// Parse reads a configuration, and no other file. Errors call it name. A nil lookupEnv is an empty environment.
+func Parse(name string, data []byte, lookupEnv func(string) (string, bool)) (*Config, error) {
+	return (&source{file: name, lookupEnv: lookupEnv}).parse(data)
+}
+
+// A source is where the values of a configuration come from.
+type source struct {
+	file      string // what errors call it
+	dir       string // where relative paths start; if it is empty, they stay relative and no certificate is read
+	lookupEnv func(string) (string, bool)
+	// references collects the items of lists that came from the environment, each with the text that the file has for it.
+	references map[string]string
+}
+
+func (s *source) parse(data []byte) (*Config, error) {
+	root, err := ParseDocument(s.file, data)
+	if err != nil {
+		return nil, err
+	}
+	return s.read(root)
+}
+
+func (s *source) read(root *Value) (*Config, error) {
+	cfg := new(Config)
+	if err := readSection(reflect.ValueOf(cfg).Elem(), input{Value: root, source: s}); err != nil {
+		return nil, err
+	}
+	return cfg, nil
+}
+
+var errTooLarge = errors.New("the file is larger than " + formatSize(maxFileSize))
+
+// ReadFile reads a file that is no larger than a configuration may be.
+func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
-}
-
-// Parse reads a configuration, and no other file. Errors call it name. A nil
-// lookupEnv is an empty environment.
-func Parse(name string, data []byte, lookupEnv func(string) (string, bool)) (*Config, error) {
-	if lookupEnv == nil {
-		lookupEnv = func(string) (string, bool) { return "", false }
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, errorAt(path, 0, "%v", errTooLarge)
 	}
-	return parse(name, data, lookupEnv, func(*Config, *node) error { return nil })
-}
-
-func parse(name string, data []byte, lookupEnv func(string) (string, bool), finish func(*Config, *node) error) (*Config, error) {
-	var cfg Config
-	root, err := parseTree(data)
-	if err == nil {
-		err = fileSchema.read(&cfg, input{node: root, lookupEnv: lookupEnv})
-	}
-	if err == nil {
-		err = finish(&cfg, root)
-	}
-	if err != nil {
-		if located, ok := errors.AsType[*Error](err); ok {
-			located.File = name
-		}
-		return nil, err
-	}
-	return &cfg, nil
+	return data, err
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,123 +32,87 @@ func (t Table) ShardCount() int {
 // PhysicalName returns the name of the table that holds a shard.
 func (t Table) PhysicalName(shard int) string { return fmt.Sprintf("%s_%04d", t.Name, shard) }
 
-type tableName struct{ to *Table }
-
-func (f tableName) read(in input) error {
-	var parts []string
-	if err := parseInto(&parts, in, splitTableName); err != nil {
-		return err
-	}
-	f.to.Database, f.to.Name = parts[0], parts[1]
+func (t *Table) finish(input) error {
+	t.Database, t.Name, _ = strings.Cut(t.Name, ".")
 	return nil
 }
 
-func splitTableName(name string) ([]string, error) {
+func checkTableName(name string) error {
 	parts := strings.Split(name, ".")
 	if len(parts) != 2 || slices.ContainsFunc(parts, func(p string) bool { return p == "" || p != strings.TrimSpace(p) }) {
-		return nil, errors.New("is not database.table")
+		return errors.New("is not database.table")
 	}
 	if utf8.RuneCountInString(parts[1]) > maxTableName {
-		return nil, fmt.Errorf("has a table name longer than %d characters; with _0000 added it must fit MySQL's %d", maxTableName, maxIdentifier)
+		return fmt.Errorf("has a table name longer than %d characters; with _0000 added it must fit MySQL's %d", maxTableName, maxIdentifier)
 	}
 	for _, part := range parts {
-		if _, err := identifier.parse(part); err != nil {
-			return nil, fmt.Errorf("has a part that %w", err)
-		}
-	}
-	return parts, nil
-}
-
-func (f tableName) write(p *printer) { p.value(yamlString(f.to.FullName())) }
-
-func (tableName) describe(s setting) []setting {
-	return s.accepting("`database.table`, up to %d and %d characters", maxIdentifier, maxTableName)
-}
-
-// shardCounts reads a total as a list of one, which placeShards then spreads.
-type shardCounts struct{ to *[]int }
-
-func (f shardCounts) read(in input) error {
-	items := in.asList()
-	*f.to = make([]int, len(items))
-	for i, item := range items {
-		if err := (integer{&(*f.to)[i], 1, maxShards}).read(in.with(item)); err != nil {
-			return err
+		if err := checkName(part, maxIdentifier); err != nil {
+			return fmt.Errorf("has a part that %w", err)
 		}
 	}
 	return nil
 }
 
-func (f shardCounts) write(p *printer) { p.value(flowList(*f.to, strconv.Itoa)) }
-
-func (shardCounts) describe(s setting) []setting { return s.accepting("1 to %d in all", maxShards) }
-
-func finishTables(tables []Table, nodeNames []string, list *node) error {
-	for i, item := range list.asList() {
-		if err := chooseNodes(&tables[i], nodeNames, item.at("nodes")); err != nil {
+func finishTables(tables []Table, nodeNames []string, list input) error {
+	for i, item := range list.list() {
+		if err := tables[i].chooseNodes(nodeNames, item.at("nodes")); err != nil {
 			return err
 		}
-		if err := finishRule(&tables[i], len(nodeNames), item); err != nil {
+		if err := tables[i].finishPlacement(len(nodeNames), item); err != nil {
 			return err
 		}
 	}
 	// Names that differ only in case are one table on some servers.
-	names := namesOf(tables, func(t Table) string { return strings.ToLower(t.FullName()) })
-	if err := checkUnique("mysql.tables", "table", names, list); err != nil {
-		return err
-	}
-	return checkPhysicalNames(tables, names, list)
+	names := Map(tables, func(t Table) string { return strings.ToLower(t.FullName()) })
+	return cmp.Or(checkUnique("table", names, list), checkPhysicalNames(tables, names, list))
 }
 
-func chooseNodes(t *Table, nodeNames []string, list *node) error {
+func (t *Table) chooseNodes(nodeNames []string, list input) error {
 	if len(t.Nodes) == 0 {
 		t.Nodes = slices.Clone(nodeNames)
 		return nil
 	}
-	for i, item := range list.asList() {
-		if err := checkNodeName("mysql.tables.nodes", t.Nodes[i], nodeNames, item); err != nil {
+	for i, item := range list.list() {
+		if err := checkNodeName(t.Nodes[i], nodeNames, item); err != nil {
 			return err
 		}
 	}
-	if t.Periods != nil || t.By != ByCopy && len(t.Shards) > 1 { // a node may hold several runs
+	if t.Periods != nil || t.By != ByCopy && len(t.Shards) > 1 { // a node may hold several runs of shards
 		return nil
 	}
-	return checkUnique("mysql.tables.nodes", "node", t.Nodes, list)
+	return checkUnique("node", t.Nodes, list)
 }
 
-func placeShards(t *Table, source *node) error {
+// placeShards gives each node a count: the one that the file lists for it, or its share of a total.
+func (t *Table) placeShards(in input) error {
 	total := t.ShardCount()
-	if source.kind == listNode {
-		if len(t.Shards) != len(t.Nodes) {
-			return errorAt(source.line, "mysql.tables.shards: give a total, or one count for each of %s; this list has %d",
-				strings.Join(t.Nodes, ", "), len(t.Shards))
+	switch {
+	case !in.IsCollection():
+		t.Nodes = t.Nodes[:min(len(t.Nodes), total)] // a node with no shard has no part in the table
+		t.Shards = make([]int, len(t.Nodes))
+		for shard := range total {
+			t.Shards[shard%len(t.Nodes)]++
 		}
-		if total > maxShards {
-			return errorAt(source.line, "mysql.tables.shards: %d shards in all; the limit is %d", total, maxShards)
-		}
-		return nil
-	}
-	t.Nodes = t.Nodes[:min(len(t.Nodes), total)] // a node with no shard has no part in the table
-	t.Shards = make([]int, len(t.Nodes))
-	for shard := range total {
-		t.Shards[shard%len(t.Nodes)]++
+	case len(t.Shards) != len(t.Nodes):
+		return in.errorf("give a total, or one count for each of %s; this list has %d", strings.Join(t.Nodes, ", "), len(t.Shards))
+	case total > maxShards:
+		return in.errorf("%d shards in all; the limit is %d", total, maxShards)
 	}
 	return nil
 }
 
-// checkPhysicalNames refuses a rule whose name is one of another rule's shards.
-func checkPhysicalNames(tables []Table, foldedNames []string, list *node) error {
-	byName := make(map[string]Table, len(tables))
-	for i, t := range tables {
-		byName[foldedNames[i]] = t
-	}
-	for i, name := range foldedNames {
+// checkPhysicalNames refuses a table whose name is that of another table's shard.
+func checkPhysicalNames(tables []Table, lowerNames []string, list input) error {
+	for i, name := range lowerNames {
 		cut := max(strings.LastIndexByte(name, '_'), 0)
-		owner, ok := byName[name[:cut]]
-		shard, err := strconv.ParseUint(name[cut+1:], 10, 32)
-		if ok && err == nil && len(name)-cut-1 == owner.Digits() && (owner.Dated() || int(shard) < owner.ShardCount()) {
-			return errorAt(list.asList()[i].at("name").line, "mysql.tables.name: %s is the physical table of shard %d of %s",
-				tables[i].FullName(), shard, owner.FullName())
+		prefix, suffix := name[:cut], name[cut+1:]
+		shard, err := strconv.ParseUint(suffix, 10, 32)
+		if err != nil || !slices.Contains(lowerNames, prefix) {
+			continue
+		}
+		owner := tables[slices.Index(lowerNames, prefix)]
+		if len(suffix) == owner.Digits() && (owner.Dated() || int(shard) < owner.ShardCount()) {
+			return list.list()[i].at("name").errorf("%s is the physical table of shard %d of %s", tables[i].FullName(), shard, owner.FullName())
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/carpooldb/carpool/internal/config"
 )
 
-// A bad item is an error, since a list that loses its last item allows everyone.
+// writeAllow fails on a bad item instead of leaving it out, since a list that loses its last item allows everyone.
 func (im *importer) writeAllow(top section) {
 	var allow []string
 	for _, item := range top.list("allow_ips") {
@@ -20,9 +20,7 @@ func (im *importer) writeAllow(top section) {
 		if err != nil {
 			im.fail(top.line("allow_ips"), "allow_ips: %s %v", config.Quote(item), err)
 		}
-		if !slices.Contains(allow, clients) {
-			allow = append(allow, clients)
-		}
+		config.SetListed(&allow, clients, true)
 		if len(allow) > config.MaxRules {
 			im.fail(top.line("allow_ips"), "allow_ips: the list can have %d items", config.MaxRules)
 			return
@@ -34,18 +32,19 @@ func (im *importer) writeAllow(top section) {
 }
 
 func (im *importer) writeBlock(top section) {
-	given, origin := top.text("blacklist_sql_file"), top.line("blacklist_sql_file")
+	given := top.text("blacklist_sql_file")
+	origin := top.line("blacklist_sql_file")
 	if given == "" {
 		return
 	}
-	path, text, err := im.readBlacklist(given)
+	path, lines, err := im.readBlacklist(given)
 	if err != nil {
-		im.fail(origin, "blacklist_sql_file: cannot read %s: %s. Put it beside this file, or remove the key to block nothing", config.Quote(path), cause(err))
+		im.fail(origin, "blacklist_sql_file: cannot read %s: %s. Put it beside this file, or remove the key to block nothing", config.Quote(path), config.Cause(err))
 		return
 	}
 	seen := map[string]bool{}
 	refused := map[string][]string{} // line numbers, by cause
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range lines {
 		sql := strings.TrimSpace(line)
 		if sql == "" || seen[sql] {
 			continue
@@ -54,30 +53,32 @@ func (im *importer) writeBlock(top section) {
 			refused[err.Error()] = append(refused[err.Error()], strconv.Itoa(i+1))
 			continue
 		}
-		if seen[sql] = true; len(seen) == 1 {
+		if strings.ContainsRune(config.BlockedShape(sql), '\u00a0') {
+			im.note("The blacklist's line %d has a no-break space, so it does not block the statement written with plain spaces.", i+1)
+		}
+		seen[sql] = true
+		if len(seen) == 1 {
 			im.out.add(origin, "  block:")
 		}
 		im.out.add(origin, "    - %s", config.YAMLString(sql))
 	}
 	im.note("The statements of %s are copied into mysql.block. That file is not read again.", config.Quote(path))
 	for _, why := range slices.Sorted(maps.Keys(refused)) {
-		im.note("The blacklist's line %s is left out, as it %s.", some(refused[why]), why)
+		im.note("The blacklist's line %s is left out, as it %s.", joinFirst(refused[why]), why)
 	}
 }
 
 // readBlacklist also looks beside kingshard's file, since the two are often copied from another machine.
-func (im *importer) readBlacklist(given string) (path, text string, err error) {
+func (im *importer) readBlacklist(given string) (path string, lines []string, err error) {
 	dir := filepath.Dir(im.path)
 	for _, path := range []string{given, filepath.Join(dir, given), filepath.Join(dir, filepath.Base(given))} {
 		data, err := im.readFile(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
+		if err == nil {
+			lines, err = config.Lines(data)
 		}
-		text, undecoded := config.DecodeText(data)
-		if undecoded != nil { // one line in another encoding must not lose the rest
-			text = strings.TrimPrefix(string(data), "\ufeff")
+		if !errors.Is(err, fs.ErrNotExist) {
+			return path, lines, err
 		}
-		return path, text, err
 	}
-	return given, "", fs.ErrNotExist
+	return given, nil, fs.ErrNotExist
 }

@@ -1,14 +1,15 @@
 // Package kingshard converts kingshard's configuration into a carpool.yaml that
 // serves the same tables in place, and says what it could not carry over.
+//
+// It reads the nodes, users and schemas, makes one layout of the schemas, and writes the new file line by line.
+// No row changes its place, the result always passes config.Parse, and no error or note holds a password.
 package kingshard
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/carpooldb/carpool/internal/config"
 )
@@ -27,23 +28,21 @@ type Result struct {
 
 // Import converts the file at path. Its errors are of type *config.Error.
 func Import(path string, options Options) (*Result, error) {
-	if strings.EqualFold(options.TimeZone, config.LocalZone) {
-		options.TimeZone = config.LocalZone
+	zone, err := config.ParseTimeZone(cmp.Or(options.TimeZone, config.LocalZone))
+	if err != nil {
+		return nil, &config.Error{File: "--time-zone", Cause: fmt.Sprintf("%s %v", config.Quote(options.TimeZone), err)}
 	}
-	if options.TimeZone != "" && (config.Table{TimeZone: options.TimeZone}).Location() == nil {
-		return nil, &config.Error{File: "--time-zone", Cause: config.Quote(options.TimeZone) + " is not a zone such as UTC, Asia/Shanghai, +08:00 or local"}
-	}
+	options.TimeZone = zone
 	return (&importer{Options: options, path: path, readFile: config.ReadFile}).run()
 }
 
-// An importer goes on with zero values after its first error, so that only run checks for one.
+// An importer keeps its first error and carries on with zero values, so that its steps need not return errors.
 type importer struct {
 	Options
 	path     string
 	readFile func(path string) ([]byte, error)
 
 	out         output
-	secrets     []string // as written to out
 	notes       []string
 	unknownKeys []string
 	err         error
@@ -58,21 +57,21 @@ var topKeys = []string{
 func (im *importer) run() (*Result, error) {
 	data, err := im.readFile(im.path)
 	if err != nil {
-		return nil, &config.Error{File: im.path, Cause: cause(err)}
+		return nil, &config.Error{File: im.path, Cause: config.Cause(err)}
 	}
-	root, err := config.ParseDocument(data)
-	if located, ok := errors.AsType[*config.Error](err); ok {
-		located.File = im.path
-	}
+	root, err := config.ParseDocument(im.path, data)
 	if err != nil {
 		return nil, err
 	}
-	if im.convert(im.section(root, topKeys...)); im.err != nil {
-		return nil, im.err
-	}
+	im.convert(im.section(root, topKeys...))
 	notes := im.allNotes()
 	text := im.out.render(notes)
-	if im.verify(text); im.err != nil {
+	// Package config holds the result to Carpool's limits. A refusal is reported at the line that the value came from.
+	_, err = config.Parse("", []byte(text), nil)
+	if refusal, ok := errors.AsType[*config.Error](err); ok {
+		im.fail(im.out.origin(refusal.Line), "Carpool would refuse the result: %s", refusal.Cause)
+	}
+	if im.err != nil {
 		return nil, im.err
 	}
 	return &Result{YAML: text, Notes: notes}, nil
@@ -85,11 +84,11 @@ func (im *importer) convert(top section) {
 	if im.err != nil {
 		return
 	}
-	layout := im.merge(users, schemas, nodes)
+	layout := im.chooseLayout(users, schemas, nodes)
 
 	im.writeLogLevel(top)
 	im.writeAdmin(top)
-	im.out.add(top.Line(), "mysql:")
+	im.out.add(top.Line, "mysql:")
 	if address := top.listener("addr"); address != "" {
 		im.out.text(top.line("addr"), "  listen", address)
 	}
@@ -98,7 +97,7 @@ func (im *importer) convert(top section) {
 	im.writeQueryLog(top)
 	im.writeUsers(layout.users)
 	im.writeNodes(layout.nodes)
-	im.out.text(top.Line(), "  default_node", layout.defaultNode)
+	im.out.text(top.Line, "  default_node", layout.defaultNode)
 	im.writeTables(layout.rules)
 	im.noteCharset(top)
 	if len(layout.rules) == 0 {
@@ -106,36 +105,6 @@ func (im *importer) convert(top section) {
 	} else {
 		im.note("Run `carpool check` before moving clients, and `carpool audit` to find rows that kingshard put on another shard.")
 	}
-}
-
-// verify leaves Carpool's limits to the package that sets them, and blames the line that a refused value came from.
-func (im *importer) verify(text string) {
-	cfg, err := config.Parse("", []byte(text), nil)
-	if refusal, ok := errors.AsType[*config.Error](err); ok {
-		im.fail(im.out.origin(refusal.Line), "Carpool would refuse the result: %s", refusal.Cause)
-		return
-	} else if err != nil {
-		im.fail(0, "Carpool would refuse the result: %v", err)
-		return
-	}
-	var secrets []string
-	if cfg.Admin != nil && cfg.Admin.Password != "" {
-		secrets = append(secrets, cfg.Admin.Password)
-	}
-	for _, u := range cfg.MySQL.Users {
-		secrets = append(secrets, u.Password)
-	}
-	for _, n := range cfg.MySQL.Nodes {
-		secrets = append(secrets, n.Password)
-	}
-	if !slices.Equal(secrets, im.secrets) {
-		im.fail(0, "a password cannot be written so that it reads back the same")
-	}
-}
-
-func (im *importer) writeSecret(origin int, key, secret string) {
-	im.out.text(origin, key, secret)
-	im.secrets = append(im.secrets, secret)
 }
 
 func (im *importer) fail(line int, format string, args ...any) {
@@ -152,16 +121,5 @@ func (im *importer) allNotes() []string {
 	if len(unknown) > most {
 		unknown = append(unknown[:most], fmt.Sprintf("%d more unknown keys are ignored.", len(unknown)-most))
 	}
-	return mapped(slices.Concat(unknown, im.notes), printable)
-}
-
-// cause is an error of readFile without the path.
-func cause(err error) string {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err.Error()
-	}
-	if tooLarge, ok := errors.AsType[*config.Error](err); ok {
-		return tooLarge.Cause
-	}
-	return err.Error()
+	return config.Map(slices.Concat(unknown, im.notes), printable)
 }

@@ -176,6 +176,13 @@ func TestABadLineOfTheBlacklistLosesNoOther(t *testing.T) {
 	}
 }
 
+func TestANoBreakSpaceInTheBlacklistIsNoted(t *testing.T) {
+	result, _ := load(t, smallest+"blacklist_sql_file: refused.sql", "DO 'a\u00a0b'\nDELETE\u00a0FROM t\n", Options{})
+	if notes := strings.Join(result.Notes, "\n"); !strings.Contains(notes, "line 2 has a no-break space") || strings.Contains(notes, "line 1") {
+		t.Errorf("got %s", notes)
+	}
+}
+
 func TestALargeBlacklistIsAnError(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{"ks.yaml": smallest + "blacklist_sql_file: large.sql", "large.sql": strings.Repeat("DO 1\n", 1<<18)} {

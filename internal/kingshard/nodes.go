@@ -35,7 +35,7 @@ func (im *importer) readNodes(top section) (nodes []node) {
 	return nodes
 }
 
-// addSlave adds up the weights of a server that is listed twice. Listing the master is how it got reads.
+// addSlave adds up the weights of a server that is listed twice. In kingshard, a master gets reads by being listed as a slave.
 func (n *node) addSlave(item string) {
 	s := n.source
 	address, weightText, weighted := strings.Cut(item, "@")
@@ -59,7 +59,7 @@ func (n *node) addSlave(item string) {
 	}
 }
 
-// The error leaves the value out, as it may be user:password.
+// server parses an address. Its error leaves the value out, as that may be user:password.
 func (s section) server(key, text string) string {
 	address, err := config.ParseServerAddress(markSocket(text))
 	if err != nil {
@@ -68,7 +68,7 @@ func (s section) server(key, text string) string {
 	return address
 }
 
-// checkUnique records the line of each name.
+// checkUnique fails if name is already in lines, and records its line there.
 func (im *importer) checkUnique(lines map[string]int, noun, name string, line int) {
 	if first, ok := lines[name]; ok {
 		im.fail(line, "duplicate %s; the first is on line %d", named(noun, name), first)
@@ -92,7 +92,7 @@ func (im *importer) writeNodes(nodes []node) {
 			im.out.add(s.line("slave"), "        - {address: %s, weight: %d}", config.YAMLString(r.Address), r.Weight)
 		}
 		im.out.text(s.line("user"), "      user", n.User)
-		im.writeSecret(s.line("password"), "      password", n.Password)
+		im.out.text(s.line("password"), "      password", n.Password)
 		if n.MaxConnections > 0 {
 			im.out.add(s.line("max_conns_limit"), "      max_connections: %d", n.MaxConnections)
 		}

@@ -14,15 +14,16 @@ const (
 	maxListed    = 8 // names in one note
 )
 
-// An output is the new file, with the line of kingshard's that each of its lines came from.
+// An output is the new file. The origin of each line is the line of kingshard's file that it came from, or 0.
 type output struct {
 	lines   []string
 	origins []int
-	header  int // the lines that render put before these
+	header  int // the number of comment lines that render put first
 }
 
 func (o *output) add(origin int, format string, args ...any) {
-	o.lines, o.origins = append(o.lines, fmt.Sprintf(format, args...)), append(o.origins, origin)
+	o.lines = append(o.lines, fmt.Sprintf(format, args...))
+	o.origins = append(o.origins, origin)
 }
 
 // text and list take a key with its indentation.
@@ -31,17 +32,18 @@ func (o *output) text(origin int, key, value string) {
 }
 
 func (o *output) list(origin int, key string, values []string) {
-	o.add(origin, "%s: [%s]", key, strings.Join(mapped(values, config.YAMLString), ", "))
+	o.add(origin, "%s: [%s]", key, strings.Join(config.Map(values, config.YAMLString), ", "))
 }
 
-// render takes notes that are printable, so that none can end its comment.
+// render puts the notes first, as comments. They must be printable, so that none can end its comment.
 func (o *output) render(notes []string) string {
 	header := []string{"# Converted from kingshard's configuration by `carpool import kingshard`.", "#"}
 	for _, note := range notes {
 		line := "# -"
 		for i, word := range strings.Fields(note) {
 			if i > 0 && len(line)+1+len(word) > commentWidth {
-				header, line = append(header, line), "#  "
+				header = append(header, line)
+				line = "#  "
 			}
 			line += " " + word
 		}
@@ -52,7 +54,7 @@ func (o *output) render(notes []string) string {
 	return strings.Join(append(header, o.lines...), "\n") + "\n"
 }
 
-// origin takes a line of what render returned. It is 0 for one that came from nowhere.
+// origin returns the origin of a line of the rendered file.
 func (o *output) origin(line int) int {
 	if i := line - 1 - o.header; i >= 0 && i < len(o.origins) {
 		return o.origins[i]
@@ -73,8 +75,8 @@ func printable(text string) string {
 	return out.String()
 }
 
-// some joins the first few items.
-func some(items []string) string {
+// joinFirst joins the first few items.
+func joinFirst(items []string) string {
 	if len(items) > maxListed {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:maxListed], ", "), len(items)-maxListed)
 	}
@@ -86,13 +88,5 @@ func named(noun string, names ...string) string {
 	if len(names) > 1 {
 		noun += "s"
 	}
-	return noun + " " + some(mapped(names, config.Quote))
-}
-
-func mapped[T any](items []T, f func(T) string) []string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = f(item)
-	}
-	return texts
+	return noun + " " + joinFirst(config.Map(names, config.Quote))
 }

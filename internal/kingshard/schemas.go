@@ -10,7 +10,7 @@ import (
 // A schema is what one of kingshard's users sees, or in an old file all of them.
 type schema struct {
 	users       []string
-	nodes       []string // those of its rules included
+	nodes       []string // including the nodes of its rules
 	defaultNode string
 	rules       []rule
 }
@@ -31,13 +31,14 @@ func (im *importer) readSchemas(top section, users []user, nodes []node) (schema
 	case top.has("schema"):
 		key = "schema"
 	}
-	everyone, nodeNames := userNames(users), mapped(nodes, node.name)
+	everyone := userNames(users)
 	lines := map[string]int{}
-	var strangers []string
+	var unknownUsers []string
 	for _, item := range top.At(key).Items() {
 		s := im.section(item, "user", "nodes", "default", "shard", "db")
-		sc := im.readSchema(s, nodeNames)
-		if sc.users = everyone; key == "schema_list" || s.has("user") {
+		sc := im.readSchema(s, config.Map(nodes, node.name))
+		sc.users = everyone
+		if key == "schema_list" || s.has("user") {
 			sc.users = []string{s.required("user")}
 		}
 		for _, name := range sc.users {
@@ -47,7 +48,7 @@ func (im *importer) readSchemas(top section, users []user, nodes []node) (schema
 		case im.err != nil:
 			return nil
 		case !slices.Contains(everyone, sc.users[0]):
-			strangers = append(strangers, sc.users[0])
+			unknownUsers = append(unknownUsers, sc.users[0])
 		case im.User == "":
 			schemas = append(schemas, sc)
 		case slices.Contains(sc.users, im.User):
@@ -60,8 +61,8 @@ func (im *importer) readSchemas(top section, users []user, nodes []node) (schema
 		im.fail(top.line(key), "%s has no schema for %s", key, named("user", im.User))
 	case schemas == nil:
 		im.fail(top.line(key), "%s has no schema for any of the users", key)
-	case strangers != nil && im.User == "":
-		im.note("Left out, as user_list has no such name: the schema of %s.", named("user", strangers...))
+	case unknownUsers != nil && im.User == "":
+		im.note("Left out, as user_list has no such name: the schema of %s.", named("user", unknownUsers...))
 	}
 	return schemas
 }
@@ -75,7 +76,8 @@ func (im *importer) readSchema(s section, nodeNames []string) schema {
 	for _, item := range s.At("shard").Items() {
 		r := im.readRule(item, s.text("db"), nodeNames)
 		im.checkUnique(lines, "rule for table", r.id(), r.source.line("table"))
-		sc.rules, sc.nodes = append(sc.rules, r), append(sc.nodes, r.Nodes...)
+		sc.rules = append(sc.rules, r)
+		sc.nodes = append(sc.nodes, r.Nodes...)
 	}
 	return sc
 }
@@ -89,8 +91,8 @@ func (s section) checkNodes(key string, names, known []string) {
 	}
 }
 
-// merge takes the schemas in order, and leaves out each that disagrees with those before it.
-func (im *importer) merge(users []user, schemas []schema, nodes []node) layout {
+// chooseLayout takes the schemas in order, and leaves out each that disagrees with an earlier one.
+func (im *importer) chooseLayout(users []user, schemas []schema, nodes []node) layout {
 	l := layout{defaultNode: schemas[0].defaultNode}
 	var kept, dropped []schema
 	byTable := map[string]rule{}
@@ -103,7 +105,8 @@ func (im *importer) merge(users []user, schemas []schema, nodes []node) layout {
 		kept = append(kept, sc)
 		for _, r := range sc.rules {
 			if _, ok := byTable[r.id()]; !ok {
-				byTable[r.id()], l.rules = r, append(l.rules, r)
+				byTable[r.id()] = r
+				l.rules = append(l.rules, r)
 			}
 		}
 	}
@@ -142,7 +145,7 @@ func (im *importer) chooseUsers(l *layout, users []user, kept, dropped []schema)
 	}
 }
 
-// chooseNodes keeps the nodes of a user who is left out away from the rest.
+// chooseNodes leaves out the nodes that only a dropped schema uses, so that the other users do not gain access to them.
 func (im *importer) chooseNodes(l *layout, nodes []node, kept, dropped []schema) {
 	var unused []string
 	for _, n := range nodes {
@@ -158,21 +161,19 @@ func (im *importer) chooseNodes(l *layout, nodes []node, kept, dropped []schema)
 	}
 }
 
+// noteGains tells which rules and nodes the schema's users will have that they did not have in kingshard.
 func (im *importer) noteGains(sc schema, l layout) {
-	had := map[string]bool{}
-	for _, r := range sc.rules {
-		had[r.id()] = true
-	}
+	had := config.Map(sc.rules, rule.id)
 	var gains, tables []string
 	for _, r := range l.rules {
-		if !had[r.id()] {
+		if !slices.Contains(had, r.id()) {
 			tables = append(tables, r.FullName())
 		}
 	}
 	if tables != nil {
 		gains = append(gains, "the rules for "+named("table", tables...))
 	}
-	if nodes := slices.DeleteFunc(mapped(l.nodes, node.name), func(name string) bool { return slices.Contains(sc.nodes, name) }); len(nodes) > 0 {
+	if nodes := slices.DeleteFunc(config.Map(l.nodes, node.name), func(name string) bool { return slices.Contains(sc.nodes, name) }); len(nodes) > 0 {
 		gains = append(gains, named("node", nodes...))
 	}
 	if gains != nil {

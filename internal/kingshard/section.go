@@ -12,18 +12,17 @@ import (
 
 // A section is a group of keys in kingshard's file.
 type section struct {
-	config.Value
+	*config.Value
 	im *importer
 }
 
 // section checks v's keys against those that are known there.
-func (im *importer) section(v config.Value, known ...string) section {
-	entries := v.Entries()
-	if len(entries) == 0 && !v.IsEmpty() {
-		im.fail(v.Line(), "expected keys, such as %q, each followed by a colon and a space", known[0])
+func (im *importer) section(v *config.Value, known ...string) section {
+	if len(v.Entries) == 0 && !v.IsEmpty() {
+		im.fail(v.Line, "expected keys, such as %q, each followed by a colon and a space", known[0])
 	}
 	lines := map[string]int{}
-	for _, e := range entries {
+	for _, e := range v.Entries {
 		switch first, repeated := lines[e.Key]; {
 		case repeated:
 			im.fail(e.Line, "duplicate key %q; the first is on line %d", e.Key, first)
@@ -39,16 +38,15 @@ func (im *importer) section(v config.Value, known ...string) section {
 	return section{v, im}
 }
 
-func (s section) line(key string) int { return s.At(key).Line() }
+func (s section) line(key string) int { return s.At(key).Line }
 
 func (s section) has(key string) bool { return !s.At(key).IsEmpty() }
 
-func (s section) scalar(key string, v config.Value) string {
-	text, ok := v.Text()
-	if !ok {
-		s.im.fail(v.Line(), "%s: expected one value, not a list or a section (punctuation needs 'single quotes')", key)
+func (s section) scalar(key string, v *config.Value) string {
+	if v.IsCollection() {
+		s.im.fail(v.Line, "%s: expected one value, not a list or a section (punctuation needs 'single quotes')", key)
 	}
-	return text
+	return v.Text
 }
 
 // secret keeps even the spaces around a value.
@@ -68,7 +66,7 @@ func (s section) required(key string) string {
 func (s section) list(key string) (items []string) {
 	for _, v := range s.At(key).Items() {
 		for item := range strings.SplitSeq(s.scalar(key, v), ",") {
-			if item = strings.TrimSpace(item); item != "" {
+			if item := strings.TrimSpace(item); item != "" {
 				items = append(items, item)
 			}
 		}
@@ -112,7 +110,7 @@ func (s section) listener(key string) string {
 	return address
 }
 
-// markSocket adds the prefix that kingshard does without. A URL or a DSN is left to be refused.
+// markSocket puts unix: before the path of a socket, which kingshard writes bare. It leaves a URL or a DSN to be refused.
 func markSocket(address string) string {
 	if strings.Contains(address, "/") && !strings.ContainsAny(address, ":@") {
 		return "unix:" + address

@@ -3,7 +3,6 @@ package kingshard
 import (
 	"net"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/config"
@@ -25,14 +24,15 @@ func (im *importer) writeAdmin(top section) {
 	var listen []string
 	for _, key := range []string{"web_addr", "prometheus_addr"} {
 		address := top.listener(key)
-		if address != "" && password == "" && !config.IsLocal(address) {
+		if address == "" {
+			continue
+		}
+		if password == "" && !config.IsLocal(address) {
 			_, port, _ := net.SplitHostPort(address)
 			address = net.JoinHostPort("127.0.0.1", port)
 			im.note("%s is moved to %s, as there is no web_password. Set admin.password to serve other machines.", key, address)
 		}
-		if address != "" && !slices.Contains(listen, address) {
-			listen = append(listen, address)
-		}
+		config.SetListed(&listen, address, true)
 	}
 	if listen == nil {
 		if user != "" || password != "" {
@@ -49,7 +49,7 @@ func (im *importer) writeAdmin(top section) {
 		im.note("kingshard's metrics are not served, so dashboards and alerts must change.")
 	}
 	if password != "" {
-		im.writeSecret(top.line("web_password"), "  password", password)
+		im.out.text(top.line("web_password"), "  password", password)
 		im.note("Everything on admin.listen but /healthz needs the admin login.")
 	}
 }
@@ -65,7 +65,7 @@ func (im *importer) writeQueryLog(top section) {
 	}
 	im.out.add(top.line("log_sql"), "  query_log:")
 	im.out.text(top.line("log_sql"), "    mode", mode)
-	// It is kept while the log is off, since an admin statement may turn that on.
+	// The threshold is kept even while the log is off, since an admin statement may turn the log on.
 	slow := top.number("slow_log_time")
 	if slow > 0 || mode == config.LogSlow {
 		im.out.add(top.line("slow_log_time"), "    slow_time: %dms", slow)

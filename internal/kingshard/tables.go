@@ -23,7 +23,7 @@ type rule struct {
 	source section
 }
 
-// id ignores case, since names that differ only in it are one table on some servers.
+// id ignores case, since names that differ only in case are one table on some servers.
 func (r rule) id() string { return strings.ToLower(r.FullName()) }
 
 func (r rule) placesAs(other rule) bool {
@@ -31,13 +31,14 @@ func (r rule) placesAs(other rule) bool {
 		slices.Equal(r.Nodes, other.Nodes) && slices.Equal(r.Shards, other.Shards) && slices.Equal(r.Periods, other.Periods)
 }
 
-func (im *importer) readRule(item config.Value, schemaDB string, nodeNames []string) rule {
+func (im *importer) readRule(item *config.Value, schemaDB string, nodeNames []string) rule {
 	s := im.section(item, "db", "table", "key", "nodes", "type", "locations", "table_row_limit", "date_range")
 	r := rule{source: s, Table: config.Table{Database: schemaDB, Name: s.required("table"), Key: s.required("key")}}
 	if s.text("db") != "" || schemaDB == "" {
 		r.Database = s.required("db")
 	}
-	if r.By = ruleTypes[strings.ToLower(s.required("type"))]; r.By == "" {
+	r.By = ruleTypes[strings.ToLower(s.required("type"))]
+	if r.By == "" {
 		im.fail(s.line("type"), "type: %s is not hash, range, date_year, date_month or date_day", config.Quote(s.text("type")))
 	}
 	s.checkNodes("nodes", s.list("nodes"), nodeNames)
@@ -72,7 +73,8 @@ func (r *rule) readLocations() {
 	nodes, locations := r.perNode("locations")
 	for i, text := range locations {
 		if count := s.parseNumber("locations", text); count > 0 {
-			r.Nodes, r.Shards = append(r.Nodes, nodes[i]), append(r.Shards, count)
+			r.Nodes = append(r.Nodes, nodes[i])
+			r.Shards = append(r.Shards, count)
 		}
 	}
 	if r.Shards == nil {
@@ -106,12 +108,12 @@ func (im *importer) writeTables(rules []rule) {
 	for _, r := range rules {
 		im.writeTable(r)
 	}
-	if slices.ContainsFunc(rules, func(r rule) bool { return r.Hashed() }) {
+	if slices.ContainsFunc(rules, rule.Hashed) {
 		im.note("A text key of a hash table is looked up on every shard, since kingshard placed 'abc' and 'ABC' apart. " +
 			"Set exact_keys: true on a table whose keys are always spelled as stored.")
 	}
 	grants := "Each node's account needs ALL ON _carpool.* WITH GRANT OPTION, for generated ids and writes across nodes"
-	if slices.ContainsFunc(rules, func(r rule) bool { return r.Dated() }) {
+	if slices.ContainsFunc(rules, rule.Dated) {
 		grants += ", and CREATE on the databases of dated tables"
 		im.note("Dated tables have time_zone: %s, which --time-zone sets. For an integer key it must be the zone of kingshard's machine, "+
 			"and for a TIMESTAMP key the servers' default zone.", cmp.Or(im.TimeZone, config.LocalZone))
@@ -126,21 +128,14 @@ func (im *importer) writeTable(r rule) {
 	im.out.text(s.line("type"), "      by", r.By)
 	im.out.list(s.line("nodes"), "      nodes", r.Nodes)
 	if r.Dated() {
-		im.out.add(s.line("date_range"), "      periods: [%s]", strings.Join(mapped(r.Periods, formatPeriods), ", "))
+		im.out.add(s.line("date_range"), "      periods: [%s]", strings.Join(config.Map(r.Periods, config.Periods.String), ", "))
 		im.out.text(0, "      time_zone", cmp.Or(im.TimeZone, config.LocalZone))
 	} else {
-		im.out.add(s.line("locations"), "      shards: [%s]", strings.Join(mapped(r.Shards, strconv.Itoa), ", "))
+		im.out.add(s.line("locations"), "      shards: [%s]", strings.Join(config.Map(r.Shards, strconv.Itoa), ", "))
 	}
 	if r.By == config.ByRange {
 		im.out.add(s.line("table_row_limit"), "      width: %d", r.Width)
 	}
 	// kingshard accepted any unique key, and held it only within each shard.
 	im.out.add(0, "      allow_unique: true")
-}
-
-func formatPeriods(p config.Periods) string {
-	if p.First == p.Last {
-		return strconv.Itoa(p.First)
-	}
-	return p.String()
 }

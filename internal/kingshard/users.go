@@ -1,8 +1,12 @@
 package kingshard
 
-import "slices"
+import (
+	"slices"
 
-// adminUser is the one whom kingshard lets run admin statements.
+	"github.com/carpooldb/carpool/internal/config"
+)
+
+// adminUser is the only user that kingshard lets run admin statements.
 const adminUser = "root"
 
 type user struct {
@@ -15,10 +19,10 @@ func (im *importer) readUsers(top section) (users []user) {
 	for _, item := range top.At("user_list").Items() {
 		sections = append(sections, im.section(item, "user", "password"))
 	}
-	switch old := top.has("user") || top.has("password"); {
-	case old && sections == nil:
+	switch oldForm := top.has("user") || top.has("password"); {
+	case oldForm && sections == nil:
 		sections = []section{top}
-	case old:
+	case oldForm:
 		im.note("The top-level user and password are ignored, as there is a user_list.")
 	case sections == nil:
 		im.fail(top.line("user_list"), `"user_list" is required`)
@@ -35,24 +39,26 @@ func (im *importer) readUsers(top section) (users []user) {
 	return users
 }
 
-func userNames(users []user) []string { return mapped(users, func(u user) string { return u.name }) }
+func userNames(users []user) []string {
+	return config.Map(users, func(u user) string { return u.name })
+}
 
 func (im *importer) writeUsers(users []user) {
-	var open []string
+	var passwordless []string
 	im.out.add(0, "  users:")
 	for _, u := range users {
 		im.out.text(u.source.line("user"), "    - name", u.name)
-		im.writeSecret(u.source.line("password"), "      password", u.password)
+		im.out.text(u.source.line("password"), "      password", u.password)
 		im.out.add(0, "      backend_account: node")
 		if u.name == adminUser {
 			im.out.add(0, "      admin: true")
 		}
 		if u.password == "" {
-			open = append(open, u.name)
+			passwordless = append(passwordless, u.name)
 		}
 	}
-	if open != nil {
-		im.note("There is no password for %s.", named("user", open...))
+	if passwordless != nil {
+		im.note("There is no password for %s.", named("user", passwordless...))
 	}
 	if !slices.Contains(userNames(users), adminUser) {
 		im.note("There is no user root, so nobody may run admin statements. Set admin: true on a user who should.")

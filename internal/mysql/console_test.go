@@ -33,7 +33,7 @@ func (c *cluster) steered(t *testing.T, s setup) *steered {
 	s.mysql = "query_log: {file: queries.log}, " + s.mysql
 	cfg, path := c.file(t, s)
 	p := &steered{proxy: c.proxy(t, s), t: t, path: path, level: new(slog.LevelVar), logFile: filepath.Join(s.dir, "queries.log")}
-	p.Console = admin.NewConsole(admin.Doors{MySQL: p.Door}, cfg, path, slog.New(slog.DiscardHandler), p.level)
+	p.Console = admin.NewConsole(admin.Doors{MySQL: p.Door}, cfg, slog.New(slog.DiscardHandler), p.level)
 	p.SetConsole(p.Run)
 	api, err := p.Serve()
 	must(t, err)

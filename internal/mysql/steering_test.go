@@ -242,6 +242,8 @@ func TestTheQueryLog(t *testing.T) {
 func TestSavedChangesOutliveARestart(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		p := c.steered(t, setup{})
+		original, err := os.ReadFile(p.path)
+		must(t, err)
 		for i, save := range []string{"CARPOOL SAVE", "POST /save", serverStatement + "('save','proxy','config')", "PUT /proxy/config/save"} {
 			sql := fmt.Sprintf("SELECT 'a' AS c%d", i)
 			p.root.run(`CARPOOL BLOCK "`+sql+`"`, "CARPOOL OFFLINE")
@@ -254,7 +256,7 @@ func TestSavedChangesOutliveARestart(t *testing.T) {
 			other := c.proxy(t, setup{})
 			must(t, other.Reload(saved.MySQL))
 			connect(t, other.addr, inShop).query(sql).expectError(t, wire.CodeNotAllowed, "blocklist")
-			if text, err := os.ReadFile(p.path); err != nil || saved.MySQL.Online || !strings.HasPrefix(string(text), "# a comment\nadmin: {listen: 0, password: '${CONSOLE_PASSWORD}'}") {
+			if text, err := os.ReadFile(p.path); err != nil || saved.MySQL.Online || string(text) != string(original) {
 				t.Errorf("saved %s (%v)", text, err)
 			}
 		}

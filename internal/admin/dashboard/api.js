@@ -19,7 +19,7 @@
  *   transactions: Transaction, kv: KV, topics: Topic, profiles: Profile, totals: {clients: number, saved_by_merging: number}}} Reports
  */
 
-const patience = 40_000;
+const timeoutMs = 40_000;
 
 /**
  * @param {string} path
@@ -27,7 +27,7 @@ const patience = 40_000;
  */
 async function call(path, options) {
   // A relative URL would inherit any login in the address bar, which fetch refuses.
-  const response = await fetch(new URL(`api/v1/${path}`, location.origin + location.pathname), { ...options, signal: AbortSignal.timeout(patience) });
+  const response = await fetch(new URL(`api/v1/${path}`, location.origin + location.pathname), { ...options, signal: AbortSignal.timeout(timeoutMs) });
   if (!response.ok) {
     const failure = await response.json().catch(() => ({}));
     throw new Error(failure.message ?? `status ${response.status}`);

@@ -17,15 +17,15 @@ function showState(text, colour, trouble = "") {
   main.classList.toggle("stale", Boolean(trouble));
 }
 
-// A plot holds still for a moment while it is being read.
+// The page is not redrawn for 3 seconds after the pointer moves over a plot, so that its values can be read.
 let heldUntil = 0;
 main.addEventListener("pointermove", ({ target }) => (heldUntil = target instanceof SVGElement ? performance.now() + 3000 : 0));
 
-let latestTurn = 0;
+let latestRefresh = 0;
 
-// Each turn plans the next, unless a later one has begun.
+// Each refresh schedules the next, unless a later refresh has begun meanwhile.
 async function refresh() {
-  const turn = ++latestTurn;
+  const thisRefresh = ++latestRefresh;
   let seconds = 1;
   try {
     const [{ doors, online, version }] = await report("about");
@@ -33,7 +33,7 @@ async function refresh() {
     const chosen = offered.find((view) => linkTo(view) === location.hash) ?? offered[0];
     patch(nav, offered.map((view) => Object.assign(el("a", "", view.name), { href: linkTo(view), ariaCurrent: view === chosen ? "page" : null })));
     const parts = await chosen.draw(doors);
-    if (turn !== latestTurn) return;
+    if (thisRefresh !== latestRefresh) return;
     if (main.dataset.view !== chosen.name || performance.now() > heldUntil) patch(main, parts);
     main.dataset.view = chosen.name;
     byID("version").textContent = `Carpool ${version}`;
@@ -42,7 +42,7 @@ async function refresh() {
   } catch (error) {
     showState("no answer", "red", `The proxy did not answer (${error instanceof Error ? error.message : error}). Trying again.`);
   }
-  setTimeout(() => turn === latestTurn && !document.hidden && refresh(), 1000 * seconds);
+  setTimeout(() => thisRefresh === latestRefresh && !document.hidden && refresh(), 1000 * seconds);
 }
 
 root.dataset.theme = localStorage.getItem("theme") ?? "";

@@ -65,7 +65,7 @@ export function table(rows, whenEmpty, columns) {
 }
 
 /**
- * Makes the children of an element like new ones, and keeps what is the same, with its focus, selection and scrolling.
+ * Updates the children of `shown` to match `wanted`. Nodes that are unchanged stay, and so keep their focus, selection and scrolling.
  * @param {Element} shown
  * @param {Node[]} wanted
  */

@@ -5,9 +5,10 @@ import { chart } from "./chart.js";
 import { bytes, card, count, duration, el, faint, meter, percent, pill, table, tiles } from "./parts.js";
 import { topology } from "./topology.js";
 
-const mostRows = 100;
+const maxRows = 100;
 
 /**
+ * Returns a function that gives the newest answer, waiting at most 300 ms for a fresh one.
  * A server that hangs makes some reports slow, and the rest of a page must not wait for them.
  * @template Row
  * @param {() => Promise<Row[]>} ask
@@ -25,21 +26,21 @@ function latest(ask) {
 }
 
 const latestServers = latest(() => report("nodes"));
-const latestTransactions = latest(() => report("transactions", mostRows));
+const latestTransactions = latest(() => report("transactions", maxRows));
 
 /** @param {string[]} doors */
 async function overview(doors) {
   const history = await report("history");
   /** @param {Exclude<keyof Sample, "time">} field */
-  const lately = (field) => history.slice(0, 5).reduce((sum, sample, _, all) => sum + sample[field] / all.length, 0);
+  const recentMean = (field) => history.slice(0, 5).reduce((sum, sample, _, all) => sum + sample[field] / all.length, 0);
   /** @type {[string, Series][]} */
   const rates = [["mysql", ["statements", "statements", "blue"]], ["kv", ["kv commands", "kv_commands", "violet"]], ["ingest", ["events", "events", "amber"]]];
   const throughput = chart("Requests a second", history, rates.filter(([door]) => doors.includes(door)).map(([, series]) => series), count);
   const cpu = chart("CPU", history, [["host", "host_cpu_percent", "amber"], ["Carpool", "cpu_percent", "blue"]], percent);
   /** @type {[string, string, string]} */
-  const usage = ["CPU", percent(lately("cpu_percent")), `${bytes(history[0]?.memory_bytes ?? 0)} of memory`];
+  const usage = ["CPU", percent(recentMean("cpu_percent")), `${bytes(history[0]?.memory_bytes ?? 0)} of memory`];
   if (!doors.includes("mysql")) {
-    return [tiles([["Requests a second", count(lately("kv_commands") + lately("events")), doors.join(" and ")], usage]), el("div", "pair", throughput, cpu)];
+    return [tiles([["Requests a second", count(recentMean("kv_commands") + recentMean("events")), doors.join(" and ")], usage]), el("div", "pair", throughput, cpu)];
   }
   const busy = history.slice(0, 5).filter((sample) => sample.statements > 0);
   /** @param {"p50_ms" | "p99_ms"} field */
@@ -47,8 +48,8 @@ async function overview(doors) {
   const [[totals], pools, nodes, queries] = await Promise.all([report("totals"), report("pools"), latestServers(), report("queries", 5)]);
   return [
     tiles([
-      ["Statements a second", count(lately("statements")), `${count(lately("errors"))} fail`],
-      ["Saved by merging", percent((100 * lately("saved_by_merging")) / (lately("statements") || 1)), `${count(totals.saved_by_merging)} queries so far`],
+      ["Statements a second", count(recentMean("statements")), `${count(recentMean("errors"))} fail`],
+      ["Saved by merging", percent((100 * recentMean("saved_by_merging")) / (recentMean("statements") || 1)), `${count(totals.saved_by_merging)} queries so far`],
       ["Latency, p99", latency("p99_ms"), `median ${latency("p50_ms")}`],
       ["Clients", count(totals.clients), `${count(pools.reduce((sum, pool) => sum + pool.waiting, 0))} waiting for a server`],
       usage,
@@ -64,9 +65,9 @@ async function overview(doors) {
 /** @param {Query[]} queries */
 function queryTable(queries) {
   /** @param {Query} q */
-  const hindrance = (q) => (q.merged < 0.5 && q.shape.startsWith("select") && q.not_merged[0] ? [faint(`Not merged: ${q.not_merged[0].replace(/: \d+$/, "")}`)] : []);
+  const whyNotMerged = (q) => (q.merged < 0.5 && q.shape.startsWith("select") && q.not_merged[0] ? [faint(`Not merged: ${q.not_merged[0].replace(/: \d+$/, "")}`)] : []);
   return table(queries, "No statement has run yet.", [
-    ["Shape", "wide", (q) => [el("code", "", q.shape), ...hindrance(q)]],
+    ["Shape", "wide", (q) => [el("code", "", q.shape), ...whyNotMerged(q)]],
     ["Plan", "", (q) => q.plans.map((plan) => pill(plan, { gather: "amber", merge: "violet", "one shard": "blue" }[plan]))],
     ["Shards", "number", (q) => count(q.shards)],
     ["Merged", "number", (q) => percent(100 * q.merged)],
@@ -78,7 +79,7 @@ function queryTable(queries) {
   ]);
 }
 
-const statements = async () => [card("Statement shapes", [faint(`the top ${mostRows} by total time`)], queryTable(await report("queries", mostRows)))];
+const statements = async () => [card("Statement shapes", [faint(`the top ${maxRows} by total time`)], queryTable(await report("queries", maxRows)))];
 
 /** @type {(rows: Session[], whenEmpty: string) => HTMLElement} */
 const sessionTable = (rows, whenEmpty) => table(rows, whenEmpty, [
@@ -92,7 +93,7 @@ const sessionTable = (rows, whenEmpty) => table(rows, whenEmpty, [
 ]);
 
 async function sessions() {
-  const [pinned, all, transactions] = await Promise.all([report("pinned", mostRows), report("sessions", mostRows), latestTransactions()]);
+  const [pinned, all, transactions] = await Promise.all([report("pinned", maxRows), report("sessions", maxRows), latestTransactions()]);
   return [
     card("Pinned clients", [faint("each keeps a server connection, and is never merged")], sessionTable(pinned, "No client is pinned.")),
     card("Transactions", [faint("those in doubt, and then the oldest")], table(transactions ?? [], transactions ? "None is open or in doubt." : "Waiting for the nodes.", [
@@ -102,7 +103,7 @@ async function sessions() {
       ["XID", "", (t) => el("code", "", t.xid)],
       ["For", "number", (t) => duration(1000 * t.seconds)],
     ])),
-    card("Clients", [faint(`the first ${mostRows}`)], sessionTable(all, "No client is connected.")),
+    card("Clients", [faint(`the first ${maxRows}`)], sessionTable(all, "No client is connected.")),
   ];
 }
 
@@ -168,7 +169,7 @@ async function profiles() {
 }
 
 /**
- * Those that ask the servers for much are drawn less often.
+ * A view that is costly for the servers is drawn every few `seconds`, instead of every second.
  * @type {{name: string, door?: string, seconds?: number, draw: (doors: string[]) => Promise<HTMLElement[]>}[]}
  */
 export const views = [

@@ -5,12 +5,12 @@ import (
 	"testing"
 )
 
-func TestFromBackendEqualsTheFile(t *testing.T) {
-	cfg, err := FromBackend("mysql://app:pw@db", []string{"7000", "unix:/s"})
+func TestFlagsEqualTheFile(t *testing.T) {
+	cfg, err := Flags{Backend: "mysql://app:pw@db", Listen: []string{"7000", "unix:/s"}, KV: []string{"7001"}, Dir: "data"}.Config()
 	if err != nil {
 		t.Fatal(err)
 	}
-	expectEqual(t, cfg, mustParse(t, "mysql: {listen: [7000, 'unix:/s'], users: {name: app, password: pw}, nodes: {name: n1, primary: db}}"))
+	expectEqual(t, cfg, mustParse(t, "mysql: {listen: [7000, 'unix:/s'], users: {name: app, password: pw}, nodes: {name: n1, primary: db}}\nkv: {listen: 7001, dir: data}"))
 }
 
 func TestBackendURLs(t *testing.T) {
@@ -20,7 +20,7 @@ func TestBackendURLs(t *testing.T) {
 		"mysql://a:p@s/s?#:@[::1]":        {"a", "p@s/s?#:", "[::1]:3306"},
 		"mysql://a:$${X}${Y}@db":          {"a", "$${X}${Y}", "db:3306"},
 	} {
-		cfg, err := FromBackend(url, nil)
+		cfg, err := Flags{Backend: url}.Config()
 		if err != nil {
 			t.Fatalf("%s: %v", url, err)
 		}
@@ -42,7 +42,7 @@ func TestBackendErrorsHideThePassword(t *testing.T) {
 		"mysql://app:hunter2@db/shop":    "no database",
 		"mysql://app:hunter2@db?tls=yes": "no options",
 	} {
-		_, err := FromBackend(url, nil)
+		_, err := Flags{Backend: url}.Config()
 		if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", url, err, cause)
 		}

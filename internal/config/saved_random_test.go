@@ -3,13 +3,11 @@ package config
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/token"
 )
 
 func oneOf[T any](r *rand.Rand, items ...T) T { return items[r.IntN(len(items))] }
@@ -32,9 +30,9 @@ func (s *stylist) flow(value any, margin string) string {
 	case string:
 		return oneOf(s.Rand, value, "'"+value+"'", `"`+value+`"`)
 	case []any:
-		parts = namesOf(value, func(item any) string { return s.flow(item, margin+" ") })
+		parts = Map(value, func(item any) string { return s.flow(item, margin+" ") })
 	case [][2]any:
-		brackets, parts = "{}", namesOf(value, func(pair [2]any) string { return pair[0].(string) + ": " + s.flow(pair[1], margin+" ") })
+		brackets, parts = "{}", Map(value, func(pair [2]any) string { return pair[0].(string) + ": " + s.flow(pair[1], margin+" ") })
 	}
 	if len(parts) == 0 || s.IntN(3) > 0 {
 		return brackets[:1] + strings.Join(parts, ", ") + brackets[1:]
@@ -123,56 +121,63 @@ func randomlyChanged(t testing.TB, r *rand.Rand, cfg *Config) *Config {
 	return cfg
 }
 
-func commentsOf(data []byte) (comments []string) {
-	text, _ := decodeText(data)
-	for _, tk := range lexer.Tokenize(maskReferences(text)) {
-		if tk.Type == token.CommentType {
-			comments = append(comments, strings.TrimSpace(tk.Value))
+// sorted returns cfg in a form to compare. The order of the lists that change at run time has no meaning, and is not saved.
+func sorted(cfg *Config) *Config {
+	cfg = cfg.Clone()
+	cfg.Saved = nil
+	if m := cfg.MySQL; m != nil {
+		m.Allow = slices.Sorted(slices.Values(m.Allow))
+		m.Block = slices.Sorted(slices.Values(m.Block))
+		for i, n := range m.Nodes {
+			m.Nodes[i].Drained = slices.Sorted(slices.Values(n.Drained))
+			m.Nodes[i].Replicas = slices.SortedFunc(slices.Values(n.Replicas), func(a, b Replica) int { return strings.Compare(a.Address, b.Address) })
 		}
 	}
-	return comments
+	return cfg
 }
 
-// saveRandomChanges returns the refusal, if any, and fails on a wrong result.
-func saveRandomChanges(t *testing.T, r *rand.Rand, before []byte, loaded *Config) error {
-	running := randomlyChanged(t, r, loaded)
-	after, err := rewrite(before, loaded, running, testEnv)
-	if err != nil {
-		return err
-	}
-	got := mustParse(t, string(after))
-	again, err := rewrite(after, loaded, running, testEnv)
-	switch {
-	case Changes(got, running) != nil:
-		t.Fatalf("%v differ in:\n%s\nfrom:\n%s", Changes(got, running), after, before)
-	case !slices.Equal(commentsOf(before), commentsOf(after)):
-		t.Fatalf("comments differ in:\n%s\nfrom:\n%s", after, before)
-	case err != nil || string(again) != string(after):
-		t.Fatalf("%v on saving twice:\n%s\nfrom:\n%s", err, again, after)
-	case strings.Contains(string(after), "hunter2") && !strings.Contains(string(before), "hunter2"):
-		t.Fatalf("a secret is expanded in:\n%s", after)
-	}
-	return nil
-}
-
-func TestSaveInAnyStyle(t *testing.T) {
-	for seed := range uint64(500) {
+func TestSavingThenLoadingGivesWhatWasRunning(t *testing.T) {
+	path := mainFile(t, "")
+	for seed := range uint64(200) {
 		s := stylist{Rand: rand.New(rand.NewPCG(seed, 1))}
 		text := s.file()
-		if err := saveRandomChanges(t, s.Rand, []byte(text), mustParse(t, text)); err != nil {
-			t.Errorf("seed %d: %v in:\n%s", seed, err, text)
+		write(t, path, text)
+		write(t, autoFile(path), "")
+		running := mustLoad(t, path)
+		for range 3 {
+			running = randomlyChanged(t, s.Rand, running)
+			expectEqual(t, running.Saved.Save(running), nil)
+			loaded := mustLoad(t, path)
+			saved := read(t, autoFile(path))
+			if !reflect.DeepEqual(sorted(loaded), sorted(running)) || loaded.Saved.Warnings != nil && len(loaded.MySQL.Allow) > 0 {
+				t.Fatalf("seed %d: %v differ, with %q, from:\n%s\n%s", seed, Changes(loaded, running), loaded.Saved.Warnings, text, saved)
+			}
+			if strings.Contains(saved, "hunter2") || strings.Contains(saved, "7000") || read(t, path) != text {
+				t.Fatalf("seed %d: the main file changed, or the environment is expanded in:\n%s", seed, saved)
+			}
+			running = oneOf(s.Rand, running, loaded) // it goes on running, or restarts
 		}
+
+		// Whatever the main file becomes, the result is a valid configuration.
+		write(t, path, s.file())
+		mustParse(t, mustLoad(t, path).YAML())
 	}
 }
 
-func FuzzSave(f *testing.F) {
-	f.Add([]byte(readFull(f)), uint64(0))
-	for i, c := range saveCases {
-		f.Add([]byte(c.head+c.before), uint64(i))
+// FuzzSavedChanges wants any file refused by name, or else applied to give a configuration that is valid.
+func FuzzSavedChanges(f *testing.F) {
+	main, err := Parse("c.yaml", []byte(readFull(f)), os.LookupEnv)
+	if err != nil {
+		f.Fatal(err)
 	}
-	f.Fuzz(func(t *testing.T, data []byte, seed uint64) {
-		if loaded, err := Parse("c.yaml", data, testEnv); err == nil {
-			_ = saveRandomChanges(t, rand.New(rand.NewPCG(seed, 2)), data, loaded)
+	f.Add([]byte(`[{key: log.level, was: warn, now: info}, {key: mysql.nodes.n1.servers, item: "db1:3307", was: weight 3, now: absent},
+{key: mysql.nodes.n1.primary, item: db3, was: absent, now: present}, {key: mysql.nodes.n2.drained, item: db2, was: absent, now: present}]`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		cfg, _, err := (&Saved{Path: "c.auto.yaml", main: main}).apply(data)
+		if err == nil {
+			mustParse(t, cfg.YAML())
+		} else if !strings.HasPrefix(err.Error(), "c.auto.yaml:") {
+			t.Fatal(err)
 		}
 	})
 }

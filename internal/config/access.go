@@ -13,11 +13,6 @@ import (
 
 const maxBlockedStatement = 16 << 10
 
-var (
-	clientRange      = grammar{"IP address or CIDR block", ParseClientRange}
-	blockedStatement = grammar{"statement of up to " + formatSize(maxBlockedStatement), ParseBlockedStatement}
-)
-
 // ParseClientRange returns an item of allow in its usual spelling.
 func ParseClientRange(text string) (string, error) {
 	prefix := ClientRange(text)
@@ -32,7 +27,7 @@ func ParseClientRange(text string) (string, error) {
 
 // ClientRange returns the addresses that an item of allow stands for.
 func ClientRange(text string) netip.Prefix {
-	const mappedBits = 96
+	const mappedBits = 96 // before the IPv4 address in ::ffff:10.0.0.1
 	prefix, _ := netip.ParsePrefix(text)
 	if address, err := netip.ParseAddr(text); err == nil {
 		prefix = netip.PrefixFrom(address, address.BitLen())
@@ -62,6 +57,7 @@ func ParseBlockedStatement(sql string) (string, error) {
 	return sql, nil
 }
 
+// isVersioned reports whether sql has a comment that a server may run as code.
 func isVersioned(sql []byte) bool {
 	l := scan.NewLexer(sql, scan.Mode{MariaDB: true, Version: blockMode.Version})
 	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {

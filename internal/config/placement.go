@@ -1,21 +1,23 @@
 package config
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	_ "time/tzdata" // placement must not depend on what the machine has installed
 	"unicode/utf8"
 )
 
+// A ruleKind is what one value of a table's by implies.
 type ruleKind struct {
-	needs, allows []string // of the keys that depend on by
-	dateLayout    string   // of the number in a shard's name
-	window        int
+	needs, allows []string // among the keys that depend on by
+	dateLayout    string   // how package time spells the number in a shard's name
+	window        int      // the default of that key
 }
 
 var datedKeys = []string{"periods", "window", "time_zone"}
@@ -42,58 +44,90 @@ func (t Table) Hashed() bool { return t.By == ByHash || t.By == ByKingshardHash 
 // Digits is the length of the number in a shard's name.
 func (t Table) Digits() int { return max(len(t.DateLayout()), shardSuffix-1) }
 
-func finishRule(t *Table, allNodes int, source *node) error {
+// LocalZone is the time_zone that means the proxy's own.
+const LocalZone = "local"
+
+// ParseTimeZone returns a time_zone in its usual spelling.
+func ParseTimeZone(name string) (string, error) {
+	if strings.EqualFold(name, LocalZone) {
+		name = LocalZone
+	}
+	if (Table{TimeZone: name}).Location() == nil {
+		return "", errors.New("is not a time zone such as UTC, Asia/Shanghai, +08:00 or local")
+	}
+	return name, nil
+}
+
+// Location loads the table's time zone. It is nil without one.
+func (t Table) Location() *time.Location {
+	switch t.TimeZone {
+	case "":
+		return nil
+	case LocalZone:
+		return time.Local
+	}
+	if at, err := time.Parse("-07:00", t.TimeZone); err == nil {
+		_, offset := at.Zone()
+		return time.FixedZone(t.TimeZone, offset)
+	}
+	location, _ := time.LoadLocation(t.TimeZone)
+	return location
+}
+
+// finishPlacement checks the keys that depend on by, and fills in their defaults.
+func (t *Table) finishPlacement(allNodes int, in input) error {
 	kind := ruleKinds[t.By]
 	for _, name := range []string{"key", "shards", "width", "periods", "window", "time_zone", "exact_keys"} {
-		switch given, needed := !source.at(name).isEmpty(), slices.Contains(kind.needs, name); {
-		case needed && !given:
-			return errorAt(source.line, "mysql.tables: %q is required with by: %s", name, t.By)
-		case given && !needed && !slices.Contains(kind.allows, name):
-			return errorAt(source.at(name).line, "mysql.tables: %q does not go with by: %s", name, t.By)
+		given := !in.At(name).IsEmpty()
+		needed := slices.Contains(kind.needs, name)
+		if needed && !given {
+			return in.errorf("%q is required with by: %s", name, t.By)
+		}
+		if given && !needed && !slices.Contains(kind.allows, name) {
+			return in.with(in.At(name)).errorf("%q does not go with by: %s", name, t.By)
 		}
 	}
 	switch {
 	case t.By == ByCopy && len(t.Nodes) != allNodes:
-		return errorAt(source.at("nodes").line, "mysql.tables.nodes: a copy is on every node")
+		return in.at("nodes").errorf("a copy is on every node")
 	case t.By == ByCopy:
 		return nil
 	case !t.Dated():
-		return placeShards(t, source.at("shards"))
+		return t.placeShards(in.at("shards"))
 	}
 	if longest := maxIdentifier - 1 - t.Digits(); utf8.RuneCountInString(t.Name) > longest {
-		return errorAt(source.at("name").line, "mysql.tables.name: a table by %s cannot have a name longer than %d characters", t.By, longest)
+		return in.at("name").errorf("a table by %s cannot have a name longer than %d characters", t.By, longest)
 	}
-	if t.Window == 0 {
-		t.Window = kind.window
-	}
-	if err := checkPeriods(t); err != nil {
-		return errorAt(source.at("periods").line, "mysql.tables.periods: %v", err)
-	}
-	return nil
+	t.Window = cmp.Or(t.Window, kind.window)
+	return t.checkPeriods(in.at("periods"))
 }
 
-func checkPeriods(t *Table) error {
+func (t *Table) checkPeriods(in input) error {
 	if t.Periods != nil && len(t.Periods) != len(t.Nodes) {
-		return fmt.Errorf("give one run for each of %s; this list has %d", strings.Join(t.Nodes, ", "), len(t.Periods))
+		return in.errorf("give one run for each of %s; this list has %d", strings.Join(t.Nodes, ", "), len(t.Periods))
 	}
 	for i, run := range t.Periods {
 		for _, end := range []int{run.First, run.Last} {
 			if _, err := time.Parse(t.DateLayout(), strconv.Itoa(end)); err != nil && end != 0 && end != openEnd {
-				return fmt.Errorf("%d is not a %s such as %s", end, t.By, t.DateLayout())
+				return in.errorf("%d is not a %s such as %s", end, t.By, t.DateLayout())
 			}
 		}
 		for _, earlier := range t.Periods[:i] {
 			if run.First <= earlier.Last && earlier.First <= run.Last {
-				return fmt.Errorf("%v and %v overlap", earlier, run)
+				return in.errorf("%v and %v overlap", earlier, run)
 			}
 		}
 	}
 	return nil
 }
 
+// openEnd is the Last of a run that has no end. A run that has no start has a First of 0.
 const openEnd = math.MaxInt32
 
 func (p Periods) String() string {
+	if p.First == p.Last {
+		return strconv.Itoa(p.First)
+	}
 	text := "-"
 	if p.First != 0 {
 		text = strconv.Itoa(p.First) + text
@@ -104,41 +138,21 @@ func (p Periods) String() string {
 	return text
 }
 
-type periodList struct{ to *[]Periods }
-
 var periodSyntax = regexp.MustCompile(`^(\d{4,8})? *(-)? *(\d{4,8})?$`)
-
-func (f periodList) read(in input) error {
-	items := in.asList()
-	*f.to = make([]Periods, len(items))
-	for i, item := range items {
-		if err := parseInto(&(*f.to)[i], in.with(item), parsePeriods); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 func parsePeriods(text string) (p Periods, err error) {
 	match := periodSyntax.FindStringSubmatch(text)
 	if match == nil || match[2] == "" && (match[1] == "" || match[3] != "") {
 		return p, errors.New("is not a run of periods such as 202501-202512, -202412 or 202601-")
 	}
-	p.First, _ = strconv.Atoi(match[1]) // 0 if it is open
-	if p.Last, err = strconv.Atoi(match[3]); err != nil {
-		p.Last = openEnd
+	first, dash, last := match[1], match[2], match[3]
+	if dash == "" {
+		last = first
 	}
-	if match[2] == "" {
-		p.Last = p.First
-	}
+	p.First, _ = strconv.Atoi(cmp.Or(first, "0"))
+	p.Last, _ = strconv.Atoi(cmp.Or(last, strconv.Itoa(openEnd)))
 	if p.First > p.Last {
 		return p, errors.New("ends before it starts")
 	}
 	return p, nil
 }
-
-func (f periodList) write(p *printer) {
-	p.value(flowList(*f.to, func(run Periods) string { return yamlString(run.String()) }))
-}
-
-func (periodList) describe(s setting) []setting { return s.accepting("`first-last`, or a list") }

@@ -1,0 +1,139 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// finish looks for the doors and users that the ingest topics write through.
+func (c *Config) finish(in input) error {
+	for i, item := range in.at("ingest").at("topics").list() {
+		switch t := c.Ingest.Topics[i]; {
+		case t.Sink == SinkTable && c.MySQL == nil:
+			return item.at("sink").errorf("table needs a mysql section")
+		case t.Sink == SinkStream && c.KV == nil:
+			return item.at("sink").errorf("stream needs a kv section")
+		case t.User != "" && !slices.Contains(c.MySQL.UserNames(), t.User):
+			return item.at("user").errorf("%s is not among mysql.users", Quote(t.User))
+		}
+	}
+	return nil
+}
+
+func (a *Admin) finish(in input) error {
+	if strings.Contains(a.User, ":") {
+		return in.at("user").errorf("HTTP allows no colon in a name")
+	}
+	for _, address := range a.Listen {
+		if a.Password == "" && !IsLocal(address) {
+			return in.at("listen").errorf("%s is not loopback, so it needs a password", Quote(address))
+		}
+	}
+	return nil
+}
+
+// UserNames lists the users in the file's order.
+func (m *MySQL) UserNames() []string { return Map(m.Users, func(u User) string { return u.Name }) }
+
+// NodeNames lists the nodes in the file's order.
+func (m *MySQL) NodeNames() []string { return Map(m.Nodes, func(n Node) string { return n.Name }) }
+
+// Addresses lists the addresses of Servers.
+func (n *Node) Addresses() []string {
+	return Map(n.Servers(), func(r Replica) string { return r.Address })
+}
+
+func (m *MySQL) finish(in input) error {
+	for _, name := range []string{"allow", "block"} {
+		if items := in.at(name).list(); len(items) > MaxRules {
+			return items[MaxRules].errorf("the list can have %d items", MaxRules)
+		}
+	}
+	for i := range m.Nodes {
+		if n := &m.Nodes[i]; n.User == "" {
+			n.User, n.Password = m.Users[0].Name, m.Users[0].Password
+		}
+	}
+	m.DefaultNode = cmp.Or(m.DefaultNode, m.Nodes[0].Name)
+	return cmp.Or(
+		checkUnique("user", m.UserNames(), in.at("users")),
+		checkUnique("node", m.NodeNames(), in.at("nodes")),
+		checkNodeName(m.DefaultNode, m.NodeNames(), in.at("default_node")),
+		finishTables(m.Tables, m.NodeNames(), in.at("tables")),
+	)
+}
+
+func (n *Node) finish(in input) error {
+	replicas := in.at("replicas").list()
+	if len(replicas) > MaxReplicas {
+		return replicas[MaxReplicas].errorf("a node can have %d", MaxReplicas)
+	}
+	addresses := n.Addresses()
+	for i, replica := range n.Replicas {
+		if slices.Index(addresses, replica.Address) <= i {
+			return replicas[i].errorf("%s is listed twice in node %s", Quote(replica.Address), Quote(n.Name))
+		}
+	}
+	for i, item := range in.at("drained").list() {
+		if !slices.Contains(addresses, n.Drained[i]) {
+			return item.errorf("%s is not a server of node %s", Quote(n.Drained[i]), Quote(n.Name))
+		}
+	}
+	if password, ok := in.find("password"); ok && n.User == "" {
+		return in.with(password.Value).errorf(`"password" needs "user"; leave both out to use the first user's account`)
+	}
+	return nil
+}
+
+func (i *Ingest) finish(in input) error {
+	names := Map(i.Topics, func(t Topic) string { return t.Name })
+	if i.Anonymous != "" && !slices.Contains(names, i.Anonymous) {
+		return in.at("anonymous").errorf("unknown topic %s; the topics are %s", Quote(i.Anonymous), strings.Join(names, ", "))
+	}
+	return checkUnique("topic", names, in.at("topics"))
+}
+
+// maxTokenLength is what the ingest protocol can carry.
+const maxTokenLength = 255
+
+func (t *Topic) finish(in input) error {
+	for _, k := range []struct {
+		name, sink string
+		given      bool
+	}{
+		{"table", SinkTable, t.Table != ""}, {"format", SinkTable, t.Format != FormatRaw}, {"user", SinkTable, t.User != ""},
+		{"stream", SinkStream, t.Stream != ""}, {"max_length", SinkStream, t.MaxLength > 0},
+	} {
+		if k.given && t.Sink != k.sink {
+			return in.at(k.name).errorf("it goes with sink: %s", k.sink)
+		}
+		if !k.given && t.Sink == k.name { // a sink needs the key of its own name
+			return in.with(in.At("sink")).errorf("sink: %s needs %q", t.Sink, k.name)
+		}
+	}
+	if len(t.Token) > maxTokenLength {
+		return in.at("token").errorf("a Conn can carry only %d bytes", maxTokenLength)
+	}
+	return nil
+}
+
+// checkUnique takes one name for each item of list.
+func checkUnique(noun string, names []string, list input) error {
+	lines := map[string]int{}
+	for i, item := range list.list() {
+		name := item.At("name")
+		if first, ok := lines[names[i]]; ok {
+			return item.with(name).errorf("duplicate %s %s; the first is on line %d", noun, Quote(names[i]), first)
+		}
+		lines[names[i]] = name.Line
+	}
+	return nil
+}
+
+func checkNodeName(name string, known []string, in input) error {
+	if slices.Contains(known, name) {
+		return nil
+	}
+	return in.errorf("unknown node %s; the nodes are %s", Quote(in.Text), strings.Join(known, ", "))
+}
