@@ -58,7 +58,8 @@ func openAPI() object {
 }
 
 func bodyOf(fields []field) object {
-	properties, required := object{}, []string{}
+	properties := object{}
+	required := []string{}
 	for _, f := range fields {
 		properties[f.name] = map[kind]object{
 			text: {"type": "string"}, number: {"type": "number"}, boolean: {"type": "boolean"},

@@ -145,8 +145,8 @@ func parsePeriods(text string) (p Periods, err error) {
 	if match == nil || match[2] == "" && (match[1] == "" || match[3] != "") {
 		return p, errors.New("is not a run of periods such as 202501-202512, -202412 or 202601-")
 	}
-	first, dash, last := match[1], match[2], match[3]
-	if dash == "" {
+	first, last := match[1], match[3]
+	if match[2] == "" { // one period alone
 		last = first
 	}
 	p.First, _ = strconv.Atoi(cmp.Or(first, "0"))

@@ -30,7 +30,7 @@ type Result struct {
 func Import(path string, options Options) (*Result, error) {
 	zone, err := config.ParseTimeZone(cmp.Or(options.TimeZone, config.LocalZone))
 	if err != nil {
-		return nil, &config.Error{File: "--time-zone", Cause: fmt.Sprintf("%s %v", config.Quote(options.TimeZone), err)}
+		return nil, &config.Error{File: "--time-zone", Cause: config.Quote(options.TimeZone) + " is not a zone such as UTC, Asia/Shanghai, +08:00 or local"}
 	}
 	options.TimeZone = zone
 	return (&importer{Options: options, path: path, readFile: config.ReadFile}).run()
