@@ -30,7 +30,7 @@ test:
 
 # Go's test cache cannot see the choice of servers, nor the programs that e2e builds and runs, hence -count=1.
 e2e:
-	@scripts/install mariadb mysql valkey clients chromium prometheus
+	@scripts/install mariadb mysql valkey clients wordpress chromium prometheus
 	@$(MAKE) --no-print-directory -j2 e2e-mysql e2e-others
 	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./apps ./faults ./ingest ./kv
 
@@ -46,7 +46,7 @@ e2e-others:
 	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./cmd/carpool -run BenchSQL
 
 bench:
-	@scripts/install $(if $(findstring mysql,$(BENCHFLAGS)),mysql,mariadb) sysbench haproxy valkey
+	@scripts/install $(if $(findstring mysql,$(BENCHFLAGS)),mysql,mariadb) sysbench haproxy valkey wordpress
 	@go -C e2e build -o ../bin/bench ./bench
 	@PATH="$$PATH:/usr/sbin:$(TOOLS)" exec bin/bench $(BENCHFLAGS)
 

@@ -22,6 +22,28 @@ install_mariadb_dump() {
 	wrap_unpacked bin/mariadb-dump
 }
 
+# WordPress is only unpacked, because installing it would start a web server. The script
+# $cache/wordpress/php runs PHP in WordPress's directory. It is written last, so it marks a whole installation.
+install_wordpress() {
+	local unpacked=$cache/wordpress site=$cache/wordpress/usr/share/wordpress php name
+	if [[ -x $unpacked/php ]]; then return; fi
+	have_apt || fail "found no apt, which WordPress comes from"
+	apt_unpack wordpress wordpress-theme-twentytwentythree php-cli php-mysql
+	# Debian's own wp-config.php reads only from /etc.
+	echo "<?php require getenv('WORDPRESS_CONFIG');" >"$site/wp-config.php"
+	php=("$(unpacked_or_installed 'usr/bin/php[0-9]*')" -n)
+	php+=(-d "zend_extension=$(unpacked_or_installed 'usr/lib/php/*/opcache.so')")
+	for name in mysqlnd mysqli ctype; do
+		php+=(-d "extension=$(unpacked_or_installed "usr/lib/php/*/$name.so")")
+	done
+	{
+		echo '#!/usr/bin/env bash'
+		printf 'export LD_LIBRARY_PATH=%q\n' "$(unpacked_libraries)"
+		printf 'cd %q && exec %s"$@"\n' "$site" "$(printf '%q ' "${php[@]}")"
+	} >"$unpacked/php"
+	chmod +x "$unpacked/php"
+}
+
 # install_pinned [PREFIX-]LANGUAGE MANIFEST... runs fetch_LANGUAGE in a new directory that holds the manifests.
 # The file "installed" is their concatenation, by which the tests too can tell that it is current.
 install_pinned() {

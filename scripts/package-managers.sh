@@ -47,16 +47,29 @@ apt_unpack() (
 	done
 )
 
-# wrap_unpacked PROGRAM [FLAG] puts in $cache/bin a script that runs usr/PROGRAM with its libraries.
-wrap_unpacked() {
-	local wrapper=$cache/bin/${1##*/} libraries=$unpacked/usr/lib dir
+# unpacked_or_installed PATTERN prints a file of a package that apt_unpack fetched, or skipped because the machine has it.
+unpacked_or_installed() {
+	local found
+	found=$(compgen -G "$unpacked/$1" || compgen -G "/$1") || fail "found no $1"
+	echo "${found%%$'\n'*}"
+}
+
+# Prints the LD_LIBRARY_PATH that unpacked programs need.
+unpacked_libraries() {
+	local libraries=$unpacked/usr/lib dir
 	for dir in "$unpacked"/{usr/,}lib/*-linux-*; do
 		if [[ -d $dir ]]; then libraries+=:$dir; fi
 	done
+	echo "$libraries"
+}
+
+# wrap_unpacked PROGRAM [FLAG] puts in $cache/bin a script that runs usr/PROGRAM with its libraries.
+wrap_unpacked() {
+	local wrapper=$cache/bin/${1##*/}
 	mkdir -p "$cache/bin"
 	{
 		echo '#!/usr/bin/env bash'
-		printf 'export LD_LIBRARY_PATH=%q\n' "$libraries"
+		printf 'export LD_LIBRARY_PATH=%q\n' "$(unpacked_libraries)"
 		if [[ $1 == */sysbench ]]; then printf 'export LUA_PATH=%q\n' "$unpacked/usr/share/sysbench/?.lua"; fi
 		printf 'exec %q "$@"' "$unpacked/usr/$1"
 		if (($# > 1)); then printf ' %q' "$2"; fi

@@ -19,6 +19,7 @@ func allCases() (all []benchCase) {
 	for _, c := range sqlCases {
 		all = append(all, benchCase{c.name, max(c.rounds, manyRounds), c.run})
 	}
+	all = append(all, benchCase{"wordpress", manyRounds, runWordPressCase})
 	for _, c := range kvCases {
 		all = append(all, benchCase{c.name, max(c.rounds, fewRounds), c.run})
 	}

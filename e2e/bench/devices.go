@@ -4,12 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
@@ -21,30 +18,15 @@ const (
 	burst = 512
 )
 
-// together runs a function for each client until a deadline, and returns what they all did in a second.
-func together(clients int, duration time.Duration, run func(client int, deadline time.Time) (int, error)) (total int, perSecond float64, _ error) {
-	var running sync.WaitGroup
-	var done atomic.Int64
-	errs, began := make([]error, clients), time.Now()
-	for i := range clients {
-		running.Go(func() {
-			n, err := run(i, began.Add(duration))
-			errs[i] = err
-			done.Add(int64(n))
-		})
-	}
-	running.Wait()
-	return int(done.Load()), float64(done.Load()) / time.Since(began).Seconds(), errors.Join(errs...)
-}
-
-// pipeline sends events without a Conn, checks every ack, and returns how many there were.
+// pipeline sends events in bursts, checks every ack, and returns how many there were.
+// It writes the frames itself, to take little CPU time from the server.
 func pipeline(addr string, deadline time.Time) (acked int, _ error) {
 	conn, err := net.Dial("tcp", addr)
 	if err != nil {
 		return 0, err
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(deadline.Add(stallTimeout)) // it is open
+	_ = conn.SetDeadline(deadline.Add(stallTimeout)) // This fails only on a closed connection.
 	var out []byte
 	for range burst {
 		out = frame.AppendSubmit(out, frame.ID{}, make([]byte, eventBytes))
@@ -61,7 +43,8 @@ func pipeline(addr string, deadline time.Time) (acked int, _ error) {
 		}
 		if acked == sent {
 			return acked, nil
-		} else if _, err := io.ReadFull(conn, in); err != nil {
+		}
+		if _, err := io.ReadFull(conn, in); err != nil {
 			return acked, err
 		}
 		for i := range burst {
@@ -85,11 +68,13 @@ func insertSingly(ctx context.Context, db *sql.DB, client int, deadline time.Tim
 		return 0, err
 	}
 	defer insert.Close()
-	name, payload := fmt.Sprintf("anon-0123456789ABC-%d", client), make([]byte, eventBytes)
-	for now := time.Now(); now.Before(deadline) && ctx.Err() == nil; now, inserted = time.Now(), inserted+1 {
+	name := fmt.Sprintf("anon-0123456789ABC-%d", client)
+	payload := make([]byte, eventBytes)
+	for now := time.Now(); now.Before(deadline) && ctx.Err() == nil; now = time.Now() {
 		if _, err := insert.Exec(name, binary.BigEndian.AppendUint64(nil, uint64(inserted)), now, payload); err != nil {
 			return inserted, err
 		}
+		inserted++
 	}
 	return inserted, nil
 }

@@ -20,8 +20,9 @@ const (
 	peer          = "peer"
 )
 
-// A duel is one load from carpool bench and from its peer. A sample's proxyMicros is the generator's own CPU time.
-type duel struct {
+// A generatorLoad is one load that both carpool bench and a peer can send.
+// In its samples, proxyMicros is the generator's own CPU time.
+type generatorLoad struct {
 	name    string
 	clients []int
 	own     string // the arguments of carpool bench
@@ -31,23 +32,20 @@ type duel struct {
 // timed runs a program, and counts all its CPU time, starting up included.
 func timed(ctx context.Context, program string, args ...string) (string, time.Duration, error) {
 	cmd := command(ctx, program, args...)
-	out, err := cmd.CombinedOutput()
+	out, err := outputOf(ctx, cmd)
 	if err != nil {
-		return "", 0, fmt.Errorf("%s: %w:\n%.2000s", program, err, out)
+		return "", 0, err
 	}
-	return string(out), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), nil
+	return out, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), nil
 }
 
 func runGeneratorCase(ctx context.Context, opts options, results, progress io.Writer) error {
-	program, err := buildCarpool(ctx)
-	if err != nil {
-		return err
-	}
+	program := opts.builds[len(opts.builds)-1].program
 	benchmark, err := testbed.ValkeyProgram("valkey-benchmark")
 	if err != nil {
 		return err
 	}
-	server, err := startServer(ctx, opts.server)
+	server, err := testbed.Start(ctx, opts.server, testbed.Options{Args: sqlServerFlags()})
 	if err != nil {
 		return err
 	}
@@ -85,55 +83,64 @@ func runGeneratorCase(ctx context.Context, opts options, results, progress io.Wr
 			return sample{perSecond: s.perSecond, proxyMicros: s.serverMicros}, err
 		}
 	}
-	const set, get = "SET carpool-bunch:__rand_int__ __data__", "GET carpool-bunch:__rand_int__" // keys as long as ours
+	// The peer's keys are as long as those of carpool bench, but differ, so that neither reads the other's values.
+	const set = "SET carpool-bunch:__rand_int__ __data__"
+	const get = "GET carpool-bunch:__rand_int__"
 	fmt.Fprintf(results, "`carpool bench` against sysbench on %s, and against `valkey-benchmark` on Valkey, with %d rows or keys, in %s.\n\n", opts.server, generatorKeys, opts.describeRounds())
 	fmt.Fprintln(results, "| Load | Clients | Requests/s | Spread | × the peer | Generator's µs/request | × the peer's |\n|---|--:|--:|--:|--:|--:|--:|")
-	for _, d := range []duel{
+	for _, g := range []generatorLoad{
 		{"Lookups", []int{1, 16, 64}, sql, sysbench(lookups)},
 		{"Prepared lookups", []int{64}, sql + " --prepared", sysbench(preparedLookups)},
-		{"SET, pipeline 32", []int{kvClients}, kv + " --mix set --pipeline 32", valkeyBenchmark(kvLoad{command: set, pipeline: deep})},
-		{"GET, pipeline 32", []int{kvClients}, kv + " --mix get --pipeline 32", valkeyBenchmark(kvLoad{command: get, pipeline: deep})},
+		{"SET, pipeline 32", []int{kvClients}, kv + " --mix set --pipeline 32", valkeyBenchmark(kvLoad{command: set, pipeline: deepPipeline})},
+		{"GET, pipeline 32", []int{kvClients}, kv + " --mix get --pipeline 32", valkeyBenchmark(kvLoad{command: get, pipeline: deepPipeline})},
 		{"GET", []int{kvClients}, kv + " --mix get", valkeyBenchmark(kvLoad{command: get, pipeline: 1})},
 	} {
-		if err := d.run(ctx, program, opts, results, progress); err != nil {
+		if err := g.run(ctx, opts, results, progress); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d duel) run(ctx context.Context, program string, opts options, results, progress io.Writer) error {
-	for _, clients := range opts.clientsOr(d.clients...) {
-		load := loadSpec{name: d.name, clients: clients, duration: opts.duration}
-		samples, err := runRounds([]target{{name: peer}, {name: carpool}}, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
+func (g generatorLoad) run(ctx context.Context, opts options, results, progress io.Writer) error {
+	targets := []target{{name: peer}}
+	programs := map[string]string{}
+	for _, b := range opts.builds {
+		targets = append(targets, target{name: b.name})
+		programs[b.name] = b.program
+	}
+	for _, clients := range opts.clientsOr(g.clients...) {
+		load := loadSpec{name: g.name, clients: clients, duration: opts.duration}
+		samples, err := runRounds(targets, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
 			if t.name == peer {
-				return d.peer(load)
+				return g.peer(load)
 			}
-			return d.measureOwn(ctx, program, load)
+			return g.measureOwn(ctx, programs[t.name], load)
 		})
 		if err != nil {
 			return err
 		}
-		theirs, ours, cpu := samples[peer], samples[carpool], func(s sample) float64 { return s.proxyMicros }
-		fmt.Fprintf(results, "| %s | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f, %.2f | %.2f |\n", d.name, clients, median(figures(theirs, rate)), median(figures(ours, rate)),
-			100*spread(theirs), 100*spread(ours), medianRatio(ours, theirs, rate), median(figures(theirs, cpu)), median(figures(ours, cpu)), medianRatio(ours, theirs, cpu))
+		theirs, ours := samples[peer], samples[carpool]
+		fmt.Fprintf(results, "| %s | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f, %.2f | %.2f |\n", g.name, clients,
+			medianOf(theirs, rate), medianOf(ours, rate), 100*spread(theirs), 100*spread(ours), medianRatio(ours, theirs, rate),
+			medianOf(theirs, proxyCPU), medianOf(ours, proxyCPU), medianRatio(ours, theirs, proxyCPU))
 	}
 	return nil
 }
 
-func (d duel) measureOwn(ctx context.Context, program string, load loadSpec) (sample, error) {
+func (g generatorLoad) measureOwn(ctx context.Context, program string, load loadSpec) (sample, error) {
 	dir, err := os.MkdirTemp("", "carpool-bench-")
 	if err != nil {
 		return sample{}, err
 	}
 	defer os.RemoveAll(dir)
 	out := filepath.Join(dir, "run.json")
-	_, cpu, err := timed(ctx, program, slices.Concat(strings.Fields("bench "+d.own+" --rounds 1 --warmup 0s"),
+	_, cpu, err := timed(ctx, program, slices.Concat(strings.Fields("bench "+g.own+" --rounds 1 --warmup 0s"),
 		[]string{"--clients", strconv.Itoa(load.clients), "--duration", load.duration.String(), "--out", out})...)
 	if err != nil {
 		return sample{}, err
 	}
-	data, _ := os.ReadFile(out) // Parse reports an empty one
+	data, _ := os.ReadFile(out) // Parse reports a missing file as an empty one.
 	result, err := report.Parse(data)
 	if err != nil {
 		return sample{}, err

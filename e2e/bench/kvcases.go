@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	kvClients  = 50
-	valueBytes = 32
-	deep       = 32 // the pipeline
+	kvClients    = 50
+	valueBytes   = 32
+	deepPipeline = 32
 
 	kvSet  = "SET key:__rand_int__ __data__"
 	kvGet  = "GET key:__rand_int__"
@@ -22,12 +22,12 @@ const (
 
 // A kvCase is some loads on a new Valkey and a new Carpool.
 type kvCase struct {
-	name    string
-	rounds  int
-	scale   int  // of the -keys flag
-	filled  bool // every key is set beforehand
-	weighed bool // and memory is reported
-	loads   []kvLoad
+	name          string
+	rounds        int
+	scale         int  // multiplies the -keys flag
+	filled        bool // every key is set beforehand
+	reportsMemory bool
+	loads         []kvLoad
 }
 
 // A kvLoad is one run of valkey-benchmark. Counts are given as multiples of the case's keys.
@@ -35,33 +35,33 @@ type kvLoad struct {
 	command   string
 	pipeline  int
 	unix      bool
-	reconnect bool    // for every request
+	reconnect bool    // opens a connection for every request
 	requests  float64 // 0 to run for the duration
 	pushed    float64 // the length of the list beforehand
 }
 
 var kvCases = []kvCase{
-	{name: "kv", rounds: manyRounds, scale: 1, filled: true, weighed: true, loads: []kvLoad{
-		{command: kvSet, pipeline: deep}, {command: kvGet, pipeline: deep},
+	{name: "kv", rounds: manyRounds, scale: 1, filled: true, reportsMemory: true, loads: []kvLoad{
+		{command: kvSet, pipeline: deepPipeline}, {command: kvGet, pipeline: deepPipeline},
 		{command: kvSet, pipeline: 1}, {command: kvGet, pipeline: 1},
 	}},
 	{name: "kv-types", scale: 1, loads: []kvLoad{
-		{command: "INCR counter:__rand_int__", pipeline: deep},
-		{command: kvPush, pipeline: deep},
-		{command: "LPOP list", pipeline: deep, requests: 2, pushed: 2},
-		{command: "SADD set member:__rand_int__", pipeline: deep},
-		{command: "HSET hash field:__rand_int__ __data__", pipeline: deep},
-		{command: "ZADD scores __rand_int__ member:__rand_int__", pipeline: deep},
-		{command: "XADD stream * field __data__", pipeline: deep},
+		{command: "INCR counter:__rand_int__", pipeline: deepPipeline},
+		{command: kvPush, pipeline: deepPipeline},
+		{command: "LPOP list", pipeline: deepPipeline, requests: 2, pushed: 2},
+		{command: "SADD set member:__rand_int__", pipeline: deepPipeline},
+		{command: "HSET hash field:__rand_int__ __data__", pipeline: deepPipeline},
+		{command: "ZADD scores __rand_int__ member:__rand_int__", pipeline: deepPipeline},
+		{command: "XADD stream * field __data__", pipeline: deepPipeline},
 		{command: "LRANGE list 0 99", pipeline: 1, pushed: 0.1},
 	}},
 	{name: "kv-unix", scale: 1, filled: true, loads: []kvLoad{
-		{command: kvGet, pipeline: deep, unix: true}, {command: kvGet, pipeline: 1, unix: true},
+		{command: kvGet, pipeline: deepPipeline, unix: true}, {command: kvGet, pipeline: 1, unix: true},
 	}},
-	// A run makes fewer connections than there are ports for closed ones to linger on.
+	// A closed connection keeps its port for a while, so a run makes fewer connections than there are ports.
 	{name: "kv-connect", scale: 1, filled: true, loads: []kvLoad{{command: kvGet, pipeline: 1, reconnect: true, requests: 0.02}}},
-	{name: "kv-large", scale: 10, filled: true, weighed: true, loads: []kvLoad{
-		{command: kvSet, pipeline: deep}, {command: kvSet, pipeline: 1}, {command: kvGet, pipeline: 1},
+	{name: "kv-large", scale: 10, filled: true, reportsMemory: true, loads: []kvLoad{
+		{command: kvSet, pipeline: deepPipeline}, {command: kvSet, pipeline: 1}, {command: kvGet, pipeline: 1},
 	}},
 }
 
@@ -94,17 +94,18 @@ var (
 // parseValkeyBenchmark reads a run's report, given the server's CPU time during it.
 func parseValkeyBenchmark(report string, cpu time.Duration) (sample, error) {
 	number := func(text string) float64 {
-		value, _ := strconv.ParseFloat(text, 64) // the patterns admit only numbers
+		value, _ := strconv.ParseFloat(text, 64) // The patterns admit only numbers.
 		return value
 	}
-	completed, throughput := completedLine.FindStringSubmatch(report), throughputLine.FindStringSubmatch(report)
+	completed := completedLine.FindStringSubmatch(report)
+	throughput := throughputLine.FindStringSubmatch(report)
 	switch {
 	case strings.Contains(report, "Error"):
 		return sample{}, errors.New("valkey-benchmark reported an error")
 	case completed == nil || throughput == nil || number(completed[1]) == 0:
 		return sample{}, errors.New("valkey-benchmark completed no request")
 	}
-	// The report halves the distance to 100% at each line, so the next one up stands for a percentile.
+	// The report lists only some percentiles (50, 75, 87.5 and so on), so the first at or above the wanted one stands for it.
 	percentile := func(wanted float64) float64 {
 		for _, line := range percentileLine.FindAllStringSubmatch(report, -1) {
 			if number(line[1]) >= wanted {

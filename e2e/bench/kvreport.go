@@ -5,7 +5,7 @@ import (
 	"io"
 )
 
-// A kvRow is both servers' rounds of one load.
+// A kvRow is the servers' rounds of one load.
 type kvRow struct {
 	load    kvLoad
 	clients int
@@ -24,11 +24,11 @@ func printKVTables(w io.Writer, c kvCase, r *kvRig, opts options, rows []kvRow) 
 	for _, row := range rows {
 		row.print(w)
 	}
-	if !c.weighed {
+	if !c.reportsMemory {
 		return
 	}
 	fmt.Fprintln(w, "\n| Resident memory | Empty | Filled | After the rounds |\n|---|--:|--:|--:|")
-	for _, t := range kvTargets {
+	for _, t := range r.targets {
 		resident := r.servers[t.name].resident
 		used := func(i int) string {
 			return fmt.Sprintf("%d MiB, %d bytes a key", resident[i]>>20, (resident[i]-resident[0])/r.keys)
@@ -40,7 +40,8 @@ func printKVTables(w io.Writer, c kvCase, r *kvRig, opts options, rows []kvRow) 
 func (r kvRow) print(w io.Writer) {
 	theirs, ours := r.samples[valkey], r.samples[carpool]
 	tail := func(s sample) float64 { return s.p999Millis }
-	fmt.Fprintf(w, "| %s | %d | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f | %.2f, %.2f |\n", r.load.name(), r.load.pipeline, r.clients,
-		median(figures(theirs, rate)), median(figures(ours, rate)), 100*spread(theirs), 100*spread(ours), medianRatio(ours, theirs, rate),
-		medianRatio(ours, theirs, func(s sample) float64 { return s.serverMicros }), median(figures(theirs, tail)), median(figures(ours, tail)))
+	fmt.Fprintf(w, "| %s | %d | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f | %.2f, %.2f |\n",
+		r.load.name(), r.load.pipeline, r.clients,
+		medianOf(theirs, rate), medianOf(ours, rate), 100*spread(theirs), 100*spread(ours),
+		medianRatio(ours, theirs, rate), medianRatio(ours, theirs, serverCPU), medianOf(theirs, tail), medianOf(ours, tail))
 }

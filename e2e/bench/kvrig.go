@@ -22,60 +22,59 @@ type kvServer struct {
 	resident     []int // bytes: when new, when filled and after the rounds
 }
 
-// A kvRig is the two servers of one case.
+// A kvRig is the servers of one case: Valkey, and each build of Carpool.
 type kvRig struct {
-	servers        map[string]*kvServer
+	*rig
+	servers        map[string]*kvServer // by the name of their target
 	keys           int
 	benchmark, cli string // the programs' paths
 	version        string
-	stop           func()
 }
 
-var kvTargets = []target{{name: valkey}, {name: carpool}}
-
-func startKVRig(ctx context.Context, keys int) (r *kvRig, err error) {
-	r = &kvRig{keys: keys}
-	if r.benchmark, err = testbed.ValkeyProgram("valkey-benchmark"); err != nil {
-		return nil, err
+func (r *kvRig) start(ctx context.Context) (err error) {
+	r.benchmark, err = testbed.ValkeyProgram("valkey-benchmark")
+	if err != nil {
+		return err
 	}
 	r.cli = filepath.Join(filepath.Dir(r.benchmark), "valkey-cli")
 	version, err := output(ctx, filepath.Join(filepath.Dir(r.benchmark), "valkey-server"), "--version")
 	if err != nil {
-		return nil, err
-	}
-	peer, err := testbed.StartValkey(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var own *proxy
-	socket := filepath.Join(peer.Dir, "carpool.sock")
-	addr, err := testbed.FreeAddr()
-	if err == nil {
-		own, err = startCarpool(ctx, addr, "--kv", "unix:"+socket, "--kv", addr)
-	}
-	if err != nil {
-		peer.Stop()
-		return nil, err
-	}
-	r.servers = map[string]*kvServer{
-		valkey:  {addr: peer.Addr, socket: peer.Socket, pid: peer.PID()},
-		carpool: {addr: addr, socket: socket, pid: own.pid()},
+		return err
 	}
 	_, version, _ = strings.Cut(version, "v=")
 	r.version, _, _ = strings.Cut(version, " ")
-	r.stop = func() {
-		own.stop()
-		peer.Stop()
-	}
-	return r, nil
-}
 
-func (c kvCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
-	r, err := startKVRig(ctx, c.scale*opts.keys)
+	peer, err := testbed.StartValkey(ctx)
 	if err != nil {
 		return err
 	}
-	defer r.stop()
+	r.stops = append(r.stops, peer.Stop)
+	r.targets = []target{{name: valkey}}
+	r.servers = map[string]*kvServer{valkey: {addr: peer.Addr, socket: peer.Socket, pid: peer.PID()}}
+	for _, b := range r.builds {
+		socket := filepath.Join(r.dir, b.name+".sock")
+		err := r.add(b.name, func(addr string) (*process, error) {
+			return launch(ctx, addr, b.program, "serve", "--kv", "unix:"+socket, "--kv", addr)
+		})
+		if err != nil {
+			return err
+		}
+		added := r.targets[len(r.targets)-1]
+		r.servers[b.name] = &kvServer{addr: added.addr, socket: socket, pid: added.proxy.pid()}
+	}
+	return nil
+}
+
+func (c kvCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
+	base, err := newRig(opts)
+	if err != nil {
+		return err
+	}
+	defer base.stop()
+	r := &kvRig{rig: base, keys: c.scale * opts.keys}
+	if err := r.start(ctx); err != nil {
+		return err
+	}
 	if c.filled {
 		fmt.Fprintf(progress, "%s: setting %d keys\n", c.name, r.keys)
 		if err := r.fill(ctx); err != nil {
@@ -91,7 +90,7 @@ func (c kvCase) run(ctx context.Context, opts options, results, progress io.Writ
 		for _, clients := range opts.clientsOr(kvClients) {
 			name := fmt.Sprintf("%s, %s, pipeline %d", c.name, load.name(), load.pipeline)
 			spec := loadSpec{name: name, clients: clients, duration: opts.duration}
-			samples, err := runRounds(kvTargets, opts.rounds, spec, progress, func(t target, spec loadSpec) (sample, error) {
+			samples, err := runRounds(r.targets, opts.rounds, spec, progress, func(t target, spec loadSpec) (sample, error) {
 				return r.measure(ctx, r.servers[t.name], c, load, spec)
 			})
 			if err != nil {
@@ -106,7 +105,7 @@ func (c kvCase) run(ctx context.Context, opts options, results, progress io.Writ
 }
 
 func (r *kvRig) print(w io.Writer, c kvCase, opts options) {
-	for _, t := range kvTargets {
+	for _, t := range r.targets {
 		s := r.servers[t.name]
 		args := c.loads[0].args(s.addr, r.keys, kvClients, opts.duration)
 		fmt.Fprintf(w, "\n%s: %s and %s, pid %d\n  %s %s\n", t.name, s.addr, s.socket, s.pid, r.benchmark, strings.Join(args, " "))
@@ -131,14 +130,15 @@ func (r *kvRig) fill(ctx context.Context) error {
 	return nil
 }
 
+// prepare sends a command for keys in order. requests is a multiple of the number of keys.
 func (r *kvRig) prepare(ctx context.Context, s *kvServer, command string, requests float64) error {
-	load := kvLoad{command: command, pipeline: deep, requests: requests}
+	load := kvLoad{command: command, pipeline: deepPipeline, requests: requests}
 	_, err := output(ctx, r.benchmark, slices.Concat([]string{"--sequential"}, load.args(s.addr, r.keys, kvClients, 0))...)
 	return err
 }
 
 func (r *kvRig) ask(ctx context.Context, s *kvServer, command string) (string, error) {
-	host, port, _ := net.SplitHostPort(s.addr) // testbed made it
+	host, port, _ := net.SplitHostPort(s.addr) // The address comes from testbed, so it is well formed.
 	return output(ctx, r.cli, "-e", "-h", host, "-p", port, command)
 }
 

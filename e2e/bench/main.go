@@ -1,7 +1,14 @@
-// Bench measures sysbench against one server: directly, through HAProxy and
-// through Carpool. It also measures valkey-benchmark against Valkey and the kv
-// door, and the ingest door against a plain server and single INSERTs,
-// rowmap against other ways to read rows, and carpool bench against those two generators.
+// Bench measures Carpool against its peers, and prints the sections of docs/performance.md:
+//
+//   - the MySQL door against a direct connection and HAProxy, under sysbench and under WordPress's traffic;
+//   - the kv door against Valkey, under valkey-benchmark;
+//   - the ingest door against a plain Go server and against single INSERTs;
+//   - rowmap against other ways to read rows;
+//   - carpool bench against sysbench and valkey-benchmark.
+//
+// Each case starts its own servers on loopback. Its targets take turns within each round, and a ratio is
+// taken within a round, so that a slow spell of the machine cancels out. A load with any error is no measurement.
+//
 // Run it with `make bench BENCHFLAGS=...`. It needs Linux's /proc.
 package main
 
@@ -20,8 +27,8 @@ import (
 )
 
 func main() {
-	if len(os.Args) == 3 && os.Args[1] == baselineCommand {
-		fmt.Fprintln(os.Stderr, "bench:", serveBaseline(os.Args[2]))
+	if len(os.Args) == 3 && os.Args[1] == plainServerCommand {
+		fmt.Fprintln(os.Stderr, "bench:", servePlain(os.Args[2]))
 		os.Exit(1)
 	}
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
@@ -44,11 +51,17 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
+	current, err := buildCarpool(ctx)
+	if err != nil {
+		return err
+	}
+	opts.builds = append(opts.builds, current)
 	if opts.hold {
 		return opts.cases[0].run(ctx, opts, results, progress)
 	}
 	publish := func(section string) error {
-		if fmt.Fprintln(results, section); opts.update == "" {
+		fmt.Fprintln(results, section)
+		if opts.update == "" {
 			return nil
 		}
 		return updatePage(opts.update, section)

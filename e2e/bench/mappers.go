@@ -29,7 +29,7 @@ type profile struct {
 	Tags  []string `json:"tags"`
 }
 
-// sqlx has no other way to map JSON.
+// Scan and Value are for sqlx, which has no other way to map JSON.
 func (p *profile) Scan(src any) error { return json.Unmarshal(src.([]byte), p) }
 
 func (p profile) Value() (driver.Value, error) {
@@ -57,12 +57,7 @@ type mapper[T any] struct {
 	insert func(*T) error
 }
 
-const (
-	accountColumns = "team_id, name, email, balance, active, created_at"
-	byID           = " WHERE id = ?"
-	firstHundred   = " ORDER BY id LIMIT 100"
-	filtered       = " WHERE team_id = ? AND balance >= ? ORDER BY id"
-)
+const accountColumns = "team_id, name, email, balance, active, created_at"
 
 // handCode is what a careful programmer writes for one struct.
 type handCode[T any] struct {
@@ -122,19 +117,25 @@ func (h handCode[T]) read(ctx context.Context, db *sql.DB, visit func(*T), query
 	defer rows.Close()
 	var row T
 	var text sql.RawBytes
-	for dests := h.dests(&row, &text); rows.Next(); visit(&row) {
+	dests := h.dests(&row, &text)
+	for rows.Next() {
 		if err := rows.Scan(dests...); err != nil {
 			return err
-		} else if err := h.after(&row, text); err != nil {
+		}
+		if err := h.after(&row, text); err != nil {
 			return err
 		}
+		visit(&row)
 	}
 	return rows.Err()
 }
 
 func mappersOf[T any](ctx context.Context, db *sql.DB, orm *gorm.DB, table string, h handCode[T]) []mapper[T] {
-	q, x := rowmap.MustTable[T](table).On(db), sqlx.NewDb(db, "mysql")
-	one, hundred, some := h.query+byID, h.query+firstHundred, h.query+filtered
+	q := rowmap.MustTable[T](table).On(db)
+	x := sqlx.NewDb(db, "mysql")
+	one := h.query + " WHERE id = ?"
+	hundred := h.query + " ORDER BY id LIMIT 100"
+	some := h.query + " WHERE team_id = ? AND balance >= ? ORDER BY id"
 	all := func(query string, args ...any) (rows []T, _ error) {
 		err := h.read(ctx, db, func(row *T) { rows = append(rows, *row) }, query, args...)
 		return rows, err
@@ -157,17 +158,29 @@ func mappersOf[T any](ctx context.Context, db *sql.DB, orm *gorm.DB, table strin
 		},
 		insert: func(row *T) error { return q.Insert(ctx, row) },
 	}, {
-		name:  "sqlx",
-		get:   func(id int64) (row T, err error) { err = x.GetContext(ctx, &row, one, id); return row, err },
-		first: func(int) (rows []T, err error) { err = x.SelectContext(ctx, &rows, hundred); return rows, err },
+		name: "sqlx",
+		get: func(id int64) (row T, err error) {
+			err = x.GetContext(ctx, &row, one, id)
+			return row, err
+		},
+		first: func(int) (rows []T, err error) {
+			err = x.SelectContext(ctx, &rows, hundred)
+			return rows, err
+		},
 		filter: func(team int64, least float64) (rows []T, err error) {
 			err = x.SelectContext(ctx, &rows, some, team, least)
 			return rows, err
 		},
-		insert: func(row *T) error { _, err := x.NamedExecContext(ctx, h.namedInsert, row); return err },
+		insert: func(row *T) error {
+			_, err := x.NamedExecContext(ctx, h.namedInsert, row)
+			return err
+		},
 	}, {
 		name: "GORM",
-		get:  func(id int64) (row T, err error) { err = orm.WithContext(ctx).Take(&row, id).Error; return row, err },
+		get: func(id int64) (row T, err error) {
+			err = orm.WithContext(ctx).Take(&row, id).Error
+			return row, err
+		},
 		first: func(n int) (rows []T, err error) {
 			err = orm.WithContext(ctx).Order("id").Limit(n).Find(&rows).Error
 			return rows, err

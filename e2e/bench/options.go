@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,7 @@ type options struct {
 	server   testbed.Flavor
 	update   string
 	hold     bool
+	builds   []build // the baseline, if there is one, and last the build of this checkout
 }
 
 func (o options) clientsOr(usual ...int) []int {
@@ -33,7 +35,7 @@ func (o options) clientsOr(usual ...int) []int {
 
 func (o options) describeRounds() string { return fmt.Sprintf("%d rounds of %s", o.rounds, o.duration) }
 
-// parseOptions explains any error on usage.
+// parseOptions also prints any error, to usage.
 func parseOptions(args []string, usage io.Writer) (options, error) {
 	o := options{cases: allCases(), keys: 1_000_000, duration: 2 * time.Second, server: testbed.MariaDB}
 	var known []string
@@ -72,10 +74,16 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		return nil
 	})
 	flags.Func("server", "`mariadb` (the default) or mysql", func(name string) error {
-		if o.server = testbed.Flavor(name); o.server != testbed.MariaDB && o.server != testbed.MySQL {
+		o.server = testbed.Flavor(name)
+		if o.server != testbed.MariaDB && o.server != testbed.MySQL {
 			return errors.New("want mariadb or mysql")
 		}
 		return nil
+	})
+	flags.Func("baseline", "also measure this `program`, another build of carpool, and print comparisons on standard error", func(path string) error {
+		program, err := exec.LookPath(path)
+		o.builds = []build{{baseline, program}}
+		return err
 	})
 	flags.StringVar(&o.update, "update", "", "also write each case into its section of this `page`")
 	flags.BoolVar(&o.hold, "hold", false, "set the first case up, print how to reach it and wait for Ctrl-C, for profiling")

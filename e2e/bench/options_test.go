@@ -25,6 +25,7 @@ func TestBadOptionsAreExplained(t *testing.T) {
 		"-duration 0s":     "want whole seconds", // sysbench would run for ever
 		"-duration 1500ms": "want whole seconds",
 		"-server postgres": "want mariadb or mysql",
+		"-baseline ./none": "no such file",
 		"lookup":           `unexpected argument "lookup"`,
 	} {
 		var usage strings.Builder

@@ -25,7 +25,7 @@ func describeMachine() (string, error) {
 	}
 	model := procValue("/proc/cpuinfo", "model name")
 	if model == "" {
-		model = runtime.GOARCH // Arm kernels name no model
+		model = runtime.GOARCH // Arm kernels name no model.
 	}
 	return fmt.Sprintf("%d × %s, %.0f GiB, Linux %s",
 		runtime.NumCPU(), model, float64(procBytes("/proc/meminfo", "MemTotal"))/(1<<30), strings.TrimSpace(string(kernel))), nil

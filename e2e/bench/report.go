@@ -25,10 +25,10 @@ func summarise(clients int, targets []string, samples map[string][]sample) []row
 			clients: clients,
 			target:  name,
 			sample: sample{
-				perSecond:    median(figures(own, rate)),
-				p99Millis:    median(figures(own, func(s sample) float64 { return s.p99Millis })),
-				proxyMicros:  median(figures(own, func(s sample) float64 { return s.proxyMicros })),
-				serverMicros: median(figures(own, func(s sample) float64 { return s.serverMicros })),
+				perSecond:    medianOf(own, rate),
+				p99Millis:    medianOf(own, func(s sample) float64 { return s.p99Millis }),
+				proxyMicros:  medianOf(own, proxyCPU),
+				serverMicros: medianOf(own, serverCPU),
 			},
 			spread:    spread(own),
 			toFirst:   medianRatio(own, samples[targets[0]], rate),
@@ -37,8 +37,6 @@ func summarise(clients int, targets []string, samples map[string][]sample) []row
 	}
 	return rows
 }
-
-func rate(s sample) float64 { return s.perSecond }
 
 // spread is the range of the rates over their median.
 func spread(samples []sample) float64 {
@@ -55,15 +53,19 @@ func figures(samples []sample, figure func(sample) float64) []float64 {
 }
 
 // medianRatio divides within each round, which cancels a slow spell of the machine.
-func medianRatio(samples, baseline []sample, figure func(sample) float64) float64 {
-	if len(baseline) == 0 {
+func medianRatio(samples, others []sample, figure func(sample) float64) float64 {
+	if len(others) == 0 {
 		return 0
 	}
 	var ratios []float64
 	for round, s := range samples {
-		ratios = append(ratios, figure(s)/figure(baseline[round]))
+		ratios = append(ratios, figure(s)/figure(others[round]))
 	}
 	return median(ratios)
+}
+
+func medianOf(samples []sample, figure func(sample) float64) float64 {
+	return median(figures(samples, figure))
 }
 
 func median(values []float64) float64 {
@@ -79,6 +81,13 @@ func printTable(w io.Writer, rows []row) {
 			r.clients, r.target, r.perSecond, 100*r.spread, r.toFirst, orDash("%.2f", r.toHAProxy),
 			r.p99Millis, orDash("%.1f", r.proxyMicros), r.serverMicros)
 	}
+}
+
+// printComparison sets this checkout against the baseline. The CPU time is the proxy's and the servers' together.
+func printComparison(w io.Writer, load loadSpec, own, others []sample) {
+	allCPU := func(s sample) float64 { return s.proxyMicros + s.serverMicros }
+	fmt.Fprintf(w, "against the baseline: %s, %d clients: %.3f× its rate (spreads %.0f%% and %.0f%%), %.3f× its CPU time for a request\n",
+		load.name, load.clients, medianRatio(own, others, rate), 100*spread(own), 100*spread(others), medianRatio(own, others, allCPU))
 }
 
 func orDash(format string, value float64) string {

@@ -27,9 +27,12 @@ func TestRatiosAreTakenWithinRounds(t *testing.T) {
 }
 
 func TestTableOfAnEvenNumberOfRoundsWithoutHAProxy(t *testing.T) {
+	measured := func(perSecond, p99, proxy, server float64) sample {
+		return sample{perSecond: perSecond, p99Millis: p99, proxyMicros: proxy, serverMicros: server}
+	}
 	rows := summarise(64, []string{direct, carpool}, map[string][]sample{
-		direct:  {{1100, 9, 0, 30, 0}, {900, 8, 0, 32, 0}},
-		carpool: {{2200, 2, 9, 6, 0}, {900, 3, 10, 7, 0}},
+		direct:  {measured(1100, 9, 0, 30), measured(900, 8, 0, 32)},
+		carpool: {measured(2200, 2, 9, 6), measured(900, 3, 10, 7)},
 	})
 	var table strings.Builder
 	printTable(&table, rows)

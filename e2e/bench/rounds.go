@@ -1,12 +1,30 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const warmUp = time.Second
+
+// A loadSpec is one run of a load.
+type loadSpec struct {
+	name     string
+	sysbench []string // the script and its flags, if sysbench sends the load
+	clients  int
+	duration time.Duration
+}
+
+// A loadResult is what the clients of one run saw.
+type loadResult struct {
+	queries   float64 // or events, or pages
+	perSecond float64
+	p99Millis float64
+}
 
 // A sample is one measurement of one target.
 type sample struct {
@@ -15,13 +33,21 @@ type sample struct {
 	proxyMicros  float64 // CPU time per query
 	serverMicros float64
 	p999Millis   float64 // in the kv cases
+
+	// These are for the wordpress case.
+	logins, statements float64 // that reach the server, per page
+	mergedShare        float64 // of the SELECTs
 }
+
+func rate(s sample) float64      { return s.perSecond }
+func proxyCPU(s sample) float64  { return s.proxyMicros }
+func serverCPU(s sample) float64 { return s.serverMicros }
 
 type cpuUsed struct {
 	proxy, server time.Duration
 }
 
-func newSample(result sysbenchResult, before, after cpuUsed) sample {
+func newSample(result loadResult, before, after cpuUsed) sample {
 	return sample{
 		perSecond:    result.perSecond,
 		p99Millis:    result.p99Millis,
@@ -50,9 +76,33 @@ func runRounds(targets []target, rounds int, load loadSpec, progress io.Writer, 
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", label, err)
 			}
-			fmt.Fprintf(progress, "%s: %.0f queries/s\n", label, s.perSecond)
+			fmt.Fprintf(progress, "%s: %.0f a second\n", label, s.perSecond)
 			samples[t.name] = append(samples[t.name], s)
 		}
 	}
+	if len(samples[baseline]) > 0 {
+		printComparison(progress, load, samples[carpool], samples[baseline])
+	}
 	return samples, nil
+}
+
+// runClients runs a function for each client until a deadline. Each returns how many queries it completed.
+func runClients(load loadSpec, run func(client int, deadline time.Time) (int, error)) (loadResult, error) {
+	var running sync.WaitGroup
+	var done atomic.Int64
+	errs := make([]error, load.clients)
+	began := time.Now()
+	for i := range load.clients {
+		running.Go(func() {
+			n, err := run(i, began.Add(load.duration))
+			errs[i] = err
+			done.Add(int64(n))
+		})
+	}
+	running.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return loadResult{}, fmt.Errorf("%.500w", err)
+	}
+	queries := float64(done.Load())
+	return loadResult{queries: queries, perSecond: queries / time.Since(began).Seconds()}, nil
 }

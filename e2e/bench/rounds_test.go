@@ -39,9 +39,19 @@ func TestAFailedMeasurementFailsTheRun(t *testing.T) {
 	}
 }
 
+func TestABaselineIsCompared(t *testing.T) {
+	var progress strings.Builder
+	measured := map[string]sample{baseline: {perSecond: 100, proxyMicros: 4, serverMicros: 6}, carpool: {perSecond: 90, proxyMicros: 6, serverMicros: 6}}
+	_, err := runRounds([]target{{name: baseline}, {name: carpool}}, 1, loadSpec{}, &progress,
+		func(t target, _ loadSpec) (sample, error) { return measured[t.name], nil })
+	if got := progress.String(); err != nil || !strings.Contains(got, "0.900× its rate") || !strings.Contains(got, "1.200× its CPU") {
+		t.Errorf("printed %q, with error %v", got, err)
+	}
+}
+
 func TestCPUPerQuery(t *testing.T) {
 	before, after := 1500*time.Millisecond, 2500*time.Millisecond
-	got := newSample(sysbenchResult{queries: 100_000}, cpuUsed{proxy: before}, cpuUsed{proxy: after, server: 3 * time.Second})
+	got := newSample(loadResult{queries: 100_000}, cpuUsed{proxy: before}, cpuUsed{proxy: after, server: 3 * time.Second})
 	if want := (sample{proxyMicros: 10, serverMicros: 30}); got != want {
 		t.Errorf("sample = %+v, want %+v", got, want)
 	}

@@ -20,7 +20,7 @@ import (
 
 const (
 	mappedRows = 1000
-	// The libraries take turns of so many calls, far shorter than the machine's changes of speed.
+	// Each library makes this many calls in its turn. A turn is far shorter than the machine's changes of speed.
 	callsPerTurn = 10
 )
 
@@ -58,6 +58,7 @@ func runRowmapCase(ctx context.Context, opts options, results, _ io.Writer) erro
 	})
 }
 
+// compareMappers checks that the mappers read the same rows, and prints a table row for each job. sample makes the rows.
 func compareMappers[T any](w io.Writer, suffix string, opts options, mappers []mapper[T], sample func(int) T) error {
 	for i := range mappedRows {
 		if err := mappers[0].insert(new(sample(i))); err != nil {
@@ -70,18 +71,34 @@ func compareMappers[T any](w io.Writer, suffix string, opts options, mappers []m
 		name string
 		call func(mapper[T]) error
 	}{
-		{"1 row", func(m mapper[T]) (err error) { one, err = m.get(500); return err }},
-		{"100 rows", func(m mapper[T]) (err error) { many, err = m.first(100); return err }},
-		{"10 rows by a filter", func(m mapper[T]) (err error) { many, err = m.filter(1007, mappedRows/2); return err }},
-		{"Insert", func(m mapper[T]) error { one = sample(0); defer func() { one = sample(0) }(); return m.insert(&one) }},
+		{"1 row", func(m mapper[T]) (err error) {
+			one, err = m.get(500)
+			return err
+		}},
+		{"100 rows", func(m mapper[T]) (err error) {
+			many, err = m.first(100)
+			return err
+		}},
+		{"10 rows by a filter", func(m mapper[T]) (err error) {
+			many, err = m.filter(1007, mappedRows/2)
+			return err
+		}},
+		{"Insert", func(m mapper[T]) error {
+			err := m.insert(&one)
+			one = sample(0) // This forgets the new id, which differs from one library to the next.
+			return err
+		}},
 	} {
 		var want []any
 		calls := make([]func() error, len(mappers))
 		for i, m := range mappers {
-			calls[i], one, many = func() error { return job.call(m) }, sample(0), nil
+			calls[i] = func() error { return job.call(m) }
+			one = sample(0)
+			many = nil
 			if err := calls[i](); err != nil {
 				return fmt.Errorf("%s, %s: %w", job.name, m.name, err)
-			} else if i == 0 {
+			}
+			if i == 0 {
 				want = []any{one, many}
 			} else if !reflect.DeepEqual(want, []any{one, many}) {
 				return fmt.Errorf("%s: %s read other rows", job.name, m.name)
@@ -96,7 +113,8 @@ func compareMappers[T any](w io.Writer, suffix string, opts options, mappers []m
 	return nil
 }
 
-// timeInTurns gives each call's median ratio to the first within a round of turns. Rounds are in random order.
+// timeInTurns returns a table cell for each call: its time, and what it allocates. In each round every call has
+// a turn, in random order. The time of any call but the first is its median ratio to the first within a round.
 func timeInTurns(calls []func() error, duration time.Duration) (cells []string, _ error) {
 	repeat := func(call func() error, n int) (err error) {
 		for i := 0; i < n && err == nil; i++ {
@@ -104,8 +122,10 @@ func timeInTurns(calls []func() error, duration time.Duration) (cells []string, 
 		}
 		return err
 	}
-	micros, ratios := make([][]float64, len(calls)), make([][]float64, len(calls))
-	for round, end := 0, time.Now().Add(duration); time.Now().Before(end); round++ {
+	micros := make([][]float64, len(calls))
+	ratios := make([][]float64, len(calls))
+	end := time.Now().Add(duration)
+	for round := 0; time.Now().Before(end); round++ {
 		for _, i := range rand.Perm(len(calls)) {
 			began := time.Now()
 			if err := repeat(calls[i], callsPerTurn); err != nil {

@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/carpooldb/carpool/internal/testbed"
 )
@@ -40,7 +42,7 @@ var sqlCases = []sqlCase{
 		about: "Every connection has TLS, those from Carpool to the server too.",
 	},
 	{
-		name: "no-io-uring", sysbench: lookups, clients: []int{64}, setUp: (*rig).setUpPlainWrites,
+		name: "no-io-uring", sysbench: lookups, clients: []int{64}, setUp: (*rig).setUpEpoll,
 		about: "Carpool has `network.driver: epoll`, which is what it falls back to where io_uring is refused, as in Docker.",
 	},
 	{
@@ -53,83 +55,166 @@ var sqlCases = []sqlCase{
 	},
 }
 
-// mysqlSection begins a configuration, given the address to listen on and the nodes.
-const mysqlSection = `mysql:
-  listen: %q
-  users: [{name: ` + testbed.AdminUser + `, password: ` + testbed.AdminPassword + `}]
-  nodes: [%s]
-`
-
-func node(name string, server *testbed.Server, more string) string {
-	return fmt.Sprintf("{name: %s, primary: %q%s}", name, server.Addr, more)
-}
-
-func (r *rig) setUpPlain(ctx context.Context) error {
-	server, err := r.addDirect(ctx)
-	if err == nil {
-		err = r.add(haproxy, func(addr string) (*proxy, error) { return startHAProxy(ctx, addr, server.Addr) }, server)
-	}
+func (c sqlCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
+	r, err := newRig(opts)
 	if err != nil {
 		return err
 	}
-	return r.addCarpool(ctx, carpool, node("n1", server, ""), "", server)
+	defer r.stop()
+	version, err := output(ctx, "sysbench", "--version")
+	if err != nil {
+		return err
+	}
+	r.versions = []string{version}
+	fmt.Fprintf(progress, "%s: starting %s and loading %d rows\n", c.name, r.flavor, tableRows)
+	if err := c.setUp(r, ctx); err != nil {
+		return err
+	}
+	var rows []row
+	for _, clients := range opts.clientsOr(c.clients...) {
+		load := loadSpec{name: c.name, sysbench: c.sysbench, clients: clients, duration: opts.duration}
+		if opts.hold {
+			r.printSysbenchCommands(results, load)
+			return hold(ctx, results)
+		}
+		samples, err := runRounds(r.targets, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
+			// The CPU time includes the clients' logins.
+			return t.measure(func() (loadResult, error) { return r.runSysbench(ctx, t.addr, load) })
+		})
+		if err != nil {
+			return err
+		}
+		rows = append(rows, summarise(clients, namesOf(r.targets), samples)...)
+	}
+	fmt.Fprintf(results, "`sysbench %s` on %d rows, in %s. Versions: %s.\n",
+		strings.Join(c.sysbench, " "), tableRows, opts.describeRounds(), strings.Join(r.versions, ", "))
+	if c.about != "" {
+		fmt.Fprintln(results, c.about)
+	}
+	printTable(results, rows)
+	return nil
+}
+
+func (r *rig) printSysbenchCommands(w io.Writer, load loadSpec) {
+	for _, t := range r.targets {
+		fmt.Fprintf(w, "\n%s:", t.name)
+		if t.proxy != nil {
+			fmt.Fprintf(w, " pid %d,", t.proxy.pid())
+		}
+		for _, server := range t.servers {
+			fmt.Fprintf(w, " server pid %d", server.PID())
+		}
+		fmt.Fprintf(w, "\n  cd %s && sysbench %s\n", r.dir, strings.Join(load.args(t.addr), " "))
+	}
+}
+
+func (r *rig) runSysbench(ctx context.Context, addr string, load loadSpec) (loadResult, error) {
+	ctx, cancel := context.WithTimeout(ctx, load.duration+stallTimeout)
+	defer cancel()
+	cmd := command(ctx, "sysbench", load.args(addr)...)
+	cmd.Dir = r.dir
+	report, err := outputOf(ctx, cmd)
+	if err != nil {
+		return loadResult{}, err
+	}
+	result, err := parseSysbench(report)
+	if err != nil {
+		return loadResult{}, fmt.Errorf("%w:\n%s", err, report)
+	}
+	return result, nil
+}
+
+func sqlServerFlags(more ...string) []string {
+	return append([]string{"--innodb-buffer-pool-size=512M", "--max-connections=4096"}, more...)
+}
+
+func loadTable(ctx context.Context, addr string) error {
+	_, err := output(ctx, "sysbench", prepareArgs(addr)...)
+	return err
+}
+
+// startWithTable starts a server that has sysbench's table.
+func (r *rig) startWithTable(ctx context.Context, flags ...string) (*testbed.Server, error) {
+	server, err := r.startServer(ctx, database, sqlServerFlags(flags...)...)
+	if err != nil {
+		return nil, err
+	}
+	return server, loadTable(ctx, server.Addr)
+}
+
+func (r *rig) setUpPlain(ctx context.Context) error {
+	server, err := r.startWithTable(ctx)
+	if err != nil {
+		return err
+	}
+	return r.addProxies(ctx, server)
 }
 
 func (r *rig) setUpTLS(ctx context.Context) error {
 	pem, _, err := testbed.SelfSigned(r.dir)
-	for _, name := range []string{"client-key.pem", "client-cert.pem", "cacert.pem"} { // sysbench looks for these where it runs
-		if err == nil {
-			err = os.Symlink(pem, filepath.Join(r.dir, name))
+	if err != nil {
+		return err
+	}
+	// Sysbench looks for these files in the directory where it runs.
+	for _, name := range []string{"client-key.pem", "client-cert.pem", "cacert.pem"} {
+		if err := os.Symlink(pem, filepath.Join(r.dir, name)); err != nil {
+			return err
 		}
 	}
+	server, err := r.startWithTable(ctx, "--ssl-cert="+pem, "--ssl-key="+pem, "--ssl-ca="+pem)
 	if err != nil {
 		return err
 	}
-	server, err := r.addDirect(ctx, "--ssl-cert="+pem, "--ssl-key="+pem, "--ssl-ca="+pem)
-	if err != nil {
-		return err
-	}
-	return r.addCarpool(ctx, carpool, node("n1", server, fmt.Sprintf(", tls: {ca: %q}", pem)), fmt.Sprintf("  tls: {cert: %q, key: %[1]q, required: true}\n", pem), server)
+	r.addDirect(server)
+	toServer := fmt.Sprintf(", tls: {ca: %q}", pem)
+	toClients := fmt.Sprintf("  tls: {cert: %q, key: %[1]q, required: true}\n", pem)
+	return r.addBuilds(ctx, r.builds, mysqlConfig(node("n1", server, toServer), toClients), server)
 }
 
-func (r *rig) setUpPlainWrites(ctx context.Context) error {
-	server, err := r.addDirect(ctx)
+func (r *rig) setUpEpoll(ctx context.Context) error {
+	server, err := r.startWithTable(ctx)
 	if err != nil {
 		return err
 	}
-	return r.addCarpool(ctx, carpool, node("n1", server, ""), "network: {driver: epoll}\n", server)
+	r.addDirect(server)
+	return r.addBuilds(ctx, r.builds, mysqlConfig(node("n1", server, ""), "network: {driver: epoll}\n"), server)
 }
 
-func (r *rig) setUpShards(ctx context.Context) (err error) {
-	_, err = r.addDirect(ctx)
-	var nodes [2]*testbed.Server
-	for i := 0; i < len(nodes) && err == nil; i++ {
-		nodes[i], err = r.addServer(ctx)
-	}
+func (r *rig) setUpShards(ctx context.Context) error {
+	unsharded, err := r.startWithTable(ctx)
 	if err != nil {
 		return err
 	}
+	r.addDirect(unsharded)
+	var servers [2]*testbed.Server
+	for i := range servers {
+		servers[i], err = r.startServer(ctx, database, sqlServerFlags()...)
+		if err != nil {
+			return err
+		}
+	}
+	nodes := node("n1", servers[0], "") + "," + node("n2", servers[1], "")
 	tables := fmt.Sprintf("  tables: [{name: %s.sbtest1, key: id, by: hash, shards: %d}]\n", database, shardCount)
-	if err := r.addCarpool(ctx, carpool, node("n1", nodes[0], "")+","+node("n2", nodes[1], ""), tables, nodes[:]...); err != nil {
+	if err := r.addBuilds(ctx, r.builds, mysqlConfig(nodes, tables), servers[:]...); err != nil {
 		return err
 	}
-	return r.loadTable(ctx, r.targets[len(r.targets)-1].addr)
+	return loadTable(ctx, r.targets[len(r.targets)-1].addr)
 }
 
 func (r *rig) setUpRules(ctx context.Context) error {
-	server, err := r.addServer(ctx)
-	if err == nil {
-		err = r.loadTable(ctx, server.Addr)
-	}
-	if err == nil {
-		err = r.addCarpool(ctx, bare, node("n1", server, ""), "  max_shapes: 0\n  query_log: {mode: off}\n", server)
-	}
+	server, err := r.startWithTable(ctx)
 	if err != nil {
+		return err
+	}
+	nodes := node("n1", server, "")
+	current := r.builds[len(r.builds)-1]
+	noRules := mysqlConfig(nodes, "  max_shapes: 0\n  query_log: {mode: off}\n")
+	if err := r.addBuilds(ctx, []build{{bare, current.program}}, noRules, server); err != nil {
 		return err
 	}
 	rules := "  allow: [10.0.0.0/8, 127.0.0.1]\n  block:\n"
 	for i := range blockedShapes {
 		rules += fmt.Sprintf("    - SELECT c FROM other%d WHERE id = 1\n", i)
 	}
-	return r.addCarpool(ctx, carpool, node("n1", server, ""), rules, server)
+	return r.addBuilds(ctx, r.builds, mysqlConfig(nodes, rules), server)
 }

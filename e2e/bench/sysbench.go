@@ -21,14 +21,6 @@ const (
 	stallTimeout = time.Minute
 )
 
-// A loadSpec is one run of a load.
-type loadSpec struct {
-	name     string
-	sysbench []string // the script and its flags
-	clients  int
-	duration time.Duration
-}
-
 func (l loadSpec) args(addr string) []string {
 	return slices.Concat(l.sysbench, tableArgs(addr), []string{
 		fmt.Sprintf("--threads=%d", l.clients),
@@ -43,7 +35,7 @@ func prepareArgs(addr string) []string {
 }
 
 func tableArgs(addr string) []string {
-	host, port, _ := net.SplitHostPort(addr) // testbed made it
+	host, port, _ := net.SplitHostPort(addr) // The address comes from testbed, so it is well formed.
 	return []string{
 		"--db-driver=mysql",
 		"--mysql-host=" + host,
@@ -56,19 +48,13 @@ func tableArgs(addr string) []string {
 	}
 }
 
-type sysbenchResult struct {
-	queries   float64
-	perSecond float64
-	p99Millis float64
-}
-
 // parseSysbench reads a run's report. A run with any error is no measurement,
 // even one that sysbench retried and exited 0 after.
-func parseSysbench(report string) (sysbenchResult, error) {
+func parseSysbench(report string) (loadResult, error) {
 	if strings.Contains(report, "FATAL") {
-		return sysbenchResult{}, errors.New("sysbench reported a fatal error")
+		return loadResult{}, errors.New("sysbench reported a fatal error")
 	}
-	var result sysbenchResult
+	var result loadResult
 	var ignored, reconnects float64
 	for _, figure := range []struct {
 		name, pattern string
@@ -82,19 +68,19 @@ func parseSysbench(report string) (sysbenchResult, error) {
 	} {
 		match := regexp.MustCompile(figure.pattern).FindStringSubmatch(report)
 		if match == nil {
-			return sysbenchResult{}, fmt.Errorf("sysbench's report has no %s", figure.name)
+			return loadResult{}, fmt.Errorf("sysbench's report has no %s", figure.name)
 		}
 		value, err := strconv.ParseFloat(match[1], 64)
 		if err != nil {
-			return sysbenchResult{}, fmt.Errorf("sysbench's %s: %w", figure.name, err)
+			return loadResult{}, fmt.Errorf("sysbench's %s: %w", figure.name, err)
 		}
 		*figure.value = value
 	}
 	switch {
 	case ignored > 0 || reconnects > 0:
-		return sysbenchResult{}, fmt.Errorf("sysbench had %.0f errors and %.0f reconnects", ignored, reconnects)
+		return loadResult{}, fmt.Errorf("sysbench had %.0f errors and %.0f reconnects", ignored, reconnects)
 	case result.queries == 0:
-		return sysbenchResult{}, errors.New("sysbench completed no query")
+		return loadResult{}, errors.New("sysbench completed no query")
 	}
 	return result, nil
 }

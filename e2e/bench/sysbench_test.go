@@ -34,7 +34,7 @@ Latency (ms):
 
 func TestParseSysbench(t *testing.T) {
 	got, err := parseSysbench(sysbenchReport)
-	if want := (sysbenchResult{queries: 200000, perSecond: 39980.5, p99Millis: 2.35}); err != nil || got != want {
+	if want := (loadResult{queries: 200000, perSecond: 39980.5, p99Millis: 2.35}); err != nil || got != want {
 		t.Errorf("parseSysbench = %+v, %v; want %+v", got, err, want)
 	}
 }

@@ -64,7 +64,7 @@ func check(err error) {
 	}
 }
 
-// expect compares got as it prints.
+// expect prints got, and ends the program unless its printed form is want.
 func expect(label string, got any, want string) {
 	fmt.Printf("%s: %v\n", label, got)
 	if fmt.Sprint(got) != want {

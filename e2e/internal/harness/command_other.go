@@ -4,5 +4,5 @@ package harness
 
 import "os/exec"
 
-// Command makes a child, which only Linux can tie to the life of the tests.
+// Command makes a child, which only Linux can tie to the life of this program.
 var Command = exec.CommandContext

@@ -1,4 +1,5 @@
-// Package harness builds and runs the real carpool for black-box tests.
+// Package harness builds and runs the real carpool for black-box tests. Each program is built once for a
+// package of tests. A test fails if its proxy logs a panic or a data race, or does not exit cleanly.
 package harness
 
 import (
@@ -19,7 +20,8 @@ var binDir string
 // Main is the TestMain of a package that builds programs.
 func Main(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "carpool-e2e-"); err != nil {
+	binDir, err = os.MkdirTemp("", "carpool-e2e-")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -30,20 +32,20 @@ func Main(m *testing.M) {
 // A Program returns the path of an executable, which it builds on first use.
 type Program func(t *testing.T) string
 
-// The proxy, for tests in a directory directly below e2e. PlainCarpool never has the race detector.
+// Carpool and PlainCarpool are the proxy, for tests in a directory directly below e2e. PlainCarpool never has the race detector.
 var (
 	Carpool      = Build("../..", "./cmd/carpool", true)
 	PlainCarpool = Build("../..", "./cmd/carpool", false)
 )
 
-// Build describes a Go program, which gets the race detector if it may and the tests have it.
+// Build describes a Go program. With mayRace, the program has the race detector whenever the tests do.
 func Build(dir, pkg string, mayRace bool) Program {
 	once := sync.OnceValues(func() (string, error) {
 		info, ok := debug.ReadBuildInfo()
 		race := mayRace && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 		path := filepath.Join(binDir, fmt.Sprint(filepath.Base(pkg), "-", mayRace))
 		build := Command(context.Background(), "go", "-C", dir, "build", fmt.Sprint("-race=", race), fmt.Sprint("-trimpath=", !race), "-o", path, pkg)
-		if !race { // as make builds it
+		if !race { // These are the settings of make build, so the two share compiled packages.
 			build.Env = append(build.Environ(), "CGO_ENABLED=0")
 		}
 		if out, err := build.CombinedOutput(); err != nil {

@@ -9,7 +9,8 @@ import (
 	"testing"
 )
 
-// ExpectGrowth fails the test if a load adds limit megabytes to a process at its peak. The race detector would add its own.
+// ExpectGrowth fails the test if a load adds limit megabytes to a process at its peak.
+// The process must not have the race detector, which takes memory of its own.
 func ExpectGrowth(t *testing.T, pid int, limit float64, load func()) {
 	if runtime.GOOS != "linux" {
 		t.Skip("memory is read from Linux's /proc")
@@ -24,7 +25,8 @@ func ExpectGrowth(t *testing.T, pid int, limit float64, load func()) {
 	before := megabytes("VmRSS")
 	load()
 	added := megabytes("VmHWM") - before
-	if t.Logf("added %.1f MB at the peak", added); added >= limit {
+	t.Logf("added %.1f MB at the peak", added)
+	if added >= limit {
 		t.Errorf("the limit is %v MB", limit)
 	}
 }

@@ -18,13 +18,13 @@ const timeout = time.Minute
 
 var (
 	listening = regexp.MustCompile(`msg=listening door=(?:mysql|kv|ingest) address=(\S+)\s`)
-	// The proxy survives a panic, and one that is killed has no exit status to report a race with.
+	// The exit status does not show these faults: the proxy survives a panic, and a killed proxy cannot report a race.
 	alarming = regexp.MustCompile(`(?m)^.*(panic|internal error|DATA RACE).*$`)
 )
 
 // A Proxy is one `carpool serve` process.
 type Proxy struct {
-	Addr string // the first that a door listens on
+	Addr string // the address of the first door that listens
 
 	process *os.Process
 	log     proxyLog
@@ -65,7 +65,8 @@ func StartProxy(t *testing.T, program Program, config []byte) *Proxy {
 func (p *Proxy) stop(t *testing.T) {
 	p.Thaw()
 	p.signal(syscall.SIGTERM)
-	if <-p.exited; p.err != nil && !p.killed {
+	<-p.exited
+	if p.err != nil && !p.killed {
 		t.Errorf("the proxy ended with %v", p.err)
 	}
 	if line := alarming.FindString(p.Log()); line != "" {
@@ -82,7 +83,7 @@ func (p *Proxy) PID() int { return p.process.Pid }
 // Kill ends the proxy as kill -9 does, and returns once it is gone.
 func (p *Proxy) Kill() {
 	select {
-	case <-p.exited: // by itself, which stop must still report
+	case <-p.exited: // The proxy ended by itself, which stop must still report.
 	default:
 		p.killed = true
 		p.signal(syscall.SIGKILL)
@@ -102,7 +103,7 @@ func (p *Proxy) Freeze() {
 func (p *Proxy) Thaw() { p.signal(syscall.SIGCONT) }
 
 func (p *Proxy) signal(signal syscall.Signal) {
-	_ = p.process.Signal(signal) // fails only if it has exited, which stop reports
+	_ = p.process.Signal(signal) // This fails only if the proxy has exited, which stop reports.
 }
 
 // Log is what the proxy has written to standard error so far.

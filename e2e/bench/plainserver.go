@@ -11,8 +11,8 @@ import (
 	"github.com/carpooldb/carpool/frame"
 )
 
-// baselineCommand makes this program the plain server, so that it has a process of its own.
-const baselineCommand = "serve-baseline"
+// plainServerCommand makes this program the plain server, so that the server has a process of its own.
+const plainServerCommand = "serve-plain"
 
 type submit struct {
 	id      string
@@ -21,38 +21,45 @@ type submit struct {
 
 var submitPool = sync.Pool{New: func() any { return new(submit) }}
 
-// serveBaseline acknowledges Submits as a plain Go server does: a goroutine for each connection, bufio and sync.Pool.
-func serveBaseline(addr string) error {
-	ln, err := net.Listen("tcp", addr)
-	for err == nil {
-		var conn net.Conn
-		if conn, err = ln.Accept(); err == nil {
-			go func() {
-				defer conn.Close()
-				for in, out := bufio.NewReader(conn), bufio.NewWriter(conn); answerSubmit(in, out) == nil; {
-				}
-			}()
-		}
+// servePlain acknowledges Submits as a plain Go server does: a goroutine for each connection, bufio and sync.Pool.
+func servePlain(addr string) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
 	}
-	return err
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		go func() {
+			defer conn.Close()
+			in, out := bufio.NewReader(conn), bufio.NewWriter(conn)
+			for answerSubmit(in, out) == nil {
+			}
+		}()
+	}
 }
 
 func answerSubmit(in *bufio.Reader, out *bufio.Writer) error {
 	var length uint32
 	if err := binary.Read(in, binary.BigEndian, &length); err != nil {
 		return err
-	} else if int(length) < frame.SubmitOverhead || length > frame.DefaultMaxSize {
+	}
+	if int(length) < frame.SubmitOverhead || length > frame.DefaultMaxSize {
 		return errors.New("a bad length")
 	}
 	body := make([]byte, length-4)
 	if _, err := io.ReadFull(in, body); err != nil {
 		return err
-	} else if frame.Command(body[0]) != frame.Submit {
+	}
+	if frame.Command(body[0]) != frame.Submit {
 		return errors.New("not a Submit")
 	}
 	s := submitPool.Get().(*submit)
 	defer submitPool.Put(s)
-	s.id, s.payload = string(body[1:9]), body[9:]
+	s.id = string(body[1:9])
+	s.payload = body[9:]
 
 	ack := append(append([]byte{byte(frame.SubmitAck)}, s.id...), byte(frame.Stored))
 	err := binary.Write(out, binary.BigEndian, uint32(4+len(ack)))

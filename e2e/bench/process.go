@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/carpooldb/carpool/e2e/internal/harness"
+)
+
+const listenTimeout = 30 * time.Second
+
+// command makes a child that dies with this program. The child has a process group
+// of its own, so that Ctrl-C reaches only this program, which then stops it.
+func command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := harness.Command(ctx, program, args...)
+	if cmd.SysProcAttr != nil {
+		cmd.SysProcAttr.Setpgid = true
+	}
+	return cmd
+}
+
+// output runs a program to its end. A failure quotes the start of what it printed.
+func output(ctx context.Context, program string, args ...string) (string, error) {
+	return outputOf(ctx, command(ctx, program, args...))
+}
+
+func outputOf(ctx context.Context, cmd *exec.Cmd) (string, error) {
+	out, err := cmd.CombinedOutput()
+	if ctx.Err() != nil {
+		return "", fmt.Errorf("%s: %w", cmd.Args[0], context.Cause(ctx))
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s: %w:\n%.2000s", cmd.Args[0], err, out)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// A process is a program that listens until it is stopped.
+type process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// launch returns once the program listens on addr. Its log goes to standard error.
+func launch(ctx context.Context, addr, program string, args ...string) (*process, error) {
+	p := &process{cmd: command(ctx, program, args...), exited: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr = os.Stderr, os.Stderr
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		_ = p.cmd.Wait() // ProcessState tells how it ended.
+		close(p.exited)
+	}()
+	deadline := time.After(listenTimeout)
+	for {
+		conn, err := net.Dial("tcp", addr)
+		if err == nil {
+			conn.Close()
+			return p, nil
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-p.exited:
+			return nil, fmt.Errorf("%s ended before it listened: %s", program, p.cmd.ProcessState)
+		case <-deadline:
+			p.stop()
+			return nil, fmt.Errorf("not listening after %s: %w", listenTimeout, err)
+		}
+	}
+}
+
+// launchConfigured is launch with one more argument: the path of a file that holds config.
+func launchConfigured(ctx context.Context, addr, config, program string, args ...string) (*process, error) {
+	dir, err := os.MkdirTemp("", "carpool-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir) // The program has read the file once it listens.
+	path := filepath.Join(dir, "config")
+	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
+		return nil, err
+	}
+	return launch(ctx, addr, program, append(args, path)...)
+}
+
+func (p *process) pid() int { return p.cmd.Process.Pid }
+
+func (p *process) stop() {
+	_ = p.cmd.Process.Kill() // This fails only if it has exited already.
+	<-p.exited
+}
