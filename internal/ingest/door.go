@@ -104,7 +104,7 @@ func (d *Door) Addrs() []string { return d.listeners.Addrs() }
 // Shutdown stores and acknowledges the events already read, until ctx ends. The other doors must still be running.
 func (d *Door) Shutdown(ctx context.Context) {
 	d.listeners.Close()
-	d.sessions.Drain(ctx, (*session).closeAfterAcks)
+	_ = d.sessions.Drain(ctx, (*session).closeAfterAcks) // A client that is cut off loses nothing that was acknowledged.
 	d.cancel()
 	d.generation.Load().retireTopics(&generation{})
 	d.working.Wait()

@@ -158,7 +158,7 @@ func (d *Door) Panicked(cause any) {
 // Shutdown lets the commands under way finish, until ctx ends, and then closes the files.
 func (d *Door) Shutdown(ctx context.Context) error {
 	d.listeners.Close()
-	d.sessions.Drain(ctx, (*session).drain)
+	_ = d.sessions.Drain(ctx, (*session).drain) // A client that is cut off loses nothing that was acknowledged.
 	d.group.Each(func(loop *netloop.Loop) { d.perLoop[loop.Index()].Close() })
 	close(d.stop)
 	d.maintenance.Wait()

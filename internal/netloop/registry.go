@@ -15,7 +15,7 @@ type Registry[S comparable] struct {
 	count  atomic.Int64
 }
 
-// NewRegistry returns an empty roster.
+// NewRegistry returns an empty registry.
 func NewRegistry[S comparable](g *Group) *Registry[S] {
 	r := &Registry[S]{group: g}
 	for range g.loops {
