@@ -42,7 +42,7 @@ func (c *Console) health(w http.ResponseWriter, _ *http.Request) {
 
 // readiness gives its reasons only to a request that has the login.
 func (c *Console) readiness(w http.ResponseWriter, request *http.Request) {
-	if obstacles := c.watch.Obstacles(); obstacles == nil {
+	if obstacles := c.watch.NotReadyReasons(); obstacles == nil {
 		respond(w, http.StatusOK, "ready")
 	} else if code, _ := c.authorize(request); code == http.StatusOK {
 		respond(w, http.StatusServiceUnavailable, obstacles)

@@ -17,7 +17,7 @@ type Caller struct {
 
 // NewCaller returns a Caller, which needs no password.
 func (d *Door) NewCaller() *Caller {
-	return &Caller{d, d.server.NewCall(), d.server.NewOwnClient()}
+	return &Caller{d, d.server.NewCall(), d.server.NewInternalClient()}
 }
 
 // Do runs a command that neither blocks nor subscribes, and returns its error. If a script is running, Do waits for it.
@@ -60,5 +60,5 @@ func (c *Caller) Sync(ctx context.Context) error {
 	}
 }
 
-// Keep exempts a key from eviction.
-func (c *Caller) Keep(key string) { c.door.server.Keep(key) }
+// ExemptFromEviction exempts a key from eviction.
+func (c *Caller) ExemptFromEviction(key string) { c.door.server.ExemptFromEviction(key) }

@@ -14,7 +14,7 @@ var _ command.Link = (*session)(nil)
 func (s *session) Resume(reply []byte, position uint64) {
 	s.conn.Loop().Post(func() {
 		s.conn.Loop().StopTimer(&s.timer)
-		if muted := s.client.Returned(); muted {
+		if muted := s.client.Resumed(); muted {
 			reply = nil
 		}
 		s.pending = false
@@ -24,15 +24,15 @@ func (s *session) Resume(reply []byte, position uint64) {
 		}
 		s.send(reply, position)
 		s.sendMessages()
-		if s.client.Leaving {
+		if s.client.Closing {
 			s.failure = errClientLeft
 		}
 		s.updateFlow()
 	})
 }
 
-// HasMail asks the session's loop to send the messages that are queued for the client.
-func (s *session) HasMail() { s.conn.Loop().Post(s.sendMessages) }
+// NotifyMessages asks the session's loop to send the messages that are queued for the client.
+func (s *session) NotifyMessages() { s.conn.Loop().Post(s.sendMessages) }
 
 // Kill closes the connection.
 func (s *session) Kill() { s.conn.Loop().Post(func() { s.conn.Abort(errKilled) }) }

@@ -13,7 +13,7 @@ type request struct {
 
 // A pipeline reads several commands ahead, so that their keys can be fetched from memory together.
 type pipeline struct {
-	requests [store.MaxWarmed]request
+	requests [store.MaxPrefetched]request
 	count    int
 	keys     [][]byte // each command's first argument, which is usually a key
 }
@@ -31,7 +31,7 @@ func (p *pipeline) read(own *resp.Parser, in []byte) (_ []request, err error) {
 		}
 		in = in[r.size:]
 		p.count++
-		if own.Guest {
+		if own.NeedsAuth {
 			break // this command may log the client in, which raises the parser's limits
 		}
 		if last := len(p.keys) - 1; len(r.args) > 1 && (last < 0 || string(p.keys[last]) != string(r.args[1])) {

@@ -34,7 +34,7 @@ func (s *session) awaitStorage() {
 func (s *session) sendHeld(failure error) {
 	if failure != nil {
 		var w resp.Writer
-		w.Fail(command.Unstored(failure))
+		w.Fail(command.StorageError(failure))
 		s.conn.Write(w.B)
 		s.conn.Close(failure)
 		return
@@ -56,7 +56,7 @@ func (s *session) sendMessages() {
 	if len(s.held) > 0 || s.pending && s.client.Detached() {
 		return
 	}
-	s.conn.Write(s.client.TakeMail())
+	s.conn.Write(s.client.TakeMessages())
 	if s.conn.Backlog() > command.MaxBacklog && s.client.Subscribed() {
 		s.conn.Abort(errKilled)
 	}

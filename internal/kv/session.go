@@ -122,14 +122,14 @@ func (s *session) canContinue() bool {
 func (s *session) serve(in []byte) (used int) {
 	shared := s.shared
 	defer shared.pipeline.release()
-	s.parser.Guest = s.client.Guest()
+	s.parser.NeedsAuth = s.client.NeedsAuth()
 	requests, err := shared.pipeline.read(&s.parser, in)
 	if err != nil {
 		shared.Fail(err)
 		s.failure = err
 	}
 	if len(shared.pipeline.keys) > 1 {
-		shared.Warm(s.client, shared.pipeline.keys)
+		shared.Prefetch(s.client, shared.pipeline.keys)
 	}
 	for i := 0; i < len(requests) && s.canContinue(); i++ {
 		if args := requests[i].args; len(args) > 0 {
@@ -147,13 +147,13 @@ func (s *session) execute(args [][]byte) {
 	case command.Stalled:
 		s.stalled = true
 		s.conn.Loop().SetTimer(&s.timer, command.StallPause)
-	case command.Away:
+	case command.Pending:
 		s.pending = true
 		if s.shared.Timeout > 0 {
 			s.conn.Loop().SetTimer(&s.timer, s.shared.Timeout)
 		}
 	case command.Done:
-		if s.client.Leaving {
+		if s.client.Closing {
 			s.failure = errClientLeft
 		}
 	}
@@ -164,7 +164,7 @@ func (s *session) updateFlow() {
 	// The connection keeps reading from a blocked client, to notice if it disconnects. It also keeps
 	// reading from a client that writes a whole pipeline before it reads any reply, which would otherwise hang.
 	blocked := s.pending && !s.client.Detached()
-	notReading := !s.pending && s.conn.Congested() && !s.client.Guest()
+	notReading := !s.pending && s.conn.Congested() && !s.client.NeedsAuth()
 	if blocked || notReading {
 		s.conn.SetReadAhead(maxReadAhead)
 	} else {

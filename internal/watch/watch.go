@@ -71,8 +71,8 @@ func (w *Watch) Run(ctx context.Context) {
 	}
 }
 
-// Obstacles returns the reasons why the proxy is not ready, if there are any.
-func (w *Watch) Obstacles() (obstacles []string) {
+// NotReadyReasons returns the reasons why the proxy is not ready, if there are any.
+func (w *Watch) NotReadyReasons() (obstacles []string) {
 	if !w.online() {
 		obstacles = append(obstacles, "it is offline or stopping")
 	}

@@ -63,7 +63,7 @@ func TestMetrics(t *testing.T) {
 		t.Errorf("while a server hangs:\n%s", text)
 	}
 	close(d.hang)
-	if got := strings.Join(w.Obstacles(), ";"); got != "node n2 has no primary that is known to be up" {
+	if got := strings.Join(w.NotReadyReasons(), ";"); got != "node n2 has no primary that is known to be up" {
 		t.Error(got)
 	}
 	text := scrapeOf(w)

@@ -52,13 +52,13 @@ func (c *Call) storageErr() error {
 		return nil
 	}
 	if err := c.srv.Storage.Err(); err != nil {
-		return Unstored(err)
+		return StorageError(err)
 	}
 	return nil
 }
 
-// Unstored returns the error that a client gets when Storage cannot take its write.
-func Unstored(cause error) error {
+// StorageError returns the error that a client gets when Storage cannot take its write.
+func StorageError(cause error) error {
 	return resp.Error("MISCONF Errors writing to the AOF file: " + cause.Error())
 }
 
@@ -70,7 +70,7 @@ func (c *Call) reject(cmd *command, err error) {
 	}
 	switch q := c.client.queue; {
 	case err == errHTTP: //nolint:errorlint // nothing wraps it
-		c.client.Leaving = true
+		c.client.Closing = true
 		return
 	case cmd != nil && cmd.name == "exec":
 		c.endTransaction()

@@ -113,7 +113,7 @@ func (c *Call) serveWaiters() {
 	own := c.request
 	defer func() { c.request = own }()
 	if !c.holdsStripes { // A script has just ended, and holds only the global lock.
-		c.lock(store.Everything)
+		c.lock(store.AllStripes)
 	}
 	for i := 0; i < len(c.readyKeys); i++ { // A waiter's own write may add more ready keys.
 		key := c.readyKeys[i]
@@ -167,7 +167,7 @@ func (c *Call) sendWakeups() {
 
 // serveMissedWaiters retries every waiter, if some command could not serve all that it woke.
 func (c *Call) serveMissedWaiters() {
-	if !c.srv.missedWaiters.Load() || !c.acquire(store.Everything, true) {
+	if !c.srv.missedWaiters.Load() || !c.acquire(store.AllStripes, true) {
 		return
 	}
 	c.srv.missedWaiters.Store(false)

@@ -26,7 +26,7 @@ func newCaller(t *testing.T, s *Server) *caller {
 }
 
 func (c *caller) Resume(reply []byte, _ uint64) { c.replies <- string(reply) }
-func (c *caller) HasMail()                      {}
+func (c *caller) NotifyMessages()               {}
 
 func (c *caller) start(args [][]byte) (outcome Outcome) {
 	for outcome = Stalled; outcome == Stalled; {
@@ -37,12 +37,12 @@ func (c *caller) start(args [][]byte) (outcome Outcome) {
 }
 
 func (c *caller) await() string {
-	defer c.own.Returned()
+	defer c.own.Resumed()
 	return <-c.replies
 }
 
 func (c *caller) run(args [][]byte) string {
-	if c.start(args) == Away {
+	if c.start(args) == Pending {
 		return c.await()
 	}
 	return string(c.B)
@@ -58,7 +58,7 @@ func (c *caller) do(lines string) (reply string) {
 
 func (c *caller) park(t *testing.T, line string) {
 	t.Helper()
-	if c.start(words(line)) != Away {
+	if c.start(words(line)) != Pending {
 		t.Fatalf("%s did not block: %q", line, c.B)
 	}
 }
@@ -155,7 +155,7 @@ func TestNoWaiterIsMissedAndWhatTheyDoReplays(t *testing.T) {
 			line = strings.Replace(line, "?", string(rune('a'+r.IntN(6))), 1)
 		}
 		for part := range strings.SplitSeq(line, ";") {
-			away[c] = c.start(words(part)) == Away
+			away[c] = c.start(words(part)) == Pending
 		}
 		c.Tick()
 		logged := len(log.records)

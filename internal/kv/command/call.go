@@ -15,9 +15,9 @@ const (
 	Done Outcome = iota
 	// Stalled means that a script kept the command from running. Execute it again after StallPause.
 	Stalled
-	// Away means that the command is blocked or runs on a worker, and will reply through Link.Resume.
+	// Pending means that the command is blocked or runs on a worker, and will reply through Link.Resume.
 	// If Timeout passes first, the door must call Unblock.
-	Away
+	Pending
 )
 
 // A Call runs commands for one goroutine, usually an event loop, and appends their replies to its Writer.
@@ -47,7 +47,7 @@ type request struct {
 	resp.Writer
 	// Position is the log position that Storage must reach before the replies so far may be sent.
 	Position uint64
-	// Timeout is how long a command whose outcome was Away may block. Zero means no limit.
+	// Timeout is how long a command whose outcome was Pending may block. Zero means no limit.
 	Timeout time.Duration
 
 	client *Client
@@ -77,8 +77,8 @@ func (s *Server) newCall(counters *counters) *Call {
 // Tick reads the clock. Commands that arrive together share one reading.
 func (c *Call) Tick() { c.tx.Now = time.Now().UnixMilli() }
 
-// Warm prefetches keys that the next commands are likely to use. A wrong guess is harmless.
-func (c *Call) Warm(client *Client, keys [][]byte) { c.srv.store.Warm(client.db, keys) }
+// Prefetch prefetches keys that the next commands are likely to use. A wrong guess is harmless.
+func (c *Call) Prefetch(client *Client, keys [][]byte) { c.srv.store.Prefetch(client.db, keys) }
 
 // Execute runs a client's command. args must hold at least the command's name.
 func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
@@ -88,7 +88,7 @@ func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
 	c.wrote = false
 	client.activeAt = c.tx.Now
 	if client.messages.pending.Load() { // A reply must not overtake a message published before its command.
-		c.B = append(c.B, client.TakeMail()...)
+		c.B = append(c.B, client.TakeMessages()...)
 	}
 	start := len(c.B)
 	cmd, err := c.srv.table.find(args, client.lastCommand)
@@ -128,7 +128,7 @@ func (c *Call) runOnLoop(cmd *command, args [][]byte) Outcome {
 	c.args = nil // There may be millions, so do not keep them alive.
 	c.release()
 	if c.blocked {
-		return Away
+		return Pending
 	}
 	return Done
 }

@@ -117,13 +117,13 @@ func (c *Client) deliver(message []byte) {
 		q.encoded = append(q.encoded, message...)
 		if len(q.encoded) == len(message) {
 			q.pending.Store(true)
-			c.link.HasMail()
+			c.link.NotifyMessages()
 		}
 	}
 }
 
-// TakeMail removes and returns the messages that are queued for the client.
-func (c *Client) TakeMail() (encoded []byte) {
+// TakeMessages removes and returns the messages that are queued for the client.
+func (c *Client) TakeMessages() (encoded []byte) {
 	c.messages.Lock()
 	defer c.messages.Unlock()
 	c.messages.pending.Store(false)
@@ -135,7 +135,7 @@ func (c *Client) TakeMail() (encoded []byte) {
 // It leaves them queued if the reply will be dropped, or is part of EXEC's reply.
 func (c *Call) flushMessages() {
 	if c.mayBlock && !c.client.muted() {
-		c.B = append(c.B, c.client.TakeMail()...)
+		c.B = append(c.B, c.client.TakeMessages()...)
 	}
 }
 

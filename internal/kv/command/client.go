@@ -7,10 +7,10 @@ import (
 
 // A Link is a client's connection. Any goroutine may call its methods, none of which waits.
 type Link interface {
-	// Resume delivers the reply of a command whose outcome was Away. The reply may be sent once Storage has reached position.
+	// Resume delivers the reply of a command whose outcome was Pending. The reply may be sent once Storage has reached position.
 	Resume(reply []byte, position uint64)
-	// HasMail tells the connection that messages are queued, so that it calls TakeMail.
-	HasMail()
+	// NotifyMessages tells the connection that messages are queued, so that it calls TakeMessages.
+	NotifyMessages()
 	// Kill closes the connection.
 	Kill()
 	// Addrs returns the client's address and the server's.
@@ -20,8 +20,8 @@ type Link interface {
 // A Client is the state that lasts between one connection's commands.
 type Client struct {
 	ID int64
-	// Leaving is set once the connection must close after its replies.
-	Leaving bool
+	// Closing is set once the connection must close after its replies.
+	Closing bool
 
 	link        Link
 	loggedIn    bool
@@ -51,8 +51,8 @@ func (s *Server) NewClient(link Link) *Client {
 	return &Client{ID: s.clientIDs.Add(1), link: link, loggedIn: *s.Password.Load() == "", connectedAt: now, activeAt: now}
 }
 
-// NewOwnClient returns a client for the process's own use. It has no connection and needs no password.
-func (s *Server) NewOwnClient() *Client {
+// NewInternalClient returns a client for the process's own use. It has no connection and needs no password.
+func (s *Server) NewInternalClient() *Client {
 	client := s.NewClient(ownLink{})
 	client.loggedIn = true
 	return client
@@ -63,11 +63,11 @@ type ownLink struct{ Link }
 
 func (ownLink) Addrs() (remote, local string) { return "carpool", "carpool" }
 
-// Guest reports whether the client has yet to log in.
-func (c *Client) Guest() bool { return !c.loggedIn }
+// NeedsAuth reports whether the client has yet to log in.
+func (c *Client) NeedsAuth() bool { return !c.loggedIn }
 
-// Returned must be called on the client's own goroutine after Link.Resume. It reports whether to drop the reply.
-func (c *Client) Returned() (muted bool) {
+// Resumed must be called on the client's own goroutine after Link.Resume. It reports whether to drop the reply.
+func (c *Client) Resumed() (muted bool) {
 	c.detached = false
 	c.waiter = nil
 	return c.finishReply()

@@ -192,7 +192,7 @@ func clientKill(c *Call) error {
 	killed := map[*Client]bool{}
 	for _, row := range rows {
 		if row.Client == c.client {
-			row.Leaving = true
+			row.Closing = true
 		} else {
 			killed[row.Client] = true
 			row.link.Kill()

@@ -128,7 +128,7 @@ func (c *Call) helloOptions() error {
 }
 
 func quit(c *Call) error {
-	c.client.Leaving = true
+	c.client.Closing = true
 	c.OK()
 	return nil
 }

@@ -77,7 +77,7 @@ func (c *Call) commit() {
 	}
 	// A write that changed nothing, such as a refused SETNX, reveals earlier writes, so its reply waits for them.
 	if c.ranWrite && !c.wrote && c.logging() {
-		c.Position = max(c.Position, c.srv.Storage.Unstored())
+		c.Position = max(c.Position, c.srv.Storage.PendingPosition())
 	}
 	c.ranWrite = false
 }

@@ -12,7 +12,7 @@ type entries interface {
 	store.Object
 	Scan(cursor uint64, count int, visit func(key, value []byte)) (next uint64)
 	Random(buf []byte) (key, value []byte)
-	Draws(count int) iter.Seq2[[]byte, []byte]
+	SampleWithRepeats(count int) iter.Seq2[[]byte, []byte]
 	Sample(count int) iter.Seq2[[]byte, []byte]
 }
 
@@ -41,7 +41,7 @@ func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
 	}
 	size, picked := min(count, all.Len()), all.Sample(count)
 	if count < 0 {
-		size, picked = -count, all.Draws(-count)
+		size, picked = -count, all.SampleWithRepeats(-count)
 	}
 	c.pairArray(size, withValues)
 	var spent budget
@@ -67,7 +67,7 @@ func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
 
 // measureDraws estimates the size of count random picks by making a separate set of picks.
 func measureDraws[T entries](all T, count int, withValues bool) (b budget) {
-	for key, text := range all.Draws(count) {
+	for key, text := range all.SampleWithRepeats(count) {
 		if !withValues {
 			text = nil
 		}

@@ -47,8 +47,8 @@ func (s *Server) SetEviction(name string) bool {
 	return i >= 0
 }
 
-// Keep exempts a key of database 0 from eviction.
-func (s *Server) Keep(key string) { s.kept.Store(key, true) }
+// ExemptFromEviction exempts a key of database 0 from eviction.
+func (s *Server) ExemptFromEviction(key string) { s.kept.Store(key, true) }
 
 func (s *Server) keeps(key []byte) bool {
 	_, kept := s.kept.Load(string(key))

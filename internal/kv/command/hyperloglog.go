@@ -118,7 +118,7 @@ func pfmerge(c *Call) error {
 	if err != nil {
 		return err
 	}
-	draft, err := union.MergeInto(c.draftSketch(stored))
+	draft, err := union.AddTo(c.draftSketch(stored))
 	if err != nil {
 		return errCorruptSketch
 	}

@@ -78,7 +78,7 @@ func (c *Call) changed(key []byte, class events, event string) {
 	if class == stringEvents {
 		return
 	}
-	if o := c.tx.Measure(key); o != nil && o.Len() == 0 && o.Type() != store.Stream {
+	if o := c.tx.Remeasure(key); o != nil && o.Len() == 0 && o.Type() != store.Stream {
 		c.tx.Delete(key)
 		c.notify(genericEvents, "del", c.tx.DB, key)
 	}

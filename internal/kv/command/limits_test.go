@@ -77,7 +77,7 @@ func TestAClaimIsJudgedByItsReply(t *testing.T) {
 	s := NewServer()
 	c := newCaller(t, s)
 	c.do("XADD x 1" + strings.Repeat(" f 0123456789012345678901234567890123456789", 20_000))
-	c.lock(store.Everything)
+	c.lock(store.AllStripes)
 	defer c.unlock()
 	stream, _ := object[*value.Stream](c.Call, []byte("x"))
 	ids := slices.Repeat([]value.StreamID{stream.LastID}, maxRepeatedBytes/stream.Bytes())

@@ -89,7 +89,7 @@ func (c *Call) lockWithWaiters(stripes store.Mask) {
 	c.lock(wider)
 	if c.srv.withWaiterStripes(wider) != wider { // A woken BLMOVE may wake other commands in turn.
 		c.unlock()
-		c.lock(store.Everything)
+		c.lock(store.AllStripes)
 	}
 }
 

@@ -25,7 +25,7 @@ func (l *recordList) Append(record []byte) uint64 {
 }
 
 func (l *recordList) Err() error       { return nil }
-func (l *recordList) Unstored() uint64 { return uint64(len(l.records)) }
+func (l *recordList) PendingPosition() uint64 { return uint64(len(l.records)) }
 
 type idleLink struct{ Link }
 
@@ -35,7 +35,7 @@ func (idleLink) Addrs() (string, string) { return "", "" }
 // contents shows every key that has not expired by now.
 func contents(s *Server, now int64) map[string]string {
 	all, tx := map[string]string{}, store.Tx{Store: &s.store, Now: now}
-	tx.Lock(store.Everything)
+	tx.Lock(store.AllStripes)
 	defer tx.Unlock()
 	for tx.DB = range store.Databases {
 		tx.Each(func(key []byte, item store.Item) {
@@ -96,9 +96,9 @@ func TestEveryCommandsEffectReplays(t *testing.T) {
 		}
 		c.B, log.records = c.B[:0], nil
 		c.tx.Now += r.Int64N(3)
-		if c.Execute(client, bytes.Fields([]byte(line))) == Away {
+		if c.Execute(client, bytes.Fields([]byte(line))) == Pending {
 			c.Unblock(client, nil)
-			client.Returned()
+			client.Resumed()
 		}
 		for _, record := range log.records {
 			if err := replay.replayRecord(record); err != nil {

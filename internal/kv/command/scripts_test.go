@@ -24,7 +24,7 @@ func TestAScriptsEffectsAreOneRecord(t *testing.T) {
 		live.Storage = log
 		c := live.NewCall()
 		c.Tick()
-		if c.Execute(live.NewClient(link), [][]byte{[]byte("EVAL"), []byte(source), []byte("0")}) == Away {
+		if c.Execute(live.NewClient(link), [][]byte{[]byte("EVAL"), []byte(source), []byte("0")}) == Pending {
 			<-link.replied
 		}
 		if c.Close(); len(log.records) != records {

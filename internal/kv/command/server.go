@@ -56,8 +56,8 @@ type Host interface {
 type Storage interface {
 	// Append copies a record and returns its log position. After a crash the record is whole or absent. Append must not wait.
 	Append(record []byte) uint64
-	// Unstored returns the latest position, or 0 if every record is already stored.
-	Unstored() uint64
+	// PendingPosition returns the latest position, or 0 if every record is already stored.
+	PendingPosition() uint64
 	// Err returns the reason why writes must be refused now, or nil.
 	Err() error
 	// Save begins to write a dump. frozen is closed once later writes can no longer affect the dump.

@@ -35,7 +35,7 @@ func snapshotError(what string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, persist.ErrUnderWay):
+	case errors.Is(err, persist.ErrInProgress):
 		return errorf("%s already in progress", what)
 	}
 	return errorf("%s failed: %v", what, err)
@@ -181,7 +181,7 @@ func (im *Image) Snapshot(ctx context.Context, w io.Writer, frozen func()) error
 	if err := c.acquireGlobal(ctx); err != nil {
 		return err
 	}
-	c.lock(store.Everything)
+	c.lock(store.AllStripes)
 	keys := c.tx.Snapshot(rdb.AppendKeys)
 	libraries := c.srv.scripts.Libraries()
 	frozen()

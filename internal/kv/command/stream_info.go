@@ -123,7 +123,7 @@ func (c *Call) xinfoSummary(s *value.Stream) {
 	c.xinfoCounters(s, 3)
 	c.namedInt("groups", int64(len(s.Groups())))
 	entry("first-entry", s.FirstID())
-	entry("last-entry", s.TopID())
+	entry("last-entry", s.LastEntryID())
 }
 
 func (c *Call) xinfoFull(s *value.Stream, count int64) {

@@ -86,11 +86,11 @@ options:
 		err = errorf("syntax error, LIMIT cannot be used without specifying a trimming strategy")
 	case !adding && !a.trims:
 		err = errorf("syntax error, XTRIM must be called with a trimming strategy")
-	case limit >= 0 && !a.trim.Roughly:
+	case limit >= 0 && !a.trim.Approximate:
 		err = errorf("syntax error, LIMIT cannot be used without the special ~ option")
 	case limit >= 0:
 		a.trim.Limit = int(limit)
-	case a.trim.Roughly:
+	case a.trim.Approximate:
 		a.trim.Limit = defaultTrimLimit
 	}
 	return a, i, err
@@ -100,7 +100,7 @@ options:
 func (c *Call) streamTrimArgs(i int) (trim value.StreamTrim, last int, err error) {
 	last = i + 1
 	if last+1 < len(c.args) && (c.is(last, "~") || c.is(last, "=")) {
-		trim.Roughly = c.is(last, "~")
+		trim.Approximate = c.is(last, "~")
 		last++
 	}
 	if c.is(i, "minid") {
@@ -312,7 +312,7 @@ func xsetid(c *Call) error {
 		return err
 	case id.Before(s.MaxDeletedID):
 		return errorf("The ID specified in XSETID is smaller than current max_deleted_entry_id")
-	case id.Before(s.TopID()):
+	case id.Before(s.LastEntryID()):
 		return errorf("The ID specified in XSETID is smaller than the target stream top item")
 	case added >= 0 && added < int64(s.Len()):
 		return errorf("The entries_added specified in XSETID is smaller than the target stream length")
@@ -340,7 +340,7 @@ func (c *Call) existingStream(key []byte) (*value.Stream, error) {
 // streamStateChanged replaces changed when a stream's entries stay the same. As in Redis, it aborts no WATCH and wakes no reader.
 func (c *Call) streamStateChanged(key []byte, event string) {
 	c.markDirty()
-	c.tx.Measure(key)
+	c.tx.Remeasure(key)
 	if event != "" {
 		c.notify(streamEvents, event, c.tx.DB, key)
 	}

@@ -16,7 +16,7 @@ import (
 // streamContents leaves out when consumers were seen, which is not always logged.
 func streamContents(s *Server, key string) (entries []value.StreamEntry, state value.StreamState) {
 	tx := store.Tx{Store: &s.store}
-	tx.Lock(store.Everything)
+	tx.Lock(store.AllStripes)
 	defer tx.Unlock()
 	item, _ := tx.Get([]byte(key))
 	stream := item.Object.(*value.Stream)

@@ -96,7 +96,7 @@ func maskOf(key []byte) store.Mask { return 1 << store.StripeOf(key) }
 func (c *Call) stripes(cmd *command, args [][]byte) (mask store.Mask) {
 	switch {
 	case cmd.is(everyStripe):
-		return store.Everything
+		return store.AllStripes
 	case cmd.is(exclusive | background):
 		return 0
 	case cmd.keys.last == 1 && cmd.keys.find == nil:

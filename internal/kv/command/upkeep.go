@@ -24,7 +24,7 @@ func (c *Call) Upkeep() {
 	deadline := time.Now().Add(upkeepTime)
 	c.client = &Client{}
 	start := rand.IntN(store.Stripes)
-	for due := store.Everything; due != 0 && time.Now().Before(deadline); {
+	for due := store.AllStripes; due != 0 && time.Now().Before(deadline); {
 		for i := range store.Stripes {
 			stripe := (start + i) % store.Stripes
 			if due&(1<<stripe) == 0 {

@@ -45,7 +45,7 @@ func (c *Call) runOnWorker(cmd *command, args [][]byte) Outcome {
 	w.jobs <- struct{}{}
 	if flags&background != 0 || !w.await() {
 		c.Close()
-		return Away
+		return Pending
 	}
 	c.B = append(c.B, w.B...)
 	c.Position = max(c.Position, w.Position)

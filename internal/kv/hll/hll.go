@@ -151,8 +151,8 @@ func (u *Union) Count() int64 {
 	return h.estimate()
 }
 
-// MergeInto adds all of the union's elements to s, as Sketch.Add does. The result is dense if any of the sketches was.
-func (u *Union) MergeInto(s Sketch) (_ Sketch, err error) {
+// AddTo adds all of the union's elements to s, as Sketch.Add does. The result is dense if any of the sketches was.
+func (u *Union) AddTo(s Sketch) (_ Sketch, err error) {
 	if u.dense && !s.Dense() {
 		s, err = s.toDense()
 		if err != nil {

@@ -47,7 +47,7 @@ func FuzzSketch(f *testing.F) {
 		}
 		s, _, err := s.Add([]byte(element))
 		if err == nil {
-			s, err = union.MergeInto(s)
+			s, err = union.AddTo(s)
 		}
 		if err == nil {
 			_, err = s.Count()

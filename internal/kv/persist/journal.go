@@ -107,8 +107,8 @@ func (j *journal) Await(position uint64, done func(error)) {
 	}
 }
 
-// Unstored returns the latest position, or 0 if everything is stored.
-func (j *journal) Unstored() uint64 {
+// PendingPosition returns the latest position, or 0 if everything is stored.
+func (j *journal) PendingPosition() uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.stored == j.appended {

@@ -16,8 +16,8 @@ const (
 	failurePause = time.Minute
 )
 
-// ErrUnderWay means that another job of the same kind has not finished.
-var ErrUnderWay = errors.New("it is already in progress")
+// ErrInProgress means that another job of the same kind has not finished.
+var ErrInProgress = errors.New("it is already in progress")
 
 // Status is what INFO reports about persistence.
 type Status struct {
@@ -135,7 +135,7 @@ func (d *Dir) launch(job *Job, what string, work func() error) (<-chan error, er
 	case d.ctx.Err() != nil:
 		return nil, errClosed
 	case !job.Began.IsZero():
-		return nil, ErrUnderWay
+		return nil, ErrInProgress
 	}
 	job.Began = time.Now()
 	result := make(chan error, 1)

@@ -27,8 +27,8 @@ func protocolError(cause string) error { return Error("ERR Protocol error: " + c
 // A Parser remembers how much of an incomplete command it has checked, so that a long command that arrives in pieces is not
 // scanned from its start each time.
 type Parser struct {
-	// Guest is set until the client has logged in.
-	Guest         bool
+	// NeedsAuth is set until the client has logged in.
+	NeedsAuth     bool
 	checked, left int // the offset reached, and the arguments still to come
 }
 
@@ -56,7 +56,7 @@ func (p *Parser) Parse(in []byte, args [][]byte) (_ [][]byte, used int, err erro
 		return args, 0, nil
 	case !ok || count > maxArgs:
 		return args, 0, protocolError("invalid multibulk length")
-	case p.Guest && count > maxGuestArgs:
+	case p.NeedsAuth && count > maxGuestArgs:
 		return args, 0, protocolError("unauthenticated multibulk length")
 	case count > ManyArgs:
 		_, used, err = p.bulks(in, nil, at, int(count), false)
@@ -80,7 +80,7 @@ func (p *Parser) bulks(in []byte, args [][]byte, at, left int, collect bool) (_ 
 		case start == 0:
 		case !ok || length < 0 || length > MaxBulk:
 			return args, 0, protocolError("invalid bulk length")
-		case p.Guest && length > maxGuestBulk:
+		case p.NeedsAuth && length > maxGuestBulk:
 			return args, 0, protocolError("unauthenticated bulk length")
 		case start+int(length) > maxCommand:
 			return args, 0, protocolError("too big command")

@@ -196,8 +196,8 @@ func (tx *Tx) Grow(key []byte, length int) (text []byte, added bool) {
 	return text, added
 }
 
-// Measure accounts for an object that was changed in place, and returns it. It returns nil for a string or a missing key.
-func (tx *Tx) Measure(key []byte) Object {
+// Remeasure accounts for an object that was changed in place, and returns it. It returns nil for a string or a missing key.
+func (tx *Tx) Remeasure(key []byte) Object {
 	var at location
 	if !tx.locate(&at, key) || at.entry[0]&flagBoxed == 0 {
 		return nil

@@ -20,8 +20,8 @@ const (
 // A Mask is a set of stripes.
 type Mask uint64
 
-// Everything is every stripe.
-const Everything = ^Mask(0)
+// AllStripes is every stripe.
+const AllStripes = ^Mask(0)
 
 var seed = maphash.MakeSeed()
 

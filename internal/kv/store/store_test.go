@@ -32,7 +32,7 @@ func newTrial(t *testing.T, seed uint64, keys int) *trial {
 		}
 		delete(r.model, string(key))
 	}
-	r.tx.Lock(Everything)
+	r.tx.Lock(AllStripes)
 	t.Cleanup(func() {
 		r.tx.Flush(0)
 		if r.tx.Unlock(); r.tx.Used() != 0 {
@@ -128,6 +128,6 @@ func TestASnapshotIgnoresLaterChanges(t *testing.T) {
 		if _, err := snapshot.WriteTo(new(bytes.Buffer)); err != nil || !maps.Equal(got, want) {
 			t.Errorf("it has %d keys and should have %d, or one differs (%v)", len(got), len(want), err)
 		}
-		r.tx.Lock(Everything)
+		r.tx.Lock(AllStripes)
 	}
 }

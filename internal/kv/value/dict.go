@@ -189,8 +189,8 @@ func (d *dict) Random(room []byte) (key, value []byte) {
 	return key, value
 }
 
-// Draws yields count independent random entries, so they may repeat. The dict must not be empty.
-func (d *dict) Draws(count int) iter.Seq2[[]byte, []byte] {
+// SampleWithRepeats yields count independent random entries, so they may repeat. The dict must not be empty.
+func (d *dict) SampleWithRepeats(count int) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		var unpacked [][2][]byte
 		if d.table == nil && count > d.Len() {

@@ -127,7 +127,7 @@ func TestSetPicksReachEveryMember(t *testing.T) {
 				if slices.Sort(sample); len(sample) != min(count, s.Len()) || len(slices.Compact(sample)) != len(sample) {
 					t.Fatalf("a sample of %d is %v", count, sample)
 				}
-				for member := range s.Draws(count) {
+				for member := range s.SampleWithRepeats(count) {
 					drawn[string(member)] = ""
 				}
 			}

@@ -61,8 +61,8 @@ func (s *Stream) Blocks() int { return len(s.blocks) }
 // FirstID returns the id of the first entry, or zero if the stream is empty.
 func (s *Stream) FirstID() StreamID { return s.firstID }
 
-// TopID returns the id of the last entry, or zero if the stream is empty.
-func (s *Stream) TopID() StreamID {
+// LastEntryID returns the id of the last entry, or zero if the stream is empty.
+func (s *Stream) LastEntryID() StreamID {
 	for v := range s.Backward(StreamID{}, MaxStreamID) {
 		return v.ID
 	}
@@ -223,9 +223,9 @@ func (s *Stream) findFirstID() {
 type StreamTrim struct {
 	MaxLen int
 	MinID  StreamID
-	// Roughly removes only whole blocks, and no more entries than Limit unless that is 0.
-	Roughly bool
-	Limit   int
+	// Approximate removes only whole blocks, and no more entries than Limit unless that is 0.
+	Approximate bool
+	Limit       int
 }
 
 // Trim removes the oldest entries as t says, and returns how many it removed.
@@ -237,7 +237,7 @@ func (s *Stream) Trim(t StreamTrim) int {
 			break
 		}
 		if s.length-b.live < t.MaxLen && !b.last.Before(t.MinID) {
-			if !t.Roughly {
+			if !t.Approximate {
 				s.trimFirstBlock(t)
 			}
 			break
@@ -260,7 +260,7 @@ func (s *Stream) trimFirstBlock(t StreamTrim) {
 	}
 }
 
-// SetLastID sets LastID to an id, which must not be before TopID.
+// SetLastID sets LastID to an id, which must not be before LastEntryID.
 func (s *Stream) SetLastID(id StreamID) {
 	s.LastID = id
 	if s.length == 0 || !id.Before(s.blocks[len(s.blocks)-1].last) {

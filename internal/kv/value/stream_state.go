@@ -54,7 +54,7 @@ func (s *Stream) State() StreamState {
 // Restore applies a state to a stream that has its entries but no groups yet. It validates the state, which may come from a
 // client.
 func (s *Stream) Restore(state StreamState) error {
-	if state.LastID.Before(s.TopID()) {
+	if state.LastID.Before(s.LastEntryID()) {
 		return errors.New("a stream's last id is before its last entry")
 	}
 	names := map[string]bool{}

@@ -36,9 +36,9 @@ func TestStreamAgainstSlice(t *testing.T) {
 				t.Fatalf("step %d: Delete is wrong about %v", step, id)
 			}
 		case op < 175:
-			s.Delete(s.TopID())
+			s.Delete(s.LastEntryID())
 			model = model[:max(before-1, 0)]
-			s.SetLastID(s.TopID())
+			s.SetLastID(s.LastEntryID())
 		case op == 175:
 			s.Trim(value.StreamTrim{MaxLen: math.MaxInt, MinID: id})
 			model = slices.DeleteFunc(model, func(e value.StreamEntry) bool { return e.ID.Before(id) })
@@ -84,10 +84,10 @@ func TestStreamTrimsRoughlyByBlocks(t *testing.T) {
 		trim value.StreamTrim
 		want int
 	}{
-		{value.StreamTrim{MaxLen: 901, Roughly: true}, 0},
-		{value.StreamTrim{MaxLen: 750, Roughly: true}, 200},
-		{value.StreamTrim{Roughly: true, Limit: 199}, 100},
-		{value.StreamTrim{MaxLen: math.MaxInt, MinID: value.StreamID{Millis: 500}, Roughly: true}, 100},
+		{value.StreamTrim{MaxLen: 901, Approximate: true}, 0},
+		{value.StreamTrim{MaxLen: 750, Approximate: true}, 200},
+		{value.StreamTrim{Approximate: true, Limit: 199}, 100},
+		{value.StreamTrim{MaxLen: math.MaxInt, MinID: value.StreamID{Millis: 500}, Approximate: true}, 100},
 	} {
 		if got := s.Trim(c.trim); got != c.want {
 			t.Errorf("%+v removed %d, want %d", c.trim, got, c.want)

@@ -7,15 +7,15 @@ import (
 )
 
 const (
-	// MaxWarmed is the most keys that Warm takes.
-	MaxWarmed = 32
-	cacheLine = 64
+	// MaxPrefetched is the most keys that Prefetch takes.
+	MaxPrefetched = 32
+	cacheLine     = 64
 )
 
-// Warm prefetches keys into the processor's cache. A lookup misses the cache twice, for the slot and then for the entry, and that
+// Prefetch prefetches keys into the processor's cache. A lookup misses the cache twice, for the slot and then for the entry, and that
 // is most of its cost. Here the misses of many keys overlap. Keys whose stripe is locked are skipped.
-func (s *Store) Warm(db int, keys [][]byte) {
-	var hashes [MaxWarmed]uint64
+func (s *Store) Prefetch(db int, keys [][]byte) {
+	var hashes [MaxPrefetched]uint64
 	for i, key := range keys {
 		hashes[i] = hashOf(key)
 		s.tryVisit(db, hashes[i], (*segment).warmSlot)
