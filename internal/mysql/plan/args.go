@@ -12,20 +12,22 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// Args are what differs between two runs of a plan.
+// Args are what differs between two runs of a plan: the text with its holes, and the bound parameters.
 type Args struct {
 	scan.Statement
-	Binary        bool
+	Binary        bool // the statement is a prepared one
 	Params        []wire.Param
 	SessionValues SessionValues
-	// Substituted lists what Template.Append has replaced by SessionValues.
+	// Substituted lists the expressions that Template.Append has replaced with SessionValues.
 	Substituted []Substitution
-	decoded     []byte
+	decoded     []byte // holds the values that had to be unquoted or converted
 }
 
 // Reset reads a statement. It reports false if its plan cannot be shared.
 func (a *Args) Reset(r wire.Request, mode scan.Mode) bool {
-	a.Binary, a.Params, a.Substituted, a.decoded = r.Binary, r.Params, a.Substituted[:0], a.decoded[:0]
+	a.Binary, a.Params = r.Binary, r.Params
+	a.Substituted = a.Substituted[:0]
+	a.decoded = a.decoded[:0]
 	return a.Scan(r.SQL, mode)
 }
 
@@ -44,15 +46,16 @@ func (a *Args) ParamCount() (n int) {
 	return n
 }
 
-// An Operand finds a constant in a statement's Args. The zero one finds nothing.
+// An Operand says where a constant is, so that each run can find its value in Args. The zero Operand is invalid.
 type Operand struct {
 	form     operandForm
-	hole     int32
-	param    int32
-	negative bool
-	binary   bool // after _binary
+	hole     int32 // the index in Args.Holes
+	param    int32 // the index in Args.Params, if the hole is a question mark
+	negative bool  // it follows a minus sign
+	binary   bool  // it follows _binary
 }
 
+// NULL, FALSE and TRUE are keywords, and so part of the shape. Every other constant is a hole.
 type operandForm uint8
 
 const (
@@ -63,13 +66,13 @@ const (
 	oneOperand
 )
 
-// Valid reports whether o finds something.
+// Valid reports whether o stands for a constant.
 func (o Operand) Valid() bool { return o.form != noOperand }
 
-// operand reads a span that is only a constant.
+// operand returns the constant that s consists of, or an invalid Operand if s is anything else.
 func (b *builder) operand(s syntax.Span) Operand {
 	for b.Is(s.From, "(") && b.Is(s.To-1, ")") {
-		s = syntax.Span{From: s.From + 1, To: s.To - 1}
+		s = tokens(s.From+1, s.To-1)
 	}
 	last := b.At(s.To - 1)
 	o := Operand{form: holeOperand, hole: last.Hole}
@@ -128,7 +131,8 @@ func (a *Args) Value(o Operand) shard.Value {
 	case scan.Float:
 		v.Kind = shard.Float
 	case scan.String:
-		v.Kind, v.Data = shard.String, a.decode(a.Mode.AppendUnquoted(a.decoded, v.Data, scan.String))
+		v.Data = a.keep(a.Mode.AppendUnquoted(a.decoded, v.Data, scan.String))
+		v.Kind = shard.String
 		if o.binary {
 			v.Kind = shard.Binary
 		}
@@ -142,13 +146,14 @@ func (a *Args) Value(o Operand) shard.Value {
 	return v
 }
 
-// decode takes a.decoded with a value appended, and returns that value.
-func (a *Args) decode(grown []byte) []byte {
+// keep takes a.decoded with a value appended, and returns that value.
+func (a *Args) keep(grown []byte) []byte {
 	value := grown[len(a.decoded):]
 	a.decoded = grown
 	return value
 }
 
+// hexValue decodes X'4142' or 0x4142. A binary literal such as b'01' gives an unknown value.
 func (a *Args) hexValue(text []byte) shard.Value {
 	if text[0]|0x20 != 'x' && text[1] != 'x' {
 		return shard.Value{}
@@ -157,35 +162,35 @@ func (a *Args) hexValue(text []byte) shard.Value {
 	if err != nil {
 		return shard.Value{}
 	}
-	return shard.Value{Kind: shard.Binary, Data: a.decode(grown)}
+	return shard.Value{Kind: shard.Binary, Data: a.keep(grown)}
 }
 
+// paramValue converts a bound parameter. A type that the proxy cannot compare gives an unknown value.
 func (a *Args) paramValue(p wire.Param) shard.Value {
-	v := shard.Value{Data: p.Value}
 	switch {
 	case p.Value == nil:
-		v.Kind = shard.Null
+		return shard.Value{Kind: shard.Null}
 	case p.Type >= wire.TypeTinyBlob && p.Type <= wire.TypeBlob:
-		v.Kind = shard.Binary
+		return shard.Value{Kind: shard.Binary, Data: p.Value}
 	case p.Type == wire.TypeVarString || p.Type == wire.TypeString || p.Type == wire.TypeVarchar:
-		v.Kind = shard.String
-	case p.Long || p.Type == wire.TypeInt24: // which servers do not read as a number
+		return shard.Value{Kind: shard.String, Data: p.Value}
+	case p.Long || p.Type == wire.TypeInt24: // Servers do not read these as numbers.
 	case p.Type.IsInteger() && p.Unsigned:
-		v.Kind, v.Data = shard.Number, a.decode(strconv.AppendUint(a.decoded, wire.Integer(p.Value, true), 10))
+		return shard.Value{Kind: shard.Number, Data: a.keep(strconv.AppendUint(a.decoded, wire.Integer(p.Value, true), 10))}
 	case p.Type.IsInteger():
-		v.Kind, v.Data = shard.Number, a.decode(strconv.AppendInt(a.decoded, int64(wire.Integer(p.Value, false)), 10))
+		return shard.Value{Kind: shard.Number, Data: a.keep(strconv.AppendInt(a.decoded, int64(wire.Integer(p.Value, false)), 10))}
 	case p.Type == wire.TypeDouble:
 		f := math.Float64frombits(wire.Integer(p.Value, true))
-		v.Kind, v.Data = shard.Float, a.decode(strconv.AppendFloat(a.decoded, f, 'f', -1, 64))
+		return shard.Value{Kind: shard.Float, Data: a.keep(strconv.AppendFloat(a.decoded, f, 'f', -1, 64))}
 	case p.Type == wire.TypeDate || p.Type == wire.TypeDateTime || p.Type == wire.TypeTimestamp:
-		v.Kind, v.Data = shard.String, a.decode(appendDate(a.decoded, p))
+		return shard.Value{Kind: shard.String, Data: a.keep(appendDate(a.decoded, p))}
 	case p.Type == wire.TypeDecimal || p.Type == wire.TypeOldDecimal:
-		v.Kind = shard.Number
+		return shard.Value{Kind: shard.Number, Data: p.Value}
 	}
-	return v
+	return shard.Value{Data: p.Value}
 }
 
-// Count returns an operand that is a whole number, not below zero.
+// Count returns an operand's value, and reports whether that is a whole number and not negative.
 func (a *Args) Count(o Operand) (uint64, bool) {
 	v := a.Value(o)
 	n, ok := scan.ParseUint(v.Data)

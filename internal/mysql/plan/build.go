@@ -12,37 +12,34 @@ import (
 // MaxReusable is the longest statement whose plan may be kept.
 const MaxReusable = 16 << 10
 
-// These are about what each part of a plan takes in memory.
+// These estimate the memory that each part of a plan takes.
 const (
 	planBytes  = 512
 	refBytes   = 512
 	pieceBytes = 128
-	tokenBytes = 64 // of a statement on tables with rules, for its tests and cells
+	tokenBytes = 64 // of a statement on tables with rules, for its key conditions and cells
 )
 
-// A builder makes one plan.
+// A builder makes one plan. In its methods an int is usually the index of a token.
 type builder struct {
 	*syntax.Source
 	Scope
-	plan *Plan
-	// start is the statement's first token, after any SET STATEMENT ... FOR.
-	start int
-	lead  int32 // the first byte that goes to the server
-	// defines is set if the statement's expressions are stored, and not run.
-	defines bool
-	// data is set for SELECT, INSERT, UPDATE and DELETE.
-	data bool
+	plan      *Plan
+	start     int   // the statement's first token, after any SET STATEMENT ... FOR
+	firstByte int32 // where the text for the server begins, after any EXPLAIN ROUTE
 
-	// calls is set if the statement itself calls a stored function.
-	calls bool
+	isDML         bool // the statement is SELECT, INSERT, UPDATE or DELETE
+	storesBody    bool // its expressions are stored or are a program's body, and are not simply evaluated
+	callsFunction bool // it calls a stored routine directly, and not through a trigger or view
 
-	named    []*syntax.Table // whatever stands where a table may
-	called   []*syntax.Table // whatever stands before a parenthesis
-	tree     *syntax.Statement
-	unparsed error
-	edits    map[int]edit
-	labels   map[int]string // to follow the tokens before these
-	params   map[int32]int32
+	tables   []*syntax.Table   // the names that stand where a table may
+	routines []*syntax.Table   // the names that follow CALL or come before a parenthesis
+	tree     *syntax.Statement // nil if the statement was not parsed
+	parseErr error
+
+	edits  map[int]edit    // the replacements that templates get, by their first token
+	labels map[int]string  // the aliases that templates get, by the token after the expression
+	params map[int32]int32 // the position of each parameter, by its hole
 }
 
 // Build plans a statement. An error is a refusal, or the catalog's.
@@ -52,7 +49,7 @@ func Build(sql []byte, mode scan.Mode, scope Scope) (*Plan, error) {
 	scope.Work(func() { source, err = syntax.Tokenize(sql, mode) })
 	switch {
 	case errors.Is(err, syntax.ErrUnclosed):
-		// The server words the error. If it has none, nothing is known of what ran.
+		// The server reports the syntax error. Should it accept the statement, we cannot tell what ran, so we pin.
 		return &Plan{Traits: Traits{UsesTables: true, Pins: []Pin{{Reason: OtherState}}}}, nil
 	case err != nil:
 		return nil, wire.Refusef("the statement is too long: %v", err)
@@ -74,7 +71,7 @@ func IsAdmin(sql []byte, mode scan.Mode) bool {
 
 func (b *builder) build() (*Plan, error) {
 	b.plan = &Plan{Reusable: len(b.SQL) <= MaxReusable, Size: planBytes + len(b.SQL)}
-	b.Work(b.read)
+	b.Work(b.readTokens)
 	if err := b.findPrograms(); err != nil {
 		return nil, err
 	}
@@ -92,19 +89,21 @@ func (b *builder) build() (*Plan, error) {
 	return b.plan, nil
 }
 
-// read learns all that the tokens alone can tell.
-func (b *builder) read() {
+// readTokens learns all that can be known without the catalog.
+func (b *builder) readTokens() {
 	b.classify()
 	b.findWrapped()
-	if b.data && b.plan.Reads {
-		b.plan.Unmerged = NotPlain
+	if b.isDML && b.plan.Reads {
+		b.plan.Unmerged = NotPlain // until findLookup knows better
 	}
 	b.findNames()
-	if !b.defines {
+	if !b.storesBody {
 		b.findState()
 	}
-	if b.data && (b.plan.Reusable || b.namesSharded() != nil || b.namesCatalog()) {
-		if b.tree, b.unparsed = syntax.Parse(b.Source, b.start); b.unparsed != nil {
+	// A statement whose plan will not be kept is parsed only if its routing needs the tree.
+	if b.isDML && (b.plan.Reusable || b.firstRule() != nil || b.namesCatalog()) {
+		b.tree, b.parseErr = syntax.Parse(b.Source, b.start)
+		if b.parseErr != nil {
 			b.tree = nil
 		}
 	}
@@ -122,7 +121,7 @@ func (b *builder) phrase(i int, words ...string) bool {
 	return true
 }
 
-// skip returns the token after the phrase if that is at i, and else i.
+// skip returns the index after the phrase if the phrase starts at token i, and otherwise i.
 func (b *builder) skip(i int, words ...string) int {
 	if b.phrase(i, words...) {
 		return i + len(words)
@@ -130,9 +129,9 @@ func (b *builder) skip(i int, words ...string) int {
 	return i
 }
 
-// find returns the first of words from token i on, outside parentheses, or len(Tokens).
+// find returns the index of the first of words from token i on, outside parentheses, or else len(Tokens).
 func (b *builder) find(i int, words ...string) int {
-	return b.findIn(syntax.Span{From: i, To: len(b.Tokens)}, words...)
+	return b.findIn(b.rest(i), words...)
 }
 
 func (b *builder) findIn(s syntax.Span, words ...string) int {
@@ -145,7 +144,13 @@ func (b *builder) findIn(s syntax.Span, words ...string) int {
 	return min(i, s.To)
 }
 
+// has reports whether the statement has one of words outside parentheses.
 func (b *builder) has(words ...string) bool { return b.find(b.start, words...) < len(b.Tokens) }
+
+func tokens(from, to int) syntax.Span { return syntax.Span{From: from, To: to} }
+
+// rest is the span from token i to the statement's end.
+func (b *builder) rest(i int) syntax.Span { return tokens(i, len(b.Tokens)) }
 
 // databaseOf returns the database in which the server would look for t.
 func (b *builder) databaseOf(t *syntax.Table) string {
@@ -155,6 +160,7 @@ func (b *builder) databaseOf(t *syntax.Table) string {
 	return b.folded(b.Database)
 }
 
+// folded returns the name of a table or database in the form that the server compares.
 func (b *builder) folded(name string) string {
 	if b.Mode.FoldsNames {
 		return strings.ToLower(name)

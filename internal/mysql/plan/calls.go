@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -18,47 +19,58 @@ func wordSet(words string) map[string]bool {
 var (
 	aggregates = wordSet(`AVG BIT_AND BIT_OR BIT_XOR COUNT GROUP_CONCAT JSON_ARRAYAGG JSON_OBJECTAGG MAX MIN STD STDDEV
 		STDDEV_POP STDDEV_SAMP SUM VARIANCE VAR_POP VAR_SAMP ST_COLLECT GROUPING`)
+	// These can give another result, or have another effect, in each run or on each server.
 	volatileCalls = wordSet(`RAND UUID UUID_SHORT UUID_V4 UUID_V7 SYS_GUID SYSDATE RANDOM_BYTES SLEEP BENCHMARK ROWNUM NEXTVAL LASTVAL SETVAL ENCRYPT
 		GET_LOCK RELEASE_LOCK RELEASE_ALL_LOCKS IS_FREE_LOCK IS_USED_LOCK LOAD_FILE USER SESSION_USER SYSTEM_USER CURRENT_USER VERSION`)
 	clockCalls = wordSet(`NOW CURDATE CURTIME CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP LOCALTIME LOCALTIMESTAMP UTC_DATE UTC_TIME
 		UTC_TIMESTAMP UNIX_TIMESTAMP`)
 )
 
+// findCalls notes the built-in functions that limit where and how often the statement may run.
 func (a *analysis) findCalls() {
-	a.Volatile = a.DefaultNodeOnly || a.plan.insertID.change == assigned
+	a.Volatile = a.DefaultNodeOnly || a.plan.AssignsID()
 	for i, t := range a.Tokens {
 		if t.Kind != scan.Word {
 			continue
 		}
-		word, called := a.upper(i), a.Is(i+1, "(")
-		a.ReadsClock = a.ReadsClock || clockCalls[word]
-		a.Volatile = a.Volatile || volatileCalls[word] && (called || word == "CURRENT_USER")
-		if called && (word == "MATCH" || word == "DEFAULT") {
+		word := a.upper(i)
+		called := a.Is(i+1, "(")
+		switch {
+		case clockCalls[word]:
+			a.ReadsClock = true
+		case volatileCalls[word] && (called || word == "CURRENT_USER"):
+			a.Volatile = true
+		case called && (word == "MATCH" || word == "DEFAULT"): // These need the real table's indexes and defaults.
 			a.Ungatherable = word + "()"
 		}
 	}
 }
 
-// steady reports whether e gives the same for the same row, wherever and however often it runs.
-func (a *analysis) steady(e *syntax.Expr) bool {
-	steady := true
-	e.Walk(func(e *syntax.Expr) bool {
+// isDeterministic reports whether e gives the same result for the same row, wherever and however often it runs.
+func (a *analysis) isDeterministic(e *syntax.Expr) bool {
+	return !contains(e, func(e *syntax.Expr) bool {
 		switch e.Kind {
-		case syntax.Subquery:
-			steady = false
 		case syntax.Variable:
-			steady = steady && !a.DefaultNodeOnly && a.At(e.From).Kind == scan.UserVar
+			return a.DefaultNodeOnly || a.At(e.From).Kind != scan.UserVar
 		case syntax.Call:
-			steady = steady && !a.calls && !e.Window && !volatileCalls[e.Name] && (e.Name != "LAST_INSERT_ID" || a.plan.insertID.change != assigned)
+			return a.callsFunction || e.Window || volatileCalls[e.Name] || e.Name == "LAST_INSERT_ID" && a.plan.AssignsID()
 		}
-		return steady
+		return e.Kind == syntax.Subquery
 	})
-	return steady
 }
 
-func hasAggregate(e *syntax.Expr) (found bool) {
+func (a *analysis) allDeterministic(exprs []*syntax.Expr) bool {
+	return !slices.ContainsFunc(exprs, func(e *syntax.Expr) bool { return !a.isDeterministic(e) })
+}
+
+func hasAggregate(e *syntax.Expr) bool {
+	return contains(e, func(e *syntax.Expr) bool { return e.Kind == syntax.Call && (aggregates[e.Name] || e.Window) })
+}
+
+// contains reports whether e, or a part of it outside subqueries, matches. e may be nil.
+func contains(e *syntax.Expr, matches func(*syntax.Expr) bool) (found bool) {
 	e.Walk(func(e *syntax.Expr) bool {
-		found = found || e.Kind == syntax.Call && (aggregates[e.Name] || e.Window)
+		found = found || matches(e)
 		return !found
 	})
 	return found

@@ -9,19 +9,20 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A Change is an UPDATE or DELETE of a table with a rule.
+// A Change is an UPDATE or DELETE of a table with a rule. If the shards cannot each run it for themselves, the
+// engine takes two steps: it locks and reads the rows with Find, and then changes them by their primary keys.
 type Change struct {
-	Target int
-	// Limited is set if shards cannot each run it for themselves.
-	Limited          bool
-	Ignores, returns bool
-	// Singly is set if it returns its rows in an order.
-	Singly bool
-	// NewKey is the value that it gives to the key, if SetsKey.
-	SetsKey bool
+	Target  int  // the index in Refs of the table that changes
+	Ignores bool // it has IGNORE
+	returns bool // it has RETURNING
+	Singly  bool // it returns its rows in an order, so they must be changed one at a time
+	Limited bool // it has a LIMIT, or Singly is set, so the shards cannot each run it
+
+	SetsKey bool // it assigns the constant NewKey to the shard key
 	NewKey  Operand
-	// Find completes a SELECT of the rows that it changes, and Head and Tail go around a condition
-	// that names them. They are nil if that cannot be done. They name logical tables.
+
+	// Find follows the select list of the first step. In the second, Head and Tail go around a condition that
+	// names the rows. All three use logical names, and are nil if two steps could give another result than one.
 	Find, Head, Tail *Template
 }
 
@@ -32,58 +33,81 @@ func errKeyChange(ref *Ref, column *schema.Column) error {
 // ErrKeyChange refuses to move a row to another shard.
 func (r *Ref) ErrKeyChange() error { return errKeyChange(r, r.Key.Column) }
 
-// written returns the refs that a change may alter.
-func (a *analysis) written(change *syntax.Change) (refs []int) {
+// markWritten sets Written for the refs that a change may alter, and counts them.
+func (a *analysis) markWritten(change *syntax.Change) (count int) {
 	for _, i := range a.top.refs {
-		named := slices.ContainsFunc(change.Targets, func(name string) bool { return a.folded(name) == a.folded(a.Refs[i].Label) })
-		set := slices.ContainsFunc(change.Set, func(set syntax.Assignment) bool {
-			r := a.columns[set.Column]
-			return r.ref == i && r.column != nil || r.column == nil && (set.Column.Qualifier == "" || a.folded(set.Column.Qualifier) == a.folded(a.Refs[i].Label))
-		})
-		if named || set || len(a.top.refs) == 1 {
-			a.Refs[i].Written, refs = true, append(refs, i)
+		isLabel := func(name string) bool { return a.folded(name) == a.folded(a.Refs[i].Label) }
+		assigns := func(set syntax.Assignment) bool {
+			if target := a.columns[set.Column]; target.column != nil {
+				return target.ref == i
+			}
+			return set.Column.Qualifier == "" || isLabel(set.Column.Qualifier)
+		}
+		if len(a.top.refs) == 1 || slices.ContainsFunc(change.Targets, isLabel) || slices.ContainsFunc(change.Set, assigns) {
+			a.Refs[i].Written = true
+			count++
 		}
 	}
-	return refs
+	return count
 }
 
 func (a *analysis) planChange(change *syntax.Change) error {
-	written := a.written(change)
+	written := a.markWritten(change)
 	target := slices.IndexFunc(a.Refs, func(ref *Ref) bool { return ref.Written && ref.Rule != nil })
 	if target < 0 {
 		return nil
 	}
-	ref := a.Refs[target]
-	if len(written) > 1 {
-		return wire.Refusef("a statement that changes %s can change no other table", ref.Rule)
+	if written > 1 {
+		return wire.Refusef("a statement that changes %s can change no other table", a.Refs[target].Rule)
 	}
-	plan := &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil, Limited: change.Limit != nil || change.Returning != nil && change.OrderBy != nil}
-	a.Change = plan
-	divisible := !a.DefaultNodeOnly && !a.dependsOnEarlierRows()
-	if slices.Contains(a.preserved(change.From), target) && a.anchors(target) && divisible {
+	a.Change = &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil}
+	a.Change.Singly = change.Returning != nil && change.OrderBy != nil
+	a.Change.Limited = change.Limit != nil || a.Change.Singly
+	if err := a.checkKeyAssignments(change); err != nil {
+		return err
+	}
+	if a.DefaultNodeOnly || a.dependsOnEarlierRows() {
+		return nil // It works only as one statement on one server.
+	}
+	if slices.Contains(a.preserved(change.From), target) && a.canDrive(target) {
 		a.Driving = target
 	}
-	plan.Singly = change.Returning != nil && change.OrderBy != nil
-	rereads, fixed := divisible, a.equalities(change.Where)
-	for _, set := range change.Set {
-		column := a.columns[set.Column].column
-		rereads = rereads && a.within(set.Value, target) && !slices.ContainsFunc(a.Refs, func(other *Ref) bool { return set.Value.Contains(other.syntax.Span) })
-		switch {
-		case column == nil || ref.Key == nil || a.columns[set.Value] == resolved{target, column}:
-		case column == ref.Key.Column && a.operand(set.Value.Span).Valid() && !column.AutoIncrement:
-			plan.SetsKey, plan.NewKey = true, a.operand(set.Value.Span)
-		case column == ref.Key.Column || column.AutoIncrement:
-			if a.plan.Reusable = false; !fixed[equality{a.columns[set.Column], string(a.Text(set.Value.Span))}] {
-				return errKeyChange(ref, column)
-			}
-		}
+	// The second step names only the target, so the new values must not need another table.
+	needsOtherTable := func(set syntax.Assignment) bool {
+		inSubquery := func(other *Ref) bool { return set.Value.Contains(other.syntax.Span) }
+		return !a.readsOnly(set.Value, target) || slices.ContainsFunc(a.Refs, inSubquery)
 	}
-	if rereads {
-		a.planRereading(change, plan)
+	if !slices.ContainsFunc(change.Set, needsOtherTable) {
+		a.planTwoSteps(change)
 	}
 	return nil
 }
 
+// checkKeyAssignments refuses an UPDATE that could move a row to another shard, or change a generated id. A constant
+// for the shard key is left for each run to check.
+func (a *analysis) checkKeyAssignments(change *syntax.Change) error {
+	ref := a.Refs[a.Change.Target]
+	fixed := a.equalities(change.Where)
+	for _, set := range change.Set {
+		column := a.columns[set.Column].column
+		switch {
+		case column == nil || ref.Key == nil || a.columns[set.Value] == columnRef{a.Change.Target, column}:
+		case column == ref.Key.Column && a.operand(set.Value.Span).Valid() && !column.AutoIncrement:
+			a.Change.SetsKey = true
+			a.Change.NewKey = a.operand(set.Value.Span)
+		case column == ref.Key.Column || column.AutoIncrement:
+			// "SET id = 5 WHERE id = 5" changes nothing, but that holds only for these values.
+			a.plan.Reusable = false
+			if !fixed[equality{a.columns[set.Column], string(a.Text(set.Value.Span))}] {
+				return errKeyChange(ref, column)
+			}
+		}
+	}
+	return nil
+}
+
+// dependsOnEarlierRows reports whether the statement carries a value from row to row, as ROWNUM(), RAND(seed) and
+// LAST_INSERT_ID(x) do.
 func (a *analysis) dependsOnEarlierRows() bool {
 	for i := range a.Tokens {
 		if a.phrase(i, "ROWNUM", "(") || a.phrase(i, "RAND", "(") && !a.Is(i+2, ")") {
@@ -95,7 +119,7 @@ func (a *analysis) dependsOnEarlierRows() bool {
 
 // An equality is a column and the text of an integer.
 type equality struct {
-	column resolved
+	column columnRef
 	text   string
 }
 
@@ -110,23 +134,29 @@ func (a *analysis) equalities(where *syntax.Expr) map[equality]bool {
 	return fixed
 }
 
-func (a *analysis) planRereading(change *syntax.Change, plan *Change) {
-	ref, ignore := a.Refs[plan.Target], map[bool]string{true: "IGNORE "}[change.Ignore]
-	end, selection := len(a.Tokens), change.From.To
+// planTwoSteps makes the Change's Find, Head and Tail.
+func (a *analysis) planTwoSteps(change *syntax.Change) {
+	plan := a.Change
+	ref := a.Refs[plan.Target]
+	ignore := ""
+	if change.Ignore {
+		ignore = "IGNORE "
+	}
+	selection := a.rest(change.From.To) // WHERE, ORDER BY and LIMIT
 	plan.Tail = &Template{}
 	if change.Returning != nil {
-		end = change.Returning[0].From - 1
-		plan.Tail.text(" ").add(a.part(syntax.Span{From: end, To: len(a.Tokens)}))
+		selection.To = change.Returning[0].From - 1
+		plan.Tail.text(" ").add(a.part(a.rest(selection.To)))
 	}
 	if change.Delete {
-		plan.Head = new(Template).text("DELETE " + ignore + "FROM " + ref.Quoted())
+		plan.Head = newTemplate("DELETE " + ignore + "FROM " + ref.Quoted())
 	} else {
-		selection = change.Set[len(change.Set)-1].Value.To
-		plan.Head = new(Template).text("UPDATE " + ignore + ref.Quoted() + " AS " + scan.QuoteName(ref.Label) + " SET ").
-			add(a.part(syntax.Span{From: change.Set[0].Column.From, To: selection}))
-		if n := len(change.OrderBy); n > 0 && !slices.ContainsFunc(orderExprs(change.OrderBy), func(e *syntax.Expr) bool { return !a.steady(e) }) {
-			plan.Tail.text(" ORDER BY ").add(a.part(syntax.Span{From: change.OrderBy[0].From, To: change.OrderBy[n-1].To}))
+		selection.From = change.Set[len(change.Set)-1].Value.To
+		plan.Head = newTemplate("UPDATE " + ignore + ref.Quoted() + " AS " + scan.QuoteName(ref.Label) + " SET ")
+		plan.Head.add(a.part(tokens(change.Set[0].Column.From, selection.From)))
+		if n := len(change.OrderBy); n > 0 && a.allDeterministic(orderExprs(change.OrderBy)) {
+			plan.Tail.text(" ORDER BY ").add(a.part(tokens(change.OrderBy[0].From, change.OrderBy[n-1].To)))
 		}
 	}
-	plan.Find = new(Template).text(" FROM ").add(a.part(change.From.Span)).text(" ").add(a.part(syntax.Span{From: selection, To: end}))
+	plan.Find = newTemplate(" FROM ").add(a.part(change.From.Span)).text(" ").add(a.part(selection))
 }

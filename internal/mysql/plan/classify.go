@@ -8,86 +8,112 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// classify goes by the statement's first words.
+// classify sets the plan's kind and traits from the statement's first words.
 func (b *builder) classify() {
-	p, next := b.plan, b.start+1
 	if scan.IsCompound(b.SQL[b.At(b.start).Start:], b.Mode) {
 		b.compound()
 		return
 	}
+	p := b.plan
 	switch verb := b.upper(b.start); verb {
 	case "":
 	case "SELECT", "WITH", "(", "VALUES", "TABLE":
 		b.query()
 	case "INSERT", "REPLACE":
-		b.data, p.UsesTables, p.insertID.change = true, true, mayChange
+		p.insertID.change = mayChange
+		fallthrough
 	case "UPDATE", "DELETE":
-		b.data, p.UsesTables = true, true
-	case "LOAD":
-		p.UsesTables, p.insertID.change, p.LocalFile = true, mayChange, b.has("LOCAL")
-		b.pinEveryVariable()
-	case "DO", "HELP":
-		p.Reads = true
-	case "EXPLAIN", "DESCRIBE", "DESC", "CHECKSUM":
-		p.Reads, p.UsesTables = !b.has("ANALYZE"), true
+		b.isDML = true
+		p.UsesTables = true
 	case "SHOW":
 		b.show()
 	case "SET":
 		b.set()
-	case "USE":
-		p.Reads, p.Tracked, p.ChangesDatabase = true, true, true
 	case "BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE":
 		b.transaction()
 	case "CALL":
-		b.opaque()
+		b.runsOtherStatements()
 		b.pinEveryVariable()
 	case "PREPARE", "EXECUTE", "DEALLOCATE":
 		b.dynamic(verb)
 	case "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE":
 		b.definition(verb)
-	case "GRANT", "REVOKE":
-		p.Commits, p.ChangesServer, p.ChangesSchema, b.defines = true, true, true, true
 	case "LOCK", "UNLOCK", "FLUSH":
 		b.lock(verb)
 	case "HANDLER":
 		b.handler()
-	case "GET":
-		p.Diagnostic, p.ReadsDiagnostics = true, true
-		b.pinEveryVariable()
 	case "KILL":
 		b.kill()
-	case "XA", "BACKUP", "BINLOG":
-		if !b.Is(next, "RECOVER") {
-			b.pin(OtherState, verb)
-		}
 	default:
-		p.UsesTables, p.Commits = true, b.Is(b.start, "OPTIMIZE", "REPAIR", "CHECK", "RESET", "INSTALL", "UNINSTALL", "CACHE") ||
-			verb == "ANALYZE" && b.Is(next, "TABLE", "TABLES", "LOCAL", "NO_WRITE_TO_BINLOG")
+		b.utility(verb)
 	}
 }
 
+// utility classifies the remaining statements, including those that the proxy does not know.
+func (b *builder) utility(verb string) {
+	p := b.plan
+	switch verb {
+	case "USE":
+		p.Reads = true
+		p.Tracked = true
+		p.ChangesDatabase = true
+	case "DO", "HELP":
+		p.Reads = true
+	case "EXPLAIN", "DESCRIBE", "DESC", "CHECKSUM":
+		p.Reads = !b.has("ANALYZE")
+		p.UsesTables = true
+	case "LOAD":
+		p.UsesTables = true
+		p.insertID.change = mayChange
+		p.LocalFile = b.has("LOCAL")
+		b.pinEveryVariable()
+	case "GRANT", "REVOKE":
+		p.Commits = true
+		p.ChangesServer, p.ChangesSchema = true, true
+		b.storesBody = true
+	case "GET":
+		p.Diagnostic, p.ReadsDiagnostics = true, true
+		b.pinEveryVariable()
+	case "XA", "BACKUP", "BINLOG":
+		if !b.Is(b.start+1, "RECOVER") {
+			b.pin(OtherState, verb)
+		}
+	default:
+		p.UsesTables = true
+		p.Commits = b.Is(b.start, "OPTIMIZE", "REPAIR", "CHECK", "RESET", "INSTALL", "UNINSTALL", "CACHE") ||
+			verb == "ANALYZE" && b.Is(b.start+1, "TABLE", "TABLES", "LOCAL", "NO_WRITE_TO_BINLOG")
+	}
+}
+
+// query classifies what begins like a query. After WITH it may still be an UPDATE or DELETE.
 func (b *builder) query() {
-	b.data = true
+	b.isDML = true
 	write := b.find(b.start, "UPDATE", "DELETE")
 	writes := write < len(b.Tokens) && !b.Is(write-1, "FOR")
-	b.plan.Reads, b.plan.UsesTables = !writes && !b.has("OUTFILE", "DUMPFILE"), writes || b.Is(b.start, "TABLE")
+	b.plan.Reads = !writes && !b.has("OUTFILE", "DUMPFILE")
+	b.plan.UsesTables = writes || b.Is(b.start, "TABLE")
 	limit := b.find(b.start, "LIMIT")
 	b.plan.CountsRows = b.has("SQL_CALC_FOUND_ROWS", "OFFSET", "INTO") || b.Is(limit+2, ",") || b.Is(b.start, "(")
 }
 
-// opaque marks a statement that runs others.
-func (b *builder) opaque() {
+func (b *builder) runsOtherStatements() {
 	p := b.plan
-	p.UsesTables, p.Calls, p.CountsRows, p.ReadsInsertID, p.insertID.change = true, true, true, true, mayChange
+	p.UsesTables = true
+	p.Calls = true
+	p.CountsRows = true
+	p.ReadsInsertID = true
+	p.insertID.change = mayChange
 }
 
-// compound reads a block of statements, as MariaDB runs outside a stored program.
+// compound classifies a block such as BEGIN NOT ATOMIC ... END, which MariaDB runs outside a stored program.
 func (b *builder) compound() {
-	b.opaque()
-	b.plan.Reusable, b.defines = false, true
+	b.runsOtherStatements()
+	b.plan.Reusable = false
+	b.storesBody = true
 	b.plan.Program, _ = schema.BodyEffect(b.Database, b.SQL, b.Mode)
 }
 
+// dynamic classifies the SQL statements PREPARE, EXECUTE and DEALLOCATE.
 func (b *builder) dynamic(verb string) {
 	next := b.start + 1
 	switch {
@@ -100,21 +126,25 @@ func (b *builder) dynamic(verb string) {
 		b.readDynamicText(next + 1)
 		fallthrough
 	default:
-		b.opaque()
+		b.runsOtherStatements()
 		b.pinEveryVariable()
-		b.plan.Tracked, b.plan.Program = false, schema.Commits // what it runs is not known here
+		// The statement that EXECUTE runs is not known here, so it may commit.
+		b.plan.Tracked = false
+		b.plan.Program = schema.Commits
 	}
 }
 
-// readDynamicText pins for good unless the statement at token i is written out, and leaves no state.
+// readDynamicText looks at the statement that PREPARE or EXECUTE IMMEDIATE takes at token i. The client is pinned
+// until its session ends, unless that statement is a string literal with DML that leaves no state.
 func (b *builder) readDynamicText(i int) {
 	b.plan.Reusable = false
 	if b.At(i).Kind == scan.String && (i+1 == len(b.Tokens) || b.Is(i+1, "USING")) {
 		text := []byte(b.Name(i))
-		if inner, err := syntax.Tokenize(text, b.Mode); err == nil { // so that a table with a rule is refused
+		if inner, err := syntax.Tokenize(text, b.Mode); err == nil {
+			// The inner tables count as the statement's own, so that one with a rule is refused.
 			nested := &builder{Source: inner, Scope: b.Scope, plan: &Plan{}}
 			nested.findNames()
-			b.named = append(b.named, nested.named...)
+			b.tables = append(b.tables, nested.tables...)
 		}
 		l := scan.NewLexer(text, b.Mode)
 		effect, _ := schema.BodyEffect(b.Database, text, b.Mode)
@@ -125,18 +155,23 @@ func (b *builder) readDynamicText(i int) {
 	b.pin(StoredProgram, "")
 }
 
+// definition classifies DDL.
 func (b *builder) definition(verb string) {
 	p := b.plan
 	i := b.skip(b.start+1, "OR", "REPLACE")
 	temporary := b.Is(i, "TEMPORARY")
 	i = b.skip(i, "TEMPORARY")
-	p.Reusable, p.UsesTables, p.Renames = false, true, b.has("RENAME")
-	p.Commits, p.ChangesSchema = !temporary, !temporary && verb != "TRUNCATE"
-	b.defines = !b.Is(i, "TABLE") || !b.has("SELECT", "AS")
-	switch {
-	case verb == "DROP" && b.Is(i, "PREPARE"):
-		p.Commits, p.ChangesSchema, p.UsesTables = false, false, false
+	p.Reusable = false
+	if verb == "DROP" && b.Is(i, "PREPARE") {
 		b.unpin(Prepared, strings.ToLower(b.Name(i+1)))
+	} else {
+		p.UsesTables = true
+		p.Commits = !temporary
+		p.ChangesSchema = !temporary && verb != "TRUNCATE"
+	}
+	p.Renames = b.has("RENAME")
+	b.storesBody = !b.Is(i, "TABLE") || !b.has("SELECT", "AS")
+	switch {
 	case verb == "DROP" && b.Is(i, "TABLE", "TABLES", "SEQUENCE"):
 		for _, t := range b.tableList(b.skip(i+1, "IF", "EXISTS")) {
 			b.unpin(TemporaryTable, b.fullName(t))
@@ -147,7 +182,8 @@ func (b *builder) definition(verb string) {
 		}
 	case b.Is(i, "DATABASE", "SCHEMA"):
 		p.ChangesDatabase = verb == "DROP" || b.Is(b.start+1, "OR")
-		p.ChangesServer, p.Tracked = verb != "CREATE", true // connections remember a database's collation
+		p.ChangesServer = verb != "CREATE" // Connections remember a database's collation.
+		p.Tracked = true
 	case b.Is(i, "USER", "ROLE"):
 		p.ChangesServer = verb != "CREATE"
 	}
@@ -155,7 +191,8 @@ func (b *builder) definition(verb string) {
 
 func (b *builder) tableList(i int) (tables []*syntax.Table) {
 	for t := b.TableAt(i); t != nil; t = b.TableAt(t.To + 1) {
-		if tables = append(tables, t); !b.Is(t.To, ",") {
+		tables = append(tables, t)
+		if !b.Is(t.To, ",") {
 			break
 		}
 	}
@@ -167,7 +204,8 @@ func (b *builder) fullName(t *syntax.Table) string {
 }
 
 func (b *builder) lock(verb string) {
-	switch tables := b.Is(b.start+1, "TABLE", "TABLES"); {
+	tables := b.Is(b.start+1, "TABLE", "TABLES")
+	switch {
 	case verb == "LOCK" && tables:
 		b.plan.UsesTables = true
 		b.pin(TableLocks, "")
@@ -179,7 +217,8 @@ func (b *builder) lock(verb string) {
 	case verb == "FLUSH" && b.has("LOCK", "EXPORT"):
 		b.pin(ReadLock, "")
 	case verb == "FLUSH":
-		b.plan.Commits, b.plan.ChangesServer = true, b.has("PRIVILEGES")
+		b.plan.Commits = true
+		b.plan.ChangesServer = b.has("PRIVILEGES")
 	}
 }
 
@@ -190,7 +229,7 @@ func (b *builder) handler() {
 	case t == nil:
 	case b.Is(t.To, "CLOSE"):
 		b.unpin(Handler, b.folded(t.Name))
-	case b.Is(t.To, "OPEN") && t.To+1 < len(b.Tokens):
+	case b.Is(t.To, "OPEN") && t.To+1 < len(b.Tokens): // The handler goes by its alias.
 		b.pin(Handler, b.folded(b.Name(len(b.Tokens)-1)))
 	case b.Is(t.To, "OPEN"):
 		b.pin(Handler, b.folded(t.Name))
@@ -200,8 +239,9 @@ func (b *builder) handler() {
 // kill leaves Operand invalid unless the statement names one connection by its number.
 func (b *builder) kill() {
 	i := b.skip(b.skip(b.start+1, "HARD"), "SOFT")
-	b.plan.Kind, b.plan.KillsQuery = Kill, b.Is(i, "QUERY")
-	b.plan.Operand = b.operand(syntax.Span{From: b.skip(b.skip(i, "QUERY"), "CONNECTION"), To: len(b.Tokens)})
+	b.plan.Kind = Kill
+	b.plan.KillsQuery = b.Is(i, "QUERY")
+	b.plan.Operand = b.operand(b.rest(b.skip(b.skip(i, "QUERY"), "CONNECTION")))
 }
 
 // A Listing is the part of the warnings that SHOW asks for.
@@ -211,32 +251,46 @@ type Listing struct {
 }
 
 func (b *builder) show() {
-	p, i := b.plan, b.start+1
-	p.Reads, p.shows = true, true
-	if counted := b.skip(i, "COUNT", "(", "*", ")"); counted > i && counted+1 == len(b.Tokens) {
-		name := map[string]string{"WARNINGS": "@@session.warning_count", "ERRORS": "@@session.error_count"}[b.upper(counted)]
-		if fact, ok := variableFacts[strings.TrimPrefix(name, "@@session.")]; ok {
-			p.Diagnostic = true
-			b.replace(b.All(), new(Template).text("SELECT ").fill(piece{then: factFiller, fact: fact, asked: name}).text(" LIMIT 1"))
-		}
-		return
+	b.plan.Reads = true
+	b.plan.shows = true
+	i := b.start + 1
+	afterCount := b.skip(i, "COUNT", "(", "*", ")")
+	isCount := afterCount > i && afterCount+1 == len(b.Tokens)
+	switch {
+	case isCount && b.upper(afterCount) == "WARNINGS":
+		b.showCount(WarningCount, "@@session.warning_count")
+	case isCount && b.upper(afterCount) == "ERRORS":
+		b.showCount(ErrorCount, "@@session.error_count")
+	case b.Is(i, "WARNINGS", "ERRORS"):
+		b.showWarnings(i)
 	}
-	if !b.Is(i, "WARNINGS", "ERRORS") {
-		return
-	}
-	at := func(n int) Operand { return b.operand(syntax.Span{From: i + n, To: i + n + 1}) }
+}
+
+// showCount turns SHOW COUNT(*) WARNINGS or ERRORS into a query for the client's own count.
+func (b *builder) showCount(value SessionValue, variable string) {
+	b.plan.Diagnostic = true
+	b.replace(b.All(), newTemplate("SELECT ").fill(piece{then: sessionSlot, value: value, asked: variable}).text(" LIMIT 1"))
+}
+
+// showWarnings reads the LIMIT after WARNINGS or ERRORS at token i. A form that it does not know goes to the server.
+func (b *builder) showWarnings(i int) {
+	p := b.plan
+	at := func(n int) Operand { return b.operand(tokens(i+n, i+n+1)) }
 	p.Listing.ErrorsOnly = b.Is(i, "ERRORS")
-	switch rest, limited := len(b.Tokens)-i-1, b.Is(i+1, "LIMIT"); {
-	case rest == 0:
-	case rest == 2 && limited:
+	remaining := len(b.Tokens) - i - 1
+	limited := b.Is(i+1, "LIMIT")
+	switch {
+	case remaining == 0:
+	case remaining == 2 && limited:
 		p.Listing.Count = at(2)
-	case rest == 4 && limited && b.Is(i+3, ","):
+	case remaining == 4 && limited && b.Is(i+3, ","):
 		p.Listing.Offset, p.Listing.Count = at(2), at(4)
-	case rest == 4 && limited && b.Is(i+3, "OFFSET"):
-		p.Listing.Offset, p.Listing.Count = at(4), at(2)
+	case remaining == 4 && limited && b.Is(i+3, "OFFSET"):
+		p.Listing.Count, p.Listing.Offset = at(2), at(4)
 	default:
 		p.ReadsDiagnostics = limited
 		return
 	}
-	p.Kind, p.Diagnostic = Warnings, true
+	p.Kind = Warnings
+	p.Diagnostic = true
 }

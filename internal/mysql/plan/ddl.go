@@ -13,41 +13,50 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A DDL is DDL for every shard of a rule, or else for some nodes.
+// A DDL is one statement to run on every shard of Rule or, if Rule is nil, on each of Nodes.
 type DDL struct {
-	Rule  *shard.Rule
-	Nodes []int
-	// SQL takes the shard's name, its suffix, and the name of the like shard of each of Parents.
+	Rule     *shard.Rule
+	Nodes    []int
+	Database string // set for a statement on a whole database
+
+	// SQL takes these names: the shard's, its suffix, and that of the matching shard of each of Parents.
 	SQL     *Template
-	Parents []*shard.Rule
-	// Creates, Drops and Empties say what it does to its rule, or to those of Database.
-	Creates, Drops, Empties bool
-	Database                string
-	// MayExist is set for IF NOT EXISTS. Reports is set if it returns rows.
-	MayExist, Reports bool
-	// NextID is what it sets AUTO_INCREMENT to, or 0.
-	NextID uint64
+	Parents []*shard.Rule // the sharded tables that its foreign keys refer to
+
+	Creates, Drops, Empties bool   // what it does to the table of Rule, or to those of Database
+	MayExist                bool   // it has IF NOT EXISTS
+	Reports                 bool   // it returns rows
+	NextID                  uint64 // the value that it gives to AUTO_INCREMENT, or 0
 }
 
-// placeDefinition places what is not a query or a write. rule is the first in it, if any.
-func (b *builder) placeDefinition(rule *shard.Rule) (err error) {
-	p, object := b.plan, b.start+1
+// These are the positions of the names that DDL.SQL takes.
+const (
+	shardName = iota
+	shardSuffix
+	firstParentName
+)
+
+// placeDDL places DDL, and every other statement that is not DML. rule is that of its first table with one, or nil.
+func (b *builder) placeDDL(rule *shard.Rule) (err error) {
+	p := b.plan
+	object := b.start + 1
 	switch {
 	case b.Is(b.start, "CREATE", "DROP", "ALTER") && b.Is(object, "DATABASE", "SCHEMA"):
 		name := b.Name(b.skip(b.skip(object+1, "IF", "NOT", "EXISTS"), "IF", "EXISTS"))
 		if b.Layout.RulesOf(name, b.Mode.FoldsNames) != nil {
-			p.DDL = []DDL{{Nodes: b.Layout.NodesOf(name, b.Mode.FoldsNames), SQL: b.whole(), Database: name, Drops: b.Is(b.start, "DROP")}}
+			nodes := b.Layout.NodesOf(name, b.Mode.FoldsNames)
+			p.DDL = []DDL{{Nodes: nodes, SQL: b.whole(), Database: name, Drops: b.Is(b.start, "DROP")}}
 		}
 	case b.Is(b.start, "SHOW", "DESCRIBE", "DESC", "EXPLAIN"):
-		return b.present(rule)
-	case rule == nil, b.Is(b.start, "SET", "DO", "CALL", "CHECKSUM") && !slices.ContainsFunc(b.named, b.isSplit):
+		return b.rewriteShow(rule)
+	case rule == nil, b.Is(b.start, "SET", "DO", "CALL", "CHECKSUM") && !b.namesSharded():
+		// The default node has all that the statement needs.
 	case b.Is(b.start, "SET", "DO", "CALL"):
 		return wire.Refusef("%s cannot read the sharded table %s; use SELECT ... INTO a variable", b.upper(b.start), rule)
 	case b.phrase(b.start, "CREATE", "TABLE"):
 		err = b.createTable(rule)
 	case b.Is(b.start, "DROP") && b.Is(object, "TABLE", "TABLES"):
-		first := b.skip(b.start+2, "IF", "EXISTS")
-		b.eachTable(first, DDL{Drops: true, Empties: true})
+		b.eachTable(b.skip(object+1, "IF", "EXISTS"), DDL{Drops: true, Empties: true})
 	case b.Is(b.start, "TRUNCATE"):
 		b.eachTable(b.skip(object, "TABLE"), DDL{Empties: true})
 	case b.Is(b.start, "ANALYZE", "OPTIMIZE") && b.Is(object, "TABLE") && len(b.tableList(object+1)) == 1:
@@ -57,26 +66,31 @@ func (b *builder) placeDefinition(rule *shard.Rule) (err error) {
 	case b.Is(b.start, "CREATE", "DROP") && b.find(b.start, "INDEX") <= object+1:
 		err = b.alterTable(rule, b.TableAt(b.find(b.start, "ON")+1))
 	case b.Is(b.start, "LOCK"):
-		p.Kind, p.Traits = LockShards, Traits{Commits: true}
+		p.Kind = LockShards
+		p.Traits = Traits{Commits: true}
 	default:
 		return wire.Refusef("%s cannot use %s, which is spread over the nodes: it would see only one server", b.upper(b.start), rule)
 	}
 	if p.DDL != nil {
-		p.Kind, p.Commits = FanOut, true
+		p.Kind = FanOut
+		p.Commits = true
 	}
 	return err
 }
 
-func (b *builder) eachTable(first int, fan DDL) {
+// eachTable makes a separate statement for each table in the list at token first.
+func (b *builder) eachTable(first int, common DDL) {
 	for _, t := range b.tableList(first) {
-		fan.Rule, fan.Nodes, fan.SQL = b.rule(t), nil, b.part(syntax.Span{To: first}).text(" ")
-		if fan.Rule != nil {
-			fan.SQL.name(0)
+		ddl := common
+		ddl.Rule = b.rule(t)
+		ddl.SQL = b.part(tokens(0, first)).text(" ")
+		if ddl.Rule != nil {
+			ddl.SQL.name(shardName)
 		} else {
-			fan.Nodes = []int{b.Layout.Default}
-			fan.SQL.add(b.part(t.Span))
+			ddl.Nodes = []int{b.Layout.Default}
+			ddl.SQL.add(b.part(t.Span))
 		}
-		b.plan.DDL = append(b.plan.DDL, fan)
+		b.plan.DDL = append(b.plan.DDL, ddl)
 	}
 }
 
@@ -86,13 +100,14 @@ func (b *builder) createTable(rule *shard.Rule) error {
 		return nil
 	}
 	own := b.rule(t)
-	switch like := b.TableAt(b.find(t.To, "LIKE") + 1); {
+	like := b.TableAt(b.find(t.To, "LIKE") + 1)
+	switch {
 	case own == nil && like != nil && b.rule(like) != nil:
-		b.replace(like.Span, new(Template).text(b.rule(like).Model.Quoted))
+		b.replace(like.Span, newTemplate(b.rule(like).Model.Quoted))
 		return nil
-	case own == nil && !slices.ContainsFunc(b.named, b.isSplit):
+	case own == nil && !b.namesSharded():
 		return nil
-	case own == nil || !b.defines || like != nil:
+	case own == nil || !b.storesBody || like != nil:
 		return wire.Refusef("CREATE TABLE cannot copy or refer to %s in this way; list the columns, and use INSERT ... SELECT", rule)
 	}
 	return b.define(t, DDL{Rule: own, Creates: true, MayExist: b.Is(b.start+2, "IF")})
@@ -100,7 +115,7 @@ func (b *builder) createTable(rule *shard.Rule) error {
 
 func (b *builder) alterTable(rule *shard.Rule, t *syntax.Table) error {
 	own := b.rule(t)
-	if own == nil && !slices.ContainsFunc(b.named, b.isSplit) && !b.has("RENAME") {
+	if own == nil && !b.namesSharded() && !b.has("RENAME") {
 		return nil
 	}
 	if own == nil {
@@ -115,30 +130,35 @@ func (b *builder) alterTable(rule *shard.Rule, t *syntax.Table) error {
 			return wire.Refusef("%s cannot be altered so: %v", own, err)
 		}
 	}
-	if b.Is(b.start+1, "UNIQUE") && !b.holdsKey(own, t.To) {
-		return wire.Refusef("%s cannot be altered so: %v", own, errUnenforced(own, "the new one"))
+	if b.Is(b.start+1, "UNIQUE") && !b.enforcesUnique(own, t.To) {
+		return wire.Refusef("%s cannot be altered so: %v", own, errUniqueKey(own, "the new one"))
 	}
 	return b.define(t, DDL{Rule: own})
 }
 
-// checkClause goes by the words of one clause of ALTER TABLE, since nothing can be taken back afterwards.
+// checkClause refuses the clause of ALTER TABLE at token i if it would break the rule. It has only the words to go
+// by: the result cannot be inspected, because DDL cannot be rolled back.
 func (b *builder) checkClause(rule *shard.Rule, table *schema.Table, i int) error {
 	end := b.find(i, ",")
-	subject := b.skip(b.skip(i+1, "COLUMN"), "IF", "EXISTS")
+	column := b.skip(b.skip(i+1, "COLUMN"), "IF", "EXISTS")
+	isKey := strings.EqualFold(b.Name(column), rule.Key)
 	unique := b.find(i, "UNIQUE", "PRIMARY", "SERIAL")
-	switch isKey := strings.EqualFold(b.Name(subject), rule.Key); {
+	switch {
 	case b.Is(i, "RENAME") && !b.Is(i+1, "COLUMN", "INDEX", "KEY"), b.Is(i, "EXCHANGE", "DISCARD", "IMPORT"):
 		return fmt.Errorf("its rule goes by its name")
 	case rule.IsCopy() && b.Is(i, "ADD") && slices.ContainsFunc(b.Tokens[i:end], b.isVolatile):
 		return fmt.Errorf("each copy would give the existing rows other values; add the column, and then its default")
 	case rule.IsCopy() && b.Is(i, "ADD") && b.find(i, "AUTO_INCREMENT") >= end:
-	case b.Is(i, "MODIFY", "CHANGE") && isKey && b.keepsType(table.Column(rule.Key), subject, b.Is(i, "CHANGE")):
-	case b.Is(i, "DROP", "RENAME", "MODIFY", "CHANGE") && isKey, b.Is(i, "CONVERT") && !rule.IsCopy() && table.Column(rule.Key).Class() == schema.Text:
+		return nil
+	case b.Is(i, "MODIFY", "CHANGE") && isKey && b.keepsType(table.Column(rule.Key), column, b.Is(i, "CHANGE")):
+		return nil
+	case b.Is(i, "DROP", "RENAME", "MODIFY", "CHANGE") && isKey,
+		b.Is(i, "CONVERT") && !rule.IsCopy() && table.Column(rule.Key).Class() == schema.Text:
 		return fmt.Errorf("rows were placed by its key %s", rule.Key)
 	case b.Is(i, "ADD") && b.find(i, "AUTO_INCREMENT") < end:
 		return fmt.Errorf("each node would number the existing rows on its own")
-	case !rule.IsCopy() && !b.Is(i, "DROP") && unique < end && !b.holdsKey(rule, unique):
-		return errUnenforced(rule, "the new one")
+	case !b.Is(i, "DROP") && unique < end && !b.enforcesUnique(rule, unique):
+		return errUniqueKey(rule, "the new one")
 	}
 	return nil
 }
@@ -147,100 +167,116 @@ func (b *builder) isVolatile(t syntax.Token) bool {
 	return t.Kind == scan.Word && volatileCalls[strings.ToUpper(string(t.In(b.SQL)))] && bytes.HasPrefix(b.SQL[t.End:], []byte("("))
 }
 
-// keepsType reports whether an integer key stays as it is, or becomes BIGINT.
-func (b *builder) keepsType(key *schema.Column, name int, renames bool) bool {
-	if renames && !strings.EqualFold(b.Name(name+1), key.Name) {
-		return false
-	} else if renames {
+// keepsType reports whether the column definition at token name leaves an integer key as it is, or makes it BIGINT.
+// hasNewName is set for CHANGE, in which a second name comes before the type.
+func (b *builder) keepsType(key *schema.Column, name int, hasNewName bool) bool {
+	if hasNewName {
 		name++
+		if !strings.EqualFold(b.Name(name), key.Name) {
+			return false
+		}
 	}
 	unsigned := b.find(name, "UNSIGNED") < b.find(name, ",")
-	return key.Class() == schema.Integer && b.Is(name+1, "BIGINT", strings.ToUpper(key.DataType)) && unsigned == strings.Contains(key.Definition, "unsigned")
+	return key.Class() == schema.Integer && b.Is(name+1, "BIGINT", strings.ToUpper(key.DataType)) &&
+		unsigned == strings.Contains(key.Definition, "unsigned")
 }
 
-// listed returns the place of a whole column in the parenthesised list after token i, or -1.
-func (b *builder) listed(column string, i int) int {
-	for ; i < len(b.Tokens) && !b.Is(i, "(", ","); i++ {
+// positionInList returns a column's position in the parenthesised list after token i, or -1. A prefix such as
+// name(10) does not count.
+func (b *builder) positionInList(column string, i int) int {
+	for i < len(b.Tokens) && !b.Is(i, "(", ",") {
+		i++
 	}
-	for place := 0; b.Is(i, "(", ",") && (place > 0 || b.Is(i, "(")); place++ {
+	for position := 0; b.Is(i, "(") || position > 0 && b.Is(i, ","); position++ {
 		if strings.EqualFold(b.Name(i+1), column) && !b.Is(i+2, "(") {
-			return place
+			return position
 		}
 		i = b.find(i+1, ",", ")")
 	}
 	return -1
 }
 
-func (b *builder) holdsKey(rule *shard.Rule, i int) bool {
-	return rule.IsCopy() || rule.AllowUnique || b.listed(rule.Key, i) >= 0
+// enforcesUnique reports whether the rule accepts the unique key whose columns follow token i.
+func (b *builder) enforcesUnique(rule *shard.Rule, i int) bool {
+	return rule.IsCopy() || rule.AllowUnique || b.positionInList(rule.Key, i) >= 0
 }
 
-func errUnenforced(rule *shard.Rule, name string) error {
+func errUniqueKey(rule *shard.Rule, name string) error {
 	return fmt.Errorf("shards cannot enforce a unique key (%s) that lacks the whole of %s; add that column, or set allow_unique", name, rule.Key)
 }
 
-func (b *builder) define(t *syntax.Table, fan DDL) error {
-	b.replace(t.NameSpan, new(Template).name(0))
+// define plans CREATE or ALTER of t, which has a rule, by rewriting the names that must differ on each shard.
+func (b *builder) define(t *syntax.Table, ddl DDL) error {
+	b.replace(t.NameSpan, new(Template).name(shardName))
 	references := 0
-	foreign := 0 // where the latest FOREIGN KEY's columns start
+	foreign := 0 // the token of the latest FOREIGN KEY, or 0 if REFERENCES would be part of a column's definition
 	for i := t.To; i < len(b.Tokens); i++ {
-		name := b.skip(b.skip(i+1, "KEY"), "IF", "EXISTS")
-		// These names must be unique in a database. MariaDB's checks need not be.
-		shared := b.Is(i, "CONSTRAINT") && (b.Is(i+2, "FOREIGN") || b.Is(i+2, "CHECK") && !b.Mode.MariaDB) ||
-			b.Is(i-1, "DROP") && b.Is(i, "FOREIGN") || b.Is(i-1, "DROP", "ALTER") && b.Is(i, "CHECK") && !b.Mode.MariaDB
 		switch {
-		case shared:
-			quoted := scan.QuoteName(b.Name(name))
-			b.replace(syntax.Span{From: name, To: name + 1}, new(Template).text(quoted[:len(quoted)-1]).name(1).text("`"))
+		case b.namesDatabaseWideConstraint(i):
+			name := b.skip(b.skip(i+1, "KEY"), "IF", "EXISTS")
+			unclosed := strings.TrimSuffix(scan.QuoteName(b.Name(name)), "`")
+			b.replace(tokens(name, name+1), newTemplate(unclosed).name(shardSuffix).text("`"))
 		case b.Is(i, "FOREIGN"):
 			foreign = i
 		case b.Is(i, "REFERENCES") && b.TableAt(i+1) != nil:
-			if references++; references > maxRefs {
-				return wire.Refusef("a definition of %s can have at most %d foreign keys", fan.Rule, maxRefs)
+			references++
+			if references > maxRefs {
+				return wire.Refusef("a definition of %s can have at most %d foreign keys", ddl.Rule, maxRefs)
 			}
-			if err := b.reference(&fan, foreign, b.TableAt(i+1)); err != nil {
+			if err := b.foreignKey(&ddl, foreign, b.TableAt(i+1)); err != nil {
 				return err
 			}
 			foreign = 0
 		case b.Is(i, "AUTO_INCREMENT"):
 			if n, ok := scan.ParseUint(b.At(b.skip(i+1, "=")).In(b.SQL)); ok {
-				fan.NextID = n
+				ddl.NextID = n
 			}
 		}
 	}
-	fan.SQL = b.whole()
-	b.plan.DDL, b.edits = []DDL{fan}, nil
+	ddl.SQL = b.whole()
+	b.plan.DDL = []DDL{ddl}
+	b.edits = nil // The plan needs no Rewrite.
 	return nil
 }
 
-// reference accepts a foreign key whose parent row is always on the child's node.
-func (b *builder) reference(fan *DDL, foreign int, t *syntax.Table) error {
-	if t.Database == "" {
-		t.Database = fan.Rule.Database
-	}
-	parent, end, place := b.rule(t), b.find(t.To, ",", ")"), b.listed(fan.Rule.Key, foreign)
-	clears, follows := false, false
-	for i := t.To; i < end; i++ {
-		clears = clears || b.Is(i, "SET") && b.Is(i-1, "DELETE", "UPDATE")
-		follows = follows || b.phrase(i, "UPDATE", "CASCADE")
-	}
-	switch {
-	case parent != nil && parent.IsCopy() && !fan.Rule.IsCopy() && (foreign == 0 || place >= 0) && (clears || follows):
-		return wire.Refusef("a foreign key of %s cannot change its shard key; leave out SET NULL and ON UPDATE CASCADE", fan.Rule)
-	case parent != nil && parent.IsCopy():
-		b.replace(t.NameSpan, new(Template).text(parent.Model.Quoted))
-		return nil
-	case parent != nil && !fan.Rule.IsCopy() && fan.Rule.Alike(parent) && foreign > 0:
-		if place >= 0 && place == b.listed(parent.Key, t.To) && !clears {
-			b.replace(t.NameSpan, new(Template).name(2+len(fan.Parents)))
-			fan.Parents = append(fan.Parents, parent)
-			return nil
-		}
-	}
-	return wire.Refusef("a foreign key of %s must refer to a copy, or from its shard key to that of a table sharded alike", fan.Rule)
+// namesDatabaseWideConstraint reports whether token i introduces a name that must be unique in its database, and so
+// needs the shard's suffix. The names of foreign keys must be, and on MySQL those of checks too.
+func (b *builder) namesDatabaseWideConstraint(i int) bool {
+	foreignKey := b.Is(i, "CONSTRAINT") && b.Is(i+2, "FOREIGN") || b.phrase(i-1, "DROP", "FOREIGN")
+	check := b.Is(i, "CONSTRAINT") && b.Is(i+2, "CHECK") || b.Is(i-1, "DROP", "ALTER") && b.Is(i, "CHECK")
+	return foreignKey || check && !b.Mode.MariaDB
 }
 
-// CheckShardable says why a table cannot be spread by its rule and still act as one.
+// foreignKey accepts a reference to t only if the parent row is always on the child's node, and no action of the
+// foreign key can move the child to another shard.
+func (b *builder) foreignKey(ddl *DDL, foreign int, t *syntax.Table) error {
+	child := ddl.Rule
+	if t.Database == "" {
+		t.Database = child.Database
+	}
+	parent := b.rule(t)
+	keyAt := b.positionInList(child.Key, foreign)
+	var setsValue, cascadesUpdate bool
+	for i, end := t.To, b.find(t.To, ",", ")"); i < end; i++ {
+		setsValue = setsValue || b.Is(i, "SET") && b.Is(i-1, "DELETE", "UPDATE")
+		cascadesUpdate = cascadesUpdate || b.phrase(i, "UPDATE", "CASCADE")
+	}
+	switch {
+	case parent == nil:
+	case parent.IsCopy() && !child.IsCopy() && (foreign == 0 || keyAt >= 0) && (setsValue || cascadesUpdate):
+		return wire.Refusef("a foreign key of %s cannot change its shard key; leave out SET NULL and ON UPDATE CASCADE", child)
+	case parent.IsCopy():
+		b.replace(t.NameSpan, newTemplate(parent.Model.Quoted))
+		return nil
+	case !child.IsCopy() && child.Alike(parent) && foreign > 0 && keyAt >= 0 && keyAt == b.positionInList(parent.Key, t.To) && !setsValue:
+		b.replace(t.NameSpan, new(Template).name(firstParentName+len(ddl.Parents)))
+		ddl.Parents = append(ddl.Parents, parent)
+		return nil
+	}
+	return wire.Refusef("a foreign key of %s must refer to a copy, or from its shard key to that of a table sharded alike", child)
+}
+
+// CheckShardable returns the reason, if there is one, why a table under its rule would not behave as one table.
 func CheckShardable(rule *shard.Rule, table *schema.Table) error {
 	if !table.Plain {
 		return fmt.Errorf("it must be InnoDB, for its writes to be atomic")
@@ -255,7 +291,7 @@ func CheckShardable(rule *shard.Rule, table *schema.Table) error {
 	for _, index := range table.Unique {
 		enforced := slices.ContainsFunc(index.Columns, func(c *schema.Column) bool { return c == key.Column && index.Seekable || c.AutoIncrement })
 		if !enforced && !rule.AllowUnique {
-			return errUnenforced(rule, index.Name)
+			return errUniqueKey(rule, index.Name)
 		}
 	}
 	return nil

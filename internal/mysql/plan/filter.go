@@ -6,7 +6,8 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// preserved returns the refs of f that are never filled with NULLs in it: those that a condition on f's rows can filter.
+// preserved returns the refs of f that no outer join in f fills with NULLs. Only these can be filtered in advance
+// by a condition on f's rows: dropping a row of another would produce a row of NULLs in its place.
 func (a *analysis) preserved(f *syntax.From) []int {
 	switch {
 	case f == nil || f.Table == nil && f.Left == nil:
@@ -21,20 +22,22 @@ func (a *analysis) preserved(f *syntax.From) []int {
 	return slices.Concat(a.preserved(f.Left), a.preserved(f.Right))
 }
 
-// push gives each part of a condition to the refs that it can filter.
-func (a *analysis) push(refs []int, condition *syntax.Expr) {
+// pushDown gives each conjunct of a condition to those of refs that it can filter, as a link, a key condition or a
+// filter. The condition also stays in the statement, so passing over a conjunct costs only time.
+func (a *analysis) pushDown(refs []int, condition *syntax.Expr) {
 	for _, e := range condition.Conjuncts() {
 		if e.Kind == syntax.Compare && e.Name == "=" {
 			a.link(refs, a.columns[e.Args[0]], a.columns[e.Args[1]])
 		}
 		read, resolved := a.refsRead(e)
-		filters := resolved && len(read) <= 1 && a.steady(e) && !hasAggregate(e)
+		isFilter := resolved && len(read) <= 1 && a.isDeterministic(e) && !hasAggregate(e)
 		for _, i := range refs {
-			ref, reads := a.Refs[i], slices.Contains(read, i)
-			if reads && ref.Key != nil {
-				a.addTest(i, e, condition == a.where)
+			ref := a.Refs[i]
+			readsRef := slices.Contains(read, i)
+			if readsRef && ref.Key != nil {
+				a.addKeyCondition(i, e, condition == a.where)
 			}
-			if filters && (reads || read == nil) {
+			if isFilter && (readsRef || read == nil) {
 				ref.Filters.text(" AND (").add(a.part(e.Span)).text(")")
 				ref.Filtered = true
 			}
@@ -59,17 +62,18 @@ func (a *analysis) refsRead(e *syntax.Expr) (refs []int, resolved bool) {
 	return refs, resolved
 }
 
-// within reports whether every column of e is of one of refs.
-func (a *analysis) within(e *syntax.Expr, refs ...int) bool {
+// readsOnly reports whether every column of e is known to belong to one of refs.
+func (a *analysis) readsOnly(e *syntax.Expr, refs ...int) bool {
 	read, resolved := a.refsRead(e)
 	return resolved && !slices.ContainsFunc(read, func(ref int) bool { return !slices.Contains(refs, ref) })
 }
 
-func (a *analysis) link(refs []int, x, y resolved) {
+// link records the join condition x = y, as a Link of whichever sides are among refs.
+func (a *analysis) link(refs []int, x, y columnRef) {
 	if x.column == nil || y.column == nil || x.ref == y.ref {
 		return
 	}
-	for _, pair := range [][2]resolved{{x, y}, {y, x}} {
+	for _, pair := range [][2]columnRef{{x, y}, {y, x}} {
 		own, other := pair[0], pair[1]
 		ref, otherRef := a.Refs[own.ref], a.Refs[other.ref]
 		if !slices.Contains(ref.Indexed, own.column) {
@@ -77,34 +81,37 @@ func (a *analysis) link(refs []int, x, y resolved) {
 		}
 		if slices.Contains(refs, own.ref) && !a.linked[pair] {
 			a.linked[pair] = true
-			alike := ref.Key != nil && otherRef.Key != nil && own.column == ref.Key.Column && other.column == otherRef.Key.Column && ref.Key.Alike(otherRef.Key)
+			alike := ref.isKey(own.column) && otherRef.isKey(other.column) && ref.Key.Alike(otherRef.Key)
 			ref.Links = append(ref.Links, Link{Column: own.column, OtherColumn: other.column, Other: other.ref, Alike: alike})
 		}
 	}
 }
 
-// anchors reports whether every row that goes with one of ref's is in a shard of the same number, or in a copy.
-func (a *analysis) anchors(ref int) bool {
-	if a.Refs[ref].Key == nil || a.entangled {
+// canDrive reports whether each shard of ref can run the statement by itself. That holds if every other table is a
+// copy, or is joined to ref through a chain of equal keys that are sharded alike.
+func (a *analysis) canDrive(ref int) bool {
+	if a.Refs[ref].Key == nil || a.aggregatesOuter {
 		return false
 	}
-	reached := make([]bool, len(a.Refs))
-	reached[ref] = true
+	local := make([]bool, len(a.Refs))
+	local[ref] = true
+	joinsLocal := func(l Link) bool { return l.Alike && local[l.Other] }
 	for grew := true; grew; {
 		grew = false
 		for i, other := range a.Refs {
-			if !reached[i] && (other.Rule != nil && other.Rule.IsCopy() || slices.ContainsFunc(other.Links, func(l Link) bool { return l.Alike && reached[l.Other] })) {
-				reached[i], grew = true, true
+			if !local[i] && (other.Rule != nil && other.Rule.IsCopy() || slices.ContainsFunc(other.Links, joinsLocal)) {
+				local[i] = true
+				grew = true
 			}
 		}
 	}
-	return !slices.Contains(reached, false)
+	return !slices.Contains(local, false)
 }
 
-// anchor returns the first ref of from that anchors the others and is never filled with NULLs, or -1.
-func (a *analysis) anchor(from *syntax.From) int {
+// drivingRef returns the first preserved ref of from that can drive the statement, or -1.
+func (a *analysis) drivingRef(from *syntax.From) int {
 	for _, ref := range a.preserved(from) {
-		if a.anchors(ref) {
+		if a.canDrive(ref) {
 			return ref
 		}
 	}

@@ -10,72 +10,54 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// An Insert is one into a table with a rule, taken apart so that each shard can get its rows.
+// An Insert is an INSERT or REPLACE into a table with a rule, taken apart so that each shard can get its own rows.
 type Insert struct {
-	// Head and Tail take the shard's name. The rows go between them.
-	Head, Tail *Template
-	// Empty stands for Head and the rows, when there are none.
-	Empty *Template
-	Rows  []Row
-	// Select gives the rows instead. Key and ID are then their places in its result, or -1.
+	// A shard's statement is Head, its rows and Tail. With no rows it is Empty and Tail. All take the shard's name.
+	Head, Empty, Tail *Template
+
+	// The rows are either Rows or the result of Select.
+	Rows    []Row
 	Select  *Template
-	Key, ID int
-	Width   int
-	// Targets are the columns of those places. Divides is set if the query may have digits that it does not show.
-	Targets []*schema.Column
-	Divides bool
-	// AddsID and AddsKey are set if Head names those columns and the rows lack them.
-	AddsID, AddsKey bool
-	// DefaultKey is an expression for the key's default, if that is known.
-	DefaultKey string
-	// Resolves is set if a duplicate is no error. Conditional is set if a row may then not be inserted.
-	Resolves, Conditional bool
-	Ignores, Returns      bool
-	// VolatileTail is set if an upsert can give each copy other values.
-	VolatileTail bool
+	Targets []*schema.Column // the column that each value of Select goes to
+	Divides bool             // Select may compute more digits than its result shows
+
+	Width           int    // the number of values in each row
+	Key, ID         int    // the positions of the shard key and the generated id among them, or -1
+	AddsID, AddsKey bool   // Head also names that column, so the engine must add its value to each row
+	DefaultKey      string // an expression for the shard key's default, if that is known
+
+	Ignores, Returns bool // it has IGNORE, or RETURNING
+	Resolves         bool // a duplicate key is not an error
+	Conditional      bool // a row with a duplicate key may not be inserted
+	VolatileTail     bool // ON DUPLICATE KEY UPDATE could give each copy different values
 }
 
-// A Row is one of VALUES. Neighbouring values that the proxy need not know share a cell.
+// A Row is one row of VALUES. Neighbouring values that the proxy need not know share a cell.
 type Row []Cell
 
-// A Cell is one value or several.
+// A Cell is the shard key, the generated id, a value to Evaluate, or a run of other values.
 type Cell struct {
 	SQL         *Template
 	Operand     Operand
 	IsKey, IsID bool
 	IsDefault   bool
-	// Evaluate is set if its shard could not compute it, or every copy would get another value.
+	// Evaluate is set if the value must be computed first, because it decides the shard or can differ between servers.
 	Evaluate bool
 }
 
 func (a *analysis) planInsert(in *syntax.Insert) error {
-	ref := a.Refs[0]
-	plan := &Insert{Resolves: in.Ignore || in.Replace || in.OnDuplicate != nil, Conditional: in.Ignore || in.OnDuplicate != nil, Ignores: in.Ignore, Returns: in.Returning != nil, Key: -1, ID: -1}
-	columns := in.Columns
-	if columns == nil && len(in.Rows) > 0 && len(in.Rows[0].Values) == 0 {
-		columns = []string{}
-	} else if columns == nil || len(columns) == 0 && (in.Query != nil || len(in.Rows[0].Values) > 0) {
-		for _, c := range ref.Table.Columns {
-			if !c.Invisible {
-				columns = append(columns, c.Name)
-			}
-		}
-	}
-	plan.Width = len(columns)
-	if id := ref.Table.AutoIncrement(); id != nil {
-		if plan.ID = ref.Table.Position(id, columns); plan.ID < 0 {
-			plan.AddsID, columns = true, append(slices.Clip(columns), id.Name)
-		}
-	}
-	if ref.Key != nil {
-		key := ref.Key.Column
-		if plan.Key, plan.DefaultKey = ref.Table.Position(key, columns[:plan.Width:plan.Width]), defaultOf(key); plan.Key < 0 && !key.AutoIncrement {
-			plan.AddsKey, columns = true, append(slices.Clip(columns), key.Name)
-		}
-	}
-	if err := a.checkUpsert(in); err != nil {
+	if err := a.checkInsert(in); err != nil {
 		return err
 	}
+	plan := &Insert{
+		Ignores:      in.Ignore,
+		Returns:      in.Returning != nil,
+		Resolves:     in.Ignore || in.Replace || in.OnDuplicate != nil,
+		Conditional:  in.Ignore || in.OnDuplicate != nil,
+		VolatileTail: !a.allDeterministic(assignmentExprs(in.OnDuplicate)),
+	}
+	ref := a.Refs[0]
+	columns := plan.locateKeys(ref, insertedColumns(in, ref.Table))
 	if in.Query != nil {
 		plan.Select = a.part(in.Query.Span)
 		plan.Divides = slices.ContainsFunc(a.Tokens[in.Body.From:in.Body.To], func(t syntax.Token) bool { return t.IsAny(a.SQL, "/", "AVG") })
@@ -86,28 +68,76 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	if err := a.planRows(in, plan); err != nil {
 		return err
 	}
+	// Select and Rows keep their logical names. The templates from here on take a shard's.
 	a.rename()
+	a.planHeadAndTail(in, plan, columns)
+	a.Insert = plan
+	return nil
+}
+
+// insertedColumns names the columns that each row has values for.
+func insertedColumns(in *syntax.Insert, table *schema.Table) (columns []string) {
+	if len(in.Columns) > 0 {
+		return in.Columns
+	}
+	if len(in.Rows) > 0 && len(in.Rows[0].Values) == 0 { // VALUES ()
+		return []string{}
+	}
+	for _, c := range table.Columns {
+		if !c.Invisible {
+			columns = append(columns, c.Name)
+		}
+	}
+	return columns
+}
+
+// locateKeys finds the generated id and the shard key among columns, and returns columns with the missing ones added.
+func (plan *Insert) locateKeys(ref *Ref, columns []string) []string {
+	plan.Width = len(columns)
+	plan.Key, plan.ID = -1, -1
+	all := slices.Clip(columns)
+	if id := ref.Table.AutoIncrement(); id != nil {
+		plan.ID = ref.Table.Position(id, columns)
+		if plan.ID < 0 {
+			plan.AddsID = true
+			all = append(all, id.Name)
+		}
+	}
+	if ref.Key != nil {
+		key := ref.Key.Column
+		plan.Key = ref.Table.Position(key, columns)
+		plan.DefaultKey = defaultOf(key)
+		if plan.Key < 0 && !key.AutoIncrement {
+			plan.AddsKey = true
+			all = append(all, key.Name)
+		}
+	}
+	return all
+}
+
+func (a *analysis) planHeadAndTail(in *syntax.Insert, plan *Insert, columns []string) {
 	quoted := make([]string, len(columns))
 	for i, name := range columns {
 		quoted[i] = scan.QuoteName(name)
 	}
 	list := " (" + strings.Join(quoted, ",") + ") "
-	plan.Head = a.part(syntax.Span{To: in.Table.To}).text(list + "VALUES ")
-	plan.Empty = a.part(syntax.Span{To: in.Table.To}).text(list + "SELECT " + strings.TrimSuffix(strings.Repeat("NULL,", len(columns)), ",") + " FROM DUAL WHERE FALSE ")
-	plan.VolatileTail = slices.ContainsFunc(assignmentExprs(in.OnDuplicate), func(e *syntax.Expr) bool { return !a.steady(e) })
+	nulls := strings.TrimSuffix(strings.Repeat("NULL,", len(columns)), ",")
+	head, tail := tokens(0, in.Table.To), a.rest(in.Body.To)
+	plan.Head = a.part(head).text(list + "VALUES ")
+	plan.Empty = a.part(head).text(list + "SELECT " + nulls + " FROM DUAL WHERE FALSE ")
+	// Rewrite is only ever prepared, never run. So a long statement without parameters can leave out its rows.
 	if len(a.SQL) <= MaxReusable || a.params != nil {
-		a.plan.Rewrite = a.whole() // only to be prepared
+		a.plan.Rewrite = a.whole()
 	} else {
-		a.plan.Rewrite = new(Template).add(plan.Empty).add(a.part(syntax.Span{From: in.Body.To, To: len(a.Tokens)}))
+		a.plan.Rewrite = new(Template).add(plan.Empty).add(a.part(tail))
 	}
-	plan.Tail = new(Template).text(" ").add(a.part(syntax.Span{From: in.Body.To, To: len(a.Tokens)}))
-	a.Insert = plan
-	return nil
+	plan.Tail = newTemplate(" ").add(a.part(tail))
 }
 
 func defaultOf(key *schema.Column) string {
 	digits := strings.Trim(key.Default, "'")
-	switch _, isInteger := scan.ParseInt([]byte(digits)); {
+	_, isInteger := scan.ParseInt([]byte(digits))
+	switch {
 	case isInteger && key.Class() == schema.Integer:
 		return digits
 	case strings.HasPrefix(strings.ToLower(key.Default), "current_timestamp"):
@@ -118,7 +148,8 @@ func defaultOf(key *schema.Column) string {
 	return ""
 }
 
-func (a *analysis) checkUpsert(in *syntax.Insert) error {
+// checkInsert refuses what shards cannot do separately, and an upsert that could move a row or change its id.
+func (a *analysis) checkInsert(in *syntax.Insert) error {
 	ref := a.Refs[0]
 	for _, other := range a.Refs[1:] {
 		if other.syntax.From >= in.Body.To {
@@ -129,7 +160,8 @@ func (a *analysis) checkUpsert(in *syntax.Insert) error {
 		return wire.Refusef("an INSERT into %s cannot assign variables", ref.Rule)
 	}
 	for _, set := range in.OnDuplicate {
-		column, v := ref.Table.Column(set.Column.Name), set.Value
+		column := ref.Table.Column(set.Column.Name)
+		v := set.Value
 		if v.Kind == syntax.Call && len(v.Args) == 1 && (v.Name == "VALUES" || v.Name == "VALUE" || v.Name == "LAST_INSERT_ID") {
 			v = v.Args[0]
 		}
@@ -142,7 +174,7 @@ func (a *analysis) checkUpsert(in *syntax.Insert) error {
 }
 
 func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
-	exprs := map[int]*syntax.Expr{}
+	exprs := map[int]*syntax.Expr{} // by their first token
 	for _, e := range in.Exprs {
 		exprs[e.From] = e
 	}
@@ -151,35 +183,39 @@ func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
 		if len(row.Values) != plan.Width {
 			return wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row %d", n+1)
 		}
-		var cells Row
-		plain := false // the last cell
-		for i, value := range row.Values {
-			cell := Cell{IsKey: i == plan.Key, IsID: i == plan.ID, Operand: a.operand(value), IsDefault: value.To-value.From == 1 && a.Is(value.From, "DEFAULT")}
-			if e := exprs[value.From]; e != nil && !cell.Operand.Valid() && !cell.IsDefault {
-				cell.Evaluate = cell.IsKey || cell.IsID || !a.steady(e)
-				if cell.Evaluate && namesColumn(e) {
-					return wire.Refusef("in an INSERT into %s, the value %.60q cannot refer to a column", a.Refs[0].Rule, a.Text(value))
-				}
-			}
-			ordinary := !cell.IsKey && !cell.IsID && !cell.Evaluate
-			if ordinary && plain {
-				a.copySpan(cells[len(cells)-1].SQL.text(","), value, false)
-				a.plan.Size += pieceBytes
-				continue
-			}
-			// An ordinary cell may come to hold those after it too.
-			cell.SQL, cell.IsDefault, plain = a.part(value), cell.IsDefault && !ordinary, ordinary
-			cells = append(cells, cell)
+		cells, err := a.planRow(row, plan, exprs)
+		if err != nil {
+			return err
 		}
 		plan.Rows = append(plan.Rows, cells)
 	}
 	return nil
 }
 
-func namesColumn(e *syntax.Expr) (found bool) {
-	e.Walk(func(e *syntax.Expr) bool {
-		found = found || e.Kind == syntax.Column
-		return !found
-	})
-	return found
+func (a *analysis) planRow(row syntax.Row, plan *Insert, exprs map[int]*syntax.Expr) (cells Row, _ error) {
+	for i, value := range row.Values {
+		cell := Cell{IsKey: i == plan.Key, IsID: i == plan.ID, Operand: a.operand(value), IsDefault: a.isDefault(value)}
+		if e := exprs[value.From]; e != nil && !cell.Operand.Valid() && !cell.IsDefault {
+			cell.Evaluate = cell.IsKey || cell.IsID || !a.isDeterministic(e)
+			if cell.Evaluate && contains(e, func(e *syntax.Expr) bool { return e.Kind == syntax.Column }) {
+				return nil, wire.Refusef("in an INSERT into %s, the value %.60q cannot refer to a column", a.Refs[0].Rule, a.Text(value))
+			}
+		}
+		if last := len(cells) - 1; last >= 0 && cell.isPlain() && cells[last].isPlain() {
+			a.copySpan(cells[last].SQL.text(","), value, false)
+			a.plan.Size += pieceBytes
+			continue
+		}
+		cell.SQL = a.part(value)
+		cell.IsDefault = cell.IsDefault && !cell.isPlain() // A plain cell may come to hold the next values too.
+		cells = append(cells, cell)
+	}
+	return cells, nil
+}
+
+// isPlain reports whether the cell's text can go to a shard without the proxy knowing its value.
+func (c *Cell) isPlain() bool { return !c.IsKey && !c.IsID && !c.Evaluate }
+
+func (b *builder) isDefault(value syntax.Span) bool {
+	return value.To-value.From == 1 && b.Is(value.From, "DEFAULT")
 }

@@ -8,13 +8,14 @@ import (
 // An IDEffect is what a statement does to LAST_INSERT_ID().
 type IDEffect uint8
 
-// The id in an OK packet is not always that value, so some statements are followed by a question.
+// The id in an OK packet is not always the value of LAST_INSERT_ID(), so the effect cannot be read from the answer.
 const (
 	KeepsID     IDEffect = iota
-	GeneratesID          // the one that it reports, unless that is 0
-	UnknownID
+	GeneratesID          // the new value is the id in the OK packet, unless that is 0
+	UnknownID            // the server must be asked
 )
 
+// An insertID is what a plan knows of its IDEffect before it has a run's values.
 type insertID struct {
 	change idChange
 	values []Operand // for byValues: what each row gives the generated column
@@ -26,13 +27,13 @@ const (
 	never idChange = iota
 	mayChange
 	assigned // by LAST_INSERT_ID(x)
-	byValues
+	byValues // it depends on whether the rows give their own ids
 )
 
 // AssignsID reports whether the statement has LAST_INSERT_ID(x).
 func (p *Plan) AssignsID() bool { return p.insertID.change == assigned }
 
-// IDEffect returns the effect of one run. shadowed is set if a temporary table may hide the one that was planned for.
+// IDEffect returns the effect of one run. shadowed is set if a temporary table may hide the table that was planned for.
 func (p *Plan) IDEffect(a *Args, shadowed bool) IDEffect {
 	switch {
 	case p.insertID.change == never:
@@ -40,7 +41,7 @@ func (p *Plan) IDEffect(a *Args, shadowed bool) IDEffect {
 	case p.insertID.change != byValues || shadowed:
 		return UnknownID
 	}
-	generated, given := false, false
+	var generated, given bool
 	for _, o := range p.insertID.values {
 		if a.Value(o).Kind == shard.Null {
 			generated = true
@@ -59,10 +60,10 @@ func (p *Plan) IDEffect(a *Args, shadowed bool) IDEffect {
 	return KeepsID
 }
 
-// readInsertID spares the question for an INSERT whose effect follows from its values.
+// readInsertID recognises an INSERT whose effect follows from its values, so that the server need not be asked.
 func (b *builder) readInsertID(table *schema.Table) {
 	in := b.tree.Insert
-	if in == nil || table == nil || !table.Plain || table.Triggers || b.plan.insertID.change == assigned {
+	if in == nil || table == nil || !table.Plain || table.Triggers || b.plan.AssignsID() {
 		return
 	}
 	id := insertID{change: byValues}
@@ -73,10 +74,8 @@ func (b *builder) readInsertID(table *schema.Table) {
 		position := table.Position(column, in.Columns)
 		for _, row := range in.Rows {
 			o := Operand{form: nullOperand}
-			if position >= 0 && position < len(row.Values) {
-				if value := row.Values[position]; value.To-value.From > 1 || !b.Is(value.From, "DEFAULT") {
-					o = b.operand(value)
-				}
+			if position >= 0 && position < len(row.Values) && !b.isDefault(row.Values[position]) {
+				o = b.operand(row.Values[position])
 			}
 			id.values = append(id.values, o)
 		}

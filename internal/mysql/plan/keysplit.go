@@ -10,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A shorter list goes whole to each shard, which keeps its prepared statements few.
+// A list of fewer keys than this goes whole to each shard, which keeps the number of prepared statements small.
 const minSplitKeys = 64
 
 // A keyList is the values of key IN (...), in a condition that every row must meet.
@@ -22,35 +22,39 @@ type keyList struct {
 // A KeySplit holds one run's long lists of keys by shard, so that no shard is sent the others' keys.
 type KeySplit map[*keyList]map[int][]Operand
 
-// A ShardKeys is one shard's part of a KeySplit. The zero one leaves every list whole.
+// ShardKeys selects one shard's part of a KeySplit. The zero value leaves every list whole.
 type ShardKeys struct {
 	Split KeySplit
 	Shard int
 }
 
+// addKeyList makes templates leave a slot for a long list, which each shard's own keys will fill.
 func (a *analysis) addKeyList(key *shard.Key, values []Operand, at syntax.Span) {
 	if len(values) < minSplitKeys || key.Dated() || slices.ContainsFunc(values, func(o Operand) bool { return o.form != holeOperand || o.binary }) {
 		return
 	}
 	list := &keyList{key, values}
 	a.lists = append(a.lists, list)
-	a.replace(at, new(Template).fill(piece{then: listFiller, list: list}))
+	a.replace(at, new(Template).fill(piece{then: keyListSlot, list: list}))
 }
 
-// SplitKeys sorts the keys of one run.
-func (s *ShardRoute) SplitKeys(a *Args, server shard.Weigher) (d KeySplit) {
-	for _, list := range s.lists {
-		if d == nil {
-			d = KeySplit{}
-		}
-		d[list] = list.byShard(a, server)
+// SplitKeys groups the keys of one run by shard. It returns nil if the statement has no long list.
+func (s *ShardRoute) SplitKeys(a *Args, server shard.Weigher) KeySplit {
+	if len(s.lists) == 0 {
+		return nil
 	}
-	return d
+	split := KeySplit{}
+	for _, list := range s.lists {
+		split[list] = list.byShard(a, server)
+	}
+	return split
 }
 
-// byShard returns nil if a server might compare a part of the list otherwise than the whole.
+// byShard returns nil if the list must stay whole. A server chooses how to compare from the types of all the values,
+// so it might compare a part of a mixed list differently.
 func (l *keyList) byShard(a *Args, server shard.Weigher) map[int][]Operand {
-	shares, kind := map[int][]Operand{}, a.Value(l.values[0]).Kind
+	shares := map[int][]Operand{}
+	kind := a.Value(l.values[0]).Kind
 	for _, o := range l.values {
 		v := a.Value(o)
 		if v.Kind != kind || !l.comparesExactly(v) {
@@ -76,15 +80,16 @@ func (l *keyList) comparesExactly(v shard.Value) bool {
 	return v.Kind == shard.String || v.Kind == shard.Binary
 }
 
-func (h ShardKeys) appendList(r *wire.Request, a *Args, list *keyList) {
+func (k ShardKeys) appendList(r *wire.Request, a *Args, list *keyList) {
 	values := list.values
-	if shares := h.Split[list]; shares != nil {
-		if values = shares[h.Shard]; values == nil {
-			values = list.values[:1] // which no row there has
-		}
+	if shares := k.Split[list]; shares != nil {
+		values = shares[k.Shard]
+	}
+	if values == nil {
+		values = list.values[:1] // IN needs a value, and another shard's key matches no row here.
 	}
 	slots := len(values)
-	if r.Binary {
+	if r.Binary { // The last key is repeated, so that few lengths need preparing.
 		slots = min(paddedSize(slots), len(list.values))
 	}
 	for i := range slots {

@@ -10,9 +10,12 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
+// Clients must see logical tables, and not shards, when they ask what exists. So this file rewrites SHOW, DESCRIBE
+// and queries on information_schema to describe each sharded table by its model.
+
 const catalogDatabase = "information_schema"
 
-// These views have a row for each shard, and say in which column its database is.
+// catalogViews lists the views that have rows for each shard, with the column that holds the database's name.
 var catalogViews = map[string]string{
 	"TABLES": "TABLE_SCHEMA", "COLUMNS": "TABLE_SCHEMA", "STATISTICS": "TABLE_SCHEMA", "KEY_COLUMN_USAGE": "TABLE_SCHEMA",
 	"TABLE_CONSTRAINTS": "TABLE_SCHEMA", "PARTITIONS": "TABLE_SCHEMA", "REFERENTIAL_CONSTRAINTS": "CONSTRAINT_SCHEMA",
@@ -23,9 +26,10 @@ func (b *builder) isCatalogView(t *syntax.Table) bool {
 	return len(b.Layout.Rules) > 0 && strings.EqualFold(b.databaseOf(t), catalogDatabase) && catalogViews[strings.ToUpper(t.Name)] != ""
 }
 
-func (b *builder) namesCatalog() bool { return slices.ContainsFunc(b.named, b.isCatalogView) }
+func (b *builder) namesCatalog() bool { return slices.ContainsFunc(b.tables, b.isCatalogView) }
 
-// logicalView is a view of information_schema in which each model has its table's name, and other shards are absent.
+// logicalView returns a derived table to use in place of a view of information_schema. In it each model has the name
+// of its logical table, and the other shards are absent.
 func (b *builder) logicalView(name string) (string, error) {
 	view, err := b.Catalog.Table(catalogDatabase, name)
 	if err != nil || view == nil || view.Column("TABLE_NAME") == nil {
@@ -37,27 +41,28 @@ func (b *builder) logicalView(name string) (string, error) {
 		if rule.IsCopy() {
 			continue
 		}
-		in, model := catalogViews[name]+"="+scan.QuoteText(rule.Database), scan.QuoteText(rule.Model.Table)
-		hidden = append(hidden, " AND NOT ("+in+" AND TABLE_NAME<>"+model+" AND "+shard.NamesShard("TABLE_NAME", rule.Name)+")")
+		inDatabase := catalogViews[name] + "=" + scan.QuoteText(rule.Database)
+		model := scan.QuoteText(rule.Model.Table)
+		hidden = append(hidden, " AND NOT ("+inDatabase+" AND TABLE_NAME<>"+model+" AND "+shard.NamesShard("TABLE_NAME", rule.Name)+")")
 		for _, column := range []string{"TABLE_NAME", "REFERENCED_TABLE_NAME"} {
-			cases[column] = append(cases[column], " WHEN "+in+" AND "+column+"="+model+" THEN "+scan.QuoteText(rule.Name))
+			cases[column] = append(cases[column], " WHEN "+inDatabase+" AND "+column+"="+model+" THEN "+scan.QuoteText(rule.Name))
 		}
 	}
 	for _, c := range view.Columns {
-		if item := scan.QuoteName(c.Name); cases[c.Name] == nil {
-			items = append(items, item)
-		} else {
-			items = append(items, "CASE"+strings.Join(cases[c.Name], "")+" ELSE "+item+" END AS "+item)
+		item := scan.QuoteName(c.Name)
+		if whens := cases[c.Name]; whens != nil {
+			item = "CASE" + strings.Join(whens, "") + " ELSE " + item + " END AS " + item
 		}
+		items = append(items, item)
 	}
 	return "(SELECT " + strings.Join(items, ",") + " FROM " + catalogDatabase + "." + name + " WHERE 1" + strings.Join(hidden, "") + ")", nil
 }
 
-func (b *builder) presentCatalog() error {
-	if len(b.named) > maxRefs {
+func (b *builder) rewriteCatalogQuery() error {
+	if len(b.tables) > maxRefs {
 		return wire.Refusef("where tables have rules, a statement on %s can name at most %d tables", catalogDatabase, maxRefs)
 	}
-	for _, t := range b.named {
+	for _, t := range b.tables {
 		if !b.isCatalogView(t) {
 			continue
 		}
@@ -68,11 +73,11 @@ func (b *builder) presentCatalog() error {
 		if t.Alias == "" {
 			view += " AS " + scan.QuoteName(t.Name)
 		}
-		b.replace(t.NameSpan, new(Template).text(view))
-		// The server takes these tables' names in any case, and aliases only as written.
+		b.replace(t.NameSpan, newTemplate(view))
+		// The server accepts a view's name in any case, but an alias only as written, so qualifiers are respelled.
 		for _, c := range b.tree.Columns {
 			if t.Alias == "" && strings.EqualFold(c.Qualifier, t.Name) {
-				b.replace(syntax.Span{From: c.From, To: c.To - 2}, new(Template).text(scan.QuoteName(t.Name)))
+				b.replace(qualifierOf(c), newTemplate(scan.QuoteName(t.Name)))
 			}
 		}
 	}
@@ -83,49 +88,55 @@ func (b *builder) presentCatalog() error {
 	return nil
 }
 
-// keepCatalogLabels labels these views' columns as MariaDB does, as written, or as MySQL does, in capitals.
+// keepCatalogLabels labels the columns as the real views would: as written on MariaDB, and in capitals on MySQL.
 func (b *builder) keepCatalogLabels(q *syntax.Query) {
-	if q.From == nil || q.From.Derived != nil || slices.ContainsFunc(b.named, func(t *syntax.Table) bool { return !strings.EqualFold(b.databaseOf(t), catalogDatabase) }) {
+	isElsewhere := func(t *syntax.Table) bool { return !strings.EqualFold(b.databaseOf(t), catalogDatabase) }
+	if q.From == nil || q.From.Derived != nil || slices.ContainsFunc(b.tables, isElsewhere) {
 		return
 	}
 	for _, item := range q.Items {
-		if item.Expr.Kind == syntax.Column && !item.Aliased {
-			b.label(item, map[bool]string{true: item.Expr.Name, false: strings.ToUpper(item.Expr.Name)}[b.Mode.MariaDB])
+		switch {
+		case item.Expr.Kind != syntax.Column || item.Aliased:
+		case b.Mode.MariaDB:
+			b.label(item, item.Expr.Name)
+		default:
+			b.label(item, strings.ToUpper(item.Expr.Name))
 		}
 	}
 }
 
-// present answers SHOW and DESCRIBE from the models.
-func (b *builder) present(rule *shard.Rule) error {
+// rewriteShow makes SHOW, DESCRIBE and EXPLAIN answer from the models.
+func (b *builder) rewriteShow(rule *shard.Rule) error {
 	i := b.skip(b.skip(b.start+1, "EXTENDED"), "FULL")
-	switch show := b.Is(b.start, "SHOW"); {
+	show := b.Is(b.start, "SHOW")
+	switch {
 	case show && b.Is(i, "TABLES"):
 		return b.listTables(i+1, false)
 	case show && b.phrase(i, "TABLE", "STATUS"):
 		return b.listTables(i+2, true)
 	case show && (b.Is(i, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS") || b.phrase(i, "CREATE", "TABLE")):
-		i += 2
+		return b.describeModel(b.TableAt(i + 2))
 	case show || rule == nil:
 		return nil
-	case b.has("SELECT", "UPDATE", "DELETE", "INSERT", "REPLACE", "WITH") && slices.ContainsFunc(b.named, b.isSplit), b.has("ANALYZE"):
+	case b.has("SELECT", "UPDATE", "DELETE", "INSERT", "REPLACE", "WITH") && b.namesSharded(), b.has("ANALYZE"):
 		return wire.Refusef("each shard of %s has its own plan; EXPLAIN ROUTE shows the statements to explain on the nodes", rule)
-	default:
-		i = b.start + 1
 	}
-	t := b.TableAt(i)
-	if t == nil {
+	return b.describeModel(b.TableAt(b.start + 1))
+}
+
+// describeModel replaces t with its model, if t is sharded.
+func (b *builder) describeModel(t *syntax.Table) error {
+	if t != nil && b.Is(t.To, "FROM", "IN") && t.To+1 < len(b.Tokens) {
+		t.Database = b.Name(t.To + 1)
+		t.To += 2
+	}
+	if !b.isSharded(t) {
 		return nil
 	}
-	if b.Is(t.To, "FROM", "IN") && t.To+1 < len(b.Tokens) {
-		t.Database, t.To = b.Name(t.To+1), t.To+2
-	}
-	if b.isSplit(t) {
-		b.replace(t.Span, new(Template).text(b.rule(t).Model.Quoted))
-		b.plan.ShowsModels = true
-		_, err := b.Catalog.Sharded(b.rule(t)) // which makes a missing model
-		return err
-	}
-	return nil
+	b.replace(t.Span, newTemplate(b.rule(t).Model.Quoted))
+	b.plan.ShowsModels = true
+	_, err := b.Catalog.Sharded(b.rule(t)) // This creates the model if it is missing.
+	return err
 }
 
 var statusColumns = []string{
@@ -135,10 +146,12 @@ var statusColumns = []string{
 	"CREATE_OPTIONS Create_options", "TABLE_COMMENT `Comment`",
 }
 
+// listTables turns SHOW TABLES, or SHOW TABLE STATUS, into a query. Token i follows those words.
 func (b *builder) listTables(i int, status bool) error {
 	database := b.Database
 	if b.Is(i, "FROM", "IN") {
-		database, i = b.Name(i+1), i+2
+		database = b.Name(i + 1)
+		i += 2
 	}
 	like := b.Is(i, "LIKE") && i+2 == len(b.Tokens)
 	if b.Layout.RulesOf(database, b.Mode.FoldsNames) == nil || i < len(b.Tokens) && !like && !b.Is(i, "WHERE") {
@@ -148,28 +161,34 @@ func (b *builder) listTables(i int, status bool) error {
 	if err != nil {
 		return err
 	}
-	label, name := "Tables_in_"+database, "TABLE_NAME COLLATE utf8mb3_bin"
-	if b.Mode.FoldsNames {
-		name = "TABLE_NAME"
-	}
-	if b.plan.Reusable = false; like && b.At(i+1).Kind == scan.String {
+	b.plan.Reusable = false // The label can hold the pattern.
+	label := "Tables_in_" + database
+	if like && b.At(i+1).Kind == scan.String {
 		label += " (" + b.Name(i+1) + ")"
 	}
-	items := "TABLE_NAME " + scan.QuoteName(label)
+	sql := newTemplate("SELECT " + b.listedColumns(label, status) + " FROM " + view + " t WHERE TABLE_SCHEMA=" + scan.QuoteText(database))
+	condition := b.part(b.rest(i + 1))
 	switch {
-	case status && b.Mode.MariaDB:
-		items = strings.Join(statusColumns, ",") + ",MAX_INDEX_LENGTH Max_index_length,TEMPORARY `Temporary`"
-	case status:
-		items = strings.Join(statusColumns, ",")
-	case b.has("FULL"):
-		items += ",TABLE_TYPE Table_type"
+	case like && b.Mode.FoldsNames:
+		sql.text(" AND TABLE_NAME LIKE ").add(condition)
+	case like:
+		sql.text(" AND TABLE_NAME COLLATE utf8mb3_bin LIKE ").add(condition)
+	case i < len(b.Tokens): // The WHERE of SHOW names labels, which only HAVING can see.
+		sql.text(" HAVING ").add(condition)
 	}
-	sql := new(Template).text("SELECT " + items + " FROM " + view + " t WHERE TABLE_SCHEMA=" + scan.QuoteText(database))
-	if rest := b.part(syntax.Span{From: i + 1, To: len(b.Tokens)}); like {
-		sql.text(" AND " + name + " LIKE ").add(rest)
-	} else if i < len(b.Tokens) {
-		sql.text(" HAVING ").add(rest)
-	}
+	// The explicit limit overrides sql_select_limit.
 	b.replace(b.All(), sql.text(" ORDER BY CAST(TABLE_NAME AS BINARY) LIMIT 18446744073709551615"))
 	return nil
+}
+
+func (b *builder) listedColumns(label string, status bool) string {
+	switch {
+	case status && b.Mode.MariaDB:
+		return strings.Join(statusColumns, ",") + ",MAX_INDEX_LENGTH Max_index_length,TEMPORARY `Temporary`"
+	case status:
+		return strings.Join(statusColumns, ",")
+	case b.has("FULL"):
+		return "TABLE_NAME " + scan.QuoteName(label) + ",TABLE_TYPE Table_type"
+	}
+	return "TABLE_NAME " + scan.QuoteName(label)
 }

@@ -48,7 +48,7 @@ func (l *Lookup) AppendShared(dst []byte, a *Args, key *Key) []byte {
 	for _, t := range [...]*Template{l.items, l.from, l.rest} {
 		for i := range t.pieces {
 			p := &t.pieces[i]
-			if p.then != holeFiller {
+			if p.then != holeSlot {
 				continue
 			}
 			token := a.Holes[p.hole]

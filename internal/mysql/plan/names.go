@@ -10,14 +10,18 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// maxDatabases bounds the databases whose programs one statement can have loaded. Those of the rest may do anything.
+// maxDatabases bounds the databases whose stored programs are loaded for one statement. A program of any further
+// database is assumed to have the worst effect.
 const maxDatabases = 16
 
-// findNames collects tables and routines by the words around them, so that it
-// works on any statement. It may take other names for them too.
+// findNames collects the names of tables and routines from the words around them, so that it works on statements that
+// the parser does not know. It may also collect names that are neither.
 func (b *builder) findNames() {
-	// For each open parenthesis: whether a comma is followed by a table, and whether FROM is.
-	type level struct{ listing, query bool }
+	// There is a level for the statement, and one for each open parenthesis.
+	type level struct {
+		listing bool // a table follows a comma here
+		query   bool // a table follows FROM here, as it does not in EXTRACT(DAY FROM x)
+	}
 	levels := []level{{query: true}}
 	for i := b.start; i < len(b.Tokens); i++ {
 		here := &levels[len(levels)-1]
@@ -40,20 +44,26 @@ func (b *builder) findNames() {
 	}
 }
 
+// readName collects the name at token i. listed is set if it stands in a list of tables.
 func (b *builder) readName(i int, listed bool) {
-	table := listed || b.Is(i-1, "TABLE", "TABLES", "JOIN", "STRAIGHT_JOIN", "INTO", "REFERENCES", "IGNORE", "LOW_PRIORITY",
-		"HIGH_PRIORITY", "DELAYED") || b.Is(i-1, "USING") && b.Is(b.start, "DELETE") ||
-		i-1 == b.start && b.Is(b.start, "INSERT", "REPLACE", "TRUNCATE", "DESCRIBE", "DESC", "EXPLAIN", "HANDLER") ||
-		b.plan.ChangesSchema && b.Is(i-1, "EXISTS", "LIKE", "ON", "TO", "RENAME", "VIEW") ||
-		b.Is(i-1, "EXISTS") && b.Is(i-3, "TABLE", "IF") || b.Is(b.start, "SHOW") && b.Is(i-1, "IN")
 	switch {
-	case table && !b.Is(i, "DUAL"):
-		b.named = append(b.named, b.TableAt(i))
+	case (listed || b.followsTableKeyword(i)) && !b.Is(i, "DUAL"):
+		b.tables = append(b.tables, b.TableAt(i))
 	case b.Is(i-1, "CALL") || b.Is(i+1, "(") || b.Is(i+1, ".") && b.Is(i+3, "("):
 		if !b.Is(i, "IN", "AND", "OR", "VALUE", "ROW", "COUNT", "SUM", "VERSION", "DATABASE") {
-			b.called = append(b.called, b.TableAt(i))
+			b.routines = append(b.routines, b.TableAt(i))
 		}
 	}
+}
+
+func (b *builder) followsTableKeyword(i int) bool {
+	before := i - 1
+	return b.Is(before, "TABLE", "TABLES", "JOIN", "STRAIGHT_JOIN", "INTO", "REFERENCES", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED") ||
+		before == b.start && b.Is(before, "INSERT", "REPLACE", "TRUNCATE", "DESCRIBE", "DESC", "EXPLAIN", "HANDLER") ||
+		b.plan.ChangesSchema && b.Is(before, "EXISTS", "LIKE", "ON", "TO", "RENAME", "VIEW") ||
+		b.Is(before, "EXISTS") && b.Is(before-2, "TABLE", "IF") ||
+		b.Is(before, "USING") && b.Is(b.start, "DELETE") ||
+		b.Is(before, "IN") && b.Is(b.start, "SHOW")
 }
 
 func (b *builder) rule(t *syntax.Table) *shard.Rule {
@@ -63,9 +73,17 @@ func (b *builder) rule(t *syntax.Table) *shard.Rule {
 	return b.Layout.Rule(b.databaseOf(t), t.Name, b.Mode.FoldsNames)
 }
 
-// namesSharded returns the first sharded table among the names.
-func (b *builder) namesSharded() *shard.Rule {
-	for _, t := range b.named {
+// isSharded reports whether t has a rule, and is not a copy.
+func (b *builder) isSharded(t *syntax.Table) bool {
+	rule := b.rule(t)
+	return rule != nil && !rule.IsCopy()
+}
+
+func (b *builder) namesSharded() bool { return slices.ContainsFunc(b.tables, b.isSharded) }
+
+// firstRule returns the rule of the statement's first table that has one, or nil.
+func (b *builder) firstRule() *shard.Rule {
+	for _, t := range b.tables {
 		if rule := b.rule(t); rule != nil {
 			return rule
 		}
@@ -73,50 +91,85 @@ func (b *builder) namesSharded() *shard.Rule {
 	return nil
 }
 
-// findPrograms accounts for the routines and triggers that the statement may run.
+// findPrograms accounts for the stored routines, triggers and views that the statement may run.
 func (b *builder) findPrograms() error {
 	p := b.plan
-	p.UsesTables = p.UsesTables || len(b.named) > 0 && p.Kind == Pass && !b.Is(b.start, "SHOW", "GRANT", "REVOKE", "UNLOCK", "FLUSH")
-	if b.defines && !p.Calls {
+	if len(b.tables) > 0 && p.Kind == Pass && !b.Is(b.start, "SHOW", "GRANT", "REVOKE", "UNLOCK", "FLUSH") {
+		p.UsesTables = true
+	}
+	if b.storesBody && !p.Calls {
 		return nil
 	}
-	candidates, writes := b.called, !p.Reads && p.UsesTables
-	if writes {
-		candidates = slices.Concat(b.called, b.named)
-	} else if b.data { // any of these may be a view
-		candidates = slices.Concat(b.called, slices.DeleteFunc(slices.Clone(b.named), func(t *syntax.Table) bool { return b.rule(t) != nil || b.isLocal(t) }))
-	}
 	loaded := map[string]*schema.Programs{"": nil}
-	for i, t := range candidates {
-		database, name := b.databaseOf(t), strings.ToLower(t.Name)
-		programs, ok := loaded[database]
-		if !ok && len(loaded) > maxDatabases && (writes || i < len(b.called)) {
-			p.Program, b.calls = schema.Keeps, b.calls || i < len(b.called)
-		} else if !ok && len(loaded) <= maxDatabases {
-			var err error
-			if programs, err = b.Catalog.Programs(database); err != nil {
-				return err
-			}
-			loaded[database] = programs
-		}
-		effect := programs.Effect(name, i >= len(b.called))
-		if i >= len(b.called) && !writes {
-			effect = schema.NoProgram
-		}
-		if i >= len(b.called) && programs.Calls(name) {
-			effect = max(effect, schema.Runs)
-		}
-		if i < len(b.called) && b.Is(t.From-1, "CALL") && (effect == schema.NoProgram || !scan.IsASCII(name)) {
-			effect = schema.Keeps
-		}
-		p.Program, b.calls = max(p.Program, effect), b.calls || i < len(b.called) && effect > schema.NoProgram
+	if err := b.addRoutineEffects(loaded); err != nil {
+		return err
+	}
+	if err := b.addTableEffects(loaded); err != nil {
+		return err
 	}
 	if p.Program > schema.NoProgram {
-		p.Reads, p.UsesTables, p.ReadsInsertID = false, true, true
+		p.Reads = false
+		p.UsesTables = true
+		p.ReadsInsertID = true
 	}
 	if p.Program == schema.Keeps {
 		b.pin(StoredProgram, "")
-		p.Tracked = len(p.Variables) > 0 // so that the settings it changes are read again
+		p.Tracked = len(p.Variables) > 0 // An unexpected report makes the proxy read the settings again.
 	}
 	return nil
+}
+
+func (b *builder) addRoutineEffects(loaded map[string]*schema.Programs) error {
+	for _, routine := range b.routines {
+		programs, overLimit, err := b.programsOf(b.databaseOf(routine), loaded)
+		if err != nil {
+			return err
+		}
+		name := strings.ToLower(routine.Name)
+		effect := programs.Effect(name, false)
+		// An unknown function is a built-in one, but an unknown procedure may do anything.
+		unknownProcedure := b.Is(routine.From-1, "CALL") && (effect == schema.NoProgram || !scan.IsASCII(name))
+		if overLimit || unknownProcedure {
+			effect = schema.Keeps
+		}
+		b.plan.Program = max(b.plan.Program, effect)
+		b.callsFunction = b.callsFunction || effect > schema.NoProgram
+	}
+	return nil
+}
+
+// addTableEffects accounts for the triggers that a write may fire, and for views that call stored functions.
+func (b *builder) addTableEffects(loaded map[string]*schema.Programs) error {
+	p := b.plan
+	writes := !p.Reads && p.UsesTables
+	for _, t := range b.tables {
+		if !writes && (!b.isDML || b.rule(t) != nil || b.isLocal(t)) {
+			continue
+		}
+		programs, overLimit, err := b.programsOf(b.databaseOf(t), loaded)
+		if err != nil {
+			return err
+		}
+		name := strings.ToLower(t.Name)
+		if writes && overLimit {
+			p.Program = schema.Keeps
+		} else if writes {
+			p.Program = max(p.Program, programs.Effect(name, true))
+		}
+		if programs.Calls(name) {
+			p.Program = max(p.Program, schema.Runs)
+		}
+	}
+	return nil
+}
+
+// programsOf returns a database's programs from loaded, and adds them to it first unless that would exceed maxDatabases.
+func (b *builder) programsOf(database string, loaded map[string]*schema.Programs) (_ *schema.Programs, overLimit bool, err error) {
+	if _, ok := loaded[database]; !ok {
+		if len(loaded) > maxDatabases {
+			return nil, true, nil
+		}
+		loaded[database], err = b.Catalog.Programs(database)
+	}
+	return loaded[database], false, err
 }

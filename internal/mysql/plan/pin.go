@@ -1,6 +1,7 @@
 package plan
 
-// A Reason is a kind of state that cannot follow a client to another connection.
+// A Reason is a kind of session state that cannot be moved to another connection. A client that has such state is
+// pinned: it keeps its connection between statements.
 type Reason string
 
 // The reasons for pinning.
@@ -22,10 +23,10 @@ const (
 	OtherState    Reason = "session state"
 )
 
-// Reasons lists them all.
+// Reasons lists every Reason.
 var Reasons = []Reason{UserVariable, TemporaryTable, NamedLock, TableLocks, ReadLock, Prepared, Handler, Role, Cursor, NextIsolation, Sequence, StoredProgram, OtherState}
 
-// A Pin is one piece of such state.
+// A Pin is one piece of state that pins a client, such as one user variable.
 type Pin struct {
 	Reason Reason
 	Name   string

@@ -1,5 +1,3 @@
-// Package plan decides what a statement needs: where it goes, what it does to
-// its session, and whether it can be merged with others. It knows no network.
 package plan
 
 import (
@@ -21,91 +19,75 @@ const (
 	NextTransaction             // SET TRANSACTION
 	Warnings                    // SHOW WARNINGS or SHOW ERRORS
 	Kill
-	FanOut // DDL for several shards or nodes
-	Explain
+	FanOut     // DDL for several shards or nodes
+	Explain    // EXPLAIN ROUTE
 	Admin      // for the proxy itself
 	LockShards // LOCK TABLES with a table that has a rule
 )
 
-// A Plan serves every statement of one shape. It never changes.
+// A Plan serves every statement of one shape. It never changes after Build returns it.
 type Plan struct {
 	Kind Kind
 	Traits
-	// Reusable is false if the plan depends on the values in its statement.
-	Reusable bool
-	// Size is about the bytes that it holds.
-	Size int
-	// Rewrite is nil if the statement goes as it was written.
-	Rewrite *Template
-	// Sharded is nil unless the statement reads or writes a table with a rule.
-	Sharded *ShardRoute
-	// Lookup is nil if the statement cannot be merged.
-	Lookup *Lookup
-	// Unmerged says why Lookup is nil.
-	Unmerged Merging
-	// Setup is nil unless the statement's answer and effect can be remembered.
-	Setup *Setup
-	// Wraps has the digests of the statements inside PREPARE, EXECUTE IMMEDIATE, ANALYZE or SET STATEMENT.
-	Wraps [][]byte
 
-	Transaction      Transaction // of Begin, End and NextTransaction
-	Operand          Operand     // of Autocommit and Kill
-	KillsQuery       bool        // and not the connection
-	Listing          Listing     // of Warnings
-	DDL              []DDL       // of FanOut
-	SavepointCommand Savepoint   // of a statement on one
-	// ShowsModels is set if its rows name models, in place of logical tables.
-	ShowsModels bool
-	Explained   *Plan
+	// The cache of plans and the blocklist read these.
+	Reusable bool     // false if the plan depends on the values in its statement
+	Size     int      // roughly the bytes that the plan holds
+	Wraps    [][]byte // the digests of the statements inside PREPARE, EXECUTE IMMEDIATE, ANALYZE or SET STATEMENT
 
-	offset Operand // of a query whose FOUND_ROWS() can be worked out from it
+	// These say how to run the statement.
+	Rewrite     *Template   // nil if the statement is sent as it was written
+	Sharded     *ShardRoute // nil unless the statement reads a sharded table or writes with a table that has a rule
+	Lookup      *Lookup     // nil if the statement cannot be merged
+	Unmerged    Merging     // why Lookup is nil
+	Setup       *Setup      // nil unless the statement's answer and effect can be remembered
+	ShowsModels bool        // its rows name models, which the client must see as logical tables
+	offset      Operand     // of a query whose FOUND_ROWS() can be worked out from its offset
+
+	// Each of these belongs to certain kinds of statement.
+	Transaction      Transaction // Begin, End and NextTransaction
+	SavepointCommand Savepoint   // Pass, if Traits.Savepoint is set
+	Operand          Operand     // the value for Autocommit, or the connection for Kill
+	KillsQuery       bool        // Kill: it ends the statement, and not the connection
+	Listing          Listing     // Warnings
+	DDL              []DDL       // FanOut
+	Explained        *Plan       // Explain
 }
 
-// Traits are what a statement does besides answering.
+// Traits are what a statement does besides answering. Each comment completes "the statement...".
 type Traits struct {
-	// Reads is set if it changes no data.
-	Reads bool
-	// AnyServer is set for a query that a replica could answer.
-	AnyServer bool
-	// UsesTables is set if it can start a transaction.
-	UsesTables bool
-	// Savepoint is set if it sets, releases or returns to one.
-	Savepoint bool
-	// Commits is set if it ends the open transaction.
-	Commits bool
-	// Variables are the session's system variables that it sets.
-	Variables []string
-	// Pins and Unpins are the state that it makes and ends. Unpins come first.
-	Pins, Unpins []Pin
-	// Locks are the names that it gives to GET_LOCK. LocksChange is also set by releases.
-	Locks       []Operand
-	LocksChange bool
-	// Renames is set if it may give a temporary table another name.
-	Renames bool
-	// Program is the effect of the stored programs that it may run.
-	Program schema.Effect
-	// Calls is set if it may return several results, or OUT parameters.
-	Calls bool
-	// Tracked is set if the server is expected to report that the session changed.
-	Tracked bool
+	// These concern data and transactions.
+	Reads      bool // changes no data
+	AnyServer  bool // is a query that a replica could answer
+	UsesTables bool // can start a transaction
+	Savepoint  bool // sets, releases or rolls back to a savepoint
+	Commits    bool // implicitly commits the open transaction
 
-	ChangesDatabase bool // the current one
-	ChangesSchema   bool
-	ChangesServer   bool // in a way that only new connections see
+	// These concern the session's state.
+	Variables    []string      // sets these system variables, which can be set again on another connection
+	Pins, Unpins []Pin         // creates and ends this state; Unpins take effect first
+	Locks        []Operand     // gives these names to GET_LOCK
+	LocksChange  bool          // takes or releases named locks
+	Renames      bool          // may rename a temporary table
+	Program      schema.Effect // may run stored programs with this effect
+	Calls        bool          // may return several results, or OUT parameters
+	Tracked      bool          // is expected to make the server report that the session changed
 
-	// UserVariables are those that it names, as it spells them.
-	UserVariables []string
-	ReadsInsertID bool
-	insertID      insertID
-	// CountsRows is set if FOUND_ROWS() may differ from the number of rows sent.
-	CountsRows bool
-	// Diagnostic is set if it leaves the warnings as they are.
-	Diagnostic bool
-	shows      bool
-	// ReadsDiagnostics is set if it must follow the last statement on the same connection.
-	ReadsDiagnostics bool
-	// LocalFile is set for LOAD DATA LOCAL.
-	LocalFile bool
+	// These outdate what the proxy remembers.
+	ChangesDatabase bool // may change or drop the current database
+	ChangesSchema   bool // may change what the catalog holds
+	ChangesServer   bool // changes something that only new connections see
+
+	// These concern values that one statement leaves for the next.
+	UserVariables    []string // names these user variables, spelled so
+	ReadsInsertID    bool     // may read LAST_INSERT_ID()
+	insertID         insertID // has this effect on LAST_INSERT_ID()
+	CountsRows       bool     // may make FOUND_ROWS() differ from the number of rows sent
+	Diagnostic       bool     // leaves the warnings as they are
+	shows            bool     // is SHOW
+	ReadsDiagnostics bool     // must run on the same connection as the previous statement
+
+	LocalFile bool // is LOAD DATA LOCAL, for which the client sends a file
 }
 
 // Writes reports whether the statement may change what is replicated.
@@ -113,19 +95,22 @@ func (t *Traits) Writes() bool {
 	return !t.Reads && ((t.UsesTables || t.Commits) && !t.Savepoint || t.IsXA())
 }
 
-// IsXA reports whether it is a step of the client's own XA transaction.
+// IsXA reports whether the statement is a step of the client's own XA transaction.
 func (t *Traits) IsXA() bool { return slices.Contains(t.Pins, Pin{OtherState, "XA"}) }
 
 // MayCommit reports whether the statement could commit the open transaction.
 func (p *Plan) MayCommit() bool {
-	return p.Kind == End && !p.Transaction.Rollback || p.Kind == Begin || p.Kind == Autocommit || p.Commits || p.Program >= schema.Commits || p.IsXA() ||
-		slices.Contains(p.Variables, "autocommit") || slices.Contains(p.Pins, Pin{Reason: TableLocks}) || slices.Contains(p.Unpins, Pin{Reason: TableLocks})
+	commits := p.Kind == End && !p.Transaction.Rollback || p.Kind == Begin || p.Commits || p.Program >= schema.Commits
+	setsAutocommit := p.Kind == Autocommit || slices.Contains(p.Variables, "autocommit")
+	tableLocks := Pin{Reason: TableLocks}
+	return commits || setsAutocommit || p.IsXA() || slices.Contains(p.Pins, tableLocks) || slices.Contains(p.Unpins, tableLocks)
 }
 
 // IsUse reports whether the statement is USE.
 func (t *Traits) IsUse() bool { return t.ChangesDatabase && t.Reads }
 
-// ClearsWarnings reports whether a run without warnings drops the earlier ones. MariaDB does so only if it opens a table.
+// ClearsWarnings reports whether a run without warnings drops the earlier ones. MariaDB drops them only if the
+// statement opens a table.
 func (t *Traits) ClearsWarnings(mariaDB bool) bool {
 	return !t.Diagnostic && (!mariaDB || t.shows || t.UsesTables && !t.Savepoint)
 }
@@ -138,7 +123,7 @@ type Catalog interface {
 	Table(database, name string) (*schema.Table, error)
 	// Sharded describes a rule's model, or returns nil if that is missing.
 	Sharded(rule *shard.Rule) (*schema.Table, error)
-	// Programs returns nil if they cannot be read.
+	// Programs describes a database's stored programs, or returns nil if they cannot be read.
 	Programs(database string) (*schema.Programs, error)
 }
 
@@ -147,6 +132,6 @@ type Scope struct {
 	Layout   *shard.Layout
 	Catalog  Catalog
 	Database string
-	// Work runs fn, which may be long and touches no catalog.
+	// Work runs fn, perhaps away from the caller's loop. fn may take long, and does not use Catalog.
 	Work func(fn func())
 }

@@ -89,8 +89,8 @@ func describe(p *Plan, args *Args) string {
 		}
 	}
 	add("whole", p.Rewrite)
-	for _, fan := range p.DDL {
-		add("fan-out", fan.SQL)
+	for _, ddl := range p.DDL {
+		add("fan-out", ddl.SQL)
 	}
 	if s := p.Sharded; s != nil {
 		for i, set := range s.Prune(args, testCatalog{}) {

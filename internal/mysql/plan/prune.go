@@ -7,33 +7,35 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A test is a condition as far as it concerns a shard key. A nil one can hold on any shard.
-type test struct {
-	operator string // AND or OR of parts, or else what compares the key with values
-	parts    []*test
+// A keyCondition is the part of a condition that concerns a shard key. A nil one can hold on any shard.
+type keyCondition struct {
+	operator string // AND or OR of parts, or else the operator that compares the key with values
+	parts    []*keyCondition
 	values   []Operand
 }
 
+// mirrored gives, for each comparison that can prune, the operator that means the same with the sides swapped.
 var mirrored = map[string]string{"=": "=", "<=>": "<=>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
-// addTest prunes a ref by a condition that all its rows meet. outermost is set in the statement's own WHERE.
-func (a *analysis) addTest(i int, e *syntax.Expr, outermost bool) {
-	t, ref := a.test(e, i), a.Refs[i]
-	if t == nil {
+// addKeyCondition notes a condition that all needed rows of ref i meet. outermost is set in the statement's own WHERE.
+func (a *analysis) addKeyCondition(i int, e *syntax.Expr, outermost bool) {
+	c := a.keyConditionOf(e, i)
+	if c == nil {
 		return
 	}
-	ref.prune = append(ref.prune, t)
+	ref := a.Refs[i]
+	ref.keyConditions = append(ref.keyConditions, c)
 	if outermost && e.Kind == syntax.In {
-		a.addKeyList(ref.Key, t.values, syntax.Span{From: e.Args[1].From, To: e.Args[len(e.Args)-1].To})
+		a.addKeyList(ref.Key, c.values, tokens(e.Args[1].From, e.Args[len(e.Args)-1].To))
 	}
 }
 
-func (a *analysis) test(e *syntax.Expr, ref int) *test {
-	isKey := func(e *syntax.Expr) bool { return a.columns[e] == resolved{ref, a.Refs[ref].Key.Column} }
+func (a *analysis) keyConditionOf(e *syntax.Expr, ref int) *keyCondition {
+	isKey := func(e *syntax.Expr) bool { return a.columns[e] == columnRef{ref, a.Refs[ref].Key.Column} }
 	switch {
 	case e.Negated:
 	case e.Kind == syntax.And, e.Kind == syntax.Or:
-		return a.compoundTest(e, ref)
+		return a.compoundCondition(e, ref)
 	case e.Kind == syntax.Compare && mirrored[e.Name] != "" && isKey(e.Args[0]):
 		return a.comparison(e.Name, e.Args[1])
 	case e.Kind == syntax.Compare && mirrored[e.Name] != "" && isKey(e.Args[1]):
@@ -46,72 +48,78 @@ func (a *analysis) test(e *syntax.Expr, ref int) *test {
 	return nil
 }
 
-func (a *analysis) compoundTest(e *syntax.Expr, ref int) *test {
-	t := &test{operator: "AND"}
+// compoundCondition reads AND or OR. AND can leave out a part that says nothing of the key, but OR cannot.
+func (a *analysis) compoundCondition(e *syntax.Expr, ref int) *keyCondition {
+	c := &keyCondition{operator: "AND"}
 	if e.Kind == syntax.Or {
-		t.operator = "OR"
+		c.operator = "OR"
 	}
 	for _, arg := range e.Args {
-		if part := a.test(arg, ref); part != nil {
-			t.parts = append(t.parts, part)
+		if part := a.keyConditionOf(arg, ref); part != nil {
+			c.parts = append(c.parts, part)
 		} else if e.Kind == syntax.Or {
 			return nil
 		}
 	}
-	return t
+	return c
 }
 
-func (a *analysis) comparison(operator string, values ...*syntax.Expr) *test {
-	t := &test{operator: operator, values: make([]Operand, len(values))}
+func (a *analysis) comparison(operator string, values ...*syntax.Expr) *keyCondition {
+	c := &keyCondition{operator: operator, values: make([]Operand, len(values))}
 	for i, value := range values {
-		if t.values[i] = a.operand(value.Span); !t.values[i].Valid() || value.Kind != syntax.Literal {
+		c.values[i] = a.operand(value.Span)
+		if !c.values[i].Valid() || value.Kind != syntax.Literal {
 			return nil
 		}
 	}
-	return t
+	return c
 }
 
-func (t *test) shards(key *shard.Key, a *Args, server shard.Weigher) shard.Set {
+// shards returns the shards on which the condition can hold, given one run's values.
+func (c *keyCondition) shards(key *shard.Key, a *Args, server shard.Weigher) shard.Set {
 	matching := func(operator string, o Operand) shard.Set { return key.Matching(operator, a.Value(o), a.Mode, server) }
 	switch {
-	case t.comparesAsDouble(a):
+	case c.comparesAsDouble(a):
 		return shard.All()
-	case t.operator == "BETWEEN":
-		return matching(">=", t.values[0]).And(matching("<=", t.values[1]))
-	case t.operator == "AND":
+	case c.operator == "BETWEEN":
+		return matching(">=", c.values[0]).And(matching("<=", c.values[1]))
+	case c.operator == "AND":
 		set := shard.All()
-		for _, part := range t.parts {
+		for _, part := range c.parts {
 			set = set.And(part.shards(key, a, server))
 		}
 		return set
-	case t.operator == "OR", t.operator == "IN":
-		runs := make([]shard.Run, 0, len(t.parts)+len(t.values))
-		for _, part := range t.parts {
+	case c.operator == "OR", c.operator == "IN":
+		runs := make([]shard.Run, 0, len(c.parts)+len(c.values))
+		for _, part := range c.parts {
 			runs = append(runs, part.shards(key, a, server)...)
 		}
-		for _, o := range t.values {
+		for _, o := range c.values {
 			runs = append(runs, matching("=", o)...)
 		}
 		return shard.Merged(runs)
 	}
-	return matching(t.operator, t.values[0])
+	return matching(c.operator, c.values[0])
 }
 
-// A DOUBLE tells apart all numbers of so many digits.
+// A DOUBLE tells apart all integers with up to this many digits.
 const exactDigits = 15
 
-// comparesAsDouble reports a list of mixed types, in which a server may find a long number equal to its neighbours, or compare dates as text.
-func (t *test) comparesAsDouble(a *Args) bool {
-	kind, mixed, long := shard.Null, false, false
-	for _, o := range t.values {
+// comparesAsDouble reports whether the values have mixed types in a way that prevents pruning. A server may then
+// compare them as DOUBLE, so that a long number equals its neighbours, or compare the dates of BETWEEN as text.
+func (c *keyCondition) comparesAsDouble(a *Args) bool {
+	kind := shard.Null
+	var mixed, long bool
+	for _, o := range c.values {
 		v := a.Value(o)
 		if v.Kind == shard.Null {
 			continue
 		}
-		mixed, kind = mixed || kind != shard.Null && v.Kind != kind, v.Kind
+		mixed = mixed || kind != shard.Null && v.Kind != kind
+		kind = v.Kind
 		long = long || len(v.Data) > exactDigits || v.Kind == shard.Unknown
 	}
-	return mixed && (long || t.operator == "BETWEEN")
+	return mixed && (long || c.operator == "BETWEEN")
 }
 
 // Prune returns, for each ref with a key, the shards that can hold the rows that one run needs.
@@ -119,9 +127,10 @@ func (s *ShardRoute) Prune(a *Args, server shard.Weigher) []shard.Set {
 	sets := make([]shard.Set, len(s.Refs))
 	for i, ref := range s.Refs {
 		if ref.Key != nil {
-			sets[i] = (&test{operator: "AND", parts: ref.prune}).shards(ref.Key, a, server)
+			sets[i] = (&keyCondition{operator: "AND", parts: ref.keyConditions}).shards(ref.Key, a, server)
 		}
 	}
+	// A ref that is joined to another by keys sharded alike needs only the shards that the other needs.
 	for shrank := true; shrank; {
 		shrank = false
 		for i, ref := range s.Refs {
@@ -130,7 +139,8 @@ func (s *ShardRoute) Prune(a *Args, server shard.Weigher) []shard.Set {
 					continue
 				}
 				if both := sets[i].And(sets[link.Other]); !slices.Equal(both, sets[i]) {
-					sets[i], shrank = both, true
+					sets[i] = both
+					shrank = true
 				}
 			}
 		}

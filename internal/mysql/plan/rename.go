@@ -7,46 +7,60 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// rename gives each table's name to the templates' callers. An alias keeps the qualifiers right, where one is allowed.
+// rename replaces the name of each table with a slot, for a shard's name or a gathered table's. The logical name
+// becomes an alias, so that qualified columns still resolve. Where no alias is allowed, the qualifiers get the slot too.
 func (a *analysis) rename() {
 	for i, ref := range a.Refs {
+		t := ref.syntax
 		name := new(Template).name(i)
-		if t := ref.syntax; t.Alias == "" && a.aliasable(ref) && t.Partitioned {
-			a.replace(syntax.Span{From: t.NameSpan.To, To: a.Closing(t.NameSpan.To+1) + 1},
-				a.part(syntax.Span{From: t.NameSpan.To, To: a.Closing(t.NameSpan.To+1) + 1}).text(" AS "+scan.QuoteName(t.Name)))
-		} else if t.Alias == "" && a.aliasable(ref) {
+		switch {
+		case t.Alias != "" || !a.aliasable(ref):
+		case t.Partitioned: // The alias must follow PARTITION (...).
+			partition := tokens(t.NameSpan.To, a.Closing(t.NameSpan.To+1)+1)
+			a.replace(partition, a.part(partition).text(" AS "+scan.QuoteName(t.Name)))
+		default:
 			name.text(" AS " + scan.QuoteName(t.Name))
 		}
-		a.replace(ref.syntax.NameSpan, name)
+		a.replace(t.NameSpan, name)
 	}
 	for _, column := range a.tree.Columns {
-		qualifier := syntax.Span{From: column.From, To: column.To - 2}
-		if i, ok := a.qualified[column.To]; ok && !a.aliasable(a.Refs[i]) && a.Refs[i].syntax.Alias == "" {
-			a.replace(qualifier, new(Template).name(i))
-		} else if column.Database != "" && ok {
-			a.replace(qualifier, new(Template).text(scan.QuoteName(column.Qualifier)))
+		i, ok := a.qualified[column.To]
+		switch {
+		case !ok:
+		case !a.aliasable(a.Refs[i]) && a.Refs[i].syntax.Alias == "":
+			a.replace(qualifierOf(column), new(Template).name(i))
+		case column.Database != "": // An alias has no database.
+			a.replace(qualifierOf(column), newTemplate(scan.QuoteName(column.Qualifier)))
 		}
 	}
-	q := a.tree.Query
-	for q != nil && q.Parts != nil {
-		q = q.Parts[0]
-	}
-	switch {
-	case q != nil:
-		a.keepLabels(q.Items)
-	case a.tree.Insert != nil:
-		a.keepLabels(a.tree.Insert.Returning)
-	case a.tree.Change != nil:
-		a.keepLabels(a.tree.Change.Returning)
-	}
+	a.keepLabels(a.resultItems())
 }
 
+// qualifierOf returns the tokens of a qualified column before its last dot.
+func qualifierOf(column *syntax.Expr) syntax.Span { return tokens(column.From, column.To-2) }
+
+// resultItems returns the expressions that label the result's columns.
+func (a *analysis) resultItems() []syntax.Item {
+	switch {
+	case a.tree.Insert != nil:
+		return a.tree.Insert.Returning
+	case a.tree.Change != nil:
+		return a.tree.Change.Returning
+	}
+	q := a.tree.Query
+	for q.Parts != nil {
+		q = q.Parts[0]
+	}
+	return q.Items
+}
+
+// aliasable is false for the target of an INSERT or of a single-table DELETE, which cannot take an alias.
 func (a *analysis) aliasable(ref *Ref) bool {
 	change := a.tree.Change
 	return ref != a.Refs[0] || a.tree.Insert == nil && (change == nil || !change.Delete || change.Targets != nil)
 }
 
-// keepLabels gives an alias to the expressions whose text, and so whose label, an edit has changed.
+// keepLabels gives an alias to each expression that an edit has changed, because a server labels a column with its text.
 func (b *builder) keepLabels(items []syntax.Item) {
 	const maxLabel = 255
 	for _, item := range items {
@@ -63,7 +77,9 @@ func (b *builder) keepLabels(items []syntax.Item) {
 			_, size := utf8.DecodeLastRuneInString(label)
 			label = label[:len(label)-size]
 		}
-		b.plan.Reusable = b.plan.Reusable && b.At(item.From).Hole == b.At(item.To-1).Hole && !b.At(item.To-1).Kind.IsValue()
+		if last := b.At(item.To - 1); last.Kind.IsValue() || last.Hole != b.At(item.From).Hole {
+			b.plan.Reusable = false // The label holds one of this statement's values.
+		}
 		b.label(item, label)
 	}
 }

@@ -8,65 +8,70 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// An analysis finds which rows of each table a statement can need. It may find too many, never too few.
+// An analysis fills in the ShardRoute of one statement. It finds which rows of each table the statement can need, and
+// may find too many but never too few. In its methods a ref is an index in Refs.
 type analysis struct {
 	*builder
 	*ShardRoute
-	top       *block
-	where     *syntax.Expr // of top
-	columns   map[*syntax.Expr]resolved
-	qualified map[int]int // the ref of each qualified column, by the token after it
-	starred   map[*Ref]bool
-	linked    map[[2]resolved]bool
-	inCTE     bool
-	// entangled is set if a subquery may aggregate the rows of an outer one.
-	entangled bool
+	top   *block       // the outermost block
+	where *syntax.Expr // the WHERE of top
+
+	columns   map[*syntax.Expr]columnRef // what each column expression refers to
+	qualified map[int]int                // the ref of each qualified column, by the token after the column
+	starred   map[*Ref]bool              // the refs whose every visible column may be read
+	linked    map[[2]columnRef]bool      // the pairs that have a Link already
+
+	inCTE           bool // the walk is now inside a CTE
+	aggregatesOuter bool // a subquery may aggregate the rows of a query around it
 }
 
-type resolved struct {
+// A columnRef is a column of one ref. Its column is nil if the name could not be resolved.
+type columnRef struct {
 	ref    int
 	column *schema.Column
 }
 
-// A block is the tables of one SELECT, UPDATE or DELETE.
+// A block is the scope in which the names of one SELECT, UPDATE or DELETE are resolved.
 type block struct {
-	refs    []int
-	derived []string // the labels of the others
-	merges  bool     // by USING or NATURAL
-	outer   *block
+	refs          []int
+	derived       []string // the aliases of its derived tables and CTEs
+	sharesColumns bool     // USING or NATURAL lets one name stand for columns of several tables
+	outer         *block
 }
 
+// resolve walks the statement. It resolves the columns of each block, and pushes its conditions down to its tables.
 func (a *analysis) resolve() {
-	a.columns, a.qualified, a.starred, a.linked = map[*syntax.Expr]resolved{}, map[int]int{}, map[*Ref]bool{}, map[[2]resolved]bool{}
-	switch in, change := a.tree.Insert, a.tree.Change; {
-	case in != nil:
+	a.columns = map[*syntax.Expr]columnRef{}
+	a.qualified = map[int]int{}
+	a.starred = map[*Ref]bool{}
+	a.linked = map[[2]columnRef]bool{}
+	if in := a.tree.Insert; in != nil {
 		a.Refs[0].Written = true
 		a.top = &block{refs: []int{0}}
 		a.query(in.Query, nil)
 		a.visit(a.top, slices.Concat(in.Exprs, assignmentExprs(in.OnDuplicate), itemExprs(in.Returning))...)
-	case change != nil:
+	} else if change := a.tree.Change; change != nil {
 		a.where = change.Where
 		a.top = a.block(change.From, change.Where, nil)
 		a.visit(a.top, slices.Concat(assignmentExprs(change.Set), orderExprs(change.OrderBy), itemExprs(change.Returning))...)
-	default:
+	} else {
 		a.where = a.tree.Query.Where
 		a.top = a.query(a.tree.Query, nil)
 	}
 }
 
-func exprsOf[T any](all []T, expr func(T) *syntax.Expr) (exprs []*syntax.Expr) {
-	for _, one := range all {
-		exprs = append(exprs, expr(one))
+func itemExprs(items []syntax.Item) (exprs []*syntax.Expr) {
+	for _, item := range items {
+		exprs = append(exprs, item.Expr)
 	}
 	return exprs
 }
 
-func itemExprs(items []syntax.Item) []*syntax.Expr {
-	return exprsOf(items, func(i syntax.Item) *syntax.Expr { return i.Expr })
-}
-
-func orderExprs(orders []syntax.Order) []*syntax.Expr {
-	return exprsOf(orders, func(o syntax.Order) *syntax.Expr { return o.Expr })
+func orderExprs(orders []syntax.Order) (exprs []*syntax.Expr) {
+	for _, order := range orders {
+		exprs = append(exprs, order.Expr)
+	}
+	return exprs
 }
 
 func assignmentExprs(all []syntax.Assignment) (exprs []*syntax.Expr) {
@@ -109,43 +114,44 @@ func (a *analysis) query(q *syntax.Query, outer *block) *block {
 	return here
 }
 
-// lockOf leaves out OF, which may name other tables.
+// lockOf returns a locking clause for reading one table. It leaves out OF, which may name other tables.
 func (a *analysis) lockOf(lock syntax.Span) *Template {
-	t := new(Template).text(" ")
+	t := newTemplate(" ")
 	if of := a.findIn(lock, "OF"); of < lock.To {
-		rest := a.findIn(syntax.Span{From: of, To: lock.To}, "NOWAIT", "SKIP")
-		return t.add(a.part(syntax.Span{From: lock.From, To: of})).text(" ").add(a.part(syntax.Span{From: rest, To: lock.To}))
+		rest := a.findIn(tokens(of, lock.To), "NOWAIT", "SKIP")
+		return t.add(a.part(tokens(lock.From, of))).text(" ").add(a.part(tokens(rest, lock.To)))
 	}
 	return t.add(a.part(lock))
 }
 
 func (a *analysis) block(from *syntax.From, where *syntax.Expr, outer *block) *block {
 	here := &block{outer: outer}
-	a.enter(here, from)
+	a.addTables(here, from)
 	a.visit(here, where)
 	a.join(here, from)
-	a.push(a.preserved(from), where)
+	a.pushDown(a.preserved(from), where)
 	return here
 }
 
 func (a *analysis) refOf(t *syntax.Table) int { return slices.Index(a.tree.Tables, t) }
 
-func (a *analysis) enter(here *block, f *syntax.From) {
+func (a *analysis) addTables(here *block, f *syntax.From) {
 	switch {
 	case f == nil:
 	case f.Table != nil:
 		here.refs = append(here.refs, a.refOf(f.Table))
 		a.Refs[a.refOf(f.Table)].InCTE = a.inCTE
 	case f.Left != nil:
-		a.enter(here, f.Left)
-		a.enter(here, f.Right)
-		here.merges = here.merges || f.Natural || f.Using != nil
+		a.addTables(here, f.Left)
+		a.addTables(here, f.Right)
+		here.sharesColumns = here.sharesColumns || f.Natural || f.Using != nil
 	default:
 		here.derived = append(here.derived, f.Alias)
 		a.query(f.Derived, nil)
 	}
 }
 
+// join pushes down the ON and USING of each join in f. Those of an outer join filter only its optional side.
 func (a *analysis) join(here *block, f *syntax.From) {
 	if f == nil || f.Left == nil {
 		return
@@ -160,10 +166,10 @@ func (a *analysis) join(here *block, f *syntax.From) {
 	case syntax.RightJoin:
 		filtered = a.preserved(f.Left)
 	}
-	a.push(filtered, f.On)
+	a.pushDown(filtered, f.On)
 	for _, name := range f.Using {
 		if f.Left.Table != nil && f.Right.Table != nil {
-			a.link(filtered, a.in(a.refOf(f.Left.Table), name), a.in(a.refOf(f.Right.Table), name))
+			a.link(filtered, a.columnIn(a.refOf(f.Left.Table), name), a.columnIn(a.refOf(f.Right.Table), name))
 		}
 	}
 	for _, i := range here.refs {
@@ -171,11 +177,11 @@ func (a *analysis) join(here *block, f *syntax.From) {
 	}
 }
 
-func (a *analysis) in(ref int, name string) resolved {
+func (a *analysis) columnIn(ref int, name string) columnRef {
 	if table := a.Refs[ref].Table; table != nil {
-		return resolved{ref, table.Column(name)}
+		return columnRef{ref, table.Column(name)}
 	}
-	return resolved{ref: ref}
+	return columnRef{ref: ref}
 }
 
 // visit resolves the columns in expressions, and their subqueries.
@@ -192,24 +198,24 @@ func (a *analysis) visit(here *block, exprs ...*syntax.Expr) {
 		})
 		e.Walk(func(e *syntax.Expr) bool {
 			if e.Kind == syntax.Call && aggregates[e.Name] && here.outer != nil {
-				a.entangled = a.entangled || !a.within(e, here.refs...)
+				a.aggregatesOuter = a.aggregatesOuter || !a.readsOnly(e, here.refs...)
 			}
 			return true
 		})
 	}
 }
 
-// column leaves a column unresolved in any doubt.
-func (a *analysis) column(here *block, e *syntax.Expr) resolved {
+// column resolves a name. In any doubt it leaves the name unresolved, so that nothing is concluded from it.
+func (a *analysis) column(here *block, e *syntax.Expr) columnRef {
 	if e.Qualifier == "" {
-		var found []resolved
+		var found []columnRef
 		for _, i := range here.refs {
-			if r := a.in(i, e.Name); r.column != nil || a.Refs[i].Table == nil && here.merges {
+			if r := a.columnIn(i, e.Name); r.column != nil || a.Refs[i].Table == nil && here.sharesColumns {
 				found = append(found, r)
 			}
 		}
-		if len(found) != 1 || here.merges && here.derived != nil {
-			return resolved{}
+		if len(found) != 1 || here.sharesColumns && here.derived != nil {
+			return columnRef{}
 		}
 		return found[0]
 	}
@@ -218,13 +224,13 @@ func (a *analysis) column(here *block, e *syntax.Expr) resolved {
 			ref := a.Refs[i]
 			if a.folded(ref.Label) == a.folded(e.Qualifier) && (e.Database == "" || a.folded(e.Database) == ref.Database) {
 				end := e.To
-				for a.Is(end-1, ")") {
+				for a.Is(end-1, ")") { // The span includes any parentheses around the column.
 					end--
 				}
 				a.qualified[end] = i
-				return a.in(i, e.Name)
+				return a.columnIn(i, e.Name)
 			}
 		}
 	}
-	return resolved{}
+	return columnRef{}
 }

@@ -10,46 +10,48 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// maxSortedText is the longest column, in characters, that servers sort by the whole of.
+// maxSortedText is the length, in characters, up to which servers sort by a column's whole value and not by a prefix.
 const maxSortedText = 255
 
-// A Scatter is a query that each shard runs, and the way to put their rows together.
-// The shards' rows end in Hidden columns, which the client does not get.
+// A Scatter is a query that each shard runs, and the way to put the shards' rows together.
+//
+// The proxy evaluates no SQL. So for each expression that it must sort or group by, the query gets a hidden column
+// at the end of its select list, in which the server computes a number or bytes that compare as the expression does.
 type Scatter struct {
-	// Query and Lock go on either side of a LIMIT.
-	Query, Lock   *Template
-	Hidden        int
-	Count, Offset Operand
+	Query, Lock   *Template // each shard's LIMIT goes between these
+	Hidden        int       // the number of hidden columns, which the client does not get
+	Count, Offset Operand   // of the client's LIMIT
 	Order         []SortKey
-	// Combines is set if rows with equal Groups become one.
+
+	// Combines is set if rows with equal Groups become one row, whose aggregates are Totals.
 	Combines bool
 	Groups   []SortKey
 	Totals   []Total
 }
 
-// A SortKey is a hidden column whose values compare as an expression does on the server.
+// A SortKey is a column whose values compare as an expression does on the server.
 type SortKey struct {
-	Hidden     int
+	Hidden     int // its position among the hidden columns, or -1
+	Item       int // its position in the select list, if Hidden is -1
 	Descending bool
-	// Weighs is set if it holds the weights of this column's text, or its bytes. Otherwise it must be a number.
+	// Weighs is set if the key holds the collation weights, or the bytes, of this column. Otherwise it must be a number.
 	Weighs *schema.Column
-	// Item is the total to sort by, if Hidden is -1.
-	Item int
 }
 
 // A Total is an aggregate in the select list.
 type Total struct {
-	Item     int
+	Item     int // its position in the select list
 	Function string
-	// Key orders MIN and MAX. AVG has its sum there, and its count after it.
+	// Key orders the values of MIN and MAX. For AVG it is the hidden sum, which the hidden count follows.
 	Key SortKey
 }
 
-type scattering struct {
+// A scatterPlanner makes a Scatter. Its methods report false if the proxy could not give exactly the server's result.
+type scatterPlanner struct {
 	*analysis
 	*Scatter
-	q      *syntax.Query
-	hidden *Template
+	q           *syntax.Query
+	hiddenItems *Template
 }
 
 // whyNotScattered returns what keeps the shards from each answering their own part of a query, or "".
@@ -59,7 +61,7 @@ func (a *analysis) whyNotScattered(q *syntax.Query) string {
 	switch {
 	case q.Parts != nil || q.With != nil:
 		return "it has a UNION, a query in parentheses or a CTE"
-	case a.anchor(q.From) < 0:
+	case a.drivingRef(q.From) < 0:
 		return "it has a join, subquery or derived table that needs rows of other shards"
 	case q.Unusual || hasToken(func(t syntax.Token) bool { return t.Is(a.SQL, "OVER") }):
 		return "it has a window, ROLLUP, INTO or FETCH"
@@ -67,7 +69,7 @@ func (a *analysis) whyNotScattered(q *syntax.Query) string {
 		return "it uses a variable or a function that may differ between servers"
 	case a.has("SQL_CALC_FOUND_ROWS"):
 		return "it has SQL_CALC_FOUND_ROWS"
-	case a.Ungatherable != "" && (q.OrderBy != nil || !q.Where.Contains(syntax.Span{From: match, To: match})):
+	case a.Ungatherable != "" && (q.OrderBy != nil || !q.Where.Contains(tokens(match, match))):
 		return "it has " + a.Ungatherable
 	}
 	return ""
@@ -78,87 +80,103 @@ func (a *analysis) planScatter(q *syntax.Query) string {
 	if reason := a.whyNotScattered(q); reason != "" {
 		return reason
 	}
-	a.Driving = a.anchor(q.From)
-	s := &scattering{analysis: a, Scatter: &Scatter{Lock: &Template{}}, q: q, hidden: &Template{}}
-	if !s.plan() {
+	a.Driving = a.drivingRef(q.From)
+	s := &scatterPlanner{analysis: a, Scatter: &Scatter{Lock: &Template{}}, q: q, hiddenItems: &Template{}}
+	if !s.planCombining() {
 		return "only a server can do its ORDER BY, GROUP BY, DISTINCT, HAVING or aggregate exactly"
 	}
+	// The shards' query ends before the clauses that the engine adds or does itself.
 	end := len(a.Tokens)
 	if !q.Lock.Empty() {
 		end = q.Lock.From
 		s.Lock.text(" ").add(a.part(q.Lock))
 	}
 	if q.Limit != nil {
-		end, s.Count, s.Offset = q.Limit.From, a.operand(q.Limit.Count), a.operand(q.Limit.Offset)
+		end = q.Limit.From
+		s.Count = a.operand(q.Limit.Count)
+		s.Offset = a.operand(q.Limit.Offset)
 	}
 	if s.Combines && q.OrderBy != nil {
-		end = q.OrderBy[0].From - 2
+		end = q.OrderBy[0].From - 2 // the words ORDER BY
 	}
-	items := q.Items[len(q.Items)-1].To
-	s.Query = a.part(syntax.Span{To: items}).add(s.hidden).text(" ").add(a.part(syntax.Span{From: items, To: end}))
+	afterItems := q.Items[len(q.Items)-1].To
+	s.Query = a.part(tokens(0, afterItems)).add(s.hiddenItems).text(" ").add(a.part(tokens(afterItems, end)))
 	a.Scatter = s.Scatter
 	return ""
 }
 
-func (s *scattering) plan() bool {
+// planCombining plans the grouping and the sorting that the proxy does.
+func (s *scatterPlanner) planCombining() bool {
 	q := s.q
-	groupBy, ok := s.keys(q.GroupBy, true)
-	orderBy, orderOK := s.keys(q.OrderBy, false)
-	if !ok || !orderOK {
+	groupBy, groupOK := s.resolveTerms(q.GroupBy, true)
+	orderBy, orderOK := s.resolveTerms(q.OrderBy, false)
+	if !groupOK || !orderOK {
 		return false
 	}
-	if q.OrderBy == nil && s.Mode.MariaDB { // which sorts groups unasked
+	if q.OrderBy == nil && s.Mode.MariaDB { // MariaDB sorts groups even without ORDER BY.
 		orderBy = groupBy
 	}
-	items, groups, order := itemExprs(q.Items), orderExprs(groupBy), orderExprs(orderBy)
-	amongItems := s.among(items)
+	items := itemExprs(q.Items)
+	groups := orderExprs(groupBy)
+	order := orderExprs(orderBy)
+	findItem := s.finder(items)
 	grouped := groups != nil || slices.ContainsFunc(slices.Concat(items, order, []*syntax.Expr{q.Having}), hasAggregate)
-	switch {
-	case q.Distinct && (grouped || slices.ContainsFunc(order, func(e *syntax.Expr) bool { return amongItems(e) < 0 })):
-		return false
-	case q.Distinct:
-		groups, grouped = items, true
-	}
-	amongGroups := s.among(groups)
-	// A group that has the key lies within one shard.
-	if s.Combines = grouped && !slices.ContainsFunc(groups, s.isAnchorKey); s.Combines && !s.planTotals(items, groups, amongGroups) {
-		return false
-	}
-	for i, e := range order {
-		key, ok := SortKey{Hidden: -1, Item: amongItems(e)}, true
-		switch total, isTotal := slices.BinarySearchFunc(s.Totals, key.Item, func(t Total, item int) int { return t.Item - item }); {
-		case isTotal && strings.HasPrefix(s.Totals[total].Function, "M"):
-			key = s.Totals[total].Key
-		case isTotal:
-		case s.Combines && amongGroups(e) < 0:
-			return false
-		default:
-			key, ok = s.sortKey(e, e)
-		}
-		if key.Descending = orderBy[i].Descending; !ok {
+	if q.Distinct { // DISTINCT is GROUP BY of every item.
+		if grouped || slices.ContainsFunc(order, func(e *syntax.Expr) bool { return findItem(e) < 0 }) {
 			return false
 		}
+		groups = items
+		grouped = true
+	}
+	findGroup := s.finder(groups)
+	// A group that includes the shard key lies within one shard, which then does all the work.
+	s.Combines = grouped && !slices.ContainsFunc(groups, s.isDrivingKey)
+	if s.Combines && !s.planGroups(items, groups, findGroup) {
+		return false
+	}
+	for _, term := range orderBy {
+		key, ok := s.orderKey(term.Expr, findItem(term.Expr), findGroup)
+		if !ok {
+			return false
+		}
+		key.Descending = term.Descending
 		s.Order = append(s.Order, key)
 	}
 	return true
 }
 
-func (s *scattering) isAnchorKey(e *syntax.Expr) bool {
-	return s.columns[e] == resolved{s.Driving, s.Refs[s.Driving].Key.Column} && !s.Refs[s.Driving].Key.Loose()
+// orderKey returns the key for a term of ORDER BY. item is the term's position in the select list, or -1.
+func (s *scatterPlanner) orderKey(e *syntax.Expr, item int, findGroup func(*syntax.Expr) int) (SortKey, bool) {
+	i, isTotal := slices.BinarySearchFunc(s.Totals, item, func(t Total, item int) int { return t.Item - item })
+	switch {
+	case isTotal && (s.Totals[i].Function == "MIN" || s.Totals[i].Function == "MAX"):
+		return s.Totals[i].Key, true
+	case isTotal:
+		return SortKey{Hidden: -1, Item: item}, true
+	case s.Combines && findGroup(e) < 0:
+		return SortKey{}, false
+	}
+	return s.addSortKey(e, e)
 }
 
-// among returns a search of exprs for the first that is certainly the same as another. That gives -1 for none.
-func (s *scattering) among(exprs []*syntax.Expr) func(*syntax.Expr) int {
+func (s *scatterPlanner) isDrivingKey(e *syntax.Expr) bool {
+	key := s.Refs[s.Driving].Key
+	return s.columns[e] == columnRef{s.Driving, key.Column} && !key.Loose()
+}
+
+// finder returns a function that gives the index of the first of exprs that is certainly the same as its argument, or
+// -1. It uses a map, so that planning a long select list does not take quadratic time.
+func (s *scatterPlanner) finder(exprs []*syntax.Expr) func(*syntax.Expr) int {
 	first := map[any]int{}
 	for i, e := range slices.Backward(exprs) {
-		for _, form := range s.forms(e) {
-			first[form] = i
+		for _, identity := range s.identities(e) {
+			first[identity] = i
 		}
 	}
 	return func(e *syntax.Expr) int {
 		found := -1
-		for _, form := range s.forms(e) {
-			if i, ok := first[form]; ok && (found < 0 || i < found) {
+		for _, identity := range s.identities(e) {
+			if i, ok := first[identity]; ok && (found < 0 || i < found) {
 				found = i
 			}
 		}
@@ -166,135 +184,165 @@ func (s *scattering) among(exprs []*syntax.Expr) func(*syntax.Expr) int {
 	}
 }
 
-// forms returns what e is known by. Text with a value in it is not, since another run has other values.
-func (s *scattering) forms(e *syntax.Expr) []any {
-	forms := []any{e}
+// identities returns what e can be recognised by: its node, its column and its text. Text with a value in it does
+// not count, because another run has other values.
+func (s *scatterPlanner) identities(e *syntax.Expr) []any {
+	identities := []any{e}
 	if r := s.columns[e]; r.column != nil {
-		forms = append(forms, r)
+		identities = append(identities, r)
 	}
 	if !slices.ContainsFunc(s.Tokens[e.From:e.To], func(t syntax.Token) bool { return t.Kind.IsValue() }) {
-		forms = append(forms, string(s.Text(e.Span)))
+		identities = append(identities, string(s.Text(e.Span)))
 	}
-	return forms
+	return identities
 }
 
-// keys replaces positions and aliases by what they stand for, and drops repeats of them.
-func (s *scattering) keys(keys []syntax.Order, grouping bool) (all []syntax.Order, ok bool) {
-	items, aliases, starred := s.q.Items, map[string]int{}, false
-	for i, item := range slices.Backward(items) {
-		if starred = starred || item.Expr.Kind == syntax.Star; item.Aliased {
-			aliases[strings.ToLower(item.Alias)] = i
+// resolveTerms replaces the positions and aliases in GROUP BY or ORDER BY with the items that they stand for, and
+// drops repeats of them.
+func (s *scatterPlanner) resolveTerms(terms []syntax.Order, grouping bool) (resolved []syntax.Order, ok bool) {
+	list := selectList{items: s.q.Items, aliases: map[string]*syntax.Expr{}}
+	for _, item := range slices.Backward(list.items) {
+		list.hasStar = list.hasStar || item.Expr.Kind == syntax.Star
+		if item.Aliased {
+			list.aliases[strings.ToLower(item.Alias)] = item.Expr
 		}
-	}
-	aliased := func(e *syntax.Expr) int {
-		if i, ok := aliases[strings.ToLower(e.Name)]; ok && e.Kind == syntax.Column && e.Qualifier == "" {
-			return i
-		}
-		return -1
 	}
 	seen := map[*syntax.Expr]bool{}
-	for _, key := range keys {
-		e := key.Expr
-		if i := aliased(e); i >= 0 {
-			if grouping && s.columns[e].column != nil && s.columns[e] != s.columns[items[i].Expr] {
-				return nil, false
-			}
-			e = items[i].Expr
-		} else if e.Kind == syntax.Literal {
-			position, ok := scan.ParseUint(s.Text(e.Span))
-			if !ok || position == 0 || position > uint64(len(items)) || starred {
-				return nil, false
-			}
-			s.builder.plan.Reusable, e = false, items[position-1].Expr
-		} else {
-			shadowed := false
-			e.Walk(func(e *syntax.Expr) bool { shadowed = shadowed || aliased(e) >= 0; return true })
-			if shadowed {
-				return nil, false
-			}
-		}
-		if seen[e] {
+	for _, term := range terms {
+		term.Expr = s.resolveTerm(term.Expr, list, grouping)
+		if seen[term.Expr] {
 			continue
 		}
-		if !s.steady(e) || !s.within(e, s.top.refs...) {
+		if term.Expr == nil || !s.isDeterministic(term.Expr) || !s.readsOnly(term.Expr, s.top.refs...) {
 			return nil, false
 		}
-		key.Expr, seen[e] = e, true
-		all = append(all, key)
+		seen[term.Expr] = true
+		resolved = append(resolved, term)
 	}
-	return all, true
+	return resolved, true
 }
 
-func (s *scattering) hide(before string, e syntax.Span, after string) int {
+type selectList struct {
+	items   []syntax.Item
+	aliases map[string]*syntax.Expr // the first item with each alias, in lower case
+	hasStar bool                    // so the items' positions are not known
+}
+
+// aliased returns the item whose alias e is, or nil.
+func (l selectList) aliased(e *syntax.Expr) *syntax.Expr {
+	if e.Kind != syntax.Column || e.Qualifier != "" {
+		return nil
+	}
+	return l.aliases[strings.ToLower(e.Name)]
+}
+
+// resolveTerm returns an expression that means in the select list what e means in its clause, or nil.
+func (s *scatterPlanner) resolveTerm(e *syntax.Expr, list selectList, grouping bool) *syntax.Expr {
+	if item := list.aliased(e); item != nil {
+		if grouping && s.columns[e].column != nil && s.columns[e] != s.columns[item] {
+			return nil // The name is both an alias and a different column.
+		}
+		return item
+	}
+	if e.Kind == syntax.Literal {
+		position, ok := scan.ParseUint(s.Text(e.Span))
+		if !ok || position == 0 || position > uint64(len(list.items)) || list.hasStar {
+			return nil
+		}
+		s.plan.Reusable = false // The position is a hole.
+		return list.items[position-1].Expr
+	}
+	if contains(e, func(e *syntax.Expr) bool { return list.aliased(e) != nil }) {
+		return nil // A hidden column cannot refer to an alias.
+	}
+	return e
+}
+
+// addHidden adds a hidden column that holds e between two pieces of text, and returns its position.
+func (s *scatterPlanner) addHidden(before string, e syntax.Span, after string) int {
 	labels := s.labels
-	s.labels = nil
-	s.hidden.text("," + before).add(s.part(e)).text(after + " AS carpool_" + strconv.Itoa(s.Hidden))
+	s.labels = nil // The copy of an item must not get the item's alias.
+	s.hiddenItems.text("," + before).add(s.part(e)).text(after + " AS carpool_" + strconv.Itoa(s.Hidden))
 	s.labels = labels
 	s.Hidden++
 	return s.Hidden - 1
 }
 
-// sortKey adds a hidden column for e, whose type is that of typed.
-func (s *scattering) sortKey(e, typed *syntax.Expr) (SortKey, bool) {
+// addSortKey adds a hidden column that compares as e does. typed has e's type: it is e, or the argument of MIN or MAX.
+func (s *scatterPlanner) addSortKey(e, typed *syntax.Expr) (SortKey, bool) {
 	column := s.columns[typed].column
 	before, after := "(", ")"
 	var weighs *schema.Column
 	switch {
-	case column == nil || column.Class() == schema.Integer || column.DataType == "decimal":
+	case column == nil: // The engine checks that the result's type is a number.
+	case column.Class() == schema.Integer || column.DataType == "decimal":
 	case column.Class() == schema.Text && column.SimplyCollated() && column.Length <= maxSortedText && (column.Pads() || column.DataType == "varchar"):
-		before, weighs = "WEIGHT_STRING(", column
+		before = "WEIGHT_STRING("
+		weighs = column
 	case column.Class() == schema.Bytes && column.Length <= maxSortedText:
 		weighs = column
-	case column.DataType == "timestamp":
+	case column.DataType == "timestamp": // Its text is ambiguous in an hour that the clocks repeat.
 		before = "UNIX_TIMESTAMP("
-	case column.DataType == "float" || column.DataType == "double":
+	case column.DataType == "float" || column.DataType == "double": // Their text may be rounded.
 		after = ")+0e0"
-	case slices.Contains([]string{"date", "datetime", "time", "year"}, column.DataType), column.DataType == "enum" && e == typed:
+	case slices.Contains([]string{"date", "datetime", "time", "year"}, column.DataType),
+		column.DataType == "enum" && e == typed: // An ENUM sorts by position, but MIN and MAX compare its text.
 		after = ")+0"
 	default:
 		return SortKey{}, false
 	}
-	return SortKey{Hidden: s.hide(before, e.Span, after), Weighs: weighs}, true
+	return SortKey{Hidden: s.addHidden(before, e.Span, after), Weighs: weighs}, true
 }
 
-func (s *scattering) planTotals(items, groups []*syntax.Expr, amongGroups func(*syntax.Expr) int) bool {
+// planGroups plans groups that span shards. Each item must be a constant, a grouped expression or one aggregate.
+func (s *scatterPlanner) planGroups(items, groups []*syntax.Expr, findGroup func(*syntax.Expr) int) bool {
 	if s.q.Having != nil {
 		return false
 	}
 	for _, e := range groups {
-		key, ok := s.sortKey(e, e)
-		if s.Groups = append(s.Groups, key); !ok || e.Kind == syntax.Star || !s.steady(e) {
+		key, ok := s.addSortKey(e, e)
+		if !ok || e.Kind == syntax.Star || !s.isDeterministic(e) {
 			return false
 		}
+		s.Groups = append(s.Groups, key)
 	}
 	for i, e := range items {
-		switch {
-		case !hasAggregate(e) && (amongGroups(e) >= 0 || e.Kind == syntax.Literal):
-		case e.Kind != syntax.Call || e.Distinct || len(e.Args) != 1 || !s.planTotal(i, e):
+		if !hasAggregate(e) && (findGroup(e) >= 0 || e.Kind == syntax.Literal) {
+			continue
+		}
+		if e.Kind != syntax.Call || e.Distinct || len(e.Args) != 1 || !s.planTotal(i, e) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *scattering) planTotal(item int, e *syntax.Expr) bool {
-	total, arg, ok := Total{Item: item, Function: e.Name}, e.Args[0], true
+func (s *scatterPlanner) planTotal(item int, e *syntax.Expr) (ok bool) {
+	total := Total{Item: item, Function: e.Name}
+	arg := e.Args[0]
 	switch e.Name {
 	case "COUNT":
+		ok = true
 	case "MIN", "MAX":
-		total.Key, ok = s.sortKey(e, arg)
-	case "SUM", "AVG":
-		// A quotient has more digits than a shard's sum would show.
-		for i := arg.From; i < arg.To; i++ {
-			ok = ok && !s.Is(i, "/", "SELECT") && (!s.At(i).Kind.IsName() || !s.Is(i+1, "(")) && s.At(i).Kind != scan.Param
-		}
-		if e.Name == "AVG" {
-			total.Key.Hidden = s.hide("SUM(", arg.Span, ")")
-			s.hide("COUNT(", arg.Span, ")")
-		}
-	default:
-		ok = false
+		total.Key, ok = s.addSortKey(e, arg)
+	case "SUM":
+		ok = !s.mayHideDigits(arg.Span)
+	case "AVG":
+		ok = !s.mayHideDigits(arg.Span)
+		total.Key.Hidden = s.addHidden("SUM(", arg.Span, ")")
+		s.addHidden("COUNT(", arg.Span, ")")
 	}
 	s.Totals = append(s.Totals, total)
 	return ok
+}
+
+// mayHideDigits reports whether an expression may have more digits than a shard's sum of it would show. A quotient
+// has, and a subquery, a function or a parameter may.
+func (b *builder) mayHideDigits(e syntax.Span) bool {
+	for i := e.From; i < e.To; i++ {
+		if b.Is(i, "/", "SELECT") || b.At(i).Kind.IsName() && b.Is(i+1, "(") || b.At(i).Kind == scan.Param {
+			return true
+		}
+	}
+	return false
 }

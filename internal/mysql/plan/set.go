@@ -6,32 +6,39 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
-	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 var (
 	plainVariable = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
-	// Setting one of these again would not bring its effect back, or would hide state from the proxy.
+	// Setting one of these on another connection would not have the same effect, or would hide state from the proxy.
 	unrestorable = regexp.MustCompile(
 		`^(insert_id|rand_seed[12]|gtid_.*|pseudo_.*|profiling.*|.*_database|session_track_state_change|debug.*|wsrep_gtid_seq_no)$`)
 )
 
 func (b *builder) set() {
-	p, i := b.plan, b.start+1
+	p := b.plan
 	p.Tracked = true
+	i := b.start + 1
 	switch {
 	case b.Is(i, "STATEMENT") && b.start == 0 && b.At(i+1).Kind.IsName():
 		b.start = min(b.find(i, "FOR")+1, len(b.Tokens))
-		if b.classify(); p.Kind != Pass {
-			p.Kind, p.Calls, p.Program = Pass, true, schema.Commits
+		b.classify()
+		// The proxy cannot apply the variables to a statement that it would run itself, so the server runs it.
+		if p.Kind != Pass {
+			p.Kind = Pass
+			p.Calls = true
+			p.Program = schema.Commits
 			b.pin(OtherState, "SET STATEMENT")
 		}
 	case b.Is(i, "PASSWORD"), b.phrase(i, "DEFAULT", "ROLE"):
-		p.Commits, p.ChangesServer, p.Reusable = true, true, false
+		p.Commits = true
+		p.ChangesServer = true
+		p.Reusable = false
 	case b.Is(i, "ROLE"):
 		b.pin(Role, "")
 	case b.Is(i, "TRANSACTION") && b.characteristics(i+1) != nil:
-		p.Kind, p.Transaction = NextTransaction, Transaction{ReadOnly: b.has("ONLY"), ReadWrite: b.has("WRITE")}
+		p.Kind = NextTransaction
+		p.Transaction = Transaction{ReadOnly: b.has("ONLY"), ReadWrite: b.has("WRITE")}
 	case b.Is(i, "SESSION", "LOCAL") && b.Is(i+1, "TRANSACTION") && b.characteristics(i+2) != nil:
 		p.Variables = b.characteristics(i + 2)
 	default:
@@ -39,32 +46,39 @@ func (b *builder) set() {
 	}
 }
 
+// assignments reads the list of a SET, from token i on.
 func (b *builder) assignments(i int) {
-	global := false // a scope written as a word holds for those that follow
+	global := false // A scope that is written as a word also holds for the assignments after it.
 	for first := true; i < len(b.Tokens); first = false {
 		end := b.find(i, ",")
 		if b.Is(i, "GLOBAL", "PERSIST", "PERSIST_ONLY", "SESSION", "LOCAL") {
 			global = !b.Is(i, "SESSION", "LOCAL")
 			i++
 		}
-		value := b.operand(syntax.Span{From: i + 2, To: end})
-		if b.Is(i+2, "ON", "OFF") && end == i+3 {
-			value = map[bool]Operand{true: {form: oneOperand}, false: {form: zeroOperand}}[b.Is(i+2, "ON")]
+		value := b.operand(tokens(i+2, end))
+		if end == i+3 && b.Is(i+2, "ON") {
+			value = Operand{form: oneOperand}
+		} else if end == i+3 && b.Is(i+2, "OFF") {
+			value = Operand{form: zeroOperand}
 		}
-		switch name := b.assignment(i, value, global); {
-		case name == "autocommit" && first && end == len(b.Tokens) && value.Valid() && b.Is(i+1, "=", ":=") && b.start == 0:
-			b.plan.Kind, b.plan.Operand = Autocommit, value
-			fallthrough
-		case name != "":
+		name := b.assignment(i, value, global)
+		if name != "" {
 			b.plan.Variables = append(b.plan.Variables, name)
+		}
+		alone := first && end == len(b.Tokens) && b.start == 0
+		if name == "autocommit" && alone && value.Valid() && b.Is(i+1, "=", ":=") {
+			b.plan.Kind = Autocommit
+			b.plan.Operand = value
 		}
 		i = end + 1
 	}
 }
 
-// assignment returns the name of the session variable that is set at token i, if that can follow the client.
+// assignment reads the assignment at token i. It returns the name of the session variable if the proxy can set that
+// again on another connection. Otherwise it notes the effect, and returns "".
 func (b *builder) assignment(i int, value Operand, global bool) string {
-	p, name := b.plan, strings.ToLower(b.Name(i))
+	p := b.plan
+	name := strings.ToLower(b.Name(i))
 	switch kind := b.At(i).Kind; {
 	case kind == scan.UserVar && value.form == nullOperand:
 		b.unpin(UserVariable, b.userVariable(i))
@@ -84,11 +98,13 @@ func (b *builder) assignment(i int, value Operand, global bool) string {
 		}
 		global = scope != "" && scope != "session" && scope != "local"
 	}
-	switch name = b.canonical(name); {
+	name = b.canonical(name)
+	switch {
 	case global:
 		p.ChangesServer = true
 	case name == "last_insert_id" || name == "identity":
-		p.ReadsInsertID, p.insertID.change = true, mayChange
+		p.ReadsInsertID = true
+		p.insertID.change = mayChange
 	case !plainVariable.MatchString(name) || unrestorable.MatchString(name) || !b.Is(i+1, "=", ":="):
 		b.pin(OtherState, "SET")
 	default:
@@ -97,7 +113,8 @@ func (b *builder) assignment(i int, value Operand, global bool) string {
 	return ""
 }
 
-var nextTransactionVariables = map[string]bool{"tx_isolation": true, "tx_read_only": true, "transaction_isolation": true, "transaction_read_only": true}
+// Setting one of these as @@name, with no scope, affects only the next transaction.
+var nextTransactionVariables = wordSet(`tx_isolation tx_read_only transaction_isolation transaction_read_only`)
 
 // systemVariable splits the lower-case text of a SystemVar token.
 func systemVariable(text string) (scope, name string) {
@@ -110,7 +127,7 @@ func systemVariable(text string) (scope, name string) {
 
 // canonical chooses one of the names that a server has for the same setting.
 func (b *builder) canonical(name string) string {
-	const mariaDBRenamed = 110100
+	const mariaDBRenamed = 110100 // the version in which tx_isolation became transaction_isolation
 	switch {
 	case name == "character_set_connection":
 		return "collation_connection"

@@ -7,65 +7,69 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A ShardRoute holds the ways to run a statement on tables with rules. Which one
-// fits depends on the shards that each run's values leave. The templates, and
-// the plan's Rewrite, take a name for each of Refs.
+// A ShardRoute holds the ways to run a statement on tables with rules. Which way fits depends on the shards that
+// remain after Prune has seen a run's values:
+//
+//   - If each table needs one shard, and all are on one node, the plan's Rewrite runs there.
+//   - If Driving is a ref, each of its shards can run its own part, and Scatter puts a query's parts together.
+//   - Otherwise the needed rows are brought to one server, which runs Gather.
+//
+// These templates take a name for each of Refs.
 type ShardRoute struct {
-	Refs []*Ref
-	// ExactKey is valid if the only table's key is compared with this alone.
-	ExactKey Operand
-	// Driving is a ref whose shards, with those of the same number, each answer their own part. It is -1 if none does.
-	Driving int
-	// Scatter is nil unless a query's answer can be put together from such parts.
-	Scatter *Scatter
-	// WhyGathered says why Scatter is nil.
-	WhyGathered string
-	// Gather is the statement for tables that were brought to one server. Ungatherable says why it is nil.
-	Gather       *Template
-	Ungatherable string
-	// DefaultNodeOnly is set if it must run on the default node, for its state or its stored functions.
-	DefaultNodeOnly bool
-	// ReadsClock is set if it may read the time, and Volatile if two runs can differ anyway.
-	ReadsClock, Volatile bool
+	Refs     []*Ref
+	ExactKey Operand // valid if there is one table, and its key must equal this constant
+	lists    []*keyList
 
-	// Either is set for a write to a table with a rule.
+	// Driving is a ref whose rows join only rows of copies, or of shards with the same number. It is -1 if none does.
+	Driving      int
+	Scatter      *Scatter
+	WhyGathered  string // why Scatter is nil
+	Gather       *Template
+	Ungatherable string // the feature that makes Gather nil
+
+	DefaultNodeOnly bool // the statement must run on the default node, for its session state or its stored functions
+	ReadsClock      bool // it may read the time
+	Volatile        bool // two runs can differ even at the same time
+
+	// One of these is set for a write to a table with a rule.
 	Insert *Insert
 	Change *Change
-
-	lists []*keyList
 }
 
-// A Ref is one mention of a stored table.
+// A Ref is one mention of a stored table. A self-join has two.
 type Ref struct {
-	Database, Name, Label string
-	Rule                  *shard.Rule   // nil if it has none
-	Key                   *shard.Key    // nil for a copy too
-	Table                 *schema.Table // nil for an unsharded one that the proxy cannot see
+	Database, Name string
+	Label          string        // its alias, or else its name
+	Rule           *shard.Rule   // nil if the table has none
+	Key            *shard.Key    // nil unless the table is sharded
+	Table          *schema.Table // nil for a table without a rule that the proxy cannot see
+	Written        bool          // an INSERT, UPDATE or DELETE may change it
+	InCTE          bool
+	syntax         *syntax.Table
 
-	// Filters hold for every row of it that the statement needs. Each starts with AND.
-	Filters  *Template
-	Filtered bool
-	Links    []Link
-	// Columns are those that the statement may read, and Indexed those that it joins by.
-	Columns, Indexed []*schema.Column
-	Lock             *Template
-	InCTE            bool
-	// Written is set for what an UPDATE, DELETE or INSERT may change.
-	Written bool
+	// Every row that the statement needs meets all of these.
+	Filters       *Template // conditions on this table alone, each of which starts with AND
+	Filtered      bool      // Filters is not empty
+	Links         []Link
+	keyConditions []*keyCondition
 
-	syntax *syntax.Table
-	prune  []*test
+	// A gather uses these to read the rows and to store them.
+	Columns []*schema.Column // those that the statement may read
+	Indexed []*schema.Column // those that it joins by
+	Lock    *Template        // FOR UPDATE or the like; it may be empty
 }
 
 // A Link says that a row is needed only if its Column equals OtherColumn in a row of another ref.
 type Link struct {
 	Column, OtherColumn *schema.Column
 	Other               int
-	// Alike is set if both are keys of tables that are sharded alike.
+	// Alike is set if both columns are the keys of tables that are sharded alike.
 	Alike bool
 }
 
-// Quoted is an unsharded table's name.
+func (r *Ref) isKey(column *schema.Column) bool { return r.Key != nil && r.Key.Column == column }
+
+// Quoted is the table's logical name, with its database.
 func (r *Ref) Quoted() string { return scan.QuoteName(r.Database) + "." + scan.QuoteName(r.Name) }
 
 // Returns reports whether a write has RETURNING.

@@ -8,12 +8,13 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A statement across nodes can read so many user variables.
+// maxUserVariables bounds the user variables of a statement across nodes.
 const maxUserVariables = 256
 
+// These are the functions and system variables that read a SessionValue.
 var (
-	functionFacts = map[string]SessionValue{"ROW_COUNT": RowCount, "FOUND_ROWS": FoundRows, "CONNECTION_ID": ConnectionID}
-	variableFacts = map[string]SessionValue{"warning_count": WarningCount, "error_count": ErrorCount}
+	sessionFunctions = map[string]SessionValue{"ROW_COUNT": RowCount, "FOUND_ROWS": FoundRows, "CONNECTION_ID": ConnectionID}
+	sessionVariables = map[string]SessionValue{"warning_count": WarningCount, "error_count": ErrorCount}
 )
 
 // findState looks in every expression for what reads or changes the session.
@@ -43,8 +44,8 @@ func (b *builder) findState() {
 
 func (b *builder) readSystemVariable(i int) {
 	_, name := systemVariable(strings.ToLower(b.Name(i)))
-	if fact, ok := variableFacts[name]; ok {
-		b.substitute(syntax.Span{From: i, To: i + 1}, fact)
+	if value, ok := sessionVariables[name]; ok {
+		b.substitute(tokens(i, i+1), value)
 	}
 	if name == "last_insert_id" || name == "identity" {
 		b.plan.ReadsInsertID = true
@@ -52,18 +53,21 @@ func (b *builder) readSystemVariable(i int) {
 }
 
 func (b *builder) readFunction(i int) {
-	p, bare := b.plan, b.Is(i+2, ")")
+	p := b.plan
+	noArguments := b.Is(i+2, ")")
 	switch name := strings.ToUpper(b.Name(i)); name {
 	case "LAST_INSERT_ID":
-		if p.ReadsInsertID = true; !bare {
+		p.ReadsInsertID = true
+		if !noArguments {
 			p.insertID.change = assigned
 		}
 	case "GET_LOCK":
 		var lock Operand
 		if b.Is(i+3, ",") {
-			lock = b.operand(syntax.Span{From: i + 2, To: i + 3})
+			lock = b.operand(tokens(i+2, i+3))
 		}
-		p.Locks, p.LocksChange = append(p.Locks, lock), true
+		p.Locks = append(p.Locks, lock)
+		p.LocksChange = true
 	case "RELEASE_LOCK":
 		p.LocksChange = true
 	case "RELEASE_ALL_LOCKS":
@@ -76,17 +80,17 @@ func (b *builder) readFunction(i int) {
 	case "SERVICE_GET_READ_LOCKS", "SERVICE_GET_WRITE_LOCKS":
 		b.pin(OtherState, name)
 	default:
-		if fact, ok := functionFacts[name]; ok && bare && !b.Is(i-1, "CALL", "INTO") {
-			b.substitute(syntax.Span{From: i, To: i + 3}, fact)
+		if value, ok := sessionFunctions[name]; ok && noArguments && !b.Is(i-1, "CALL", "INTO") {
+			b.substitute(tokens(i, i+3), value)
 		}
 	}
 }
 
-func (b *builder) substitute(s syntax.Span, fact SessionValue) {
-	b.replace(s, new(Template).fill(piece{then: factFiller, fact: fact, asked: string(b.withoutComments(s))}))
+func (b *builder) substitute(s syntax.Span, value SessionValue) {
+	b.replace(s, new(Template).fill(piece{then: sessionSlot, value: value, asked: string(b.withoutComments(s))}))
 }
 
-// withoutComments is a span's text, unless that would tie a shared plan to one statement's comment.
+// withoutComments returns a span's text. Comments are left out because they differ between the statements of a plan.
 func (b *builder) withoutComments(s syntax.Span) (text []byte) {
 	for _, p := range b.part(s).pieces {
 		text = append(text, p.text...)
@@ -94,12 +98,13 @@ func (b *builder) withoutComments(s syntax.Span) (text []byte) {
 	return text
 }
 
+// userVariable returns the name at token i in a form that is equal for different spellings of one variable.
 func (b *builder) userVariable(i int) string {
 	name := b.At(i).In(b.SQL)[1:]
 	if len(name) > 1 && strings.IndexByte("`'\"", name[0]) >= 0 {
 		name = b.Mode.AppendUnquoted(nil, name, scan.QuotedName)
 	}
-	if !scan.IsASCII(name) { // whose case folds by the server's own rules
+	if !scan.IsASCII(name) { // Only the server knows how the case of such a name folds.
 		return "@" + string(name)
 	}
 	return "@" + strings.ToLower(string(name))

@@ -9,34 +9,35 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A Template is SQL made of the client's own text, with room for what varies.
+// A Template is SQL made of the client's own text, with slots for what varies from run to run. Splicing text, and not
+// printing a tree, keeps each expression's spelling, which servers use as its column's label.
 type Template struct{ pieces []piece }
 
-// A piece is text, and then perhaps something that varies.
+// A piece is text, and then perhaps a slot.
 type piece struct {
 	text  []byte
-	then  filler
-	hole  int32 // or which name
-	param int32
-	fact  SessionValue
-	list  *keyList
-	asked string // the expression that fact replaces
+	then  slotKind
+	hole  int32        // holeSlot: the index in Args.Holes; nameSlot: the index in names
+	param int32        // holeSlot: the index in Args.Params, if the hole is a question mark
+	value SessionValue // sessionSlot
+	list  *keyList     // keyListSlot
+	asked string       // sessionSlot: the expression that the client wrote
 }
 
-type filler uint8
+type slotKind uint8
 
 const (
-	nothing filler = iota
-	holeFiller
-	nameFiller
-	factFiller
-	listFiller
+	noSlot      slotKind = iota
+	holeSlot             // a literal, parameter or comment of the run
+	nameSlot             // a physical table's name
+	sessionSlot          // one of the run's SessionValues
+	keyListSlot          // one shard's keys from a long IN list
 )
 
 // A SessionValue is a value of the client's session that a shared connection would get wrong.
 type SessionValue uint8
 
-// The facts.
+// Those from ConnectionID on are unsigned.
 const (
 	RowCount SessionValue = iota
 	FoundRows
@@ -48,50 +49,57 @@ const (
 // SessionValues holds a value for each SessionValue.
 type SessionValues [ErrorCount + 1]int64
 
-// A Substitution is a rewrite that a column's label may repeat.
+// A Substitution records that Sent went to the server in place of Asked, so that a column's label can be changed back.
 type Substitution struct{ Sent, Asked string }
 
-// Append adds the text to r, with its parameters written out unless r is binary. names are those of its tables.
+// Append adds the SQL of one run to r, with names in the slots for tables. Parameters become literals unless r is binary.
 func (t *Template) Append(r *wire.Request, a *Args, names []string) {
 	t.AppendFor(r, a, names, ShardKeys{})
 }
 
-// AppendFor is Append for a statement whose tables with keys are all of one shard.
+// AppendFor is Append for a statement that goes to one shard of each table. Long lists get only that shard's keys.
 func (t *Template) AppendFor(r *wire.Request, a *Args, names []string, keys ShardKeys) {
 	for i := range t.pieces {
 		p := &t.pieces[i]
 		r.SQL = append(r.SQL, p.text...)
 		switch p.then {
-		case holeFiller:
+		case holeSlot:
 			a.appendHole(r, p.hole, p.param)
-		case listFiller:
+		case keyListSlot:
 			keys.appendList(r, a, p.list)
-		case nameFiller:
+		case nameSlot:
 			r.SQL = append(r.SQL, names[p.hole]...)
-		case factFiller:
-			// The branch not taken keeps the result's type.
+		case sessionSlot:
+			// The client's expression stays in the branch that is not taken, so that the result keeps its type.
 			format := "IF(1,%d,%s)"
-			if p.fact >= ConnectionID {
+			if p.value >= ConnectionID {
 				format = "IF(1,CAST(%d AS UNSIGNED),%s)"
 			}
-			sent := fmt.Sprintf(format, a.SessionValues[p.fact], p.asked)
-			r.SQL, a.Substituted = append(r.SQL, sent...), append(a.Substituted, Substitution{sent, p.asked})
+			sent := fmt.Sprintf(format, a.SessionValues[p.value], p.asked)
+			r.SQL = append(r.SQL, sent...)
+			a.Substituted = append(a.Substituted, Substitution{sent, p.asked})
 		}
 	}
 }
 
 func (a *Args) appendHole(r *wire.Request, hole, param int32) {
 	token := a.Holes[hole]
-	if bound := token.Kind == scan.Param && int(param) < len(a.Params); bound && !r.Binary {
+	bound := token.Kind == scan.Param && int(param) < len(a.Params)
+	if bound && !r.Binary {
 		r.SQL = a.appendParam(r.SQL, a.Params[param])
-	} else if r.SQL = append(r.SQL, token.In(a.Text)...); bound {
+		return
+	}
+	r.SQL = append(r.SQL, token.In(a.Text)...)
+	if bound {
 		r.Params = append(r.Params, a.Params[param])
 	}
 }
 
-// open returns the last piece, if more can be added to it, or else a new one.
+func newTemplate(text string) *Template { return new(Template).text(text) }
+
+// open returns the last piece if that has no slot yet, and otherwise a new piece.
 func (t *Template) open() *piece {
-	if n := len(t.pieces); n == 0 || t.pieces[n-1].then != nothing {
+	if n := len(t.pieces); n == 0 || t.pieces[n-1].then != noSlot {
 		t.pieces = append(t.pieces, piece{})
 	}
 	return &t.pieces[len(t.pieces)-1]
@@ -117,7 +125,7 @@ func (t *Template) add(other *Template) *Template {
 	return t
 }
 
-func (t *Template) name(i int) *Template { return t.fill(piece{then: nameFiller, hole: int32(i)}) }
+func (t *Template) name(i int) *Template { return t.fill(piece{then: nameSlot, hole: int32(i)}) }
 
 // Text returns the SQL, with its parameters written out.
 func (t *Template) Text(a *Args, names ...string) string {
@@ -126,12 +134,13 @@ func (t *Template) Text(a *Args, names ...string) string {
 	return string(r.SQL)
 }
 
-// An edit replaces the tokens from its place in builder.edits up to to.
+// An edit replaces a span of tokens. Its key in builder.edits is the span's start, and to is the span's end.
 type edit struct {
 	to   int
 	with *Template
 }
 
+// replace makes every later template that covers s hold with in its place.
 func (b *builder) replace(s syntax.Span, with *Template) {
 	if b.edits == nil {
 		b.edits = map[int]edit{}
@@ -139,27 +148,28 @@ func (b *builder) replace(s syntax.Span, with *Template) {
 	b.edits[s.From] = edit{s.To, with}
 }
 
-// whole is the statement with its edits and its comments.
+// whole returns the statement, with its comments and the edits made so far.
 func (b *builder) whole() *Template {
-	t, last := &Template{}, len(b.Tokens)-1
-	b.copyGap(t, b.lead, b.Tokens[0].Start, true)
+	t := &Template{}
+	b.copyGap(t, b.firstByte, b.Tokens[0].Start, true)
 	b.copySpan(t, b.All(), true)
-	b.copyGap(t, b.Tokens[last].End, int32(len(b.SQL)), true)
-	return b.count(t)
+	b.copyGap(t, b.Tokens[len(b.Tokens)-1].End, int32(len(b.SQL)), true)
+	b.addToSize(t)
+	return t
 }
 
-// part is a span with its edits, and without comments.
+// part returns a span, with the edits made so far and without comments.
 func (b *builder) part(s syntax.Span) *Template {
 	t := &Template{}
 	b.copySpan(t, s, false)
-	return b.count(t)
+	b.addToSize(t)
+	return t
 }
 
-func (b *builder) count(t *Template) *Template {
+func (b *builder) addToSize(t *Template) {
 	for _, p := range t.pieces {
 		b.plan.Size += pieceBytes + cap(p.text)
 	}
-	return t
 }
 
 func (b *builder) copySpan(t *Template, s syntax.Span, comments bool) {
@@ -172,9 +182,9 @@ func (b *builder) copySpan(t *Template, s syntax.Span, comments bool) {
 			t.add(e.with)
 			i = e.to - 1
 		} else if token.Kind == scan.Param {
-			t.fill(piece{then: holeFiller, hole: token.Hole, param: b.paramAt(token.Hole)})
+			t.fill(piece{then: holeSlot, hole: token.Hole, param: b.paramAt(token.Hole)})
 		} else if token.Kind.IsValue() && b.plan.Reusable {
-			t.fill(piece{then: holeFiller, hole: token.Hole})
+			t.fill(piece{then: holeSlot, hole: token.Hole})
 		} else {
 			t.fill(piece{text: token.In(b.SQL)})
 		}
@@ -184,17 +194,19 @@ func (b *builder) copySpan(t *Template, s syntax.Span, comments bool) {
 	}
 }
 
-// copyGap drops the marks of versioned comments, since a span may hold one end only.
+// copyGap copies the bytes between two tokens. It keeps optimizer hints. It drops the markers of versioned comments,
+// because a span may hold only one end of such a comment.
 func (b *builder) copyGap(t *Template, from, to int32, comments bool) {
 	i, _ := slices.BinarySearchFunc(b.Asides, from, func(aside syntax.Token, from int32) int { return int(aside.Start - from) })
 	for ; i < len(b.Asides) && b.Asides[i].Start < to; i++ {
 		aside := b.Asides[i]
 		t.fill(piece{text: b.SQL[from:aside.Start]})
-		switch from = aside.End; {
+		from = aside.End
+		switch {
 		case aside.Kind == scan.Hint:
 			t.fill(piece{text: aside.In(b.SQL)})
 		case aside.Kind == scan.Comment && comments:
-			t.fill(piece{then: holeFiller, hole: aside.Hole})
+			t.fill(piece{then: holeSlot, hole: aside.Hole})
 		default:
 			t.text(" ")
 		}

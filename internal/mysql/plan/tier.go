@@ -3,7 +3,7 @@ package plan
 // Tiers is a set of the ways in which statements were run, as EXPLAIN ROUTE names them.
 type Tiers uint8
 
-// Each is a set of one.
+// Each of these is a set with one member.
 const (
 	Unsharded Tiers = 1 << iota
 	OneShard

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/carpooldb/carpool/internal/mysql/sql/scan"
+import (
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+)
 
 // A Transaction describes a statement that begins or ends one.
 type Transaction struct {
@@ -12,67 +16,87 @@ type Transaction struct {
 	Release bool
 }
 
-// A Savepoint is a statement on one.
+// A Savepoint describes a statement that sets, releases or rolls back to a savepoint.
 type Savepoint struct{ Verb, Name string }
 
-// The verbs, besides ROLLBACK TO.
+// A Savepoint's Verb is one of these, or ROLLBACK TO.
 const (
 	SetSavepoint     = "SAVEPOINT"
 	ReleaseSavepoint = "RELEASE SAVEPOINT"
 )
 
 func (b *builder) transaction() {
-	p, i := b.plan, b.skip(b.start+1, "WORK")
+	p := b.plan
+	next := b.skip(b.start+1, "WORK") // the first token that is not yet understood
 	switch {
 	case b.Is(b.start, "BEGIN"):
 		p.Kind = Begin
 	case b.phrase(b.start, "START", "TRANSACTION"):
-		p.Kind, p.Transaction.ReadOnly = Begin, b.has("ONLY")
-		i = b.skip(b.start+2, "READ", "ONLY")
+		p.Kind = Begin
+		p.Transaction.ReadOnly = b.has("ONLY")
+		next = b.skip(b.start+2, "READ", "ONLY")
 	case b.Is(b.start, "START"):
 		return
-	case b.Is(b.start, "COMMIT", "ROLLBACK") && !b.Is(i, "TO"):
-		release := b.find(i, "RELEASE")
-		p.Kind, p.Transaction.Release = End, release < len(b.Tokens) && !b.Is(release-1, "NO")
-		p.Transaction.Rollback, p.Transaction.Chain = b.Is(b.start, "ROLLBACK"), b.phrase(i, "AND", "CHAIN")
+	case b.Is(b.start, "COMMIT", "ROLLBACK") && !b.Is(next, "TO"):
+		p.Kind = End
+		release := b.find(next, "RELEASE")
+		p.Transaction.Release = release < len(b.Tokens) && !b.Is(release-1, "NO")
+		p.Transaction.Rollback = b.Is(b.start, "ROLLBACK")
+		p.Transaction.Chain = b.phrase(next, "AND", "CHAIN")
 		p.Unpins = []Pin{{Reason: NextIsolation}}
-	default: // a savepoint, whose name is often used only once
-		p.UsesTables, p.Savepoint, p.Reusable = true, true, false
-		p.SavepointCommand = Savepoint{Verb: SetSavepoint, Name: scan.QuoteName(b.Name(len(b.Tokens) - 1))}
-		if b.Is(b.start, "RELEASE") {
-			p.SavepointCommand.Verb = ReleaseSavepoint
-		} else if !b.Is(b.start, "SAVEPOINT") {
-			p.SavepointCommand.Verb = "ROLLBACK TO"
-		}
+	default:
+		b.savepoint()
 		return
 	}
 	if p.Kind == Begin {
 		p.Unpins = []Pin{{Reason: TableLocks}}
 	}
-	p.Transaction.Simple = i == len(b.Tokens) && b.start == 0
+	p.Transaction.Simple = next == len(b.Tokens) && b.start == 0
 }
 
-// characteristics reads what follows SET TRANSACTION, and returns the variables that it sets.
-// It returns nil for what it does not know.
+func (b *builder) savepoint() {
+	p := b.plan
+	p.UsesTables = true
+	p.Savepoint = true
+	p.Reusable = false // A savepoint's name is often used only once.
+	p.SavepointCommand = Savepoint{Verb: SetSavepoint, Name: scan.QuoteName(b.Name(len(b.Tokens) - 1))}
+	if b.Is(b.start, "RELEASE") {
+		p.SavepointCommand.Verb = ReleaseSavepoint
+	} else if !b.Is(b.start, "SAVEPOINT") {
+		p.SavepointCommand.Verb = "ROLLBACK TO"
+	}
+}
+
+// characteristics reads the list after SET TRANSACTION, from token i on, and returns the variables that it sets. It
+// returns nil if the list has something unknown or repeated.
 func (b *builder) characteristics(i int) (variables []string) {
 	for {
-		next := i
-		for _, level := range [][]string{{"READ", "COMMITTED"}, {"READ", "UNCOMMITTED"}, {"REPEATABLE", "READ"}, {"SERIALIZABLE"}} {
-			next = max(next, b.skip(i, append([]string{"ISOLATION", "LEVEL"}, level...)...))
-		}
-		name := "transaction_isolation"
-		if next == i {
-			name, next = "transaction_read_only", max(b.skip(i, "READ", "ONLY"), b.skip(i, "READ", "WRITE"))
-		}
-		if name = b.canonical(name); next == i || len(variables) > 0 && variables[0] == name {
+		name, next := b.characteristic(i)
+		if next == i || slices.Contains(variables, name) {
 			return nil
 		}
-		if variables = append(variables, name); next == len(b.Tokens) {
+		variables = append(variables, name)
+		if next == len(b.Tokens) {
 			return variables
 		}
-		if !b.Is(next, ",") || len(variables) == 2 {
+		if !b.Is(next, ",") {
 			return nil
 		}
 		i = next + 1
 	}
+}
+
+// characteristic returns the variable that the words at token i set, and the token after them, or i if they set none.
+func (b *builder) characteristic(i int) (variable string, next int) {
+	if b.phrase(i, "ISOLATION", "LEVEL") {
+		for _, level := range [][]string{{"READ", "COMMITTED"}, {"READ", "UNCOMMITTED"}, {"REPEATABLE", "READ"}, {"SERIALIZABLE"}} {
+			if b.phrase(i+2, level...) {
+				return b.canonical("transaction_isolation"), i + 2 + len(level)
+			}
+		}
+	}
+	if b.Is(i, "READ") && b.Is(i+1, "ONLY", "WRITE") {
+		return b.canonical("transaction_read_only"), i + 2
+	}
+	return "", i
 }

@@ -2,10 +2,10 @@ package plan
 
 import "github.com/carpooldb/carpool/internal/mysql/sql/scan"
 
-// maxWraps is how deep the blocklist looks.
+// maxWraps bounds the levels of nested statements that the blocklist sees.
 const maxWraps = 8
 
-// findWrapped notes the statements that this one runs or prepares, so that rules apply to them too.
+// findWrapped notes the statements that this one runs or prepares, so that the blocklist applies to them too.
 func (b *builder) findWrapped() {
 	for sql := b.SQL; len(b.plan.Wraps) < maxWraps; {
 		l := scan.NewLexer(sql, b.Mode)
@@ -16,13 +16,15 @@ func (b *builder) findWrapped() {
 			}
 			sql = sql[t.End:]
 		case t.Is(sql, "ANALYZE"), t.IsAny(sql, "EXPLAIN", "DESCRIBE", "DESC") && l.Next().Is(sql, "ANALYZE"):
-			if t = l.Next(); t.Is(sql, "FORMAT") && l.Next().Is(sql, "=") && l.Next().Kind != scan.End {
+			t = l.Next()
+			if t.Is(sql, "FORMAT") && l.Next().Is(sql, "=") && l.Next().Kind != scan.End {
 				t = l.Next()
 			}
 			sql = sql[t.Start:]
 		case t.Is(sql, "EXECUTE") && l.Next().Is(sql, "IMMEDIATE"),
 			t.Is(sql, "PREPARE") && l.Next().Kind.IsName() && l.Next().Is(sql, "FROM"):
-			sql, b.plan.Reusable = leadingStrings(sql, &l, b.Mode), false
+			sql = leadingStrings(sql, &l, b.Mode)
+			b.plan.Reusable = false
 		default:
 			return
 		}

@@ -22,7 +22,7 @@ const (
 // name. The triggers of a table go by the table's name.
 type Programs struct {
 	Routines, Triggers map[string]Effect
-	// views holds those that may call a stored function.
+	// views holds the names of the views that may call a stored function.
 	views map[string]bool
 }
 
@@ -34,7 +34,8 @@ type Program struct {
 	Mode    scan.Mode
 }
 
-// NewPrograms reads the programs of a database. It goes by names alone, and so errs towards Keeps.
+// NewPrograms works out the effects of a database's programs. A program gets the effect of every routine that it
+// mentions, and of the triggers of every table that it mentions. Only names are compared, so an effect may be overstated.
 func NewPrograms(database string, programs []Program) *Programs {
 	p := &Programs{Routines: map[string]Effect{}, Triggers: map[string]Effect{}}
 	mentions := make([]map[string]bool, len(programs))
@@ -54,8 +55,9 @@ func NewPrograms(database string, programs []Program) *Programs {
 	return p
 }
 
-// AddViews takes definitions by name, as a server prints them: with every name in backticks.
-// One is empty if the proxy's account may not read it.
+// AddViews finds the views that may call a stored function, directly or through other views. definitions holds each
+// view's text as a server prints it, with every name in backticks, or "" if the proxy's account may not read it.
+// AddViews deletes entries from it.
 func (p *Programs) AddViews(definitions map[string]string) {
 	p.views = map[string]bool{}
 	var calling []string
@@ -79,8 +81,10 @@ func (p *Programs) AddViews(definitions map[string]string) {
 // Calls reports whether a name is that of a view that may call a stored function. p may be nil.
 func (p *Programs) Calls(view string) bool { return p != nil && p.views[view] }
 
+// raise makes a program's effect at least effect, and reports whether that changed it.
 func (p *Programs) raise(program Program, effect Effect) bool {
-	effects, name := p.Routines, strings.ToLower(program.Name)
+	name := strings.ToLower(program.Name)
+	effects := p.Routines
 	if program.Trigger {
 		effects = p.Triggers
 	}
@@ -94,9 +98,10 @@ func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[strin
 	if len(body) == 0 {
 		return Keeps, nil
 	}
-	effect, names := Runs, map[string]bool{}
+	effect := Runs
+	names := map[string]bool{}
 	l := scan.NewLexer(body, mode)
-	var recent [4]scan.Token
+	var recent [4]scan.Token // the tokens before t, with the latest last
 	for t := l.Next(); t.Kind != scan.End; t = l.Next() {
 		switch {
 		case t.Kind == scan.UserVar || t.Kind == scan.Unclosed,
@@ -105,7 +110,7 @@ func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[strin
 			effect = Keeps
 		case t.Is(body, ".") && recent[2].Is(body, "CALL") && mode.Name(body, recent[3]) != database,
 			t.Is(body, "(") && recent[2].Is(body, ".") && !recent[0].Is(body, "INTO") && mode.Name(body, recent[1]) != database:
-			effect = Keeps // a routine of another database is not known here
+			effect = Keeps // It calls a routine of another database, whose effect is not known here.
 		case t.IsAny(body, "COMMIT", "ROLLBACK", "START", "CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "AUTOCOMMIT"):
 			effect = max(effect, Commits)
 		case t.Is(body, "SET"):
@@ -118,7 +123,7 @@ func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[strin
 	return effect, names
 }
 
-// Effect returns that of a routine, or of a table's triggers. p may be nil.
+// Effect returns the effect of a routine, or of a table's triggers. p may be nil.
 func (p *Programs) Effect(name string, trigger bool) Effect {
 	switch {
 	case p == nil:

@@ -1,4 +1,5 @@
-// Package schema describes tables as their server reports them.
+// Package schema describes tables and stored programs as their server reports them. A description never changes once
+// it is complete, so plans share it and compare its columns by pointer.
 package schema
 
 import (
@@ -8,7 +9,7 @@ import (
 	"strings"
 )
 
-// A Table is never changed once it is made.
+// A Table describes a table or a view.
 type Table struct {
 	// Plain is set for an InnoDB base table: no view, and no engine with rules of its own.
 	Plain     bool
@@ -44,13 +45,11 @@ type Column struct {
 	Generated     bool
 	Invisible     bool
 	// Default is as the server shows it, and empty for none or NULL.
-	Default string
-	// Clocked is set if it takes the current time, at first or on update. Computed is set for any other default that is an expression.
-	Clocked, Computed bool
-	// Touched is set if every UPDATE changes it.
-	Touched bool
-	// JSON is also set for MariaDB's kind, which is text with a check.
-	JSON bool
+	Default  string
+	Clocked  bool // it takes the current time, by default or on update
+	Touched  bool // it has ON UPDATE, so an UPDATE changes it without naming it
+	Computed bool // its default is an expression other than the current time
+	JSON     bool // this includes MariaDB's JSON, which is LONGTEXT with a check
 	// ASCIIWeights holds the collation's weight for each ASCII character. Only a shard key has it.
 	ASCIIWeights []string
 }
@@ -81,7 +80,8 @@ func (c *Column) Class() Class {
 	return Other
 }
 
-// In these collations an ASCII string's weights are those of its characters, in a row, and weights sort as the text does.
+// In these collations the weights of an ASCII string are those of its characters, one after another, and weights sort
+// as the text does.
 var simpleCollations = regexp.MustCompile(
 	`^(utf8mb[34]|utf8|latin1|ascii)_(bin|nopad_bin|0900_bin|(general|swedish|unicode|unicode_520)(_nopad)?_ci|(0900|uca1400(_nopad)?)_ai_ci)$`)
 
