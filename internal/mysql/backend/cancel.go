@@ -7,13 +7,14 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// A KILL that overtakes its statement does nothing, so it is repeated.
+// A KILL that reaches the server before its statement does nothing, so it is repeated at this interval.
 const cancelInterval = 200 * time.Millisecond
 
-// A cancellation is a KILL QUERY on its way.
+// A cancellation is a task that sends KILL QUERY until the statement has ended.
 type cancellation struct {
-	task, waiter *netloop.Task
-	over         bool
+	task   *netloop.Task
+	waiter *netloop.Task // the caller of AwaitCancel
+	over   bool          // the statement has ended
 }
 
 // Cancel stops the statement that is running, if one is. Call AwaitCancel before sending another.
@@ -33,15 +34,16 @@ func (c *Conn) Cancel() {
 			if err := c.kill(t); err != nil {
 				c.Abort(fmt.Errorf("its statement could not be stopped: %w", err))
 			}
-			for deadline := t.Loop().Now() + cancelInterval; !k.over && t.ParkUntil(deadline); {
+			deadline := t.Loop().Now() + cancelInterval
+			for !k.over && t.ParkUntil(deadline) {
 			}
 		}
 	}))
 }
 
-// kill logs in as c's own account, which needs no privilege for it.
+// kill uses a second connection with c's account, since an account needs no privilege to kill its own statements.
 func (c *Conn) kill(t *netloop.Task) error {
-	return c.Server.own.lend(t, Want{Profile: c.profile, Settings: ownSettings}, ownTimeout, func(other *Conn) error {
+	return c.Server.own.withConn(t, Want{Profile: c.profile, Settings: ownSettings}, ownTimeout, func(other *Conn) error {
 		_, err := other.Query(t, fmt.Sprintf("KILL QUERY %d", c.ID))
 		return err
 	})
@@ -50,7 +52,8 @@ func (c *Conn) kill(t *netloop.Task) error {
 // AwaitCancel waits until no KILL can hit the next statement.
 func (c *Conn) AwaitCancel(t *netloop.Task) {
 	for c.cancel != nil {
-		c.cancel.over, c.cancel.waiter = true, t
+		c.cancel.over = true
+		c.cancel.waiter = t
 		c.cancel.task.Wake()
 		t.Park()
 	}

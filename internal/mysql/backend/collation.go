@@ -8,8 +8,9 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// assignResults returns the part of a SET that gives results a character set, by its name or by a collation's number.
-// Both the call and that part may change the client's character set and the connection's collation too.
+// assignResults returns the part of a SET that sets character_set_results to value, which is a character set's name or
+// a collation's number. Both this call and that part may also change character_set_client and collation_connection,
+// so the caller must set those afterwards.
 func (c *Conn) assignResults(t *netloop.Task, value string) (string, error) {
 	assignment := "@@SESSION." + varResultsCharset + "=" + value
 	if _, err := strconv.Atoi(value); err != nil {
@@ -40,7 +41,7 @@ func (c *Conn) assignNames(t *netloop.Task, collation string) (string, error) {
 	return "NAMES " + names[0].Value + " COLLATE " + names[1].Value, nil
 }
 
-// setCollation is for one that COM_CHANGE_USER can name, and a handshake's one byte cannot.
+// setCollation sets a collation whose number does not fit the handshake's one byte. COM_CHANGE_USER can name such a one.
 func (c *Conn) setCollation(t *netloop.Task, collation uint16) error {
 	results, err := c.assignResults(t, strconv.Itoa(int(collation)))
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 // maxMessage is the protocol's own limit.
 const maxMessage = 1 << 30
 
-// A Conn is a connection to a server, lent by a Pool to one task at a time.
+// A Conn is a connection to a server, which one task at a time borrows from a Pool.
 //
 // Its methods return a *wire.Error: the server's own, or CodeConnectionLost,
 // after which the connection is never reused.
@@ -20,25 +20,25 @@ type Conn struct {
 	Server       *Server
 	ID           uint32 // the server's number for it
 	Capabilities wire.Capability
-	// Initial is what a session with this connection's profile starts with.
+	// Initial holds the settings that a new session with this connection's profile starts with.
 	Initial *Settings
-	// Settings is what it has now. Whoever changes that by a statement updates it.
+	// Settings holds the current ones. A caller whose statement changes them must update it.
 	Settings *Settings
-	// End closed the latest result. Its slices last until the task next waits.
+	// End is the OK that ended the latest result. Its slices last until the task next waits.
 	End wire.OK
 	// InsertID is the value of LAST_INSERT_ID(), unless InsertIDUnknown.
 	InsertID        uint64
 	InsertIDUnknown bool
 
-	commands  uint64 // sent so far
-	maxPacket int    // the shortest command that the server hangs up on
 	stream    stream.Stream
-	pending   int // replies not read to their end
-	blind     int // the first so many of them are only checked
-	doubt     string
-	defaults  map[string]string
-	usedAt    time.Duration // of the latest USE
+	commands  uint64 // the number sent so far
+	maxPacket int    // the length of the shortest command that makes the server disconnect
+	pending   int    // the replies that have not been read to their end
+	pipelined int    // how many of those, which come first, are to statements of SendBlind
 	cancel    *cancellation
+
+	defaults map[string]string // the literal that each variable had before it was first changed
+	usedAt   time.Duration     // when the latest USE was sent
 	// privileged says whether the account can write in spite of read_only, once that has been asked.
 	privileged, privilegeKnown bool
 
@@ -46,11 +46,12 @@ type Conn struct {
 	statementBytes int
 	scratch        []byte
 
-	pool       *Pool
-	profile    Profile
-	openedAt   time.Duration
-	expiry     *time.Timer // under the pool's lock, and nil once it has closed
-	generation uint64
+	pool          *Pool
+	profile       Profile
+	openedAt      time.Duration
+	expiry        *time.Timer // guarded by the pool's lock, and nil once the connection has closed
+	generation    uint64      // the server's, when the connection was opened
+	discardReason string      // unless this is empty, Release closes the connection
 }
 
 // Stream gives access to the packets of a reply.
@@ -59,14 +60,15 @@ func (c *Conn) Stream() *stream.Stream { return &c.stream }
 // InTransaction reports the server's flag, as of the latest OK.
 func (c *Conn) InTransaction() bool { return c.End.Status.Has(wire.StatusInTransaction) }
 
-// A Position changes whenever a connection is sent anything.
+// A Position identifies a connection and the number of commands sent on it. So two are equal only if nothing has run
+// on that connection in between.
 type Position struct {
 	server   *Server
 	id       uint32
 	commands uint64
 }
 
-// Position returns the connection's.
+// Position returns the connection's current position.
 func (c *Conn) Position() Position { return Position{c.Server, c.ID, c.commands} }
 
 // Busy reports whether a reply or a cancellation is outstanding.
@@ -75,8 +77,8 @@ func (c *Conn) Busy() bool { return c.pending > 0 || c.cancel != nil }
 // UsedAt is when the server last read the grants of the current database.
 func (c *Conn) UsedAt() time.Duration { return c.usedAt }
 
-// Doubt keeps the connection from being lent again.
-func (c *Conn) Doubt(reason string) { c.doubt = reason }
+// Doubt makes Release close the connection, because it may have state that another client must not see.
+func (c *Conn) Doubt(reason string) { c.discardReason = reason }
 
 // Lost reports that the connection has ended, and with it any transaction.
 func (c *Conn) Lost() bool { return c.stream.Err() != nil }
@@ -84,9 +86,10 @@ func (c *Conn) Lost() bool { return c.stream.Err() != nil }
 // Abort ends the connection. A task that waits for its reply gets an error.
 func (c *Conn) Abort(reason error) { c.stream.Abort(reason) }
 
+// fail ends the connection, and returns the error for its caller.
 func (c *Conn) fail(cause error) *wire.Error {
 	c.stream.Abort(cause)
-	return c.Server.trouble(wire.Errorf(wire.CodeConnectionLost, "carpool: lost the connection to %s: %v", c.Server, c.stream.Err()))
+	return c.Server.reportFault(wire.Errorf(wire.CodeConnectionLost, "carpool: lost the connection to %s: %v", c.Server, c.stream.Err()))
 }
 
 // Check returns the error of a connection that is already known to have ended.
@@ -97,7 +100,7 @@ func (c *Conn) Check() error {
 	return nil
 }
 
-// onItsLoop is for goroutines and loops that do not own c, which may be moving.
+// onItsLoop runs fn on the loop that owns c, and follows c if it moves first. Any goroutine may call it.
 func (c *Conn) onItsLoop(fn func(*Conn)) {
 	loop := c.stream.Loop()
 	loop.Post(func() {
@@ -109,8 +112,8 @@ func (c *Conn) onItsLoop(fn func(*Conn)) {
 	})
 }
 
-// fits refuses an argument that would end the connection, often before the server's own error could be read.
-func (c *Conn) fits(argument []byte) error {
+// checkSize refuses a command that is too long. The server would disconnect, often before its error could be read.
+func (c *Conn) checkSize(argument []byte) error {
 	if 1+len(argument) < c.maxPacket {
 		return nil
 	}
@@ -136,12 +139,12 @@ func (c *Conn) sendUnanswered(command wire.Command, argument []byte) {
 // can follow it without a round trip. If it does fail the connection is lost.
 func (c *Conn) SendBlind(sql string) {
 	c.Send(wire.ComQuery, []byte(sql))
-	c.blind++
+	c.pipelined++
 }
 
 // AwaitBlind reads the replies to what SendBlind wrote.
 func (c *Conn) AwaitBlind(t *netloop.Task) error {
-	for ; c.blind > 0; c.blind-- {
+	for ; c.pipelined > 0; c.pipelined-- {
 		payload, err := c.ReadPacket(t)
 		if err == nil {
 			err = c.finish(payload)
@@ -158,7 +161,8 @@ func (c *Conn) Await(t *netloop.Task) (first byte, err error) {
 	if err := c.AwaitBlind(t); err != nil {
 		return 0, err
 	}
-	if _, first, err = c.stream.Head(t); err != nil {
+	_, first, err = c.stream.Head(t)
+	if err != nil {
 		return 0, c.fail(err)
 	}
 	return first, nil
@@ -180,7 +184,7 @@ func (c *Conn) ReadReply(t *netloop.Task) ([]byte, error) {
 	return payload, nil
 }
 
-// ReadHead starts a result. With no columns, it has ended already.
+// ReadHead reads a result's first packet, and returns the number of columns. If that is 0, the result has ended.
 func (c *Conn) ReadHead(t *netloop.Task) (columns int, err error) {
 	first, err := c.Await(t)
 	if err != nil {
@@ -251,7 +255,7 @@ func (c *Conn) SkipRows(t *netloop.Task) error {
 	}
 }
 
-// endInError keeps an earlier statement's counts and flags from passing for those of one that failed.
+// endInError clears End, so that an earlier statement's counts and flags are not taken for those of one that failed.
 func (c *Conn) endInError() { c.End = wire.OK{Status: c.End.Status & wire.StatusOfSession} }
 
 // finish records the OK or error that ends a result.
@@ -259,10 +263,11 @@ func (c *Conn) finish(payload []byte) error {
 	if payload[0] == wire.MarkError {
 		c.pending--
 		c.endInError()
-		return c.heed(wire.ParseError(payload))
+		return c.noteError(wire.ParseError(payload))
 	}
 	var err error
-	if c.End, err = wire.ParseOK(payload); err != nil {
+	c.End, err = wire.ParseOK(payload)
+	if err != nil {
 		return c.fail(err)
 	}
 	if !c.End.Status.Has(wire.StatusMoreResults) {

@@ -12,18 +12,20 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// Several statements at once are never asked for: the proxy must see each one.
+// These leave out multi-statements on purpose: the proxy must see each statement that a server runs.
 const requiredCapabilities = wire.CapProtocol41 | wire.CapLongFlag | wire.CapTransactions | wire.CapSecureConnection |
 	wire.CapPluginAuth | wire.CapLongAuthData | wire.CapSessionTrack | wire.CapDeprecateEOF
 
 // dial opens a connection and logs in, all within the node's connect_timeout.
 func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
-	s, node := p.server, p.server.node.Load()
+	s := p.server
+	node := s.node.Load()
 	c := &Conn{Server: s, pool: p, profile: profile, openedAt: t.Loop().Now(), generation: s.generation.Load()}
 	c.statements = map[statementKey]*statement{}
 	var err error
-	if c.stream.Conn, err = netloop.Dial(t, s.Address, node.ConnectTimeout, (*idleWatcher)(c)); err != nil {
-		return nil, s.trouble(wire.Errorf(wire.CodeUnreachable, "carpool: cannot reach %s: %v", s, err))
+	c.stream.Conn, err = netloop.Dial(t, s.Address, node.ConnectTimeout, (*idleWatcher)(c))
+	if err != nil {
+		return nil, s.reportFault(wire.Errorf(wire.CodeUnreachable, "carpool: cannot reach %s: %v", s, err))
 	}
 	s.conns.Store(c, nil)
 	c.stream.SetTimeout(max(c.openedAt+node.ConnectTimeout-t.Loop().Now(), 1))
@@ -36,7 +38,7 @@ func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
 		if refusal, ok := errors.AsType[*wire.Error](err); ok && !IsGone(refusal) {
 			return nil, &wire.Error{Code: refusal.Code, State: refusal.State, Message: fmt.Sprintf("carpool: %s says: %s", s, refusal.Message)}
 		}
-		return nil, s.trouble(wire.Errorf(wire.CodeUnreachable, "carpool: cannot log in to %s: %v", s, err))
+		return nil, s.reportFault(wire.Errorf(wire.CodeUnreachable, "carpool: cannot log in to %s: %v", s, err))
 	}
 	c.stream.SetTimeout(0)
 	p.expireAfter(c, node.ConnectionLifetime)
@@ -70,7 +72,8 @@ func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
 		return err
 	}
 	mode.FoldsNames = rows.Text(0, 0) != "0"
-	if c.maxPacket, err = strconv.Atoi(rows.Text(0, 1)); err != nil {
+	c.maxPacket, err = strconv.Atoi(rows.Text(0, 1))
+	if err != nil {
 		return wire.ErrMalformed
 	}
 	if collation := c.profile.Value().Collation; collation > math.MaxUint8 {
@@ -83,7 +86,7 @@ func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
 	if err != nil {
 		return err
 	}
-	c.defaults = map[string]string{"timestamp": "DEFAULT"} // reading it gives the time
+	c.defaults = map[string]string{"timestamp": "DEFAULT"} // Reading it would give the time, and setting that would stop the clock.
 	for _, v := range variables {
 		c.defaults[v.Name] = v.Value
 	}

@@ -11,12 +11,12 @@ import (
 )
 
 // A server closes the connection after one of these.
-var partingCodes = []wire.Code{wire.CodeShuttingDown, wire.CodeConnectionKilled, wire.CodeSessionKilled, wire.CodeIdleTimeout}
+var disconnectCodes = []wire.Code{wire.CodeShuttingDown, wire.CodeConnectionKilled, wire.CodeSessionKilled, wire.CodeIdleTimeout}
 
 // IsGone reports that there was no connection, or that it ended. A statement that was sent may have run.
 func IsGone(err error) bool {
 	e, ok := errors.AsType[*wire.Error](err)
-	return ok && (e.Code == wire.CodeConnectionLost || e.Code == wire.CodeUnreachable || slices.Contains(partingCodes, e.Code))
+	return ok && (e.Code == wire.CodeConnectionLost || e.Code == wire.CodeUnreachable || slices.Contains(disconnectCodes, e.Code))
 }
 
 // IsDemoted reports that a server refused a statement because it is not the primary, or is ceasing to be.
@@ -26,20 +26,21 @@ func IsDemoted(err error) bool {
 	return ok && (e.Code == wire.CodeReadOnlyMode || e.Code == wire.CodeOptionPrevents && strings.Contains(e.Message, "read-only"))
 }
 
-func (s *Server) trouble(e *wire.Error) *wire.Error {
-	s.troubled(e)
+// reportFault passes e to the server's onFault, and returns it.
+func (s *Server) reportFault(e *wire.Error) *wire.Error {
+	s.onFault(e)
 	return e
 }
 
-// heed acts on what an error says of the server itself.
-func (c *Conn) heed(e *wire.Error) *wire.Error {
+// noteError acts on an error that says that the server is disconnecting or has become read-only, and returns it.
+func (c *Conn) noteError(e *wire.Error) *wire.Error {
 	switch {
-	case slices.Contains(partingCodes, e.Code):
+	case slices.Contains(disconnectCodes, e.Code):
 		c.stream.Abort(e)
 	case !IsDemoted(e):
 		return e
 	}
-	return c.Server.trouble(e)
+	return c.Server.reportFault(e)
 }
 
 var overridesReadOnly = regexp.MustCompile(`^GRANT .*\b(ALL PRIVILEGES|SUPER|READ_ONLY ADMIN|CONNECTION_ADMIN)\b.* ON \*\.\* TO `)
@@ -47,15 +48,17 @@ var overridesReadOnly = regexp.MustCompile(`^GRANT .*\b(ALL PRIVILEGES|SUPER|REA
 // OverridesReadOnly reports whether a line of SHOW GRANTS lets its account write on a server with read_only set.
 func OverridesReadOnly(grant string) bool { return overridesReadOnly.MatchString(grant) }
 
-// CheckWritable refuses for a read-only server, if that would not refuse the connection's account itself.
+// CheckWritable returns an error if the server is read-only, and would still let this connection's account write.
+// Other accounts need no check, because the server refuses their writes itself.
 func (c *Conn) CheckWritable(t *netloop.Task) error {
 	if !c.privilegeKnown {
 		grants, err := c.Query(t, "SHOW GRANTS")
+		c.privilegeKnown = true
+		c.privileged = err != nil
 		for i := range grants.Values {
-			// The zeros are those of UTF-16 results.
+			// If the client's results are in UTF-16, each ASCII character comes with a zero byte.
 			c.privileged = c.privileged || OverridesReadOnly(strings.ReplaceAll(grants.Text(i, 0), "\x00", ""))
 		}
-		c.privileged, c.privilegeKnown = c.privileged || err != nil, true
 	}
 	if !c.privileged {
 		return nil
@@ -63,11 +66,12 @@ func (c *Conn) CheckWritable(t *netloop.Task) error {
 	return c.CheckReadOnly(t)
 }
 
-// CheckReadOnly refuses for a read-only server. MySQL lets any account finish an XA branch on one.
+// CheckReadOnly returns an error if the server is read-only, whatever the account. MySQL lets any account finish an
+// XA branch on such a server.
 func (c *Conn) CheckReadOnly(t *netloop.Task) error {
 	rows, err := c.Query(t, "SELECT CAST(@@GLOBAL.read_only+0 AS BINARY) LIMIT 1")
 	if err == nil && rows.Text(0, 0) != "0" {
-		return c.Server.trouble(wire.Errorf(wire.CodeOptionPrevents, "carpool: %s is read-only", c.Server))
+		return c.Server.reportFault(wire.Errorf(wire.CodeOptionPrevents, "carpool: %s is read-only", c.Server))
 	}
 	return err
 }

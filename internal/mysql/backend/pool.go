@@ -12,8 +12,8 @@ import (
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-// The queue is first come, first served, except that a free connection may
-// pass over a few waiters who would have to replace it, for a short while.
+// Waiters are served in order, with one exception that saves logins: a released connection may pass over waiters
+// who could not use it and would have to open another. These bound how many it passes, and for how long.
 const (
 	maxPassedOver  = 32
 	maxPassingTime = 50 * time.Millisecond
@@ -22,16 +22,19 @@ const (
 // quitTimeout is how long a server may take to close a connection that is being replaced.
 const quitTimeout = time.Second
 
-// A Pool lends at most limit connections to one server. Every loop shares it.
+// A Pool holds at most limit connections to one server. Every loop shares it.
+//
+// The limit counts slots. A borrower first claims a slot, which may come with an idle connection. If it has none, or
+// one that does not suit, the borrower opens a connection in that slot. No connection is idle while a borrower waits.
 type Pool struct {
 	server *Server
 
 	mu      sync.Mutex
 	limit   int
-	wait    time.Duration
-	closed  bool    // it keeps no idle connection
-	open    int     // lent, idle or being opened
-	idle    []*Conn // the most recently used is last
+	wait    time.Duration // how long a borrower waits for a slot
+	closed  bool          // the pool keeps no idle connection
+	open    int           // the slots that are taken: by connections in use, idle or being opened
+	idle    []*Conn       // the most recently used is last
 	waiters []*waiter
 
 	borrows, waits, timeouts uint64
@@ -40,13 +43,13 @@ type Pool struct {
 // A Want describes the connection that a session needs.
 type Want struct {
 	Profile  Profile
-	Settings *Settings     // nil takes any
+	Settings *Settings     // nil accepts any settings
 	Since    time.Duration // when the session chose its database
-	// AnyDatabase is set if a session without one is about to choose one.
+	// AnyDatabase is set if the session has no database, but its statement does not depend on that, as with USE.
 	AnyDatabase bool
 }
 
-// A waiter is granted a place in the pool, which may come with a connection.
+// A waiter is a borrower that waits to be granted a slot, which may come with a connection.
 type waiter struct {
 	want    Want
 	task    *netloop.Task
@@ -72,35 +75,41 @@ func (p *Pool) Status() status.Pool {
 	}
 }
 
-// resize leaves a pool that is too large to shrink as connections are released.
+// resize changes the limits. Connections in use beyond the new limit are closed when they are released.
 func (p *Pool) resize(limit int, wait time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.limit, p.wait = limit, wait; p.open < limit && len(p.waiters) > 0; p.open++ {
+	p.limit = limit
+	p.wait = wait
+	for p.open < limit && len(p.waiters) > 0 {
 		p.grant(0, nil, nil)
+		p.open++
 	}
-	p.dismissIdle(max(p.open-limit, 0))
+	p.closeIdle(max(p.open-limit, 0))
 }
 
 func (p *Pool) setClosed(closed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed = closed; closed {
-		p.dismissIdle(len(p.idle))
+	p.closed = closed
+	if closed {
+		p.closeIdle(len(p.idle))
 	}
 }
 
-func (p *Pool) dismissIdle(n int) {
+// closeIdle closes up to n of the longest idle connections. The caller holds the lock.
+func (p *Pool) closeIdle(n int) {
 	n = min(n, len(p.idle))
 	for _, c := range p.idle[:n] {
-		c.onItsLoop((*Conn).dismiss)
+		c.onItsLoop((*Conn).close)
 	}
-	p.idle, p.open = slices.Delete(p.idle, 0, n), p.open-n
+	p.idle = slices.Delete(p.idle, 0, n)
+	p.open -= n
 }
 
 // expireAfter closes c at the end of its life even if nobody asks for it, so that a pool shrinks after a burst.
 func (p *Pool) expireAfter(c *Conn, lifetime time.Duration) {
-	const whileLent = 5 * time.Second
+	const recheckInterval = 5 * time.Second // for a connection that is in use when it expires
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if lifetime == 0 || c.Lost() {
@@ -111,15 +120,15 @@ func (p *Pool) expireAfter(c *Conn, lifetime time.Duration) {
 		defer p.mu.Unlock()
 		if i := slices.Index(p.idle, c); i >= 0 {
 			p.idle[0], p.idle[i] = c, p.idle[0]
-			p.dismissIdle(1)
+			p.closeIdle(1)
 		} else if c.expiry != nil {
-			c.expiry.Reset(whileLent)
+			c.expiry.Reset(recheckInterval)
 		}
 	})
 }
 
-// dismiss says goodbye, so that the server logs no abort.
-func (c *Conn) dismiss() {
+// close sends COM_QUIT first, so that the server does not log an aborted connection.
+func (c *Conn) close() {
 	c.sendUnanswered(wire.ComQuit, nil)
 	c.stream.Close(netloop.ErrClosed)
 	c.stream.Resume()
@@ -141,7 +150,7 @@ func (p *Pool) Borrow(t *netloop.Task, want Want) (*Conn, error) {
 // Get is Borrow that leaves Restore to the caller.
 func (p *Pool) Get(t *netloop.Task, want Want) (*Conn, error) { return p.GetWithin(t, want, 0) }
 
-// GetWithin is Get with another limit on the wait for a full pool, unless that is 0.
+// GetWithin is Get that waits at most wait for a full pool. If wait is 0, the pool's own limit applies.
 func (p *Pool) GetWithin(t *netloop.Task, want Want, wait time.Duration) (*Conn, error) {
 	c, err := p.claim(t, want, wait)
 	if err != nil {
@@ -149,18 +158,20 @@ func (p *Pool) GetWithin(t *netloop.Task, want Want, wait time.Duration) (*Conn,
 	}
 	if c != nil && t.Adopt(c.stream.Conn) == nil {
 		c.stream.Pause()
-		if c.suits(want) && c.current(t.Loop().Now()) && len(c.stream.Buffered()) == 0 {
+		if c.suits(want) && c.isFresh(t.Loop().Now()) && len(c.stream.Buffered()) == 0 {
 			return c, nil
 		}
 		c.quit(t)
 	}
-	if c, err = p.dial(t, want.Profile); err != nil {
-		p.vacate(t.Loop())
+	c, err = p.dial(t, want.Profile)
+	if err != nil {
+		p.freeSlot(t.Loop())
 	}
 	return c, err
 }
 
-// claim takes a place in the pool. Its connection, if it has one, may be unsuitable.
+// claim takes a slot, and returns its connection, which may be nil or unsuitable. It prefers a suitable idle
+// connection, then a free slot, then the slot of the longest idle connection, and otherwise waits.
 func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -176,7 +187,11 @@ func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, err
 		p.idle = slices.Delete(p.idle, best, best+1)
 		return c, nil
 	}
-	wait = cmp.Or(wait, p.wait)
+	return p.awaitSlot(t, want, cmp.Or(wait, p.wait))
+}
+
+// awaitSlot queues for a slot. The caller holds the lock, which is released while the task is parked.
+func (p *Pool) awaitSlot(t *netloop.Task, want Want, wait time.Duration) (*Conn, error) {
 	p.waits++
 	w := &waiter{want: want, task: t, arrived: t.Loop().Now()}
 	p.waiters = append(p.waiters, w)
@@ -201,7 +216,7 @@ type poolFullError struct{ cause *wire.Error }
 func (e poolFullError) Error() string { return e.cause.Error() }
 func (e poolFullError) Unwrap() error { return e.cause }
 
-// IsPoolFull tells the proxy's own limit from a server's, which has the same code.
+// IsPoolFull reports that the proxy's own limit was reached, and not a server's, which has the same error code.
 func IsPoolFull(err error) bool { return errors.As(err, new(poolFullError)) }
 
 func (p *Pool) parkUnlocked(t *netloop.Task, deadline time.Duration) bool {
@@ -233,12 +248,14 @@ func (p *Pool) bestIdle(want Want, loop *netloop.Loop) int {
 	return best
 }
 
-// suits reports whether Restore can make c what is wanted. No statement leaves a database.
+// suits reports whether Restore can make c what is wanted. No statement takes a connection out of its database, so
+// one that has a database does not suit a session that has none.
 func (c *Conn) suits(want Want) bool {
 	return c.profile == want.Profile && (want.Settings == nil || want.AnyDatabase || want.Settings.Database != "" || c.Settings.Database == "")
 }
 
-func (c *Conn) current(now time.Duration) bool {
+// isFresh reports whether c is neither retired nor past its lifetime.
+func (c *Conn) isFresh(now time.Duration) bool {
 	lifetime := c.Server.node.Load().ConnectionLifetime
 	return c.generation == c.Server.generation.Load() && (lifetime == 0 || now-c.openedAt < lifetime)
 }
@@ -258,19 +275,20 @@ func (c *Conn) Release() {
 	case c.Lost():
 	case c.Busy():
 		c.stream.Abort(errors.New("reply not read"))
-	case c.doubt != "" || c.InTransaction():
-		c.dismiss()
+	case c.discardReason != "" || c.InTransaction():
+		c.close()
 	default:
-		if c.stream.Resume(); c.pool.park(c, loop) {
+		c.stream.Resume()
+		if c.pool.put(c, loop) {
 			return
 		}
-		c.dismiss()
+		c.close()
 	}
-	c.pool.vacate(loop)
+	c.pool.freeSlot(loop)
 }
 
-// park reports false if the pool has no room for c.
-func (p *Pool) park(c *Conn, loop *netloop.Loop) bool {
+// put hands c to a waiter, or else makes it idle. It reports false if the pool has no room for c.
+func (p *Pool) put(c *Conn, loop *netloop.Loop) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed || p.open > p.limit {
@@ -289,8 +307,8 @@ func (p *Pool) park(c *Conn, loop *netloop.Loop) bool {
 	return true
 }
 
-// vacate frees the place of a connection that has ended.
-func (p *Pool) vacate(loop *netloop.Loop) {
+// freeSlot hands on the slot of a connection that has ended.
+func (p *Pool) freeSlot(loop *netloop.Loop) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.waiters) == 0 || p.open > p.limit {
@@ -300,11 +318,15 @@ func (p *Pool) vacate(loop *netloop.Loop) {
 	p.grant(0, nil, loop)
 }
 
+// grant gives waiter i a slot, with c if that is not nil. from is the caller's loop, if any. The caller holds the lock.
 func (p *Pool) grant(i int, c *Conn, from *netloop.Loop) {
 	w := p.waiters[i]
+	// The few waiters before i move back, which is cheaper than moving the many after it forward.
 	copy(p.waiters[1:], p.waiters[:i])
-	p.waiters[0], p.waiters = nil, p.waiters[1:]
-	w.granted, w.conn = true, c
+	p.waiters[0] = nil
+	p.waiters = p.waiters[1:]
+	w.granted = true
+	w.conn = c
 	if home := w.task.Loop(); home == from {
 		w.task.Wake()
 	} else {
@@ -312,7 +334,7 @@ func (p *Pool) grant(i int, c *Conn, from *netloop.Loop) {
 	}
 }
 
-// An idleWatcher is the handler of a connection, which is fed only while no task has it.
+// An idleWatcher is a connection's netloop.Handler. It gets input only while no task holds the connection.
 type idleWatcher Conn
 
 func (w *idleWatcher) Feed(in []byte) (int, error) {
@@ -328,7 +350,7 @@ func (w *idleWatcher) Closed(error) {
 		w.expiry.Stop()
 		w.expiry = nil
 	}
-	if i := slices.Index(p.idle, (*Conn)(w)); i >= 0 { // so nobody is waiting
+	if i := slices.Index(p.idle, (*Conn)(w)); i >= 0 { // If it was idle, there is no waiter to give its slot to.
 		p.idle = slices.Delete(p.idle, i, i+1)
 		p.open--
 	}

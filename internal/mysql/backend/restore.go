@@ -15,7 +15,7 @@ import (
 
 // Restore gives the connection a client's settings.
 func (c *Conn) Restore(t *netloop.Task, want Want) error {
-	// Servers read a database's grants at USE, so a USE older than the client's own will not do.
+	// Servers read a database's grants at USE, so USE is repeated if the connection's is older than the client's own.
 	if db := want.Settings.Database; db != "" && (db != c.Settings.Database || c.usedAt < want.Since) {
 		if err := c.use(t, db); err != nil {
 			return err
@@ -28,6 +28,7 @@ func (c *Conn) Restore(t *netloop.Task, want Want) error {
 }
 
 func (c *Conn) use(t *netloop.Task, database string) error {
+	// The name is UTF-8, and the server reads it in character_set_client.
 	if !scan.IsASCII(database) && !c.Settings.Mode.Charset.IsUTF8() {
 		if err := c.assign(t, c.Settings.With(Variable{varClientCharset, "'utf8mb4'"})); err != nil {
 			return err
@@ -44,7 +45,8 @@ func (c *Conn) use(t *netloop.Task, database string) error {
 
 // Used records a change of database that was asked for at the given time.
 func (c *Conn) Used(database string, asked time.Duration) {
-	c.Settings, c.usedAt = c.Settings.WithDatabase(database), asked
+	c.Settings = c.Settings.WithDatabase(database)
+	c.usedAt = asked
 }
 
 // assign sets the variables that differ. Those that want lacks go back to
@@ -78,7 +80,8 @@ func (c *Conn) set(t *netloop.Task, names []string, want *Settings) error {
 		if err != nil {
 			return err
 		}
-		assignments, names = []string{results}, WithSideEffects(slices.Replace(names, i, i+1, varClientCharset, varCollation))
+		assignments = []string{results}
+		names = WithSideEffects(slices.Replace(names, i, i+1, varClientCharset, varCollation))
 	}
 	for _, name := range names {
 		assignments = append(assignments, "@@SESSION."+name+"="+value(name))
@@ -107,7 +110,7 @@ func (c *Conn) LearnDefaults(t *netloop.Task, names []string) error {
 	return err
 }
 
-// Variable returns the literal of a session variable's present value.
+// Variable returns the literal of a session variable's current value.
 func (c *Conn) Variable(t *netloop.Task, name string) (string, error) {
 	err := c.LearnDefaults(t, []string{name})
 	return cmp.Or(c.Settings.Value(name), c.defaults[name]), err
@@ -118,7 +121,7 @@ func (c *Conn) ReadVariables(t *netloop.Task, names []string) ([]Variable, error
 	if len(names) == 0 {
 		return nil, nil
 	}
-	// One column for the type, and one for bytes that character_set_results cannot touch.
+	// Each variable gets one column for its type, and one for its bytes, which character_set_results cannot convert.
 	columns := make([]string, len(names))
 	for i, name := range names {
 		columns[i] = fmt.Sprintf("@@SESSION.%[1]s,CAST(@@SESSION.%[1]s AS BINARY)", name)
@@ -133,7 +136,7 @@ func (c *Conn) ReadVariables(t *netloop.Task, names []string) ([]Variable, error
 	variables := make([]Variable, len(names))
 	for i, name := range names {
 		variables[i] = Variable{name, literal(rows.Types[2*i], rows.Values[0][2*i+1])}
-		// Its name does not tell the collation that column definitions carry. Its number does.
+		// Column definitions carry a collation, which the character set's name does not determine. So we keep its number.
 		if name == varResultsCharset && strings.HasPrefix(variables[i].Value, "'") {
 			variables[i].Value = strconv.Itoa(int(rows.collations[2*i]))
 		}

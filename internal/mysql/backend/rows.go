@@ -50,14 +50,17 @@ func (c *Conn) ReadAll(t *netloop.Task) (Rows, error) {
 			return rows, c.fail(err)
 		}
 		rows.Names = append(rows.Names, string(column.Name))
-		rows.Types, rows.collations = append(rows.Types, column.Type), append(rows.collations, column.Collation)
+		rows.Types = append(rows.Types, column.Type)
+		rows.collations = append(rows.collations, column.Collation)
 	}
-	for size := 0; ; {
+	size := 0
+	for {
 		row, err := c.ReadRow(t)
 		if row == nil {
 			return rows, err
 		}
-		if size += len(row); size > maxOwnResult {
+		size += len(row)
+		if size > maxOwnResult {
 			return rows, c.fail(stream.ErrTooLarge)
 		}
 		values, err := wire.RowFormat{Types: rows.Types}.Split(nil, bytes.Clone(row))

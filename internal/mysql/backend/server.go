@@ -1,5 +1,10 @@
-// Package backend holds the connections to MySQL servers: logging in, reading
-// replies, restoring a client's settings, and the pools that lend them.
+// Package backend holds the connections to MySQL servers: it logs in, reads replies, restores a client's settings,
+// and keeps the pools.
+//
+// Every loop shares a Server and its pools, but only one task at a time holds a Conn, which moves to that task's loop.
+// Clients share a connection only if they have the same Profile, and Restore first gives it the client's Settings.
+// A connection returns to its pool only if it is known to be clean: it has no unread reply, no open transaction, and
+// no state that its Settings do not describe. Any other is closed.
 package backend
 
 import (
@@ -26,16 +31,17 @@ const (
 // A Server is one MySQL server. Every loop shares it.
 type Server struct {
 	Address string
-	Clients *Pool
+	Clients *Pool // for the clients' statements
+	own     *Pool // for the proxy's own statements
+	watch   *Pool // for health checks
 
 	node       atomic.Pointer[config.Node]
-	troubled   func(error)
-	own, watch *Pool
+	onFault    func(error)
 	greeting   atomic.Pointer[wire.Greeting]
-	generation atomic.Uint64
-	conns      sync.Map // all that are open, as keys
-	// resultsAssignments remembers what assignResults has found, by collation.
-	resultsAssignments sync.Map
+	generation atomic.Uint64 // connections that were opened in an earlier one are not reused
+	conns      sync.Map      // its keys are all the open connections
+
+	resultsAssignments sync.Map // what assignResults has found, by collation
 }
 
 // A Login is all that a connection takes from its handshake. Only sessions with the same one can share it.
@@ -52,10 +58,10 @@ const LoginCapabilities = wire.CapFoundRows | wire.CapIgnoreSpace | wire.CapLoca
 // A Profile is a Login that compares in one step.
 type Profile = unique.Handle[Login]
 
-// NewServer makes the pools, which connect only on demand. Any loop may call
-// troubled, with an error that suggests the server has gone or changed its role.
-func NewServer(address string, node *config.Node, poolWait time.Duration, troubled func(error)) *Server {
-	s := &Server{Address: address, troubled: troubled}
+// NewServer makes the pools, which connect only on demand. Any loop may call onFault, with an error that suggests
+// that the server has gone or changed its role.
+func NewServer(address string, node *config.Node, poolWait time.Duration, onFault func(error)) *Server {
+	s := &Server{Address: address, onFault: onFault}
 	s.node.Store(node)
 	s.Clients = &Pool{server: s, limit: node.MaxConnections, wait: poolWait, closed: slices.Contains(node.Drained, address)}
 	s.own = &Pool{server: s, limit: ownConnections, wait: ownTimeout}
@@ -63,7 +69,7 @@ func NewServer(address string, node *config.Node, poolWait time.Duration, troubl
 	return s
 }
 
-// Reconfigure applies a reloaded file. Connections that are lent finish their work.
+// Reconfigure applies a reloaded file. Connections that are in use finish their work.
 func (s *Server) Reconfigure(node *config.Node, poolWait time.Duration) {
 	// A certificate may have changed under its old name.
 	if before := s.node.Swap(node); before.TLS.Config != node.TLS.Config {
@@ -106,17 +112,17 @@ var ownSettings = new(Settings).With(
 	Variable{varLockWait, "2"},
 )
 
-// Should the proxy vanish without a word, the server soon frees the locks of its watch.
+// If the proxy vanishes without closing its health-check connection, the server soon frees that connection's locks.
 var watchSettings = ownSettings.With(Variable{"wait_timeout", "10"})
 
 // Own runs work on a connection of the proxy's own account, for a bounded time.
 func (s *Server) Own(t *netloop.Task, work func(*Conn) error) error {
-	return s.own.lend(t, Want{Profile: s.ownProfile(), Settings: ownSettings}, ownTimeout, work)
+	return s.own.withConn(t, Want{Profile: s.ownProfile(), Settings: ownSettings}, ownTimeout, work)
 }
 
 // Watch is Own on one connection that is kept for short checks, which no other work can delay.
 func (s *Server) Watch(t *netloop.Task, work func(*Conn) error) error {
-	return s.watch.lend(t, Want{Profile: s.ownProfile(), Settings: watchSettings}, s.node.Load().ConnectTimeout, work)
+	return s.watch.withConn(t, Want{Profile: s.ownProfile(), Settings: watchSettings}, s.node.Load().ConnectTimeout, work)
 }
 
 func (s *Server) ownProfile() Profile {
@@ -125,7 +131,8 @@ func (s *Server) ownProfile() Profile {
 	return unique.Make(Login{User: node.User, Password: node.Password, Collation: utf8mb4})
 }
 
-func (p *Pool) lend(t *netloop.Task, want Want, timeout time.Duration, work func(*Conn) error) error {
+// withConn runs work on a connection, which is aborted if work takes longer than timeout.
+func (p *Pool) withConn(t *netloop.Task, want Want, timeout time.Duration, work func(*Conn) error) error {
 	c, err := p.Get(t, want)
 	if err != nil {
 		return err
@@ -158,7 +165,7 @@ func modeOf(g *wire.Greeting) scan.Mode {
 	return mode
 }
 
-// Background begins the statements that the proxy sends in its own time, so that a server's logs tell them apart.
+// Background begins the statements that the proxy sends unprompted, so that they stand out in a server's logs.
 const Background = "/* carpool */ "
 
 // Generation changes whenever Retire is called.

@@ -36,23 +36,22 @@ var readingVariables = [...]string{varSQLMode, varClientCharset, varCollation}
 // A Variable is a session variable and its value, as an SQL literal.
 type Variable struct{ Name, Value string }
 
-// Settings are the state that follows a client from one connection to the next. They never change.
+// Settings are the state that follows a client from one connection to the next: its database and its session
+// variables. They never change; the With methods return a copy.
 type Settings struct {
-	Database   string
-	Mode       scan.Mode
-	Autocommit bool
-	ReadOnly   bool
-	// PlainCommit is set if COMMIT neither chains nor disconnects.
-	PlainCommit bool
-	// AutoIsNull is set if IS NULL can read the last insert id.
-	AutoIsNull bool
-	// Unlogged is set if its writes may not reach the replicas.
-	Unlogged bool
-	// PlainLookups is set if nothing makes a lookup's answer differ from a merged one.
-	PlainLookups bool
-	// ID is equal for equal settings, and ReadingID for those that read statements alike.
-	ID, ReadingID unique.Handle[string]
-	variables     []Variable // by name
+	Database  string
+	variables []Variable // sorted by name
+
+	// The other fields follow from those two.
+	ID           unique.Handle[string] // equal for equal settings
+	ReadingID    unique.Handle[string] // equal for settings under which a statement's text means the same
+	Mode         scan.Mode
+	Autocommit   bool
+	ReadOnly     bool
+	PlainCommit  bool // COMMIT neither chains nor disconnects
+	AutoIsNull   bool // IS NULL can read the last insert id
+	Unlogged     bool // the session's writes may not reach the replicas
+	PlainLookups bool // no setting makes a lookup's answer differ from a merged one
 }
 
 // Value returns the literal of a variable that is set, or "".
@@ -96,7 +95,7 @@ func (s *Settings) With(variables ...Variable) *Settings {
 	next.Unlogged = next.Value("sql_log_bin") != "" || next.Value("skip_replication") != ""
 	next.PlainLookups = next.Autocommit && !next.AutoIsNull && next.Value(varBufferResult) == "0" && next.Value(varSelectLimit) != "0"
 	next.Mode = s.Mode.With(next.Text(varSQLMode), next.Text(varClientCharset), next.Text(varCollation))
-	return next.identified()
+	return next.computeIDs()
 }
 
 // WithAutocommit returns s with autocommit on or off.
@@ -110,7 +109,7 @@ func (s *Settings) WithAutocommit(on bool) *Settings {
 	return s.With(Variable{varAutocommit, "0"})
 }
 
-// ForReplica returns s with writes refused, which a replica's own flag does not do for every account.
+// ForReplica returns s with writes refused. A replica's read_only is not enough, since some accounts override it.
 func (s *Settings) ForReplica() *Settings {
 	if s.Mode.MariaDB {
 		return s.With(Variable{"tx_read_only", "1"})
@@ -133,7 +132,7 @@ func (s *Settings) WithDatabase(name string) *Settings {
 	}
 	next := *s
 	next.Database = name
-	return next.identified()
+	return next.computeIDs()
 }
 
 // readAs returns s changed to read statements as other does.
@@ -153,7 +152,7 @@ func (s *Settings) Names() []string {
 	return names
 }
 
-func (s *Settings) identified() *Settings {
+func (s *Settings) computeIDs() *Settings {
 	var id strings.Builder
 	id.WriteString(s.Database)
 	for _, name := range readingVariables {

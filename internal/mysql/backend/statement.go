@@ -20,7 +20,7 @@ const (
 	longDataChunk  = 512 << 10
 )
 
-// MySQL fixes a statement's types and constants by the settings at the time that it is prepared.
+// A statementKey includes the settings, because MySQL fixes a statement's types and constants when it is prepared.
 type statementKey struct {
 	settings, reading unique.Handle[string]
 	sql               string
@@ -28,8 +28,8 @@ type statementKey struct {
 
 type statement struct {
 	id     uint32
-	usedAt uint64
-	types  []paramType // as first executed
+	usedAt uint64      // the connection's count of commands at its latest use
+	types  []paramType // the first type other than NULL that each parameter had
 }
 
 type paramType struct {
@@ -43,39 +43,40 @@ type Description struct {
 	Definitions [][]byte // of the parameters, and then of the columns
 }
 
-// Start sends a request. A binary one is read as under the settings reading, and
-// prepared first unless the connection has it already.
+// Start sends a request. A binary one is prepared first, unless the connection has it already. reading holds the
+// settings under which the client prepared it, which decide what its text means.
 func (c *Conn) Start(t *netloop.Task, r *wire.Request, reading *Settings) error {
 	if !r.Binary {
-		err := c.fits(r.SQL)
+		err := c.checkSize(r.SQL)
 		if err == nil {
 			c.Send(wire.ComQuery, r.SQL)
 		}
 		return err
 	}
 	s := c.statements[statementKey{c.Settings.ID, reading.ReadingID, string(r.SQL)}]
-	// MySQL goes on converting to the types that a statement once had.
+	// MySQL keeps converting parameters to the types that they once had, so other types need a new statement.
 	if s == nil || !reading.Mode.MariaDB && !s.accepts(r.Params) {
 		d, err := c.Prepare(t, r.SQL, reading)
 		if err != nil {
 			return err
 		}
-		s = c.keep(r.SQL, reading, d.ID)
+		s = c.cacheStatement(r.SQL, reading, d.ID)
 		s.accepts(r.Params)
 	}
 	s.usedAt = c.commands
 	return c.Execute(wire.Execute{ID: s.id, Params: r.Params})
 }
 
-// accepts reports whether s has only had these types, and records them.
+// accepts reports whether each parameter has the type that it had before, and records the types that are new.
 func (s *statement) accepts(params []wire.Param) bool {
 	for i, p := range params {
 		if i == len(s.types) {
 			s.types = append(s.types, paramType{Type: wire.TypeNull})
 		}
-		if now := (paramType{p.Type, p.Unsigned}); s.types[i].Type == wire.TypeNull {
-			s.types[i] = now
-		} else if p.Type != wire.TypeNull && s.types[i] != now {
+		given := paramType{p.Type, p.Unsigned}
+		if s.types[i].Type == wire.TypeNull {
+			s.types[i] = given
+		} else if p.Type != wire.TypeNull && s.types[i] != given {
 			return false
 		}
 	}
@@ -86,14 +87,15 @@ func (s *statement) accepts(params []wire.Param) bool {
 func (c *Conn) Describe(t *netloop.Task, sql []byte) (*Description, error) {
 	d, err := c.Prepare(t, sql, c.Settings)
 	if err == nil {
-		c.keep(sql, c.Settings, d.ID)
+		c.cacheStatement(sql, c.Settings, d.ID)
 	}
 	return d, err
 }
 
-func (c *Conn) keep(sql []byte, reading *Settings, id uint32) *statement {
+// cacheStatement keeps a prepared statement, and closes the least recently used ones to make room for it.
+func (c *Conn) cacheStatement(sql []byte, reading *Settings, id uint32) *statement {
 	key := statementKey{c.Settings.ID, reading.ReadingID, string(sql)}
-	c.forget(key)
+	c.evictStatement(key)
 	for len(c.statements) >= maxStatements || len(c.statements) > 0 && c.statementBytes+len(sql) > maxStatementBytes {
 		var oldest statementKey
 		usedAt := c.commands + 1
@@ -102,7 +104,7 @@ func (c *Conn) keep(sql []byte, reading *Settings, id uint32) *statement {
 				oldest, usedAt = other, s.usedAt
 			}
 		}
-		c.forget(oldest)
+		c.evictStatement(oldest)
 	}
 	s := &statement{id: id, usedAt: c.commands}
 	c.statements[key] = s
@@ -110,7 +112,7 @@ func (c *Conn) keep(sql []byte, reading *Settings, id uint32) *statement {
 	return s
 }
 
-func (c *Conn) forget(key statementKey) {
+func (c *Conn) evictStatement(key statementKey) {
 	if s := c.statements[key]; s != nil {
 		c.CloseStatement(s.id)
 		c.statementBytes -= len(key.sql)
@@ -135,9 +137,10 @@ func (c *Conn) Prepare(t *netloop.Task, sql []byte, reading *Settings) (d *Descr
 			}
 		}()
 	}
-	if d, err = c.prepare(t, sql); wire.HasCode(err, wire.CodeTooManyStatements) && len(c.statements) > 0 {
+	d, err = c.prepare(t, sql)
+	if wire.HasCode(err, wire.CodeTooManyStatements) && len(c.statements) > 0 {
 		for key := range c.statements {
-			c.forget(key)
+			c.evictStatement(key)
 		}
 		return c.prepare(t, sql)
 	}
@@ -145,7 +148,7 @@ func (c *Conn) Prepare(t *netloop.Task, sql []byte, reading *Settings) (d *Descr
 }
 
 func (c *Conn) prepare(t *netloop.Task, sql []byte) (*Description, error) {
-	if err := c.fits(sql); err != nil {
+	if err := c.checkSize(sql); err != nil {
 		return nil, err
 	}
 	c.Send(wire.ComPrepare, sql)
@@ -153,13 +156,15 @@ func (c *Conn) prepare(t *netloop.Task, sql []byte) (*Description, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Description{}
-	if d.Prepared, err = wire.ParsePrepared(payload); err != nil {
+	prepared, err := wire.ParsePrepared(payload)
+	if err != nil {
 		return nil, c.fail(err)
 	}
-	c.pending++ // until the last definition
+	d := &Description{Prepared: prepared}
+	c.pending++ // The reply goes on until the last definition.
 	for range int(d.Params) + int(d.Columns) {
-		if payload, err = c.ReadPacket(t); err != nil {
+		payload, err := c.ReadPacket(t)
+		if err != nil {
 			return nil, err
 		}
 		d.Definitions = append(d.Definitions, bytes.Clone(payload))
@@ -171,17 +176,19 @@ func (c *Conn) prepare(t *netloop.Task, sql []byte) (*Description, error) {
 // Execute runs a statement that the server has prepared.
 func (c *Conn) Execute(e wire.Execute) error {
 	argument := e.Append(c.scratch[:0])
-	if err := c.fits(argument); err != nil {
+	if err := c.checkSize(argument); err != nil {
 		return err
 	}
 	for i, p := range e.Params {
-		for rest, more := p.Value, p.Long; more; more = len(rest) > 0 {
+		rest := p.Value
+		for more := p.Long; more; more = len(rest) > 0 { // An empty long value still needs one packet.
 			n := min(len(rest), longDataChunk, c.maxPacket/2)
 			c.sendUnanswered(wire.ComSendLongData, wire.AppendLongData(nil, e.ID, i, rest[:n]))
 			rest = rest[n:]
 		}
 	}
-	if c.Send(wire.ComExecute, argument); cap(argument) <= maxKeptScratch {
+	c.Send(wire.ComExecute, argument)
+	if cap(argument) <= maxKeptScratch {
 		c.scratch = argument
 	}
 	return nil

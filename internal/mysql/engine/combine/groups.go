@@ -15,21 +15,23 @@ import (
 type Groups struct {
 	shape *Shape
 	byKey map[string]*group
-	all   []*group
+	all   []*group // in the order of their first rows
 
-	sum, values [][]byte // room to split rows in
+	sum, values [][]byte // scratch space for splitting a group's row and a new one
 }
 
-// A group keeps its row as it came, since a split one can take many times the room.
+// A group keeps its row encoded, since a row that is split into values can take many times the memory.
 type group struct{ row, order []byte }
 
-// NewGroups starts with none.
+// NewGroups returns ErrUnsuited unless the totals can be computed exactly, which those of floating-point numbers cannot.
 func NewGroups(shape *Shape) (*Groups, error) {
-	// A server cuts a quotient at a multiple of nine digits, and rounds only what it has.
+	// A server truncates a quotient at a multiple of nine decimals, and then rounds it. If AVG shows all of those
+	// decimals, the server's result is truncated where ours would be rounded.
 	const digitsPerWord, maxScale = 9, 30
 	ok := shape.comparable(shape.Groups...) && shape.comparable(shape.Order...)
 	for _, total := range shape.Totals {
-		switch c := &shape.Columns[total.Item]; total.Function {
+		c := &shape.Columns[total.Item]
+		switch total.Function {
 		case "COUNT":
 			ok = ok && c.Type == wire.TypeLongLong
 		case "SUM":
@@ -49,41 +51,52 @@ func NewGroups(shape *Shape) (*Groups, error) {
 // Add takes a shard's row, and reports whether its group is new.
 func (gs *Groups) Add(row []byte) (added bool, err error) {
 	s := gs.shape
-	values, err := s.Format.Split(gs.values[:0], row)
-	if gs.values = values; err != nil {
+	gs.values, err = s.Format.Split(gs.values[:0], row)
+	if err != nil {
 		return false, err
 	}
-	key := s.appendKey(nil, s.Groups, values)
+	key := s.appendKey(nil, s.Groups, gs.values)
 	g := gs.byKey[string(key)]
 	if g == nil {
 		g = &group{row: bytes.Clone(row)}
-		gs.byKey[string(key)], gs.all = g, append(gs.all, g)
+		gs.byKey[string(key)] = g
+		gs.all = append(gs.all, g)
 		return true, nil
 	}
-	sum := gs.split(g)
-	for _, total := range s.Totals {
-		switch at := s.index(total.Key); total.Function {
-		case "COUNT", "SUM":
-			s.add(sum, values, total.Item)
-		case "AVG":
-			s.add(sum, values, at)
-			s.add(sum, values, at+1)
-		default:
-			keys := []plan.SortKey{{Hidden: total.Key.Hidden, Weighs: total.Key.Weighs, Descending: total.Function == "MAX"}}
-			if values[total.Item] != nil && (sum[total.Item] == nil || bytes.Compare(s.appendKey(nil, keys, values), s.appendKey(nil, keys, sum)) < 0) {
-				sum[total.Item], sum[at] = values[total.Item], values[at]
-			}
-		}
-	}
 	if s.Totals != nil {
+		sum := gs.split(g)
+		for _, total := range s.Totals {
+			s.accumulate(total, sum, gs.values)
+		}
 		g.row = s.Format.Append(make([]byte, 0, len(g.row)), sum)
 	}
 	return false, nil
 }
 
+// accumulate updates one total in sum with a shard's values.
+func (s *Shape) accumulate(total plan.Total, sum, values [][]byte) {
+	hidden := s.index(total.Key)
+	switch total.Function {
+	case "COUNT", "SUM":
+		s.add(sum, values, total.Item)
+	case "AVG":
+		s.add(sum, values, hidden)
+		s.add(sum, values, hidden+1)
+	default: // MIN and MAX keep the value that sorts first.
+		if values[total.Item] == nil {
+			return
+		}
+		keys := []plan.SortKey{{Hidden: total.Key.Hidden, Weighs: total.Key.Weighs, Descending: total.Function == "MAX"}}
+		if sum[total.Item] == nil || bytes.Compare(s.appendKey(nil, keys, values), s.appendKey(nil, keys, sum)) < 0 {
+			sum[total.Item] = values[total.Item]
+			sum[hidden] = values[hidden]
+		}
+	}
+}
+
 // split returns a group's values, which last until the next call.
 func (gs *Groups) split(g *group) [][]byte {
-	gs.sum, _ = gs.shape.Format.Split(gs.sum[:0], g.row) // Add has split it once
+	gs.sum, _ = gs.shape.Format.Split(gs.sum[:0], g.row) // Add has checked that it splits.
 	return gs.sum
 }
 
@@ -95,7 +108,7 @@ func (s *Shape) number(values [][]byte, column int) *big.Rat {
 	return n
 }
 
-// set rounds halves away from zero, as servers do.
+// set stores n in its column's format. As on a server, halves round away from zero, and zero has no sign.
 func (s *Shape) set(values [][]byte, column int, n *big.Rat) {
 	switch c := &s.Columns[column]; {
 	case isDecimal(c.Type):
@@ -120,27 +133,13 @@ func (s *Shape) add(sum, more [][]byte, column int) {
 	}
 }
 
-// Each passes on the groups in order, without their hidden columns.
+// Each passes on the groups in order, without their hidden columns. It can be called only once.
 func (gs *Groups) Each(wait Wait, take func(row []byte) error) error {
-	const manyGroups = 1000
-	s := gs.shape
-	finish := func() {
-		for _, g := range gs.all {
-			sum := gs.split(g)
-			for _, total := range s.Totals {
-				if at := s.index(total.Key); total.Function == "AVG" && sum[at] != nil {
-					s.set(sum, total.Item, new(big.Rat).Quo(s.number(sum, at), s.number(sum, at+1)))
-				}
-			}
-			g.order = s.appendKey(nil, s.Order, sum)
-			g.row = s.Format.Append(make([]byte, 0, len(g.row)), sum[:s.Visible()])
-		}
-		slices.SortStableFunc(gs.all, func(a, b *group) int { return bytes.Compare(a.order, b.order) })
-	}
+	const manyGroups = 1000 // Sorting more would hold up the caller's loop.
 	if len(gs.all) > manyGroups {
-		wait(finish)
+		wait(gs.finish)
 	} else {
-		finish()
+		gs.finish()
 	}
 	for _, g := range gs.all {
 		if err := take(g.row); err != nil {
@@ -148,4 +147,20 @@ func (gs *Groups) Each(wait Wait, take func(row []byte) error) error {
 		}
 	}
 	return nil
+}
+
+// finish computes the averages, drops the hidden columns and sorts the groups.
+func (gs *Groups) finish() {
+	s := gs.shape
+	for _, g := range gs.all {
+		sum := gs.split(g)
+		for _, total := range s.Totals {
+			if hidden := s.index(total.Key); total.Function == "AVG" && sum[hidden] != nil {
+				s.set(sum, total.Item, new(big.Rat).Quo(s.number(sum, hidden), s.number(sum, hidden+1)))
+			}
+		}
+		g.order = s.appendKey(nil, s.Order, sum)
+		g.row = s.Format.Append(make([]byte, 0, len(g.row)), sum[:s.Visible()])
+	}
+	slices.SortStableFunc(gs.all, func(a, b *group) int { return bytes.Compare(a.order, b.order) })
 }

@@ -1,5 +1,8 @@
-// Package combine puts the shards' answers to a query together: it merges
-// sorted rows and adds up groups, without decoding what the client will get.
+// Package combine puts the shards' answers to a query together: a Sorter merges sorted rows, and Groups adds up groups.
+//
+// Both compare rows by a key: a byte string, made from the columns that plan.Scatter names, that sorts as the server
+// sorts those columns. Values reach the client as the server sent them, except for the totals that are added up here.
+// Column types that would make the result inexact are refused before any row, so that the caller can gather instead.
 package combine
 
 import (
@@ -24,13 +27,14 @@ type Shape struct {
 	*plan.Scatter
 	Format  wire.RowFormat
 	Columns []wire.Column
-	// Spaces holds the weight of a space, for each sorted column that is padded with them.
+	// Spaces holds the weight of a space, by collation, for the sorted columns that compare as if padded with spaces.
 	Spaces map[string][]byte
 }
 
 // Visible is the number of columns that the client gets.
 func (s *Shape) Visible() int { return len(s.Columns) - s.Hidden }
 
+// index returns the position of a key's column in a shard's row.
 func (s *Shape) index(k plan.SortKey) int {
 	if k.Hidden < 0 {
 		return k.Item
@@ -40,6 +44,7 @@ func (s *Shape) index(k plan.SortKey) int {
 
 func isDecimal(t wire.Type) bool { return t == wire.TypeDecimal || t == wire.TypeOldDecimal }
 
+// comparable reports whether each key is weights, or a number that is sent with all its digits.
 func (s *Shape) comparable(keys ...plan.SortKey) bool {
 	for _, k := range keys {
 		c := &s.Columns[s.index(k)]
@@ -51,9 +56,11 @@ func (s *Shape) comparable(keys ...plan.SortKey) bool {
 }
 
 // appendKey encodes values so that their bytes sort as the server sorts them, and are equal if it finds them equal.
+// Each value starts with 0 for NULL or else 1, and no encoding is a prefix of another, so they can be joined and inverted.
 func (s *Shape) appendKey(dst []byte, keys []plan.SortKey, values [][]byte) []byte {
 	for _, k := range keys {
-		start, i := len(dst), s.index(k)
+		start := len(dst)
+		i := s.index(k)
 		switch value := values[i]; {
 		case value == nil:
 			dst = append(dst, 0)
@@ -92,12 +99,17 @@ func invert(b []byte) {
 	}
 }
 
+// appendNumber encodes a decimal as a sign, the length of its whole part, its significant digits and a terminator.
 func appendNumber(dst, text []byte) []byte {
 	digits, negative := bytes.CutPrefix(text, []byte("-"))
 	whole, fraction, _ := bytes.Cut(digits, []byte("."))
-	whole, fraction = bytes.TrimLeft(whole, "0"), bytes.TrimRight(fraction, "0")
+	whole = bytes.TrimLeft(whole, "0")
+	fraction = bytes.TrimRight(fraction, "0")
 	start := len(dst)
-	dst = append(append(append(append(dst, 0x80, byte(len(whole))), whole...), fraction...), 0)
+	dst = append(dst, 0x80, byte(len(whole)))
+	dst = append(dst, whole...)
+	dst = append(dst, fraction...)
+	dst = append(dst, 0)
 	if negative && len(whole)+len(fraction) > 0 {
 		invert(dst[start:])
 	}
@@ -117,17 +129,20 @@ func (s *Shape) appendDouble(dst, value []byte) []byte {
 	return binary.BigEndian.AppendUint64(dst, math.Float64bits(f)|1<<63)
 }
 
+// appendBytes writes a zero byte as 0 1, so that 0 0 can end the value and sort before anything longer.
 func appendBytes(dst, value []byte) []byte {
 	for _, b := range value {
-		if dst = append(dst, b); b == 0 {
+		dst = append(dst, b)
+		if b == 0 {
 			dst = append(dst, 1)
 		}
 	}
 	return append(dst, 0, 0)
 }
 
-// appendPadded encodes weights as if spaces followed them without end. Each
-// space is marked by how the next other weight compares with a space.
+// appendPadded encodes weights as if spaces followed them without end, as PAD SPACE collations compare them. Trailing
+// spaces are dropped, and one space marked endless ends the value. Every other space is marked by whether the next
+// weight that is not a space is less or greater than a space, since that decides how it compares with such an end.
 func appendPadded(dst, weights, space []byte) []byte {
 	const less, endless, greater = 0, 1, 2
 	for n := len(space); len(weights) >= n && n > 0; {
@@ -145,7 +160,8 @@ func appendPadded(dst, weights, space []byte) []byte {
 		for range spaces {
 			dst = append(append(dst, space...), mark)
 		}
-		dst, weights = append(dst, weights[:n]...), weights[n:]
+		dst = append(dst, weights[:n]...)
+		weights = weights[n:]
 	}
 	return append(append(dst, space...), endless)
 }

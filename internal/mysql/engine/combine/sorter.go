@@ -10,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
-// Rows past this much, shared between the shards, wait in a temporary file.
+// The runs share sortMemory, but each gets at least minSegment. Rows beyond that wait in a temporary file.
 const (
 	sortMemory = 4 << 20
 	minSegment = 16 << 10
@@ -22,31 +22,37 @@ var ErrDiskLimit = errors.New("it needs more temporary space than sort_max_disk"
 // A Wait runs what may block, away from the caller's loop.
 type Wait func(func())
 
-// A Sorter merges runs that are each in order. It reads each to its end first,
-// so that a node's shards need only one connection between them.
+// A Sorter merges runs of rows that are each in order, one run for each shard. It takes every run to its end before
+// it merges, so that a node's shards can be read one after another on one connection.
 type Sorter struct {
 	shape       *Shape
 	runs        []run
-	segmentSize int
+	segmentSize int // the bytes that a run holds in memory before it spills them
 	file        *os.File
-	size, limit int64
-	values      [][]byte
-	key         []byte
+	size, limit int64 // of the file
+
+	values  [][]byte
+	scratch []byte
 }
 
+// A run is a series of records, each of which is a key and a row, with their lengths.
 type run struct {
-	segments []segment
-	tail     []byte // follows the segments
-	// long holds the rows that exceed a segment, each of which leaves an empty one in its place.
-	// So a merge holds one of them at a time, and not one for each run.
+	segments []segment // the records that were spilled
+	tail     []byte    // the records after those
+	// A row that is longer than a segment is spilled by itself, and its record has an empty row. So the merge holds
+	// one such row at a time, and not one for each run.
 	long []segment
 
-	unread, buffer, key, row []byte
+	// The merge uses these.
+	key, row []byte // the current record
+	unread   []byte // the records after it, in buffer or in what was the tail
+	buffer   []byte
 }
 
+// A segment is a part of the file.
 type segment struct{ offset, size int64 }
 
-// NewSorter takes so many runs, and so much disk.
+// NewSorter returns a sorter for so many runs, whose file may grow to diskLimit bytes, or else ErrUnsuited.
 func NewSorter(shape *Shape, runs int, diskLimit int64) (*Sorter, error) {
 	if !shape.comparable(shape.Order...) {
 		return nil, ErrUnsuited
@@ -61,38 +67,45 @@ func (s *Sorter) Close() {
 	}
 }
 
-// Add appends a row to a run.
+// Add appends a row to a run. While it is in wait, other tasks may add to other runs.
 func (s *Sorter) Add(index int, row []byte, wait Wait) (err error) {
-	if s.values, err = s.shape.Format.Split(s.values[:0], row); err != nil {
+	s.values, err = s.shape.Format.Split(s.values[:0], row)
+	if err != nil {
 		return err
 	}
 	r := &s.runs[index]
-	s.key = s.shape.appendKey(s.key[:0], s.shape.Order, s.values)
-	r.tail = wire.AppendCounted(r.tail, s.key)
-	s.key = s.shape.Format.Append(s.key[:0], s.values[:s.shape.Visible()])
-	visible := s.key
+	s.scratch = s.shape.appendKey(s.scratch[:0], s.shape.Order, s.values)
+	r.tail = wire.AppendCounted(r.tail, s.scratch)
+	s.scratch = s.shape.Format.Append(s.scratch[:0], s.values[:s.shape.Visible()])
+	visible := s.scratch
 	if len(visible) > s.segmentSize {
-		s.key = nil // other runs are added to during the wait
+		s.scratch = nil // Another task must not overwrite visible during the wait.
 		at, err := s.spill(visible, wait)
-		if r.long, visible = append(r.long, at), nil; err != nil {
+		r.long = append(r.long, at)
+		if err != nil {
 			return err
 		}
+		visible = nil
 	}
-	if r.tail = wire.AppendCounted(r.tail, visible); len(r.tail) < s.segmentSize {
+	r.tail = wire.AppendCounted(r.tail, visible)
+	if len(r.tail) < s.segmentSize {
 		return nil
 	}
 	at, err := s.spill(r.tail, wait)
-	r.segments, r.tail = append(r.segments, at), r.tail[:0]
+	r.segments = append(r.segments, at)
+	r.tail = r.tail[:0]
 	return err
 }
 
 func (s *Sorter) spill(data []byte, wait Wait) (at segment, err error) {
 	at = segment{s.size, int64(len(data))}
-	if s.size += at.size; s.size > s.limit {
+	s.size += at.size
+	if s.size > s.limit {
 		return at, ErrDiskLimit
 	}
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "carpool-sort-"); err != nil {
+		s.file, err = os.CreateTemp("", "carpool-sort-")
+		if err != nil {
 			return at, err
 		}
 		_ = os.Remove(s.file.Name()) // so that not even a crash leaves it behind
@@ -107,19 +120,24 @@ func (s *Sorter) read(buffer []byte, at segment, wait Wait) (_ []byte, err error
 	return buffer, err
 }
 
+// advance makes a run's next record the current one, and reports false if there is none.
 func (s *Sorter) advance(r *run, wait Wait) (more bool, err error) {
 	switch {
 	case len(r.unread) > 0:
 	case len(r.segments) > 0:
 		r.buffer, err = s.read(r.buffer, r.segments[0], wait)
-		r.unread, r.segments = r.buffer, r.segments[1:]
+		r.unread = r.buffer
+		r.segments = r.segments[1:]
 	case len(r.tail) > 0:
-		r.unread, r.tail = r.tail, nil
+		r.unread = r.tail
+		r.tail = nil
 	default:
 		return false, nil
 	}
 	fields := wire.NewReader(r.unread)
-	r.key, r.row, r.unread = fields.Counted(), fields.Counted(), fields.Rest()
+	r.key = fields.Counted()
+	r.row = fields.Counted()
+	r.unread = fields.Rest()
 	return true, err
 }
 
@@ -135,18 +153,21 @@ func (s *Sorter) Each(wait Wait, take func(row []byte) error) error {
 	}
 	heap.Init(&heads)
 	var long []byte
-	for s.key = s.key[:0]; len(heads) > 0; {
+	previousKey := s.scratch[:0]
+	for len(heads) > 0 {
 		r := heads[0]
-		if bytes.Compare(r.key, s.key) < 0 {
+		if bytes.Compare(r.key, previousKey) < 0 {
 			return wire.Refusef("a shard sent its rows out of order; if a key is compared with values of mixed types, give them its own")
 		}
-		s.key = append(s.key[:0], r.key...)
+		previousKey = append(previousKey[:0], r.key...)
 		if len(r.row) == 0 {
 			var err error
-			if long, err = s.read(long, r.long[0], wait); err != nil {
+			long, err = s.read(long, r.long[0], wait)
+			if err != nil {
 				return err
 			}
-			r.row, r.long = long, r.long[1:]
+			r.row = long
+			r.long = r.long[1:]
 		}
 		if err := take(r.row); err != nil {
 			return err

@@ -1,4 +1,9 @@
 // Package catalog remembers what the servers say of their tables and stored programs.
+//
+// Each loop has its own Catalog, so there are no locks. A description goes out of date in two ways. DDL through this
+// proxy advances a shared generation, and a description of an earlier generation is never returned. Other DDL is
+// found by age: an old description is still returned while it is reloaded in the background. A reload that finds no
+// change keeps the same pointers, so the plans that were made from them stay valid.
 package catalog
 
 import (
@@ -34,8 +39,8 @@ type Catalog struct {
 	log        *slog.Logger
 	generation *atomic.Uint64
 	entries    map[Name]*entry
-	loads      int
-	warned     bool
+	loads      int  // those under way in the background
+	warned     bool // the latest load failed, so the next failure is not logged
 }
 
 // A Name is a physical table, or, without Table, the programs of a database.
@@ -49,8 +54,8 @@ type entry struct {
 	name       Name
 	known      Description
 	err        error
-	generation uint64
-	expires    time.Duration
+	generation uint64        // the catalog's, when the latest load began
+	expires    time.Duration // on the loop's clock
 	loaded     bool
 	loading    bool
 	waiters    []*netloop.Task
@@ -64,7 +69,7 @@ type Description struct {
 
 func (d Description) empty() bool { return d == Description{} }
 
-// A Ref is a description as of some moment.
+// A Ref is a description as of some moment. Holds says whether it is still current.
 type Ref struct {
 	Description
 	entry *entry
@@ -75,7 +80,7 @@ func New(loop *netloop.Loop, generation *atomic.Uint64, log *slog.Logger) *Catal
 	return &Catalog{loop: loop, generation: generation, log: log, entries: map[Name]*entry{}}
 }
 
-// Peek never waits: what it does not know it starts to load.
+// Peek returns what is known without waiting, and starts to load what is not.
 func (c *Catalog) Peek(name Name) Ref {
 	e := c.entry(name)
 	return Ref{c.current(e), e}
@@ -84,7 +89,7 @@ func (c *Catalog) Peek(name Name) Ref {
 // Get waits for a description, unless it has one that DDL has not outdated.
 func (c *Catalog) Get(t *netloop.Task, name Name) (Ref, error) {
 	e := c.entry(name)
-	// A load that is under way may have begun before the table was made.
+	// A load that is under way may have begun before the table was made. So if it finds nothing, we load again.
 	for c.current(e).empty() && e.loading {
 		e.waiters = append(e.waiters, t)
 		t.Park()
@@ -105,7 +110,7 @@ func (c *Catalog) Holds(ref Ref) bool { return c.current(ref.entry) == ref.Descr
 
 func (c *Catalog) entry(name Name) *entry {
 	if len(name.Database) > maxNameBytes || len(name.Table) > maxNameBytes {
-		// No server has it, so all such names can share one entry.
+		// No server allows so long a name, so all such names can share one entry.
 		impossible := strings.Repeat("_", maxNameBytes)
 		name = Name{Node: name.Node, Database: impossible, Table: impossible[:min(len(name.Table), 1)]}
 	}
@@ -142,7 +147,8 @@ func (c *Catalog) load(t *netloop.Task, e *entry) {
 		for _, waiter := range e.waiters {
 			waiter.Wake()
 		}
-		e.loading, e.waiters = false, nil
+		e.waiters = nil
+		e.loading = false
 	}()
 	generation := c.generation.Load()
 	var known Description
@@ -154,10 +160,16 @@ func (c *Catalog) load(t *netloop.Task, e *entry) {
 		}
 		return err
 	}
-	e.err = e.name.Node.Try(t, cluster.Describing, func(server *backend.Server) error { return server.Own(t, read) })
+	err := e.name.Node.Try(t, cluster.Describing, func(server *backend.Server) error { return server.Own(t, read) })
+	c.store(e, generation, known, err)
+}
+
+// store records the outcome of a load that began in the given generation.
+func (c *Catalog) store(e *entry, generation uint64, known Description, err error) {
+	e.err = err
 	e.expires = c.loop.Now() + unknownLifetime
 	if backend.IsGone(e.err) && e.loaded && e.generation == generation && !e.known.empty() {
-		return // the other nodes can go on without this one
+		return // The old description stays, so that statements on the other nodes work while this one is down.
 	}
 	if e.err != nil {
 		known = Description{}
@@ -168,8 +180,9 @@ func (c *Catalog) load(t *netloop.Task, e *entry) {
 		e.expires = c.loop.Now() + knownLifetime
 	}
 	c.warned = e.err != nil
-	if !reflect.DeepEqual(known, e.known) { // an equal one keeps the plans made from it
+	if !reflect.DeepEqual(known, e.known) { // Plans stay valid for as long as the pointers stay the same.
 		e.known = known
 	}
-	e.loaded, e.generation = true, generation
+	e.loaded = true
+	e.generation = generation
 }

@@ -17,22 +17,23 @@ import (
 func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, error) {
 	database, table := scan.QuoteText(name.Database), scan.QuoteText(name.Table)
 	where := " WHERE TABLE_SCHEMA=" + database + " AND TABLE_NAME=" + table
-	var results [3]backend.Rows
-	for i, sql := range [...]string{
-		"SELECT TABLE_TYPE='BASE TABLE' AND ENGINE='InnoDB', EXISTS(SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA=" +
-			database + " AND EVENT_OBJECT_TABLE=" + table + ") FROM information_schema.TABLES" + where,
-		"SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH, IS_NULLABLE, EXTRA, COLUMN_DEFAULT" +
-			" FROM information_schema.COLUMNS" + where + " ORDER BY ORDINAL_POSITION",
-		"SELECT INDEX_NAME, COLUMN_NAME, NON_UNIQUE, INDEX_TYPE, SUB_PART, COLLATION FROM information_schema.STATISTICS" + where +
-			" ORDER BY INDEX_NAME<>'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
-	} {
-		var err error
-		if results[i], err = c.Query(t, sql); err != nil || i < 2 && len(results[i].Values) == 0 {
-			return nil, err
-		}
+	tableRows, err := c.Query(t, "SELECT TABLE_TYPE='BASE TABLE' AND ENGINE='InnoDB', EXISTS(SELECT 1 FROM information_schema.TRIGGERS"+
+		" WHERE EVENT_OBJECT_SCHEMA="+database+" AND EVENT_OBJECT_TABLE="+table+") FROM information_schema.TABLES"+where)
+	if err != nil || len(tableRows.Values) == 0 {
+		return nil, err
 	}
-	described := &schema.Table{Plain: results[0].Text(0, 0) == "1", Triggers: results[0].Text(0, 1) == "1", Columns: columns(results[1])}
-	for _, index := range indexes(results[2], described) {
+	columnRows, err := c.Query(t, "SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH,"+
+		" IS_NULLABLE, EXTRA, COLUMN_DEFAULT FROM information_schema.COLUMNS"+where+" ORDER BY ORDINAL_POSITION")
+	if err != nil || len(columnRows.Values) == 0 {
+		return nil, err
+	}
+	indexRows, err := c.Query(t, "SELECT INDEX_NAME, COLUMN_NAME, NON_UNIQUE, INDEX_TYPE, SUB_PART, COLLATION FROM information_schema.STATISTICS"+
+		where+" ORDER BY INDEX_NAME<>'PRIMARY', INDEX_NAME, SEQ_IN_INDEX")
+	if err != nil {
+		return nil, err
+	}
+	described := &schema.Table{Plain: tableRows.Text(0, 0) == "1", Triggers: tableRows.Text(0, 1) == "1", Columns: columns(columnRows)}
+	for _, index := range indexes(indexRows, described) {
 		if index.Unique {
 			described.Unique = append(described.Unique, index)
 		} else {
@@ -50,7 +51,7 @@ func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, erro
 
 var currentTime = regexp.MustCompile(`(?i)^current_timestamp(\(\d?\))?$`)
 
-// markJSON finds MariaDB's JSON columns.
+// markJSON finds MariaDB's JSON columns, which are LONGTEXT with a json_valid check.
 func markJSON(t *netloop.Task, c *backend.Conn, table *schema.Table, database, name string) error {
 	if !c.Initial.Mode.MariaDB || !slices.ContainsFunc(table.Columns, func(c *schema.Column) bool { return c.DataType == "longtext" }) {
 		return nil
@@ -65,24 +66,32 @@ func markJSON(t *netloop.Task, c *backend.Conn, table *schema.Table, database, n
 	return err
 }
 
+// columns reads the rows of information_schema.COLUMNS.
 func columns(rows backend.Rows) []*schema.Column {
+	const name, dataType, columnType, charset, collation, maxLength, nullable, extras, columnDefault = 0, 1, 2, 3, 4, 5, 6, 7, 8
 	all := make([]*schema.Column, len(rows.Values))
 	for i := range all {
-		length, _ := strconv.Atoi(rows.Text(i, 5)) // NULL for what is no string
-		extra := strings.ToUpper(rows.Text(i, 7))
-		all[i] = &schema.Column{
-			Name: rows.Text(i, 0), DataType: rows.Text(i, 1), Definition: rows.Text(i, 2),
-			Charset: rows.Text(i, 3), Collation: rows.Text(i, 4), Length: length, Nullable: rows.Text(i, 6) == "YES",
+		extra := strings.ToUpper(rows.Text(i, extras))
+		c := &schema.Column{
+			Name:          rows.Text(i, name),
+			DataType:      rows.Text(i, dataType),
+			Definition:    rows.Text(i, columnType),
+			Charset:       rows.Text(i, charset),
+			Collation:     rows.Text(i, collation),
+			Nullable:      rows.Text(i, nullable) == "YES",
+			Default:       strings.TrimSuffix(rows.Text(i, columnDefault), "NULL"), // MariaDB spells that default out.
+			JSON:          rows.Text(i, dataType) == "json",
 			AutoIncrement: strings.Contains(extra, "AUTO_INCREMENT"),
 			Generated:     strings.Contains(extra, " GENERATED"),
 			Invisible:     strings.Contains(extra, "INVISIBLE"),
-			Default:       strings.TrimSuffix(rows.Text(i, 8), "NULL"), JSON: rows.Text(i, 1) == "json",
+			Touched:       strings.Contains(extra, "ON UPDATE"),
 		}
-		c := all[i]
-		now := currentTime.MatchString(c.Default)
-		c.Touched = strings.Contains(extra, "ON UPDATE")
-		c.Clocked = now || c.Touched
-		c.Computed = !now && (strings.Contains(extra, "DEFAULT_GENERATED") || strings.Contains(c.Default, "(") && !strings.HasPrefix(c.Default, "'"))
+		c.Length, _ = strconv.Atoi(rows.Text(i, maxLength)) // This is NULL unless the column is a string.
+		isNow := currentTime.MatchString(c.Default)
+		c.Clocked = isNow || c.Touched
+		// MySQL marks a default that is an expression. MariaDB shows it without quotes.
+		c.Computed = !isNow && (strings.Contains(extra, "DEFAULT_GENERATED") || strings.Contains(c.Default, "(") && !strings.HasPrefix(c.Default, "'"))
+		all[i] = c
 	}
 	return all
 }
@@ -112,6 +121,7 @@ func indexes(rows backend.Rows, table *schema.Table) []schema.Index {
 	return all
 }
 
+// loadWeights reads the collation's weight for each ASCII character, so that most text keys can be placed without a server.
 func loadWeights(t *netloop.Task, c *backend.Conn, column *schema.Column) error {
 	const asciiCharacters = 128
 	items := make([]string, asciiCharacters)
