@@ -141,7 +141,7 @@ func (b *builder) alterTable(rule *shard.Rule, t *syntax.Table) error {
 func (b *builder) checkClause(rule *shard.Rule, table *schema.Table, i int) error {
 	end := b.find(i, ",")
 	column := b.skip(b.skip(i+1, "COLUMN"), "IF", "EXISTS")
-	isKey := strings.EqualFold(b.Name(column), rule.Key)
+	isKey := !rule.IsCopy() && strings.EqualFold(b.Name(column), rule.Key)
 	unique := b.find(i, "UNIQUE", "PRIMARY", "SERIAL")
 	switch {
 	case b.Is(i, "RENAME") && !b.Is(i+1, "COLUMN", "INDEX", "KEY"), b.Is(i, "EXCHANGE", "DISCARD", "IMPORT"):

@@ -22,7 +22,10 @@ var (
 	testMode   = scan.Mode{MariaDB: true, Version: 101119}
 	testLayout = shard.NewLayout(&config.MySQL{
 		Nodes: []config.Node{{Name: "n1"}, {Name: "n2"}}, DefaultNode: "n1",
-		Tables: []config.Table{{Database: "shop", Name: "orders", Key: "id", By: config.ByHash, Nodes: []string{"n1", "n2"}, Shards: []int{1, 1}}},
+		Tables: []config.Table{
+			{Database: "shop", Name: "orders", Key: "id", By: config.ByHash, Nodes: []string{"n1", "n2"}, Shards: []int{1, 1}},
+			{Database: "shop", Name: "countries", By: config.ByCopy, Nodes: []string{"n1", "n2"}},
+		},
 	})
 )
 
