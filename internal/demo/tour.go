@@ -59,7 +59,9 @@ func show(ctx context.Context, out io.Writer, db *sql.DB, statement string) erro
 	}
 	for _, route := range routes {
 		cell := func(column string) string { return route[slices.Index(routeColumns, column)] }
-		fmt.Fprintf(out, "  -- went to %s (%s)\n", strings.TrimSuffix(cell("node")+", "+cell("tables"), ", "), cell("tier"))
+		if cell("node") != "" {
+			fmt.Fprintf(out, "  -- went to %s (%s)\n", strings.TrimSuffix(cell("node")+", "+cell("tables"), ", "), cell("tier"))
+		}
 	}
 	return nil
 }

@@ -64,7 +64,7 @@ func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, er
 		d.observer.QueryLog.Close()
 		return nil, err
 	}
-	d.startUpkeep(cfg, servers)
+	d.startBackgroundWork(cfg, servers)
 	d.home.Spawn(d.fleet.Run)
 	return d, nil
 }
@@ -93,7 +93,7 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 	d.listeners, d.nodes = listeners, d.configureNodes(cfg, formerNodes, d.log)
 	servers := d.newCluster(cfg, d.nodes)
 	d.host.Configure(cfg, servers)
-	d.startUpkeep(cfg, servers)
+	d.startBackgroundWork(cfg, servers)
 	closeListeners(formerListeners, listeners)
 	closeNodes(formerNodes, d.nodes)
 	return nil
@@ -152,7 +152,7 @@ func (d *Door) Shutdown(ctx context.Context) error {
 	closeListeners(d.listeners, nil)
 	err := d.host.Drain(ctx)
 	d.stopRecovery()
-	d.fleet.Meet(nil)
+	d.fleet.SetNode(nil)
 	closeNodes(d.nodes, nil)
 	d.stopOnce.Do(func() {
 		close(d.stopped)

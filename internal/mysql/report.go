@@ -79,7 +79,7 @@ func (d *Door) Totals() status.Totals {
 // Shards lists the physical tables of every rule.
 func (d *Door) Shards() []status.Shard {
 	servers := d.host.Cluster()
-	shards := askNodes(d, len(servers.Servers), servers.Ledger.Survey)
+	shards := askNodes(d, len(servers.Servers), servers.Ledger.ShardStatus)
 	slices.SortStableFunc(shards, status.CompareShards)
 	return shards
 }
@@ -92,7 +92,7 @@ func (d *Door) Transactions() []status.Transaction {
 
 func doubtful(servers *txn.Cluster) func(*netloop.Task, int) []status.Transaction {
 	if len(servers.Servers) > 1 && len(servers.Rules) > 0 {
-		return servers.Doubtful
+		return servers.InDoubt
 	}
 	return func(*netloop.Task, int) []status.Transaction { return nil }
 }

@@ -92,7 +92,7 @@ func (tp *tap) forward(from, to net.Conn, replies *mutable) {
 		tp.mu.Lock()
 		if login, err := wire.ParseLogin(packet[wire.HeaderSize:]); seq == 1 && err == nil {
 			tp.users[login.User]++
-		} else if length > 0 && bytes.HasPrefix(packet[wire.HeaderSize+1:], []byte(backend.Background)) {
+		} else if length > 0 && bytes.HasPrefix(packet[wire.HeaderSize+1:], []byte(backend.BackgroundComment)) {
 			tp.own = append(tp.own, string(packet[wire.HeaderSize:]))
 		} else if seq == 0 && length > 0 {
 			tp.commands = append(tp.commands, string(packet[wire.HeaderSize:]))

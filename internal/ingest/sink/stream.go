@@ -14,8 +14,8 @@ type Store interface {
 	// Do runs a command that does not block, and returns its error. Sync waits until the commands so far are logged.
 	Do(ctx context.Context, args [][]byte) error
 	Sync(ctx context.Context) error
-	// Keep exempts a key from eviction.
-	Keep(key string)
+	// ExemptFromEviction exempts a key from eviction.
+	ExemptFromEviction(key string)
 }
 
 // A Stream appends each event to a stream, as the fields client, id and payload.
@@ -26,7 +26,7 @@ type Stream struct {
 
 // NewStream returns a sink for a stream that is trimmed to maxLength entries, or not at all if that is 0.
 func NewStream(store Store, key string, maxLength int) *Stream {
-	store.Keep(key)
+	store.ExemptFromEviction(key)
 	s := &Stream{store, [][]byte{[]byte("XADD"), []byte(key)}}
 	if maxLength > 0 {
 		s.head = append(s.head, []byte("MAXLEN"), []byte(strconv.Itoa(maxLength)))

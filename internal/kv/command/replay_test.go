@@ -24,7 +24,7 @@ func (l *recordList) Append(record []byte) uint64 {
 	return uint64(len(l.records))
 }
 
-func (l *recordList) Err() error       { return nil }
+func (l *recordList) Err() error              { return nil }
 func (l *recordList) PendingPosition() uint64 { return uint64(len(l.records)) }
 
 type idleLink struct{ Link }

@@ -47,7 +47,7 @@ func (c *Conn) setCollation(t *netloop.Task, collation uint16) error {
 	if err != nil {
 		return err
 	}
-	c.SendBlind(fmt.Sprintf("SET %s,@@SESSION.%s=%d", results, varCollation, collation))
-	c.SendBlind("SET @@SESSION." + varClientCharset + "=@@SESSION.character_set_connection")
+	c.Pipeline(fmt.Sprintf("SET %s,@@SESSION.%s=%d", results, varCollation, collation))
+	c.Pipeline("SET @@SESSION." + varClientCharset + "=@@SESSION.character_set_connection")
 	return nil
 }

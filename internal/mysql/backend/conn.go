@@ -34,7 +34,7 @@ type Conn struct {
 	commands  uint64 // the number sent so far
 	maxPacket int    // the length of the shortest command that makes the server disconnect
 	pending   int    // the replies that have not been read to their end
-	pipelined int    // how many of those, which come first, are to statements of SendBlind
+	pipelined int    // how many of those, which come first, are to statements of Pipeline
 	cancel    *cancellation
 
 	defaults map[string]string // the literal that each variable had before it was first changed
@@ -60,16 +60,16 @@ func (c *Conn) Stream() *stream.Stream { return &c.stream }
 // InTransaction reports the server's flag, as of the latest OK.
 func (c *Conn) InTransaction() bool { return c.End.Status.Has(wire.StatusInTransaction) }
 
-// A Position identifies a connection and the number of commands sent on it. So two are equal only if nothing has run
+// A CommandMark identifies a connection and the number of commands sent on it. So two are equal only if nothing has run
 // on that connection in between.
-type Position struct {
+type CommandMark struct {
 	server   *Server
 	id       uint32
 	commands uint64
 }
 
-// Position returns the connection's current position.
-func (c *Conn) Position() Position { return Position{c.Server, c.ID, c.commands} }
+// CommandMark returns the connection's current position.
+func (c *Conn) CommandMark() CommandMark { return CommandMark{c.Server, c.ID, c.commands} }
 
 // Busy reports whether a reply or a cancellation is outstanding.
 func (c *Conn) Busy() bool { return c.pending > 0 || c.cancel != nil }
@@ -77,8 +77,8 @@ func (c *Conn) Busy() bool { return c.pending > 0 || c.cancel != nil }
 // UsedAt is when the server last read the grants of the current database.
 func (c *Conn) UsedAt() time.Duration { return c.usedAt }
 
-// Doubt makes Release close the connection, because it may have state that another client must not see.
-func (c *Conn) Doubt(reason string) { c.discardReason = reason }
+// NoReuse makes Release close the connection, because it may have state that another client must not see.
+func (c *Conn) NoReuse(reason string) { c.discardReason = reason }
 
 // Lost reports that the connection has ended, and with it any transaction.
 func (c *Conn) Lost() bool { return c.stream.Err() != nil }
@@ -118,7 +118,7 @@ func (c *Conn) checkSize(argument []byte) error {
 		return nil
 	}
 	c.endInError()
-	c.Doubt("a new connection may have a higher max_allowed_packet")
+	c.NoReuse("a new connection may have a higher max_allowed_packet")
 	return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than 'max_allowed_packet' bytes (carpool: that is %d on %s)", c.maxPacket, c.Server)
 }
 
@@ -135,15 +135,15 @@ func (c *Conn) sendUnanswered(command wire.Command, argument []byte) {
 	c.commands++
 }
 
-// SendBlind writes a statement that is not expected to fail, so that the next
+// Pipeline writes a statement that is not expected to fail, so that the next
 // can follow it without a round trip. If it does fail the connection is lost.
-func (c *Conn) SendBlind(sql string) {
+func (c *Conn) Pipeline(sql string) {
 	c.Send(wire.ComQuery, []byte(sql))
 	c.pipelined++
 }
 
-// AwaitBlind reads the replies to what SendBlind wrote.
-func (c *Conn) AwaitBlind(t *netloop.Task) error {
+// AwaitPipelined reads the replies to what Pipeline wrote.
+func (c *Conn) AwaitPipelined(t *netloop.Task) error {
 	for ; c.pipelined > 0; c.pipelined-- {
 		payload, err := c.ReadPacket(t)
 		if err == nil {
@@ -158,7 +158,7 @@ func (c *Conn) AwaitBlind(t *netloop.Task) error {
 
 // Await waits for the first byte of a reply.
 func (c *Conn) Await(t *netloop.Task) (first byte, err error) {
-	if err := c.AwaitBlind(t); err != nil {
+	if err := c.AwaitPipelined(t); err != nil {
 		return 0, err
 	}
 	_, first, err = c.stream.Head(t)

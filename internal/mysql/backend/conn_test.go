@@ -13,7 +13,7 @@ func TestRestoreSendsOnlyWhatDiffers(t *testing.T) {
 	f := newFake(t, 1)
 	c := f.get(alice)
 	restore := func(s *Settings, since time.Duration) func(*netloop.Task) error {
-		return func(task *netloop.Task) error { return c.Restore(task, Want{Settings: s, Since: since}) }
+		return func(task *netloop.Task) error { return c.Restore(task, Want{Settings: s, DatabaseSince: since}) }
 	}
 	shop := c.Initial.WithDatabase("shop")
 	changed := shop.With(Variable{"unique_checks", "0"}, Variable{"max_join_size", "9"})
@@ -67,9 +67,9 @@ func TestAnOversizedCommandIsNotSent(t *testing.T) {
 	f := newFake(t, 1)
 	c := f.get(alice)
 	f.run(func(task *netloop.Task) {
-		before := c.Position()
+		before := c.CommandMark()
 		err := c.Start(task, &wire.Request{SQL: make([]byte, fakeMaxPacket-1)}, c.Settings)
-		if !wire.HasCode(err, wire.CodePacketTooLarge) || c.Position() != before || c.Lost() {
+		if !wire.HasCode(err, wire.CodePacketTooLarge) || c.CommandMark() != before || c.Lost() {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -79,7 +79,7 @@ func TestAFailedPipelinedStatementEndsTheConnection(t *testing.T) {
 	f := newFake(t, 1)
 	c := f.get(alice)
 	f.run(func(task *netloop.Task) {
-		c.SendBlind("FAIL 1062")
+		c.Pipeline("FAIL 1062")
 		if _, err := c.Query(task, "DO 1"); !IsGone(err) || !c.Lost() || f.faults != 1 {
 			t.Errorf("got %v, and %d faults", err, f.faults)
 		}

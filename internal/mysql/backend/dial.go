@@ -81,7 +81,7 @@ func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
 			return err
 		}
 	}
-	c.SendBlind("SET SESSION session_track_state_change=ON, session_track_schema=ON")
+	c.Pipeline("SET SESSION session_track_state_change=ON, session_track_schema=ON")
 	variables, err := c.ReadVariables(t, baseVariables())
 	if err != nil {
 		return err

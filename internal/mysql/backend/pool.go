@@ -42,9 +42,9 @@ type Pool struct {
 
 // A Want describes the connection that a session needs.
 type Want struct {
-	Profile  Profile
-	Settings *Settings     // nil accepts any settings
-	Since    time.Duration // when the session chose its database
+	Profile       Profile
+	Settings      *Settings     // nil accepts any settings
+	DatabaseSince time.Duration // when the session chose its database
 	// AnyDatabase is set if the session has no database, but its statement does not depend on that, as with USE.
 	AnyDatabase bool
 }

@@ -23,8 +23,8 @@ func TestOnlyACleanConnectionIsReused(t *testing.T) {
 		"a shutdown":          {query("FAIL 1053"), false},
 		"an open transaction": {query("BEGIN"), false},
 		"an unread reply":     {func(_ *netloop.Task, c *Conn) { c.Send(wire.ComQuery, []byte("DO 1")) }, false},
-		"unknown state":       {func(_ *netloop.Task, c *Conn) { c.Doubt("a test") }, false},
-		"a retired server":    {func(_ *netloop.Task, c *Conn) { c.Server.Retire() }, false},
+		"unknown state":       {func(_ *netloop.Task, c *Conn) { c.NoReuse("a test") }, false},
+		"a retired server":    {func(_ *netloop.Task, c *Conn) { c.Server.RetireConns() }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFake(t, 1)
@@ -58,8 +58,8 @@ func TestAnotherAccountTakesAFreeSlotBeforeItReplacesAConnection(t *testing.T) {
 func TestTheIdleConnectionThatNeedsLeastIsChosen(t *testing.T) {
 	f := newFake(t, 3)
 	inShop, inBlog := f.get(alice), f.get(alice)
-	inShop.Used("shop", 0)
-	inBlog.Used("blog", 0)
+	inShop.RecordUse("shop", 0)
+	inBlog.RecordUse("blog", 0)
 	f.release(inShop)
 	f.release(inBlog)
 	if f.get(Want{Profile: alice.Profile, Settings: inShop.Settings}) != inShop {
@@ -88,7 +88,7 @@ func TestWaitersAreServedInOrder(t *testing.T) {
 			}
 			order = append(order, n)
 			if n == 2 {
-				c.Doubt("the next waiter must get the slot without a connection")
+				c.NoReuse("the next waiter must get the slot without a connection")
 			}
 			c.Release()
 		}

@@ -16,7 +16,7 @@ import (
 // Restore gives the connection a client's settings.
 func (c *Conn) Restore(t *netloop.Task, want Want) error {
 	// Servers read a database's grants at USE, so USE is repeated if the connection's is older than the client's own.
-	if db := want.Settings.Database; db != "" && (db != c.Settings.Database || c.usedAt < want.Since) {
+	if db := want.Settings.Database; db != "" && (db != c.Settings.Database || c.usedAt < want.DatabaseSince) {
 		if err := c.use(t, db); err != nil {
 			return err
 		}
@@ -39,12 +39,12 @@ func (c *Conn) use(t *netloop.Task, database string) error {
 	if _, err := c.ReadAll(t); err != nil {
 		return err
 	}
-	c.Used(database, asked)
+	c.RecordUse(database, asked)
 	return nil
 }
 
-// Used records a change of database that was asked for at the given time.
-func (c *Conn) Used(database string, asked time.Duration) {
+// RecordUse records a change of database that was asked for at the given time.
+func (c *Conn) RecordUse(database string, asked time.Duration) {
 	c.Settings = c.Settings.WithDatabase(database)
 	c.usedAt = asked
 }
@@ -64,7 +64,7 @@ func (c *Conn) assign(t *netloop.Task, want *Settings) error {
 	}
 	if len(names) > 0 {
 		if err := c.set(t, names, want); err != nil {
-			c.Doubt("its settings could not be restored")
+			c.NoReuse("its settings could not be restored")
 			return err
 		}
 	}

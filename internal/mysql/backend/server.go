@@ -73,7 +73,7 @@ func NewServer(address string, node *config.Node, poolWait time.Duration, onFaul
 func (s *Server) Reconfigure(node *config.Node, poolWait time.Duration) {
 	// A certificate may have changed under its old name.
 	if before := s.node.Swap(node); before.TLS.Config != node.TLS.Config {
-		s.Retire()
+		s.RetireConns()
 	}
 	s.Clients.resize(node.MaxConnections, poolWait)
 	s.Clients.setClosed(slices.Contains(node.Drained, s.Address))
@@ -81,8 +81,8 @@ func (s *Server) Reconfigure(node *config.Node, poolWait time.Duration) {
 
 func (s *Server) String() string { return fmt.Sprintf("node %s (%s)", s.node.Load().Name, s.Address) }
 
-// Sever ends every connection, so that nobody goes on waiting for a server that has stopped answering.
-func (s *Server) Sever(reason error) {
+// AbortAll ends every connection, so that nobody goes on waiting for a server that has stopped answering.
+func (s *Server) AbortAll(reason error) {
 	for key := range s.conns.Range {
 		key.(*Conn).onItsLoop(func(c *Conn) { c.Abort(reason) })
 	}
@@ -95,9 +95,9 @@ func (s *Server) Close() {
 	}
 }
 
-// Retire stops the reuse of the connections that are open now, which may have
+// RetireConns stops the reuse of the connections that are open now, which may have
 // outdated defaults or privileges.
-func (s *Server) Retire() { s.generation.Add(1) }
+func (s *Server) RetireConns() { s.generation.Add(1) }
 
 // Greeting returns the server's latest greeting, or nil if it has sent none.
 func (s *Server) Greeting() *wire.Greeting { return s.greeting.Load() }
@@ -115,13 +115,13 @@ var ownSettings = new(Settings).With(
 // If the proxy vanishes without closing its health-check connection, the server soon frees that connection's locks.
 var watchSettings = ownSettings.With(Variable{"wait_timeout", "10"})
 
-// Own runs work on a connection of the proxy's own account, for a bounded time.
-func (s *Server) Own(t *netloop.Task, work func(*Conn) error) error {
+// WithOwnConn runs work on a connection of the proxy's own account, for a bounded time.
+func (s *Server) WithOwnConn(t *netloop.Task, work func(*Conn) error) error {
 	return s.own.withConn(t, Want{Profile: s.ownProfile(), Settings: ownSettings}, ownTimeout, work)
 }
 
-// Watch is Own on one connection that is kept for short checks, which no other work can delay.
-func (s *Server) Watch(t *netloop.Task, work func(*Conn) error) error {
+// WithHealthConn is WithOwnConn on one connection that is kept for short checks, which no other work can delay.
+func (s *Server) WithHealthConn(t *netloop.Task, work func(*Conn) error) error {
 	return s.watch.withConn(t, Want{Profile: s.ownProfile(), Settings: watchSettings}, s.node.Load().ConnectTimeout, work)
 }
 
@@ -148,7 +148,7 @@ func (p *Pool) withConn(t *netloop.Task, want Want, timeout time.Duration, work 
 
 // Query runs sql as the proxy's own account.
 func (s *Server) Query(t *netloop.Task, sql string) (rows Rows, err error) {
-	err = s.Own(t, func(c *Conn) error {
+	err = s.WithOwnConn(t, func(c *Conn) error {
 		rows, err = c.Query(t, sql)
 		return err
 	})
@@ -165,8 +165,8 @@ func modeOf(g *wire.Greeting) scan.Mode {
 	return mode
 }
 
-// Background begins the statements that the proxy sends unprompted, so that they stand out in a server's logs.
-const Background = "/* carpool */ "
+// BackgroundComment begins the statements that the proxy sends unprompted, so that they stand out in a server's logs.
+const BackgroundComment = "/* carpool */ "
 
-// Generation changes whenever Retire is called.
+// Generation changes whenever RetireConns is called.
 func (s *Server) Generation() uint64 { return s.generation.Load() }

@@ -74,7 +74,7 @@ func New(loop *netloop.Loop, loops int, sizes *status.Histogram) *Batcher {
 
 // Submit waits for a request's turn. If it returns plan.Merged, Deliver gives the answer. Otherwise it returns the
 // reason why the caller must run the lookup itself. In every case the caller ends with Request.Release.
-func (b *Batcher) Submit(t *netloop.Task, r *Request) (plan.Merging, error) {
+func (b *Batcher) Submit(t *netloop.Task, r *Request) (plan.MergeStatus, error) {
 	b.shared = r.Lookup.AppendShared(b.shared[:0], r.Args, &r.Keys[0])
 	if len(b.shared) > maxSharedBytes {
 		b.shared = nil

@@ -158,7 +158,7 @@ func (q *queue) countJoining(conn *backend.Conn) int {
 		keys += len(r.Keys)
 		// A database can be dropped and created again, and its grants can change. If a client ran USE after this
 		// connection did, the connection may be attached to the old one, so that client waits for the next batch.
-		outdated := conn.Settings.Database != "" && r.Want.Since > conn.UsedAt()
+		outdated := conn.Settings.Database != "" && r.Want.DatabaseSince > conn.UsedAt()
 		if outdated || keys > r.Lookup.MaxKeys() {
 			return i
 		}
@@ -174,7 +174,7 @@ func (q *queue) connect(t *netloop.Task) *backend.Conn {
 	conn, refusal := q.waiting[0].Server.Clients.Get(t, want)
 	if refusal == nil {
 		for _, r := range q.waiting {
-			want.Since = max(want.Since, r.Want.Since)
+			want.DatabaseSince = max(want.DatabaseSince, r.Want.DatabaseSince)
 		}
 		if conn.Restore(t, want) == nil {
 			return conn

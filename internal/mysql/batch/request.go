@@ -32,7 +32,7 @@ type Request struct {
 type progress struct {
 	phase   phase
 	task    *netloop.Task
-	outcome plan.Merging
+	outcome plan.MergeStatus
 	err     error
 
 	// home is the queue of the request's kind. queue differs from it after a batch has failed.
@@ -53,7 +53,7 @@ const (
 	alone          // run by its owner, and counted among its queue's queries in flight
 )
 
-func (r *Request) await() (plan.Merging, error) {
+func (r *Request) await() (plan.MergeStatus, error) {
 	for r.phase == queued || r.phase == inBatch {
 		if r.task.Interrupt != nil {
 			r.cancel()

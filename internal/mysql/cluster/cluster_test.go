@@ -70,12 +70,12 @@ func position(n int) gtid.Set {
 func TestASwitchover(t *testing.T) {
 	onNode(t, func(task *netloop.Task, n *Node) {
 		n.report(writable, replica)
-		expectServer(t, "before c has answered", n.Current(Upkeep), "")
+		expectServer(t, "before c has answered", n.Current(Maintenance), "")
 		n.report(writable, replica, replica)
 		expectServer(t, "at first", n.Current(Serving), "a")
 
 		n.report(replica, replica, replica)
-		expectServer(t, "between primaries", n.Current(Upkeep), "")
+		expectServer(t, "between primaries", n.Current(Maintenance), "")
 		expectServer(t, "describing between primaries", n.Current(Describing), "a")
 		if _, err := n.Await(task, Serving); !wire.HasCode(err, wire.CodeUnreachable) {
 			t.Errorf("a wait without a primary gave %v", err)
@@ -83,7 +83,7 @@ func TestASwitchover(t *testing.T) {
 
 		n.report(gone, writable, replica)
 		expectServer(t, "afterwards", n.Current(Serving), "b")
-		if n.Deposed(n.members[0].Server, false) == nil || n.Deposed(n.members[1].Server, true) != nil {
+		if n.CheckStillPrimary(n.members[0].Server, false) == nil || n.CheckStillPrimary(n.members[1].Server, true) != nil {
 			t.Error("work should go on at b only")
 		}
 	})
@@ -93,9 +93,9 @@ func TestADisputeStopsOnlyWrites(t *testing.T) {
 	onNode(t, func(task *netloop.Task, n *Node) {
 		n.report(replica, writable, replica)
 		n.report(writable, writable, replica)
-		expectServer(t, "the primary", n.Current(Upkeep), "")
+		expectServer(t, "the primary", n.Current(Maintenance), "")
 		expectServer(t, "a read", n.Replica(task, nil), "b")
-		if b := n.members[1].Server; n.Deposed(b, true) == nil || n.Deposed(b, false) != nil {
+		if b := n.members[1].Server; n.CheckStillPrimary(b, true) == nil || n.CheckStillPrimary(b, false) != nil {
 			t.Error("b should finish its reads, and not its writes")
 		}
 	})
@@ -115,14 +115,14 @@ func TestClientsAreHeldWhileUpkeepGoesOn(t *testing.T) {
 		release := n.HoldClients(0)
 		expectServer(t, "a client", n.Current(Serving), "")
 		expectServer(t, "a read", n.Replica(task, nil), "")
-		expectServer(t, "upkeep", n.Current(Upkeep), "a")
+		expectServer(t, "upkeep", n.Current(Maintenance), "a")
 		release()
 		expectServer(t, "a client after the release", n.Current(Serving), "a")
 
 		n.node.Drained = []string{"a"}
 		n.publishView()
 		expectServer(t, "a client of a drained primary", n.Current(Serving), "")
-		expectServer(t, "upkeep on a drained primary", n.Current(Upkeep), "a")
+		expectServer(t, "upkeep on a drained primary", n.Current(Maintenance), "a")
 	})
 }
 
@@ -160,9 +160,9 @@ func TestAWriterReadsOnlyFromReplicasThatHaveItsWrite(t *testing.T) {
 		n.report(writable, at(1), at(1))
 
 		var marks Marks
-		var touched Touched
+		var touched NodeSet
 		touched.Add(n)
-		marks.Note(touched)
+		marks.Record(touched)
 		expectServer(t, "before the position is read again", n.Replica(task, &marks), "")
 
 		n.addSample(sample{position(2), time.Second, clock.Add(1)})

@@ -110,7 +110,7 @@ func checkHealth(t *netloop.Task, server *backend.Server) (h health) {
 	// One broken connection says nothing about the server, so a check that soon loses its connection is repeated.
 	for range 2 {
 		h = health{checked: true, checkedAt: began}
-		h.failure = server.Watch(t, func(c *backend.Conn) error { return h.read(healthConn{t, c}) })
+		h.failure = server.WithHealthConn(t, func(c *backend.Conn) error { return h.read(healthConn{t, c}) })
 		if !wire.HasCode(h.failure, wire.CodeConnectionLost) || t.Loop().Now()-began > fastCheckPeriod {
 			break
 		}
@@ -134,7 +134,7 @@ func positionSQL(c *backend.Conn) (logged, applied string) {
 
 func (h *health) read(c healthConn) error {
 	logged, applied := positionSQL(c.conn)
-	rows, err := c.conn.Query(c.task, backend.Background+"SELECT @@GLOBAL.read_only+0,"+logged+","+applied)
+	rows, err := c.conn.Query(c.task, backend.BackgroundComment+"SELECT @@GLOBAL.read_only+0,"+logged+","+applied)
 	if err != nil || len(rows.Values) == 0 {
 		return err
 	}
@@ -179,7 +179,7 @@ type healthConn struct {
 }
 
 func (c healthConn) Query(sql string) (columns []string, text [][]string, err error) {
-	rows, err := c.conn.Query(c.task, backend.Background+sql)
+	rows, err := c.conn.Query(c.task, backend.BackgroundComment+sql)
 	text = make([][]string, len(rows.Values))
 	for i, row := range rows.Values {
 		for _, value := range row {

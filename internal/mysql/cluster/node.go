@@ -119,10 +119,10 @@ func (n *Node) Has(server *backend.Server) bool {
 	return !n.Closed() && slices.ContainsFunc(n.view.Load().members, func(m *member) bool { return m.Server == server })
 }
 
-// Retire stops the reuse of the connections that are open now.
-func (n *Node) Retire() {
+// RetireConns stops the reuse of the connections that are open now.
+func (n *Node) RetireConns() {
 	for _, s := range n.Servers() {
-		s.Retire()
+		s.RetireConns()
 	}
 }
 
@@ -150,7 +150,7 @@ func (n *Node) troubled(m *member, err error) {
 	now := time.Now().UnixNano()
 	last := n.retiredAt.Load()
 	if backend.IsDemoted(err) && now-last > int64(time.Second) && n.retiredAt.CompareAndSwap(last, now) {
-		m.Retire()
+		m.RetireConns()
 	}
 }
 

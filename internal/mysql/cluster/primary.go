@@ -22,8 +22,8 @@ type Purpose uint8
 const (
 	// Serving a client needs a primary that is not drained, and has finished every acknowledged commit.
 	Serving Purpose = iota
-	// Upkeep is the proxy's own work, such as recovery. It needs only a primary.
-	Upkeep
+	// Maintenance is the proxy's own work, such as recovery. It needs only a primary.
+	Maintenance
 	// Describing reads definitions of tables or the greeting. During an outage it can use the last primary.
 	Describing
 )
@@ -120,7 +120,7 @@ func (n *Node) Try(t *netloop.Task, purpose Purpose, attempt func(*backend.Serve
 func (n *Node) Borrow(t *netloop.Task, want backend.Want) (c *backend.Conn, err error) {
 	err = n.Try(t, Serving, func(server *backend.Server) (err error) {
 		c, err = server.Clients.Borrow(t, want)
-		if err == nil && n.Current(Upkeep) != server { // the primary changed during the wait for a connection
+		if err == nil && n.Current(Maintenance) != server { // the primary changed during the wait for a connection
 			c.Release()
 			c = nil
 			return wire.Errorf(wire.CodeUnreachable, "carpool: %s is no longer the primary", server)
@@ -142,8 +142,8 @@ func (n *Node) Query(t *netloop.Task, purpose Purpose, sql string) (rows backend
 // Write runs work, which must be safe to repeat, on the primary as the proxy's own account.
 // That account may be allowed to ignore read_only, so Write itself checks read_only before and after the work.
 func (n *Node) Write(t *netloop.Task, work func(*backend.Conn) error) error {
-	return n.Try(t, Upkeep, func(server *backend.Server) error {
-		return server.Own(t, func(c *backend.Conn) error {
+	return n.Try(t, Maintenance, func(server *backend.Server) error {
+		return server.WithOwnConn(t, func(c *backend.Conn) error {
 			if !n.Replicated() {
 				return work(c)
 			}
@@ -162,7 +162,7 @@ func (n *Node) Write(t *netloop.Task, work func(*backend.Conn) error) error {
 func (n *Node) Greeting(t *netloop.Task) (g *wire.Greeting, err error) {
 	err = n.Try(t, Describing, func(server *backend.Server) (err error) {
 		if server.Greeting() == nil {
-			err = server.Own(t, func(*backend.Conn) error { return nil })
+			err = server.WithOwnConn(t, func(*backend.Conn) error { return nil })
 		}
 		g = server.Greeting()
 		if g != nil { // even a refused login begins with a greeting
@@ -173,9 +173,9 @@ func (n *Node) Greeting(t *netloop.Task) (g *wire.Greeting, err error) {
 	return g, err
 }
 
-// Deposed returns an error if work must not go on at a server that was the primary when the work began:
+// CheckStillPrimary returns an error if work must not go on at a server that was the primary when the work began:
 // another server is the primary now, or the work writes and several servers claim the role.
-func (n *Node) Deposed(server *backend.Server, writes bool) error {
+func (n *Node) CheckStillPrimary(server *backend.Server, writes bool) error {
 	switch v := n.view.Load(); {
 	case len(v.members) == 1: // a server that a reload has replaced may finish its work
 	case v.primary != nil && v.primary.Server != server:

@@ -30,14 +30,14 @@ var (
 // Marks hold the mark of the latest write to each node, by one client or by a group of clients.
 type Marks [markSlots]atomic.Uint64
 
-// A Touched is a set of nodes.
-type Touched uint8
+// A NodeSet is a set of nodes.
+type NodeSet uint8
 
 // Add puts a node in the set.
-func (s *Touched) Add(n *Node) { *s |= 1 << n.slot }
+func (s *NodeSet) Add(n *Node) { *s |= 1 << n.slot }
 
-// Note records writes that servers have acknowledged. Call it before the client is told of them.
-func (m *Marks) Note(nodes Touched) {
+// Record records writes that servers have acknowledged. Call it before the client is told of them.
+func (m *Marks) Record(nodes NodeSet) {
 	mark := clock.Load() + 1
 	for slot := range m {
 		if nodes&(1<<slot) != 0 {
@@ -144,9 +144,9 @@ func (n *Node) catchUp(t *netloop.Task, m *member) error {
 		return errNoPosition
 	}
 	var position []byte
-	err := v.primary.Own(t, func(c *backend.Conn) error {
+	err := v.primary.WithOwnConn(t, func(c *backend.Conn) error {
 		logged, _ := positionSQL(c)
-		rows, err := c.Query(t, backend.Background+"SELECT "+logged)
+		rows, err := c.Query(t, backend.BackgroundComment+"SELECT "+logged)
 		if err == nil && len(rows.Values) > 0 {
 			position = rows.Values[0][0]
 		}
@@ -155,12 +155,12 @@ func (n *Node) catchUp(t *netloop.Task, m *member) error {
 	if err != nil || position == nil {
 		return errNoPosition
 	}
-	return m.Own(t, func(c *backend.Conn) error {
+	return m.WithOwnConn(t, func(c *backend.Conn) error {
 		wait := "WAIT_FOR_EXECUTED_GTID_SET"
 		if c.Initial.Mode.MariaDB {
 			wait = "MASTER_GTID_WAIT"
 		}
-		rows, err := c.Query(t, fmt.Sprintf("%sSELECT %s(%s,%.3f)", backend.Background, wait, scan.QuoteText(string(position)), v.cfg.ReplicaWait.Seconds()))
+		rows, err := c.Query(t, fmt.Sprintf("%sSELECT %s(%s,%.3f)", backend.BackgroundComment, wait, scan.QuoteText(string(position)), v.cfg.ReplicaWait.Seconds()))
 		if err != nil || rows.Text(0, 0) != "0" {
 			return errBehind
 		}

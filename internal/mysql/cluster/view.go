@@ -136,7 +136,7 @@ func (n *Node) chooseReplicas(v *view) {
 		// The last primary keeps its connections: work on them may still finish, and has nowhere else to go.
 		if backend.IsGone(m.failure) && m != v.lastPrimary && !m.severed {
 			m.severed = true
-			m.Sever(errSilent)
+			m.AbortAll(errSilent)
 		}
 		state := cmp.Or(m.unfit, use)
 		if state == m.loggedState || !m.checked || v.pending {

@@ -26,7 +26,6 @@ type Admin struct {
 	Capabilities wire.Capability
 }
 
-// Execute implements Operator.
 func (op *Admin) Execute(t *netloop.Task, _ Servers, sink reply.RowSink) (result state.Result, err error) {
 	if !op.User.Admin {
 		return result, wire.Errorf(wire.CodePrivilegeNeeded, "Access denied; you need admin: true in carpool's configuration for this operation")
@@ -42,5 +41,4 @@ func (op *Admin) Execute(t *netloop.Task, _ Servers, sink reply.RowSink) (result
 	return result, reply.WriteText(t, sink, reply.TextHeader(table.Columns, op.Request.Binary, op.Capabilities), table.Rows)
 }
 
-// Describe implements Operator.
 func (op *Admin) Describe(*netloop.Task) (Description, error) { return Description{Name: "Admin"}, nil }

@@ -11,32 +11,29 @@ import (
 // combine.ErrUnsuited, before any row, if only a server can add up their columns exactly.
 type Aggregate struct {
 	Input  Operator
-	Shape  combine.Shape
+	Layout combine.RowLayout
 	Budget *reply.Budget // of the groups
 
 	header *reply.Header
 	groups *combine.Groups
 }
 
-// Execute implements Operator.
 func (op *Aggregate) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	result, err := op.Input.Execute(t, servers, op)
 	if err != nil {
 		return result, err
 	}
-	return result, writeCombined(t, sink, op.header.First(op.Shape.Visible()), op.groups)
+	return result, writeCombined(t, sink, op.header.First(op.Layout.Visible()), op.groups)
 }
 
-// Begin implements reply.RowSink, for Input.
 func (op *Aggregate) Begin(header *reply.Header) (err error) {
 	op.header = header
-	op.Shape.Format = header.Format
-	op.Shape.Columns = header.Columns
-	op.groups, err = combine.NewGroups(&op.Shape)
+	op.Layout.Format = header.Format
+	op.Layout.Columns = header.Columns
+	op.groups, err = combine.NewGroups(&op.Layout)
 	return err
 }
 
-// Row implements reply.RowSink, for Input.
 func (op *Aggregate) Row(_ *netloop.Task, _ int, row []byte) error {
 	isNew, err := op.groups.Add(row)
 	if isNew {
@@ -45,7 +42,6 @@ func (op *Aggregate) Row(_ *netloop.Task, _ int, row []byte) error {
 	return err
 }
 
-// Describe implements Operator.
 func (op *Aggregate) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "Aggregate", op.Input)
 }

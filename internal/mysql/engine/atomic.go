@@ -13,7 +13,6 @@ import (
 // Atomic makes all the writes of its input take effect together, or none. Outside a transaction it commits them.
 type Atomic struct{ Input Operator }
 
-// Execute implements Operator.
 func (op *Atomic) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	err = servers.Atomically(t, func() (err error) {
 		result, err = op.Input.Execute(t, servers, sink)
@@ -22,7 +21,6 @@ func (op *Atomic) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 	return result, err
 }
 
-// Describe implements Operator.
 func (op *Atomic) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "Atomic", op.Input)
 }
@@ -37,7 +35,7 @@ func atomically(input Operator, readsClock bool) Operator {
 
 // writeReadsClock reports whether a write may store the time, by its own words or through a column's default.
 func writeReadsClock(route *plan.ShardRoute) bool {
-	takesTime := func(column *schema.Column) bool { return column.Clocked }
+	takesTime := func(column *schema.Column) bool { return column.UsesClock }
 	return route.ReadsClock || slices.ContainsFunc(route.Refs, func(ref *plan.Ref) bool {
 		return ref.Written && ref.Table != nil && slices.ContainsFunc(ref.Table.Columns, takesTime)
 	})

@@ -13,7 +13,7 @@ import (
 
 // A Batcher merges lookups that are waiting together. *batch.Batcher implements it.
 type Batcher interface {
-	Submit(t *netloop.Task, r *batch.Request) (plan.Merging, error)
+	Submit(t *netloop.Task, r *batch.Request) (plan.MergeStatus, error)
 	Deliver(t *netloop.Task, r *batch.Request, sink reply.RowSink) (wire.Status, error)
 }
 
@@ -34,17 +34,16 @@ type BatchedRead struct {
 	// KeysFit is set if the statement's values allow merging.
 	KeysFit bool
 	// Obstacle is what in the client's session prevents merging, or plan.Alone if nothing does.
-	Obstacle plan.Merging
+	Obstacle plan.MergeStatus
 }
 
-func (op *BatchedRead) whyNotMerged() plan.Merging {
+func (op *BatchedRead) whyNotMerged() plan.MergeStatus {
 	if op.Obstacle == plan.Alone && !op.KeysFit {
 		return plan.OtherValue
 	}
 	return op.Obstacle
 }
 
-// Execute implements Operator.
 func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	outcome := op.whyNotMerged()
 	offered := outcome == plan.Alone
@@ -78,7 +77,6 @@ func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowS
 	return result, err
 }
 
-// Describe implements Operator.
 func (op *BatchedRead) Describe(t *netloop.Task) (Description, error) {
 	description, err := describeOver(t, "BatchedRead by "+op.Request.Lookup.KeyName(), op.Alone)
 	if op.KeysFit {

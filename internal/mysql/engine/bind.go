@@ -93,12 +93,12 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	case plan.Begin, plan.End, plan.Autocommit, plan.NextTransaction, plan.LockShards:
 		return b.bindTransactionControl(s), nil
 	case plan.Warnings:
-		return &ShowWarnings{Warnings: b.Session.Warnings, Listing: p.Listing, Args: args, Node: b.Txn.NodeFor(p)}, nil
+		return &ShowWarnings{Warnings: b.Session.Warnings, Listing: p.WarningsRange, Args: args, Node: b.Txn.NodeFor(p)}, nil
 	case plan.Kill:
 		return b.bindKill(s)
 	case plan.FanOut:
 		fanOut := &FanOut{Plan: p, Args: args, Nodes: services.Layout.Nodes, Ledger: services.Ledger, Tables: services.Tables, Log: services.Log}
-		if p.DDL[0].Reports {
+		if p.DDL[0].ReturnsRows {
 			return &LogicalNames{Input: fanOut, Rules: services.Layout.Rules}, nil
 		}
 		return fanOut, nil
@@ -150,7 +150,7 @@ func (b *Binder) bindLookup(s Statement, alone Operator, q *gateway.Query, shard
 	return &b.batchedRead
 }
 
-func (b *Binder) obstacleToMerging(s Statement) plan.Merging {
+func (b *Binder) obstacleToMerging(s Statement) plan.MergeStatus {
 	settings := b.Session.Settings
 	switch {
 	case !b.Services.Config.MergeReads:
@@ -252,7 +252,7 @@ func (b *Binder) checkHint(s Statement) error {
 	case !s.isHinted() || node == b.Services.Layout.Default:
 	case len(p.Pins) > 0 || p.LocksChange || len(p.Unpins) > 0 && !p.Commits:
 		return wire.Refusef("variables, locks, temporary tables and other such state can be kept only on the default node; drop the hint")
-	case p.Calls && p.Program >= schema.Commits && node != b.Txn.FirstNode():
+	case p.MultiResult && p.Program >= schema.MayCommit && node != b.Txn.FirstNode():
 		return wire.Refusef("a procedure or EXECUTE, which may commit, can run only on the default node; drop the hint")
 	}
 	return nil

@@ -94,14 +94,14 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 	})
 	var op Operator = &Scatter{Plan: s.Plan, Queries: queries}
 
-	shape, err := b.newShape(scatter)
+	layout, err := b.newRowLayout(scatter)
 	if err != nil {
 		return nil, err
 	}
 	if scatter.Combines {
-		op = &Aggregate{Input: op, Shape: shape, Budget: b.statementBudget()}
+		op = &Aggregate{Input: op, Layout: layout, Budget: b.statementBudget()}
 	} else if scatter.Order != nil {
-		op = &MergeSort{Input: op, Shape: shape, Sources: len(queries), MaxDisk: int64(cfg.SortMaxDisk)}
+		op = &MergeSort{Input: op, Layout: layout, Sources: len(queries), MaxDisk: int64(cfg.SortMaxDisk)}
 	}
 	if limit.Offset > 0 || limit.Count < math.MaxUint64 {
 		limit.Input = op
@@ -127,19 +127,19 @@ func (b *Binder) readLimit(s Statement) (*Limit, bool) {
 	return limit, countOK && offsetOK
 }
 
-// newShape finds the weight of a space in each collation that pads with them, which comparing rows needs.
-func (b *Binder) newShape(scatter *plan.Scatter) (shape combine.Shape, err error) {
-	shape = combine.Shape{Scatter: scatter, Spaces: map[string][]byte{}}
+// newRowLayout finds the weight of a space in each collation that pads with them, which comparing rows needs.
+func (b *Binder) newRowLayout(scatter *plan.Scatter) (layout combine.RowLayout, err error) {
+	layout = combine.RowLayout{Scatter: scatter, Spaces: map[string][]byte{}}
 	keys := slices.Concat(scatter.Order, scatter.Groups)
-	for _, total := range scatter.Totals {
+	for _, total := range scatter.Aggregates {
 		keys = append(keys, total.Key)
 	}
 	for _, key := range keys {
-		if err == nil && key.Weighs != nil && key.Weighs.Pads() {
-			shape.Spaces[key.Weighs.Collation], err = b.Placer.Client.Weigh(key.Weighs, []byte(" "), 0)
+		if err == nil && key.WeightsOf != nil && key.WeightsOf.Pads() {
+			layout.Spaces[key.WeightsOf.Collation], err = b.Placer.Client.Weigh(key.WeightsOf, []byte(" "), 0)
 		}
 	}
-	return shape, err
+	return layout, err
 }
 
 func (b *Binder) bindGather(s Statement, to *targets, finish func(gateway.Query) Operator) (Operator, error) {

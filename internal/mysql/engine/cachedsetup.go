@@ -59,7 +59,6 @@ type CachedSetup struct {
 	Input   *PassThrough
 }
 
-// Execute implements Operator.
 func (op *CachedSetup) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	session := op.Session
 	scope := setupScope{session.Profiles[op.Input.Query.Node], session.Settings.ID}
@@ -77,7 +76,7 @@ func (op *CachedSetup) Execute(t *netloop.Task, servers Servers, sink reply.RowS
 	} else {
 		session.Settings = entry.settings
 		session.DatabaseSince = cmp.Or(entry.databaseSince, session.DatabaseSince)
-		session.LastPosition = backend.Position{}
+		session.LastCommand = backend.CommandMark{}
 	}
 	return entry.result, entry.rows.WriteTo(t, sink)
 }
@@ -104,7 +103,6 @@ func (e *setupEntry) size() int {
 	return size
 }
 
-// Describe implements Operator.
 func (op *CachedSetup) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "CachedSetup", op.Input)
 }

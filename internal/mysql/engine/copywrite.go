@@ -26,7 +26,6 @@ type CopyWrite struct {
 	Sync       CopySync
 }
 
-// Execute implements Operator.
 func (op *CopyWrite) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	result, err := op.First.Execute(t, servers, sink)
 	result.Tier = 0 // That is left to the number of tables written.
@@ -40,7 +39,7 @@ func (op *CopyWrite) Execute(t *netloop.Task, servers Servers, sink reply.RowSin
 
 func (op *CopyWrite) writeOther(t *netloop.Task, servers Servers, node int, affected uint64) error {
 	table := op.Table.Table
-	isComputed := func(column *schema.Column) bool { return column.Computed }
+	isComputed := func(column *schema.Column) bool { return column.DefaultIsExpression }
 	if op.Repeatable && !table.Triggers && !slices.ContainsFunc(table.Columns, isComputed) {
 		queries := op.QueriesFor(node)
 		for i := range queries {
@@ -55,7 +54,6 @@ func (op *CopyWrite) writeOther(t *netloop.Task, servers Servers, node int, affe
 	return op.Sync.makeEqual(t, servers, op.Table, op.DefaultNode, node)
 }
 
-// Describe implements Operator.
 func (op *CopyWrite) Describe(*netloop.Task) (Description, error) {
 	description := Description{Name: "CopyWrite", Tier: "every copy"}
 	for _, node := range op.Table.Rule.On {

@@ -21,7 +21,7 @@ const noNode = -1
 type Explain struct {
 	Input Operator
 	// NotMerged is the reason why no statement of this shape is merged. It counts only if Input offers no lookup.
-	NotMerged plan.Merging
+	NotMerged plan.MergeStatus
 	// Check is the statement for the tables' models, or nil. The queries show a table's columns, so they are only
 	// for an account that could run it.
 	Check    *gateway.Query
@@ -32,7 +32,6 @@ type Explain struct {
 	Capabilities wire.Capability
 }
 
-// Execute implements Operator.
 func (op *Explain) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	if op.Check != nil {
 		if err := servers.Check(t, op.Check); err != nil {
@@ -54,7 +53,6 @@ func (op *Explain) Execute(t *netloop.Task, servers Servers, sink reply.RowSink)
 	return state.Result{}, reply.WriteText(t, sink, header, slices.Concat(rows.queries, rows.tree, rows.reasons))
 }
 
-// Describe implements Operator.
 func (op *Explain) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "Explain", op.Input)
 }

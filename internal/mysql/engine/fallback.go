@@ -16,7 +16,6 @@ type GatherIfUnsuited struct {
 	NewGather func() (Operator, error)
 }
 
-// Execute implements Operator.
 func (op *GatherIfUnsuited) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	result, err := op.Input.Execute(t, servers, sink)
 	if !errors.Is(err, combine.ErrUnsuited) {
@@ -29,7 +28,6 @@ func (op *GatherIfUnsuited) Execute(t *netloop.Task, servers Servers, sink reply
 	return gather.Execute(t, servers, sink)
 }
 
-// Describe implements Operator.
 func (op *GatherIfUnsuited) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "GatherIfUnsuited", op.Input)
 }

@@ -31,7 +31,6 @@ type FanOut struct {
 	Log    *slog.Logger
 }
 
-// Execute implements Operator.
 func (op *FanOut) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	defer op.Tables.Invalidate()
 	result := state.Result{Tier: plan.FannedOut}
@@ -62,7 +61,7 @@ func (op *FanOut) targets(t *netloop.Task, ddl *plan.DDL) (targets []shard.Shard
 		}
 		return targets, nil
 	}
-	op.Ledger.Dropped(ddl.Rule) // This has the shards of a dated table listed afresh.
+	op.Ledger.ForgetShards(ddl.Rule) // This has the shards of a dated table listed afresh.
 	shards, err := op.Ledger.Shards(t, ddl.Rule, shard.All())
 	others := slices.DeleteFunc(shards, func(s shard.Shard) bool { return s == ddl.Rule.Model })
 	return append([]shard.Shard{ddl.Rule.Model}, others...), err
@@ -81,7 +80,7 @@ func (op *FanOut) query(ddl *plan.DDL, to shard.Shard) gateway.Query {
 		tables.Names = append(tables.Names, referenced.Quoted)
 	}
 	q := gateway.ClientQuery(to.Node, op.Args, ddl.SQL, tables)
-	q.Binary = q.Binary && ddl.Reports
+	q.Binary = q.Binary && ddl.ReturnsRows
 	return q
 }
 
@@ -177,7 +176,7 @@ func (op *FanOut) record(t *netloop.Task, ddl *plan.DDL, isNew bool, warnings *s
 	if rule == nil {
 		return nil
 	}
-	op.Ledger.Dropped(rule)
+	op.Ledger.ForgetShards(rule)
 	if isNew {
 		err = op.Ledger.Created(t, rule)
 	}
@@ -199,7 +198,6 @@ func (op *FanOut) record(t *netloop.Task, ddl *plan.DDL, isNew bool, warnings *s
 	return err
 }
 
-// Describe implements Operator.
 func (op *FanOut) Describe(t *netloop.Task) (Description, error) {
 	description := Description{Name: "FanOut", Tier: "fan-out"}
 	for i := range op.Plan.DDL {

@@ -36,7 +36,6 @@ type foundRow struct {
 	key, identity string
 }
 
-// Execute implements Operator.
 func (op *FindAndChange) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	found, warnings, err := op.find(t, servers)
 	result := state.Result{Warnings: warnings}
@@ -96,7 +95,7 @@ func (op *FindAndChange) conditions(found []foundRow) (conditions []string) {
 		return []string{"FALSE"} // The server still checks the statement, and describes what it returns.
 	}
 	size := 1
-	if !op.Change.Singly { // Then only the order within a shard matters, and each statement need reach few shards.
+	if !op.Change.RowByRow { // Then only the order within a shard matters, and each statement need reach few shards.
 		size = rowsPerStatement
 		slices.SortStableFunc(found, func(a, b foundRow) int { return a.shard - b.shard })
 	}
@@ -117,7 +116,6 @@ func (op *FindAndChange) conditions(found []foundRow) (conditions []string) {
 	return conditions
 }
 
-// Describe implements Operator.
 func (op *FindAndChange) Describe(*netloop.Task) (Description, error) {
 	find := sketch(noNode, op.Target.Name, op.findSQL())
 	return Description{Name: "FindAndChange", Tier: "find, then change by key", Queries: []gateway.Query{find}}, nil

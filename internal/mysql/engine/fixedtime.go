@@ -9,7 +9,6 @@ import (
 // FixedTime gives all the queries of its input the same NOW(), as one statement on one server has.
 type FixedTime struct{ Input Operator }
 
-// Execute implements Operator.
 func (op *FixedTime) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	err = servers.WithFixedTime(t, func() (err error) {
 		result, err = op.Input.Execute(t, servers, sink)
@@ -18,7 +17,6 @@ func (op *FixedTime) Execute(t *netloop.Task, servers Servers, sink reply.RowSin
 	return result, err
 }
 
-// Describe implements Operator.
 func (op *FixedTime) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "FixedTime", op.Input)
 }

@@ -29,7 +29,6 @@ type Gather struct {
 	NewTableName func() string
 }
 
-// Execute implements Operator.
 func (op *Gather) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	defer func() { result.Tier = plan.Gathered }()
 	fetch := op.Fetch
@@ -118,7 +117,7 @@ func (op *Gather) finish(tables gateway.Tables) Operator {
 	return op.Finish(gateway.ClientQuery(op.Fetch.Host, op.Fetch.Args, op.Fetch.Plan.Sharded.Gather, tables))
 }
 
-// Describe implements Operator. It cannot show how the rows of one table narrow the queries for the next.
+// Describe cannot show how the rows of one table narrow the queries for the next.
 func (op *Gather) Describe(t *netloop.Task) (Description, error) {
 	route := op.Fetch.Plan.Sharded
 	reason := cmp.Or(route.WhyGathered, "its LIMIT is not a whole number")

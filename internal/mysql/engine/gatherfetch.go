@@ -58,7 +58,7 @@ func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
 func (f *Fetch) narrowsOthers(i int) bool {
 	refs := f.Plan.Sharded.Refs
 	ref := refs[i]
-	if !ref.Filtered || ref.Written || ref.InCTE || ref.Table == nil || !ref.Table.Plain || f.Pinned || f.Inline {
+	if !ref.Filtered || ref.Written || ref.InCTE || ref.Table == nil || !ref.Table.InnoDB || f.Pinned || f.Inline {
 		return false
 	}
 	return slices.ContainsFunc(refs, func(other *plan.Ref) bool {

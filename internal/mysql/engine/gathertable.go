@@ -57,7 +57,7 @@ func temporaryKeys(rows *transfer) (keys []string) {
 	isLeftOut := func(c *schema.Column) bool { return !slices.Contains(rows.columns, c) }
 	var indexed []*schema.Column
 	for _, index := range ref.Table.Unique {
-		if !index.Seekable || ref.Key != nil && !ref.Key.Keeps(index) || slices.ContainsFunc(index.Columns, isLeftOut) {
+		if !index.Seekable || ref.Key != nil && !ref.Key.EnforcesUnique(index) || slices.ContainsFunc(index.Columns, isLeftOut) {
 			continue
 		}
 		kind := "UNIQUE"

@@ -14,7 +14,6 @@ type HoldRows struct {
 	Budget *reply.Budget
 }
 
-// Execute implements Operator.
 func (op *HoldRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	held := &reply.Buffer{Budget: op.Budget}
 	result, err := op.Input.Execute(t, servers, held)
@@ -25,7 +24,6 @@ func (op *HoldRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSink
 	return result, held.WriteTo(t, sink)
 }
 
-// Describe implements Operator.
 func (op *HoldRows) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "HoldRows", op.Input)
 }

@@ -32,7 +32,6 @@ type Insert struct {
 	Copies CopyWrite
 }
 
-// Execute implements Operator.
 func (op *Insert) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	table := op.Source.Table
 	if err := op.Grants.check(t, servers, table); err != nil {
@@ -134,7 +133,7 @@ func (op *Insert) shardNumber(c *cell) (number int, err error) {
 		key.Rule, key.Column.Name, key.Column.Definition, text, err)
 }
 
-// Describe implements Operator. It takes no id and computes no value, so it shows the rows' shards only if their keys
+// Describe takes no id and computes no value, so it shows the rows' shards only if their keys
 // are written out.
 func (op *Insert) Describe(t *netloop.Task) (Description, error) {
 	source, table := &op.Source, op.Source.Table

@@ -34,7 +34,7 @@ func (a IDAssigner) assign(t *netloop.Task, table *plan.Ref, rows []newRow) (unu
 	var wanted, greatest uint64
 	for i := range rows {
 		c := rows[i].idCell()
-		id, isWhole := shard.Whole(c.value)
+		id, isWhole := shard.StoredUint(c.value)
 		isNegative := id == 0 && !shard.IsZero(c.value)
 		rows[i].id = id
 		rows[i].generated = c.IsDefault || c.value.Kind == shard.Null || shard.IsZero(c.value) && !zeroIsValue
@@ -81,7 +81,7 @@ func (IDAssigner) checkUnique(t *netloop.Task, servers Servers, source *RowSourc
 		return nil
 	}
 	duplicate := func(id uint64) error {
-		if source.Insert.Resolves {
+		if source.Insert.AllowsDuplicates {
 			return wire.Refusef("%s already has %s %d with another %s, and a row cannot move; delete it first", table.Rule, column.Name, id, table.Key.Column.Name)
 		}
 		return wire.Errorf(wire.CodeDuplicate, "Duplicate entry '%d' for key '%s'", id, table.Table.Unique[unique].Name)
@@ -108,7 +108,7 @@ func (IDAssigner) checkUnique(t *netloop.Task, servers Servers, source *RowSourc
 			return err
 		}
 		err = existing.each(func(values []shard.Value) error {
-			id, _ := shard.Whole(values[0])
+			id, _ := shard.StoredUint(values[0])
 			if number, _ := source.Placer.placeStored(table.Key, values[1]); number != shardOf[id] {
 				return duplicate(id)
 			}

@@ -22,7 +22,6 @@ type insertRows struct {
 	warnings state.Warnings // of working out the rows
 }
 
-// Execute implements Operator.
 func (op *insertRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	queries, rowsOf := op.queries()
 	if len(queries) == 0 { // The server still checks the statement, and describes what it returns.
@@ -41,7 +40,6 @@ func (op *insertRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSi
 	return result, returned.WriteTo(t, sink)
 }
 
-// Describe implements Operator.
 func (op *insertRows) Describe(t *netloop.Task) (Description, error) {
 	queries, _ := op.queries()
 	return newShardWrite(op.plan, queries).Describe(t)
@@ -51,7 +49,7 @@ func (op *insertRows) Describe(t *netloop.Task) (Description, error) {
 func (op *insertRows) queries() (queries []gateway.Query, rowsOf [][]int) {
 	insert := op.source.Insert
 	// Where a row may not be inserted, and the client must be told which were, each goes alone.
-	singly := insert.Conditional && (insert.Returns || slices.ContainsFunc(op.rows, func(row newRow) bool { return row.generated }))
+	singly := insert.MaySkipRows && (insert.Returns || slices.ContainsFunc(op.rows, func(row newRow) bool { return row.generated }))
 	var tuples []*wire.Request
 	latest := map[int]int{} // the query of each shard that takes further rows
 	for i := range op.rows {
@@ -96,13 +94,13 @@ func (op *insertRows) report(result *state.Result, oks []wire.OK, rowsOf [][]int
 		// Only a statement of several rows has the message "Records: 3  Duplicates: 1  Warnings: 0".
 		if counts := state.InfoCounts(ok.Info); len(counts) > 1 {
 			duplicates += counts[1]
-		} else if ok.AffectedRows != 1 && insert.Resolves {
+		} else if ok.AffectedRows != 1 && insert.AllowsDuplicates {
 			duplicates++
 		}
 		for _, i := range rowsOf[query] {
 			row := &op.rows[i]
 			// A server reports the id of the row that it inserted, or else of the one that it updated.
-			inserted := !insert.Conditional || ok.InsertID == row.id || insert.Returns && insert.Ignores && returnedRow[query]
+			inserted := !insert.MaySkipRows || ok.InsertID == row.id || insert.Returns && insert.Ignores && returnedRow[query]
 			if row.generated && inserted && (result.GeneratedID == 0 || row.id < result.GeneratedID) {
 				result.GeneratedID = row.id
 			}

@@ -28,7 +28,6 @@ type Kill struct {
 	OnServer Operator
 }
 
-// Execute implements Operator.
 func (op *Kill) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	done, err := op.Try()
 	if done {
@@ -53,7 +52,6 @@ func (op *Kill) Try() (done bool, err error) {
 	return true, wire.Errorf(wire.CodeUnknownThread, "Unknown thread id: %d", op.ID)
 }
 
-// Describe implements Operator.
 func (op *Kill) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "Kill", op.OnServer)
 }

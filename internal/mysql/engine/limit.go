@@ -17,7 +17,6 @@ type Limit struct {
 	skipped, sent uint64
 }
 
-// Execute implements Operator.
 func (op *Limit) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	op.sink = sink
 	result, err := op.Input.Execute(t, servers, op)
@@ -27,10 +26,8 @@ func (op *Limit) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (
 	return result, err
 }
 
-// Begin implements reply.RowSink, for Input.
 func (op *Limit) Begin(header *reply.Header) error { return op.sink.Begin(header) }
 
-// Row implements reply.RowSink, for Input.
 func (op *Limit) Row(t *netloop.Task, source int, row []byte) error {
 	switch {
 	case op.sent == op.Count:
@@ -43,7 +40,6 @@ func (op *Limit) Row(t *netloop.Task, source int, row []byte) error {
 	return op.sink.Row(t, source, row)
 }
 
-// Describe implements Operator.
 func (op *Limit) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, fmt.Sprintf("Limit %d offset %d", op.Count, op.Offset), op.Input)
 }

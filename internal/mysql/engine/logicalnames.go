@@ -20,19 +20,16 @@ type LogicalNames struct {
 	format wire.RowFormat
 }
 
-// Execute implements Operator.
 func (op *LogicalNames) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	op.sink = sink
 	return op.Input.Execute(t, servers, op)
 }
 
-// Begin implements reply.RowSink, for Input.
 func (op *LogicalNames) Begin(header *reply.Header) error {
 	op.format = header.Format
 	return op.sink.Begin(header)
 }
 
-// Row implements reply.RowSink, for Input.
 func (op *LogicalNames) Row(t *netloop.Task, source int, row []byte) error {
 	values, err := op.format.Split(nil, row)
 	if err != nil {
@@ -61,7 +58,6 @@ func withLogicalName(value []byte, rule *shard.Rule) []byte {
 	return value
 }
 
-// Describe implements Operator.
 func (op *LogicalNames) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "LogicalNames", op.Input)
 }

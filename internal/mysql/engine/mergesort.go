@@ -14,7 +14,7 @@ import (
 // combine.ErrUnsuited, before any row, if only a server can compare their columns.
 type MergeSort struct {
 	Input   Operator
-	Shape   combine.Shape
+	Layout  combine.RowLayout
 	Sources int // the number of Input's queries
 	MaxDisk int64
 
@@ -22,7 +22,6 @@ type MergeSort struct {
 	sorter *combine.Sorter
 }
 
-// Execute implements Operator.
 func (op *MergeSort) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	defer func() {
 		if op.sorter != nil {
@@ -36,31 +35,28 @@ func (op *MergeSort) Execute(t *netloop.Task, servers Servers, sink reply.RowSin
 	if err != nil {
 		return result, err
 	}
-	return result, writeCombined(t, sink, op.header.First(op.Shape.Visible()), op.sorter)
+	return result, writeCombined(t, sink, op.header.First(op.Layout.Visible()), op.sorter)
 }
 
-// Begin implements reply.RowSink, for Input.
 func (op *MergeSort) Begin(header *reply.Header) (err error) {
 	op.header = header
-	op.Shape.Format = header.Format
-	op.Shape.Columns = header.Columns
-	op.sorter, err = combine.NewSorter(&op.Shape, op.Sources, op.MaxDisk)
+	op.Layout.Format = header.Format
+	op.Layout.Columns = header.Columns
+	op.sorter, err = combine.NewSorter(&op.Layout, op.Sources, op.MaxDisk)
 	return err
 }
 
-// Row implements reply.RowSink, for Input.
 func (op *MergeSort) Row(t *netloop.Task, source int, row []byte) error {
 	return op.sorter.Add(source, row, t.Offload)
 }
 
-// Describe implements Operator.
 func (op *MergeSort) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "MergeSort", op.Input)
 }
 
 // combinedRows are a *combine.Sorter or a *combine.Groups that has all its input.
 type combinedRows interface {
-	Each(wait combine.Wait, take func(row []byte) error) error
+	Each(wait combine.Offload, take func(row []byte) error) error
 }
 
 func writeCombined(t *netloop.Task, sink reply.RowSink, header reply.Header, rows combinedRows) error {

@@ -17,7 +17,7 @@ type Ledger interface {
 
 	Created(t *netloop.Task, rule *shard.Rule) error
 	Emptied(t *netloop.Task, rule *shard.Rule) error
-	Dropped(rule *shard.Rule)
+	ForgetShards(rule *shard.Rule)
 }
 
 // Tables is what operators need of the tables' definitions. *planner.Planner implements it, and documents each method.

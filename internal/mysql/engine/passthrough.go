@@ -14,14 +14,12 @@ type PassThrough struct {
 	Query gateway.Query
 }
 
-// Execute implements Operator.
 func (op *PassThrough) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	result, err := servers.Forward(t, op.Plan, &op.Query, sink)
 	result.Tier = plan.Unsharded
 	return result, err
 }
 
-// Describe implements Operator.
 func (op *PassThrough) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: "PassThrough", Tier: "unsharded", Queries: []gateway.Query{op.Query}}, nil
 }

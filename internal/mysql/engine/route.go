@@ -15,14 +15,12 @@ type Route struct {
 	Query gateway.Query
 }
 
-// Execute implements Operator.
 func (op *Route) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	result, err := servers.Forward(t, op.Plan, &op.Query, sink)
 	result.Tier = plan.OneShard
 	return result, err
 }
 
-// Describe implements Operator.
 func (op *Route) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: "Route", Tier: "one shard", Queries: []gateway.Query{op.Query}}, nil
 }

@@ -14,7 +14,6 @@ type Scatter struct {
 	Queries []gateway.Query
 }
 
-// Execute implements Operator.
 func (op *Scatter) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	run := func() (err error) {
 		result, err = servers.Run(t, op.Plan, op.Queries, sink)
@@ -42,7 +41,6 @@ func (op *Scatter) repeatsNode() bool {
 	return false
 }
 
-// Describe implements Operator.
 func (op *Scatter) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: "Scatter", Tier: "merge", Queries: op.Queries}, nil
 }

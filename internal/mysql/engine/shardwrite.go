@@ -24,12 +24,10 @@ func newShardWrite(p *plan.Plan, queries []gateway.Query) Operator {
 	return atomically(write, len(queries) > 1 && writeReadsClock(p.Sharded))
 }
 
-// Execute implements Operator.
 func (op *ShardWrite) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	return servers.Run(t, op.Plan, op.Queries, sink)
 }
 
-// Describe implements Operator.
 func (op *ShardWrite) Describe(*netloop.Task) (Description, error) {
 	tier := "each shard"
 	if len(op.Queries) == 1 {

@@ -16,12 +16,11 @@ import (
 // since their definitions depend on its version and the client's settings.
 type ShowWarnings struct {
 	Warnings state.Warnings
-	Listing  plan.Listing
+	Listing  plan.WarningsRange
 	Args     *plan.Args
 	Node     int
 }
 
-// Execute implements Operator.
 func (op *ShowWarnings) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	header, err := servers.Exec(t, op.Node, "SHOW WARNINGS LIMIT 0")
 	if err != nil {
@@ -54,7 +53,6 @@ func (op *ShowWarnings) listed() []state.Warning {
 	return list
 }
 
-// Describe implements Operator.
 func (op *ShowWarnings) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: "ShowWarnings"}, nil
 }

@@ -18,13 +18,11 @@ type Local struct {
 	Apply func(result *state.Result)
 }
 
-// Execute implements Operator.
 func (op *Local) Execute(*netloop.Task, Servers, reply.RowSink) (result state.Result, err error) {
 	op.Apply(&result)
 	return result, nil
 }
 
-// Describe implements Operator.
 func (op *Local) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: "Local " + op.Name}, nil
 }
@@ -37,7 +35,6 @@ type EndTransaction struct {
 	Statement gateway.Query
 }
 
-// Execute implements Operator.
 func (op *EndTransaction) Execute(t *netloop.Task, servers Servers, _ reply.RowSink) (result state.Result, err error) {
 	command := op.Command
 	if command.Simple { // It has no clause of its own, so the session's default holds.
@@ -62,7 +59,6 @@ func (op *EndTransaction) Execute(t *netloop.Task, servers Servers, _ reply.RowS
 	return result, nil
 }
 
-// Describe implements Operator.
 func (op *EndTransaction) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: fmt.Sprintf("EndTransaction (%v)", op.Txn.State())}, nil
 }
@@ -76,7 +72,6 @@ type ImplicitCommit struct {
 	Next func() (Operator, error)
 }
 
-// Execute implements Operator.
 func (op *ImplicitCommit) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	if err := checkSyntax(t, servers, &op.Statement); err != nil {
 		return state.Result{}, err
@@ -91,7 +86,6 @@ func (op *ImplicitCommit) Execute(t *netloop.Task, servers Servers, sink reply.R
 	return next.Execute(t, servers, sink)
 }
 
-// Describe implements Operator.
 func (op *ImplicitCommit) Describe(t *netloop.Task) (Description, error) {
 	next, err := op.Next()
 	if err != nil {
@@ -116,7 +110,6 @@ type Savepoint struct {
 	Input   Operator
 }
 
-// Execute implements Operator.
 func (op *Savepoint) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
 	if err := op.Txn.CheckSavepoint(op.Command); err != nil {
 		return state.Result{}, err
@@ -128,7 +121,6 @@ func (op *Savepoint) Execute(t *netloop.Task, servers Servers, sink reply.RowSin
 	return result, err
 }
 
-// Describe implements Operator.
 func (op *Savepoint) Describe(t *netloop.Task) (Description, error) {
 	return describeOver(t, "Savepoint", op.Input)
 }

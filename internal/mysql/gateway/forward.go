@@ -40,13 +40,13 @@ func (g *Gateway) Forward(t *netloop.Task, p *plan.Plan, q *Query, sink reply.Ro
 	track.knowsDefaults = knowsDefaults
 	result := track.follow(&got, renames)
 	g.Txn.Observe(t, q.Node, p, conn.End.Status, got.failure)
-	g.Session.LastPosition = conn.Position()
+	g.Session.LastCommand = conn.CommandMark()
 
 	if backend.IsGone(got.failure) && got.sent {
 		return result, describeLoss(p, wasInTransaction, got.failure)
 	}
 	if got.failure == nil && p.Kind == plan.End && !g.Txn.Open() && (p.Transaction.Release || g.Session.Settings.Text("completion_type") == "RELEASE") {
-		conn.Doubt("the server is closing it")
+		conn.NoReuse("the server is closing it")
 		result.Disconnect = ErrReleased
 	}
 	return result, got.failure
@@ -77,7 +77,7 @@ func (g *Gateway) exchange(t *netloop.Task, conn *backend.Conn, p *plan.Plan, q 
 	case err != nil:
 	case isClient:
 		client.Status = g.Txn.Status()
-		r := relay{from: conn, to: client, renames: renames, flagsComeLate: q.Cursor != nil || p.Calls && q.Binary}
+		r := relay{from: conn, to: client, renames: renames, flagsComeLate: q.Cursor != nil || p.MultiResult && q.Binary}
 		err = r.all(t, &got, p.LocalFile)
 	default:
 		err = decode(t, conn, q.Binary, renames, sink, &got)
@@ -106,7 +106,7 @@ func decode(t *netloop.Task, conn *backend.Conn, binary bool, renames reply.Rena
 // noteServerChanges outdates what the proxies know, after a statement that may have changed definitions or defaults.
 func (g *Gateway) noteServerChanges(t *netloop.Task, p *plan.Plan, node int, failure error) {
 	if p.ChangesServer {
-		g.Conns.Cluster.Servers[node].Retire()
+		g.Conns.Cluster.Servers[node].RetireConns()
 	}
 	if p.ChangesSchema && backend.IsGone(failure) {
 		g.Fleet.Schema.Add(1)

@@ -79,7 +79,7 @@ func (g *Gateway) beginQuery(t *netloop.Task, conn *backend.Conn, q *Query) erro
 func (g *Gateway) endQuery(t *netloop.Task, conn *backend.Conn) {
 	g.running = slices.DeleteFunc(g.running, func(other *backend.Conn) bool { return other == conn })
 	conn.AwaitCancel(t)
-	_ = conn.AwaitBlind(t) // If this fails the connection is lost, which the caller sees.
+	_ = conn.AwaitPipelined(t) // If this fails the connection is lost, which the caller sees.
 }
 
 // acquire returns the client's connection to a node, and starts no transaction there.
@@ -106,7 +106,7 @@ func (g *Gateway) Exec(t *netloop.Task, node int, sql string) (*reply.Header, er
 		}
 	}
 	if held := g.Conns.Held(node); held != nil {
-		held.Doubt("a statement of the proxy's own failed on it")
+		held.NoReuse("a statement of the proxy's own failed on it")
 	}
 	return nil, err
 }
@@ -193,6 +193,6 @@ func (g *Gateway) UsePrimaries() {
 // Choose returns the server and the kind of connection that a read on a node would get. The caller may have a
 // merged query answer that read, after which no connection has the client's diagnostics.
 func (g *Gateway) Choose(t *netloop.Task, node int) (*backend.Server, backend.Want, error) {
-	g.Session.LastPosition = backend.Position{}
+	g.Session.LastCommand = backend.CommandMark{}
 	return g.Conns.Choose(t, node)
 }

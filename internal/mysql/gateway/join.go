@@ -26,11 +26,11 @@ func (g *Gateway) join(t *netloop.Task, p *plan.Plan, node int, idEffect plan.ID
 	}
 	conn := g.Conns.Held(node)
 	if assignments != "" {
-		conn.Doubt("it has a client's variables")
-		conn.SendBlind("SET " + assignments)
+		conn.NoReuse("it has a client's variables")
+		conn.Pipeline("SET " + assignments)
 	}
-	if p.ReadsDiagnostics && conn.Position() != session.LastPosition {
-		if err := conn.AwaitBlind(t); err != nil {
+	if p.ReadsDiagnostics && conn.CommandMark() != session.LastCommand {
+		if err := conn.AwaitPipelined(t); err != nil {
 			return nil, err
 		}
 		return nil, wire.Refusef("the last statement's diagnostics are on another connection; use SHOW WARNINGS, or a transaction")
@@ -38,7 +38,7 @@ func (g *Gateway) join(t *netloop.Task, p *plan.Plan, node int, idEffect plan.ID
 	// A statement that may or may not change the id needs it too, since the id is read back afterwards.
 	needsID := p.ReadsInsertID || idEffect == plan.UnknownID || session.Settings.AutoIsNull
 	if needsID && (conn.InsertID != session.InsertID || conn.InsertIDUnknown) {
-		conn.SendBlind(fmt.Sprintf("SET @@SESSION.last_insert_id=%d", session.InsertID))
+		conn.Pipeline(fmt.Sprintf("SET @@SESSION.last_insert_id=%d", session.InsertID))
 		conn.InsertID = session.InsertID
 		conn.InsertIDUnknown = false
 	}

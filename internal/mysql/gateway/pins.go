@@ -14,19 +14,19 @@ import (
 func (tr *tracker) updatePins(got *answer) error {
 	p, pins := tr.plan, &tr.session.Pins
 	succeeded := got.failure == nil
-	if !succeeded && !p.Calls && wire.HasCode(got.failure, wire.CodeSyntax) {
+	if !succeeded && !p.MultiResult && wire.HasCode(got.failure, wire.CodeSyntax) {
 		return nil
 	}
 	if succeeded {
 		for _, pin := range p.Unpins {
 			delete(*pins, pin)
 			if pin.Reason == plan.UserVariable {
-				tr.conn.Doubt("a variable that is NULL keeps its type")
+				tr.conn.NoReuse("a variable that is NULL keeps its type")
 			}
 		}
 	}
 	for _, pin := range p.Pins {
-		neverRan := pin.Reason == plan.StoredProgram && p.Calls && !got.hadRows && wire.HasCode(got.failure, wire.CodeNoSuchRoutine)
+		neverRan := pin.Reason == plan.StoredProgram && p.MultiResult && !got.hadRows && wire.HasCode(got.failure, wire.CodeNoSuchRoutine)
 		if succeeded || pin.SurvivesError() && !neverRan {
 			pins.Add(pin)
 		}

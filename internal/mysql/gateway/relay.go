@@ -164,7 +164,7 @@ func (r *relay) file(t *netloop.Task) error {
 	}
 	r.to.Send(request)
 	for length := 1; length > 0 && err == nil; { // An empty packet ends the file.
-		r.to.SetTimeout(r.to.Patience)
+		r.to.SetTimeout(r.to.StallTimeout)
 		length, _, err = r.to.Head(t)
 		if err == nil {
 			r.to.SetTimeout(0)

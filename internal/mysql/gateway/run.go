@@ -87,7 +87,7 @@ func (r *run) runNode(t *netloop.Task, node int) {
 			r.rows.fail(r.runQuery(t, conn, i, &rendering))
 		}
 	}
-	r.rows.fail(conn.AwaitBlind(t))
+	r.rows.fail(conn.AwaitPipelined(t))
 }
 
 func (r *run) runQuery(t *netloop.Task, conn *backend.Conn, i int, rendering *Rendering) error {
@@ -107,7 +107,7 @@ func (r *run) runQuery(t *netloop.Task, conn *backend.Conn, i int, rendering *Re
 	r.result.PerQuery[i] = got.ok
 	g.endQuery(t, conn)
 	if r.plan.ChangesServer {
-		g.Conns.Cluster.Servers[q.Node].Retire()
+		g.Conns.Cluster.Servers[q.Node].RetireConns()
 	}
 	if conn.Lost() {
 		return got.failure

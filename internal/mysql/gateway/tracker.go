@@ -65,7 +65,7 @@ func (tr *tracker) follow(got *answer, renames reply.Renames) state.Result {
 	}
 	tr.conn.Abort(err)
 	// A failed statement or a plain read leaves nothing behind, so it is as if the server had gone a little later.
-	harmless := backend.IsGone(err) && (got.failure != nil || p.AnyServer && !p.CountsRows)
+	harmless := backend.IsGone(err) && (got.failure != nil || p.AnyServer && !p.FoundRowsDiffers)
 	if !harmless {
 		result.Disconnect = ErrStateLost
 	}
@@ -94,7 +94,7 @@ func (tr *tracker) updateCounters(got *answer, result *state.Result) error {
 		conn.InsertIDUnknown = false
 	}
 	foundRowsKnown := true
-	result.HasFoundRows = got.failure == nil && (got.hadRows && !p.Diagnostic || p.CountsRows && !p.Calls)
+	result.HasFoundRows = got.failure == nil && (got.hadRows && !p.Diagnostic || p.FoundRowsDiffers && !p.MultiResult)
 	if result.HasFoundRows {
 		result.FoundRows, foundRowsKnown = p.FoundRows(tr.args, got.rows)
 	}
@@ -137,13 +137,13 @@ func (tr *tracker) updateSettings(got *answer) error {
 		names = p.Variables
 	}
 	// The server's tracker is the backstop for what the tokens did not show. After an error it may never report.
-	programMayHaveRun := got.failure != nil && p.Program >= schema.Sets &&
-		!wire.HasCode(got.failure, wire.CodeSyntax) && (p.Calls || !backend.IsDemoted(got.failure))
-	unexplained := got.stateChanged && !p.Tracked || len(names) > 0 && !tr.knowsDefaults || programMayHaveRun
+	programMayHaveRun := got.failure != nil && p.Program >= schema.SetsVariables &&
+		!wire.HasCode(got.failure, wire.CodeSyntax) && (p.MultiResult || !backend.IsDemoted(got.failure))
+	unexplained := got.stateChanged && !p.ExpectsStateChange || len(names) > 0 && !tr.knowsDefaults || programMayHaveRun
 	if unexplained {
 		tr.pinForGood()
 	}
-	if unexplained || got.stateChanged && p.Program == schema.Keeps {
+	if unexplained || got.stateChanged && p.Program == schema.LeavesState {
 		names = tr.session.Settings.Names()
 	}
 	if len(names) > 0 {
@@ -165,7 +165,7 @@ func (tr *tracker) pinForGood() {
 	if tr.canPin {
 		tr.session.Pins.Add(plan.Pin{Reason: plan.OtherState})
 	} else {
-		tr.conn.Doubt("its state changed unseen")
+		tr.conn.NoReuse("its state changed unseen")
 	}
 }
 
@@ -197,6 +197,6 @@ func (tr *tracker) updateDatabase(got *answer) error {
 	}
 	tr.session.Settings = tr.session.Settings.WithDatabase(name)
 	tr.session.DatabaseSince = got.sentAt
-	tr.conn.Used(name, got.sentAt)
+	tr.conn.RecordUse(name, got.sentAt)
 	return nil
 }

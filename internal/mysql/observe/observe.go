@@ -57,7 +57,7 @@ func (o *Observer) CheckBlocklist(shape stats.Shape, p *plan.Plan) error {
 		return nil
 	}
 	isBlocked := func(digest []byte) bool { return blocked[stats.NewShape(digest).ID] }
-	if blocked[shape.ID] || p != nil && slices.ContainsFunc(p.Wraps, isBlocked) {
+	if blocked[shape.ID] || p != nil && slices.ContainsFunc(p.InnerDigests, isBlocked) {
 		return wire.Errorf(wire.CodeNotAllowed, "carpool: statements of this shape are on the blocklist: %.300s", shape.Text)
 	}
 	return nil

@@ -168,12 +168,12 @@ func (b *builder) folded(name string) string {
 	return name
 }
 
-func (b *builder) pin(reason Reason, name string) {
+func (b *builder) pin(reason PinReason, name string) {
 	b.plan.Pins = append(b.plan.Pins, Pin{reason, name})
-	b.plan.Tracked = b.plan.Tracked || reason != Sequence
+	b.plan.ExpectsStateChange = b.plan.ExpectsStateChange || reason != Sequence
 }
 
-func (b *builder) unpin(reason Reason, name string) {
+func (b *builder) unpin(reason PinReason, name string) {
 	b.plan.Unpins = append(b.plan.Unpins, Pin{reason, name})
-	b.plan.Tracked = true
+	b.plan.ExpectsStateChange = true
 }

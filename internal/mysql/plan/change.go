@@ -12,11 +12,11 @@ import (
 // A Change is an UPDATE or DELETE of a table with a rule. If the shards cannot each run it for themselves, the
 // engine takes two steps: it locks and reads the rows with Find, and then changes them by their primary keys.
 type Change struct {
-	Target  int  // the index in Refs of the table that changes
-	Ignores bool // it has IGNORE
-	returns bool // it has RETURNING
-	Singly  bool // it returns its rows in an order, so they must be changed one at a time
-	Limited bool // it has a LIMIT, or Singly is set, so the shards cannot each run it
+	Target   int  // the index in Refs of the table that changes
+	Ignores  bool // it has IGNORE
+	returns  bool // it has RETURNING
+	RowByRow bool // it returns its rows in an order, so they must be changed one at a time
+	Limited  bool // it has a LIMIT, or RowByRow is set, so the shards cannot each run it
 
 	SetsKey bool // it assigns the constant NewKey to the shard key
 	NewKey  Operand
@@ -61,8 +61,8 @@ func (a *analysis) planChange(change *syntax.Change) error {
 		return wire.Refusef("a statement that changes %s can change no other table", a.Refs[target].Rule)
 	}
 	a.Change = &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil}
-	a.Change.Singly = change.Returning != nil && change.OrderBy != nil
-	a.Change.Limited = change.Limit != nil || a.Change.Singly
+	a.Change.RowByRow = change.Returning != nil && change.OrderBy != nil
+	a.Change.Limited = change.Limit != nil || a.Change.RowByRow
 	if err := a.checkKeyAssignments(change); err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func (b *builder) utility(verb string) {
 	switch verb {
 	case "USE":
 		p.Reads = true
-		p.Tracked = true
+		p.ExpectsStateChange = true
 		p.ChangesDatabase = true
 	case "DO", "HELP":
 		p.Reads = true
@@ -93,14 +93,14 @@ func (b *builder) query() {
 	b.plan.Reads = !writes && !b.has("OUTFILE", "DUMPFILE")
 	b.plan.UsesTables = writes || b.Is(b.start, "TABLE")
 	limit := b.find(b.start, "LIMIT")
-	b.plan.CountsRows = b.has("SQL_CALC_FOUND_ROWS", "OFFSET", "INTO") || b.Is(limit+2, ",") || b.Is(b.start, "(")
+	b.plan.FoundRowsDiffers = b.has("SQL_CALC_FOUND_ROWS", "OFFSET", "INTO") || b.Is(limit+2, ",") || b.Is(b.start, "(")
 }
 
 func (b *builder) runsOtherStatements() {
 	p := b.plan
 	p.UsesTables = true
-	p.Calls = true
-	p.CountsRows = true
+	p.MultiResult = true
+	p.FoundRowsDiffers = true
 	p.ReadsInsertID = true
 	p.insertID.change = mayChange
 }
@@ -129,8 +129,8 @@ func (b *builder) dynamic(verb string) {
 		b.runsOtherStatements()
 		b.pinEveryVariable()
 		// The statement that EXECUTE runs is not known here, so it may commit.
-		b.plan.Tracked = false
-		b.plan.Program = schema.Commits
+		b.plan.ExpectsStateChange = false
+		b.plan.Program = schema.MayCommit
 	}
 }
 
@@ -148,7 +148,7 @@ func (b *builder) readDynamicText(i int) {
 		}
 		l := scan.NewLexer(text, b.Mode)
 		effect, _ := schema.BodyEffect(b.Database, text, b.Mode)
-		if effect < schema.Keeps && l.Next().IsAny(text, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE") {
+		if effect < schema.LeavesState && l.Next().IsAny(text, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE") {
 			return
 		}
 	}
@@ -183,7 +183,7 @@ func (b *builder) definition(verb string) {
 	case b.Is(i, "DATABASE", "SCHEMA"):
 		p.ChangesDatabase = verb == "DROP" || b.Is(b.start+1, "OR")
 		p.ChangesServer = verb != "CREATE" // Connections remember a database's collation.
-		p.Tracked = true
+		p.ExpectsStateChange = true
 	case b.Is(i, "USER", "ROLE"):
 		p.ChangesServer = verb != "CREATE"
 	}
@@ -244,8 +244,8 @@ func (b *builder) kill() {
 	b.plan.Operand = b.operand(b.rest(b.skip(b.skip(i, "QUERY"), "CONNECTION")))
 }
 
-// A Listing is the part of the warnings that SHOW asks for.
-type Listing struct {
+// A WarningsRange is the part of the warnings that SHOW asks for.
+type WarningsRange struct {
 	ErrorsOnly    bool
 	Offset, Count Operand
 }
@@ -276,17 +276,17 @@ func (b *builder) showCount(value SessionValue, variable string) {
 func (b *builder) showWarnings(i int) {
 	p := b.plan
 	at := func(n int) Operand { return b.operand(tokens(i+n, i+n+1)) }
-	p.Listing.ErrorsOnly = b.Is(i, "ERRORS")
+	p.WarningsRange.ErrorsOnly = b.Is(i, "ERRORS")
 	remaining := len(b.Tokens) - i - 1
 	limited := b.Is(i+1, "LIMIT")
 	switch {
 	case remaining == 0:
 	case remaining == 2 && limited:
-		p.Listing.Count = at(2)
+		p.WarningsRange.Count = at(2)
 	case remaining == 4 && limited && b.Is(i+3, ","):
-		p.Listing.Offset, p.Listing.Count = at(2), at(4)
+		p.WarningsRange.Offset, p.WarningsRange.Count = at(2), at(4)
 	case remaining == 4 && limited && b.Is(i+3, "OFFSET"):
-		p.Listing.Count, p.Listing.Offset = at(2), at(4)
+		p.WarningsRange.Count, p.WarningsRange.Offset = at(2), at(4)
 	default:
 		p.ReadsDiagnostics = limited
 		return

@@ -25,7 +25,7 @@ type DDL struct {
 
 	Creates, Drops, Empties bool   // what it does to the table of Rule, or to those of Database
 	MayExist                bool   // it has IF NOT EXISTS
-	Reports                 bool   // it returns rows
+	ReturnsRows             bool   // it returns rows
 	NextID                  uint64 // the value that it gives to AUTO_INCREMENT, or 0
 }
 
@@ -60,7 +60,7 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 	case b.Is(b.start, "TRUNCATE"):
 		b.eachTable(b.skip(object, "TABLE"), DDL{Empties: true})
 	case b.Is(b.start, "ANALYZE", "OPTIMIZE") && b.Is(object, "TABLE") && len(b.tableList(object+1)) == 1:
-		b.eachTable(object+1, DDL{Reports: true})
+		b.eachTable(object+1, DDL{ReturnsRows: true})
 	case b.Is(b.start, "ALTER") && b.has("TABLE"):
 		err = b.alterTable(rule, b.TableAt(b.skip(b.find(b.start, "TABLE")+1, "IF", "EXISTS")))
 	case b.Is(b.start, "CREATE", "DROP") && b.find(b.start, "INDEX") <= object+1:
@@ -278,7 +278,7 @@ func (b *builder) foreignKey(ddl *DDL, foreign int, t *syntax.Table) error {
 
 // CheckShardable returns the reason, if there is one, why a table under its rule would not behave as one table.
 func CheckShardable(rule *shard.Rule, table *schema.Table) error {
-	if !table.Plain {
+	if !table.InnoDB {
 		return fmt.Errorf("it must be InnoDB, for its writes to be atomic")
 	}
 	if rule.IsCopy() {

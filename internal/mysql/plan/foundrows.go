@@ -3,7 +3,7 @@ package plan
 // FoundRows returns the value of FOUND_ROWS() after a run that sent so many rows. It reports false if only the
 // server knows that value.
 func (p *Plan) FoundRows(a *Args, sent uint64) (uint64, bool) {
-	if !p.CountsRows {
+	if !p.FoundRowsDiffers {
 		return sent, true
 	}
 	// A server counts the rows that an offset skips. If it sent none, the result may have ended among those.

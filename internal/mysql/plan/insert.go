@@ -27,8 +27,8 @@ type Insert struct {
 	DefaultKey      string // an expression for the shard key's default, if that is known
 
 	Ignores, Returns bool // it has IGNORE, or RETURNING
-	Resolves         bool // a duplicate key is not an error
-	Conditional      bool // a row with a duplicate key may not be inserted
+	AllowsDuplicates bool // a duplicate key is not an error
+	MaySkipRows      bool // a row with a duplicate key may not be inserted
 	VolatileTail     bool // ON DUPLICATE KEY UPDATE could give each copy different values
 }
 
@@ -50,11 +50,11 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 		return err
 	}
 	plan := &Insert{
-		Ignores:      in.Ignore,
-		Returns:      in.Returning != nil,
-		Resolves:     in.Ignore || in.Replace || in.OnDuplicate != nil,
-		Conditional:  in.Ignore || in.OnDuplicate != nil,
-		VolatileTail: !a.allDeterministic(assignmentExprs(in.OnDuplicate)),
+		Ignores:          in.Ignore,
+		Returns:          in.Returning != nil,
+		AllowsDuplicates: in.Ignore || in.Replace || in.OnDuplicate != nil,
+		MaySkipRows:      in.Ignore || in.OnDuplicate != nil,
+		VolatileTail:     !a.allDeterministic(assignmentExprs(in.OnDuplicate)),
 	}
 	ref := a.Refs[0]
 	columns := plan.locateKeys(ref, insertedColumns(in, ref.Table))

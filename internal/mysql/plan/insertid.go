@@ -63,7 +63,7 @@ func (p *Plan) IDEffect(a *Args, shadowed bool) IDEffect {
 // readInsertID recognises an INSERT whose effect follows from its values, so that the server need not be asked.
 func (b *builder) readInsertID(table *schema.Table) {
 	in := b.tree.Insert
-	if in == nil || table == nil || !table.Plain || table.Triggers || b.plan.AssignsID() {
+	if in == nil || table == nil || !table.InnoDB || table.Triggers || b.plan.AssignsID() {
 		return
 	}
 	id := insertID{change: byValues}

@@ -48,7 +48,7 @@ func (b *builder) findLookup(table *schema.Table) {
 	if !b.isPlainSelect() {
 		return
 	}
-	if table == nil || !table.Plain {
+	if table == nil || !table.InnoDB {
 		b.plan.Unmerged = UnknownTable
 		return
 	}
@@ -131,7 +131,7 @@ func (b *builder) isPlainSelect() bool {
 		q.Having != nil || !q.Lock.Empty() || q.Unusual || q.Limit != nil && !q.Limit.Offset.Empty() {
 		return false
 	}
-	return !slices.ContainsFunc(b.Asides, func(t syntax.Token) bool { return t.Kind != scan.Comment }) &&
+	return !slices.ContainsFunc(b.Comments, func(t syntax.Token) bool { return t.Kind != scan.Comment }) &&
 		!slices.ContainsFunc(q.OrderBy, func(o syntax.Order) bool { return o.Expr.Kind != syntax.Column }) &&
 		!slices.ContainsFunc(q.Items, func(item syntax.Item) bool { return !b.isPlainItem(item.Expr) })
 }

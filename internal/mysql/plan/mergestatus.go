@@ -1,11 +1,11 @@
 package plan
 
-// Merging says that a statement was merged with others, or why it was not.
-type Merging uint8
+// MergeStatus says that a statement was merged with others, or why it was not.
+type MergeStatus uint8
 
 // The first reasons hold for every statement of a shape, and the rest for one run.
 const (
-	NotQuery Merging = iota
+	NotQuery MergeStatus = iota
 	NotPlain
 	UnknownTable
 	OtherConditions
@@ -22,11 +22,11 @@ const (
 	Alone
 	BatchFailed
 	Merged
-	Mergings // their number
+	MergeStatuses // their number
 )
 
-func (m Merging) String() string {
-	return [Mergings]string{
+func (m MergeStatus) String() string {
+	return [MergeStatuses]string{
 		NotQuery:        "not a query",
 		NotPlain:        "not plain columns of one table, without locks",
 		UnknownTable:    "not an InnoDB table that the proxy has read",

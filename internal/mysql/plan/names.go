@@ -97,7 +97,7 @@ func (b *builder) findPrograms() error {
 	if len(b.tables) > 0 && p.Kind == Pass && !b.Is(b.start, "SHOW", "GRANT", "REVOKE", "UNLOCK", "FLUSH") {
 		p.UsesTables = true
 	}
-	if b.storesBody && !p.Calls {
+	if b.storesBody && !p.MultiResult {
 		return nil
 	}
 	loaded := map[string]*schema.Programs{"": nil}
@@ -112,9 +112,9 @@ func (b *builder) findPrograms() error {
 		p.UsesTables = true
 		p.ReadsInsertID = true
 	}
-	if p.Program == schema.Keeps {
+	if p.Program == schema.LeavesState {
 		b.pin(StoredProgram, "")
-		p.Tracked = len(p.Variables) > 0 // An unexpected report makes the proxy read the settings again.
+		p.ExpectsStateChange = len(p.Variables) > 0 // An unexpected report makes the proxy read the settings again.
 	}
 	return nil
 }
@@ -130,7 +130,7 @@ func (b *builder) addRoutineEffects(loaded map[string]*schema.Programs) error {
 		// An unknown function is a built-in one, but an unknown procedure may do anything.
 		unknownProcedure := b.Is(routine.From-1, "CALL") && (effect == schema.NoProgram || !scan.IsASCII(name))
 		if overLimit || unknownProcedure {
-			effect = schema.Keeps
+			effect = schema.LeavesState
 		}
 		b.plan.Program = max(b.plan.Program, effect)
 		b.callsFunction = b.callsFunction || effect > schema.NoProgram
@@ -152,12 +152,12 @@ func (b *builder) addTableEffects(loaded map[string]*schema.Programs) error {
 		}
 		name := strings.ToLower(t.Name)
 		if writes && overLimit {
-			p.Program = schema.Keeps
+			p.Program = schema.LeavesState
 		} else if writes {
 			p.Program = max(p.Program, programs.Effect(name, true))
 		}
 		if programs.Calls(name) {
-			p.Program = max(p.Program, schema.Runs)
+			p.Program = max(p.Program, schema.NoState)
 		}
 	}
 	return nil

@@ -1,34 +1,34 @@
 package plan
 
-// A Reason is a kind of session state that cannot be moved to another connection. A client that has such state is
+// A PinReason is a kind of session state that cannot be moved to another connection. A client that has such state is
 // pinned: it keeps its connection between statements.
-type Reason string
+type PinReason string
 
 // The reasons for pinning.
 const (
-	UserVariable   Reason = "user variable"
-	TemporaryTable Reason = "temporary table"
-	NamedLock      Reason = "named lock"
-	TableLocks     Reason = "LOCK TABLES"
-	ReadLock       Reason = "read lock"
-	Prepared       Reason = "PREPARE"
-	Handler        Reason = "HANDLER"
-	Role           Reason = "role"
-	Cursor         Reason = "cursor"
+	UserVariable   PinReason = "user variable"
+	TemporaryTable PinReason = "temporary table"
+	NamedLock      PinReason = "named lock"
+	TableLocks     PinReason = "LOCK TABLES"
+	ReadLock       PinReason = "read lock"
+	Prepared       PinReason = "PREPARE"
+	Handler        PinReason = "HANDLER"
+	Role           PinReason = "role"
+	Cursor         PinReason = "cursor"
 	// NextIsolation lasts until a transaction ends.
-	NextIsolation Reason = "variable of the next transaction"
+	NextIsolation PinReason = "variable of the next transaction"
 	// The last three end only with the session.
-	Sequence      Reason = "sequence"
-	StoredProgram Reason = "stored program"
-	OtherState    Reason = "session state"
+	Sequence      PinReason = "sequence"
+	StoredProgram PinReason = "stored program"
+	OtherState    PinReason = "session state"
 )
 
-// Reasons lists every Reason.
-var Reasons = []Reason{UserVariable, TemporaryTable, NamedLock, TableLocks, ReadLock, Prepared, Handler, Role, Cursor, NextIsolation, Sequence, StoredProgram, OtherState}
+// PinReasons lists every Reason.
+var PinReasons = []PinReason{UserVariable, TemporaryTable, NamedLock, TableLocks, ReadLock, Prepared, Handler, Role, Cursor, NextIsolation, Sequence, StoredProgram, OtherState}
 
 // A Pin is one piece of state that pins a client, such as one user variable.
 type Pin struct {
-	Reason Reason
+	Reason PinReason
 	Name   string
 }
 

@@ -31,27 +31,27 @@ type Plan struct {
 	Traits
 
 	// The cache of plans and the blocklist read these.
-	Reusable bool     // false if the plan depends on the values in its statement
-	Size     int      // roughly the bytes that the plan holds
-	Wraps    [][]byte // the digests of the statements inside PREPARE, EXECUTE IMMEDIATE, ANALYZE or SET STATEMENT
+	Reusable     bool     // false if the plan depends on the values in its statement
+	Size         int      // roughly the bytes that the plan holds
+	InnerDigests [][]byte // the digests of the statements inside PREPARE, EXECUTE IMMEDIATE, ANALYZE or SET STATEMENT
 
 	// These say how to run the statement.
 	Rewrite     *Template   // nil if the statement is sent as it was written
 	Sharded     *ShardRoute // nil unless the statement reads a sharded table or writes with a table that has a rule
 	Lookup      *Lookup     // nil if the statement cannot be merged
-	Unmerged    Merging     // why Lookup is nil
+	Unmerged    MergeStatus // why Lookup is nil
 	Setup       *Setup      // nil unless the statement's answer and effect can be remembered
 	ShowsModels bool        // its rows name models, which the client must see as logical tables
 	offset      Operand     // of a query whose FOUND_ROWS() can be worked out from its offset
 
 	// Each of these belongs to certain kinds of statement.
-	Transaction      Transaction // Begin, End and NextTransaction
-	SavepointCommand Savepoint   // Pass, if Traits.Savepoint is set
-	Operand          Operand     // the value for Autocommit, or the connection for Kill
-	KillsQuery       bool        // Kill: it ends the statement, and not the connection
-	Listing          Listing     // Warnings
-	DDL              []DDL       // FanOut
-	Explained        *Plan       // Explain
+	Transaction      Transaction   // Begin, End and NextTransaction
+	SavepointCommand Savepoint     // Pass, if Traits.Savepoint is set
+	Operand          Operand       // the value for Autocommit, or the connection for Kill
+	KillsQuery       bool          // Kill: it ends the statement, and not the connection
+	WarningsRange    WarningsRange // Warnings
+	DDL              []DDL         // FanOut
+	Explained        *Plan         // Explain
 }
 
 // Traits are what a statement does besides answering. Each comment completes "the statement...".
@@ -64,14 +64,14 @@ type Traits struct {
 	Commits    bool // implicitly commits the open transaction
 
 	// These concern the session's state.
-	Variables    []string      // sets these system variables, which can be set again on another connection
-	Pins, Unpins []Pin         // creates and ends this state; Unpins take effect first
-	Locks        []Operand     // gives these names to GET_LOCK
-	LocksChange  bool          // takes or releases named locks
-	Renames      bool          // may rename a temporary table
-	Program      schema.Effect // may run stored programs with this effect
-	Calls        bool          // may return several results, or OUT parameters
-	Tracked      bool          // is expected to make the server report that the session changed
+	Variables          []string      // sets these system variables, which can be set again on another connection
+	Pins, Unpins       []Pin         // creates and ends this state; Unpins take effect first
+	Locks              []Operand     // gives these names to GET_LOCK
+	LocksChange        bool          // takes or releases named locks
+	Renames            bool          // may rename a temporary table
+	Program            schema.Effect // may run stored programs with this effect
+	MultiResult        bool          // may return several results, or OUT parameters
+	ExpectsStateChange bool          // is expected to make the server report that the session changed
 
 	// These outdate what the proxy remembers.
 	ChangesDatabase bool // may change or drop the current database
@@ -82,7 +82,7 @@ type Traits struct {
 	UserVariables    []string // names these user variables, spelled so
 	ReadsInsertID    bool     // may read LAST_INSERT_ID()
 	insertID         insertID // has this effect on LAST_INSERT_ID()
-	CountsRows       bool     // may make FOUND_ROWS() differ from the number of rows sent
+	FoundRowsDiffers bool     // may make FOUND_ROWS() differ from the number of rows sent
 	Diagnostic       bool     // leaves the warnings as they are
 	shows            bool     // is SHOW
 	ReadsDiagnostics bool     // must run on the same connection as the previous statement
@@ -100,7 +100,7 @@ func (t *Traits) IsXA() bool { return slices.Contains(t.Pins, Pin{OtherState, "X
 
 // MayCommit reports whether the statement could commit the open transaction.
 func (p *Plan) MayCommit() bool {
-	commits := p.Kind == End && !p.Transaction.Rollback || p.Kind == Begin || p.Commits || p.Program >= schema.Commits
+	commits := p.Kind == End && !p.Transaction.Rollback || p.Kind == Begin || p.Commits || p.Program >= schema.MayCommit
 	setsAutocommit := p.Kind == Autocommit || slices.Contains(p.Variables, "autocommit")
 	tableLocks := Pin{Reason: TableLocks}
 	return commits || setsAutocommit || p.IsXA() || slices.Contains(p.Pins, tableLocks) || slices.Contains(p.Unpins, tableLocks)

@@ -35,7 +35,7 @@ type testCatalog struct{}
 func (testCatalog) Known(_, _ string) *schema.Table {
 	id := &schema.Column{Name: "id", DataType: "int", Definition: "int", AutoIncrement: true}
 	name := &schema.Column{Name: "name", DataType: "varchar", Charset: "utf8mb4", Length: 9, Nullable: true}
-	return &schema.Table{Plain: true, Columns: []*schema.Column{id, name},
+	return &schema.Table{InnoDB: true, Columns: []*schema.Column{id, name},
 		Unique:    []schema.Index{{Name: "PRIMARY", Unique: true, Columns: []*schema.Column{id}, Descending: []bool{false}, Searchable: 1, Seekable: true}},
 		NonUnique: []schema.Index{{Name: "name", Columns: []*schema.Column{name}, Descending: []bool{false}, Searchable: 1, Seekable: true}},
 	}
@@ -46,7 +46,7 @@ func (c testCatalog) Table(_, _ string) (*schema.Table, error) { return c.Known(
 func (c testCatalog) Sharded(*shard.Rule) (*schema.Table, error) { return c.Known("", ""), nil }
 
 func (testCatalog) Programs(string) (*schema.Programs, error) {
-	return &schema.Programs{Routines: map[string]schema.Effect{"pure": schema.Runs}, Triggers: map[string]schema.Effect{"audited": schema.Keeps}}, nil
+	return &schema.Programs{Routines: map[string]schema.Effect{"pure": schema.NoState}, Triggers: map[string]schema.Effect{"audited": schema.LeavesState}}, nil
 }
 
 func (testCatalog) TimeZone() string { return "" }

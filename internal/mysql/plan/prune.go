@@ -97,7 +97,7 @@ func (c *keyCondition) shards(key *shard.Key, a *Args, server shard.Weigher) sha
 		for _, o := range c.values {
 			runs = append(runs, matching("=", o)...)
 		}
-		return shard.Merged(runs)
+		return shard.Union(runs)
 	}
 	return matching(c.operator, c.values[0])
 }

@@ -23,10 +23,10 @@ type Scatter struct {
 	Count, Offset Operand   // of the client's LIMIT
 	Order         []SortKey
 
-	// Combines is set if rows with equal Groups become one row, whose aggregates are Totals.
-	Combines bool
-	Groups   []SortKey
-	Totals   []Total
+	// Combines is set if rows with equal Groups become one row, with the values of Aggregates.
+	Combines   bool
+	Groups     []SortKey
+	Aggregates []Aggregate
 }
 
 // A SortKey is a column whose values compare as an expression does on the server.
@@ -34,12 +34,12 @@ type SortKey struct {
 	Hidden     int // its position among the hidden columns, or -1
 	Item       int // its position in the select list, if Hidden is -1
 	Descending bool
-	// Weighs is set if the key holds the collation weights, or the bytes, of this column. Otherwise it must be a number.
-	Weighs *schema.Column
+	// WeightsOf is set if the key holds the collation weights, or the bytes, of this column. Otherwise it must be a number.
+	WeightsOf *schema.Column
 }
 
-// A Total is an aggregate in the select list.
-type Total struct {
+// A Aggregate is an aggregate in the select list.
+type Aggregate struct {
 	Item     int // its position in the select list
 	Function string
 	// Key orders the values of MIN and MAX. For AVG it is the hidden sum, which the hidden count follows.
@@ -147,10 +147,10 @@ func (s *scatterPlanner) planCombining() bool {
 
 // orderKey returns the key for a term of ORDER BY. item is the term's position in the select list, or -1.
 func (s *scatterPlanner) orderKey(e *syntax.Expr, item int, findGroup func(*syntax.Expr) int) (SortKey, bool) {
-	i, isTotal := slices.BinarySearchFunc(s.Totals, item, func(t Total, item int) int { return t.Item - item })
+	i, isTotal := slices.BinarySearchFunc(s.Aggregates, item, func(t Aggregate, item int) int { return t.Item - item })
 	switch {
-	case isTotal && (s.Totals[i].Function == "MIN" || s.Totals[i].Function == "MAX"):
-		return s.Totals[i].Key, true
+	case isTotal && (s.Aggregates[i].Function == "MIN" || s.Aggregates[i].Function == "MAX"):
+		return s.Aggregates[i].Key, true
 	case isTotal:
 		return SortKey{Hidden: -1, Item: item}, true
 	case s.Combines && findGroup(e) < 0:
@@ -291,7 +291,7 @@ func (s *scatterPlanner) addSortKey(e, typed *syntax.Expr) (SortKey, bool) {
 	default:
 		return SortKey{}, false
 	}
-	return SortKey{Hidden: s.addHidden(before, e.Span, after), Weighs: weighs}, true
+	return SortKey{Hidden: s.addHidden(before, e.Span, after), WeightsOf: weighs}, true
 }
 
 // planGroups plans groups that span shards. Each item must be a constant, a grouped expression or one aggregate.
@@ -318,7 +318,7 @@ func (s *scatterPlanner) planGroups(items, groups []*syntax.Expr, findGroup func
 }
 
 func (s *scatterPlanner) planTotal(item int, e *syntax.Expr) (ok bool) {
-	total := Total{Item: item, Function: e.Name}
+	total := Aggregate{Item: item, Function: e.Name}
 	arg := e.Args[0]
 	switch e.Name {
 	case "COUNT":
@@ -332,7 +332,7 @@ func (s *scatterPlanner) planTotal(item int, e *syntax.Expr) (ok bool) {
 		total.Key.Hidden = s.addHidden("SUM(", arg.Span, ")")
 		s.addHidden("COUNT(", arg.Span, ")")
 	}
-	s.Totals = append(s.Totals, total)
+	s.Aggregates = append(s.Aggregates, total)
 	return ok
 }
 

@@ -17,7 +17,7 @@ var (
 
 func (b *builder) set() {
 	p := b.plan
-	p.Tracked = true
+	p.ExpectsStateChange = true
 	i := b.start + 1
 	switch {
 	case b.Is(i, "STATEMENT") && b.start == 0 && b.At(i+1).Kind.IsName():
@@ -26,8 +26,8 @@ func (b *builder) set() {
 		// The proxy cannot apply the variables to a statement that it would run itself, so the server runs it.
 		if p.Kind != Pass {
 			p.Kind = Pass
-			p.Calls = true
-			p.Program = schema.Commits
+			p.MultiResult = true
+			p.Program = schema.MayCommit
 			b.pin(OtherState, "SET STATEMENT")
 		}
 	case b.Is(i, "PASSWORD"), b.phrase(i, "DEFAULT", "ROLE"):

@@ -61,6 +61,6 @@ func (b *builder) findSetup() {
 }
 
 func (t *Traits) touchesOnlySettings() bool {
-	return !t.UsesTables && !t.ChangesServer && !t.ReadsInsertID && !t.CountsRows &&
+	return !t.UsesTables && !t.ChangesServer && !t.ReadsInsertID && !t.FoundRowsDiffers &&
 		len(t.Pins) == 0 && len(t.Unpins) == 0 && len(t.UserVariables) == 0
 }

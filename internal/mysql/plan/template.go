@@ -197,9 +197,9 @@ func (b *builder) copySpan(t *Template, s syntax.Span, comments bool) {
 // copyGap copies the bytes between two tokens. It keeps optimizer hints. It drops the markers of versioned comments,
 // because a span may hold only one end of such a comment.
 func (b *builder) copyGap(t *Template, from, to int32, comments bool) {
-	i, _ := slices.BinarySearchFunc(b.Asides, from, func(aside syntax.Token, from int32) int { return int(aside.Start - from) })
-	for ; i < len(b.Asides) && b.Asides[i].Start < to; i++ {
-		aside := b.Asides[i]
+	i, _ := slices.BinarySearchFunc(b.Comments, from, func(aside syntax.Token, from int32) int { return int(aside.Start - from) })
+	for ; i < len(b.Comments) && b.Comments[i].Start < to; i++ {
+		aside := b.Comments[i]
 		t.fill(piece{text: b.SQL[from:aside.Start]})
 		from = aside.End
 		switch {

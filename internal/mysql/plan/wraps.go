@@ -7,7 +7,7 @@ const maxWraps = 8
 
 // findWrapped notes the statements that this one runs or prepares, so that the blocklist applies to them too.
 func (b *builder) findWrapped() {
-	for sql := b.SQL; len(b.plan.Wraps) < maxWraps; {
+	for sql := b.SQL; len(b.plan.InnerDigests) < maxWraps; {
 		l := scan.NewLexer(sql, b.Mode)
 		switch t := l.Next(); {
 		case t.Is(sql, "SET") && l.Next().Is(sql, "STATEMENT"):
@@ -28,7 +28,7 @@ func (b *builder) findWrapped() {
 		default:
 			return
 		}
-		b.plan.Wraps = append(b.plan.Wraps, scan.AppendDigest(nil, sql, b.Mode))
+		b.plan.InnerDigests = append(b.plan.InnerDigests, scan.AppendDigest(nil, sql, b.Mode))
 	}
 }
 

@@ -188,7 +188,7 @@ func (e *executor) attempt(prepared *preparedStatement, sink reply.RowSink) (*pl
 		return p, state.Result{}, err
 	}
 	inTransaction := s.txn.Open() || !s.state.Settings.Autocommit
-	e.expendable = !s.out.More && (p.Reads || inTransaction && p.UsesTables && !p.Commits && !p.Calls)
+	e.expendable = !s.out.More && (p.Reads || inTransaction && p.UsesTables && !p.Commits && !p.MultiResult)
 
 	statement := engine.Statement{Plan: p, Text: &e.text}
 	if prepared != nil && prepared.Cursor {

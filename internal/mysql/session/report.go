@@ -82,14 +82,14 @@ func (h *Host) Transactions() (rows []status.Transaction) {
 // Pins counts the clients that each reason pins.
 func (h *Host) Pins() map[string]int {
 	counts := map[string]int{}
-	for _, reason := range plan.Reasons {
+	for _, reason := range plan.PinReasons {
 		counts[string(reason)] = 0
 	}
 	h.sessions.Each(func(s *session) {
 		if !s.state.Pins.Any() {
 			return
 		}
-		for _, reason := range plan.Reasons {
+		for _, reason := range plan.PinReasons {
 			if s.state.Pins.Names(reason) != nil {
 				counts[string(reason)]++
 			}

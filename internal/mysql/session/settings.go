@@ -17,7 +17,7 @@ func (s *session) initialize(t *netloop.Task, wait time.Duration) error {
 		return nil
 	}
 	node, database := s.conns.Default(), s.login.Database
-	want := backend.Want{Profile: s.state.Profiles[node], Since: s.loop.Now()}
+	want := backend.Want{Profile: s.state.Profiles[node], DatabaseSince: s.loop.Now()}
 	err := s.conns.Cluster.Servers[node].Try(t, cluster.Describing, func(server *backend.Server) error {
 		want.Settings = nil
 		conn, err := server.Clients.GetWithin(t, want, wait)
@@ -37,7 +37,7 @@ func (s *session) initialize(t *netloop.Task, wait time.Duration) error {
 		return err
 	}
 	s.state.Settings = want.Settings
-	s.state.DatabaseSince = want.Since
+	s.state.DatabaseSince = want.DatabaseSince
 	s.out.Status = s.txn.Status()
 	if want.Settings.Database == database {
 		return nil

@@ -36,7 +36,7 @@ func (p *Pins) Add(pin plan.Pin) {
 }
 
 // Names lists the pins that have one reason, in order.
-func (p Pins) Names(reason plan.Reason) (names []string) {
+func (p Pins) Names(reason plan.PinReason) (names []string) {
 	for pin := range p {
 		if pin.Reason == reason {
 			names = append(names, pin.Name)

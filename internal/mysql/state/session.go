@@ -41,8 +41,8 @@ type Session struct {
 	RowCount  int64
 	FoundRows uint64
 	Warnings  Warnings
-	// LastPosition is where the latest statement left its connection. GET DIAGNOSTICS works only if that has not moved.
-	LastPosition backend.Position
+	// LastCommand is where the latest statement left its connection. GET DIAGNOSTICS works only if that has not moved.
+	LastCommand backend.CommandMark
 }
 
 // Reset keeps only who the client is.

@@ -44,7 +44,7 @@ func (tx *Transaction) Join(t *netloop.Task, node int, p *plan.Plan) error {
 	if err := tx.beginWherePinned(t, node, p); err != nil {
 		return err
 	}
-	if p.Program >= schema.Commits && p.Calls && (tx.state == CrossNode || node != tx.FirstNode()) {
+	if p.Program >= schema.MayCommit && p.MultiResult && (tx.state == CrossNode || node != tx.FirstNode()) {
 		return wire.Refusef("a procedure or EXECUTE, which may commit, cannot run in a transaction across nodes")
 	}
 	if tx.onServer() && node != tx.Nodes.Default() && tx.Session.Pins.Has(clientXA) {
@@ -85,14 +85,14 @@ func (tx *Transaction) beginWherePinned(t *netloop.Task, node int, p *plan.Plan)
 	if err := tx.Join(t, tx.Nodes.Default(), read); err != nil {
 		return err
 	}
-	return tx.Nodes.Conn(tx.Nodes.Default()).AwaitBlind(t)
+	return tx.Nodes.Conn(tx.Nodes.Default()).AwaitPipelined(t)
 }
 
 // checkPrimaries refuses to write or commit on a server that has lost the role of primary.
 func (tx *Transaction) checkPrimaries(t *netloop.Task, node int, p *plan.Plan) error {
 	if p.Writes() {
 		tx.Nodes.NoteWrite(node)
-		return tx.Nodes.CheckWritable(t, node, p.Calls || p.Program > schema.NoProgram || p.IsXA())
+		return tx.Nodes.CheckWritable(t, node, p.MultiResult || p.Program > schema.NoProgram || p.IsXA())
 	}
 	if !tx.onServer() || !tx.branches[0].wrote || !p.MayCommit() {
 		return nil
@@ -116,7 +116,7 @@ func (tx *Transaction) joinFirst(t *netloop.Task, node int, p *plan.Plan) error 
 		return nil
 	}
 	if tx.state == Deferred && p.Reads {
-		tx.Nodes.Conn(node).SendBlind(tx.begin)
+		tx.Nodes.Conn(node).Pipeline(tx.begin)
 	} else if tx.state == Deferred {
 		// A write must wait for the answer, because behind a BEGIN that failed it would commit.
 		if err := tx.run(t, node, tx.begin); err != nil {
@@ -168,6 +168,6 @@ func (tx *Transaction) noteWrite(node int) {
 	b.wrote = true
 	if tx.atomic && !b.marked {
 		b.marked = true
-		tx.Nodes.Conn(node).SendBlind("SAVEPOINT " + statementSavepoint)
+		tx.Nodes.Conn(node).Pipeline("SAVEPOINT " + statementSavepoint)
 	}
 }

@@ -19,8 +19,8 @@ func (tx *Transaction) Rollback(t *netloop.Task) {
 
 func (tx *Transaction) rollBackBranch(t *netloop.Task, b branch) {
 	conn := tx.Nodes.Conn(b.node)
-	if conn.AwaitBlind(t) != nil || conn.Busy() {
-		conn.Doubt("its state is unknown")
+	if conn.AwaitPipelined(t) != nil || conn.Busy() {
+		conn.NoReuse("its state is unknown")
 		return
 	}
 	if b.xid != "" {
@@ -100,17 +100,17 @@ func (tx *Transaction) commitInOnePhase(t *netloop.Task, b branch) error {
 }
 
 func (tx *Transaction) commitInTwoPhases(t *netloop.Task, writers []branch) error {
-	var others []xa.Part
+	var others []xa.Participant
 	for _, b := range writers {
 		if b.xid != "" {
-			others = append(others, xa.Part{Node: b.node, Branch: b.name})
+			others = append(others, xa.Participant{Node: b.node, Branch: b.name})
 		}
 	}
 	tx.Nodes.NoteWrite(tx.FirstNode())
 	err := tx.Nodes.CommitInTwoPhases(t, tx.secret, tx.FirstNode(), others)
 	if err != nil && tx.characteristics.applied != nil {
 		for _, part := range others {
-			tx.Nodes.Conn(part.Node).Doubt("it may still have the transaction's isolation level")
+			tx.Nodes.Conn(part.Node).NoReuse("it may still have the transaction's isolation level")
 		}
 	}
 	return err

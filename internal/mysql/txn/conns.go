@@ -87,7 +87,7 @@ func (c *Conns) OnReplica(node int) bool {
 }
 
 func (c *Conns) want(node int, onReplica bool) backend.Want {
-	want := backend.Want{Profile: c.Session.Profiles[node], Settings: c.Session.Settings, Since: c.Session.DatabaseSince}
+	want := backend.Want{Profile: c.Session.Profiles[node], Settings: c.Session.Settings, DatabaseSince: c.Session.DatabaseSince}
 	if onReplica {
 		want.Settings = c.forReplica.get(want.Settings, (*backend.Settings).ForReplica)
 	}
@@ -141,7 +141,7 @@ func (c *Conns) Acquire(t *netloop.Task, node int, use Use) (err error) {
 // reuse checks that a held connection is still to the primary, and gives it the wanted settings.
 func (c *Conns) reuse(t *netloop.Task, node int, want backend.Want, use Use) error {
 	servers, conn := c.Cluster.Servers[node], c.held[node]
-	err := servers.Deposed(conn.Server, false)
+	err := servers.CheckStillPrimary(conn.Server, false)
 	// Only a transaction may finish on a server that a reload has removed.
 	if c.Session.Pins.Any() && !use.InTransaction && !servers.Has(conn.Server) {
 		err = wire.Errorf(wire.CodeConnectionLost, "carpool: %s is no longer in the configuration", conn.Server)
@@ -167,7 +167,7 @@ func (c *Conns) CheckWritable(t *netloop.Task, node int, byProgram bool) error {
 	if !servers.Replicated() {
 		return nil
 	}
-	if err := servers.Deposed(conn.Server, true); err != nil {
+	if err := servers.CheckStillPrimary(conn.Server, true); err != nil {
 		conn.Abort(err)
 		return err
 	}
@@ -184,9 +184,9 @@ func (c *Conns) Identity(t *netloop.Task, node int) uint64 {
 }
 
 // CommitInTwoPhases implements Nodes.
-func (c *Conns) CommitInTwoPhases(t *netloop.Task, secret string, first int, others []xa.Part) error {
+func (c *Conns) CommitInTwoPhases(t *netloop.Task, secret string, first int, others []xa.Participant) error {
 	for i := range others {
 		others[i].Conn = c.held[others[i].Node]
 	}
-	return c.Cluster.Commit(t, secret, xa.Part{Node: first, Conn: c.held[first]}, others)
+	return c.Cluster.Commit(t, secret, xa.Participant{Node: first, Conn: c.held[first]}, others)
 }

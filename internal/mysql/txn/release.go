@@ -46,10 +46,10 @@ func (c *Conns) ReleaseAll(t *netloop.Task, tx *Transaction) {
 		conn.Stream().SetTimeout(timeout)
 		switch {
 		case conn.Busy() || c.Session.Pins.Has(clientXA):
-			conn.Doubt("its state is unknown") // A reset would break a prepared branch.
+			conn.NoReuse("its state is unknown") // A reset would break a prepared branch.
 		case c.pinnedTo(node):
 			// The reset frees the locks before the client goes on. It leaves too much behind for reuse.
-			conn.Doubt("it had a client's state")
+			conn.NoReuse("it had a client's state")
 			conn.Send(wire.ComResetConnection, nil)
 			_, _ = conn.ReadAll(t)
 		case tx.branch(node) != nil:

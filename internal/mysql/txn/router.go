@@ -15,7 +15,7 @@ type Router struct {
 	userMarks *cluster.Marks
 	ownMarks  cluster.Marks
 	// written are the nodes that the running statement or transaction may have changed.
-	written cluster.Touched
+	written cluster.NodeSet
 
 	// mayUseReplica is set while the running statement may use replicas, and usedReplica once it has.
 	mayUseReplica, usedReplica bool
@@ -78,8 +78,8 @@ func (r *Router) publishWrites(mayCommitLater bool) {
 	if r.written == 0 {
 		return
 	}
-	r.ownMarks.Note(r.written)
-	r.userMarks.Note(r.written)
+	r.ownMarks.Record(r.written)
+	r.userMarks.Record(r.written)
 	if !mayCommitLater {
 		r.written = 0
 	}

@@ -54,18 +54,18 @@ type Nodes interface {
 	// Identity returns the number by which recovery finds the node that has a transaction's decision.
 	Identity(t *netloop.Task, node int) uint64
 	// CommitInTwoPhases prepares the others, and commits them together with the first node's plain transaction.
-	CommitInTwoPhases(t *netloop.Task, secret string, first int, others []xa.Part) error
+	CommitInTwoPhases(t *netloop.Task, secret string, first int, others []xa.Participant) error
 }
 
 // Conn is what a Transaction needs of a *backend.Conn.
 type Conn interface {
 	Query(t *netloop.Task, sql string) (backend.Rows, error)
-	SendBlind(sql string)
-	AwaitBlind(t *netloop.Task) error
+	Pipeline(sql string)
+	AwaitPipelined(t *netloop.Task) error
 	Busy() bool
 	Lost() bool
 	Check() error
-	Doubt(reason string)
+	NoReuse(reason string)
 	Abort(reason error)
 }
 
@@ -200,7 +200,7 @@ func (tx *Transaction) run(t *netloop.Task, node int, statements ...string) erro
 	conn := tx.Nodes.Conn(node)
 	for _, sql := range statements {
 		if _, err := conn.Query(t, sql); err != nil {
-			conn.Doubt("its transaction is half begun or half ended")
+			conn.NoReuse("its transaction is half begun or half ended")
 			return err
 		}
 	}

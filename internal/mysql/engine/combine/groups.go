@@ -13,7 +13,7 @@ import (
 
 // Groups adds up the rows that several shards have for the same group.
 type Groups struct {
-	shape *Shape
+	shape *RowLayout
 	byKey map[string]*group
 	all   []*group // in the order of their first rows
 
@@ -24,12 +24,12 @@ type Groups struct {
 type group struct{ row, order []byte }
 
 // NewGroups returns ErrUnsuited unless the totals can be computed exactly, which those of floating-point numbers cannot.
-func NewGroups(shape *Shape) (*Groups, error) {
+func NewGroups(shape *RowLayout) (*Groups, error) {
 	// A server truncates a quotient at a multiple of nine decimals, and then rounds it. If AVG shows all of those
 	// decimals, the server's result is truncated where ours would be rounded.
 	const digitsPerWord, maxScale = 9, 30
 	ok := shape.comparable(shape.Groups...) && shape.comparable(shape.Order...)
-	for _, total := range shape.Totals {
+	for _, total := range shape.Aggregates {
 		c := &shape.Columns[total.Item]
 		switch total.Function {
 		case "COUNT":
@@ -63,9 +63,9 @@ func (gs *Groups) Add(row []byte) (added bool, err error) {
 		gs.all = append(gs.all, g)
 		return true, nil
 	}
-	if s.Totals != nil {
+	if s.Aggregates != nil {
 		sum := gs.split(g)
-		for _, total := range s.Totals {
+		for _, total := range s.Aggregates {
 			s.accumulate(total, sum, gs.values)
 		}
 		g.row = s.Format.Append(make([]byte, 0, len(g.row)), sum)
@@ -74,7 +74,7 @@ func (gs *Groups) Add(row []byte) (added bool, err error) {
 }
 
 // accumulate updates one total in sum with a shard's values.
-func (s *Shape) accumulate(total plan.Total, sum, values [][]byte) {
+func (s *RowLayout) accumulate(total plan.Aggregate, sum, values [][]byte) {
 	hidden := s.index(total.Key)
 	switch total.Function {
 	case "COUNT", "SUM":
@@ -86,7 +86,7 @@ func (s *Shape) accumulate(total plan.Total, sum, values [][]byte) {
 		if values[total.Item] == nil {
 			return
 		}
-		keys := []plan.SortKey{{Hidden: total.Key.Hidden, Weighs: total.Key.Weighs, Descending: total.Function == "MAX"}}
+		keys := []plan.SortKey{{Hidden: total.Key.Hidden, WeightsOf: total.Key.WeightsOf, Descending: total.Function == "MAX"}}
 		if sum[total.Item] == nil || bytes.Compare(s.appendKey(nil, keys, values), s.appendKey(nil, keys, sum)) < 0 {
 			sum[total.Item] = values[total.Item]
 			sum[hidden] = values[hidden]
@@ -100,7 +100,7 @@ func (gs *Groups) split(g *group) [][]byte {
 	return gs.sum
 }
 
-func (s *Shape) number(values [][]byte, column int) *big.Rat {
+func (s *RowLayout) number(values [][]byte, column int) *big.Rat {
 	n, ok := new(big.Rat).SetString(string(s.text(nil, column, values[column])))
 	if !ok {
 		return new(big.Rat)
@@ -109,7 +109,7 @@ func (s *Shape) number(values [][]byte, column int) *big.Rat {
 }
 
 // set stores n in its column's format. As on a server, halves round away from zero, and zero has no sign.
-func (s *Shape) set(values [][]byte, column int, n *big.Rat) {
+func (s *RowLayout) set(values [][]byte, column int, n *big.Rat) {
 	switch c := &s.Columns[column]; {
 	case isDecimal(c.Type):
 		text := n.FloatString(int(c.Decimals))
@@ -124,7 +124,7 @@ func (s *Shape) set(values [][]byte, column int, n *big.Rat) {
 	}
 }
 
-func (s *Shape) add(sum, more [][]byte, column int) {
+func (s *RowLayout) add(sum, more [][]byte, column int) {
 	if sum[column] == nil {
 		sum[column] = more[column]
 	} else if more[column] != nil {
@@ -134,7 +134,7 @@ func (s *Shape) add(sum, more [][]byte, column int) {
 }
 
 // Each passes on the groups in order, without their hidden columns. It can be called only once.
-func (gs *Groups) Each(wait Wait, take func(row []byte) error) error {
+func (gs *Groups) Each(wait Offload, take func(row []byte) error) error {
 	const manyGroups = 1000 // Sorting more would hold up the caller's loop.
 	if len(gs.all) > manyGroups {
 		wait(gs.finish)
@@ -154,7 +154,7 @@ func (gs *Groups) finish() {
 	s := gs.shape
 	for _, g := range gs.all {
 		sum := gs.split(g)
-		for _, total := range s.Totals {
+		for _, total := range s.Aggregates {
 			if hidden := s.index(total.Key); total.Function == "AVG" && sum[hidden] != nil {
 				s.set(sum, total.Item, new(big.Rat).Quo(s.number(sum, hidden), s.number(sum, hidden+1)))
 			}

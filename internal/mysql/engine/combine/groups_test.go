@@ -10,7 +10,7 @@ import (
 )
 
 // grouped adds the shards' rows, and returns the client's.
-func grouped(t *testing.T, s *Shape, lines ...string) []string {
+func grouped(t *testing.T, s *RowLayout, lines ...string) []string {
 	t.Helper()
 	groups, err := NewGroups(s)
 	if err != nil {
@@ -36,8 +36,8 @@ func grouped(t *testing.T, s *Shape, lines ...string) []string {
 }
 
 // totalOf describes rows that have one aggregate, and then its hidden columns.
-func totalOf(function string, columns ...wire.Column) *Shape {
-	return newShape(plan.Scatter{Hidden: len(columns) - 1, Totals: []plan.Total{{Function: function}}}, columns...)
+func totalOf(function string, columns ...wire.Column) *RowLayout {
+	return newShape(plan.Scatter{Hidden: len(columns) - 1, Aggregates: []plan.Aggregate{{Function: function}}}, columns...)
 }
 
 func TestTotals(t *testing.T) {
@@ -46,7 +46,7 @@ func TestTotals(t *testing.T) {
 	binaryCount := totalOf("COUNT", integer)
 	binaryCount.Format.Binary = true
 	for _, test := range []struct {
-		shape *Shape
+		shape *RowLayout
 		rows  []string
 		want  string
 	}{
@@ -66,7 +66,7 @@ func TestTotals(t *testing.T) {
 		{totalOf("MAX", text, integer), []string{"NULL|NULL", "nine|9", "ten|10", "NULL|NULL", "two|2"}, "ten"},
 	} {
 		if got := grouped(t, test.shape, test.rows...); !slices.Equal(got, []string{test.want}) {
-			t.Errorf("%s of %q: got %q, want %q", test.shape.Totals[0].Function, test.rows, got, test.want)
+			t.Errorf("%s of %q: got %q, want %q", test.shape.Aggregates[0].Function, test.rows, got, test.want)
 		}
 	}
 }
@@ -74,10 +74,10 @@ func TestTotals(t *testing.T) {
 func TestGroupsFollowWeightsAndSortByTheirTotals(t *testing.T) {
 	// SELECT name, COUNT(*) ... GROUP BY name ORDER BY 2 DESC
 	s := newShape(plan.Scatter{
-		Hidden: 1,
-		Groups: []plan.SortKey{{Weighs: padded}},
-		Totals: []plan.Total{{Item: 1, Function: "COUNT"}},
-		Order:  []plan.SortKey{{Hidden: -1, Item: 1, Descending: true}},
+		Hidden:     1,
+		Groups:     []plan.SortKey{{WeightsOf: padded}},
+		Aggregates: []plan.Aggregate{{Item: 1, Function: "COUNT"}},
+		Order:      []plan.SortKey{{Hidden: -1, Item: 1, Descending: true}},
 	}, text, integer, text)
 	got := grouped(t, s, "b|9|B", "a|6|A", "NULL|1|NULL", "|2|", "A |4|A ", "NULL|2|NULL")
 	if want := []string{"a|10", "b|9", "NULL|3", "|2"}; !slices.Equal(got, want) {
@@ -86,7 +86,7 @@ func TestGroupsFollowWeightsAndSortByTheirTotals(t *testing.T) {
 }
 
 func TestInexactTotalsAreUnsuited(t *testing.T) {
-	for _, s := range []*Shape{
+	for _, s := range []*RowLayout{
 		totalOf("SUM", double),
 		totalOf("AVG", double, double, integer),
 		totalOf("AVG", decimal(9), decimal(5), integer),
@@ -94,7 +94,7 @@ func TestInexactTotalsAreUnsuited(t *testing.T) {
 		newShape(plan.Scatter{Hidden: 1, Groups: []plan.SortKey{{}}}, text, text),
 	} {
 		if _, err := NewGroups(s); !errors.Is(err, ErrUnsuited) {
-			t.Errorf("%+v: got %v", s.Totals, err)
+			t.Errorf("%+v: got %v", s.Aggregates, err)
 		}
 	}
 }

@@ -22,8 +22,8 @@ var ErrUnsuited = errors.New("only a server can combine these columns")
 // A DOUBLE with fewer decimals than this is rounded when it is sent.
 const unroundedDecimals = 31
 
-// A Shape describes the shards' rows.
-type Shape struct {
+// A RowLayout describes the shards' rows.
+type RowLayout struct {
 	*plan.Scatter
 	Format  wire.RowFormat
 	Columns []wire.Column
@@ -32,10 +32,10 @@ type Shape struct {
 }
 
 // Visible is the number of columns that the client gets.
-func (s *Shape) Visible() int { return len(s.Columns) - s.Hidden }
+func (s *RowLayout) Visible() int { return len(s.Columns) - s.Hidden }
 
 // index returns the position of a key's column in a shard's row.
-func (s *Shape) index(k plan.SortKey) int {
+func (s *RowLayout) index(k plan.SortKey) int {
 	if k.Hidden < 0 {
 		return k.Item
 	}
@@ -45,10 +45,10 @@ func (s *Shape) index(k plan.SortKey) int {
 func isDecimal(t wire.Type) bool { return t == wire.TypeDecimal || t == wire.TypeOldDecimal }
 
 // comparable reports whether each key is weights, or a number that is sent with all its digits.
-func (s *Shape) comparable(keys ...plan.SortKey) bool {
+func (s *RowLayout) comparable(keys ...plan.SortKey) bool {
 	for _, k := range keys {
 		c := &s.Columns[s.index(k)]
-		if k.Weighs == nil && !c.Type.IsInteger() && !isDecimal(c.Type) && (c.Type != wire.TypeDouble || c.Decimals < unroundedDecimals) {
+		if k.WeightsOf == nil && !c.Type.IsInteger() && !isDecimal(c.Type) && (c.Type != wire.TypeDouble || c.Decimals < unroundedDecimals) {
 			return false
 		}
 	}
@@ -57,16 +57,16 @@ func (s *Shape) comparable(keys ...plan.SortKey) bool {
 
 // appendKey encodes values so that their bytes sort as the server sorts them, and are equal if it finds them equal.
 // Each value starts with 0 for NULL or else 1, and no encoding is a prefix of another, so they can be joined and inverted.
-func (s *Shape) appendKey(dst []byte, keys []plan.SortKey, values [][]byte) []byte {
+func (s *RowLayout) appendKey(dst []byte, keys []plan.SortKey, values [][]byte) []byte {
 	for _, k := range keys {
 		start := len(dst)
 		i := s.index(k)
 		switch value := values[i]; {
 		case value == nil:
 			dst = append(dst, 0)
-		case k.Weighs != nil && k.Weighs.Pads():
-			dst = appendPadded(append(dst, 1), value, s.Spaces[k.Weighs.Collation])
-		case k.Weighs != nil:
+		case k.WeightsOf != nil && k.WeightsOf.Pads():
+			dst = appendPadded(append(dst, 1), value, s.Spaces[k.WeightsOf.Collation])
+		case k.WeightsOf != nil:
 			dst = appendBytes(append(dst, 1), value)
 		case s.Columns[i].Type == wire.TypeDouble:
 			dst = s.appendDouble(append(dst, 1), value)
@@ -82,7 +82,7 @@ func (s *Shape) appendKey(dst []byte, keys []plan.SortKey, values [][]byte) []by
 }
 
 // text returns an exact number in decimal digits.
-func (s *Shape) text(scratch []byte, column int, value []byte) []byte {
+func (s *RowLayout) text(scratch []byte, column int, value []byte) []byte {
 	c := &s.Columns[column]
 	switch {
 	case !s.Format.Binary || !c.Type.IsInteger():
@@ -116,7 +116,7 @@ func appendNumber(dst, text []byte) []byte {
 	return dst
 }
 
-func (s *Shape) appendDouble(dst, value []byte) []byte {
+func (s *RowLayout) appendDouble(dst, value []byte) []byte {
 	var f float64
 	if s.Format.Binary {
 		f = math.Float64frombits(wire.Integer(value, true))

@@ -26,8 +26,8 @@ func decimal(decimals byte) wire.Column {
 	return wire.Column{Type: wire.TypeDecimal, Decimals: decimals}
 }
 
-func newShape(scatter plan.Scatter, columns ...wire.Column) *Shape {
-	s := &Shape{Scatter: &scatter, Columns: columns, Spaces: map[string][]byte{padded.Collation: []byte(" ")}}
+func newShape(scatter plan.Scatter, columns ...wire.Column) *RowLayout {
+	s := &RowLayout{Scatter: &scatter, Columns: columns, Spaces: map[string][]byte{padded.Collation: []byte(" ")}}
 	for _, c := range columns {
 		s.Format.Types = append(s.Format.Types, c.Type)
 	}
@@ -49,7 +49,7 @@ func valuesOf(line string) (values [][]byte) {
 func inline(fn func()) { fn() }
 
 // collect returns the rows that each passes on, as lines.
-func collect(s *Shape, each func(Wait, func([]byte) error) error) (lines []string, err error) {
+func collect(s *RowLayout, each func(Offload, func([]byte) error) error) (lines []string, err error) {
 	format := wire.RowFormat{Binary: s.Format.Binary, Types: s.Format.Types[:s.Visible()]}
 	err = each(inline, func(row []byte) error {
 		values, err := format.Split(nil, row)
@@ -89,7 +89,7 @@ func TestKeysSortAsTheServerDoes(t *testing.T) {
 		s.Format.Binary = test.binary
 		for descending, direction := range map[bool]int{false: 1, true: -1} {
 			// The second column must decide only between equal values of the first.
-			keys := []plan.SortKey{{Weighs: test.weighs, Descending: descending}, {Hidden: 1, Weighs: unpadded}}
+			keys := []plan.SortKey{{WeightsOf: test.weighs, Descending: descending}, {Hidden: 1, WeightsOf: unpadded}}
 			key := func(value, second string) []byte { return s.appendKey(nil, keys, valuesOf(value+"|"+second)) }
 			for i, rank := range test.ranks {
 				for j, otherRank := range test.ranks {

@@ -19,13 +19,13 @@ const (
 // ErrDiskLimit reports a sort that needs more temporary space than it may have.
 var ErrDiskLimit = errors.New("it needs more temporary space than sort_max_disk")
 
-// A Wait runs what may block, away from the caller's loop.
-type Wait func(func())
+// A Offload runs what may block, away from the caller's loop.
+type Offload func(func())
 
 // A Sorter merges runs of rows that are each in order, one run for each shard. It takes every run to its end before
 // it merges, so that a node's shards can be read one after another on one connection.
 type Sorter struct {
-	shape       *Shape
+	shape       *RowLayout
 	runs        []run
 	segmentSize int // the bytes that a run holds in memory before it spills them
 	file        *os.File
@@ -53,7 +53,7 @@ type run struct {
 type segment struct{ offset, size int64 }
 
 // NewSorter returns a sorter for so many runs, whose file may grow to diskLimit bytes, or else ErrUnsuited.
-func NewSorter(shape *Shape, runs int, diskLimit int64) (*Sorter, error) {
+func NewSorter(shape *RowLayout, runs int, diskLimit int64) (*Sorter, error) {
 	if !shape.comparable(shape.Order...) {
 		return nil, ErrUnsuited
 	}
@@ -68,7 +68,7 @@ func (s *Sorter) Close() {
 }
 
 // Add appends a row to a run. While it is in wait, other tasks may add to other runs.
-func (s *Sorter) Add(index int, row []byte, wait Wait) (err error) {
+func (s *Sorter) Add(index int, row []byte, wait Offload) (err error) {
 	s.values, err = s.shape.Format.Split(s.values[:0], row)
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func (s *Sorter) Add(index int, row []byte, wait Wait) (err error) {
 	return err
 }
 
-func (s *Sorter) spill(data []byte, wait Wait) (at segment, err error) {
+func (s *Sorter) spill(data []byte, wait Offload) (at segment, err error) {
 	at = segment{s.size, int64(len(data))}
 	s.size += at.size
 	if s.size > s.limit {
@@ -114,14 +114,14 @@ func (s *Sorter) spill(data []byte, wait Wait) (at segment, err error) {
 	return at, err
 }
 
-func (s *Sorter) read(buffer []byte, at segment, wait Wait) (_ []byte, err error) {
+func (s *Sorter) read(buffer []byte, at segment, wait Offload) (_ []byte, err error) {
 	buffer = slices.Grow(buffer[:0], int(at.size))[:at.size]
 	wait(func() { _, err = s.file.ReadAt(buffer, at.offset) })
 	return buffer, err
 }
 
 // advance makes a run's next record the current one, and reports false if there is none.
-func (s *Sorter) advance(r *run, wait Wait) (more bool, err error) {
+func (s *Sorter) advance(r *run, wait Offload) (more bool, err error) {
 	switch {
 	case len(r.unread) > 0:
 	case len(r.segments) > 0:
@@ -142,7 +142,7 @@ func (s *Sorter) advance(r *run, wait Wait) (more bool, err error) {
 }
 
 // Each passes on all the rows in order, without their hidden columns.
-func (s *Sorter) Each(wait Wait, take func(row []byte) error) error {
+func (s *Sorter) Each(wait Offload, take func(row []byte) error) error {
 	var heads runHeap
 	for i := range s.runs {
 		if more, err := s.advance(&s.runs[i], wait); err != nil {

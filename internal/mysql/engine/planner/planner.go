@@ -39,7 +39,7 @@ type Planned struct {
 
 	// cluster is nil unless the plan is cached. It holds for as long as the descriptions in refs do.
 	cluster *txn.Cluster
-	refs    []catalog.Ref
+	refs    []catalog.Snapshot
 }
 
 // Cached reports whether the plan serves later statements too.
@@ -73,7 +73,7 @@ func (p *Planner) holds(planned *Planned) bool {
 		return false
 	}
 	for _, ref := range planned.refs {
-		if !p.catalog.Holds(ref) {
+		if !p.catalog.IsCurrent(ref) {
 			return false
 		}
 	}
@@ -87,7 +87,7 @@ func (p *Planner) build(t *netloop.Task, text *Text) (planned *Planned, err erro
 
 	layout := p.cluster.Layout
 	if text.Hints.Node != NoNode {
-		layout = layout.Bare(text.Hints.Node)
+		layout = layout.Unsharded(text.Hints.Node)
 	}
 	tables := p.newTableSource(t, layout.Default)
 	planned.Plan, err = plan.Build(text.Text, text.Reading.Mode, plan.Scope{Layout: layout, Catalog: tables, Database: text.Reading.Database, Work: offload})

@@ -19,7 +19,7 @@ type tableSource struct {
 	catalog *catalog.Catalog
 	cluster *txn.Cluster
 	node    *cluster.Node // which has the tables without a rule
-	used    []catalog.Ref
+	used    []catalog.Snapshot
 }
 
 func (p *Planner) newTableSource(t *netloop.Task, node int) *tableSource {

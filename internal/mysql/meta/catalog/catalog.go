@@ -69,8 +69,8 @@ type Description struct {
 
 func (d Description) empty() bool { return d == Description{} }
 
-// A Ref is a description as of some moment. Holds says whether it is still current.
-type Ref struct {
+// A Snapshot is a description as of some moment. IsCurrent says whether it is still current.
+type Snapshot struct {
 	Description
 	entry *entry
 }
@@ -81,32 +81,32 @@ func New(loop *netloop.Loop, generation *atomic.Uint64, log *slog.Logger) *Catal
 }
 
 // Peek returns what is known without waiting, and starts to load what is not.
-func (c *Catalog) Peek(name Name) Ref {
+func (c *Catalog) Peek(name Name) Snapshot {
 	e := c.entry(name)
-	return Ref{c.current(e), e}
+	return Snapshot{c.current(e), e}
 }
 
 // Get waits for a description, unless it has one that DDL has not outdated.
-func (c *Catalog) Get(t *netloop.Task, name Name) (Ref, error) {
+func (c *Catalog) Get(t *netloop.Task, name Name) (Snapshot, error) {
 	e := c.entry(name)
 	// A load that is under way may have begun before the table was made. So if it finds nothing, we load again.
 	for c.current(e).empty() && e.loading {
 		e.waiters = append(e.waiters, t)
 		t.Park()
 		if t.Interrupt != nil {
-			return Ref{}, t.Interrupt
+			return Snapshot{}, t.Interrupt
 		}
 	}
 	if known := c.current(e); !known.empty() {
-		return Ref{known, e}, nil
+		return Snapshot{known, e}, nil
 	}
 	e.loading = true
 	c.load(t, e)
-	return Ref{e.known, e}, e.err
+	return Snapshot{e.known, e}, e.err
 }
 
-// Holds reports whether ref is still what Peek would return.
-func (c *Catalog) Holds(ref Ref) bool { return c.current(ref.entry) == ref.Description }
+// IsCurrent reports whether ref is still what Peek would return.
+func (c *Catalog) IsCurrent(ref Snapshot) bool { return c.current(ref.entry) == ref.Description }
 
 func (c *Catalog) entry(name Name) *entry {
 	if len(name.Database) > maxNameBytes || len(name.Table) > maxNameBytes {
@@ -160,7 +160,7 @@ func (c *Catalog) load(t *netloop.Task, e *entry) {
 		}
 		return err
 	}
-	err := e.name.Node.Try(t, cluster.Describing, func(server *backend.Server) error { return server.Own(t, read) })
+	err := e.name.Node.Try(t, cluster.Describing, func(server *backend.Server) error { return server.WithOwnConn(t, read) })
 	c.store(e, generation, known, err)
 }
 

@@ -36,15 +36,15 @@ func TestARefHoldsUntilTheDefinitionChanges(t *testing.T) {
 		unknown := c.Peek(orders)
 		c.store(c.entry(orders), 0, withColumn("id"), nil)
 		ref := c.Peek(orders)
-		if ref.Table == nil || c.Holds(unknown) {
+		if ref.Table == nil || c.IsCurrent(unknown) {
 			t.Error("the first load went unseen")
 		}
 		c.store(c.entry(orders), 0, withColumn("id"), nil)
-		if !c.Holds(ref) {
+		if !c.IsCurrent(ref) {
 			t.Error("an equal definition outdated the ref")
 		}
 		c.store(c.entry(orders), 0, withColumn("number"), nil)
-		if c.Holds(ref) {
+		if c.IsCurrent(ref) {
 			t.Error("another definition did not outdate the ref")
 		}
 	})
@@ -56,16 +56,16 @@ func TestDDLOutdatesADescriptionButAgeDoesNot(t *testing.T) {
 		c.store(e, 0, withColumn("id"), nil)
 		ref := c.Peek(orders)
 		e.expires = 0
-		if !c.Holds(ref) {
+		if !c.IsCurrent(ref) {
 			t.Error("an old description was dropped before its reload")
 		}
 		c.generation.Add(1)
 		c.store(e, 0, withColumn("id"), nil) // This load began before the DDL.
-		if c.Holds(ref) || c.Peek(orders).Table != nil {
+		if c.IsCurrent(ref) || c.Peek(orders).Table != nil {
 			t.Error("a description from before the DDL was returned")
 		}
 		c.store(e, 1, withColumn("id"), nil)
-		if !c.Holds(ref) {
+		if !c.IsCurrent(ref) {
 			t.Error("DDL on another table outdated the ref for good")
 		}
 	})

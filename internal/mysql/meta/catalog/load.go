@@ -32,7 +32,7 @@ func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, erro
 	if err != nil {
 		return nil, err
 	}
-	described := &schema.Table{Plain: tableRows.Text(0, 0) == "1", Triggers: tableRows.Text(0, 1) == "1", Columns: columns(columnRows)}
+	described := &schema.Table{InnoDB: tableRows.Text(0, 0) == "1", Triggers: tableRows.Text(0, 1) == "1", Columns: columns(columnRows, c.Initial.Mode.MariaDB)}
 	for _, index := range indexes(indexRows, described) {
 		if index.Unique {
 			described.Unique = append(described.Unique, index)
@@ -67,7 +67,7 @@ func markJSON(t *netloop.Task, c *backend.Conn, table *schema.Table, database, n
 }
 
 // columns reads the rows of information_schema.COLUMNS.
-func columns(rows backend.Rows) []*schema.Column {
+func columns(rows backend.Rows, mariaDB bool) []*schema.Column {
 	const name, dataType, columnType, charset, collation, maxLength, nullable, extras, columnDefault = 0, 1, 2, 3, 4, 5, 6, 7, 8
 	all := make([]*schema.Column, len(rows.Values))
 	for i := range all {
@@ -84,13 +84,16 @@ func columns(rows backend.Rows) []*schema.Column {
 			AutoIncrement: strings.Contains(extra, "AUTO_INCREMENT"),
 			Generated:     strings.Contains(extra, " GENERATED"),
 			Invisible:     strings.Contains(extra, "INVISIBLE"),
-			Touched:       strings.Contains(extra, "ON UPDATE"),
+			OnUpdate:      strings.Contains(extra, "ON UPDATE"),
+		}
+		if !mariaDB && c.Default == "" && rows.Values[i][columnDefault] != nil {
+			c.Default = "'" + rows.Text(i, columnDefault) + "'" // MySQL shows the strings '' and 'NULL' without quotes.
 		}
 		c.Length, _ = strconv.Atoi(rows.Text(i, maxLength)) // This is NULL unless the column is a string.
 		isNow := currentTime.MatchString(c.Default)
-		c.Clocked = isNow || c.Touched
+		c.UsesClock = isNow || c.OnUpdate
 		// MySQL marks a default that is an expression. MariaDB shows it without quotes.
-		c.Computed = !isNow && (strings.Contains(extra, "DEFAULT_GENERATED") || strings.Contains(c.Default, "(") && !strings.HasPrefix(c.Default, "'"))
+		c.DefaultIsExpression = !isNow && (strings.Contains(extra, "DEFAULT_GENERATED") || strings.Contains(c.Default, "(") && !strings.HasPrefix(c.Default, "'"))
 		all[i] = c
 	}
 	return all

@@ -22,7 +22,7 @@ func rowsOf(lines ...string) (rows backend.Rows) {
 }
 
 func TestColumnTypes(t *testing.T) {
-	got := columns(rowsOf("name|varchar|varchar(40)|utf8mb4|utf8mb4_bin|40|YES||", "doc|json|json||||NO||"))
+	got := columns(rowsOf("name|varchar|varchar(40)|utf8mb4|utf8mb4_bin|40|YES||", "doc|json|json||||NO||"), true)
 	want := []*schema.Column{
 		{Name: "name", DataType: "varchar", Definition: "varchar(40)", Charset: "utf8mb4", Collation: "utf8mb4_bin", Length: 40, Nullable: true},
 		{Name: "doc", DataType: "json", Definition: "json", JSON: true},
@@ -40,14 +40,14 @@ func TestColumnExtrasAndDefaults(t *testing.T) {
 		// These are as MariaDB shows them.
 		"|NULL":                              {},
 		"|'a (b)'":                           {Default: "'a (b)'"},
-		"|uuid()":                            {Default: "uuid()", Computed: true},
-		"|current_timestamp(6)":              {Default: "current_timestamp(6)", Clocked: true},
-		"on update current_timestamp()|NULL": {Clocked: true, Touched: true},
+		"|uuid()":                            {Default: "uuid()", DefaultIsExpression: true},
+		"|current_timestamp(6)":              {Default: "current_timestamp(6)", UsesClock: true},
+		"on update current_timestamp()|NULL": {UsesClock: true, OnUpdate: true},
 		// These are as MySQL shows them.
-		"DEFAULT_GENERATED|CURRENT_TIMESTAMP": {Default: "CURRENT_TIMESTAMP", Clocked: true},
-		"DEFAULT_GENERATED|`a`":               {Default: "`a`", Computed: true},
+		"DEFAULT_GENERATED|CURRENT_TIMESTAMP": {Default: "CURRENT_TIMESTAMP", UsesClock: true},
+		"DEFAULT_GENERATED|`a`":               {Default: "`a`", DefaultIsExpression: true},
 	} {
-		if got := columns(rowsOf("|||||||" + extraAndDefault))[0]; !reflect.DeepEqual(*got, want) {
+		if got := columns(rowsOf("|||||||" + extraAndDefault), true)[0]; !reflect.DeepEqual(*got, want) {
 			t.Errorf("%s: got %+v", extraAndDefault, *got)
 		}
 	}

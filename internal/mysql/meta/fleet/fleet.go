@@ -26,7 +26,7 @@ const (
 
 // pollSQL selects whether another proxy is present, whether one signals DDL, and whether this one has just taken a
 // presence lock. Its last column takes or releases the DDL lock, as the format's argument says.
-var pollSQL = backend.Background + strings.NewReplacer("$1", "'carpool-seat-1'", "$2", "'carpool-seat-2'", "$ddl", "'carpool-ddl'", "$me", "CONNECTION_ID()").Replace(
+var pollSQL = backend.BackgroundComment + strings.NewReplacer("$1", "'carpool-seat-1'", "$2", "'carpool-seat-2'", "$ddl", "'carpool-ddl'", "$me", "CONNECTION_ID()").Replace(
 	"SELECT IS_USED_LOCK($1)<>$me OR IS_USED_LOCK($2)<>$me, IS_USED_LOCK($ddl)<>$me,"+
 		" IF(IS_USED_LOCK($1)<=>$me OR IS_USED_LOCK($2)<=>$me, 0, IF(GET_LOCK($1,0), 1, GET_LOCK($2,0))),"+
 		" IF(%t, IF(IS_USED_LOCK($ddl)<=>$me, 1, GET_LOCK($ddl,0)), RELEASE_LOCK($ddl))")
@@ -43,8 +43,8 @@ type Fleet struct {
 	polledAt, joinedAt, signalUntil atomic.Int64
 }
 
-// Meet sets the node on which the proxies find each other, or nil to leave.
-func (f *Fleet) Meet(node *cluster.Node) { f.node.Store(node) }
+// SetNode sets the node on which the proxies find each other, or nil to leave.
+func (f *Fleet) SetNode(node *cluster.Node) { f.node.Store(node) }
 
 // Run watches for the others' DDL, until the proxy leaves.
 func (f *Fleet) Run(t *netloop.Task) {
@@ -64,11 +64,11 @@ func (f *Fleet) Run(t *netloop.Task) {
 
 func (f *Fleet) poll(t *netloop.Task) error {
 	node := f.node.Load()
-	if node == nil || node.Current(cluster.Upkeep) == nil {
+	if node == nil || node.Current(cluster.Maintenance) == nil {
 		return nil
 	}
-	return node.Try(t, cluster.Upkeep, func(server *backend.Server) error {
-		return server.Watch(t, func(c *backend.Conn) error {
+	return node.Try(t, cluster.Maintenance, func(server *backend.Server) error {
+		return server.WithHealthConn(t, func(c *backend.Conn) error {
 			asked := t.Loop().Now()
 			rows, err := c.Query(t, fmt.Sprintf(pollSQL, asked < time.Duration(f.signalUntil.Load())))
 			if err == nil {

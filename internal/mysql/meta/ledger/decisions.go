@@ -73,9 +73,9 @@ func (l *Ledger) Outcome(t *netloop.Task, node int, id string) (committed bool, 
 
 // ExpiredDecisions lists the oldest decisions of a node that are past their retention.
 func (l *Ledger) ExpiredDecisions(t *netloop.Task, node int, retention time.Duration) (ids []string, more bool, err error) {
-	rows, err := l.nodes[node].Query(t, cluster.Upkeep, fmt.Sprintf("%sSELECT id FROM _carpool.decisions WHERE made_at<UTC_TIMESTAMP()-INTERVAL %d SECOND"+
+	rows, err := l.nodes[node].Query(t, cluster.Maintenance, fmt.Sprintf("%sSELECT id FROM _carpool.decisions WHERE made_at<UTC_TIMESTAMP()-INTERVAL %d SECOND"+
 		" AND (committed OR made_at<UTC_TIMESTAMP()-INTERVAL %d SECOND) ORDER BY made_at LIMIT %d",
-		backend.Background, retention/time.Second, abortRetention/time.Second, purgeBatch))
+		backend.BackgroundComment, retention/time.Second, abortRetention/time.Second, purgeBatch))
 	for i := range rows.Values {
 		ids = append(ids, rows.Text(i, 0))
 	}
@@ -93,9 +93,9 @@ func (l *Ledger) DeleteDecisions(t *netloop.Task, node int, ids []string) error 
 		if _, err := c.Query(t, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
 			return err
 		}
-		_, err := c.Query(t, backend.Background+"DELETE FROM _carpool.decisions WHERE id IN ("+strings.Join(keys, ",")+")")
+		_, err := c.Query(t, backend.BackgroundComment+"DELETE FROM _carpool.decisions WHERE id IN ("+strings.Join(keys, ",")+")")
 		if err != nil {
-			c.Doubt("it may still have that isolation level")
+			c.NoReuse("it may still have that isolation level")
 		}
 		return err
 	})
@@ -104,7 +104,7 @@ func (l *Ledger) DeleteDecisions(t *netloop.Task, node int, ids []string) error 
 // CheckNodes fails if tables are recorded on a node that this proxy does not know, and so cannot search.
 func (l *Ledger) CheckNodes(t *netloop.Task) error {
 	for _, node := range l.nodes {
-		rows, err := node.Query(t, cluster.Upkeep, backend.Background+"SELECT db, tbl, nodes FROM _carpool.layouts")
+		rows, err := node.Query(t, cluster.Maintenance, backend.BackgroundComment+"SELECT db, tbl, nodes FROM _carpool.layouts")
 		if err != nil && !IsMissing(err) {
 			return err
 		}

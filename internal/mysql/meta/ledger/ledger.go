@@ -103,7 +103,7 @@ func (l *Ledger) Prepare(t *netloop.Task, node int) error {
 
 // Identify reads the version and identity of a node's schema, and makes nothing.
 func (l *Ledger) Identify(t *netloop.Task, node int) error {
-	rows, err := l.nodes[node].Query(t, cluster.Upkeep, backend.Background+"SELECT MAX(version), (SELECT id FROM _carpool.identity) FROM _carpool.version")
+	rows, err := l.nodes[node].Query(t, cluster.Maintenance, backend.BackgroundComment+"SELECT MAX(version), (SELECT id FROM _carpool.identity) FROM _carpool.version")
 	identity, _ := scan.ParseUint([]byte(rows.Text(0, 1)))
 	switch found := rows.Text(0, 0); {
 	case IsMissing(err):

@@ -61,7 +61,7 @@ func (l *Ledger) Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]sha
 
 func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []shard.Shard, err error) {
 	server := l.nodes[node]
-	rows, err := server.Query(t, cluster.Upkeep, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA="+scan.QuoteText(rule.Database)+
+	rows, err := server.Query(t, cluster.Maintenance, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA="+scan.QuoteText(rule.Database)+
 		" AND "+shard.NamesShard("TABLE_NAME", rule.Name))
 	for i := range rows.Values {
 		digits, ours := strings.CutPrefix(rows.Text(i, 0), rule.Name+"_")
@@ -136,8 +136,8 @@ func (l *Ledger) Clone(t *netloop.Task, rule *shard.Rule, from, to shard.Shard) 
 	return err
 }
 
-// Dropped forgets which shards a table has.
-func (l *Ledger) Dropped(rule *shard.Rule) {
+// ForgetShards forgets which shards a table has.
+func (l *Ledger) ForgetShards(rule *shard.Rule) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.periods, nameOf(rule))

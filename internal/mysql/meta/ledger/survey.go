@@ -11,9 +11,9 @@ import (
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-// Survey lists a node's shards, with its server's estimates of their sizes.
-func (l *Ledger) Survey(t *netloop.Task, node int) (all []status.Shard) {
-	server := l.nodes[node].Current(cluster.Upkeep)
+// ShardStatus lists a node's shards, with its server's estimates of their sizes.
+func (l *Ledger) ShardStatus(t *netloop.Task, node int) (all []status.Shard) {
+	server := l.nodes[node].Current(cluster.Maintenance)
 	for _, rule := range l.layout.Rules {
 		if !slices.Contains(rule.On, node) {
 			continue

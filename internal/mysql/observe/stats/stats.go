@@ -45,7 +45,7 @@ type Run struct {
 	Failed, Slow bool
 	Rows         uint64
 	Shards       int
-	Merging      plan.Merging
+	Merging      plan.MergeStatus
 	Tier         plan.Tiers
 }
 
@@ -53,7 +53,7 @@ type entry struct {
 	Shape
 	count, errors, rows, shards uint64
 	total, longest              time.Duration
-	merging                     [plan.Mergings]uint64
+	merging                     [plan.MergeStatuses]uint64
 	latency                     status.Counts
 	tiers                       plan.Tiers
 }
@@ -217,13 +217,13 @@ func (e *entry) query() status.Query {
 		Total: ms(e.total), P50: percentile(0.5), P95: percentile(0.95), P99: percentile(0.99), Max: ms(e.longest),
 		Merged: mean(e.merging[plan.Merged]), NotMerged: []string{},
 	}
-	var reasons []plan.Merging
-	for reason := range plan.Mergings {
+	var reasons []plan.MergeStatus
+	for reason := range plan.MergeStatuses {
 		if e.merging[reason] > 0 && reason != plan.Merged {
 			reasons = append(reasons, reason)
 		}
 	}
-	slices.SortStableFunc(reasons, func(a, b plan.Merging) int { return cmp.Compare(e.merging[b], e.merging[a]) })
+	slices.SortStableFunc(reasons, func(a, b plan.MergeStatus) int { return cmp.Compare(e.merging[b], e.merging[a]) })
 	for _, reason := range reasons {
 		q.NotMerged = append(q.NotMerged, fmt.Sprintf("%v: %d", reason, e.merging[reason]))
 	}

@@ -11,11 +11,11 @@ type Effect uint8
 
 // Each effect includes those before it.
 const (
-	NoProgram Effect = iota
-	Runs             // it may read LAST_INSERT_ID()
-	Sets             // it may set variables, which the server reports unless it fails
-	Commits          // it may end the transaction
-	Keeps            // it may leave state that the server does not report
+	NoProgram     Effect = iota
+	NoState              // it may read LAST_INSERT_ID()
+	SetsVariables        // it may set variables, which the server reports unless it fails
+	MayCommit            // it may end the transaction
+	LeavesState          // it may leave state that the server does not report
 )
 
 // Programs holds the effects of one database's stored programs, by lower-case
@@ -96,9 +96,9 @@ func (p *Programs) raise(program Program, effect Effect) bool {
 // BodyEffect returns the effect of a program's own statements, and the names in them.
 func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[string]bool) {
 	if len(body) == 0 {
-		return Keeps, nil
+		return LeavesState, nil
 	}
-	effect := Runs
+	effect := NoState
 	names := map[string]bool{}
 	l := scan.NewLexer(body, mode)
 	var recent [4]scan.Token // the tokens before t, with the latest last
@@ -107,14 +107,14 @@ func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[strin
 		case t.Kind == scan.UserVar || t.Kind == scan.Unclosed,
 			t.IsAny(body, "GET_LOCK", "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "TEMPORARY", "PREPARE", "EXECUTE", "NEXTVAL", "ROLE", "XA"),
 			t.Is(body, "VALUE") && recent[3].Is(body, "NEXT"):
-			effect = Keeps
+			effect = LeavesState
 		case t.Is(body, ".") && recent[2].Is(body, "CALL") && mode.Name(body, recent[3]) != database,
 			t.Is(body, "(") && recent[2].Is(body, ".") && !recent[0].Is(body, "INTO") && mode.Name(body, recent[1]) != database:
-			effect = Keeps // It calls a routine of another database, whose effect is not known here.
+			effect = LeavesState // It calls a routine of another database, whose effect is not known here.
 		case t.IsAny(body, "COMMIT", "ROLLBACK", "START", "CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "AUTOCOMMIT"):
-			effect = max(effect, Commits)
+			effect = max(effect, MayCommit)
 		case t.Is(body, "SET"):
-			effect = max(effect, Sets)
+			effect = max(effect, SetsVariables)
 		case t.Kind.IsName():
 			names[strings.ToLower(mode.Name(body, t))] = true
 		}

@@ -14,7 +14,7 @@ func TestEffectsFollowCalls(t *testing.T) {
 	}
 	p := NewPrograms("shop", programs)
 	for name, want := range map[string]Effect{
-		"reads": Runs, "own": Runs, "sets": Sets, "assigns": Keeps, "calls": Keeps, "writes": Keeps, "elsewhere": Keeps, "hidden": Keeps, "audited": NoProgram,
+		"reads": NoState, "own": NoState, "sets": SetsVariables, "assigns": LeavesState, "calls": LeavesState, "writes": LeavesState, "elsewhere": LeavesState, "hidden": LeavesState, "audited": NoProgram,
 	} {
 		if got := p.Effect(name, false); got != want {
 			t.Errorf("%s: effect %d, want %d", name, got, want)

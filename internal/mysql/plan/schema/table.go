@@ -11,8 +11,8 @@ import (
 
 // A Table describes a table or a view.
 type Table struct {
-	// Plain is set for an InnoDB base table: no view, and no engine with rules of its own.
-	Plain     bool
+	// InnoDB is set for an InnoDB base table: no view, and no engine with rules of its own.
+	InnoDB    bool
 	Triggers  bool
 	Columns   []*Column
 	Unique    []Index // the primary key is first
@@ -45,11 +45,11 @@ type Column struct {
 	Generated     bool
 	Invisible     bool
 	// Default is as the server shows it, and empty for none or NULL.
-	Default  string
-	Clocked  bool // it takes the current time, by default or on update
-	Touched  bool // it has ON UPDATE, so an UPDATE changes it without naming it
-	Computed bool // its default is an expression other than the current time
-	JSON     bool // this includes MariaDB's JSON, which is LONGTEXT with a check
+	Default             string
+	UsesClock           bool // it takes the current time, by default or on update
+	OnUpdate            bool // it has ON UPDATE, so an UPDATE changes it without naming it
+	DefaultIsExpression bool // its default is an expression other than the current time
+	JSON                bool // this includes MariaDB's JSON, which is LONGTEXT with a check
 	// ASCIIWeights holds the collation's weight for each ASCII character. Only a shard key has it.
 	ASCIIWeights []string
 }

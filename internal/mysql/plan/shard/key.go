@@ -71,7 +71,7 @@ func NewKey(rule *Rule, table *schema.Table) (*Key, error) {
 	}
 	k := &Key{Rule: rule, Column: column, class: column.Class()}
 	switch {
-	case column.Generated || column.Touched:
+	case column.Generated || column.OnUpdate:
 		return nil, fmt.Errorf("its shard key %s is generated, or changes ON UPDATE", column.Name)
 	case k.class == schema.Integer && (!rule.Dated() || rule.zone != nil):
 		k.least, k.most = column.Bounds()

@@ -17,8 +17,8 @@ func (k *Key) Loose() bool {
 	return k.By == config.ByKingshardHash && k.class == schema.Text && !k.ExactKeys
 }
 
-// Keeps reports whether a unique index holds across the shards.
-func (k *Key) Keeps(index schema.Index) bool {
+// EnforcesUnique reports whether a unique index holds across the shards.
+func (k *Key) EnforcesUnique(index schema.Index) bool {
 	if slices.Contains(index.Columns, k.Column) {
 		return !k.Loose()
 	}

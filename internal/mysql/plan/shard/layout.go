@@ -92,8 +92,8 @@ func (r *Rule) named(node, number int, table string) Shard {
 	return Shard{Node: node, Number: number, Table: table, Quoted: scan.QuoteName(r.Database) + "." + scan.QuoteName(table)}
 }
 
-// Bare returns a layout without rules, in which the given node holds every table.
-func (l *Layout) Bare(node int) *Layout { return &Layout{Nodes: l.Nodes, Default: node} }
+// Unsharded returns a layout without rules, in which the given node holds every table.
+func (l *Layout) Unsharded(node int) *Layout { return &Layout{Nodes: l.Nodes, Default: node} }
 
 // Rule returns a table's rule, or nil. foldCase is the servers' lower_case_table_names.
 func (l *Layout) Rule(database, name string, foldCase bool) *Rule {

@@ -71,8 +71,8 @@ func IsZero(v Value) bool {
 	return ok && n.magnitude == 0
 }
 
-// Whole returns what an integer column would store for v, or 0 if that is below zero.
-func Whole(v Value) (uint64, bool) {
+// StoredUint returns what an integer column would store for v, or 0 if that is below zero.
+func StoredUint(v Value) (uint64, bool) {
 	n, ok := integerOf(v)
 	if n.negative {
 		return 0, ok

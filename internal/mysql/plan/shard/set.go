@@ -31,8 +31,8 @@ func (s Set) Of(shards []Shard) (found []Shard) {
 	return found
 }
 
-// Merged puts runs in order, and joins those that overlap.
-func Merged(runs []Run) (s Set) {
+// Union puts runs in order, and joins those that overlap.
+func Union(runs []Run) (s Set) {
 	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(a.First, b.First) })
 	for _, r := range runs {
 		if last := len(s) - 1; last >= 0 && r.First <= s[last].Last {
@@ -71,7 +71,7 @@ func (k *Key) Matching(operator string, v Value, mode scan.Mode, server Weigher)
 	case !k.Hashed() && (operator[0] == '<' || operator[0] == '>') && operator != "<>":
 		number, ok := k.bound(operator, v, server)
 		if ok && operator[0] == '<' {
-			return Merged([]Run{{0, number}})
+			return Union([]Run{{0, number}})
 		}
 		if ok {
 			return Set{{max(number, 0), beyond}}

@@ -23,8 +23,8 @@ type Stream struct {
 	*netloop.Conn
 	// Seq numbers the next packet written. Reading a packet sets it.
 	Seq byte
-	// Patience is how long the peer may stall within a message or a result. Zero is no limit.
-	Patience time.Duration
+	// StallTimeout is how long the peer may stall within a message or a result. Zero is no limit.
+	StallTimeout time.Duration
 }
 
 // Head waits for the next packet, and returns its length and first byte without taking it.
@@ -150,10 +150,10 @@ func (s *Stream) eachPiece(t *netloop.Task, packet func(length int) error, piece
 	return nil
 }
 
-// Await is like Peek, but fails if the peer stalls for longer than Patience.
+// Await is like Peek, but fails if the peer stalls for longer than StallTimeout.
 func (s *Stream) Await(t *netloop.Task, n int) ([]byte, error) {
-	if len(s.Buffered()) < n && s.Patience > 0 {
-		s.SetTimeout(s.Patience)
+	if len(s.Buffered()) < n && s.StallTimeout > 0 {
+		s.SetTimeout(s.StallTimeout)
 		defer s.SetTimeout(0)
 	}
 	return s.Peek(t, n)
@@ -161,8 +161,8 @@ func (s *Stream) Await(t *netloop.Task, n int) ([]byte, error) {
 
 // Pace waits while the peer is too far behind in reading.
 func (s *Stream) Pace(t *netloop.Task) error {
-	if s.Congested() && s.Patience > 0 {
-		s.SetTimeout(s.Patience)
+	if s.Congested() && s.StallTimeout > 0 {
+		s.SetTimeout(s.StallTimeout)
 		defer s.SetTimeout(0)
 	}
 	return s.Drain(t)

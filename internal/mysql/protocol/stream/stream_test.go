@@ -85,7 +85,7 @@ func TestATooLargeMessageIsRefusedByItsHeader(t *testing.T) {
 
 func TestAStalledPeerTimesOut(t *testing.T) {
 	converse(t, packets(0, "whole")[:wire.HeaderSize+2], func(task *netloop.Task, s *Stream) {
-		s.Patience = 10 * time.Millisecond
+		s.StallTimeout = 10 * time.Millisecond
 		if _, err := s.ReadInto(task, nil, 100); err == nil {
 			t.Error("half a message was accepted")
 		}

@@ -22,8 +22,8 @@ type Source struct {
 	SQL    []byte
 	Mode   scan.Mode
 	Tokens []Token
-	// Asides are the comments, hints and markers between Tokens.
-	Asides []Token
+	// Comments are the comments, hints and markers between Tokens.
+	Comments []Token
 	// abridged is set if most literals and punctuation past maxTokens were left out. Parse refuses it.
 	abridged bool
 }
@@ -44,7 +44,7 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 	var holes int32
 	open := make([]int32, 0, 16)
 	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {
-		kept := len(s.Tokens) + len(s.Asides)
+		kept := len(s.Tokens) + len(s.Comments)
 		s.abridged = kept >= maxTokens
 		switch {
 		case kept == 2*maxTokens:
@@ -53,7 +53,7 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 			return nil, ErrUnclosed
 		case s.abridged && s.isFiller(t):
 		case t.Kind == scan.Hint || t.Kind == scan.Marker || t.Kind == scan.Comment:
-			s.Asides = append(s.Asides, Token{Token: t, Hole: holes})
+			s.Comments = append(s.Comments, Token{Token: t, Hole: holes})
 		default:
 			at := int32(len(s.Tokens))
 			if t.Is(sql, "(") {

@@ -62,7 +62,7 @@ func parseBranch(formatID, gtridLength, data string) (b Branch, ours bool) {
 
 // prepared lists Carpool's branches on a server.
 func prepared(t *netloop.Task, server *backend.Server) (branches []Branch, err error) {
-	rows, err := server.Query(t, backend.Background+"XA RECOVER")
+	rows, err := server.Query(t, backend.BackgroundComment+"XA RECOVER")
 	for i := range rows.Values {
 		if b, ours := parseBranch(rows.Text(i, 0), rows.Text(i, 1), rows.Text(i, 3)); ours {
 			branches = append(branches, b)

@@ -32,8 +32,8 @@ type Coordinator struct {
 	Log     *slog.Logger
 }
 
-// A Part is a transaction's connection to one node.
-type Part struct {
+// A Participant is a transaction's connection to one node.
+type Participant struct {
 	Node int
 	*backend.Conn
 	Branch Branch // unset on the first node
@@ -52,7 +52,7 @@ func Unknown(cause error) error {
 }
 
 // Commit commits on every node or on none. Afterwards each connection is either closed or outside any transaction.
-func (c *Coordinator) Commit(t *netloop.Task, secret string, first Part, others []Part) error {
+func (c *Coordinator) Commit(t *netloop.Task, secret string, first Participant, others []Participant) error {
 	if err := c.decide(t, secret, &first, others); err != nil {
 		_ = first.end(t, PlainRollback) // if this fails the connection is closed, which also rolls back
 		c.endBranches(t, others, false)
@@ -81,15 +81,15 @@ func (c *Coordinator) Commit(t *netloop.Task, secret string, first Part, others 
 
 // anyPrepared reports whether some branch is still prepared. Only then does a missing decision prove a rollback:
 // otherwise recovery may have committed the branches and purged the decision.
-func anyPrepared(t *netloop.Task, parts []Part) bool {
-	return slices.ContainsFunc(parts, func(p Part) bool {
+func anyPrepared(t *netloop.Task, parts []Participant) bool {
+	return slices.ContainsFunc(parts, func(p Participant) bool {
 		branches, _ := prepared(t, p.Server) // a server that cannot be asked proves nothing
 		return slices.Contains(branches, p.Branch)
 	})
 }
 
 // decide does all that comes before the commit point: it prepares the branches and inserts the decision.
-func (c *Coordinator) decide(t *netloop.Task, secret string, first *Part, others []Part) error {
+func (c *Coordinator) decide(t *netloop.Task, secret string, first *Participant, others []Participant) error {
 	began := time.Now()
 	err := c.Ledger.Prepare(t, first.Node)
 	for i := range others {
@@ -102,7 +102,7 @@ func (c *Coordinator) decide(t *netloop.Task, secret string, first *Part, others
 	preparing := func(b Branch) []string {
 		return []string{"DO GET_LOCK(" + b.lock() + ",0)", shortenTimeout, "XA END " + b.String(), "XA PREPARE " + b.String()}
 	}
-	first.SendBlind(shortenTimeout)
+	first.Pipeline(shortenTimeout)
 	for _, p := range others {
 		p.send(preparing(p.Branch)...)
 	}
@@ -123,12 +123,12 @@ func (c *Coordinator) decide(t *netloop.Task, secret string, first *Part, others
 	case max(time.Since(began), time.Since(began.Round(0))) > ledger.MaxDecisionTime: // the wall clock counts time suspended
 		return errTooSlow
 	}
-	return c.Servers[first.Node].Deposed(first.Server, true)
+	return c.Servers[first.Node].CheckStillPrimary(first.Server, true)
 }
 
 // endBranches commits or rolls back the branches. If a branch's own connection fails, another one commits it.
-func (c *Coordinator) endBranches(t *netloop.Task, parts []Part, commit bool) {
-	var failed []Part
+func (c *Coordinator) endBranches(t *netloop.Task, parts []Participant, commit bool) {
+	var failed []Participant
 	for _, p := range parts {
 		if !commit {
 			_, _ = p.Query(t, "XA END "+p.Branch.String()) // this fails harmlessly if the branch is already prepared
@@ -150,9 +150,9 @@ func (c *Coordinator) endBranches(t *netloop.Task, parts []Part, commit bool) {
 }
 
 // checkPrimary fails if p's server is no longer the primary. Servers do not always refuse XA statements under read_only.
-func (c *Coordinator) checkPrimary(t *netloop.Task, p Part) error {
+func (c *Coordinator) checkPrimary(t *netloop.Task, p Participant) error {
 	if node := c.Servers[p.Node]; node.Replicated() {
-		return cmp.Or(node.Deposed(p.Server, true), p.CheckReadOnly(t))
+		return cmp.Or(node.CheckStillPrimary(p.Server, true), p.CheckReadOnly(t))
 	}
 	return nil
 }
@@ -164,7 +164,7 @@ func verb(commit bool) string {
 	return "XA ROLLBACK "
 }
 
-func (p *Part) saveTimeout(t *netloop.Task) error {
+func (p *Participant) saveTimeout(t *netloop.Task) error {
 	seconds, err := p.Variable(t, "wait_timeout")
 	if err == nil {
 		p.restoreTimeout = "SET SESSION wait_timeout=" + seconds
@@ -174,7 +174,7 @@ func (p *Part) saveTimeout(t *netloop.Task) error {
 
 // end runs a statement and then the cleanup, and returns the statement's error. If any of them fails, the connection
 // is closed. It must not be reset instead: MariaDB would then answer XA COMMIT with OK and commit nothing.
-func (p *Part) end(t *netloop.Task, statement string, cleanup ...string) error {
+func (p *Participant) end(t *netloop.Task, statement string, cleanup ...string) error {
 	if p.restoreTimeout != "" {
 		cleanup = append(cleanup, p.restoreTimeout)
 	}
@@ -187,14 +187,14 @@ func (p *Part) end(t *netloop.Task, statement string, cleanup ...string) error {
 	return failure
 }
 
-func (p *Part) send(statements ...string) {
+func (p *Participant) send(statements ...string) {
 	for _, sql := range statements {
 		p.Send(wire.ComQuery, []byte(sql))
 	}
 }
 
 // read takes n replies, and returns the first error.
-func (p *Part) read(t *netloop.Task, n int) (failure error) {
+func (p *Participant) read(t *netloop.Task, n int) (failure error) {
 	for range n {
 		_, err := p.ReadAll(t)
 		failure = cmp.Or(failure, err)

@@ -25,7 +25,7 @@ var errOwned = errors.New("the connection that prepared it is still open")
 
 // checkOrphaned fails while the connection that prepared a branch is still open.
 func checkOrphaned(t *netloop.Task, c *backend.Conn, b Branch) error {
-	rows, err := c.Query(t, backend.Background+"SELECT IS_USED_LOCK("+b.lock()+")")
+	rows, err := c.Query(t, backend.BackgroundComment+"SELECT IS_USED_LOCK("+b.lock()+")")
 	if err == nil && rows.Text(0, 0) != "" {
 		return errOwned
 	}
@@ -44,7 +44,7 @@ func (c *Coordinator) finish(t *netloop.Task, node int, b Branch, commit bool) (
 				t.Sleep(closingTime)
 			}
 		}
-		if err := c.checkPrimary(t, Part{Node: node, Conn: conn}); err != nil { // it may have been demoted during the pauses
+		if err := c.checkPrimary(t, Participant{Node: node, Conn: conn}); err != nil { // it may have been demoted during the pauses
 			return err
 		}
 		_, err := conn.Query(t, verb(commit)+b.String())
@@ -81,7 +81,7 @@ func (c *Coordinator) commitOrphan(client *netloop.Task, node int, b Branch) {
 			switch {
 			case err == nil || c.Servers[node].Closed():
 				return
-			case backend.IsGone(err) || c.Servers[node].Current(cluster.Upkeep) == nil:
+			case backend.IsGone(err) || c.Servers[node].Current(cluster.Maintenance) == nil:
 				reached = loop.Now()
 			case loop.Now()-reached > maxRetryTime:
 				c.Log.Error("cannot finish a committed transaction", "node", c.Servers[node].Name, "xid", b.String(), "error", err)

@@ -51,7 +51,7 @@ func (r *Recovery) Stop() {
 func (r *Recovery) repeat(loop *netloop.Loop, interval time.Duration, warning string, node int, work func(*netloop.Task, int) error) {
 	loop.Go(netloop.JobFunc(func(t *netloop.Task) {
 		for !r.stopped {
-			_, err := r.Servers[node].Await(t, cluster.Upkeep)
+			_, err := r.Servers[node].Await(t, cluster.Maintenance)
 			if err == nil {
 				err = work(t, node)
 			}
@@ -65,7 +65,7 @@ func (r *Recovery) repeat(loop *netloop.Loop, interval time.Duration, warning st
 }
 
 func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
-	server := r.Servers[node].Current(cluster.Upkeep)
+	server := r.Servers[node].Current(cluster.Maintenance)
 	if server == nil {
 		return errNoPrimary
 	}
@@ -95,12 +95,12 @@ func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
 	return errors.Join(err, failure)
 }
 
-// Doubtful lists the branches on a node that await recovery.
-func (c *Coordinator) Doubtful(t *netloop.Task, node int) (rows []status.Transaction) {
+// InDoubt lists the branches on a node that await recovery.
+func (c *Coordinator) InDoubt(t *netloop.Task, node int) (rows []status.Transaction) {
 	n := c.Servers[node]
 	var branches []Branch
 	err := errNoPrimary
-	if server := n.Current(cluster.Upkeep); server != nil {
+	if server := n.Current(cluster.Maintenance); server != nil {
 		branches, err = orphans(t, server)
 	}
 	if err != nil {
@@ -118,7 +118,7 @@ func orphans(t *netloop.Task, server *backend.Server) ([]Branch, error) {
 	if len(listed) == 0 {
 		return nil, err
 	}
-	err = server.Own(t, func(c *backend.Conn) error {
+	err = server.WithOwnConn(t, func(c *backend.Conn) error {
 		listed = slices.DeleteFunc(listed, func(b Branch) bool { return checkOrphaned(t, c, b) != nil })
 		return c.Check()
 	})
@@ -158,7 +158,7 @@ func (r *Recovery) deciders(t *netloop.Task, b Branch) (nodes []int, err error) 
 			continue
 		}
 		err = errNoPrimary
-		if n.Current(cluster.Upkeep) != nil {
+		if n.Current(cluster.Maintenance) != nil {
 			err = r.Ledger.Identify(t, node)
 		}
 		switch {
