@@ -14,10 +14,10 @@ func TestTheLatestStatementNeedsNoNumber(t *testing.T) {
 		w := c.twin(t, c.proxy(t, setup{}), inShop)
 		var got string
 		for name, before := range map[string]func(*client){
-			"prepared": func(*client) {},
-			"failed":   func(c *client) { c.prepare("SELEC") },
-			"closed":   func(c *client) { c.command(wire.ComCloseStatement, wire.AppendID(nil, wire.LatestStatement)) },
-			"reset":    func(c *client) { c.ask(wire.ComResetConnection, nil) },
+			"prepared => mysql:1243": func(*client) {},
+			"failed => 1243":         func(c *client) { c.prepare("SELEC") },
+			"closed => 1243":         func(c *client) { c.command(wire.ComCloseStatement, wire.AppendID(nil, wire.LatestStatement)) },
+			"reset => 1243":          func(c *client) { c.ask(wire.ComResetConnection, nil) },
 		} {
 			w.compare(name, func(c *client) answer {
 				c.mustPrepare("SELECT 1")
@@ -54,8 +54,8 @@ func TestOddStatementCommands(t *testing.T) {
 			c.ask(wire.ComResetStatement, wire.AppendID(nil, id))
 			return c.execute(id, "abc")
 		})
-		for _, sql := range []string{";DO 1", "DO 1;;DO 2", "DO 1; /* a */ ;DO 2", "DO 1;;"} {
-			w.compare(sql, func(c *client) answer { return c.query(sql) })
+		for _, sql := range []string{";DO 1 => 1064", "DO 1;;DO 2 => 1064", "DO 1; /* a */ ;DO 2 => 1064", "DO 1;;"} {
+			w.say(sql, false)
 		}
 
 		// Servers differ here, or read past the packet.
@@ -74,9 +74,8 @@ func TestHandshakeFlagsReachTheServer(t *testing.T) {
 		for _, l := range []login{{}, {caps: wire.CapInteractive}, {without: wire.CapPSMultiResults}, {without: wire.CapPSMultiResults | wire.CapMultiResults}} {
 			l.database, l.caps = "shop", l.caps|wire.CapDeprecateEOF
 			w := c.twin(t, p, l)
-			for _, sql := range []string{"SELECT @@wait_timeout", "CALL listing()"} {
-				w.compare(sql, func(c *client) answer { return c.query(sql) })
-			}
+			w.say("SELECT @@wait_timeout", false)
+			w.say(failingIf(l.without.Has(wire.CapMultiResults), "CALL listing()", 1312), false)
 			w.compare("OUT parameters", func(c *client) answer { return c.prepared("CALL giving(?)", nil) })
 		}
 	})

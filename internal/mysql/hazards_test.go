@@ -53,3 +53,23 @@ func TestARollbackOnOneNodeIsOneOnAll(t *testing.T) {
 		b.expect("SELECT v FROM t ORDER BY id", "0; 0; 5")
 	})
 }
+
+func TestAChangeOnOneShardKeepsItsVariable(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		p := c.proxy(t, setup{tables: "{name: shop.t, key: id, shards: 2}", node: "max_connections: 2"})
+		a, b := c.twin(t, p, inShop), c.twin(t, p, inShop)
+		a.say("CREATE TABLE t (id INT PRIMARY KEY, v INT)", false)
+		a.say("INSERT INTO t VALUES (0, 7)", false)
+		a.say("UPDATE t SET v = (@next := v + 1) WHERE id = 0", false)
+		b.say("SELECT CAST(@next AS SIGNED)", false)
+		a.say("SELECT CAST(@next AS SIGNED)", false)
+	})
+}
+
+func TestAShardKeysEmptyDefaultIsNotTakenForNull(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		owner := connect(t, c.proxy(t, setup{tables: "{name: shop.t, key: name, shards: 2}"}).addr, inShop)
+		owner.run("CREATE TABLE t (name VARCHAR(5) DEFAULT '', v INT)")
+		owner.query("INSERT INTO t (v) VALUES (1)").expectError(t, wire.CodeNotSupported, "no shard")
+	})
+}

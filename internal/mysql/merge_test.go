@@ -43,21 +43,21 @@ func (c *client) look(l lookup) answer {
 	return c.prepared(l.sql, l.values...)
 }
 
-// A depot makes lookups wait together.
-type depot struct {
+// A merger is a proxy whose server can be held back, so that lookups wait together.
+type merger struct {
 	*proxy
 	tap    *tap
 	direct string
 }
 
-func (c *cluster) depot(t *testing.T, s setup) *depot {
+func (c *cluster) merger(t *testing.T, s setup) *merger {
 	tp := newTap(t, c.n1.Addr)
 	s.nodes, s.network.Loops = []string{tp.addr}, 1
-	return &depot{c.proxy(t, s), tp, c.n1.Addr}
+	return &merger{c.proxy(t, s), tp, c.n1.Addr}
 }
 
 // learn waits until the proxy knows a table well enough to merge sql.
-func (d *depot) learn(t *testing.T, sql string) {
+func (d *merger) learn(t *testing.T, sql string) {
 	c := connect(t, d.addr, inShop)
 	for deadline := time.Now().Add(stallLimit); !strings.Contains(c.run("EXPLAIN ROUTE "+sql), "mergeable"); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -67,7 +67,7 @@ func (d *depot) learn(t *testing.T, sql string) {
 }
 
 // together sends each lookup from three clients while the server is held back, and checks every byte of every answer.
-func (d *depot) together(t *testing.T, l login, settings []string, lookups []lookup) commands {
+func (d *merger) together(t *testing.T, l login, settings []string, lookups []lookup) commands {
 	t.Helper()
 	clients, ids := make([]*client, 3*len(lookups)), make([]uint32, 3*len(lookups))
 	for i := range clients {
@@ -115,6 +115,11 @@ var lookupTables = []string{
 	"CREATE TABLE pair (a INT, b VARCHAR(5), v INT, PRIMARY KEY (a,b))", "INSERT INTO pair VALUES (1,'x',1),(1,'y',2),(2,'x',3)",
 	"CREATE TABLE latin (k VARCHAR(5) CHARACTER SET latin1 PRIMARY KEY)", "INSERT INTO latin VALUES ('a'),('b')",
 	"CREATE TABLE blobs (id INT PRIMARY KEY, b LONGBLOB)", "INSERT INTO blobs VALUES (1,REPEAT('a',3000000)),(2,REPEAT('b',3000000))",
+	`CREATE TABLE meta (id INT PRIMARY KEY, post INT, kind VARCHAR(5), state ENUM('b','a','c'), day DATE, name VARCHAR(20), body LONGTEXT,
+		KEY (post), KEY (kind, state), KEY (day), KEY (name(5)))`,
+	`INSERT INTO meta WITH RECURSIVE n AS (SELECT 1 i UNION ALL SELECT i + 1 FROM n WHERE i < 600)
+		SELECT i, i * 7 % 97, CONCAT('k', i % 59), 1 + i % 3, '2020-01-01' + INTERVAL i % 100 DAY, CONCAT(i % 200, ' name'), REPEAT('x', i) FROM n`,
+	"ANALYZE TABLE meta",
 	"CREATE ALGORITHM=TEMPTABLE VIEW v AS SELECT id, n FROM t",
 }
 
@@ -141,7 +146,7 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		{"filters", merged, append(texts("SELECT n FROM t WHERE id = ? AND e = 'a'", 1, 2, 5), texts("SELECT n FROM t WHERE id = ? AND e = 'b'", 1, 2)...), nil},
 		{"two keys that differ", alone, texts("SELECT * FROM t WHERE id = ? AND id = 9", 1, 2), nil},
 		{"composite key", merged, append(texts("SELECT v FROM pair WHERE a = 1 AND b = '?'", "x", "Y", "z"), texts("SELECT v FROM pair WHERE a = 2 AND b = '?'", "x", "y")...), nil},
-		{"half a key", alone, texts("SELECT v FROM pair WHERE a = ? LIMIT 1", 1, 2), nil},
+		{"half a key, with a LIMIT", alone, texts("SELECT v FROM pair WHERE a = ? LIMIT 1", 1, 2), nil},
 		{"a table that is scanned", merged, texts("SELECT * FROM two WHERE id = ?", 1, 2), nil},
 		{"ZEROFILL", merged, texts("SELECT * FROM zero WHERE id = ?", 5, "0006", 7), nil},
 		{"unsigned", merged, texts("SELECT * FROM huge WHERE id = ?", 1, uint64(1<<64-1), "18446744073709551616"), nil},
@@ -172,6 +177,28 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		{"locking", alone, texts("SELECT n FROM t WHERE id = ? FOR UPDATE", 1, 2), nil},
 		{"a missing column", rerun, texts("SELECT nothing FROM t WHERE id = ?", 1, 2), nil},
 		{"large rows", rerun, texts("SELECT * FROM blobs WHERE id = ?", 1, 2), nil},
+		{"a list of unique keys", merged, texts("SELECT * FROM t WHERE id IN (?)", "1", "2, 1", "5,3,5", "6, -7"), nil},
+		{"a list of unique strings", merged, texts("SELECT id FROM t WHERE email IN (?) ORDER BY id", "'abc'", "'ABC', 'abc ', 'E'", "'none', '5'"), nil},
+		{"WordPress's meta", merged, texts("SELECT post, name, body FROM meta WHERE post IN (?) ORDER BY id ASC", "3", "10, 12", "12,3,99", "98"), nil},
+		{"a secondary index", merged, texts("SELECT * FROM meta WHERE post = ?", 3, 10, 12, 99), nil},
+		{"a list without an order", merged, texts("SELECT * FROM meta WHERE post IN (?)", "3", "12, 10"), nil},
+		{"descending", merged, texts("SELECT id, name AS n FROM meta m WHERE m.post = ? ORDER BY n DESC, id", 3, 10), nil},
+		{"an index of two columns", merged, texts("SELECT * FROM meta WHERE kind = '?' AND state = 'a'", "k1", "k2"), nil},
+		{"its first column", merged, texts("SELECT * FROM meta WHERE kind = '?'", "k1", "K1 ", "k2", "none"), nil},
+		{"its first column, read backwards", merged, texts("SELECT id, state FROM meta WHERE kind = '?' ORDER BY state DESC", "k1", "k2"), nil},
+		{"an index on a prefix", merged, texts("SELECT id FROM meta WHERE name = '?' ORDER BY id", "7 name", "8 name", "7 nam"), nil},
+		{"an ENUM", merged, texts("SELECT id FROM meta WHERE kind = 'k1' AND state = '?'", "a", "B", "c"), nil},
+		{"a date", merged, texts("SELECT id FROM meta WHERE day = '?'", "2020-01-02", "2020-01-03", "2020-02-30", "2020-1-2"), nil},
+		{"part of the primary key", merged, texts("SELECT * FROM pair WHERE a = ?", 1, 2, 3), nil},
+		{"a list of mixed types", alone, texts("SELECT n FROM t WHERE id IN (9007199254740993, '?')", 1, 2), nil},
+		{"a list with NULL", alone, texts("SELECT id FROM meta WHERE post IN (NULL, ?)", 3, 10), nil},
+		{"NOT IN", alone, texts("SELECT * FROM two WHERE id NOT IN (?)", 1, 2), nil},
+		{"two lists", alone, texts("SELECT * FROM pair WHERE a IN (?) AND b IN ('x')", 1, 2), nil},
+		{"no index", alone, texts("SELECT id FROM t WHERE n = ?", 2, 5), nil},
+		{"many rows under sql_select_limit", alone, texts("SELECT id FROM meta WHERE post = ?", 3, 10), []string{"SET sql_select_limit = 2"}},
+		{"a prepared list", merged, bound("SELECT * FROM meta WHERE post IN (?, ?) ORDER BY id", []any{3, 10}, []any{12, 12}, []any{99, 3}), nil},
+		{"a prepared list of strings", merged, bound("SELECT id FROM meta WHERE kind IN (?, ?) ORDER BY id", []any{"k1", "K1"}, []any{"k2", "k3"}), nil},
+		{"a prepared secondary index", merged, bound("SELECT * FROM meta WHERE post = ?", 3, 10, 12), nil},
 		{"prepared GORM", merged, bound("SELECT * FROM `t` WHERE `t`.`id` = ? AND `t`.`deleted_at` IS NULL ORDER BY `t`.`id` LIMIT ?",
 			[]any{1, 1}, []any{uint64(2), 1}, []any{5, 0}, []any{-7, 1}, []any{9007199254740993, 1}), nil},
 		{"prepared types", merged, bound("SELECT * FROM t WHERE id = ?", 9007199254740992.0, 1.0, 1.5, int32(2), "5", "5x", nil, 9007199254740993), nil},
@@ -183,8 +210,8 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		must(t, c.n1.Exec(t.Context(), lookupTables...))
 		for _, l := range []login{inShop, {database: "shop"}} {
-			d := c.depot(t, setup{})
-			for _, table := range []string{"t", "two", "zero", "huge", "blobs"} {
+			d := c.merger(t, setup{})
+			for _, table := range []string{"t", "two", "zero", "huge", "blobs", "meta"} {
 				d.learn(t, "SELECT * FROM "+table+" WHERE id = 1")
 			}
 			d.learn(t, "SELECT * FROM pair WHERE a = 1 AND b = ''")
@@ -208,6 +235,33 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 	})
 }
 
+func TestAKeyWithVeryManyRowsRunsAlone(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		must(t, c.n1.Exec(t.Context(), "CREATE TABLE shop.t (id INT PRIMARY KEY, k INT, KEY (k))",
+			"INSERT INTO shop.t WITH RECURSIVE n AS (SELECT 0 i UNION ALL SELECT i + 1 FROM n WHERE i < 99) SELECT a.i * 100 + b.i, IF(a.i < 90, 0, b.i) FROM n a, n b"))
+		d := c.merger(t, setup{})
+		d.learn(t, "SELECT * FROM t WHERE k = 1")
+		lookups := texts("SELECT * FROM t WHERE k = ? ORDER BY id", 1, 0, 2, 3)
+		d.together(t, inShop, nil, lookups) // The first batch is too large, and so the key becomes known.
+		sent := d.together(t, inShop, nil, lookups)
+		if sent.count(wire.ComQuery, "k = 0") != 3 || sent.merged() == 0 || sent.count(wire.ComQuery, "IN (0") > 0 {
+			t.Errorf("want the large key alone, and the others merged: %q", sent)
+		}
+	})
+}
+
+func TestASlowLookupOfManyRowsDelaysNoOther(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		must(t, c.n1.Exec(t.Context(), lookupTables...))
+		d := c.merger(t, setup{})
+		d.learn(t, "SELECT id FROM meta WHERE post = 3")
+		d.tap.muteAt("post = 3")
+		connect(t, d.addr, inShop).send("SELECT id FROM meta WHERE post = 3")
+		eventually(t, "the first lookup to be sent", func() bool { return d.tap.mute.Load() == nil })
+		connect(t, d.addr, inShop).expect("SELECT id FROM meta WHERE post = 99", "")
+	})
+}
+
 func TestMergingSurvivesChangesBehindTheProxy(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		for _, change := range [][]string{
@@ -218,7 +272,7 @@ func TestMergingSurvivesChangesBehindTheProxy(t *testing.T) {
 		} {
 			direct := connect(t, c.n1.Addr, inShop)
 			direct.run("DROP TABLE IF EXISTS t", "CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (1,1),(2,2),(3,3)")
-			d := c.depot(t, setup{})
+			d := c.merger(t, setup{})
 			d.learn(t, "SELECT * FROM t WHERE id = 1")
 			direct.run(change...)
 			if d.together(t, inShop, nil, texts("SELECT * FROM t WHERE id = ?", 1, 2, 3)).merged() == 0 {
@@ -231,7 +285,7 @@ func TestMergingSurvivesChangesBehindTheProxy(t *testing.T) {
 func TestMergingCanBeTurnedOff(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		must(t, c.n1.Exec(t.Context(), lookupTables...))
-		d := c.depot(t, setup{mysql: "merge_reads: false"})
+		d := c.merger(t, setup{mysql: "merge_reads: false"})
 		d.learn(t, "SELECT * FROM t WHERE id = 1") // or nothing would be merged in any case
 		lookups := texts("SELECT * FROM t WHERE id = ?", 1, 2, 5)
 		if d.together(t, inShop, nil, lookups).merged() > 0 {
@@ -244,7 +298,7 @@ func TestMergedLookupsKeepEachAccountsGrants(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		c.everywhere(t, lookupTables[:3]...)
 		c.addUser(t, "narrow", "SELECT (id, n) ON shop.t")
-		d := c.depot(t, setup{users: "{name: narrow, password: narrow}"})
+		d := c.merger(t, setup{users: "{name: narrow, password: narrow}"})
 		d.learn(t, "SELECT n FROM t WHERE id = 1")
 		for _, sql := range []string{"SELECT n FROM t WHERE id = ?", "SELECT d FROM t WHERE id = ?", "SELECT n FROM t WHERE id = ? ORDER BY d"} {
 			for _, l := range []login{{database: "shop"}, as("narrow")} {
@@ -261,7 +315,7 @@ func TestLookupsAmongWriters(t *testing.T) {
 	const seed, rows, readers, writers, rounds = 20261225, 40, 24, 3, 80
 	eachNetwork(t, func(t *testing.T, c *cluster, network netloop.Options) {
 		tp := newTap(t, c.n1.Addr)
-		d := &depot{proxy: c.proxy(t, setup{nodes: []string{tp.addr}, network: network})}
+		d := &merger{proxy: c.proxy(t, setup{nodes: []string{tp.addr}, network: network})}
 		connect(t, d.addr, inShop).run("CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(10) UNIQUE, v INT, pad TEXT)")
 		d.learn(t, "SELECT * FROM t WHERE id = 1")
 		var locks [rows]sync.RWMutex
@@ -306,7 +360,7 @@ func TestLookupsAmongWriters(t *testing.T) {
 func TestALockedTableDelaysNoOther(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		must(t, c.n1.Exec(t.Context(), lookupTables...))
-		d := c.depot(t, setup{node: "max_connections: 4"})
+		d := c.merger(t, setup{node: "max_connections: 4"})
 		d.learn(t, "SELECT n FROM t WHERE id = 1")
 		var stuck []*client
 		for range 30 {
@@ -319,7 +373,7 @@ func TestALockedTableDelaysNoOther(t *testing.T) {
 		}
 		other.expect("SELECT v FROM two WHERE id = 2", "2")
 
-		// Neither a KILL nor a disconnect touches the other riders.
+		// Neither a KILL nor a disconnect touches the other lookups.
 		other.run(fmt.Sprintf("KILL QUERY %d", stuck[28].greeting.ConnectionID))
 		stuck[28].answer(false).expectError(t, wire.CodeInterrupted, "interrupted")
 		stuck[29].conn.Close()
@@ -336,12 +390,13 @@ func TestALockedTableDelaysNoOther(t *testing.T) {
 func TestALookupAllocatesNothing(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		must(t, c.n1.Exec(t.Context(), lookupTables...))
-		d := &depot{proxy: c.proxy(t, setup{network: netloop.Options{Loops: 1}, tables: "{name: shop.spread, key: id, shards: 2}"})}
+		d := &merger{proxy: c.proxy(t, setup{network: netloop.Options{Loops: 1}, tables: "{name: shop.spread, key: id, shards: 2}"})}
 		connect(t, d.addr, inShop).run("CREATE TABLE spread (id INT PRIMARY KEY, n INT)", "INSERT INTO spread VALUES (5, 5)")
 		d.learn(t, "SELECT n FROM t WHERE id = 5")
+		d.learn(t, "SELECT id FROM meta WHERE id = 5")
 		for _, l := range []lookup{
 			{sql: "SELECT n FROM t WHERE id = 5"}, {sql: "SELECT n FROM t WHERE email = 'abc'"}, {sql: "SELECT n FROM spread WHERE id = 5"},
-			{"SELECT n FROM t WHERE id = ?", []any{5}},
+			{"SELECT n FROM t WHERE id = ?", []any{5}}, {sql: "SELECT id FROM meta WHERE post IN (3, 10) ORDER BY id"},
 		} {
 			for _, together := range []int{1, 16} {
 				// The state is steady once every connection is open, and has prepared each size of batch.

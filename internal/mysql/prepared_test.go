@@ -42,7 +42,7 @@ func TestPreparedStatementsMoveBetweenConnections(t *testing.T) {
 				return c.answer(true)
 			})
 			w.say("SELECT DATABASE(), @@sql_mode", false)
-			w.compare("closed", func(c *client) answer {
+			w.compare("closed => 1243", func(c *client) answer {
 				c.command(wire.ComCloseStatement, wire.AppendID(nil, ids[c]))
 				return c.execute(ids[c], "a", 1)
 			})
@@ -141,7 +141,7 @@ func TestPreparedStatementsSeeNewColumns(t *testing.T) {
 func TestAKnownStatementCostsOneTrip(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		must(t, c.n1.Exec(t.Context(), lookupTables[:3]...))
-		d := c.depot(t, setup{})
+		d := c.merger(t, setup{})
 		d.learn(t, "SELECT * FROM t WHERE id = 1")
 		proxied := connect(t, d.addr, inShop)
 		const sql = "SELECT * FROM `t` WHERE `t`.`id` = ? ORDER BY `t`.`id` LIMIT ?"

@@ -39,11 +39,16 @@ func TestShardedQueries(t *testing.T) {
 }
 
 func compareQueries(t *testing.T, w twin) {
-	for _, sql := range lines(t, "queries.sql") {
+	for _, line := range lines(t, "queries.sql") {
+		sql, _, _ := strings.Cut(line, " => ")
 		for _, prepared := range []bool{false, true} {
 			q := trial{sql: sql, prepared: prepared, ordered: hasOuterOrder(sql)}
-			if d := q.mismatch(q.on(w.proxied), q.on(w.plain)); d != "" {
+			want := q.on(w.plain)
+			if d := q.mismatch(q.on(w.proxied), want); d != "" {
 				t.Errorf("%v\n%s", q, d)
+			}
+			if problem := checkOutcome(line, w.flavor, want.err); problem != "" {
+				t.Errorf("%s: %s", line, problem)
 			}
 		}
 	}

@@ -34,7 +34,7 @@ func TestStatementsGoToTheirKeysShard(t *testing.T) {
 		w.proxied.expect("EXPLAIN ROUTE DELETE FROM t WHERE id = 7", "one shard,n2,t_0003,DELETE FROM `shop`.`t_0003` WHERE id = 7; tree,,,Route")
 
 		w.say("DROP TABLE t, names", false)
-		w.say("SELECT * FROM t WHERE id = 2", false)
+		w.say("SELECT * FROM t WHERE id = 2 => 1146", false)
 		w.proxied.query("CREATE TABLE t (id INT, v INT UNIQUE)").expectError(t, wire.CodeNotSupported, "unique key")
 		connect(t, c.n1.Addr, inShop).expect("SHOW TABLES", "")
 	})
@@ -42,7 +42,7 @@ func TestStatementsGoToTheirKeysShard(t *testing.T) {
 
 func TestLookupsOnShardsAreMerged(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
-		d := c.depot(t, setup{tables: "{name: shop.t, key: id, shards: 2}, {name: shop.names, key: name, shards: 2}"})
+		d := c.merger(t, setup{tables: "{name: shop.t, key: id, shards: 2}, {name: shop.names, key: name, shards: 2}"})
 		d.direct = c.plain.Addr
 		w := c.twin(t, d.proxy, inShop)
 		w.say("CREATE TABLE t (id INT PRIMARY KEY, v INT)", false)
@@ -53,6 +53,7 @@ func TestLookupsOnShardsAreMerged(t *testing.T) {
 		}
 		for _, lookups := range [][]lookup{
 			texts("SELECT t.* FROM t WHERE t.id = ? LIMIT 1", 0, 1, 2, 3, 9), bound("SELECT v FROM t x WHERE id = ?", 0, 1, 2, 3),
+			texts("SELECT * FROM t WHERE id IN (?)", "0, 2", "2", "4, 8", "1, 3", "5"),
 			texts("SELECT * FROM names WHERE name = '?'", "n1", "N1 ", "n2", "n4", "none"),
 		} {
 			if d.together(t, inShop, nil, lookups).merged() == 0 {

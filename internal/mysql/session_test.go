@@ -10,20 +10,30 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/testbed"
 )
 
 var talker = login{database: "shop", caps: wire.CapDeprecateEOF | wire.CapMultiStatements}
 
 // A twin is the same client on the proxy and on a plain server.
-type twin struct{ proxied, plain *client }
-
-func (c *cluster) twin(t *testing.T, p *proxy, l login) twin {
-	return twin{connect(t, p.addr, l), connect(t, c.plain.Addr, l)}
+type twin struct {
+	proxied, plain *client
+	flavor         testbed.Flavor
 }
 
+func (c *cluster) twin(t *testing.T, p *proxy, l login) twin {
+	return twin{connect(t, p.addr, l), connect(t, c.plain.Addr, l), c.flavor}
+}
+
+// say sends a line of a conversation to both. Like compare, it takes the expected error after " => ".
 func (w twin) say(line string, prepared bool) {
 	w.proxied.t.Helper()
-	w.compare(line, func(c *client) answer {
+	w.compare(line, sayer(line, prepared))
+}
+
+func sayer(line string, prepared bool) func(*client) answer {
+	line, _, _ = strings.Cut(line, " => ")
+	return func(c *client) answer {
 		switch command, argument, _ := strings.Cut(line, " "); {
 		case command == "!use":
 			return c.ask(wire.ComInitDB, []byte(argument))
@@ -39,10 +49,60 @@ func (w twin) say(line string, prepared bool) {
 			return c.prepared(line)
 		}
 		return c.query(line)
-	})
+	}
 }
 
+// compare wants the same answer from both, and no error unless what ends in one such as " => 1062". Where the servers
+// differ, that is " => mariadb:1064 mysql:3813", and a server that is left out must succeed.
 func (w twin) compare(what string, do func(*client) answer) {
+	w.proxied.t.Helper()
+	if problem := checkOutcome(what, w.flavor, w.agree(what, do).err); problem != "" {
+		w.proxied.t.Errorf("%.300s: %s", what, problem)
+	}
+}
+
+func failingIf(fails bool, line string, code int) string {
+	if fails {
+		return fmt.Sprint(line, " => ", code)
+	}
+	return line
+}
+
+func checkOutcome(what string, flavor testbed.Flavor, failure *wire.Error) (problem string) {
+	_, codes, _ := strings.Cut(what, " => ")
+	want := ""
+	for code := range strings.FieldsSeq(codes) {
+		if code = strings.TrimPrefix(code, string(flavor)+":"); !strings.Contains(code, ":") {
+			want = code
+		}
+	}
+	switch {
+	case failure == nil && want != "":
+		return "it succeeded, want error " + want
+	case failure != nil && fmt.Sprint(uint16(failure.Code)) != want:
+		return fmt.Sprintf("nobody expected %s:%d %s", flavor, failure.Code, failure.Message)
+	}
+	return ""
+}
+
+func TestAConversationFailsOnAnErrorThatNobodyExpected(t *testing.T) {
+	duplicate := wire.Errorf(wire.CodeDuplicate, "Duplicate entry")
+	for _, tc := range []struct {
+		line    string
+		failure *wire.Error
+		passes  bool
+	}{
+		{"DO 1", nil, true}, {"DO 1", duplicate, false}, {"DO 1 => 1062", duplicate, true}, {"DO 1 => 1062", nil, false},
+		{"DO 1 => 1064", duplicate, false}, {"DO 1 => mysql:1062", nil, true}, {"DO 1 => mysql:1064 mariadb:1062", duplicate, true},
+	} {
+		if problem := checkOutcome(tc.line, testbed.MariaDB, tc.failure); (problem == "") != tc.passes {
+			t.Errorf("%s with %v: %q", tc.line, tc.failure, problem)
+		}
+	}
+}
+
+// agree wants the same answer from both, whatever that is, and returns it.
+func (w twin) agree(what string, do func(*client) answer) answer {
 	w.proxied.t.Helper()
 	got, want := do(w.proxied), do(w.plain)
 	if strings.HasPrefix(what, "SELECT") && !strings.Contains(what, "ORDER BY") {
@@ -53,6 +113,7 @@ func (w twin) compare(what string, do func(*client) answer) {
 	if got.String() != want.String() {
 		w.proxied.t.Errorf("%.300s:\n got %.600v %v\nwant %.600v %v", what, got, got.err, want, want.err)
 	}
+	return want
 }
 
 // leave ends both sessions, and returns once the servers have dropped their state.
@@ -81,7 +142,8 @@ func converse(t *testing.T, c *cluster, p *proxy, file string, prepared bool) {
 			twins, stir := map[string]twin{"A": c.twin(t, p, talker), "B": c.twin(t, p, talker)}, stirrer(t, p)
 			for line := range strings.SplitSeq(body, "\n") {
 				who, sql, _ := strings.Cut(line, ": ")
-				twins[who].say(sql, prepared)
+				canPrepare := c.mariaDB() || !strings.Contains(sql, "@@warning_count")
+				twins[who].say(sql, prepared && canPrepare)
 				stir()
 			}
 			twins["A"].leave()
@@ -158,7 +220,8 @@ func TestInterleavedClients(t *testing.T) {
 			sql := strings.NewReplacer("#", fmt.Sprint(1+random.IntN(9)), ".T", fmt.Sprint(".t", i), " T ", fmt.Sprintf(" t%d ", i), "'T'", fmt.Sprintf("'t%d'", i)).
 				Replace(choices[random.IntN(len(choices))])
 			history[i] = append(history[i], sql)
-			if twins[i].say(sql, random.IntN(3) == 0); t.Failed() {
+			twins[i].agree(sql, sayer(sql, random.IntN(3) == 0)) // Many of these are meant to fail, by chance.
+			if t.Failed() {
 				t.Fatalf("after %.50q", history[i][max(len(history[i])-5, 0):])
 			}
 		}
@@ -213,12 +276,20 @@ func TestHandshakeFlagsAreEachClientsOwn(t *testing.T) {
 		c.everywhere(t, "CREATE TABLE shop.t (id INT PRIMARY KEY)", "INSERT INTO shop.t VALUES (1)")
 		const latin1 = 8
 		var twins []twin
-		for _, l := range []login{{}, {database: "shop"}, {caps: wire.CapFoundRows}, {caps: wire.CapIgnoreSpace}, {collation: latin1}} {
+		logins := []login{{}, {database: "shop"}, {caps: wire.CapFoundRows}, {caps: wire.CapIgnoreSpace}, {collation: latin1}}
+		for _, l := range logins {
 			twins = append(twins, c.twin(t, p, l))
 		}
-		for _, sql := range []string{"UPDATE shop.t SET id = 1", "SELECT COUNT (*) FROM shop.t", "SELECT @@character_set_client, DATABASE()", "SELECT * FROM t"} {
-			for _, w := range twins {
-				w.say(sql, false)
+		for _, line := range []func(login) string{
+			func(login) string { return "UPDATE shop.t SET id = 1" },
+			func(l login) string {
+				return failingIf(!l.caps.Has(wire.CapIgnoreSpace), "SELECT COUNT (*) FROM shop.t", 1064)
+			},
+			func(login) string { return "SELECT @@character_set_client, DATABASE()" },
+			func(l login) string { return failingIf(l.database == "", "SELECT * FROM t", 1046) },
+		} {
+			for i, w := range twins {
+				w.say(line(logins[i]), false)
 			}
 		}
 	})
@@ -232,8 +303,8 @@ func TestARoleStaysWithItsClient(t *testing.T) {
 		a, b := c.twin(t, p, as("clerk")), c.twin(t, p, as("clerk"))
 		for _, line := range []string{"SELECT 1", "SET ROLE reader", "!reset"} {
 			a.say(line, false)
-			b.say("SELECT * FROM secret", false)
-			a.say("SELECT * FROM secret", false)
+			b.say("SELECT * FROM secret => 1142", false)
+			a.say(failingIf(line == "SELECT 1", "SELECT * FROM secret", 1142), false)
 		}
 	})
 }

@@ -47,7 +47,7 @@ func TestColumnExtrasAndDefaults(t *testing.T) {
 		"DEFAULT_GENERATED|CURRENT_TIMESTAMP": {Default: "CURRENT_TIMESTAMP", UsesClock: true},
 		"DEFAULT_GENERATED|`a`":               {Default: "`a`", DefaultIsExpression: true},
 	} {
-		if got := columns(rowsOf("|||||||" + extraAndDefault), true)[0]; !reflect.DeepEqual(*got, want) {
+		if got := columns(rowsOf("|||||||"+extraAndDefault), true)[0]; !reflect.DeepEqual(*got, want) {
 			t.Errorf("%s: got %+v", extraAndDefault, *got)
 		}
 	}
