@@ -60,5 +60,4 @@ func (c *Caller) Sync(ctx context.Context) error {
 	}
 }
 
-// ExemptFromEviction exempts a key from eviction.
 func (c *Caller) ExemptFromEviction(key string) { c.door.server.ExemptFromEviction(key) }

@@ -1,13 +1,15 @@
 package kv
 
 import (
+	"bytes"
 	"net"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/kv/command"
+	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// The methods in this file implement command.Link, so any goroutine may call them.
+// Any goroutine may call the methods of command.Link.
 var _ command.Link = (*session)(nil)
 
 // Resume delivers the reply to a pending command, and lets the session read further commands.
@@ -34,7 +36,6 @@ func (s *session) Resume(reply []byte, position uint64) {
 // NotifyMessages asks the session's loop to send the messages that are queued for the client.
 func (s *session) NotifyMessages() { s.conn.Loop().Post(s.sendMessages) }
 
-// Kill closes the connection.
 func (s *session) Kill() { s.conn.Loop().Post(func() { s.conn.Abort(errKilled) }) }
 
 // Addrs returns the client's address, and the listener's.
@@ -52,4 +53,59 @@ func (s *session) Addrs() (remote, local string) {
 		}
 	}
 	return remote, ""
+}
+
+// heldReplies are replies that may not be sent until the log has stored everything up to position.
+type heldReplies struct {
+	replies  []byte
+	position uint64
+}
+
+// send writes replies to the client. If they or earlier replies must wait for the log, it queues a copy instead.
+func (s *session) send(replies []byte, position uint64) {
+	if position == 0 && len(s.held) == 0 {
+		s.conn.Write(replies)
+		return
+	}
+	s.held = append(s.held, heldReplies{bytes.Clone(replies), position})
+	if len(s.held) == 1 {
+		s.awaitStorage()
+	}
+}
+
+func (s *session) awaitStorage() {
+	s.door.storage.Await(s.held[0].position, func(err error) { s.conn.Loop().Post(func() { s.sendHeld(err) }) })
+}
+
+// sendHeld sends the oldest held replies. If the log failed to store their writes, none of them may be acknowledged, so the
+// client gets an error and the connection closes.
+func (s *session) sendHeld(failure error) {
+	if failure != nil {
+		var w resp.Writer
+		w.Fail(command.StorageError(failure))
+		s.conn.Write(w.B)
+		s.conn.Close(failure)
+		return
+	}
+	s.conn.Write(s.held[0].replies)
+	s.held = s.held[1:]
+	if len(s.held) > 0 {
+		s.awaitStorage()
+		return
+	}
+	s.held = nil
+	s.sendMessages()
+	s.updateFlow()
+}
+
+// sendMessages sends the client's queued Pub/Sub and MONITOR messages. It sends nothing while a reply is outstanding that a
+// message must not overtake, such as the confirmation of a subscription.
+func (s *session) sendMessages() {
+	if len(s.held) > 0 || s.pending && s.client.Detached() {
+		return
+	}
+	s.conn.Write(s.client.TakeMessages())
+	if s.conn.Backlog() > command.MaxBacklog && s.client.Subscribed() {
+		s.conn.Abort(errKilled)
+	}
 }

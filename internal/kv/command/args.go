@@ -54,6 +54,13 @@ func isWord(arg []byte, word string) bool {
 // is reports whether argument i exists and is the given lower-case word, in any case.
 func (c *Call) is(i int, word string) bool { return i < len(c.args) && isWord(c.args[i], word) }
 
+// takeFlag reports whether arg is the given word, and if so sets the flag.
+func takeFlag(arg []byte, word string, flag *bool) bool {
+	named := isWord(arg, word)
+	*flag = *flag || named
+	return named
+}
+
 func (c *Call) intArg(i int) (int64, error) {
 	if n, ok := resp.ParseInt(c.args[i]); ok {
 		return n, nil
@@ -76,6 +83,15 @@ func (c *Call) rangeArg(i int, least, most int64, failure error) (int64, error) 
 	return 0, errorf("value is out of range, value must between %d and %d", least, most)
 }
 
+// boundedArg is like rangeArg, but returns outOfRange only for an integer. Any other argument gets Redis's usual error.
+func (c *Call) boundedArg(i int, least, most int64, outOfRange error) (int64, error) {
+	n, err := c.intArg(i)
+	if err == nil && (n < least || n > most) {
+		return 0, outOfRange
+	}
+	return n, err
+}
+
 func (c *Call) floatArg(i int) (float64, error) {
 	if f, ok := resp.ParseFloat(c.args[i]); ok {
 		return f, nil
@@ -83,7 +99,6 @@ func (c *Call) floatArg(i int) (float64, error) {
 	return 0, errNotFloat
 }
 
-// intArgPair parses arguments i and i+1 as integers.
 func (c *Call) intArgPair(i int) (first, second int64, err error) {
 	first, firstErr := c.intArg(i)
 	second, secondErr := c.intArg(i + 1)

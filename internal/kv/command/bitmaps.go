@@ -92,13 +92,19 @@ func (r bitRange) offsets(text []byte) (from, to int64) {
 	if r.inBits {
 		length, unit = 8*length, 1
 	}
+	from, to = clampRange(r.start, r.end, length)
+	return from * unit, to * unit
+}
+
+// clampRange converts the inclusive ends of a range in a string to [from, to). A negative end counts from the string's end.
+func clampRange(start, end, length int64) (from, to int64) {
 	clamp := func(index int64) int64 {
 		if index < 0 {
 			return max(index+length, 0)
 		}
 		return min(index, length)
 	}
-	return clamp(r.start) * unit, min(clamp(r.end)+1, length) * unit
+	return clamp(start), min(clamp(end)+1, length)
 }
 
 func bitcount(c *Call) error {
@@ -141,11 +147,9 @@ func countBits(text []byte, from, to int64) (count int64) {
 }
 
 func bitpos(c *Call) error {
-	bit, err := c.intArg(2)
+	bit, err := c.boundedArg(2, 0, 1, resp.Error("ERR The bit argument must be 1 or 0."))
 	if err != nil {
 		return err
-	} else if bit != 0 && bit != 1 {
-		return errorf("The bit argument must be 1 or 0.")
 	}
 	text, found, err := c.getString(c.args[1])
 	if !found {
@@ -225,9 +229,9 @@ func bitop(c *Call) error {
 	c.Int(len(result))
 	if len(result) == 0 {
 		c.remove(c.args[2])
-		return nil
+	} else {
+		c.setString(c.args[2], result, 0)
 	}
-	c.setString(c.args[2], result, 0)
 	return nil
 }
 

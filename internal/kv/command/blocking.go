@@ -69,6 +69,21 @@ func (c *Call) block(condition waitCondition, keys [][]byte, timeout time.Durati
 	return true
 }
 
+// firstOrBlock returns the first of the keys that exists, and its collection. If none exists, it returns nil
+// and has dealt with the reply: a blocking command waits, and any other gets a null array.
+func firstOrBlock[T collection](c *Call, keys [][]byte, timeout time.Duration) (key []byte, _ T, err error) {
+	var missing T
+	for _, key := range keys {
+		if found, err := object[T](c, key); found != missing || err != nil {
+			return key, found, err
+		}
+	}
+	if !c.block(waitCondition{kind: missing.Type()}, keys, timeout) {
+		c.NullArray()
+	}
+	return nil, missing, nil
+}
+
 func (c *Call) removeWaiter(w *waiter) {
 	w.done = true
 	for _, entry := range w.entries {
@@ -156,13 +171,6 @@ func (c *Call) retry(w *waiter) (served bool) {
 		c.wakeups = append(c.wakeups, wakeup{w.client.link, c.B, c.Position})
 	}
 	return !c.blocked
-}
-
-func (c *Call) sendWakeups() {
-	for _, w := range c.wakeups {
-		w.link.Resume(w.reply, w.position)
-	}
-	c.wakeups = slices.Delete(c.wakeups, 0, len(c.wakeups))
 }
 
 // serveMissedWaiters retries every waiter, if some command could not serve all that it woke.

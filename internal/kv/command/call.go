@@ -66,7 +66,13 @@ type request struct {
 }
 
 // NewCall returns a Call with counters of its own.
-func (s *Server) NewCall() *Call { return s.newCall(s.newCounters()) }
+func (s *Server) NewCall() *Call {
+	own := &counters{commands: make([]commandCounters, len(s.table.all))}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counters = append(s.counters, own)
+	return s.newCall(own)
+}
 
 func (s *Server) newCall(counters *counters) *Call {
 	c := &Call{srv: s, counters: counters}

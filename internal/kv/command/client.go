@@ -63,7 +63,6 @@ type ownLink struct{ Link }
 
 func (ownLink) Addrs() (remote, local string) { return "carpool", "carpool" }
 
-// NeedsAuth reports whether the client has yet to log in.
 func (c *Client) NeedsAuth() bool { return !c.loggedIn }
 
 // Resumed must be called on the client's own goroutine after Link.Resume. It reports whether to drop the reply.

@@ -12,7 +12,7 @@ import (
 )
 
 var clientCommands = []command{
-	{name: "client|id", arity: 2, flags: noScript | fast, run: clientID},
+	{name: "client|id", arity: 2, flags: noScript | fast, run: func(c *Call) error { return replyWith(c.client.ID)(c) }},
 	{name: "client|getname", arity: 2, flags: noScript | fast, run: clientGetname},
 	{name: "client|setname", arity: 3, flags: noScript | fast, run: clientSetname},
 	{name: "client|setinfo", arity: 4, flags: noScript | fast, run: clientSetinfo},
@@ -22,26 +22,13 @@ var clientCommands = []command{
 	{name: "client|unblock", arity: -3, flags: noScript | background | admin, run: clientUnblock},
 	{name: "client|reply", arity: 3, flags: noScript | noMulti, run: clientReply},
 	{name: "client|no-evict", arity: 3, flags: noScript | admin, run: clientNoEvict},
-	{name: "client|getredir", arity: 2, flags: noScript, run: replyInt(-1)},
+	{name: "client|getredir", arity: 2, flags: noScript, run: replyWith(-1)},
 	{name: "client|tracking", arity: -3, flags: noScript, run: clientTracking},
 	{name: "client|pause", arity: -3, flags: noScript | admin, run: refuse("CLIENT PAUSE is not supported")},
 }
 
-func replyInt(n int) func(*Call) error {
-	return func(c *Call) error {
-		c.Int(n)
-		return nil
-	}
-}
-
-func clientID(c *Call) error { return replyInt(int(c.client.ID))(c) }
-
 func clientGetname(c *Call) error {
-	if c.client.name == "" {
-		c.Null()
-	} else {
-		c.Text(c.client.name)
-	}
+	c.bulkOrNull([]byte(c.client.name), c.client.name != "")
 	return nil
 }
 

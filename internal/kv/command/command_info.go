@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
 func sortedCommands(byName map[string]*command) []*command {
@@ -58,27 +56,14 @@ func (c *command) categories() []string {
 	return names
 }
 
-func writeStatuses(w *resp.Writer, names []string) {
-	w.Set(len(names))
-	for _, name := range names {
-		w.Status(name)
+// describeCommand returns an entry of COMMAND INFO. It has no tips and no key specifications.
+func (c *Call) describeCommand(cmd *command) any {
+	if cmd == nil {
+		return nil
 	}
-}
-
-func (c *command) describe(w *resp.Writer) {
-	w.Array(10)
-	w.Text(c.name)
-	w.Int(c.arity)
-	writeStatuses(w, c.flagNames())
-	w.Int(c.keys.first)
-	w.Int(c.keys.last)
-	w.Int(c.keys.step)
-	writeStatuses(w, c.categories())
-	w.Set(0) // tips
-	w.Set(0) // key specifications
-	w.Array(len(c.subs))
-	for _, sub := range sortedCommands(c.subs) {
-		sub.describe(w)
+	return replyArray{
+		cmd.name, cmd.arity, statusSet(cmd.flagNames()), cmd.keys.first, cmd.keys.last, cmd.keys.step,
+		statusSet(cmd.categories()), statusSet{}, statusSet{}, arrayOf(c, sortedCommands(cmd.subs), c.describeCommand),
 	}
 }
 
@@ -87,15 +72,7 @@ func commandInfo(c *Call) error {
 	if len(c.args)-2 > most {
 		return errorf("COMMAND INFO takes %d names", most)
 	}
-	commands := c.namedCommands()
-	c.Array(len(commands))
-	for _, cmd := range commands {
-		if cmd == nil {
-			c.Null()
-		} else {
-			cmd.describe(&c.Writer)
-		}
-	}
+	c.write(arrayOf(c, c.namedCommands(), c.describeCommand))
 	return nil
 }
 
@@ -103,10 +80,7 @@ func commandDocs(c *Call) error {
 	commands := slices.DeleteFunc(c.namedCommands(), func(cmd *command) bool { return cmd == nil })
 	c.Map(len(commands))
 	for _, cmd := range commands {
-		c.Text(cmd.name)
-		c.Map(1)
-		c.Text("group")
-		c.Text(cmd.group)
+		c.write(cmd.name, replyMap{"group", cmd.group})
 	}
 	return nil
 }
@@ -136,11 +110,7 @@ func commandGetkeys(c *Call) error {
 	case err != nil:
 		return errorf("Invalid number of arguments specified for command")
 	default:
-		positions := cmd.keys.positions(args, nil)
-		c.Array(len(positions))
-		for _, i := range positions {
-			c.Bulk(args[i])
-		}
+		c.write(arrayOf(c, cmd.keys.positions(args, nil), func(i int) string { return string(args[i]) }))
 	}
 	return nil
 }

@@ -98,8 +98,7 @@ func configGet(c *Call) error {
 	})
 	c.Map(len(found))
 	for _, p := range found {
-		c.Text(p.name)
-		c.Text(p.value)
+		c.write(p.name, p.value)
 	}
 	return nil
 }

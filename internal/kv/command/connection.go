@@ -89,12 +89,10 @@ func hello(c *Call) error {
 	}
 	c.V3 = version == 3
 	c.client.v3.Store(c.V3)
-	c.Map(7)
-	c.textsInline("server", "redis", "version", redisVersion, "proto")
-	c.Int64(version)
-	c.namedInt("id", c.client.ID)
-	c.textsInline("mode", "standalone", "role", "master", "modules")
-	c.Array(0)
+	c.write(replyMap{
+		"server", "redis", "version", redisVersion, "proto", version, "id", c.client.ID,
+		"mode", "standalone", "role", "master", "modules", replyArray{},
+	})
 	return nil
 }
 

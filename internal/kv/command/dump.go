@@ -29,9 +29,10 @@ type restoreOptions struct {
 	usage             store.Usage // A field is negative if its option was not given.
 }
 
-func (c *Call) restoreOptions() (restoreOptions, error) {
-	o := restoreOptions{usage: store.Usage{Idle: -1, Count: -1}}
-	for i := 4; i < len(c.args); i++ {
+func (c *Call) restoreOptions() (o restoreOptions, err error) {
+	o.usage = store.Usage{Idle: -1, Count: -1}
+	for i := 4; i < len(c.args) && err == nil; i++ {
+		var n int64
 		switch hasValue := i+1 < len(c.args); {
 		case c.is(i, "replace"):
 			o.replace = true
@@ -39,31 +40,17 @@ func (c *Call) restoreOptions() (restoreOptions, error) {
 			o.absolute = true
 		case c.is(i, "idletime") && hasValue && o.usage.Count < 0:
 			i++
-			seconds, err := c.restoreNumber(i, math.MaxInt64, "Invalid IDLETIME value, must be >= 0")
-			if err != nil {
-				return o, err
-			}
-			o.usage.Idle = time.Duration(min(seconds, math.MaxInt32)) * time.Second
+			n, err = c.boundedArg(i, 0, math.MaxInt64, resp.Error("ERR Invalid IDLETIME value, must be >= 0"))
+			o.usage.Idle = time.Duration(min(n, math.MaxInt32)) * time.Second
 		case c.is(i, "freq") && hasValue && o.usage.Idle < 0:
 			i++
-			count, err := c.restoreNumber(i, math.MaxUint8, "Invalid FREQ value, must be >= 0 and <= 255")
-			if err != nil {
-				return o, err
-			}
-			o.usage.Count = int(count)
+			n, err = c.boundedArg(i, 0, math.MaxUint8, resp.Error("ERR Invalid FREQ value, must be >= 0 and <= 255"))
+			o.usage.Count = int(n)
 		default:
-			return o, errSyntax
+			err = errSyntax
 		}
 	}
-	return o, nil
-}
-
-func (c *Call) restoreNumber(i int, most int64, outOfRange string) (int64, error) {
-	n, err := c.intArg(i)
-	if err == nil && (n < 0 || n > most) {
-		return 0, errorf("%s", outOfRange)
-	}
-	return n, err
+	return o, err
 }
 
 func restore(c *Call) error {
@@ -75,7 +62,7 @@ func restore(c *Call) error {
 	if _, found := c.get(key); found && !o.replace {
 		return resp.Error("BUSYKEY Target key name already exists.")
 	}
-	ttl, err := c.restoreNumber(2, math.MaxInt64, "Invalid TTL value, must be >= 0")
+	ttl, err := c.boundedArg(2, 0, math.MaxInt64, resp.Error("ERR Invalid TTL value, must be >= 0"))
 	if err != nil {
 		return err
 	}
@@ -101,15 +88,8 @@ func restore(c *Call) error {
 	}
 	c.tx.Delete(key) // The restored key then counts as new.
 	c.put(key, item)
-	c.restoreUsage(key, o.usage)
+	c.tx.SetUsage(key, o.usage)
 	c.changed(key, genericEvents, "restore")
 	c.propagate("RESTORE", key, item.ExpiresAt, payload, "REPLACE", "ABSTTL")
 	return nil
-}
-
-// restoreUsage sets a key's access count under an LFU policy, and otherwise its idle time. A negative value is skipped.
-func (c *Call) restoreUsage(key []byte, usage store.Usage) {
-	if counts := c.tx.CountsUses.Load(); counts && usage.Count >= 0 || !counts && usage.Idle >= 0 {
-		c.tx.SetUsage(key, usage)
-	}
 }

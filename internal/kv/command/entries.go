@@ -2,14 +2,15 @@ package command
 
 import (
 	"iter"
+	"math"
+	"strconv"
 
-	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
 // entries is what hashes and sets have in common, so that they share the code for random picks and scans.
 type entries interface {
-	comparable
-	store.Object
+	collection
 	Scan(cursor uint64, count int, visit func(key, value []byte)) (next uint64)
 	Random(buf []byte) (key, value []byte)
 	SampleWithRepeats(count int) iter.Seq2[[]byte, []byte]
@@ -86,26 +87,77 @@ func scanEntries[T entries](c *Call, withValues bool) error {
 	var missing T
 	all, err := object[T](c, c.args[1])
 	if all == missing {
-		c.scanReply(func() (uint64, int) { return 0, 0 })
+		c.finishScan(len(c.B), 0, 0)
 		return err
 	}
 	s, err := c.scanArgs(2)
 	if err != nil {
 		return err
 	}
-	c.scanReply(func() (next uint64, values int) {
-		next = all.Scan(s.cursor, s.count, func(key, text []byte) {
-			if !s.wants(key) {
-				return
-			}
-			c.Bulk(key)
+	start, values := len(c.B), 0
+	next := all.Scan(s.cursor, s.count, func(key, text []byte) {
+		if !s.wants(key) {
+			return
+		}
+		c.Bulk(key)
+		values++
+		if withValues {
+			c.Bulk(text)
 			values++
-			if withValues {
-				c.Bulk(text)
-				values++
-			}
-		})
-		return next, values
+		}
 	})
+	c.finishScan(start, next, values)
 	return nil
+}
+
+// scanOptions are the parsed arguments of SCAN, HSCAN, SSCAN or ZSCAN.
+type scanOptions struct {
+	cursor        uint64
+	count         int
+	pattern, kind []byte // MATCH and TYPE, or nil if not given
+}
+
+func (c *Call) cursorArg(i int) (uint64, error) {
+	if n, ok := resp.ParseInt(c.args[i]); ok { // A negative cursor wraps around, as in C's strtoul.
+		return uint64(n), nil
+	}
+	cursor, err := strconv.ParseUint(string(c.args[i]), 10, 64)
+	if err != nil && len(c.args[i]) > 0 {
+		return 0, errorf("invalid cursor")
+	}
+	return cursor, nil
+}
+
+// scanArgs parses the cursor at argument i and the options after it. Only SCAN, whose cursor is first, takes TYPE.
+func (c *Call) scanArgs(i int) (s scanOptions, err error) {
+	s.count = 10
+	s.cursor, err = c.cursorArg(i)
+	for at := i + 1; at < len(c.args) && err == nil; at += 2 {
+		switch {
+		case at+1 == len(c.args):
+			err = errSyntax
+		case c.is(at, "match"):
+			s.pattern = append([]byte{}, c.args[at+1]...)
+		case c.is(at, "type") && i == 1:
+			s.kind = append([]byte{}, c.args[at+1]...)
+		case c.is(at, "count"):
+			var count int64
+			count, err = c.boundedArg(at+1, 1, math.MaxInt64, errSyntax)
+			s.count = int(min(count, math.MaxInt32))
+		default:
+			err = errSyntax
+		}
+	}
+	return s, err
+}
+
+func (s *scanOptions) wants(name []byte) bool { return s.pattern == nil || matches(s.pattern, name) }
+
+// finishScan inserts the head of a scan's reply before its values, which were written from offset start on.
+func (c *Call) finishScan(start int, next uint64, values int) {
+	c.Insert(start, func(w *resp.Writer, n int) {
+		w.Array(2)
+		w.Text(strconv.FormatUint(next, 10))
+		w.Array(n)
+	}, values)
 }

@@ -55,8 +55,6 @@ func (f timeForm) arg(c *Call, i int, least int64) (int64, error) {
 	return f.base(c) + n*f.unit, err
 }
 
-func (f timeForm) positiveArg(c *Call, i int) (int64, error) { return f.arg(c, i, 1) }
-
 // expireAt sets the expiry of an existing key, or deletes the key if that time has passed.
 func (c *Call) expireAt(key []byte, at int64) {
 	if at <= c.tx.Now {
@@ -76,21 +74,18 @@ func (c *Call) persist(key []byte) {
 	c.touched(key, genericEvents, "persist")
 }
 
-type expiryConditions struct{ nx, xx, gt, lt bool }
+// conditions are the options by which EXPIRE and ZADD make a change depend on the old value.
+type conditions struct{ nx, xx, gt, lt bool }
 
-func (c *Call) expiryConditions() (o expiryConditions, err error) {
-	for i := 3; i < len(c.args); i++ {
-		switch {
-		case c.is(i, "nx"):
-			o.nx = true
-		case c.is(i, "xx"):
-			o.xx = true
-		case c.is(i, "gt"):
-			o.gt = true
-		case c.is(i, "lt"):
-			o.lt = true
-		default:
-			return o, errorf("Unsupported option %s", c.args[i])
+// take sets the condition that arg names, and reports false if it names none.
+func (o *conditions) take(arg []byte) bool {
+	return takeFlag(arg, "nx", &o.nx) || takeFlag(arg, "xx", &o.xx) || takeFlag(arg, "gt", &o.gt) || takeFlag(arg, "lt", &o.lt)
+}
+
+func (c *Call) expiryConditions() (o conditions, err error) {
+	for _, arg := range c.args[3:] {
+		if !o.take(arg) {
+			return o, errorf("Unsupported option %s", arg)
 		}
 	}
 	if o.nx && (o.xx || o.gt || o.lt) {
@@ -101,8 +96,8 @@ func (c *Call) expiryConditions() (o expiryConditions, err error) {
 	return o, err
 }
 
-// allow reports whether the expiry may change from current to next. No expiry counts as an infinite one.
-func (o expiryConditions) allow(current, next int64) bool {
+// allowExpiry reports whether the expiry may change from current to next. No expiry counts as an infinite one.
+func (o conditions) allowExpiry(current, next int64) bool {
 	if current == 0 {
 		return !o.xx && !o.gt
 	}
@@ -119,7 +114,7 @@ func (f timeForm) expire(c *Call) error {
 		return err
 	}
 	item, found := c.get(c.args[1])
-	applies := found && o.allow(item.ExpiresAt, at)
+	applies := found && o.allowExpiry(item.ExpiresAt, at)
 	c.Flag(applies)
 	if applies {
 		c.expireAt(c.args[1], at)

@@ -119,58 +119,31 @@ func functionList(c *Call) error {
 			libraries = slices.DeleteFunc(libraries, func(l *script.Library) bool { return !matches(c.args[i], []byte(l.Name)) })
 		}
 	}
-	c.Array(len(libraries))
-	for _, library := range libraries {
-		c.describeLibrary(library, withCode)
-	}
+	c.write(arrayOf(c, libraries, func(l *script.Library) replyMap {
+		about := replyMap{"library_name", l.Name, "engine", "LUA", "functions", arrayOf(c, l.Functions, describeFunction)}
+		if withCode {
+			return append(about, "library_code", l.Source)
+		}
+		return about
+	}))
 	return nil
 }
 
-func (c *Call) describeLibrary(library *script.Library, withCode bool) {
-	if withCode {
-		c.Map(4)
-	} else {
-		c.Map(3)
+func describeFunction(p *script.Program) replyMap {
+	var description any
+	if p.Description != nil {
+		description = *p.Description
 	}
-	c.textsInline("library_name", library.Name, "engine", "LUA", "functions")
-	c.Array(len(library.Functions))
-	for _, p := range library.Functions {
-		c.Map(3)
-		c.textsInline("name", p.Name, "description")
-		if p.Description == nil {
-			c.Null()
-		} else {
-			c.Text(*p.Description)
-		}
-		c.Text("flags")
-		writeStatuses(&c.Writer, p.Flags.Names())
-	}
-	if withCode {
-		c.Text("library_code")
-		c.Text(library.Source)
-	}
+	return replyMap{"name", p.Name, "description", description, "flags", statusSet(p.Flags.Names())}
 }
 
 func functionStats(c *Call) error {
-	c.Map(2)
-	c.Text("running_script")
+	var current any
 	if run, running := c.srv.scripts.RunningFunction(); running {
-		c.Map(3)
-		c.textsInline("name", run.Program.Name, "command")
-		c.Array(len(run.Command))
-		for _, arg := range run.Command {
-			c.Bulk(arg)
-		}
-		c.namedInt("duration_ms", time.Since(run.Began).Milliseconds())
-	} else {
-		c.Null()
+		current = replyMap{"name", run.Program.Name, "command", textsOf(run.Command), "duration_ms", time.Since(run.Began).Milliseconds()}
 	}
 	_, functions, libraries := c.srv.scripts.Counts()
-	c.Text("engines")
-	c.Map(1)
-	c.Text("LUA")
-	c.Map(2)
-	c.namedInt("libraries_count", int64(libraries))
-	c.namedInt("functions_count", int64(functions))
+	lua := replyMap{"libraries_count", libraries, "functions_count", functions}
+	c.write(replyMap{"running_script", current, "engines", replyMap{"LUA", lua}})
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/kv/geohash"
+	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
@@ -60,11 +61,8 @@ func (c *Call) unitArg(i int) (float64, error) {
 
 // appendDecimals formats f as C's %f does.
 func appendDecimals(dst []byte, f float64, decimals int) []byte {
-	switch {
-	case math.IsInf(f, 1):
-		return append(dst, "inf"...)
-	case math.IsInf(f, -1):
-		return append(dst, "-inf"...)
+	if math.IsInf(f, 0) {
+		return resp.AppendFloat(dst, f)
 	}
 	return strconv.AppendFloat(dst, f, 'f', decimals, 64)
 }
@@ -110,29 +108,13 @@ func geoadd(c *Call) error {
 }
 
 func geopos(c *Call) error {
-	z, err := c.sortedSet(c.args[1])
 	c.Array(len(c.args) - 2)
-	for _, member := range c.args[2:] {
-		if score, found := z.Score(member); found {
-			c.geoPosition(score)
-		} else {
-			c.NullArray()
-		}
-	}
-	return err
+	return c.replyScores(c.geoPosition, c.NullArray)
 }
 
 func geohashes(c *Call) error {
-	z, err := c.sortedSet(c.args[1])
 	c.Array(len(c.args) - 2)
-	for _, member := range c.args[2:] {
-		if p, found := positionOf(z, member); found {
-			c.Text(p.Text())
-		} else {
-			c.Null()
-		}
-	}
-	return err
+	return c.replyScores(func(score float64) { c.Text(geohash.FromScore(score).Text()) }, c.Null)
 }
 
 func positionOf(z *value.SortedSet, member []byte) (geohash.Point, bool) {

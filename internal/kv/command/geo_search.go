@@ -2,9 +2,11 @@ package command
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/kv/geohash"
+	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
@@ -123,10 +125,7 @@ func (q *geoQuery) readOption(c *Call, i int) (values int, err error) {
 	case c.is(i, "desc"):
 		q.order = -1
 	case c.is(i, "count") && rest >= 1:
-		q.count, err = c.intArg(i + 1)
-		if err == nil && q.count <= 0 {
-			err = errorf("COUNT must be > 0")
-		}
+		q.count, err = c.boundedArg(i+1, 1, math.MaxInt64, resp.Error("ERR COUNT must be > 0"))
 		return 1, err
 	case q.isGeosearch:
 		return q.readSearchOption(c, i, rest)

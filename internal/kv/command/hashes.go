@@ -11,7 +11,7 @@ import (
 
 var hashCommands = []command{
 	{name: "hset", arity: -4, flags: writes | grows | fast, keys: firstArg, run: hset},
-	{name: "hmset", arity: -4, flags: writes | grows | fast, keys: firstArg, run: hmset},
+	{name: "hmset", arity: -4, flags: writes | grows | fast, keys: firstArg, run: hset},
 	{name: "hsetnx", arity: 4, flags: writes | grows | fast, keys: firstArg, run: hsetnx},
 	{name: "hincrby", arity: 4, flags: writes | grows | fast, keys: firstArg, run: hincrby},
 	{name: "hincrbyfloat", arity: 4, flags: writes | grows | fast, keys: firstArg, run: hincrbyfloat},
@@ -28,33 +28,25 @@ var hashCommands = []command{
 	{name: "hscan", arity: -3, keys: firstArg, run: hscan},
 }
 
-func (c *Call) setFields() (added int, err error) {
+func hset(c *Call) error {
 	if len(c.args)%2 != 0 {
-		return 0, errArity(c.cmd)
+		return errArity(c.cmd)
 	}
 	hash, err := objectOrNew(c, c.args[1], value.NewHash)
 	if err != nil {
-		return 0, err
+		return err
 	}
+	before := hash.Len()
 	for i := 2; i < len(c.args); i += 2 {
-		if hash.Set(c.args[i], c.args[i+1]) {
-			added++
-		}
+		hash.Set(c.args[i], c.args[i+1])
 	}
 	c.changed(c.args[1], hashEvents, "hset")
-	return added, nil
-}
-
-func hset(c *Call) error {
-	added, err := c.setFields()
-	c.Int(added)
-	return err
-}
-
-func hmset(c *Call) error {
-	_, err := c.setFields()
-	c.OK()
-	return err
+	if c.cmd.name == "hmset" {
+		c.OK()
+	} else {
+		c.Int(hash.Len() - before)
+	}
+	return nil
 }
 
 func hsetnx(c *Call) error {
@@ -105,7 +97,7 @@ func hincrbyfloat(c *Call) error {
 	} else if math.IsInf(increment, 0) {
 		return errorf("value is NaN or Infinity")
 	}
-	hash, err := object[*value.Hash](c, key)
+	hash, err := c.hash(key)
 	if err != nil {
 		return err
 	}
@@ -119,7 +111,7 @@ func hincrbyfloat(c *Call) error {
 	if !ok {
 		return errorf("increment would produce NaN or Infinity")
 	}
-	if hash == nil {
+	if hash == noHash {
 		hash = value.NewHash()
 		c.put(key, store.Item{Object: hash})
 	}
@@ -131,27 +123,19 @@ func hincrbyfloat(c *Call) error {
 }
 
 func hdel(c *Call) error {
-	hash, err := object[*value.Hash](c, c.args[1])
-	if hash == nil {
-		c.Int(0)
-		return err
-	}
-	removed := countIf(c.args[2:], hash.Remove)
-	if removed > 0 {
-		c.changed(c.args[1], hashEvents, "hdel")
-	}
-	c.Int(removed)
-	return nil
+	hash, err := c.hash(c.args[1])
+	c.changeEach(hash.Remove, hashEvents)
+	return err
 }
 
 func hget(c *Call) error {
-	hash, err := object[*value.Hash](c, c.args[1])
+	hash, err := c.hash(c.args[1])
 	c.bulkOrNull(hash.Get(c.args[2]))
 	return err
 }
 
 func hmget(c *Call) error {
-	hash, err := object[*value.Hash](c, c.args[1])
+	hash, err := c.hash(c.args[1])
 	if err != nil {
 		return err
 	}
@@ -159,14 +143,14 @@ func hmget(c *Call) error {
 }
 
 func hexists(c *Call) error {
-	hash, err := object[*value.Hash](c, c.args[1])
+	hash, err := c.hash(c.args[1])
 	_, found := hash.Get(c.args[2])
 	c.Flag(found)
 	return err
 }
 
 func hstrlen(c *Call) error {
-	hash, err := object[*value.Hash](c, c.args[1])
+	hash, err := c.hash(c.args[1])
 	text, _ := hash.Get(c.args[2])
 	c.Int(len(text))
 	return err
@@ -177,11 +161,7 @@ func hkeys(c *Call) error   { return c.replyHash((*resp.Writer).Array, true, fal
 func hvals(c *Call) error   { return c.replyHash((*resp.Writer).Array, false, true) }
 
 func (c *Call) replyHash(writeHeader func(*resp.Writer, int), fields, values bool) error {
-	hash, err := object[*value.Hash](c, c.args[1])
-	if hash == nil {
-		writeHeader(&c.Writer, 0)
-		return err
-	}
+	hash, err := c.hash(c.args[1])
 	writeHeader(&c.Writer, hash.Len())
 	for field, text := range hash.All() {
 		if fields {
@@ -191,7 +171,7 @@ func (c *Call) replyHash(writeHeader func(*resp.Writer, int), fields, values boo
 			c.Bulk(text)
 		}
 	}
-	return nil
+	return err
 }
 
 func hrandfield(c *Call) error {

@@ -14,10 +14,7 @@ var hyperLogLogCommands = []command{
 	{name: "pfmerge", arity: -2, flags: writes | grows, keys: everyArg, run: pfmerge},
 }
 
-const (
-	errNotSketch     = resp.Error("WRONGTYPE Key is not a valid HyperLogLog string value.")
-	errCorruptSketch = resp.Error("INVALIDOBJ Corrupted HLL object detected")
-)
+const errNotSketch = resp.Error("WRONGTYPE Key is not a valid HyperLogLog string value.")
 
 // sketch returns the HyperLogLog stored under a key, or nil if the key is missing.
 func (c *Call) sketch(key []byte) (s hll.Sketch, expiresAt int64, err error) {
@@ -65,7 +62,7 @@ func pfadd(c *Call) error {
 		var raised bool
 		draft, raised, err = draft.Add(element)
 		if err != nil {
-			return errCorruptSketch
+			return err
 		}
 		changed = changed || raised
 	}
@@ -79,11 +76,11 @@ func pfadd(c *Call) error {
 func (c *Call) uniteSketches(union *hll.Union) error {
 	for _, key := range c.args[1:] {
 		s, _, err := c.sketch(key)
+		if s != nil {
+			err = union.Add(s)
+		}
 		if err != nil {
 			return err
-		}
-		if s != nil && union.Add(s) != nil {
-			return errCorruptSketch
 		}
 	}
 	return nil
@@ -102,11 +99,8 @@ func pfcount(c *Call) error {
 		return err
 	}
 	count, err := s.Count()
-	if err != nil {
-		return errCorruptSketch
-	}
 	c.Int64(count)
-	return nil
+	return err
 }
 
 func pfmerge(c *Call) error {
@@ -114,13 +108,10 @@ func pfmerge(c *Call) error {
 	if err := c.uniteSketches(&union); err != nil {
 		return err
 	}
-	stored, expiresAt, err := c.sketch(c.args[1])
-	if err != nil {
-		return err
-	}
+	stored, expiresAt, _ := c.sketch(c.args[1]) // uniteSketches has checked this key too.
 	draft, err := union.AddTo(c.draftSketch(stored))
 	if err != nil {
-		return errCorruptSketch
+		return err
 	}
 	c.saveSketch(c.args[1], stored, draft, expiresAt)
 	c.OK()

@@ -123,15 +123,13 @@ func (s *Server) commandsProcessed() (sum int64) {
 
 func (c *Call) statsInfo() []string {
 	s := c.srv
+	kv := s.Status(false)
 	_, accepted, refused := s.Host.Clients()
-	return infoLines("total_connections_received", accepted, "total_commands_processed", s.commandsProcessed(),
+	return infoLines("total_connections_received", accepted, "total_commands_processed", kv.Commands,
 		"instantaneous_ops_per_sec", s.opsPerSecond.Load(), "rejected_connections", refused,
-		"expired_keys", s.total(func(n *counters) *atomic.Int64 { return &n.expired }),
-		"evicted_keys", s.total(func(n *counters) *atomic.Int64 { return &n.evicted }),
-		"keyspace_hits", s.total(func(n *counters) *atomic.Int64 { return &n.hits }),
-		"keyspace_misses", s.total(func(n *counters) *atomic.Int64 { return &n.misses }),
+		"expired_keys", kv.Expired, "evicted_keys", kv.Evicted, "keyspace_hits", kv.Hits, "keyspace_misses", kv.Misses,
 		"pubsub_channels", s.channels.names(channelKind), "pubsub_patterns", s.channels.names(patternKind), "pubsubshard_channels", s.channels.names(shardKind),
-		"total_error_replies", s.total(func(n *counters) *atomic.Int64 { return &n.errors }))
+		"total_error_replies", kv.Errors)
 }
 
 func cpuInfo(*Call) []string {

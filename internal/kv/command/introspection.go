@@ -16,7 +16,7 @@ const (
 var serverCommands = []command{
 	{name: "info", arity: -1, flags: everyStripe, run: info},
 	{name: "time", arity: 1, flags: fast, run: serverTime},
-	{name: "role", arity: 1, flags: fast | noScript, run: role},
+	{name: "role", arity: 1, flags: fast | noScript, run: replyWith(replyArray{"master", 0, replyArray{}})},
 	{name: "monitor", arity: 1, flags: noScript | noMulti | admin, run: startMonitor},
 	{name: "config|get", arity: -3, flags: noScript | admin, run: configGet},
 	{name: "config|set", arity: -4, flags: noScript | hidesArgs | admin, run: configSet},
@@ -25,22 +25,22 @@ var serverCommands = []command{
 	{name: "command", arity: -1, run: commandInfo},
 	{name: "command|info", arity: -2, run: commandInfo},
 	{name: "command|docs", arity: -2, run: commandDocs},
-	{name: "command|count", arity: 2, run: func(c *Call) error { return replyInt(len(c.srv.table.byName))(c) }},
+	{name: "command|count", arity: 2, run: func(c *Call) error { return replyWith(len(c.srv.table.byName))(c) }},
 	{name: "command|list", arity: -2, run: commandList},
 	{name: "command|getkeys", arity: -3, run: commandGetkeys},
 	{name: "slowlog|get", arity: -2, flags: admin, run: slowlogGet},
 	{name: "slowlog|len", arity: 2, flags: admin, run: slowlogLen},
 	{name: "slowlog|reset", arity: 2, flags: admin, run: slowlogReset},
-	{name: "latency|latest", arity: 2, flags: admin, run: replyEmpty},
-	{name: "latency|history", arity: 3, flags: admin, run: replyEmpty},
-	{name: "latency|histogram", arity: -2, flags: admin, run: func(c *Call) error { c.Map(0); return nil }},
-	{name: "latency|reset", arity: -2, flags: admin, run: replyInt(0)},
+	{name: "latency|latest", arity: 2, flags: admin, run: replyWith(replyArray{})},
+	{name: "latency|history", arity: 3, flags: admin, run: replyWith(replyArray{})},
+	{name: "latency|histogram", arity: -2, flags: admin, run: replyWith(replyMap{})},
+	{name: "latency|reset", arity: -2, flags: admin, run: replyWith(0)},
 	{name: "memory|usage", arity: -3, keys: secondArg, run: inspecting(memoryUsage)},
 	{name: "memory|stats", arity: 2, flags: everyStripe, run: memoryStats},
 	{name: "memory|purge", arity: 2, flags: background | noScript, run: memoryPurge},
-	{name: "module|list", arity: 2, flags: noScript | admin, run: replyEmpty},
-	{name: "acl|whoami", arity: 2, flags: noScript, run: func(c *Call) error { c.Text(defaultUser); return nil }},
-	{name: "acl|users", arity: 2, flags: noScript | admin, run: func(c *Call) error { c.Texts(defaultUser); return nil }},
+	{name: "module|list", arity: 2, flags: noScript | admin, run: replyWith(replyArray{})},
+	{name: "acl|whoami", arity: 2, flags: noScript, run: replyWith(defaultUser)},
+	{name: "acl|users", arity: 2, flags: noScript | admin, run: replyWith(replyArray{defaultUser})},
 	{name: "wait", arity: 3, flags: noScript, run: wait},
 
 	{name: "replicaof", arity: 3, flags: noScript | admin, run: refuse(noReplication)},
@@ -62,23 +62,18 @@ func refuse(reason string) func(*Call) error {
 	return func(*Call) error { return errorf("%s", reason) }
 }
 
-// replyEmpty is the handler for lists that are always empty here, such as modules and latency events.
-func replyEmpty(c *Call) error {
-	c.Array(0)
-	return nil
+// replyWith makes a handler that only writes the given reply.
+func replyWith(reply any) func(*Call) error {
+	return func(c *Call) error {
+		c.write(reply)
+		return nil
+	}
 }
 
 func serverTime(c *Call) error {
 	now := time.Now()
 	c.Texts(strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond()/1000))
 	return nil
-}
-
-func role(c *Call) error {
-	c.Array(3)
-	c.Text("master")
-	c.Int(0)
-	return replyEmpty(c)
 }
 
 func wait(c *Call) error {
@@ -113,12 +108,10 @@ func memoryStats(c *Call) error {
 		n, _ := c.tx.Size(db)
 		keys += n
 	}
-	c.Map(5)
-	c.namedInt("peak.allocated", c.srv.notePeak())
-	c.namedInt("total.allocated", used)
-	c.namedInt("keys.count", int64(keys))
-	c.namedInt("keys.bytes-per-key", used/int64(max(keys, 1)))
-	c.namedInt("dataset.bytes", used)
+	c.write(replyMap{
+		"peak.allocated", c.srv.notePeak(), "total.allocated", used,
+		"keys.count", keys, "keys.bytes-per-key", used / int64(max(keys, 1)), "dataset.bytes", used,
+	})
 	return nil
 }
 

@@ -112,15 +112,17 @@ func (c *Call) signalClients(key dbKey, clients *keyClients) {
 	}
 }
 
-// signalExisting signals every key that exists in a database. The Call must hold every stripe.
-func (c *Call) signalExisting(db int) {
-	c.inDB(db, func() {
+// signalExisting signals every key that exists in the databases. The Call must hold every stripe.
+func (c *Call) signalExisting(dbs ...int) {
+	own := c.tx.DB
+	for _, c.tx.DB = range dbs {
 		for i := range c.srv.keyIndex {
 			for key, clients := range c.srv.keyIndex[i].byKey {
-				if key.db == db && c.has([]byte(key.key)) {
+				if key.db == c.tx.DB && c.has([]byte(key.key)) {
 					c.signalClients(key, clients)
 				}
 			}
 		}
-	})
+	}
+	c.tx.DB = own
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
@@ -174,15 +175,14 @@ func scanKeys(c *Call) error {
 	if err != nil {
 		return err
 	}
-	c.scanReply(func() (next uint64, n int) {
-		next = c.tx.Scan(s.cursor, s.count, func(key []byte, item store.Item) {
-			if s.wants(key) && (s.kind == nil || isWord(s.kind, item.Type().String())) {
-				c.Bulk(key)
-				n++
-			}
-		})
-		return next, n
+	start, n := len(c.B), 0
+	next := c.tx.Scan(s.cursor, s.count, func(key []byte, item store.Item) {
+		if s.wants(key) && (s.kind == nil || isWord(s.kind, item.Type().String())) {
+			c.Bulk(key)
+			n++
+		}
 	})
+	c.finishScan(start, next, n)
 	return nil
 }
 
@@ -246,5 +246,51 @@ func objectFreq(c *Call, _ store.Item, usage store.Usage) error {
 		return errorf("An LFU maxmemory policy is not selected, access frequency not tracked." + switchingNote)
 	}
 	c.Int(usage.Count)
+	return nil
+}
+
+var databaseCommands = []command{
+	{name: "dbsize", arity: 1, flags: everyStripe, run: dbsize},
+	{name: "flushdb", arity: -1, flags: writes | everyStripe, run: func(c *Call) error { return c.flush(c.tx.DB, c.tx.DB) }},
+	{name: "flushall", arity: -1, flags: writes | everyStripe, run: func(c *Call) error { return c.flush(0, store.Databases-1) }},
+	{name: "swapdb", arity: 3, flags: writes | everyStripe, run: swapdb},
+}
+
+func dbsize(c *Call) error {
+	keys, _ := c.tx.Size(c.tx.DB)
+	c.Int(keys)
+	return nil
+}
+
+func (c *Call) flush(first, last int) error {
+	if len(c.args) > 2 || len(c.args) == 2 && !c.is(1, "sync") && !c.is(1, "async") {
+		return errSyntax
+	}
+	for db := first; db <= last; db++ {
+		c.signalExisting(db)
+		c.tx.Flush(db)
+	}
+	c.markDirty()
+	c.OK()
+	return nil
+}
+
+func swapdb(c *Call) error {
+	a, errA := c.dbArg(1, errorf("invalid first DB index"))
+	b, errB := c.dbArg(2, errorf("invalid second DB index"))
+	if errA == errNoSuchDB { //nolint:errorlint // nothing wraps it
+		errA = cmp.Or(errB, errA) // Redis parses both numbers before it checks their range.
+	}
+	if err := cmp.Or(errA, errB); err != nil {
+		return err
+	}
+	if a != b {
+		c.signalExisting(a, b)
+		c.tx.Swap(a, b)
+		c.propagate("SWAPDB", a, b) // Log the swap now, since signalExisting may find expired keys and log their deletion.
+		c.signalExisting(a, b)
+		c.markDirty()
+	}
+	c.OK()
 	return nil
 }

@@ -1,6 +1,9 @@
 package command
 
-import "github.com/carpooldb/carpool/internal/kv/store"
+import (
+	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
 
 // get looks up a key. For a command that does not write, it counts a hit or a miss.
 func (c *Call) get(key []byte) (store.Item, bool) {
@@ -32,27 +35,59 @@ func (c *Call) getString(key []byte) (text []byte, found bool, err error) {
 }
 
 // object looks up a collection of type T, and returns nil if the key is missing. Only a write command may modify it.
-func object[T store.Object](c *Call, key []byte) (T, error) {
+func object[T store.Object](c *Call, key []byte) (T, error) { return objectOr(c, key, *new(T)) }
+
+// objectOr is like object, but returns missing in place of nil.
+func objectOr[T store.Object](c *Call, key []byte, missing T) (T, error) {
 	item, found := c.get(key)
-	value, ok := item.Object.(T)
-	if found && !ok {
-		return value, errWrongType
+	if stored, ok := item.Object.(T); ok {
+		return stored, nil
+	} else if found {
+		return missing, errWrongType
 	}
-	return value, nil
+	return missing, nil
+}
+
+// A collection is a pointer to one type of object, which is nil for a missing key.
+type collection interface {
+	comparable
+	store.Object
+}
+
+// These stand for every missing key, and must stay empty.
+var (
+	noHash      = value.NewHash()
+	noSet       = value.NewSet()
+	noSortedSet = value.NewSortedSet()
+)
+
+// hash, set and sortedSet look up a collection to read or to remove from. They return an empty one for a missing key, and with an error.
+func (c *Call) hash(key []byte) (*value.Hash, error)           { return objectOr(c, key, noHash) }
+func (c *Call) set(key []byte) (*value.Set, error)             { return objectOr(c, key, noSet) }
+func (c *Call) sortedSet(key []byte) (*value.SortedSet, error) { return objectOr(c, key, noSortedSet) }
+
+// existing is like object, but returns ifMissing as the error for a missing key.
+func existing[T collection](c *Call, key []byte, ifMissing error) (T, error) {
+	var missing T
+	found, err := object[T](c, key)
+	if found == missing && err == nil {
+		return missing, ifMissing
+	}
+	return found, err
 }
 
 // objectOrNew is like object, but stores an empty collection under a missing key. The caller must then call changed.
 func objectOrNew[T store.Object](c *Call, key []byte, empty func() T) (T, error) {
 	item, found := c.get(key)
-	value, ok := item.Object.(T)
+	stored, ok := item.Object.(T)
 	switch {
 	case !found:
-		value = empty()
-		c.put(key, store.Item{Object: value})
+		stored = empty()
+		c.put(key, store.Item{Object: stored})
 	case !ok:
-		return value, errWrongType
+		return stored, errWrongType
 	}
-	return value, nil
+	return stored, nil
 }
 
 // put replaces a key's value and expiry. The caller must then call changed.
@@ -91,6 +126,16 @@ func (c *Call) touched(key []byte, class events, event string) {
 	if event != "" {
 		c.notify(class, event, c.tx.DB, key)
 	}
+}
+
+// changeEach calls change for each argument after the key, and replies with how many changed the collection.
+// The event has the command's name.
+func (c *Call) changeEach(change func([]byte) bool, class events) {
+	n := countIf(c.args[2:], change)
+	if n > 0 {
+		c.changed(c.args[1], class, c.cmd.name)
+	}
+	c.Int(n)
 }
 
 // markDirty marks the running command as one that must be logged.

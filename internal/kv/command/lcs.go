@@ -54,29 +54,20 @@ func lcs(c *Call) error {
 	case o.onlyLength:
 		c.Int(len(common))
 	case o.positions:
-		c.Map(2)
-		c.Text("matches")
-		o.writeMatches(c, slices.DeleteFunc(runs, func(m lcsMatch) bool { return int64(m.length) < o.shortest }))
-		c.namedInt("len", int64(len(common)))
+		runs = slices.DeleteFunc(runs, func(m lcsMatch) bool { return int64(m.length) < o.shortest })
+		c.write(replyMap{"matches", arrayOf(c, runs, o.describe), "len", len(common)})
 	default:
 		c.Bulk(common)
 	}
 	return nil
 }
 
-func (o lcsOptions) writeMatches(c *Call, runs []lcsMatch) {
-	c.Array(len(runs))
-	for _, m := range runs {
-		c.Array(map[bool]int{false: 2, true: 3}[o.withLengths])
-		for _, end := range []int{m.endA, m.endB} {
-			c.Array(2)
-			c.Int(end - m.length + 1)
-			c.Int(end)
-		}
-		if o.withLengths {
-			c.Int(m.length)
-		}
+func (o lcsOptions) describe(m lcsMatch) replyArray {
+	ranges := replyArray{replyArray{m.endA - m.length + 1, m.endA}, replyArray{m.endB - m.length + 1, m.endB}}
+	if o.withLengths {
+		return append(ranges, m.length)
 	}
+	return ranges
 }
 
 // longestCommon finds the longest common subsequence and its runs, last run first. It fills

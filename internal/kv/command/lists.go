@@ -60,11 +60,9 @@ func lindex(c *Call) error {
 }
 
 func lset(c *Call) error {
-	list, err := object[*value.List](c, c.args[1])
+	list, err := existing[*value.List](c, c.args[1], errNoSuchKey)
 	if err != nil {
 		return err
-	} else if list == nil {
-		return errNoSuchKey
 	}
 	index, err := c.intArg(2)
 	if err != nil {

@@ -93,23 +93,15 @@ func (s *listSide) take(c *Call, key []byte, list *value.List, count int64, asAr
 
 // takeFirst pops from the first of the keys that holds a list. If none does, a blocking command waits.
 func (s *listSide) takeFirst(c *Call, keys [][]byte, count int64, asArray bool, timeout time.Duration) error {
-	for _, key := range keys {
-		list, err := object[*value.List](c, key)
-		if err != nil {
-			return err
-		} else if list == nil {
-			continue
-		}
-		c.Array(2)
-		c.Bulk(key)
-		s.take(c, key, list, count, asArray)
-		if c.logging() {
-			c.propagate(s.popEvent, key, count)
-		}
-		return nil
+	key, list, err := firstOrBlock[*value.List](c, keys, timeout)
+	if list == nil {
+		return err
 	}
-	if !c.block(waitCondition{kind: store.List}, keys, timeout) {
-		c.NullArray()
+	c.Array(2)
+	c.Bulk(key)
+	s.take(c, key, list, count, asArray)
+	if c.logging() {
+		c.propagate(s.popEvent, key, count)
 	}
 	return nil
 }

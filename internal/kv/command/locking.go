@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -139,6 +140,9 @@ func (c *Call) release() {
 		c.srv.globalLock.release()
 	}
 	if len(c.wakeups) > 0 {
-		c.sendWakeups()
+		for _, w := range c.wakeups {
+			w.link.Resume(w.reply, w.position)
+		}
+		c.wakeups = slices.Delete(c.wakeups, 0, len(c.wakeups))
 	}
 }

@@ -33,7 +33,7 @@ var pubSubCommands = []command{
 	{name: "pubsub|shardchannels", arity: -2, run: shardKind.list},
 	{name: "pubsub|numsub", arity: -2, run: channelKind.count},
 	{name: "pubsub|shardnumsub", arity: -2, run: shardKind.count},
-	{name: "pubsub|numpat", arity: 2, run: countPatterns},
+	{name: "pubsub|numpat", arity: 2, run: func(c *Call) error { return replyWith(c.srv.channels.names(patternKind))(c) }},
 }
 
 func (c *Client) inPubSub() bool {
@@ -110,10 +110,5 @@ func (k subscriptionKind) count(c *Call) error {
 		c.Bulk(name)
 		c.Int(len(ch.subscribers[k][string(name)]))
 	}
-	return nil
-}
-
-func countPatterns(c *Call) error {
-	c.Int(c.srv.channels.names(patternKind))
 	return nil
 }

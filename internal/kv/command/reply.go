@@ -1,6 +1,9 @@
 package command
 
-import "github.com/carpooldb/carpool/internal/kv/store"
+import (
+	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/value"
+)
 
 func (c *Call) bulkOrNull(text []byte, found bool) {
 	if found {
@@ -10,17 +13,64 @@ func (c *Call) bulkOrNull(text []byte, found bool) {
 	}
 }
 
-// textsInline writes strings into an array or a map that the caller has begun.
-func (c *Call) textsInline(texts ...string) {
-	for _, text := range texts {
-		c.Text(text)
+// These types describe a nested reply for Call.write. They allocate, so only commands that are not hot use them.
+type (
+	replyArray []any
+	replyMap   []any // alternating names and values
+	statusSet  []string
+)
+
+// write writes values by their types. A func writes its value itself.
+func (c *Call) write(values ...any) {
+	for _, v := range values {
+		switch v := v.(type) {
+		case nil:
+			c.Null()
+		case string:
+			c.Text(v)
+		case []string:
+			c.Texts(v...)
+		case int:
+			c.Int(v)
+		case int64:
+			c.Int64(v)
+		case value.StreamID:
+			c.streamID(v)
+		case replyArray:
+			c.Array(len(v))
+			c.write(v...)
+		case replyMap:
+			c.Map(len(v) / 2)
+			c.write(v...)
+		case statusSet:
+			c.Set(len(v))
+			for _, name := range v {
+				c.Status(name)
+			}
+		case func():
+			v()
+		default:
+			panic("write: unsupported type")
+		}
 	}
 }
 
-// namedInt writes one pair of a map.
-func (c *Call) namedInt(name string, n int64) {
-	c.Text(name)
-	c.Int64(n)
+// arrayOf describes the items one at a time, as the array is written.
+func arrayOf[T, Description any](c *Call, items []T, describe func(T) Description) func() {
+	return func() {
+		c.Array(len(items))
+		for _, item := range items {
+			c.write(describe(item))
+		}
+	}
+}
+
+// orNull returns v if it is known, and otherwise nil.
+func orNull(v any, known bool) any {
+	if !known {
+		return nil
+	}
+	return v
 }
 
 // pairArray begins an array of n items, each of which may be paired with a score or a value.

@@ -180,10 +180,7 @@ func scriptFlush(c *Call) error {
 
 func scriptKiller(function bool) func(*Call) error {
 	return func(c *Call) error {
-		err := c.srv.scripts.Kill(function)
-		if err == nil {
-			c.OK()
-		}
-		return err
+		c.OK()
+		return c.srv.scripts.Kill(function)
 	}
 }

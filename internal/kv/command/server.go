@@ -1,6 +1,7 @@
 package command
 
 import (
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -79,7 +80,6 @@ type settings struct {
 	busyMillis             atomic.Int64
 }
 
-// NewServer returns a Server with no keys.
 func NewServer() *Server {
 	s := &Server{table: newTable(), scripts: script.New(), started: time.Now()}
 	s.globalLock.semaphore = make(chan struct{}, 1)
@@ -101,13 +101,6 @@ type counters struct {
 
 type commandCounters struct{ calls, micros, rejected, failed atomic.Int64 }
 
-func (s *Server) newCounters() *counters {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.counters = append(s.counters, &counters{commands: make([]commandCounters, len(s.table.all))})
-	return s.counters[len(s.counters)-1]
-}
-
 // total sums one counter over the loops.
 func (s *Server) total(pick func(*counters) *atomic.Int64) (sum int64) {
 	s.mu.Lock()
@@ -117,3 +110,43 @@ func (s *Server) total(pick func(*counters) *atomic.Int64) (sum int64) {
 	}
 	return sum
 }
+
+const (
+	// UpkeepInterval is how often Upkeep should be called. Each call spends up to upkeepTime on expired keys.
+	UpkeepInterval = 100 * time.Millisecond
+	upkeepTime     = UpkeepInterval / 4
+)
+
+// Upkeep does the periodic work, for a bounded time: it updates the statistics,
+// deletes expired keys, serves missed waiters, and evicts down to the memory limit.
+func (c *Call) Upkeep() {
+	c.Tick()
+	c.srv.notePeak()
+	processed := c.srv.commandsProcessed()
+	c.srv.opsPerSecond.Store(max(processed-c.srv.processed, 0) * int64(time.Second/UpkeepInterval))
+	c.srv.processed = processed
+	deadline := time.Now().Add(upkeepTime)
+	c.client = &Client{}
+	start := rand.IntN(store.Stripes)
+	for due := store.AllStripes; due != 0 && time.Now().Before(deadline); {
+		for i := range store.Stripes {
+			stripe := (start + i) % store.Stripes
+			if due&(1<<stripe) == 0 {
+				continue
+			}
+			if !c.acquire(1<<stripe, false) {
+				return
+			}
+			if !c.tx.Sweep(stripe) {
+				due &^= 1 << stripe
+			}
+			c.release()
+		}
+	}
+	c.serveMissedWaiters()
+	deadline = deadline.Add(2 * upkeepTime)
+	for c.srv.overLimit() && c.evict(0) && time.Now().Before(deadline) {
+	}
+}
+
+func (s *Server) Used() int64 { return s.store.Used() }

@@ -33,29 +33,16 @@ var setCommands = []command{
 
 func sadd(c *Call) error {
 	set, err := objectOrNew(c, c.args[1], value.NewSet)
-	if err != nil {
-		return err
+	if err == nil {
+		c.changeEach(set.Add, setEvents)
 	}
-	added := countIf(c.args[2:], set.Add)
-	if added > 0 {
-		c.changed(c.args[1], setEvents, "sadd")
-	}
-	c.Int(added)
-	return nil
+	return err
 }
 
 func srem(c *Call) error {
-	set, err := object[*value.Set](c, c.args[1])
-	if set == nil {
-		c.Int(0)
-		return err
-	}
-	removed := countIf(c.args[2:], set.Remove)
-	if removed > 0 {
-		c.changed(c.args[1], setEvents, "srem")
-	}
-	c.Int(removed)
-	return nil
+	set, err := c.set(c.args[1])
+	c.changeEach(set.Remove, setEvents)
+	return err
 }
 
 func smove(c *Call) error {
@@ -132,13 +119,13 @@ func (c *Call) popMembers(key []byte, set *value.Set, count int) {
 }
 
 func sismember(c *Call) error {
-	set, err := object[*value.Set](c, c.args[1])
+	set, err := c.set(c.args[1])
 	c.Flag(set.Has(c.args[2]))
 	return err
 }
 
 func smismember(c *Call) error {
-	set, err := object[*value.Set](c, c.args[1])
+	set, err := c.set(c.args[1])
 	c.Array(len(c.args) - 2)
 	for _, member := range c.args[2:] {
 		c.Flag(set.Has(member))
@@ -147,13 +134,9 @@ func smismember(c *Call) error {
 }
 
 func smembers(c *Call) error {
-	set, err := object[*value.Set](c, c.args[1])
-	if set == nil {
-		c.Set(0)
-		return err
-	}
+	set, err := c.set(c.args[1])
 	c.replySet(set)
-	return nil
+	return err
 }
 
 func (c *Call) replySet(set *value.Set) {
@@ -203,11 +186,9 @@ func (operate setOperation) store(c *Call) error {
 func (c *Call) setOperands(keys [][]byte) (sets []*value.Set, err error) {
 	sets = make([]*value.Set, len(keys))
 	for i, key := range keys {
-		sets[i], err = object[*value.Set](c, key)
+		sets[i], err = c.set(key)
 		if err != nil {
 			return nil, err
-		} else if sets[i] == nil {
-			sets[i] = value.NewSet()
 		}
 	}
 	return sets, nil

@@ -65,18 +65,6 @@ func visibleArgs(cmd *command, args [][]byte) [][]byte {
 	return args
 }
 
-// latest returns the n newest entries, newest first. A negative n returns them all.
-func (l *slowLog) latest(n int) []slowEntry {
-	l.Lock()
-	defer l.Unlock()
-	if n < 0 || n > len(l.entries) {
-		n = len(l.entries)
-	}
-	entries := slices.Clone(l.entries[len(l.entries)-n:])
-	slices.Reverse(entries)
-	return entries
-}
-
 func slowlogLen(c *Call) error {
 	c.srv.slowLog.Lock()
 	defer c.srv.slowLog.Unlock()
@@ -91,16 +79,15 @@ func slowlogGet(c *Call) (err error) {
 	} else if len(c.args) == 3 {
 		n, err = c.rangeArg(2, -1, math.MaxInt64, errorf("count should be greater than or equal to -1"))
 	}
-	entries := c.srv.slowLog.latest(int(n))
+	c.srv.slowLog.Lock()
+	defer c.srv.slowLog.Unlock()
+	entries := c.srv.slowLog.entries
+	if n >= 0 { // -1 asks for all.
+		entries = entries[max(len(entries)-int(n), 0):]
+	}
 	c.Array(len(entries))
-	for _, e := range entries {
-		c.Array(6)
-		c.Int64(e.id)
-		c.Int64(e.at)
-		c.Int64(e.micros)
-		c.Texts(e.args...)
-		c.Text(e.address)
-		c.Text(e.name)
+	for _, e := range slices.Backward(entries) {
+		c.write(replyArray{e.id, e.at, e.micros, e.args, e.address, e.name})
 	}
 	return err
 }

@@ -64,10 +64,9 @@ func (p *sortPattern) lookUp(element []byte, get func([]byte) (store.Item, bool)
 		return item.String, found && item.Object == nil
 	}
 	hash, _ := item.Object.(*value.Hash)
-	return hash.Get(p.field)
+	return cmp.Or(hash, noHash).Get(p.field)
 }
 
-// sortOptions are the parsed arguments of SORT.
 type sortOptions struct {
 	by                          *sortPattern
 	gets                        []*sortPattern
@@ -243,7 +242,7 @@ func sortKey(c *Call) error {
 			case err != nil:
 				return err
 			case s.targetAt != 0:
-				result.PushBack(text)
+				result.Push(value.Back, text)
 			default:
 				c.bulkOrNull(text, found)
 			}

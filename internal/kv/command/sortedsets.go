@@ -57,18 +57,6 @@ const (
 	highestFirst sortedOrder = true
 )
 
-// noSortedSet stands for every missing key, and must stay empty.
-var noSortedSet = value.NewSortedSet()
-
-// sortedSet looks up a sorted set. A missing key gives noSortedSet, to which the caller must add nothing.
-func (c *Call) sortedSet(key []byte) (*value.SortedSet, error) {
-	z, err := object[*value.SortedSet](c, key)
-	if z == nil {
-		return noSortedSet, err
-	}
-	return z, nil
-}
-
 func (c *Call) scoredMember(member []byte, score float64, withScores bool) {
 	if withScores && c.V3 {
 		c.Array(2)
@@ -87,27 +75,14 @@ func (c *Call) scoredRange(z *value.SortedSet, from, to int, reversed, withScore
 }
 
 // zaddOptions are the options of ZADD, by their own names.
-type zaddOptions struct{ nx, xx, gt, lt, ch, incr bool }
+type zaddOptions struct {
+	conditions
+	ch, incr bool
+}
 
 // take sets the option that arg names, and reports false if arg is not an option.
 func (o *zaddOptions) take(arg []byte) bool {
-	switch {
-	case isWord(arg, "nx"):
-		o.nx = true
-	case isWord(arg, "xx"):
-		o.xx = true
-	case isWord(arg, "gt"):
-		o.gt = true
-	case isWord(arg, "lt"):
-		o.lt = true
-	case isWord(arg, "ch"):
-		o.ch = true
-	case isWord(arg, "incr"):
-		o.incr = true
-	default:
-		return false
-	}
-	return true
+	return o.conditions.take(arg) || takeFlag(arg, "ch", &o.ch) || takeFlag(arg, "incr", &o.incr)
 }
 
 func zadd(c *Call) error    { return c.parseAndAddScores(zaddOptions{}) }
@@ -194,28 +169,24 @@ func (c *Call) addScores(o zaddOptions, scores []float64, stride int) (err error
 
 func zrem(c *Call) error {
 	z, err := c.sortedSet(c.args[1])
-	if err != nil {
-		return err
-	}
-	removed := countIf(c.args[2:], z.Remove)
-	c.Int(removed)
-	if removed > 0 {
-		c.changed(c.args[1], sortedSetEvents, "zrem")
-	}
-	return nil
+	c.changeEach(z.Remove, sortedSetEvents)
+	return err
 }
 
-func zscore(c *Call) error {
+// replyScores looks up each member that follows the key, and calls found with its score, or else missing.
+func (c *Call) replyScores(found func(score float64), missing func()) error {
 	z, err := c.sortedSet(c.args[1])
 	for _, member := range c.args[2:] {
-		if score, found := z.Score(member); found {
-			c.Float(score)
+		if score, ok := z.Score(member); ok {
+			found(score)
 		} else {
-			c.Null()
+			missing()
 		}
 	}
 	return err
 }
+
+func zscore(c *Call) error { return c.replyScores(c.Float, c.Null) }
 
 func zmscore(c *Call) error {
 	c.Array(len(c.args) - 2)
@@ -325,16 +296,15 @@ func zscan(c *Call) error {
 	if err != nil {
 		return err
 	}
-	c.scanReply(func() (next uint64, values int) {
-		var buf [40]byte
-		next = z.Scan(s.cursor, s.count, func(member []byte, score float64) {
-			if s.wants(member) {
-				c.Bulk(member)
-				c.Bulk(resp.AppendFloat(buf[:0], score))
-				values += 2
-			}
-		})
-		return next, values
+	var buf [40]byte
+	start, values := len(c.B), 0
+	next := z.Scan(s.cursor, s.count, func(member []byte, score float64) {
+		if s.wants(member) {
+			c.Bulk(member)
+			c.Bulk(resp.AppendFloat(buf[:0], score))
+			values += 2
+		}
 	})
+	c.finishScan(start, next, values)
 	return nil
 }

@@ -223,3 +223,71 @@ func zrangestore(c *Call) error {
 	c.storeResult(c.args[1], result, sortedSetEvents, "zrangestore")
 	return nil
 }
+
+// pop removes count members, which the set must have, and writes them. Every form is logged as ZPOPMIN or ZPOPMAX.
+func (order sortedOrder) pop(c *Call, key []byte, z *value.SortedSet, count int, paired bool) {
+	from, name := 0, "zpopmin"
+	if order == highestFirst {
+		from, name = z.Len()-count, "zpopmax"
+	}
+	for member, score := range z.Range(from, from+count, order == highestFirst) {
+		if paired {
+			c.Array(2)
+		}
+		c.Bulk(member)
+		c.Float(score)
+	}
+	z.RemoveRange(from, from+count)
+	c.changed(key, sortedSetEvents, name)
+	if c.cmd.name != name && c.logging() {
+		c.propagate(name, key, count)
+	}
+}
+
+func (order sortedOrder) zpop(c *Call) error {
+	wanted, counted, err := c.popCountArg()
+	if err != nil {
+		return err
+	}
+	z, err := c.sortedSet(c.args[1])
+	count := int(min(wanted, int64(z.Len())))
+	if counted {
+		c.pairArray(count, true)
+	} else {
+		c.Array(2 * count)
+	}
+	if count > 0 {
+		order.pop(c, c.args[1], z, count, counted && c.V3)
+	}
+	return err
+}
+
+func (order sortedOrder) bzpop(c *Call) error {
+	timeout, err := c.timeoutArg(len(c.args) - 1)
+	if err != nil {
+		return err
+	}
+	key, z, err := firstOrBlock[*value.SortedSet](c, c.args[1:len(c.args)-1], timeout)
+	if z != nil {
+		c.Array(3)
+		c.Bulk(key)
+		order.pop(c, key, z, 1, false)
+	}
+	return err
+}
+
+func zmpop(c *Call) error {
+	p, err := c.multiPopArgs("min", "max")
+	if err != nil {
+		return err
+	}
+	key, z, err := firstOrBlock[*value.SortedSet](c, p.keys, p.timeout)
+	if z != nil {
+		count := int(min(p.count, int64(z.Len())))
+		c.Array(2)
+		c.Bulk(key)
+		c.Array(count)
+		sortedOrder(p.fromEnd).pop(c, key, z, count, true)
+	}
+	return err
+}

@@ -13,14 +13,17 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-const errNoDirectory = resp.Error("ERR this server keeps nothing on disk (carpool: kv.dir is not set)")
+const (
+	errNoDirectory = resp.Error("ERR this server keeps nothing on disk (carpool: kv.dir is not set)")
+	noShutdown     = "SHUTDOWN is refused, since this process may serve other doors too. Send it SIGTERM instead."
+)
 
 var storageCommands = []command{
 	{name: "save", arity: 1, flags: background | noScript | noMulti | admin, run: save},
 	{name: "bgsave", arity: -1, flags: background | noScript | admin, run: bgsave},
 	{name: "bgrewriteaof", arity: 1, flags: noScript | admin, run: bgrewriteaof},
 	{name: "lastsave", arity: 1, flags: fast, run: lastsave},
-	{name: "shutdown", arity: -1, flags: noScript | noMulti | whileBusy | admin, run: shutdown},
+	{name: "shutdown", arity: -1, flags: noScript | noMulti | whileBusy | admin, run: refuse(noShutdown)},
 }
 
 func (c *Call) beginSave() (frozen <-chan struct{}, result <-chan error, err error) {
@@ -81,10 +84,6 @@ func lastsave(c *Call) error {
 	return nil
 }
 
-func shutdown(*Call) error {
-	return errorf("SHUTDOWN is refused, since this process may serve other doors too. Send it SIGTERM instead.")
-}
-
 func (c *Call) storageStatus() persist.Status {
 	if c.srv.Storage == nil {
 		return persist.Status{LastSave: c.srv.started, UnsavedChanges: c.srv.changes()}
@@ -132,11 +131,7 @@ func (c *Call) persistenceInfo() (lines []string) {
 type Image struct{ call *Call }
 
 // NewImage returns an Image, which one goroutine at a time may use.
-func (s *Server) NewImage() *Image {
-	call := s.NewCall()
-	call.client = &Client{loggedIn: true}
-	return &Image{call}
-}
+func (s *Server) NewImage() *Image { return &Image{s.NewCall()} }
 
 // Load reads an RDB file. It must be called before the server has clients or Storage.
 func (im *Image) Load(r io.Reader, size int64) error {
@@ -154,18 +149,16 @@ func (im *Image) AddKey(key rdb.Key) error {
 		return errors.New("it is there twice")
 	}
 	if key.ExpiresAt == 0 || key.ExpiresAt > c.tx.Now {
-		c.restoreUsage(key.Name, store.Usage{Idle: key.Idle, Count: key.Count})
+		c.tx.SetUsage(key.Name, store.Usage{Idle: key.Idle, Count: key.Count})
 	}
 	return nil
 }
 
-// AddLibrary loads a library of functions.
 func (im *Image) AddLibrary(source []byte) error {
 	defer im.call.Tick()
 	return im.call.replay(0, [][]byte{[]byte("FUNCTION"), []byte("LOAD"), source})
 }
 
-// Replay runs one record of the log.
 func (im *Image) Replay(effects []byte) error { return im.call.replayRecord(effects) }
 
 // Changes returns how many changes commands have made since the server started.

@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
 	"github.com/carpooldb/carpool/internal/kv/store"
@@ -9,33 +10,22 @@ import (
 )
 
 const (
+	errEntriesRead   = resp.Error("ERR value for ENTRIESREAD must be positive or -1")
 	errGroupExists   = resp.Error("BUSYGROUP Consumer Group name already exists")
 	errGroupNeedsKey = resp.Error("ERR The XGROUP subcommand requires the key to exist. " +
 		"Note that for CREATE you may want to use the MKSTREAM option to create an empty stream automatically.")
 )
 
-func errNoGroup(key, group []byte) error {
-	return resp.Error(fmt.Sprintf("NOGROUP No such consumer group '%s' for key name '%s'", group, key))
-}
-
 func errNoKeyOrGroup(key, group []byte) resp.Error {
 	return resp.Error(fmt.Sprintf("NOGROUP No such key '%s' or consumer group '%s'", key, group))
 }
 
-// xgroupStream returns the stream and the group that an XGROUP subcommand names. The group is nil if it does not exist.
-func (c *Call) xgroupStream() (*value.Stream, *value.Group, error) {
-	s, err := object[*value.Stream](c, c.args[2])
-	if s == nil && err == nil {
-		err = errGroupNeedsKey
-	}
-	return s, s.Group(c.args[3]), err
-}
-
-// xgroupGroup is xgroupStream for a group that must exist.
-func (c *Call) xgroupGroup() (*value.Stream, *value.Group, error) {
-	s, g, err := c.xgroupStream()
+// namedGroup returns the stream and the group that a subcommand of XGROUP or XINFO names. Both must exist.
+func (c *Call) namedGroup(ifNoStream error) (*value.Stream, *value.Group, error) {
+	s, err := existing[*value.Stream](c, c.args[2], ifNoStream)
+	g := s.Group(c.args[3])
 	if g == nil && err == nil {
-		err = errNoGroup(c.args[2], c.args[3])
+		err = resp.Error(fmt.Sprintf("NOGROUP No such consumer group '%s' for key name '%s'", c.args[3], c.args[2]))
 	}
 	return s, g, err
 }
@@ -48,10 +38,7 @@ func (c *Call) xgroupOptions(creating bool) (entriesRead int64, makesStream bool
 			makesStream = true
 		case c.is(i, "entriesread") && i+1 < len(c.args):
 			i++
-			entriesRead, err = c.intArg(i)
-			if entriesRead < value.UnknownCount {
-				err = errorf("value for ENTRIESREAD must be positive or -1")
-			}
+			entriesRead, err = c.boundedArg(i, value.UnknownCount, math.MaxInt64, errEntriesRead)
 		default:
 			err = errSubcommand(c)
 		}
@@ -99,7 +86,7 @@ func xgroupSetID(c *Call) error {
 	if err != nil {
 		return err
 	}
-	s, g, err := c.xgroupGroup()
+	s, g, err := c.namedGroup(errGroupNeedsKey)
 	var id value.StreamID
 	switch {
 	case err != nil:
@@ -120,7 +107,8 @@ func xgroupSetID(c *Call) error {
 }
 
 func xgroupDestroy(c *Call) error {
-	s, g, err := c.xgroupStream()
+	s, err := existing[*value.Stream](c, c.args[2], errGroupNeedsKey)
+	g := s.Group(c.args[3])
 	c.Flag(g != nil)
 	if g != nil {
 		s.RemoveGroup(g)
@@ -130,7 +118,7 @@ func xgroupDestroy(c *Call) error {
 }
 
 func xgroupCreateConsumer(c *Call) error {
-	_, g, err := c.xgroupGroup()
+	_, g, err := c.namedGroup(errGroupNeedsKey)
 	if err != nil {
 		return err
 	}
@@ -150,7 +138,7 @@ func xgroupCreateConsumer(c *Call) error {
 func (c *Call) touchConsumer(key []byte, g *value.Group, name []byte, now int64) *value.Consumer {
 	consumer := g.Consumer(name)
 	if consumer == nil {
-		consumer = g.AddConsumer(value.ConsumerState{Name: string(name), ActiveAt: -1})
+		consumer = g.AddConsumer(string(name), now, -1)
 		c.streamStateChanged(key, "xgroup-createconsumer")
 	}
 	consumer.SeenAt = now
@@ -158,7 +146,7 @@ func (c *Call) touchConsumer(key []byte, g *value.Group, name []byte, now int64)
 }
 
 func xgroupDelConsumer(c *Call) error {
-	_, g, err := c.xgroupGroup()
+	_, g, err := c.namedGroup(errGroupNeedsKey)
 	if err != nil {
 		return err
 	}

@@ -2,80 +2,47 @@ package command
 
 import (
 	"math"
+	"slices"
 
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
-func (c *Call) xinfoID(name string, id value.StreamID) {
-	c.Text(name)
-	c.streamID(id)
-}
-
-func (c *Call) xinfoIfKnown(name string, n int64, known bool) {
-	c.Text(name)
-	if known {
-		c.Int64(n)
-	} else {
-		c.Null()
-	}
-}
-
-// xinfoNamed starts a map of the given number of pairs, and writes the first pair, which is the name.
-func (c *Call) xinfoNamed(pairs int, name string) {
-	c.Map(pairs)
-	c.textsInline("name", name)
-}
-
-func (c *Call) xinfoProgress(g *value.Group) {
-	c.xinfoID("last-delivered-id", g.LastID)
-	c.xinfoIfKnown("entries-read", g.EntriesRead, g.EntriesRead != value.UnknownCount)
-	lag, known := g.Lag()
-	c.xinfoIfKnown("lag", lag, known)
+// groupProgress returns the pairs that say how far a group has read.
+func groupProgress(g *value.Group) replyMap {
+	read := orNull(g.EntriesRead, g.EntriesRead != value.UnknownCount)
+	return replyMap{"last-delivered-id", g.LastID, "entries-read", read, "lag", orNull(g.Lag())}
 }
 
 func xinfoGroups(c *Call) error {
-	s, err := c.existingStream(c.args[2])
+	s, err := existing[*value.Stream](c, c.args[2], errNoSuchKey)
 	if err != nil {
 		return err
 	}
-	groups := s.Groups()
-	c.Array(len(groups))
-	for _, g := range groups {
-		c.xinfoNamed(6, g.Name)
-		c.namedInt("consumers", int64(len(g.Consumers())))
-		c.namedInt("pending", int64(g.Pending.Len()))
-		c.xinfoProgress(g)
-	}
+	c.write(arrayOf(c, s.Groups(), func(g *value.Group) replyMap {
+		return append(replyMap{"name", g.Name, "consumers", len(g.Consumers()), "pending", g.Pending.Len()}, groupProgress(g)...)
+	}))
 	return nil
 }
 
 func xinfoConsumers(c *Call) error {
-	s, err := c.existingStream(c.args[2])
+	_, g, err := c.namedGroup(errNoSuchKey)
 	if err != nil {
 		return err
 	}
-	g := s.Group(c.args[3])
-	if g == nil {
-		return errNoGroup(c.args[2], c.args[3])
-	}
-	consumers := g.Consumers()
-	c.Array(len(consumers))
-	for _, consumer := range consumers {
+	c.write(arrayOf(c, g.Consumers(), func(consumer *value.Consumer) replyMap {
+		idle := max(c.tx.Now-consumer.SeenAt, 0)
 		inactive := int64(-1)
 		if consumer.ActiveAt != -1 {
 			inactive = max(c.tx.Now-consumer.ActiveAt, 0)
 		}
-		c.xinfoNamed(4, consumer.Name)
-		c.namedInt("pending", int64(consumer.Pending.Len()))
-		c.namedInt("idle", max(c.tx.Now-consumer.SeenAt, 0))
-		c.namedInt("inactive", inactive)
-	}
+		return replyMap{"name", consumer.Name, "pending", consumer.Pending.Len(), "idle", idle, "inactive", inactive}
+	}))
 	return nil
 }
 
 func xinfoStream(c *Call) error {
 	const defaultCount = 10
-	s, err := c.existingStream(c.args[2])
+	s, err := existing[*value.Stream](c, c.args[2], errNoSuchKey)
 	count := int64(defaultCount)
 	switch full := c.is(3, "full"); {
 	case err != nil:
@@ -99,75 +66,47 @@ func xinfoStream(c *Call) error {
 	return nil
 }
 
-// xinfoCounters starts XINFO STREAM's map, to which the caller adds more pairs. Streams have no radix tree here, so those figures count blocks.
-func (c *Call) xinfoCounters(s *value.Stream, more int) {
-	c.Map(7 + more)
-	c.namedInt("length", int64(s.Len()))
-	c.namedInt("radix-tree-keys", int64(s.Blocks()))
-	c.namedInt("radix-tree-nodes", int64(s.Blocks()+1))
-	c.xinfoID("last-generated-id", s.LastID)
-	c.xinfoID("max-deleted-entry-id", s.MaxDeletedID)
-	c.namedInt("entries-added", int64(s.EntriesAdded))
-	c.xinfoID("recorded-first-entry-id", s.FirstID())
+// streamCounters returns the pairs that XINFO STREAM starts with. Streams have no radix tree here, so those figures count blocks.
+func streamCounters(s *value.Stream) replyMap {
+	return replyMap{
+		"length", s.Len(), "radix-tree-keys", s.Blocks(), "radix-tree-nodes", s.Blocks() + 1,
+		"last-generated-id", s.LastID, "max-deleted-entry-id", s.MaxDeletedID,
+		"entries-added", int64(s.EntriesAdded), "recorded-first-entry-id", s.FirstID(),
+	}
 }
 
 func (c *Call) xinfoSummary(s *value.Stream) {
-	entry := func(name string, id value.StreamID) {
-		c.Text(name)
-		if entry, found := s.Get(id); found {
-			c.streamEntry(entry)
-		} else {
-			c.Null()
-		}
+	entry := func(id value.StreamID) any {
+		view, found := s.Get(id)
+		return orNull(func() { c.streamEntry(view) }, found)
 	}
-	c.xinfoCounters(s, 3)
-	c.namedInt("groups", int64(len(s.Groups())))
-	entry("first-entry", s.FirstID())
-	entry("last-entry", s.LastEntryID())
+	c.write(append(streamCounters(s), "groups", len(s.Groups()), "first-entry", entry(s.FirstID()), "last-entry", entry(s.LastEntryID())))
 }
 
 func (c *Call) xinfoFull(s *value.Stream, count int64) {
-	c.xinfoCounters(s, 2)
-	c.Text("entries")
-	c.streamEntries(s, value.StreamID{}, value.MaxStreamID, count, false)
-	groups := s.Groups()
-	c.Text("groups")
-	c.Array(len(groups))
-	for _, g := range groups {
-		c.xinfoNamed(7, g.Name)
-		c.xinfoProgress(g)
-		c.xinfoPending(&g.Pending, count, true)
-		consumers := g.Consumers()
-		c.Text("consumers")
-		c.Array(len(consumers))
-		for _, consumer := range consumers {
-			c.xinfoNamed(5, consumer.Name)
-			c.namedInt("seen-time", consumer.SeenAt)
-			c.namedInt("active-time", consumer.ActiveAt)
-			c.xinfoPending(&consumer.Pending, count, false)
-		}
+	entries := func() { c.streamEntries(s, value.StreamID{}, value.MaxStreamID, count, false) }
+	consumer := func(consumer *value.Consumer) replyMap {
+		about := replyMap{"name", consumer.Name, "seen-time", consumer.SeenAt, "active-time", consumer.ActiveAt}
+		return append(about, c.xinfoPending(&consumer.Pending, count, false)...)
 	}
+	group := func(g *value.Group) replyMap {
+		about := slices.Concat(replyMap{"name", g.Name}, groupProgress(g), c.xinfoPending(&g.Pending, count, true))
+		return append(about, "consumers", arrayOf(c, g.Consumers(), consumer))
+	}
+	c.write(append(streamCounters(s), "entries", entries, "groups", arrayOf(c, s.Groups(), group)))
 }
 
-func (c *Call) xinfoPending(list *value.PendingList, count int64, withOwners bool) {
-	left := min(count, int64(list.Len()))
-	c.namedInt("pel-count", int64(list.Len()))
-	c.Text("pending")
-	c.Array(int(left))
-	for p := range list.From(value.StreamID{}) {
+// xinfoPending returns the pairs that describe a pending list, with up to count of its entries.
+func (c *Call) xinfoPending(list *value.PendingList, count int64, withOwners bool) replyMap {
+	var shown []*value.Pending
+	list.From(value.StreamID{})(func(p *value.Pending) bool {
+		shown = append(shown, p)
+		return int64(len(shown)) < count
+	})
+	return replyMap{"pel-count", list.Len(), "pending", arrayOf(c, shown, func(p *value.Pending) replyArray {
 		if withOwners {
-			c.Array(4)
-			c.streamID(p.ID)
-			c.Text(p.Consumer.Name)
-		} else {
-			c.Array(3)
-			c.streamID(p.ID)
+			return replyArray{p.ID, p.Consumer.Name, p.DeliveredAt, int64(p.Deliveries)}
 		}
-		c.Int64(p.DeliveredAt)
-		c.Int64(int64(p.Deliveries))
-		left--
-		if left == 0 {
-			break
-		}
-	}
+		return replyArray{p.ID, p.DeliveredAt, int64(p.Deliveries)}
+	})}
 }

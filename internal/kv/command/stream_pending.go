@@ -2,7 +2,6 @@ package command
 
 import (
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/kv/resp"
@@ -96,21 +95,17 @@ func (c *Call) pendingSummary() error {
 	if err != nil {
 		return err
 	}
-	c.Array(4)
-	c.Int(g.Pending.Len())
 	if g.Pending.Len() == 0 {
-		c.Null()
-		c.Null()
-		c.NullArray()
+		c.write(replyArray{0, nil, nil, c.NullArray})
 		return nil
 	}
-	c.streamID(g.Pending.First(value.StreamID{}).ID)
-	c.streamID(g.Pending.Last().ID)
-	owners := slices.DeleteFunc(g.Consumers(), func(consumer *value.Consumer) bool { return consumer.Pending.Len() == 0 })
-	c.Array(len(owners))
-	for _, consumer := range owners {
-		c.Texts(consumer.Name, strconv.Itoa(consumer.Pending.Len()))
+	var owners replyArray
+	for _, consumer := range g.Consumers() {
+		if n := consumer.Pending.Len(); n > 0 {
+			owners = append(owners, replyArray{consumer.Name, strconv.Itoa(n)})
+		}
 	}
+	c.write(replyArray{g.Pending.Len(), g.Pending.First(value.StreamID{}).ID, g.Pending.Last().ID, owners})
 	return nil
 }
 
@@ -275,7 +270,6 @@ func xautoclaim(c *Call) error {
 	}
 	k.group = g
 	k.consumer = c.touchConsumer(c.args[1], g, c.args[3], now)
-	c.Array(3)
 	var gone []value.StreamID
 	start, claimed := len(c.B), 0
 	p := g.Pending.First(from)
@@ -293,11 +287,11 @@ func xautoclaim(c *Call) error {
 	if p != nil {
 		cursor = p.ID
 	}
-	c.Insert(start, (*resp.Writer).Array, claimed)
-	// The cursor comes first in the reply but is known last, so write it and then move it.
-	entries := len(c.B)
-	c.streamID(cursor)
-	c.B = slices.Insert(c.B[:entries], start, slices.Clone(c.B[entries:])...)
+	c.Insert(start, func(_ *resp.Writer, n int) { // The cursor comes first in the reply, but is known last.
+		c.Array(3)
+		c.streamID(cursor)
+		c.Array(n)
+	}, claimed)
 	c.Array(len(gone))
 	for _, id := range gone {
 		c.streamID(id)

@@ -67,10 +67,7 @@ options:
 			a.trim, i, err = c.streamTrimArgs(i)
 		case more && c.is(i, "limit"):
 			i++
-			limit, err = c.intArg(i)
-			if limit < 0 {
-				err = errorf("The LIMIT argument must be >= 0.")
-			}
+			limit, err = c.boundedArg(i, 0, math.MaxInt64, resp.Error("ERR The LIMIT argument must be >= 0."))
 		case adding && c.is(i, "nomkstream"):
 			a.mustExist = true
 		case adding:
@@ -108,11 +105,8 @@ func (c *Call) streamTrimArgs(i int) (trim value.StreamTrim, last int, err error
 		trim.MinID, err = parseStreamID(c.args[last], 0)
 		return trim, last, err
 	}
-	length, err := c.intArg(last)
+	length, err := c.boundedArg(last, 0, math.MaxInt64, resp.Error("ERR The MAXLEN argument must be >= 0."))
 	trim.MaxLen = int(length)
-	if length < 0 {
-		err = errorf("The MAXLEN argument must be >= 0.")
-	}
 	return trim, last, err
 }
 
@@ -126,28 +120,19 @@ func xadd(c *Call) error {
 	case !a.autoMillis && !a.autoSequence && a.id == value.StreamID{}:
 		return errorf("The ID specified in XADD must be greater than 0-0")
 	}
-	id, added, err := c.addToStream(c.args[1], a, c.args[i+1:])
-	if added {
-		c.streamID(id)
-	} else {
-		c.Null()
-	}
-	return err
-}
-
-// addToStream applies a parsed XADD, and logs it with the id that was chosen.
-func (c *Call) addToStream(key []byte, a streamAddition, fields [][]byte) (id value.StreamID, added bool, err error) {
+	key, fields := c.args[1], c.args[i+1:]
 	s, err := object[*value.Stream](c, key)
 	missing := s == nil
 	if err != nil || missing && a.mustExist {
-		return id, false, err
+		c.Null()
+		return err
 	}
 	if missing {
 		s = value.NewStream()
 	}
-	id, err = a.idFor(s, c.tx.Now)
+	id, err := a.idFor(s, c.tx.Now)
 	if err != nil {
-		return id, false, err
+		return err
 	}
 	s.Append(value.StreamEntry{ID: id, Fields: fields})
 	if missing {
@@ -155,13 +140,17 @@ func (c *Call) addToStream(key []byte, a streamAddition, fields [][]byte) (id va
 	}
 	trimmed := a.trims && s.Trim(a.trim) > 0
 	c.changed(key, streamEvents, "xadd")
-	if c.logging() {
-		c.logStreamEntry(key, id, fields)
+	if c.logging() { // The log gets the id that was chosen.
+		var text [maxStreamIDLength]byte
+		var args [16][]byte
+		c.record(c.tx.DB, append(append(args[:0], []byte("XADD"), key, id.AppendTo(text[:0])), fields...))
+		c.rewritten = true
 	}
 	if trimmed {
 		c.streamTrimmed(key, s)
 	}
-	return id, true, nil
+	c.streamID(id)
+	return nil
 }
 
 func (a streamAddition) idFor(s *value.Stream, now int64) (value.StreamID, error) {
@@ -180,13 +169,6 @@ func (a streamAddition) idFor(s *value.Stream, now int64) (value.StreamID, error
 		return id, errStreamIDTooLow
 	}
 	return id, nil
-}
-
-func (c *Call) logStreamEntry(key []byte, id value.StreamID, fields [][]byte) {
-	var text [maxStreamIDLength]byte
-	var args [16][]byte
-	c.record(c.tx.DB, append(append(args[:0], []byte("XADD"), key, id.AppendTo(text[:0])), fields...))
-	c.rewritten = true
 }
 
 // streamTrimmed logs a trim by the exact length that is left. An approximate trim
@@ -290,10 +272,7 @@ func xsetid(c *Call) error {
 	for i := 3; i < len(c.args) && err == nil; i += 2 {
 		switch more := i+1 < len(c.args); {
 		case more && c.is(i, "entriesadded"):
-			added, err = c.intArg(i + 1)
-			if added < 0 {
-				err = errorf("entries_added must be positive")
-			}
+			added, err = c.boundedArg(i+1, 0, math.MaxInt64, resp.Error("ERR entries_added must be positive"))
 		case more && c.is(i, "maxdeletedid"):
 			maxDeleted, err = parseStreamID(c.args[i+1], 0)
 			if err == nil && id.Before(maxDeleted) {
@@ -306,7 +285,7 @@ func xsetid(c *Call) error {
 	if err != nil {
 		return err
 	}
-	s, err := c.existingStream(c.args[1])
+	s, err := existing[*value.Stream](c, c.args[1], errNoSuchKey)
 	switch {
 	case err != nil:
 		return err
@@ -327,14 +306,6 @@ func xsetid(c *Call) error {
 	c.streamStateChanged(c.args[1], "xsetid")
 	c.OK()
 	return nil
-}
-
-func (c *Call) existingStream(key []byte) (*value.Stream, error) {
-	s, err := object[*value.Stream](c, key)
-	if s == nil && err == nil {
-		return nil, errNoSuchKey
-	}
-	return s, err
 }
 
 // streamStateChanged replaces changed when a stream's entries stay the same. As in Redis, it aborts no WATCH and wakes no reader.

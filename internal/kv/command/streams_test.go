@@ -14,16 +14,20 @@ import (
 )
 
 // streamContents leaves out when consumers were seen, which is not always logged.
-func streamContents(s *Server, key string) (entries []value.StreamEntry, state value.StreamState) {
+func streamContents(s *Server, key string) (entries []value.StreamEntry, state []any) {
 	tx := store.Tx{Store: &s.store}
 	tx.Lock(store.AllStripes)
 	defer tx.Unlock()
 	item, _ := tx.Get([]byte(key))
 	stream := item.Object.(*value.Stream)
-	state = stream.State()
-	for _, g := range state.Groups {
-		for i := range g.Consumers {
-			g.Consumers[i].SeenAt = 0
+	state = []any{stream.LastID, stream.MaxDeletedID, stream.EntriesAdded}
+	for _, g := range stream.Groups() {
+		state = append(state, g.Name, g.LastID, g.EntriesRead)
+		for p := range g.Pending.From(value.StreamID{}) {
+			state = append(state, p.ID, p.Consumer.Name, p.DeliveredAt, p.Deliveries)
+		}
+		for _, consumer := range g.Consumers() {
+			state = append(state, consumer.Name, consumer.ActiveAt)
 		}
 	}
 	return slices.Collect(stream.All()), state

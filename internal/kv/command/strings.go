@@ -21,7 +21,7 @@ var stringCommands = []command{
 	{name: "setex", arity: 4, flags: fastGrowingWrite, keys: firstArg, run: inSeconds.setex},
 	{name: "psetex", arity: 4, flags: fastGrowingWrite, keys: firstArg, run: inMillis.setex},
 	{name: "mset", arity: -3, flags: writes | grows, keys: everySecond, run: mset},
-	{name: "msetnx", arity: -3, flags: writes | grows, keys: everySecond, run: msetnx},
+	{name: "msetnx", arity: -3, flags: writes | grows, keys: everySecond, run: mset},
 	{name: "append", arity: 3, flags: fastGrowingWrite, keys: firstArg, run: appendString},
 	{name: "strlen", arity: 2, flags: fast, keys: firstArg, run: strlen},
 	{name: "getrange", arity: 4, keys: firstArg, run: getrange},
@@ -155,7 +155,7 @@ func set(c *Call) error {
 	o, err := c.setOptions(3, true)
 	var expiresAt int64
 	if err == nil && o.expiryAt > 0 {
-		expiresAt, err = o.expiry.positiveArg(c, o.expiryAt)
+		expiresAt, err = o.expiry.arg(c, o.expiryAt, 1)
 	}
 	var old store.Item
 	var found bool
@@ -194,7 +194,7 @@ func getex(c *Call) error {
 	switch {
 	case !found || err != nil:
 	case o.expiryAt > 0:
-		at, err := o.expiry.positiveArg(c, o.expiryAt)
+		at, err := o.expiry.arg(c, o.expiryAt, 1)
 		if err != nil {
 			return err
 		}
@@ -215,7 +215,7 @@ func setnx(c *Call) error {
 }
 
 func (f timeForm) setex(c *Call) error {
-	at, err := f.positiveArg(c, 2)
+	at, err := f.arg(c, 2, 1)
 	if err == nil {
 		c.setExpiring(c.args[1], c.args[3], at)
 		c.OK()
@@ -223,33 +223,24 @@ func (f timeForm) setex(c *Call) error {
 	return err
 }
 
-func (c *Call) setPairs() {
-	for i := 1; i < len(c.args); i += 2 {
-		c.setString(c.args[i], c.args[i+1], 0)
-	}
-}
-
 func mset(c *Call) error {
 	if len(c.args)%2 == 0 {
 		return errArity(c.cmd)
 	}
-	c.setPairs()
-	c.OK()
-	return nil
-}
-
-func msetnx(c *Call) error {
-	if len(c.args)%2 == 0 {
-		return errArity(c.cmd)
+	if c.cmd.name == "msetnx" {
+		for i := 1; i < len(c.args); i += 2 {
+			if _, found := c.get(c.args[i]); found {
+				c.Int(0)
+				return nil
+			}
+		}
+		c.Int(1)
+	} else {
+		c.OK()
 	}
 	for i := 1; i < len(c.args); i += 2 {
-		if _, found := c.get(c.args[i]); found {
-			c.Int(0)
-			return nil
-		}
+		c.setString(c.args[i], c.args[i+1], 0)
 	}
-	c.setPairs()
-	c.Int(1)
 	return nil
 }
 
@@ -274,11 +265,9 @@ func appendString(c *Call) error {
 }
 
 func setrange(c *Call) error {
-	offset, err := c.intArg(2)
+	offset, err := c.boundedArg(2, 0, math.MaxInt64, resp.Error("ERR offset is out of range"))
 	if err != nil {
 		return err
-	} else if offset < 0 {
-		return errorf("offset is out of range")
 	}
 	text, _, err := c.getString(c.args[1])
 	if err != nil || len(c.args[3]) == 0 {
@@ -305,19 +294,11 @@ func getrange(c *Call) error {
 		return err
 	}
 	text, _, err := c.getString(c.args[1])
-	length := int64(len(text))
-	reversed := first < 0 && last < 0 && first > last
-	if first < 0 {
-		first = max(first+length, 0)
+	from, to := clampRange(first, last, int64(len(text)))
+	if from > to || first < 0 && first > last {
+		from, to = 0, 0
 	}
-	if last < 0 {
-		last = max(last+length, 0)
-	}
-	last = min(last, length-1)
-	if reversed || first > last {
-		first, last = 0, -1
-	}
-	c.Bulk(text[first : last+1])
+	c.Bulk(text[from:to])
 	return err
 }
 
@@ -349,11 +330,9 @@ func incrby(c *Call) error {
 }
 
 func decrby(c *Call) error {
-	by, err := c.intArg(2)
+	by, err := c.boundedArg(2, -math.MaxInt64, math.MaxInt64, resp.Error("ERR decrement would overflow"))
 	if err != nil {
 		return err
-	} else if by == math.MinInt64 {
-		return errorf("decrement would overflow")
 	}
 	return c.increase(-by)
 }

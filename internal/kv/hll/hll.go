@@ -8,8 +8,10 @@ package hll
 
 import (
 	"encoding/binary"
-	"errors"
+	"math"
 	"math/bits"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
 // A sketch is a header and then its registers, dense or sparse. The header is the magic, the form,
@@ -39,12 +41,11 @@ const (
 )
 
 // errCorrupt is for a sparse sketch whose runs do not add up.
-var errCorrupt = errors.New("the sketch is corrupt")
+const errCorrupt = resp.Error("INVALIDOBJ Corrupted HLL object detected")
 
 // A Sketch estimates how many distinct elements were added to it. Its other methods require that it is Valid.
 type Sketch []byte
 
-// AppendEmpty appends a new sketch.
 func AppendEmpty(dst []byte) Sketch {
 	header := [headerSize]byte{formAt: formSparse, staleAt: staleBit}
 	copy(header[:], magic)
@@ -155,19 +156,79 @@ func (u *Union) Count() int64 {
 func (u *Union) AddTo(s Sketch) (_ Sketch, err error) {
 	if u.dense && !s.Dense() {
 		s, err = s.toDense()
-		if err != nil {
-			return nil, err
-		}
 	}
 	for index, rank := range &u.ranks {
-		if rank == 0 {
-			continue
+		if rank > 0 && err == nil {
+			s, _, err = s.raise(index, rank)
 		}
-		s, _, err = s.raise(index, rank)
-		if err != nil {
-			return nil, err
-		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	s[staleAt] |= staleBit
 	return s, nil
+}
+
+// murmur is Austin Appleby's MurmurHash64A, with Redis's seed.
+func murmur(data []byte) uint64 {
+	const seed, multiplier, shift = 0xadc83b19, 0xc6a4a7935bd1e995, 47
+	hash := seed ^ uint64(len(data))*multiplier
+	for ; len(data) >= 8; data = data[8:] {
+		word := binary.LittleEndian.Uint64(data) * multiplier
+		hash = (hash ^ (word^word>>shift)*multiplier) * multiplier
+	}
+	if len(data) > 0 {
+		var tail [8]byte
+		copy(tail[:], data)
+		hash = (hash ^ binary.LittleEndian.Uint64(tail[:])) * multiplier
+	}
+	hash = (hash ^ hash>>shift) * multiplier
+	return hash ^ hash>>shift
+}
+
+// A histogram counts the registers of each rank.
+type histogram [registerMask + 1]int
+
+// estimate is Otmar Ertl's improved estimator, from "New cardinality estimation algorithms for HyperLogLog sketches".
+func (h *histogram) estimate() int64 {
+	const m, alpha = float64(registers), 0.5 / math.Ln2
+	z := m * tau((m-float64(h[rankBits+1]))/m)
+	for rank := rankBits; rank > 0; rank-- {
+		z = (z + float64(h[rank])) / 2
+	}
+	z += m * sigma(float64(h[0])/m)
+	if count := math.Round(alpha * m * m / z); count < math.MaxInt64 {
+		return int64(count)
+	}
+	return math.MaxInt64 // only forged registers come here
+}
+
+// sigma corrects for the share of registers that are empty.
+func sigma(x float64) float64 {
+	if x == 1 {
+		return math.Inf(1)
+	}
+	for sum, weight := x, 1.0; ; weight *= 2 {
+		x *= x
+		next := sum + x*weight
+		if next == sum {
+			return sum
+		}
+		sum = next
+	}
+}
+
+// tau corrects for the registers that are full, given the share that are not.
+func tau(x float64) float64 {
+	if x == 0 || x == 1 {
+		return 0
+	}
+	for sum, weight := 1-x, 0.5; ; weight /= 2 {
+		x = math.Sqrt(x)
+		next := sum - (1-x)*(1-x)*weight
+		if next == sum {
+			return sum / 3
+		}
+		sum = next
+	}
 }

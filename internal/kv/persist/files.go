@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/carpooldb/carpool/internal/status"
 )
@@ -39,17 +38,6 @@ type files struct {
 	dir   string
 	open  func(path string, flag int) (file, error)
 	syncs status.Histogram // how long the log's fsyncs take
-}
-
-type timedFile struct {
-	file
-	syncs *status.Histogram
-}
-
-func (f timedFile) Sync() error {
-	began := time.Now()
-	defer func() { f.syncs.Time(time.Since(began), 1) }()
-	return f.file.Sync()
 }
 
 func (f *files) path(name string) string       { return filepath.Join(f.dir, name) }
@@ -98,7 +86,7 @@ func (f *files) openLog(generation uint64, size int64) (*logFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := newLogFile(timedFile{opened, &f.syncs}, size)
+	t := &logFile{file: opened, size: size, syncs: &f.syncs, synced: make(chan error, 1)}
 	header := []byte(logHeader)
 	if size > 0 {
 		header = nil

@@ -3,6 +3,9 @@ package persist
 import (
 	"bytes"
 	"cmp"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 // Whatever the policy, a background sync starts at syncAfter unsynced bytes, and a write waits for a sync at maxUnsynced.
@@ -13,8 +16,9 @@ const (
 
 // A logFile is the log file that is being written. It belongs to one goroutine.
 type logFile struct {
-	file file
-	size int64
+	file  file
+	size  int64
+	syncs *status.Histogram
 	// unsynced is a copy of the bytes written since the last sync. After a failed fsync the kernel may drop those pages and mark
 	// them clean, so a second fsync proves nothing until they are written again.
 	unsynced []byte
@@ -24,8 +28,10 @@ type logFile struct {
 	needsRepair bool // a write or a sync has failed, and repair has not yet succeeded
 }
 
-func newLogFile(f file, size int64) *logFile {
-	return &logFile{file: f, size: size, synced: make(chan error, 1)}
+func (l *logFile) timedSync() error {
+	began := time.Now()
+	defer func() { l.syncs.Time(time.Since(began), 1) }()
+	return l.file.Sync()
 }
 
 // write appends all of data or none of it. If force is set, it syncs the file too.
@@ -51,7 +57,7 @@ func (l *logFile) write(data []byte, force bool) error {
 }
 
 func (l *logFile) sync() error {
-	err := cmp.Or(l.awaitSync(), l.file.Sync())
+	err := cmp.Or(l.awaitSync(), l.timedSync())
 	l.needsRepair = err != nil
 	if err == nil {
 		l.unsynced = nil
@@ -62,7 +68,7 @@ func (l *logFile) sync() error {
 func (l *logFile) beginSync() {
 	if l.syncing == 0 && len(l.unsynced) > 0 && !l.needsRepair {
 		l.syncing = len(l.unsynced)
-		go func() { l.synced <- l.file.Sync() }()
+		go func() { l.synced <- l.timedSync() }()
 	}
 }
 

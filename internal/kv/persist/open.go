@@ -151,33 +151,30 @@ func (d *Dir) begin(logs []uint64) (err error) {
 	return err
 }
 
-func readFile(path string, read func(f *os.File, size int64) error) error {
+// readFile passes a file and its size to read, and returns the size.
+func readFile(path string, read func(f *os.File, size int64) error) (int64, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if err := read(f, info.Size()); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return 0, fmt.Errorf("%s: %w", path, err)
 	}
-	return nil
+	return info.Size(), nil
 }
 
 func (d *Dir) loadSnapshot(path string) (size int64, err error) {
-	err = readFile(path, func(f *os.File, n int64) error {
-		size = n
-		return d.data.Load(f, n)
-	})
-	return size, err
+	return readFile(path, func(f *os.File, size int64) error { return d.data.Load(f, size) })
 }
 
 // replay applies a generation's log, and returns the length of its valid part.
 func (d *Dir) replay(generation uint64) (sound int64, err error) {
-	err = readFile(d.files.log(generation), func(f *os.File, size int64) error {
+	_, err = readFile(d.files.log(generation), func(f *os.File, size int64) error {
 		r := logReader{file: f, size: size}
 		err := r.replay(d.data.Replay)
 		sound = r.offset

@@ -37,7 +37,6 @@ type Job struct {
 	Successes int64
 }
 
-// Status returns the directory's current status.
 func (d *Dir) Status() Status {
 	changes := d.data.Changes()
 	d.state.Lock()

@@ -3,12 +3,14 @@ package rdb
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/carpooldb/carpool/internal/kv/store"
+	"github.com/carpooldb/carpool/internal/kv/value"
 )
 
 type collector struct {
@@ -144,4 +146,28 @@ func FuzzRead(f *testing.F) {
 			checkRoundTrip(t, key.Item)
 		}
 	})
+}
+
+func TestAStreamWithABadStateIsRefused(t *testing.T) {
+	stream := value.NewStream()
+	stream.Append(value.StreamEntry{ID: value.StreamID{Millis: 1}, Fields: [][]byte{{'f'}, {'v'}}})
+	dump := Dump(store.Item{Object: stream})
+	entries := string(dump[:len(dump)-len("\x01\x00\x01\x00\x00\x00\x01\x00")-2-checksumSize])
+	const state, group = "\x01\x00\x01\x00\x00\x00\x01", "\x01g\x00\x00\x00"
+	id := func(n uint64) string { return string(appendRawID(nil, value.StreamID{Millis: n})) }
+	pending := func(n uint64) string { return id(n) + strings.Repeat("\x00", 9) }
+	consumer := "\x01c" + strings.Repeat("\x00", 16)
+	for name, c := range map[string]struct{ rest, want string }{
+		"sound":            {state + "\x01" + group + "\x01" + pending(1) + "\x01" + consumer + "\x01" + id(1), "<nil>"},
+		"last id too low":  {"\x00" + state[1:] + "\x00", "before its last entry"},
+		"group twice":      {state + "\x02" + group + "\x00\x00" + group + "\x00\x00", `group "g" appears twice`},
+		"consumer twice":   {state + "\x01" + group + "\x00\x02" + consumer + "\x00" + consumer + "\x00", `consumer "c" appears twice`},
+		"unknown consumer": {state + "\x01" + group + "\x01" + pending(1) + "\x00", "malformed"},
+		"pending twice":    {state + "\x01" + group + "\x02" + pending(1) + pending(1) + "\x01" + consumer + "\x01" + id(1), "malformed"},
+		"out of order":     {state + "\x01" + group + "\x02" + pending(2) + pending(1) + "\x01" + consumer + "\x02" + id(1) + id(2), "out of order"},
+	} {
+		if _, err := Restore(appendTrailer([]byte(entries+c.rest)), maxExpansion); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s: got %v, want %s", name, err, c.want)
+		}
+	}
 }

@@ -3,6 +3,8 @@ package rdb
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"fmt"
 
 	"github.com/carpooldb/carpool/internal/kv/value"
 )
@@ -88,27 +90,29 @@ func appendStream(dst []byte, stream *value.Stream) []byte {
 		}
 	}
 	binary.BigEndian.PutUint32(dst[countAt:], nodes)
-	state := stream.State()
-	dst = appendID(appendID(appendID(appendLength(dst, stream.Len()), state.LastID), stream.FirstID()), state.MaxDeletedID)
-	dst = appendLength(appendLength(dst, state.EntriesAdded), len(state.Groups))
-	for _, group := range state.Groups {
+	groups := stream.Groups()
+	dst = appendID(appendID(appendID(appendLength(dst, stream.Len()), stream.LastID), stream.FirstID()), stream.MaxDeletedID)
+	dst = appendLength(appendLength(dst, stream.EntriesAdded), len(groups))
+	for _, group := range groups {
 		dst = appendGroup(dst, group)
 	}
 	return dst
 }
 
-func appendGroup(dst []byte, group value.GroupState) []byte {
+func appendGroup(dst []byte, group *value.Group) []byte {
 	dst = appendLength(appendID(appendString(dst, []byte(group.Name)), group.LastID), group.EntriesRead)
-	dst = appendLength(dst, len(group.Pending))
-	owned := map[string][]byte{}
-	for _, p := range group.Pending {
+	dst = appendLength(dst, group.Pending.Len())
+	for p := range group.Pending.From(value.StreamID{}) {
 		dst = appendLength(appendMillis(appendRawID(dst, p.ID), p.DeliveredAt), p.Deliveries)
-		owned[p.Consumer] = appendRawID(owned[p.Consumer], p.ID)
 	}
-	dst = appendLength(dst, len(group.Consumers))
-	for _, c := range group.Consumers {
+	consumers := group.Consumers()
+	dst = appendLength(dst, len(consumers))
+	for _, c := range consumers {
 		dst = appendMillis(appendMillis(appendString(dst, []byte(c.Name)), c.SeenAt), c.ActiveAt)
-		dst = append(appendLength(dst, len(owned[c.Name])/idSize), owned[c.Name]...)
+		dst = appendLength(dst, c.Pending.Len())
+		for p := range c.Pending.From(value.StreamID{}) {
+			dst = appendRawID(dst, p.ID)
+		}
 	}
 	return dst
 }
@@ -131,30 +135,22 @@ func (d *decoder) rawID() value.StreamID {
 
 func (d *decoder) stream(kind byte) *value.Stream {
 	stream := value.NewStream()
-	var last value.StreamID
-	d.repeat(func() {
-		d.node(func(entry value.StreamEntry) {
-			d.require(last.Before(entry.ID))
-			if d.err == nil {
-				stream.Append(entry)
-				last = entry.ID
-			}
-		})
-	})
+	d.repeat(func() { d.node(stream) })
 	d.require(d.length() == uint64(stream.Len()))
-	state := value.StreamState{LastID: d.id(), EntriesAdded: uint64(stream.Len())}
+	stream.LastID = d.id()
+	if stream.LastID.Before(stream.LastEntryID()) {
+		d.fail(errors.New("a stream's last id is before its last entry"))
+	}
 	if kind != typeStream1 {
 		d.id() // the first entry's id, which is known already
-		state.MaxDeletedID, state.EntriesAdded = d.id(), d.length()
+		stream.MaxDeletedID = d.id()
+		stream.EntriesAdded = d.length()
 	}
-	d.repeat(func() { state.Groups = append(state.Groups, d.group(kind)) })
-	if d.err == nil {
-		d.fail(stream.Restore(state))
-	}
+	d.repeat(func() { d.group(stream, kind) })
 	return stream
 }
 
-func (d *decoder) node(add func(value.StreamEntry)) {
+func (d *decoder) node(stream *value.Stream) {
 	key := d.inner()
 	base := key.rawID()
 	d.require(key.err == nil && key.left() == 0)
@@ -186,8 +182,9 @@ func (d *decoder) node(add func(value.StreamEntry)) {
 			continue
 		}
 		live--
-		if p.err == nil {
-			add(value.StreamEntry{ID: id, Fields: fields})
+		p.require(stream.LastID.Before(id))
+		if p.err == nil && d.err == nil {
+			stream.Append(value.StreamEntry{ID: id, Fields: fields})
 		}
 	}
 	d.require(live == 0 && deleted == 0)
@@ -201,36 +198,53 @@ func (p *elementReader) appendElements(elements [][]byte, n int64) [][]byte {
 	return elements
 }
 
-func (d *decoder) group(kind byte) value.GroupState {
-	group := value.GroupState{Name: string(d.string()), LastID: d.id(), EntriesRead: -1}
+func (d *decoder) group(stream *value.Stream, kind byte) {
+	name := d.string()
+	if stream.Group(name) != nil {
+		d.fail(fmt.Errorf("consumer group %.40q appears twice", name))
+	}
+	group := stream.AddGroup(string(name), d.id(), value.UnknownCount)
 	if kind != typeStream1 {
 		group.EntriesRead = int64(d.length())
 	}
-	// unowned maps each pending id that no consumer has claimed yet to its index in group.Pending.
-	unowned := map[value.StreamID]int{}
+	var pending []value.Pending
+	unowned := map[value.StreamID]int{} // the index in pending of each id that no consumer has claimed yet
 	d.repeat(func() {
-		p := value.PendingState{ID: d.rawID(), DeliveredAt: d.signed(8), Deliveries: d.length()}
-		unowned[p.ID] = len(group.Pending)
-		group.Pending = append(group.Pending, p)
+		p := value.Pending{ID: d.rawID(), DeliveredAt: d.signed(8), Deliveries: d.length()}
+		unowned[p.ID] = len(pending)
+		pending = append(pending, p)
 	})
-	d.require(len(unowned) == len(group.Pending))
+	d.require(len(unowned) == len(pending))
 	d.repeat(func() {
-		c := value.ConsumerState{Name: string(d.string()), SeenAt: d.signed(8)}
-		c.ActiveAt = c.SeenAt
-		if kind == typeStream3 {
-			c.ActiveAt = d.signed(8)
-		}
-		group.Consumers = append(group.Consumers, c)
+		consumer := d.consumer(group, kind)
 		d.repeat(func() {
 			id := d.rawID()
 			i, ok := unowned[id]
 			d.require(ok)
 			if ok {
-				group.Pending[i].Consumer = c.Name
+				pending[i].Consumer = consumer
 				delete(unowned, id)
 			}
 		})
 	})
 	d.require(len(unowned) == 0)
-	return group
+	for i := 0; i < len(pending) && d.err == nil; i++ {
+		if i > 0 && !pending[i-1].ID.Before(pending[i].ID) {
+			d.fail(fmt.Errorf("consumer group %.40q: its pending entries are out of order", name))
+		}
+		*group.Assign(pending[i].ID, pending[i].Consumer) = pending[i]
+	}
+}
+
+func (d *decoder) consumer(group *value.Group, kind byte) *value.Consumer {
+	name := d.string()
+	if group.Consumer(name) != nil {
+		d.fail(fmt.Errorf("consumer group %.40q: consumer %.40q appears twice", group.Name, name))
+	}
+	seenAt := d.signed(8)
+	activeAt := seenAt
+	if kind == typeStream3 {
+		activeAt = d.signed(8)
+	}
+	return group.AddConsumer(string(name), seenAt, activeAt)
 }

@@ -94,7 +94,7 @@ func unsupportedType(kind byte) error {
 
 func pushAll(list *value.List, p *elementReader) *value.List {
 	for p.more() {
-		list.PushBack(p.next())
+		list.Push(value.Back, p.next())
 	}
 	return list
 }
@@ -109,7 +109,7 @@ func (d *decoder) quicklist(kind byte) *value.List {
 		}
 		switch d.length() {
 		case plainNode:
-			list.PushBack(d.string())
+			list.Push(value.Back, d.string())
 		case packedNode:
 			pushAll(list, d.listpack())
 		default:
@@ -174,4 +174,28 @@ func parseScore(text []byte) float64 {
 		return math.NaN()
 	}
 	return score
+}
+
+// maxLibraryBytes is the most source code that the server accepts for all libraries together.
+const maxLibraryBytes = 64 << 20
+
+// DumpLibraries returns the payload of FUNCTION DUMP.
+func DumpLibraries(sources []string) (payload []byte) {
+	for _, source := range sources {
+		payload = appendString(append(payload, opFunction), []byte(source))
+	}
+	return appendTrailer(payload)
+}
+
+// RestoreLibraries reads the payload of FUNCTION DUMP.
+func RestoreLibraries(payload []byte) (sources []string, err error) {
+	d, err := openPayload(payload, maxLibraryBytes)
+	if err != nil {
+		return nil, err
+	}
+	for d.err == nil && d.left() > 0 {
+		d.require(d.byte() == opFunction)
+		sources = append(sources, string(d.string()))
+	}
+	return sources, d.err
 }

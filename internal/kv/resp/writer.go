@@ -45,7 +45,6 @@ func (w *Writer) line(kind byte, text string) {
 	w.B = append(w.B, '\r', '\n')
 }
 
-// OK writes the status OK.
 func (w *Writer) OK() { w.B = append(w.B, "+OK\r\n"...) }
 
 // Status writes a simple string.
@@ -60,10 +59,8 @@ func (w *Writer) Fail(err error) {
 	}
 }
 
-// Int writes an integer.
 func (w *Writer) Int(n int) { w.head(':', int64(n)) }
 
-// Int64 writes an integer.
 func (w *Writer) Int64(n int64) { w.head(':', n) }
 
 // Flag writes the integer 1 or 0.

@@ -126,9 +126,7 @@ func selectArgs(l *lua.LState) int {
 func unpack(l *lua.LState) int {
 	t := l.CheckTable(1)
 	first, last := intArgOr(l, 2, 1), intArgOr(l, 3, t.Len())
-	if last-first >= maxResults {
-		return fail(l, "too many results to unpack")
-	}
+	check(l, last-first < maxResults, "too many results to unpack")
 	for i := first; i <= last; i++ {
 		l.Push(element(t, i))
 	}
@@ -165,9 +163,7 @@ func tonumber(l *lua.LState) int {
 func (v *vm) setmetatable(l *lua.LState) int {
 	t := v.writable(l, 1)
 	l.CheckTypes(2, lua.LTNil, lua.LTTable)
-	if l.GetMetaField(t, "__metatable") != lua.LNil {
-		return fail(l, "cannot change a protected metatable")
-	}
+	check(l, l.GetMetaField(t, "__metatable") == lua.LNil, "cannot change a protected metatable")
 	t.Metatable = l.Get(2)
 	return push(l, t)
 }

@@ -57,10 +57,8 @@ func (e *Engine) Libraries() (sources []string) {
 	return sources
 }
 
-// FlushLibraries removes all libraries.
 func (e *Engine) FlushLibraries() { e.catalog.Store(&catalog{libraries: map[string]*Library{}}) }
 
-// DeleteLibrary removes a library and its functions.
 func (e *Engine) DeleteLibrary(name string) error {
 	libraries := maps.Clone(e.catalog.Load().libraries)
 	if libraries[name] == nil {
@@ -177,68 +175,52 @@ func (v *vm) register(library *Library, source string, limit time.Duration) erro
 }
 
 func (v *vm) registerFunction(l *lua.LState) int {
-	if v.loading == nil {
-		return raiseReply(l, "redis.register_function can only be called on FUNCTION LOAD command")
-	}
+	require(l, v.loading != nil, "redis.register_function can only be called on FUNCTION LOAD command")
+	require(l, l.GetTop() == 1 || l.GetTop() == 2, "wrong number of arguments to redis.register_function")
 	p := &Program{isFunction: true}
-	switch l.GetTop() {
-	case 1:
+	if l.GetTop() == 1 {
 		p.readNamedArguments(l)
-	case 2:
+	} else {
 		var ok bool
 		p.Name, ok = toText(l.Get(1))
-		if !ok {
-			return raiseReply(l, "first argument to redis.register_function must be a string")
-		}
+		require(l, ok, "first argument to redis.register_function must be a string")
 		p.body, ok = l.Get(2).(*lua.LFunction)
-		if !ok {
-			return raiseReply(l, "second argument to redis.register_function must be a function")
-		}
-	default:
-		return raiseReply(l, "wrong number of arguments to redis.register_function")
+		require(l, ok, "second argument to redis.register_function must be a function")
 	}
-	switch {
-	case !isName(p.Name):
-		return raiseReply(l, "Library "+nameRule)
-	case slices.ContainsFunc(v.loading.Functions, func(other *Program) bool { return other.Name == p.Name }):
-		return raiseReply(l, "Function already exists in the library")
-	}
+	require(l, isName(p.Name), "Library "+nameRule)
+	taken := slices.ContainsFunc(v.loading.Functions, func(other *Program) bool { return other.Name == p.Name })
+	require(l, !taken, "Function already exists in the library")
 	v.loading.Functions = append(v.loading.Functions, p)
 	return 0
 }
 
 func (p *Program) readNamedArguments(l *lua.LState) {
-	require := func(ok bool, text string) {
-		if !ok {
-			raiseReply(l, text)
-		}
-	}
 	t, ok := l.Get(1).(*lua.LTable)
-	require(ok, "calling redis.register_function with a single argument is only applicable to Lua table (representing named arguments).")
+	require(l, ok, "calling redis.register_function with a single argument is only applicable to Lua table (representing named arguments).")
 	named := false
 	for key, value := range entries(t) {
 		text, isText := toText(value)
 		switch strings.ToLower(displayText(key)) {
 		case "function_name":
-			require(isText, "function_name argument given to redis.register_function must be a string")
+			require(l, isText, "function_name argument given to redis.register_function must be a string")
 			p.Name = text
 			named = true
 		case "description":
-			require(isText, "description argument given to redis.register_function must be a string")
+			require(l, isText, "description argument given to redis.register_function must be a string")
 			p.Description = &text
 		case "callback":
 			p.body, ok = value.(*lua.LFunction)
-			require(ok, "callback argument given to redis.register_function must be a function")
+			require(l, ok, "callback argument given to redis.register_function must be a function")
 		case "flags":
 			flags, ok := value.(*lua.LTable)
-			require(ok, "flags argument to redis.register_function must be a table representing function flags")
+			require(l, ok, "flags argument to redis.register_function must be a table representing function flags")
 			for i := range flags.Len() {
-				require(p.Flags.add(strings.ToLower(displayText(flags.RawGetInt(i+1)))), "unknown flag given")
+				require(l, p.Flags.add(strings.ToLower(displayText(flags.RawGetInt(i+1)))), "unknown flag given")
 			}
 		default:
-			raiseReply(l, "unknown argument given to redis.register_function")
+			require(l, false, "unknown argument given to redis.register_function")
 		}
 	}
-	require(named, "redis.register_function must get a function name argument")
-	require(p.body != nil, "redis.register_function must get a callback argument")
+	require(l, named, "redis.register_function must get a function name argument")
+	require(l, p.body != nil, "redis.register_function must get a callback argument")
 }

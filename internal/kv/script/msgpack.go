@@ -163,9 +163,7 @@ func unpackValues(l *lua.LState, limit, offset int) int {
 }
 
 func (u *unpacker) take(n uint64) (taken string) {
-	if n > uint64(len(u.rest)) {
-		fail(u.l, "Missing bytes in input.")
-	}
+	check(u.l, n <= uint64(len(u.rest)), "Missing bytes in input.")
 	taken, u.rest = u.rest[:n], u.rest[n:]
 	return taken
 }
@@ -174,9 +172,7 @@ func (u *unpacker) number(size uint64) uint64 { return readInteger(u.take(size),
 
 func (u *unpacker) value(depth int) lua.LValue {
 	reserve(u.l, valueCost)
-	if depth > maxNesting {
-		fail(u.l, "Too deep nesting in input.")
-	}
+	check(u.l, depth <= maxNesting, "Too deep nesting in input.")
 	switch form := u.take(1)[0]; {
 	case form < packFixMap || form >= packNegative:
 		return lua.LNumber(int8(form))

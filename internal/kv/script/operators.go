@@ -39,9 +39,7 @@ func stringArithmetic() functions {
 		"__pow": arithmetic("__pow", math.Pow),
 		"__unm": func(l *lua.LState) int {
 			n, ok := toNumber(l.Get(1))
-			if !ok {
-				return fail(l, "attempt to perform arithmetic on a string value")
-			}
+			check(l, ok, "attempt to perform arithmetic on a string value")
 			return push(l, lua.LNumber(-n))
 		},
 	}

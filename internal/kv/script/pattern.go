@@ -235,9 +235,7 @@ func (m *matcher) repeated(at int, class string, times byte, rest string, depth 
 }
 
 func (m *matcher) open(at int, p string, depth int) int {
-	if len(m.captures) == maxCaptures {
-		fail(m.l, "too many captures")
-	}
+	check(m.l, len(m.captures) < maxCaptures, "too many captures")
 	capture := span{at, unfinished}
 	if strings.HasPrefix(p, ")") {
 		capture.end, p = positional, p[1:]
@@ -265,9 +263,7 @@ func (m *matcher) close(at int, p string, depth int) int {
 }
 
 func (m *matcher) backReference(at, i int) int {
-	if i < 0 || i >= len(m.captures) || m.captures[i].end == unfinished {
-		fail(m.l, "invalid capture index")
-	}
+	check(m.l, i >= 0 && i < len(m.captures) && m.captures[i].end != unfinished, "invalid capture index")
 	if c := m.captures[i]; c.end != positional && strings.HasPrefix(m.text[at:], m.text[c.start:c.end]) {
 		return at + c.end - c.start
 	}
@@ -275,9 +271,7 @@ func (m *matcher) backReference(at, i int) int {
 }
 
 func (m *matcher) balanced(at int, p string) (end int, rest string) {
-	if len(p) < 2 {
-		fail(m.l, "unbalanced pattern")
-	}
+	check(m.l, len(p) >= 2, "unbalanced pattern")
 	for i, open := at+1, 1; i < len(m.text) && m.text[at] == p[0]; i++ {
 		switch m.text[i] {
 		case p[1]:
@@ -293,9 +287,7 @@ func (m *matcher) balanced(at int, p string) (end int, rest string) {
 }
 
 func (m *matcher) frontier(at int, p string) (end int, rest string) {
-	if !strings.HasPrefix(p, "[") {
-		fail(m.l, "missing '[' after '%%f' in pattern")
-	}
+	check(m.l, strings.HasPrefix(p, "["), "missing '[' after '%f' in pattern")
 	class, rest := m.cutClass(p)
 	var before, after byte
 	if at > 0 {
@@ -328,9 +320,7 @@ func (m *matcher) cutClass(p string) (class, rest string) {
 			}
 		}
 		n++
-		if n > len(p) {
-			fail(m.l, "malformed pattern (missing ']')")
-		}
+		check(m.l, n <= len(p), "malformed pattern (missing ']')")
 	}
 	return p[:n], p[n:]
 }

@@ -20,6 +20,13 @@ func fail(l *lua.LState, format string, args ...any) int {
 	return 0
 }
 
+// check raises a Lua error unless ok is true.
+func check(l *lua.LState, ok bool, message string) {
+	if !ok {
+		fail(l, "%s", message)
+	}
+}
+
 // position returns "chunk:line" for the innermost Lua function at or above a level of the call stack, or "".
 func position(l *lua.LState, level int) string {
 	for ; ; level++ {
@@ -62,9 +69,7 @@ func (v *vm) guarded(l *lua.LState) int {
 }
 
 func (v *vm) descend(l *lua.LState) {
-	if v.depth == maxProtected {
-		fail(l, "C stack overflow")
-	}
+	check(l, v.depth < maxProtected, "C stack overflow")
 	v.depth++
 }
 

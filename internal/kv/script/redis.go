@@ -32,10 +32,11 @@ func errorTable(l *lua.LState, text string) *lua.LTable {
 	return tableWith(l, "err", lua.LString(text))
 }
 
-// raiseReply raises an error reply, whose text has no position. It never returns.
-func raiseReply(l *lua.LState, text string) int {
-	l.Error(errorTable(l, "ERR "+text), 0)
-	return 0
+// require raises an error reply, whose text has no position, unless ok is true.
+func require(l *lua.LState, ok bool, text string) {
+	if !ok {
+		l.Error(errorTable(l, "ERR "+text), 0)
+	}
 }
 
 func (v *vm) redisCall(l *lua.LState) int {
@@ -48,10 +49,8 @@ func (v *vm) redisCall(l *lua.LState) int {
 
 // readCommand converts the arguments to strings in v.command, or returns the reason that it cannot.
 func (v *vm) readCommand(l *lua.LState) (problem string) {
-	switch {
-	case v.host == nil || v.inHost:
-		raiseReply(l, "redis.call and redis.pcall can only be called inside a script invocation")
-	case l.GetTop() == 0:
+	require(l, v.host != nil && !v.inHost, "redis.call and redis.pcall can only be called inside a script invocation")
+	if l.GetTop() == 0 {
 		return "Please specify at least one argument for this redis lib call"
 	}
 	v.command, v.argBytes = v.command[:0], v.argBytes[:0]
@@ -108,9 +107,7 @@ func statusReply(l *lua.LState) int {
 }
 
 func sha1hex(l *lua.LState) int {
-	if l.GetTop() != 1 {
-		return raiseReply(l, "wrong number of arguments")
-	}
+	require(l, l.GetTop() == 1, "wrong number of arguments")
 	text, _ := toText(l.Get(1))
 	name := digest([]byte(text))
 	return push(l, lua.LString(name[:]))
@@ -118,46 +115,34 @@ func sha1hex(l *lua.LState) int {
 
 // log checks its arguments and drops the message, so that no client can fill the server's log.
 func log(l *lua.LState) int {
-	switch level, ok := toNumber(l.Get(1)); {
-	case l.GetTop() < 2:
-		return raiseReply(l, "redis.log() requires two arguments or more.")
-	case !ok:
-		return raiseReply(l, "First argument must be a number (log level).")
-	case level < 0 || level > 3:
-		return raiseReply(l, "Invalid debug level.")
-	}
+	require(l, l.GetTop() >= 2, "redis.log() requires two arguments or more.")
+	level, ok := toNumber(l.Get(1))
+	require(l, ok, "First argument must be a number (log level).")
+	outOfRange := level < 0 || level > 3
+	require(l, !outOfRange, "Invalid debug level.")
 	return 0
 }
 
 // setRepl only checks its argument, because a log that lacked some writes would not restore the same keys.
 func setRepl(l *lua.LState) int {
-	if l.GetTop() != 1 {
-		return raiseReply(l, "redis.set_repl() requires one argument.")
-	}
-	if flags, _ := toNumber(l.Get(1)); truncate(flags)&^3 != 0 {
-		return raiseReply(l, "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
-	}
+	require(l, l.GetTop() == 1, "redis.set_repl() requires one argument.")
+	flags, _ := toNumber(l.Get(1))
+	require(l, truncate(flags)&^3 == 0, "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
 	return 0
 }
 
 // checkCommand is redis.acl_check_cmd. It is true for every command that exists, since the only user may run them all.
 func (v *vm) checkCommand(l *lua.LState) int {
-	if problem := v.readCommand(l); problem != "" {
-		return raiseReply(l, problem)
-	} else if !v.host.Knows(v.command) {
-		return raiseReply(l, "Invalid command passed to redis.acl_check_cmd()")
-	}
+	problem := v.readCommand(l)
+	require(l, problem == "", problem)
+	require(l, v.host.Knows(v.command), "Invalid command passed to redis.acl_check_cmd()")
 	return push(l, lua.LTrue)
 }
 
 func (v *vm) setresp(l *lua.LState) int {
-	switch version, _ := toNumber(l.Get(1)); {
-	case l.GetTop() != 1:
-		return raiseReply(l, "redis.setresp() requires one argument.")
-	case version != 2 && version != 3:
-		return raiseReply(l, "RESP version must be 2 or 3.")
-	default:
-		v.v3 = version == 3
-		return 0
-	}
+	require(l, l.GetTop() == 1, "redis.setresp() requires one argument.")
+	version, _ := toNumber(l.Get(1))
+	require(l, version == 2 || version == 3, "RESP version must be 2 or 3.")
+	v.v3 = version == 3
+	return 0
 }

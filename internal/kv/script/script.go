@@ -44,7 +44,6 @@ const (
 // flagNames are in the order of the bits. The last three concern replicas and clusters, so they have no effect.
 var flagNames = []string{"no-writes", "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys"}
 
-// Names returns the names of the flags that are set.
 func (f Flags) Names() (names []string) {
 	for i, name := range flagNames {
 		if f&(1<<i) != 0 {
@@ -87,7 +86,6 @@ type Engine struct {
 	scriptBytes int
 }
 
-// New returns an Engine with no scripts or libraries.
 func New() *Engine {
 	e := &Engine{scripts: map[string]*list.Element{}}
 	e.status.meter.limit = maxMemory
@@ -168,7 +166,6 @@ func (e *Engine) LoadScript(source []byte) (*Program, error) {
 	return p, nil
 }
 
-// FlushScripts drops all cached scripts.
 func (e *Engine) FlushScripts() {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -71,9 +71,7 @@ func substring(text string, first, last int) string {
 func stringBytes(l *lua.LState) int {
 	first := intArgOr(l, 2, 1)
 	text := substring(textArg(l, 1), first, intArgOr(l, 3, first))
-	if len(text) > maxResults {
-		return fail(l, "stack overflow (string slice too long)")
-	}
+	check(l, len(text) <= maxResults, "stack overflow (string slice too long)")
 	for _, c := range []byte(text) {
 		l.Push(lua.LNumber(c))
 	}
@@ -108,9 +106,7 @@ func cutDirective(l *lua.LState, text string) (d directive, rest string) {
 	digits := func() (n int) {
 		for i := 0; rest != "" && isDigit(rest[0]); i++ {
 			n, rest = 10*n+int(rest[0]-'0'), rest[1:]
-			if i == 2 {
-				fail(l, "invalid format (width or precision too long)")
-			}
+			check(l, i < 2, "invalid format (width or precision too long)")
 		}
 		return n
 	}
@@ -121,9 +117,7 @@ func cutDirective(l *lua.LState, text string) (d directive, rest string) {
 		rest = rest[1:]
 		d.precision = digits()
 	}
-	if rest == "" {
-		fail(l, "invalid option '%%' to 'format'")
-	}
+	check(l, rest != "", "invalid option '%' to 'format'")
 	d.verb = rest[0]
 	return d, rest[1:]
 }

@@ -30,9 +30,7 @@ func (y *layout) count(absent int) (n int) {
 	}
 	for ; y.rest != "" && isDigit(y.rest[0]); y.rest = y.rest[1:] {
 		n = 10*n + int(y.rest[0]-'0')
-		if n > math.MaxInt32 {
-			fail(y.l, "integral size overflow")
-		}
+		check(y.l, n <= math.MaxInt32, "integral size overflow")
 	}
 	return n
 }
@@ -127,9 +125,8 @@ func unpackStruct(l *lua.LState) int {
 	l.SetTop(0)
 	for ; y.next(at); at += y.size {
 		if y.kind == 'c' && y.size == 0 {
-			if _, ok := toNumber(l.Get(-1)); !ok {
-				return fail(l, "format 'c0' needs a previous size")
-			}
+			_, ok := toNumber(l.Get(-1))
+			check(l, ok, "format 'c0' needs a previous size")
 			y.size = intArg(l, l.GetTop())
 			l.Pop(1)
 		}
@@ -137,9 +134,7 @@ func unpackStruct(l *lua.LState) int {
 		argCheck(l, y.size >= 0 && at+y.size <= len(data), 2, "data string too short")
 		if y.kind == 's' {
 			y.size = strings.IndexByte(data[at:], 0) + 1
-			if y.size == 0 {
-				return fail(l, "unfinished string in data")
-			}
+			check(l, y.size > 0, "unfinished string in data")
 		}
 		if y.kind != 'x' {
 			l.Push(y.value(data[at : at+y.size]))

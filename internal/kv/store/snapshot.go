@@ -4,6 +4,7 @@ import (
 	"io"
 	"iter"
 	"sync"
+	"sync/atomic"
 )
 
 // An Encoder appends some keys of one database. It runs under their stripe's lock, on any goroutine.
@@ -16,9 +17,9 @@ type Snapshot struct {
 	encode Encoder
 	parts  []part
 
+	ended atomic.Bool // writing has failed, so no more segments are encoded
 	mu    sync.Mutex
 	saved [][]byte // encoded segments that WriteTo has not yet written
-	ended bool     // writing has failed, so no more segments are encoded
 }
 
 // A part is one segment that a snapshot must save. Its segment becomes nil once that is done.
@@ -59,10 +60,7 @@ func (s *segment) saveForSnapshot() {
 func (p *part) save() {
 	s, snapshot := p.segment, p.snapshot
 	s.unsaved, p.segment = nil, nil
-	snapshot.mu.Lock()
-	ended := snapshot.ended
-	snapshot.mu.Unlock()
-	if !ended {
+	if !snapshot.ended.Load() {
 		encoded := snapshot.encode(make([]byte, 0, s.live()), p.db, func(yield func([]byte, Item) bool) {
 			for e := range s.entries() {
 				if !yield(s.key(e), s.item(e)) {
@@ -92,8 +90,8 @@ func (s *Snapshot) WriteTo(w io.Writer) (written int64, err error) {
 		s.mu.Lock()
 		saved := s.saved
 		s.saved = nil
-		s.ended = err != nil
 		s.mu.Unlock()
+		s.ended.Store(err != nil)
 		for ; len(saved) > 0 && err == nil; saved = saved[1:] {
 			var n int
 			n, err = w.Write(saved[0])

@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	// Databases is the number of databases.
 	Databases  = 16
 	stripeBits = 6
 	// Stripes is the number of separately locked parts of the keyspace.
@@ -20,7 +19,6 @@ const (
 // A Mask is a set of stripes.
 type Mask uint64
 
-// AllStripes is every stripe.
 const AllStripes = ^Mask(0)
 
 var seed = maphash.MakeSeed()
@@ -28,7 +26,6 @@ var seed = maphash.MakeSeed()
 func hashOf(key []byte) uint64 { return maphash.Bytes(seed, key) }
 func stripeOf(hash uint64) int { return int(hash >> (64 - stripeBits)) }
 
-// StripeOf returns the number of a key's stripe.
 func StripeOf(key []byte) int { return stripeOf(hashOf(key)) }
 
 // A Store holds every database. The zero value is an empty store.
@@ -79,7 +76,6 @@ func (tx *Tx) Lock(stripes Mask) {
 	}
 }
 
-// Held returns the stripes that are locked.
 func (tx *Tx) Held() Mask { return tx.held }
 
 // Unlock ends the command, and gives back the stripes.

@@ -70,13 +70,13 @@ func (tx *Tx) usage(s *segment, e entry) Usage {
 	return u
 }
 
-// SetUsage sets the Count of an existing key if uses are counted, and otherwise its Idle.
+// SetUsage sets the Count of a key if uses are counted, and otherwise its Idle. It skips a negative value.
 func (tx *Tx) SetUsage(key []byte, u Usage) {
 	var at location
-	tx.locate(&at, key)
-	if tx.CountsUses.Load() {
+	switch counts := tx.CountsUses.Load(); {
+	case counts && u.Count >= 0 && tx.locate(&at, key):
 		at.entry.setUsage(tx.tick()&^countMask | uint32(u.Count))
-	} else {
+	case !counts && u.Idle >= 0 && tx.locate(&at, key):
 		at.entry.setUsage(tx.tick() - uint32(min(u.Idle.Milliseconds()/tickMillis, math.MaxUint32-clockSkewMax)))
 	}
 }
@@ -84,7 +84,6 @@ func (tx *Tx) SetUsage(key []byte, u Usage) {
 // A Sample is a key that was picked at random. It is valid until the command ends.
 type Sample struct {
 	Key       []byte
-	DB        int
 	ExpiresAt int64
 	Usage
 }
@@ -105,7 +104,7 @@ func (tx *Tx) Sample(stripe, db int, volatile bool) (Sample, bool) {
 				continue
 			}
 			if e := s.entry(s.slots[at]); !volatile || e[0]&flagExpires != 0 {
-				return Sample{s.key(e), db, e.expiresAt(), tx.usage(s, e)}, true
+				return Sample{s.key(e), e.expiresAt(), tx.usage(s, e)}, true
 			}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"iter"
 	"math/rand/v2"
+
+	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
 // maxPackedLength is the length of the longest key or value in the packed form.
@@ -19,7 +21,6 @@ type dict struct {
 	width uint8
 }
 
-// Len counts the fields or members.
 func (d *dict) Len() int {
 	if d.table != nil {
 		return d.table.count
@@ -88,7 +89,7 @@ func (d *dict) splice(start, stop, size int) []byte {
 	return d.packed[start : start+size]
 }
 
-func (d *dict) get(key []byte) (value []byte, found bool) {
+func (d *dict) Get(key []byte) (value []byte, found bool) {
 	if d.table != nil {
 		return d.table.get(key)
 	}
@@ -129,7 +130,8 @@ func (d *dict) unpack() {
 	*d = dict{table: table}
 }
 
-func (d *dict) remove(key []byte) bool {
+// Remove deletes a field, and reports whether it existed.
+func (d *dict) Remove(key []byte) bool {
 	if d.table != nil {
 		return d.table.remove(key)
 	}
@@ -234,3 +236,19 @@ func (d *dict) Sample(count int) iter.Seq2[[]byte, []byte] {
 		}
 	}
 }
+
+const maxPackedFields = 512
+
+type Hash struct{ dict }
+
+func NewHash() *Hash { return &Hash{} }
+
+func (h *Hash) Type() store.Type { return store.Hash }
+
+func (h *Hash) Clone() store.Object { return &Hash{h.clone()} }
+
+// Set adds or replaces a field, and reports whether it is new.
+func (h *Hash) Set(field, value []byte) (added bool) { return h.set(field, value, maxPackedFields) }
+
+// All yields the fields and their values. A small hash yields them in insertion order.
+func (h *Hash) All() iter.Seq2[[]byte, []byte] { return h.each }

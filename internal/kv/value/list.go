@@ -25,12 +25,10 @@ type List struct {
 	count, bytes int
 }
 
-// NewList returns an empty list.
 func NewList() *List { return &List{} }
 
 func (l *List) Type() store.Type { return store.List }
 
-// Len counts the elements.
 func (l *List) Len() int { return l.count }
 
 func (l *List) Bytes() int {
@@ -138,9 +136,6 @@ func (l *List) pushAt(c *listChunk, end End, v []byte) {
 
 // Push adds a copy of v at one end. v must not point into the list.
 func (l *List) Push(end End, v []byte) { l.pushAt(l.ends[end], end, v) }
-
-// PushBack is Push at the Back.
-func (l *List) PushBack(v []byte) { l.Push(Back, v) }
 
 // Pop removes and returns the element at one end. The list must not be empty.
 func (l *List) Pop(end End) []byte {

@@ -60,7 +60,7 @@ func TestListAgreesWithASlice(t *testing.T) {
 		}
 		clone := l.Clone().(*List)
 		l.Drop(Front, l.Len())
-		l.PushBack(nil)
+		l.Push(Back, nil)
 		checkList(t, clone, model)
 	}
 }
@@ -98,7 +98,7 @@ func changeListEnd(t *testing.T, l *List, model [][]byte, end End, op, i int, v 
 func TestASteadyListAllocatesNothing(t *testing.T) {
 	l, v := NewList(), make([]byte, 100)
 	for range 1000 {
-		l.PushBack(v)
+		l.Push(Back, v)
 	}
 	if n := testing.AllocsPerRun(3, func() {
 		for range 2000 {

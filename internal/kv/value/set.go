@@ -18,20 +18,16 @@ const (
 // A Set is a dict without values. While it is small and has only integers, it is instead an ascending array of them.
 type Set struct{ dict }
 
-// NewSet returns an empty set.
 func NewSet() *Set { return &Set{dict{width: 2}} }
 
 func (s *Set) Type() store.Type { return store.Set }
 
 func (s *Set) Clone() store.Object { return &Set{s.clone()} }
 
-// Has reports whether member is in the set. A nil Set has no members.
 func (s *Set) Has(member []byte) (found bool) {
-	switch {
-	case s == nil:
-	case s.width == 0:
-		_, found = s.get(member)
-	default:
+	if s.width == 0 {
+		_, found = s.Get(member)
+	} else {
 		_, found = s.findInteger(member)
 	}
 	return found
@@ -63,7 +59,7 @@ func (s *Set) Add(member []byte) (added bool) {
 // Remove deletes a member, and reports whether it existed.
 func (s *Set) Remove(member []byte) bool {
 	if s.width == 0 {
-		return s.remove(member)
+		return s.dict.Remove(member)
 	}
 	i, found := s.findInteger(member)
 	if found {

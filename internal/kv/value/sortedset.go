@@ -10,11 +10,8 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/store"
 )
 
-// The limits of the packed form, which are Redis's defaults.
-const (
-	maxPackedScores       = 128
-	maxPackedMemberLength = 64 // the length of a member
-)
+// maxPackedScores is the most members that the packed form holds, as with Redis's default.
+const maxPackedScores = 128
 
 // A SortedSet orders its members by score, and then by their bytes. A rank counts from 0. No score may be NaN.
 type SortedSet struct {
@@ -31,12 +28,10 @@ type largeSortedSet struct {
 	nameBytes int
 }
 
-// NewSortedSet returns an empty sorted set.
 func NewSortedSet() *SortedSet { return &SortedSet{} }
 
 func (z *SortedSet) Type() store.Type { return store.SortedSet }
 
-// Len counts the members.
 func (z *SortedSet) Len() int { return z.length }
 
 func (z *SortedSet) Bytes() int {
@@ -118,7 +113,7 @@ func (z *SortedSet) skipPacked(at, members int) int {
 func (z *SortedSet) Set(member []byte, score float64) (added bool) {
 	if z.large == nil {
 		added = !z.Remove(member)
-		if z.length < maxPackedScores && len(member) <= maxPackedMemberLength {
+		if z.length < maxPackedScores && len(member) <= maxPackedLength {
 			z.insertPacked(member, score)
 			return added
 		}
@@ -137,7 +132,7 @@ func (z *SortedSet) insertPacked(member []byte, score float64) {
 		score = 0 // turns -0 into 0, as Redis does in a small set
 	}
 	at, _ := z.seekPacked(func(m []byte, s float64) bool { return s > score || s == score && bytes.Compare(m, member) > 0 })
-	entry := append(make([]byte, 0, 1+maxPackedMemberLength+8), byte(len(member)))
+	entry := append(make([]byte, 0, 1+maxPackedLength+8), byte(len(member)))
 	entry = binary.LittleEndian.AppendUint64(append(entry, member...), math.Float64bits(score))
 	if need := len(z.packed) + len(entry); need > cap(z.packed) { // doubling would waste a third
 		z.packed = append(slices.Grow([]byte(nil), need+need/8), z.packed...)
@@ -146,7 +141,6 @@ func (z *SortedSet) insertPacked(member []byte, score float64) {
 	z.length++
 }
 
-// Score returns a member's score, if the member exists.
 func (z *SortedSet) Score(member []byte) (float64, bool) {
 	if z.large != nil {
 		if e := z.large.byName.find(member); e != nil {
@@ -159,7 +153,6 @@ func (z *SortedSet) Score(member []byte) (float64, bool) {
 	return 0, false
 }
 
-// Rank returns a member's rank, if the member exists.
 func (z *SortedSet) Rank(member []byte) (int, bool) {
 	if z.large == nil {
 		_, rank, found := z.findPacked(member)

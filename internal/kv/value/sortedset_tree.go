@@ -6,7 +6,7 @@ import (
 	"sort"
 )
 
-// A node splits when it reaches maxRanked, and joins a neighbour when it falls below minRanked.
+// A node splits when it reaches maxNodeEntries, and joins a neighbour when it falls below minNodeEntries.
 const (
 	maxNodeEntries = 64
 	minNodeEntries = maxNodeEntries / 4

@@ -27,12 +27,10 @@ type StreamEntry struct {
 	Fields [][]byte
 }
 
-// NewStream returns an empty stream.
 func NewStream() *Stream { return &Stream{} }
 
 func (s *Stream) Type() store.Type { return store.Stream }
 
-// Len counts the entries.
 func (s *Stream) Len() int { return s.length }
 
 func (s *Stream) Bytes() int {
@@ -44,14 +42,19 @@ func (s *Stream) Encoding() string { return "stream" }
 
 // Clone copies the stream with its groups.
 func (s *Stream) Clone() store.Object {
-	clone := &Stream{firstID: s.firstID, length: s.length, blocks: make([]*streamBlock, len(s.blocks))}
+	clone := &Stream{
+		LastID: s.LastID, MaxDeletedID: s.MaxDeletedID, EntriesAdded: s.EntriesAdded,
+		firstID: s.firstID, length: s.length, blocks: make([]*streamBlock, len(s.blocks)),
+	}
 	for i, b := range s.blocks {
 		copied := *b
 		copied.data = bytes.Clone(b.data)
 		clone.blocks[i] = &copied
 		clone.bytes += copied.bytes()
 	}
-	clone.restore(s.State())
+	for _, g := range s.groups {
+		g.copyTo(clone)
+	}
 	return clone
 }
 
@@ -168,7 +171,6 @@ func (s *Stream) locate(id StreamID) (block, at int, found bool) {
 	return block, at, at < len(s.blocks[block].data) && nearest == id
 }
 
-// Get returns the entry with an id.
 func (s *Stream) Get(id StreamID) (StreamView, bool) {
 	block, at, found := s.locate(id)
 	if !found {
@@ -213,7 +215,7 @@ func (s *Stream) dropBlock(i int) {
 }
 
 func (s *Stream) findFirstID() {
-	s.firstID = (StreamID{})
+	s.firstID = StreamID{}
 	if s.length > 0 {
 		_, s.firstID, _ = s.blocks[0].seek(0, StreamID{})
 	}

@@ -30,8 +30,10 @@ type Group struct {
 
 // A Consumer is a member of a group. Its Pending entries are also in the group's list.
 type Consumer struct {
-	ConsumerState
-	Pending PendingList
+	Name string
+	// These are in Unix milliseconds. ActiveAt is -1 if the consumer has never read anything.
+	SeenAt, ActiveAt int64
+	Pending          PendingList
 }
 
 // Group returns nil if there is no such group, or s is nil.
@@ -58,7 +60,17 @@ func (s *Stream) AddGroup(name string, lastID StreamID, entriesRead int64) *Grou
 	return g
 }
 
-// RemoveGroup removes one of the stream's groups.
+func (g *Group) copyTo(s *Stream) {
+	clone := s.AddGroup(g.Name, g.LastID, g.EntriesRead)
+	for _, c := range g.consumers {
+		clone.AddConsumer(c.Name, c.SeenAt, c.ActiveAt)
+	}
+	for p := range g.Pending.From(StreamID{}) {
+		copied := clone.Assign(p.ID, clone.consumers[p.Consumer.Name])
+		copied.DeliveredAt, copied.Deliveries = p.DeliveredAt, p.Deliveries
+	}
+}
+
 func (s *Stream) RemoveGroup(g *Group) {
 	s.bytes -= groupBytes + len(g.Name) + g.Pending.Len()*pendingBytes
 	for name := range g.consumers {
@@ -76,8 +88,8 @@ func (g *Group) Consumers() []*Consumer {
 }
 
 // AddConsumer adds a consumer, whose name must not be in use.
-func (g *Group) AddConsumer(state ConsumerState) *Consumer {
-	c := &Consumer{ConsumerState: state}
+func (g *Group) AddConsumer(name string, seenAt, activeAt int64) *Consumer {
+	c := &Consumer{Name: name, SeenAt: seenAt, ActiveAt: activeAt}
 	g.consumers[c.Name] = c
 	g.stream.bytes += consumerBytes + len(c.Name)
 	return c

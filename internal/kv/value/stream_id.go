@@ -1,7 +1,6 @@
 package value
 
 import (
-	"cmp"
 	"math"
 	"strconv"
 )
@@ -9,18 +8,8 @@ import (
 // A StreamID orders a stream's entries.
 type StreamID struct{ Millis, Sequence uint64 }
 
-// MaxStreamID is the greatest possible id.
 var MaxStreamID = StreamID{math.MaxUint64, math.MaxUint64}
 
-// Compare orders ids as cmp.Compare does numbers.
-func (id StreamID) Compare(other StreamID) int {
-	if id.Millis != other.Millis {
-		return cmp.Compare(id.Millis, other.Millis)
-	}
-	return cmp.Compare(id.Sequence, other.Sequence)
-}
-
-// Before reports whether id is the smaller.
 func (id StreamID) Before(other StreamID) bool {
 	return id.Millis < other.Millis || id.Millis == other.Millis && id.Sequence < other.Sequence
 }

@@ -22,7 +22,6 @@ type PendingList struct {
 	length int
 }
 
-// Len counts the entries.
 func (l *PendingList) Len() int { return l.length }
 
 // seek finds the first entry that is not before an id. If there is none, chunk is len(l.chunks).

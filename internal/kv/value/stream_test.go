@@ -98,7 +98,7 @@ func TestStreamTrimsRoughlyByBlocks(t *testing.T) {
 func TestPendingAgainstMap(t *testing.T) {
 	r, s := rand.New(rand.NewPCG(2, 2)), value.NewStream()
 	g := s.AddGroup("g", value.StreamID{}, 0)
-	consumers := []*value.Consumer{g.AddConsumer(value.ConsumerState{Name: "a"}), g.AddConsumer(value.ConsumerState{Name: "b"})}
+	consumers := []*value.Consumer{g.AddConsumer("a", 0, 0), g.AddConsumer("b", 0, 0)}
 	owners := map[value.StreamID]*value.Consumer{}
 	for step := range 30000 {
 		id := value.StreamID{Millis: r.Uint64N(2000)}
@@ -126,21 +126,5 @@ func TestPendingAgainstMap(t *testing.T) {
 	g.RemoveConsumer(consumers[0])
 	if s.RemoveGroup(g); s.Bytes() != value.NewStream().Bytes() {
 		t.Errorf("an emptied stream has %d bytes", s.Bytes())
-	}
-}
-
-func TestStreamRefusesBadState(t *testing.T) {
-	last, one := value.StreamID{Millis: 1}, []value.ConsumerState{{}}
-	for name, state := range map[string]value.StreamState{
-		"last id too low":  {},
-		"group twice":      {LastID: last, Groups: []value.GroupState{{}, {}}},
-		"consumer twice":   {LastID: last, Groups: []value.GroupState{{Consumers: slices.Repeat(one, 2)}}},
-		"unknown consumer": {LastID: last, Groups: []value.GroupState{{Pending: []value.PendingState{{}}}}},
-		"pending twice":    {LastID: last, Groups: []value.GroupState{{Pending: []value.PendingState{{}, {}}, Consumers: one}}},
-	} {
-		s := value.NewStream()
-		if s.Append(value.StreamEntry{ID: last}); s.Restore(state) == nil {
-			t.Errorf("%s: accepted", name)
-		}
 	}
 }
