@@ -160,7 +160,8 @@ func (k *Key) hash(v Value, use Use, mode scan.Mode, server Weigher) (uint64, er
 		return 0, ErrUnplaced
 	}
 	weights, err := server.Weigh(k.Column, v.Data, maxLength)
-	for space := []byte(k.Column.ASCIIWeights[' ']); bytes.HasSuffix(weights, space); {
+	space := []byte(k.Column.ASCIIWeights[' '])
+	for len(space) > 0 && bytes.HasSuffix(weights, space) {
 		weights = weights[:len(weights)-len(space)]
 	}
 	return uint64(crc32.ChecksumIEEE(weights)), err

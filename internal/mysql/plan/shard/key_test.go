@@ -55,3 +55,19 @@ func TestPlacement(t *testing.T) {
 		}
 	}
 }
+
+func TestASpaceWithoutWeight(t *testing.T) {
+	const shards = 1000
+	column := &schema.Column{Name: "k", DataType: "varchar", Collation: "utf8mb4_general_ci", ASCIIWeights: make([]string, 128)}
+	column.ASCIIWeights['e'] = "E"
+	key, err := NewKey(&Rule{Table: config.Table{Key: "k", By: config.ByHash}, Shards: make([]Shard, shards)}, &schema.Table{Columns: []*schema.Column{column}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := int(crc32.ChecksumIEEE([]byte("E")) % shards)
+	for _, text := range []string{"e", "é"} {
+		if got, err := key.Place(Value{Kind: String, Data: []byte(text)}, Stored, scan.Mode{}, upperCase{}); err != nil || got != want {
+			t.Errorf("%q: shard %d, %v; want %d", text, got, err, want)
+		}
+	}
+}
