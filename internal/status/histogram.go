@@ -39,14 +39,12 @@ type Counts struct {
 	Sum     uint64
 }
 
-// Time counts one duration.
 func (c *Counts) Time(d time.Duration) {
 	bucket, microseconds := measure(d)
 	c.Buckets[bucket]++
 	c.Sum += microseconds
 }
 
-// AddTo adds c to total.
 func (c *Counts) AddTo(total *Counts) {
 	for i := range c.Buckets {
 		total.Buckets[i] += c.Buckets[i]
@@ -62,7 +60,6 @@ func (c *Counts) UpTo(power int) (n uint64) {
 	return n
 }
 
-// Count returns the number of values.
 func (c *Counts) Count() uint64 { return c.UpTo(63) }
 
 // Since returns what was counted after an earlier copy of c was taken.
@@ -92,7 +89,6 @@ type Histogram struct {
 	sum     atomic.Uint64
 }
 
-// Size counts one size.
 func (h *Histogram) Size(n int) {
 	h.buckets[bucketOf(uint64(n))].Add(1)
 	h.sum.Add(uint64(n))
@@ -105,7 +101,6 @@ func (h *Histogram) Time(d time.Duration, times int) {
 	h.sum.Add(microseconds * uint64(times))
 }
 
-// AddTo adds what h has counted to total.
 func (h *Histogram) AddTo(total *Counts) {
 	for i := range h.buckets {
 		total.Buckets[i] += h.buckets[i].Load()

@@ -48,7 +48,6 @@ type Pool struct {
 	Timeouts uint64 `json:"timeouts"`
 }
 
-// A Session is one client.
 type Session struct {
 	ID            uint32   `json:"id"`
 	User          string   `json:"user"`

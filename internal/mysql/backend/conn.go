@@ -68,7 +68,6 @@ type CommandMark struct {
 	commands uint64
 }
 
-// CommandMark returns the connection's current position.
 func (c *Conn) CommandMark() CommandMark { return CommandMark{c.Server, c.ID, c.commands} }
 
 // Busy reports whether a reply or a cancellation is outstanding.
@@ -243,7 +242,6 @@ func (c *Conn) ReadRow(t *netloop.Task) ([]byte, error) {
 	return c.ReadPacket(t)
 }
 
-// SkipRows drops the rest of a result.
 func (c *Conn) SkipRows(t *netloop.Task) error {
 	for {
 		if length, err := c.NextRow(t); length == 0 {

@@ -82,7 +82,7 @@ func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
 		}
 	}
 	c.Pipeline("SET SESSION session_track_state_change=ON, session_track_schema=ON")
-	variables, err := c.ReadVariables(t, baseVariables())
+	variables, err := c.ReadVariables(t, baseVariables)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,6 @@ func IsDemoted(err error) bool {
 	return ok && (e.Code == wire.CodeReadOnlyMode || e.Code == wire.CodeOptionPrevents && strings.Contains(e.Message, "read-only"))
 }
 
-// reportFault passes e to the server's onFault, and returns it.
 func (s *Server) reportFault(e *wire.Error) *wire.Error {
 	s.onFault(e)
 	return e

@@ -65,7 +65,6 @@ func (p *Pool) Limit() int {
 	return p.limit
 }
 
-// Status describes the pool.
 func (p *Pool) Status() status.Pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -211,10 +210,9 @@ func (p *Pool) awaitSlot(t *netloop.Task, want Want, wait time.Duration) (*Conn,
 		"carpool: the pool of %s is full: all %d connections stayed busy for %v (max_connections, pool_wait_timeout)", p.server, p.limit, wait)}
 }
 
-type poolFullError struct{ cause *wire.Error }
+type poolFullError struct{ error }
 
-func (e poolFullError) Error() string { return e.cause.Error() }
-func (e poolFullError) Unwrap() error { return e.cause }
+func (e poolFullError) Unwrap() error { return e.error }
 
 // IsPoolFull reports that the proxy's own limit was reached, and not a server's, which has the same error code.
 func IsPoolFull(err error) bool { return errors.As(err, new(poolFullError)) }

@@ -3,6 +3,7 @@ package backend
 import (
 	"bytes"
 
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -13,10 +14,9 @@ const maxOwnResult = 64 << 20
 
 // Rows are a small result that the proxy reads for itself.
 type Rows struct {
-	Names      []string
-	Types      []wire.Type
-	collations []uint16
-	Values     [][][]byte // NULL is nil
+	Columns []wire.Column
+	Types   []wire.Type
+	Values  [][][]byte // NULL is nil
 }
 
 // Text returns a value, or "" if it is NULL or missing.
@@ -27,7 +27,6 @@ func (r Rows) Text(row, column int) string {
 	return string(r.Values[row][column])
 }
 
-// Query runs sql and reads its result.
 func (c *Conn) Query(t *netloop.Task, sql string) (Rows, error) {
 	c.Send(wire.ComQuery, []byte(sql))
 	return c.ReadAll(t)
@@ -35,23 +34,11 @@ func (c *Conn) Query(t *netloop.Task, sql string) (Rows, error) {
 
 // ReadAll reads one text result.
 func (c *Conn) ReadAll(t *netloop.Task) (Rows, error) {
-	var rows Rows
-	columns, err := c.ReadHead(t)
-	if columns == 0 {
+	var header reply.Header
+	err := c.ReadHeader(t, &header, nil)
+	rows := Rows{Columns: header.Columns, Types: header.Format.Types}
+	if err != nil || len(rows.Columns) == 0 {
 		return rows, err
-	}
-	for range columns {
-		payload, err := c.ReadPacket(t)
-		if err != nil {
-			return rows, err
-		}
-		column, err := wire.ParseColumn(payload, c.Capabilities)
-		if err != nil {
-			return rows, c.fail(err)
-		}
-		rows.Names = append(rows.Names, string(column.Name))
-		rows.Types = append(rows.Types, column.Type)
-		rows.collations = append(rows.collations, column.Collation)
 	}
 	size := 0
 	for {
@@ -63,10 +50,26 @@ func (c *Conn) ReadAll(t *netloop.Task) (Rows, error) {
 		if size > maxOwnResult {
 			return rows, c.fail(stream.ErrTooLarge)
 		}
-		values, err := wire.RowFormat{Types: rows.Types}.Split(nil, bytes.Clone(row))
+		values, err := header.Format.Split(nil, bytes.Clone(row))
 		if err != nil {
 			return rows, c.fail(err)
 		}
 		rows.Values = append(rows.Values, values)
 	}
+}
+
+// ReadHeader starts a result, and reads its columns into header, which must be empty. If it stays empty, the result
+// had no columns and has ended.
+func (c *Conn) ReadHeader(t *netloop.Task, header *reply.Header, renames reply.Renames) error {
+	columns, err := c.ReadHead(t)
+	for range columns {
+		definition, err := c.ReadPacket(t)
+		if err != nil {
+			return err
+		}
+		if err := header.Add(definition, renames, c.Capabilities); err != nil {
+			return c.fail(err)
+		}
+	}
+	return err
 }

@@ -25,10 +25,8 @@ const (
 )
 
 // baseVariables names the variables that the settings of every client have.
-func baseVariables() []string {
-	return []string{varAutocommit, varSQLMode, varClientCharset, varResultsCharset, varCollation,
-		varSelectLimit, varCompletion, varAutoIsNull, varBufferResult, varLockWait, "auto_increment_increment", "auto_increment_offset"}
-}
+var baseVariables = []string{varAutocommit, varSQLMode, varClientCharset, varResultsCharset, varCollation,
+	varSelectLimit, varCompletion, varAutoIsNull, varBufferResult, varLockWait, "auto_increment_increment", "auto_increment_offset"}
 
 // These and the database decide what a statement's text means.
 var readingVariables = [...]string{varSQLMode, varClientCharset, varCollation}
@@ -98,7 +96,6 @@ func (s *Settings) With(variables ...Variable) *Settings {
 	return next.computeIDs()
 }
 
-// WithAutocommit returns s with autocommit on or off.
 func (s *Settings) WithAutocommit(on bool) *Settings {
 	if on == s.Autocommit {
 		return s

@@ -6,11 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/gtid"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 // For fastCheckPeriod after any sign of a failover, servers are checked every fastCheckInterval.
@@ -105,20 +107,19 @@ func (n *Node) record(m *member, h health) {
 	m.down.Store(h.failure != nil)
 }
 
-func checkHealth(t *netloop.Task, server *backend.Server) (h health) {
+func checkHealth(t *netloop.Task, server *backend.Server) health {
 	began := t.Loop().Now()
 	// One broken connection says nothing about the server, so a check that soon loses its connection is repeated.
-	for range 2 {
-		h = health{checked: true, checkedAt: began}
-		h.failure = server.WithHealthConn(t, func(c *backend.Conn) error { return h.read(healthConn{t, c}) })
-		if !wire.HasCode(h.failure, wire.CodeConnectionLost) || t.Loop().Now()-began > fastCheckPeriod {
-			break
+	for tries := 1; ; tries++ {
+		h := health{checked: true, checkedAt: began}
+		err := server.WithHealthConn(t, func(c *backend.Conn) error { return h.read(healthConn{t, c}) })
+		if err == nil {
+			return h
+		}
+		if tries == 2 || !wire.HasCode(err, wire.CodeConnectionLost) || t.Loop().Now()-began > fastCheckPeriod {
+			return health{checked: true, checkedAt: began, failure: err}
 		}
 	}
-	if h.failure != nil {
-		return health{checked: true, checkedAt: began, failure: h.failure}
-	}
-	return h
 }
 
 // positionSQL returns expressions for what a server has logged and applied, which are NULL without GTIDs.
@@ -172,7 +173,6 @@ func (h *health) readReplication(c role.Conn, mariaDB bool) error {
 	return err
 }
 
-// healthConn is a role.Conn.
 type healthConn struct {
 	task *netloop.Task
 	conn *backend.Conn
@@ -186,7 +186,10 @@ func (c healthConn) Query(sql string) (columns []string, text [][]string, err er
 			text[i] = append(text[i], string(value))
 		}
 	}
-	return rows.Names, text, err
+	for _, column := range rows.Columns {
+		columns = append(columns, string(column.Name))
+	}
+	return columns, text, err
 }
 
 func (c healthConn) RefusalCode(err error) uint16 {
@@ -194,4 +197,50 @@ func (c healthConn) RefusalCode(err error) uint16 {
 		return 0
 	}
 	return uint16(wire.AsError(err).Code)
+}
+
+// Status describes the node's servers. t must be on the node's home loop. A lone server has no periodic checks,
+// so it is checked now.
+func (n *Node) Status(t *netloop.Task) (servers []status.Server) {
+	v := n.view.Load()
+	for i, m := range v.members {
+		h := m.health
+		s := status.Server{Node: n.Name, Address: m.Address, Role: status.Replica, State: status.Up, Reason: m.unfit}
+		if len(v.members) == 1 {
+			h = checkHealth(t, m.Server)
+			s.Reason = ""
+		}
+		if h.checked {
+			s.CheckedAt = time.Now().Add(h.checkedAt - t.Loop().Now()).Round(time.Millisecond)
+		}
+		s.Weight = m.weight
+		s.LagKnown = h.checked && h.failure == nil && h.stopped == "" && !h.claim.Writable
+		if m == v.lastPrimary || i == 0 && !slices.Contains(v.members, v.lastPrimary) {
+			s.Role = status.Primary
+			s.Weight = v.node.PrimaryWeight
+			s.Reason = v.outage
+		} else if s.LagKnown {
+			s.Lag = m.lag.Round(time.Millisecond).Seconds()
+		}
+		switch {
+		case backend.IsGone(h.failure):
+			s.State, s.Reason = status.Down, h.failure.Error()
+		case s.Reason == "" && h.failure != nil && !wire.HasCode(h.failure, wire.CodeTooManyConnections): // a full server still serves the pool
+			s.State, s.Reason = status.Unfit, h.failure.Error()
+		case s.Reason != "":
+			s.State = status.Unfit
+		}
+		if slices.Contains(v.node.Drained, m.Address) {
+			s.State = status.Drained
+		}
+		servers = append(servers, s)
+	}
+	return servers
+}
+
+// Claims reports whether a server that is about to be added to a node would claim to be its primary.
+func Claims(t *netloop.Task, node *config.Node, address string) bool {
+	server := backend.NewServer(address, node, 0, func(error) {})
+	defer server.Close()
+	return checkHealth(t, server).claim.ClaimsPrimary()
 }

@@ -97,10 +97,8 @@ func (n *Node) Close() {
 	})
 }
 
-// Closed reports whether Close has been called.
 func (n *Node) Closed() bool { return n.closed.Load() }
 
-// Config returns the node's part of the configuration.
 func (n *Node) Config() *config.Node { return n.view.Load().node }
 
 // Replicated reports whether another server could become the primary.

@@ -18,7 +18,6 @@ const RetryPause = 20 * time.Millisecond
 // A Purpose says what a server is wanted for.
 type Purpose uint8
 
-// The purposes.
 const (
 	// Serving a client needs a primary that is not drained, and has finished every acknowledged commit.
 	Serving Purpose = iota
@@ -86,10 +85,9 @@ func (n *Node) await(t *netloop.Task, purpose Purpose, began time.Duration) (*ba
 }
 
 // An OutageError says that the wait for a primary has timed out, so trying again at once is of no use.
-type OutageError struct{ cause *wire.Error }
+type OutageError struct{ error }
 
-func (e OutageError) Error() string { return e.cause.Error() }
-func (e OutageError) Unwrap() error { return e.cause }
+func (e OutageError) Unwrap() error { return e.error }
 
 // Try runs attempt, which must be safe to repeat, on the server for a purpose. If that server is lost or
 // demoted, Try runs it again on whichever server then has the role, for up to failover_timeout.

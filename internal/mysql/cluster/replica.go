@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
@@ -22,18 +21,11 @@ var clock atomic.Uint64
 // With more nodes than markSlots, some share a slot. That costs only needless waits.
 const markSlots = 8
 
-var (
-	errNoPosition = errors.New("the primary has no GTID position")
-	errBehind     = errors.New("the replica is behind")
-)
-
 // Marks hold the mark of the latest write to each node, by one client or by a group of clients.
 type Marks [markSlots]atomic.Uint64
 
-// A NodeSet is a set of nodes.
 type NodeSet uint8
 
-// Add puts a node in the set.
 func (s *NodeSet) Add(n *Node) { *s |= 1 << n.slot }
 
 // Record records writes that servers have acknowledged. Call it before the client is told of them.
@@ -123,48 +115,47 @@ func (n *Node) startCatchUp(loop *netloop.Loop, m *member, need uint64) {
 	loop.Go(netloop.JobFunc(func(t *netloop.Task) {
 		defer m.roundEnded.Broadcast()
 		deadline := loop.Now() + n.view.Load().cfg.ReplicaWait
-		err := n.catchUp(t, m)
-		m.behind.Store(err != nil)
-		if err != nil {
+		caughtUp := n.catchUp(t, m)
+		m.behind.Store(!caughtUp)
+		if !caughtUp {
 			m.roundEnded.Broadcast()
 			t.Sleep(deadline - loop.Now()) // a round that fails at once must not be repeated for every read
 		}
 		m.catchingUp.Store(false)
-		if wanted := m.wanted.Load(); err == nil && wanted > m.reached.Load() {
+		if wanted := m.wanted.Load(); caughtUp && wanted > m.reached.Load() {
 			n.startCatchUp(loop, m, wanted)
 		}
 	}))
 }
 
-// catchUp is one round: it reads the primary's position, and has the replica wait for that position.
-func (n *Node) catchUp(t *netloop.Task, m *member) error {
+// catchUp is one round: it reads the primary's position, and reports whether the replica reaches that in time.
+func (n *Node) catchUp(t *netloop.Task, m *member) bool {
 	tick := clock.Add(1)
 	v := n.view.Load()
 	if v.primary == nil {
-		return errNoPosition
+		return false
 	}
-	var position []byte
-	err := v.primary.WithOwnConn(t, func(c *backend.Conn) error {
+	var rows backend.Rows
+	err := v.primary.WithOwnConn(t, func(c *backend.Conn) (err error) {
 		logged, _ := positionSQL(c)
-		rows, err := c.Query(t, backend.BackgroundComment+"SELECT "+logged)
-		if err == nil && len(rows.Values) > 0 {
-			position = rows.Values[0][0]
-		}
+		rows, err = c.Query(t, backend.BackgroundComment+"SELECT "+logged)
 		return err
 	})
-	if err != nil || position == nil {
-		return errNoPosition
+	if err != nil || len(rows.Values) == 0 || rows.Values[0][0] == nil { // the position is NULL without GTIDs
+		return false
 	}
-	return m.WithOwnConn(t, func(c *backend.Conn) error {
+	position := scan.QuoteText(rows.Text(0, 0))
+	err = m.WithOwnConn(t, func(c *backend.Conn) (err error) {
 		wait := "WAIT_FOR_EXECUTED_GTID_SET"
 		if c.Initial.Mode.MariaDB {
 			wait = "MASTER_GTID_WAIT"
 		}
-		rows, err := c.Query(t, fmt.Sprintf("%sSELECT %s(%s,%.3f)", backend.BackgroundComment, wait, scan.QuoteText(string(position)), v.cfg.ReplicaWait.Seconds()))
-		if err != nil || rows.Text(0, 0) != "0" {
-			return errBehind
-		}
-		raise(&m.reached, tick)
-		return nil
+		rows, err = c.Query(t, fmt.Sprintf("%sSELECT %s(%s,%.3f)", backend.BackgroundComment, wait, position, v.cfg.ReplicaWait.Seconds()))
+		return err
 	})
+	if err != nil || rows.Text(0, 0) != "0" {
+		return false
+	}
+	raise(&m.reached, tick)
+	return true
 }

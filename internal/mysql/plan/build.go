@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -111,19 +112,9 @@ func (b *builder) readTokens() {
 
 func (b *builder) upper(i int) string { return strings.ToUpper(string(b.At(i).In(b.SQL))) }
 
-// phrase reports whether the words follow one another from token i on.
-func (b *builder) phrase(i int, words ...string) bool {
-	for n, word := range words {
-		if !b.Is(i+n, word) {
-			return false
-		}
-	}
-	return true
-}
-
 // skip returns the index after the phrase if the phrase starts at token i, and otherwise i.
 func (b *builder) skip(i int, words ...string) int {
-	if b.phrase(i, words...) {
+	if b.Phrase(i, words...) {
 		return i + len(words)
 	}
 	return i
@@ -153,12 +144,7 @@ func tokens(from, to int) syntax.Span { return syntax.Span{From: from, To: to} }
 func (b *builder) rest(i int) syntax.Span { return tokens(i, len(b.Tokens)) }
 
 // databaseOf returns the database in which the server would look for t.
-func (b *builder) databaseOf(t *syntax.Table) string {
-	if t.Database != "" {
-		return b.folded(t.Database)
-	}
-	return b.folded(b.Database)
-}
+func (b *builder) databaseOf(t *syntax.Table) string { return b.folded(cmp.Or(t.Database, b.Database)) }
 
 // folded returns the name of a table or database in the form that the server compares.
 func (b *builder) folded(name string) string {
@@ -176,4 +162,21 @@ func (b *builder) pin(reason PinReason, name string) {
 func (b *builder) unpin(reason PinReason, name string) {
 	b.plan.Unpins = append(b.plan.Unpins, Pin{reason, name})
 	b.plan.ExpectsStateChange = true
+}
+
+var ExplainColumns = []string{"tier", "node", "tables", "sql"}
+
+// explain plans the statement after EXPLAIN ROUTE. The inner plan always gets SQL to show.
+func explain(source *syntax.Source, scope Scope) (*Plan, error) {
+	inner := *source
+	inner.Tokens = source.Tokens[2:]
+	b := &builder{Source: &inner, Scope: scope, firstByte: inner.Tokens[0].Start}
+	explained, err := b.build()
+	if err != nil {
+		return nil, err
+	}
+	if explained.Rewrite == nil && explained.Sharded == nil {
+		explained.Rewrite = b.whole()
+	}
+	return &Plan{Kind: Explain, Explained: explained}, nil
 }

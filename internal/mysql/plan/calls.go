@@ -8,13 +8,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-func wordSet(words string) map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(words) {
-		set[word] = true
-	}
-	return set
-}
+var wordSet = syntax.WordSet
 
 var (
 	aggregates = wordSet(`AVG BIT_AND BIT_OR BIT_XOR COUNT GROUP_CONCAT JSON_ARRAYAGG JSON_OBJECTAGG MAX MIN STD STDDEV
@@ -48,7 +42,7 @@ func (a *analysis) findCalls() {
 
 // isDeterministic reports whether e gives the same result for the same row, wherever and however often it runs.
 func (a *analysis) isDeterministic(e *syntax.Expr) bool {
-	return !contains(e, func(e *syntax.Expr) bool {
+	return !e.Has(func(e *syntax.Expr) bool {
 		switch e.Kind {
 		case syntax.Variable:
 			return a.DefaultNodeOnly || a.At(e.From).Kind != scan.UserVar
@@ -64,14 +58,52 @@ func (a *analysis) allDeterministic(exprs []*syntax.Expr) bool {
 }
 
 func hasAggregate(e *syntax.Expr) bool {
-	return contains(e, func(e *syntax.Expr) bool { return e.Kind == syntax.Call && (aggregates[e.Name] || e.Window) })
+	return e.Has(func(e *syntax.Expr) bool { return e.Kind == syntax.Call && (aggregates[e.Name] || e.Window) })
 }
 
-// contains reports whether e, or a part of it outside subqueries, matches. e may be nil.
-func contains(e *syntax.Expr, matches func(*syntax.Expr) bool) (found bool) {
-	e.Walk(func(e *syntax.Expr) bool {
-		found = found || matches(e)
-		return !found
-	})
-	return found
+var (
+	// These describe the server that is asked, so a replica would give another answer than the primary.
+	localDatabases = []string{catalogDatabase, "performance_schema", "mysql", "sys"}
+	localFunctions = []string{
+		"IS_FREE_LOCK", "IS_USED_LOCK", "LASTVAL", "SETVAL", "LOAD_FILE", "UUID_SHORT", "BINLOG_GTID_POS",
+		"MASTER_GTID_WAIT", "MASTER_POS_WAIT", "SOURCE_POS_WAIT", "WAIT_FOR_EXECUTED_GTID_SET",
+	}
+	// Plugins offer their commands as functions.
+	commandPrefixes = []string{"GROUP_REPLICATION_", "ASYNCHRONOUS_CONNECTION_", "SERVICE_", "KEYRING_", "AUDIT_", "VERSION_TOKENS_"}
+	// A replica may answer for these system variables alone, since clients read them to learn which server answered.
+	namingVariables = []string{"server_id", "server_uuid", "hostname", "port"}
+)
+
+// suitsReplica reports whether the statement is a query that takes no lock, changes nothing, and reads only what is replicated.
+func (b *builder) suitsReplica() bool {
+	p := b.plan
+	if !b.isDML || !p.Reads || len(p.Pins) > 0 || p.LocksChange || p.ReadsInsertID || b.start > 0 || slices.ContainsFunc(b.tables, b.isLocal) {
+		return false
+	}
+	for i := range b.Tokens {
+		if b.needsPrimary(i) {
+			return false
+		}
+	}
+	return true
+}
+
+func (b *builder) isLocal(t *syntax.Table) bool {
+	return slices.Contains(localDatabases, strings.ToLower(b.databaseOf(t)))
+}
+
+func (b *builder) needsPrimary(i int) bool {
+	switch kind := b.At(i).Kind; {
+	case kind == scan.SystemVar:
+		_, name := systemVariable(strings.ToLower(b.Name(i)))
+		return !slices.Contains(namingVariables, name)
+	case !kind.IsName():
+		return false
+	case b.Is(i+1, "("):
+		name := strings.ToUpper(b.Name(i))
+		return slices.Contains(localFunctions, name) || slices.ContainsFunc(commandPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	}
+	locks := b.Is(i, "FOR") && b.Is(i+1, "UPDATE", "SHARE") || b.Phrase(i, "LOCK", "IN")
+	readsSequence := b.Phrase(i-1, "VALUE", "FOR") || b.Phrase(i-1, ".", "CURRVAL")
+	return locks || readsSequence || b.Is(i, "INTO")
 }

@@ -110,7 +110,7 @@ func (a *analysis) checkKeyAssignments(change *syntax.Change) error {
 // LAST_INSERT_ID(x) do.
 func (a *analysis) dependsOnEarlierRows() bool {
 	for i := range a.Tokens {
-		if a.phrase(i, "ROWNUM", "(") || a.phrase(i, "RAND", "(") && !a.Is(i+2, ")") {
+		if a.Phrase(i, "ROWNUM", "(") || a.Phrase(i, "RAND", "(") && !a.Is(i+2, ")") {
 			return true
 		}
 	}

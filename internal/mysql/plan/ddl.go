@@ -15,18 +15,17 @@ import (
 
 // A DDL is one statement to run on every shard of Rule or, if Rule is nil, on each of Nodes.
 type DDL struct {
-	Rule     *shard.Rule
-	Nodes    []int
-	Database string // set for a statement on a whole database
+	Rule  *shard.Rule
+	Nodes []int
 
 	// SQL takes these names: the shard's, its suffix, and that of the matching shard of each of Parents.
 	SQL     *Template
 	Parents []*shard.Rule // the sharded tables that its foreign keys refer to
 
-	Creates, Drops, Empties bool   // what it does to the table of Rule, or to those of Database
-	MayExist                bool   // it has IF NOT EXISTS
-	ReturnsRows             bool   // it returns rows
-	NextID                  uint64 // the value that it gives to AUTO_INCREMENT, or 0
+	Creates, Empties bool   // what it does to the table of Rule; DROP empties it too
+	MayExist         bool   // it has IF NOT EXISTS
+	ReturnsRows      bool   // it returns rows
+	NextID           uint64 // the value that it gives to AUTO_INCREMENT, or 0
 }
 
 // These are the positions of the names that DDL.SQL takes.
@@ -45,7 +44,7 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 		name := b.Name(b.skip(b.skip(object+1, "IF", "NOT", "EXISTS"), "IF", "EXISTS"))
 		if b.Layout.RulesOf(name, b.Mode.FoldsNames) != nil {
 			nodes := b.Layout.NodesOf(name, b.Mode.FoldsNames)
-			p.DDL = []DDL{{Nodes: nodes, SQL: b.whole(), Database: name, Drops: b.Is(b.start, "DROP")}}
+			p.DDL = []DDL{{Nodes: nodes, SQL: b.whole()}}
 		}
 	case b.Is(b.start, "SHOW", "DESCRIBE", "DESC", "EXPLAIN"):
 		return b.rewriteShow(rule)
@@ -53,10 +52,10 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 		// The default node has all that the statement needs.
 	case b.Is(b.start, "SET", "DO", "CALL"):
 		return wire.Refusef("%s cannot read the sharded table %s; use SELECT ... INTO a variable", b.upper(b.start), rule)
-	case b.phrase(b.start, "CREATE", "TABLE"):
+	case b.Phrase(b.start, "CREATE", "TABLE"):
 		err = b.createTable(rule)
 	case b.Is(b.start, "DROP") && b.Is(object, "TABLE", "TABLES"):
-		b.eachTable(b.skip(object+1, "IF", "EXISTS"), DDL{Drops: true, Empties: true})
+		b.eachTable(b.skip(object+1, "IF", "EXISTS"), DDL{Empties: true})
 	case b.Is(b.start, "TRUNCATE"):
 		b.eachTable(b.skip(object, "TABLE"), DDL{Empties: true})
 	case b.Is(b.start, "ANALYZE", "OPTIMIZE") && b.Is(object, "TABLE") && len(b.tableList(object+1)) == 1:
@@ -242,7 +241,7 @@ func (b *builder) define(t *syntax.Table, ddl DDL) error {
 // namesDatabaseWideConstraint reports whether token i introduces a name that must be unique in its database, and so
 // needs the shard's suffix. The names of foreign keys must be, and on MySQL those of checks too.
 func (b *builder) namesDatabaseWideConstraint(i int) bool {
-	foreignKey := b.Is(i, "CONSTRAINT") && b.Is(i+2, "FOREIGN") || b.phrase(i-1, "DROP", "FOREIGN")
+	foreignKey := b.Is(i, "CONSTRAINT") && b.Is(i+2, "FOREIGN") || b.Phrase(i-1, "DROP", "FOREIGN")
 	check := b.Is(i, "CONSTRAINT") && b.Is(i+2, "CHECK") || b.Is(i-1, "DROP", "ALTER") && b.Is(i, "CHECK")
 	return foreignKey || check && !b.Mode.MariaDB
 }
@@ -259,7 +258,7 @@ func (b *builder) foreignKey(ddl *DDL, foreign int, t *syntax.Table) error {
 	var setsValue, cascadesUpdate bool
 	for i, end := t.To, b.find(t.To, ",", ")"); i < end; i++ {
 		setsValue = setsValue || b.Is(i, "SET") && b.Is(i-1, "DELETE", "UPDATE")
-		cascadesUpdate = cascadesUpdate || b.phrase(i, "UPDATE", "CASCADE")
+		cascadesUpdate = cascadesUpdate || b.Phrase(i, "UPDATE", "CASCADE")
 	}
 	switch {
 	case parent == nil:

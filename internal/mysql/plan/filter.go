@@ -48,17 +48,15 @@ func (a *analysis) pushDown(refs []int, condition *syntax.Expr) {
 // refsRead returns the refs of e's columns, and reports whether every column has one.
 func (a *analysis) refsRead(e *syntax.Expr) (refs []int, resolved bool) {
 	resolved = true
-	e.Walk(func(e *syntax.Expr) bool {
-		if e.Kind != syntax.Column {
-			return true
-		}
-		if r := a.columns[e]; r.column == nil {
+	for part := range e.All {
+		switch r := a.columns[part]; {
+		case part.Kind != syntax.Column:
+		case r.column == nil:
 			resolved = false
-		} else if !slices.Contains(refs, r.ref) {
+		case !slices.Contains(refs, r.ref):
 			refs = append(refs, r.ref)
 		}
-		return true
-	})
+	}
 	return refs, resolved
 }
 

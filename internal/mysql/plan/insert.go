@@ -76,19 +76,14 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 }
 
 // insertedColumns names the columns that each row has values for.
-func insertedColumns(in *syntax.Insert, table *schema.Table) (columns []string) {
+func insertedColumns(in *syntax.Insert, table *schema.Table) []string {
 	if len(in.Columns) > 0 {
 		return in.Columns
 	}
-	if len(in.Rows) > 0 && len(in.Rows[0].Values) == 0 { // VALUES ()
-		return []string{}
+	if len(in.Rows) > 0 && len(in.Rows[0]) == 0 { // VALUES ()
+		return nil
 	}
-	for _, c := range table.Columns {
-		if !c.Invisible {
-			columns = append(columns, c.Name)
-		}
-	}
-	return columns
+	return table.VisibleNames()
 }
 
 // locateKeys finds the generated id and the shard key among columns, and returns columns with the missing ones added.
@@ -97,7 +92,7 @@ func (plan *Insert) locateKeys(ref *Ref, columns []string) []string {
 	plan.Key, plan.ID = -1, -1
 	all := slices.Clip(columns)
 	if id := ref.Table.AutoIncrement(); id != nil {
-		plan.ID = ref.Table.Position(id, columns)
+		plan.ID = id.Position(columns)
 		if plan.ID < 0 {
 			plan.AddsID = true
 			all = append(all, id.Name)
@@ -105,7 +100,7 @@ func (plan *Insert) locateKeys(ref *Ref, columns []string) []string {
 	}
 	if ref.Key != nil {
 		key := ref.Key.Column
-		plan.Key = ref.Table.Position(key, columns)
+		plan.Key = key.Position(columns)
 		plan.DefaultKey = defaultOf(key)
 		if plan.Key < 0 && !key.AutoIncrement {
 			plan.AddsKey = true
@@ -180,7 +175,7 @@ func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
 	}
 	plan.Rows = make([]Row, 0, len(in.Rows))
 	for n, row := range in.Rows {
-		if len(row.Values) != plan.Width {
+		if len(row) != plan.Width {
 			return wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row %d", n+1)
 		}
 		cells, err := a.planRow(row, plan, exprs)
@@ -192,12 +187,12 @@ func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
 	return nil
 }
 
-func (a *analysis) planRow(row syntax.Row, plan *Insert, exprs map[int]*syntax.Expr) (cells Row, _ error) {
-	for i, value := range row.Values {
+func (a *analysis) planRow(row []syntax.Span, plan *Insert, exprs map[int]*syntax.Expr) (cells Row, _ error) {
+	for i, value := range row {
 		cell := Cell{IsKey: i == plan.Key, IsID: i == plan.ID, Operand: a.operand(value), IsDefault: a.isDefault(value)}
 		if e := exprs[value.From]; e != nil && !cell.Operand.Valid() && !cell.IsDefault {
 			cell.Evaluate = cell.IsKey || cell.IsID || !a.isDeterministic(e)
-			if cell.Evaluate && contains(e, func(e *syntax.Expr) bool { return e.Kind == syntax.Column }) {
+			if cell.Evaluate && e.Has(func(e *syntax.Expr) bool { return e.Kind == syntax.Column }) {
 				return nil, wire.Refusef("in an INSERT into %s, the value %.60q cannot refer to a column", a.Refs[0].Rule, a.Text(value))
 			}
 		}

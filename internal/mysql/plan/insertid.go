@@ -71,11 +71,15 @@ func (b *builder) readInsertID(table *schema.Table) {
 		if in.Query != nil || in.Ignore || in.OnDuplicate != nil || in.Returning != nil {
 			return
 		}
-		position := table.Position(column, in.Columns)
+		columns := in.Columns
+		if columns == nil {
+			columns = table.VisibleNames()
+		}
+		position := column.Position(columns)
 		for _, row := range in.Rows {
 			o := Operand{form: nullOperand}
-			if position >= 0 && position < len(row.Values) && !b.isDefault(row.Values[position]) {
-				o = b.operand(row.Values[position])
+			if position >= 0 && position < len(row) && !b.isDefault(row[position]) {
+				o = b.operand(row[position])
 			}
 			id.values = append(id.values, o)
 		}

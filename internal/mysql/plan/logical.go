@@ -112,9 +112,9 @@ func (b *builder) rewriteShow(rule *shard.Rule) error {
 	switch {
 	case show && b.Is(i, "TABLES"):
 		return b.listTables(i+1, false)
-	case show && b.phrase(i, "TABLE", "STATUS"):
+	case show && b.Phrase(i, "TABLE", "STATUS"):
 		return b.listTables(i+2, true)
-	case show && (b.Is(i, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS") || b.phrase(i, "CREATE", "TABLE")):
+	case show && (b.Is(i, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS") || b.Phrase(i, "CREATE", "TABLE")):
 		return b.describeModel(b.TableAt(i + 2))
 	case show || rule == nil:
 		return nil

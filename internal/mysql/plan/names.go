@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -126,7 +127,7 @@ func (b *builder) addRoutineEffects(loaded map[string]*schema.Programs) error {
 			return err
 		}
 		name := strings.ToLower(routine.Name)
-		effect := programs.Effect(name, false)
+		effect := programs.Routines[name]
 		// An unknown function is a built-in one, but an unknown procedure may do anything.
 		unknownProcedure := b.Is(routine.From-1, "CALL") && (effect == schema.NoProgram || !scan.IsASCII(name))
 		if overLimit || unknownProcedure {
@@ -154,22 +155,24 @@ func (b *builder) addTableEffects(loaded map[string]*schema.Programs) error {
 		if writes && overLimit {
 			p.Program = schema.LeavesState
 		} else if writes {
-			p.Program = max(p.Program, programs.Effect(name, true))
+			p.Program = max(p.Program, programs.Triggers[name])
 		}
-		if programs.Calls(name) {
+		if programs.Views[name] {
 			p.Program = max(p.Program, schema.NoState)
 		}
 	}
 	return nil
 }
 
+var noPrograms = &schema.Programs{}
+
 // programsOf returns a database's programs from loaded, and adds them to it first unless that would exceed maxDatabases.
 func (b *builder) programsOf(database string, loaded map[string]*schema.Programs) (_ *schema.Programs, overLimit bool, err error) {
 	if _, ok := loaded[database]; !ok {
 		if len(loaded) > maxDatabases {
-			return nil, true, nil
+			return noPrograms, true, nil
 		}
 		loaded[database], err = b.Catalog.Programs(database)
 	}
-	return loaded[database], false, err
+	return cmp.Or(loaded[database], noPrograms), false, err
 }

@@ -186,22 +186,19 @@ func (a *analysis) columnIn(ref int, name string) columnRef {
 
 // visit resolves the columns in expressions, and their subqueries.
 func (a *analysis) visit(here *block, exprs ...*syntax.Expr) {
+	aggregatesOuter := func(e *syntax.Expr) bool {
+		return e.Kind == syntax.Call && aggregates[e.Name] && !a.readsOnly(e, here.refs...)
+	}
 	for _, e := range exprs {
-		e.Walk(func(e *syntax.Expr) bool {
-			switch e.Kind {
+		for part := range e.All {
+			switch part.Kind {
 			case syntax.Column, syntax.Star:
-				a.columns[e] = a.column(here, e)
+				a.columns[part] = a.column(here, part)
 			case syntax.Subquery:
-				a.query(e.Query, here)
+				a.query(part.Query, here)
 			}
-			return true
-		})
-		e.Walk(func(e *syntax.Expr) bool {
-			if e.Kind == syntax.Call && aggregates[e.Name] && here.outer != nil {
-				a.aggregatesOuter = a.aggregatesOuter || !a.readsOnly(e, here.refs...)
-			}
-			return true
-		})
+		}
+		a.aggregatesOuter = a.aggregatesOuter || here.outer != nil && e.Has(aggregatesOuter)
 	}
 }
 

@@ -38,7 +38,7 @@ type SortKey struct {
 	WeightsOf *schema.Column
 }
 
-// A Aggregate is an aggregate in the select list.
+// An Aggregate is a call such as SUM(x) in the select list.
 type Aggregate struct {
 	Item     int // its position in the select list
 	Function string
@@ -52,6 +52,8 @@ type scatterPlanner struct {
 	*Scatter
 	q           *syntax.Query
 	hiddenItems *Template
+	aliases     map[string]*syntax.Expr // the first item with each alias, in lower case
+	hasStar     bool                    // the select list has *, so the items' positions are not known
 }
 
 // whyNotScattered returns what keeps the shards from each answering their own part of a query, or "".
@@ -108,6 +110,13 @@ func (a *analysis) planScatter(q *syntax.Query) string {
 // planCombining plans the grouping and the sorting that the proxy does.
 func (s *scatterPlanner) planCombining() bool {
 	q := s.q
+	s.aliases = map[string]*syntax.Expr{}
+	for _, item := range slices.Backward(q.Items) {
+		s.hasStar = s.hasStar || item.Expr.Kind == syntax.Star
+		if item.Aliased {
+			s.aliases[strings.ToLower(item.Alias)] = item.Expr
+		}
+	}
 	groupBy, groupOK := s.resolveTerms(q.GroupBy, true)
 	orderBy, orderOK := s.resolveTerms(q.OrderBy, false)
 	if !groupOK || !orderOK {
@@ -200,16 +209,9 @@ func (s *scatterPlanner) identities(e *syntax.Expr) []any {
 // resolveTerms replaces the positions and aliases in GROUP BY or ORDER BY with the items that they stand for, and
 // drops repeats of them.
 func (s *scatterPlanner) resolveTerms(terms []syntax.Order, grouping bool) (resolved []syntax.Order, ok bool) {
-	list := selectList{items: s.q.Items, aliases: map[string]*syntax.Expr{}}
-	for _, item := range slices.Backward(list.items) {
-		list.hasStar = list.hasStar || item.Expr.Kind == syntax.Star
-		if item.Aliased {
-			list.aliases[strings.ToLower(item.Alias)] = item.Expr
-		}
-	}
 	seen := map[*syntax.Expr]bool{}
 	for _, term := range terms {
-		term.Expr = s.resolveTerm(term.Expr, list, grouping)
+		term.Expr = s.resolveTerm(term.Expr, grouping)
 		if seen[term.Expr] {
 			continue
 		}
@@ -222,23 +224,17 @@ func (s *scatterPlanner) resolveTerms(terms []syntax.Order, grouping bool) (reso
 	return resolved, true
 }
 
-type selectList struct {
-	items   []syntax.Item
-	aliases map[string]*syntax.Expr // the first item with each alias, in lower case
-	hasStar bool                    // so the items' positions are not known
-}
-
 // aliased returns the item whose alias e is, or nil.
-func (l selectList) aliased(e *syntax.Expr) *syntax.Expr {
+func (s *scatterPlanner) aliased(e *syntax.Expr) *syntax.Expr {
 	if e.Kind != syntax.Column || e.Qualifier != "" {
 		return nil
 	}
-	return l.aliases[strings.ToLower(e.Name)]
+	return s.aliases[strings.ToLower(e.Name)]
 }
 
 // resolveTerm returns an expression that means in the select list what e means in its clause, or nil.
-func (s *scatterPlanner) resolveTerm(e *syntax.Expr, list selectList, grouping bool) *syntax.Expr {
-	if item := list.aliased(e); item != nil {
+func (s *scatterPlanner) resolveTerm(e *syntax.Expr, grouping bool) *syntax.Expr {
+	if item := s.aliased(e); item != nil {
 		if grouping && s.columns[e].column != nil && s.columns[e] != s.columns[item] {
 			return nil // The name is both an alias and a different column.
 		}
@@ -246,13 +242,13 @@ func (s *scatterPlanner) resolveTerm(e *syntax.Expr, list selectList, grouping b
 	}
 	if e.Kind == syntax.Literal {
 		position, ok := scan.ParseUint(s.Text(e.Span))
-		if !ok || position == 0 || position > uint64(len(list.items)) || list.hasStar {
+		if !ok || position == 0 || position > uint64(len(s.q.Items)) || s.hasStar {
 			return nil
 		}
 		s.plan.Reusable = false // The position is a hole.
-		return list.items[position-1].Expr
+		return s.q.Items[position-1].Expr
 	}
-	if contains(e, func(e *syntax.Expr) bool { return list.aliased(e) != nil }) {
+	if e.Has(func(e *syntax.Expr) bool { return s.aliased(e) != nil }) {
 		return nil // A hidden column cannot refer to an alias.
 	}
 	return e

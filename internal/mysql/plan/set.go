@@ -30,7 +30,7 @@ func (b *builder) set() {
 			p.Program = schema.MayCommit
 			b.pin(OtherState, "SET STATEMENT")
 		}
-	case b.Is(i, "PASSWORD"), b.phrase(i, "DEFAULT", "ROLE"):
+	case b.Is(i, "PASSWORD"), b.Phrase(i, "DEFAULT", "ROLE"):
 		p.Commits = true
 		p.ChangesServer = true
 		p.Reusable = false

@@ -72,7 +72,29 @@ func (r *Ref) isKey(column *schema.Column) bool { return r.Key != nil && r.Key.C
 // Quoted is the table's logical name, with its database.
 func (r *Ref) Quoted() string { return scan.QuoteName(r.Database) + "." + scan.QuoteName(r.Name) }
 
-// Returns reports whether a write has RETURNING.
 func (s *ShardRoute) Returns() bool {
 	return s.Insert != nil && s.Insert.Returns || s.Change != nil && s.Change.returns
+}
+
+// Tiers is a set of the ways in which statements were run, as EXPLAIN ROUTE names them.
+type Tiers uint8
+
+// Each of these is a set with one member.
+const (
+	Unsharded Tiers = 1 << iota
+	OneShard
+	EachShard
+	Combined // This one is named "merge", after the merge sort.
+	Gathered
+	FannedOut
+)
+
+func (t Tiers) Names() []string {
+	names := []string{}
+	for i, name := range []string{"unsharded", "one shard", "each shard", "merge", "gather", "fan-out"} {
+		if t&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
 }

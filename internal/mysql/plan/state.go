@@ -8,6 +8,48 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
+// A PinReason is a kind of session state that cannot be moved to another connection. A client that has such state is
+// pinned: it keeps its connection between statements.
+type PinReason string
+
+const (
+	UserVariable   PinReason = "user variable"
+	TemporaryTable PinReason = "temporary table"
+	NamedLock      PinReason = "named lock"
+	TableLocks     PinReason = "LOCK TABLES"
+	ReadLock       PinReason = "read lock"
+	Prepared       PinReason = "PREPARE"
+	Handler        PinReason = "HANDLER"
+	Role           PinReason = "role"
+	Cursor         PinReason = "cursor"
+	// NextIsolation lasts until a transaction ends.
+	NextIsolation PinReason = "variable of the next transaction"
+	// The last three end only with the session.
+	Sequence      PinReason = "sequence"
+	StoredProgram PinReason = "stored program"
+	OtherState    PinReason = "session state"
+)
+
+var PinReasons = []PinReason{UserVariable, TemporaryTable, NamedLock, TableLocks, ReadLock, Prepared, Handler, Role, Cursor, NextIsolation, Sequence, StoredProgram, OtherState}
+
+// A Pin is one piece of state that pins a client, such as one user variable.
+type Pin struct {
+	Reason PinReason
+	Name   string
+}
+
+// SurvivesError reports whether a statement that fails may still have made the state.
+func (p Pin) SurvivesError() bool {
+	return p.Reason == UserVariable || p.Reason == Sequence || p.Reason == StoredProgram
+}
+
+func (p Pin) String() string {
+	if p.Name == "" {
+		return string(p.Reason)
+	}
+	return string(p.Reason) + " " + p.Name
+}
+
 // maxUserVariables bounds the user variables of a statement across nodes.
 const maxUserVariables = 256
 
@@ -35,7 +77,7 @@ func (b *builder) findState() {
 		case scan.Word, scan.QuotedName:
 			if b.Is(i+1, "(") && !b.Is(i-1, ".") {
 				b.readFunction(i)
-			} else if b.phrase(i, "NEXT", "VALUE", "FOR") || b.Is(i, "NEXTVAL") && b.Is(i-1, ".") {
+			} else if b.Phrase(i, "NEXT", "VALUE", "FOR") || b.Is(i, "NEXTVAL") && b.Is(i-1, ".") {
 				b.pin(Sequence, "")
 			}
 		}
@@ -68,11 +110,9 @@ func (b *builder) readFunction(i int) {
 		}
 		p.Locks = append(p.Locks, lock)
 		p.LocksChange = true
-	case "RELEASE_LOCK":
+	case "RELEASE_LOCK", "RELEASE_ALL_LOCKS":
 		p.LocksChange = true
-	case "RELEASE_ALL_LOCKS":
-		p.LocksChange = true
-		if b.Is(i-1, "SELECT", "DO") && i+3 == len(b.Tokens) {
+		if name == "RELEASE_ALL_LOCKS" && b.Is(i-1, "SELECT", "DO") && i+3 == len(b.Tokens) {
 			b.unpin(NamedLock, "")
 		}
 	case "NEXTVAL":
@@ -87,15 +127,11 @@ func (b *builder) readFunction(i int) {
 }
 
 func (b *builder) substitute(s syntax.Span, value SessionValue) {
-	b.replace(s, new(Template).fill(piece{then: sessionSlot, value: value, asked: string(b.withoutComments(s))}))
-}
-
-// withoutComments returns a span's text. Comments are left out because they differ between the statements of a plan.
-func (b *builder) withoutComments(s syntax.Span) (text []byte) {
+	var asked []byte // This has no comments, because they differ between the statements of a plan.
 	for _, p := range b.part(s).pieces {
-		text = append(text, p.text...)
+		asked = append(asked, p.text...)
 	}
-	return text
+	b.replace(s, new(Template).fill(piece{then: sessionSlot, value: value, asked: string(asked)}))
 }
 
 // userVariable returns the name at token i in a form that is equal for different spellings of one variable.

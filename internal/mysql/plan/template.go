@@ -46,7 +46,6 @@ const (
 	ErrorCount
 )
 
-// SessionValues holds a value for each SessionValue.
 type SessionValues [ErrorCount + 1]int64
 
 // A Substitution records that Sent went to the server in place of Asked, so that a column's label can be changed back.
@@ -154,22 +153,21 @@ func (b *builder) whole() *Template {
 	b.copyGap(t, b.firstByte, b.Tokens[0].Start, true)
 	b.copySpan(t, b.All(), true)
 	b.copyGap(t, b.Tokens[len(b.Tokens)-1].End, int32(len(b.SQL)), true)
-	b.addToSize(t)
-	return t
+	return b.addToSize(t)
 }
 
 // part returns a span, with the edits made so far and without comments.
 func (b *builder) part(s syntax.Span) *Template {
 	t := &Template{}
 	b.copySpan(t, s, false)
-	b.addToSize(t)
-	return t
+	return b.addToSize(t)
 }
 
-func (b *builder) addToSize(t *Template) {
+func (b *builder) addToSize(t *Template) *Template {
 	for _, p := range t.pieces {
 		b.plan.Size += pieceBytes + cap(p.text)
 	}
+	return t
 }
 
 func (b *builder) copySpan(t *Template, s syntax.Span, comments bool) {

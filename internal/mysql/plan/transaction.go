@@ -31,8 +31,10 @@ func (b *builder) transaction() {
 	switch {
 	case b.Is(b.start, "BEGIN"):
 		p.Kind = Begin
-	case b.phrase(b.start, "START", "TRANSACTION"):
+		p.Unpins = []Pin{{Reason: TableLocks}}
+	case b.Phrase(b.start, "START", "TRANSACTION"):
 		p.Kind = Begin
+		p.Unpins = []Pin{{Reason: TableLocks}}
 		p.Transaction.ReadOnly = b.has("ONLY")
 		next = b.skip(b.start+2, "READ", "ONLY")
 	case b.Is(b.start, "START"):
@@ -42,14 +44,11 @@ func (b *builder) transaction() {
 		release := b.find(next, "RELEASE")
 		p.Transaction.Release = release < len(b.Tokens) && !b.Is(release-1, "NO")
 		p.Transaction.Rollback = b.Is(b.start, "ROLLBACK")
-		p.Transaction.Chain = b.phrase(next, "AND", "CHAIN")
+		p.Transaction.Chain = b.Phrase(next, "AND", "CHAIN")
 		p.Unpins = []Pin{{Reason: NextIsolation}}
 	default:
 		b.savepoint()
 		return
-	}
-	if p.Kind == Begin {
-		p.Unpins = []Pin{{Reason: TableLocks}}
 	}
 	p.Transaction.Simple = next == len(b.Tokens) && b.start == 0
 }
@@ -88,9 +87,9 @@ func (b *builder) characteristics(i int) (variables []string) {
 
 // characteristic returns the variable that the words at token i set, and the token after them, or i if they set none.
 func (b *builder) characteristic(i int) (variable string, next int) {
-	if b.phrase(i, "ISOLATION", "LEVEL") {
+	if b.Phrase(i, "ISOLATION", "LEVEL") {
 		for _, level := range [][]string{{"READ", "COMMITTED"}, {"READ", "UNCOMMITTED"}, {"REPEATABLE", "READ"}, {"SERIALIZABLE"}} {
-			if b.phrase(i+2, level...) {
+			if b.Phrase(i+2, level...) {
 				return b.canonical("transaction_isolation"), i + 2 + len(level)
 			}
 		}

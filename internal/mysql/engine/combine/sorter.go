@@ -19,7 +19,7 @@ const (
 // ErrDiskLimit reports a sort that needs more temporary space than it may have.
 var ErrDiskLimit = errors.New("it needs more temporary space than sort_max_disk")
 
-// A Offload runs what may block, away from the caller's loop.
+// An Offload runs what may block, away from the caller's loop.
 type Offload func(func())
 
 // A Sorter merges runs of rows that are each in order, one run for each shard. It takes every run to its end before

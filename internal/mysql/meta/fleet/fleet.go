@@ -79,7 +79,6 @@ func (f *Fleet) poll(t *netloop.Task) error {
 	})
 }
 
-// record takes in the answer to a poll.
 func (f *Fleet) record(rows backend.Rows, asked, answered time.Duration) {
 	hasPeers := rows.Text(0, 0) == "1"
 	gap := answered - time.Duration(f.polledAt.Swap(int64(asked)))

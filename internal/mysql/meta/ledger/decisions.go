@@ -82,7 +82,6 @@ func (l *Ledger) ExpiredDecisions(t *netloop.Task, node int, retention time.Dura
 	return ids, len(ids) == purgeBatch, err
 }
 
-// DeleteDecisions deletes the decisions with the given ids.
 func (l *Ledger) DeleteDecisions(t *netloop.Task, node int, ids []string) error {
 	keys := make([]string, len(ids))
 	for i, id := range ids {

@@ -73,7 +73,6 @@ func NewMemory(schema *atomic.Uint64) *Memory {
 	return &Memory{self: rand.Text(), schema: schema, counters: map[tableName]*counter{}, periods: map[tableName]listing{}}
 }
 
-// New returns a ledger that has read nothing yet.
 func New(layout *shard.Layout, nodes []*cluster.Node, memory *Memory) *Ledger {
 	return &Ledger{Memory: memory, layout: layout, nodes: nodes, states: make([]nodeState, len(nodes))}
 }

@@ -22,8 +22,8 @@ const (
 // name. The triggers of a table go by the table's name.
 type Programs struct {
 	Routines, Triggers map[string]Effect
-	// views holds the names of the views that may call a stored function.
-	views map[string]bool
+	// Views holds the names of the views that may call a stored function.
+	Views map[string]bool
 }
 
 // A Program is a routine or trigger as the server lists it.
@@ -59,7 +59,7 @@ func NewPrograms(database string, programs []Program) *Programs {
 // view's text as a server prints it, with every name in backticks, or "" if the proxy's account may not read it.
 // AddViews deletes entries from it.
 func (p *Programs) AddViews(definitions map[string]string) {
-	p.views = map[string]bool{}
+	p.Views = map[string]bool{}
 	var calling []string
 	for name, text := range definitions {
 		if strings.Contains(text, "`(") || text == "" && len(p.Routines) > 0 {
@@ -68,7 +68,7 @@ func (p *Programs) AddViews(definitions map[string]string) {
 		}
 	}
 	for i := 0; i < len(calling); i++ {
-		p.views[strings.ToLower(calling[i])] = true
+		p.Views[strings.ToLower(calling[i])] = true
 		for name, text := range definitions {
 			if strings.Contains(text, "."+scan.QuoteName(calling[i])) {
 				calling = append(calling, name)
@@ -77,9 +77,6 @@ func (p *Programs) AddViews(definitions map[string]string) {
 		}
 	}
 }
-
-// Calls reports whether a name is that of a view that may call a stored function. p may be nil.
-func (p *Programs) Calls(view string) bool { return p != nil && p.views[view] }
 
 // raise makes a program's effect at least effect, and reports whether that changed it.
 func (p *Programs) raise(program Program, effect Effect) bool {
@@ -121,15 +118,4 @@ func BodyEffect(database string, body []byte, mode scan.Mode) (Effect, map[strin
 		recent = [4]scan.Token{recent[1], recent[2], recent[3], t}
 	}
 	return effect, names
-}
-
-// Effect returns the effect of a routine, or of a table's triggers. p may be nil.
-func (p *Programs) Effect(name string, trigger bool) Effect {
-	switch {
-	case p == nil:
-		return NoProgram
-	case trigger:
-		return p.Triggers[name]
-	}
-	return p.Routines[name]
 }

@@ -16,7 +16,7 @@ func TestEffectsFollowCalls(t *testing.T) {
 	for name, want := range map[string]Effect{
 		"reads": NoState, "own": NoState, "sets": SetsVariables, "assigns": LeavesState, "calls": LeavesState, "writes": LeavesState, "elsewhere": LeavesState, "hidden": LeavesState, "audited": NoProgram,
 	} {
-		if got := p.Effect(name, false); got != want {
+		if got := p.Routines[name]; got != want {
 			t.Errorf("%s: effect %d, want %d", name, got, want)
 		}
 	}

@@ -19,7 +19,6 @@ type Table struct {
 	NonUnique []Index
 }
 
-// An Index is one of a table's keys.
 type Index struct {
 	Name    string
 	Unique  bool
@@ -32,7 +31,6 @@ type Index struct {
 	Seekable bool
 }
 
-// A Column is one column of a table.
 type Column struct {
 	Name          string
 	DataType      string // as "varchar"
@@ -57,7 +55,6 @@ type Column struct {
 // Class groups the types whose values compare alike.
 type Class uint8
 
-// The classes of column.
 const (
 	Other Class = iota
 	Integer
@@ -67,7 +64,6 @@ const (
 
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 
-// Class returns the column's class.
 func (c *Column) Class() Class {
 	switch c.DataType {
 	case "tinyint", "smallint", "mediumint", "int", "bigint":
@@ -132,24 +128,17 @@ func (t *Table) AutoIncrement() *Column {
 	return nil
 }
 
-// Position returns where an INSERT with the given column list, or with none, puts c's value. It is -1 if nowhere.
-func (t *Table) Position(c *Column, list []string) int {
-	for i, name := range list {
-		if strings.EqualFold(name, c.Name) {
-			return i
+// VisibleNames lists the columns that an INSERT without a list of columns has values for.
+func (t *Table) VisibleNames() (names []string) {
+	for _, c := range t.Columns {
+		if !c.Invisible {
+			names = append(names, c.Name)
 		}
 	}
-	if list != nil || c.Invisible {
-		return -1
-	}
-	position := 0
-	for _, other := range t.Columns {
-		if other == c {
-			return position
-		}
-		if !other.Invisible {
-			position++
-		}
-	}
-	return -1
+	return names
+}
+
+// Position returns the column's index in a list of names, or -1.
+func (c *Column) Position(names []string) int {
+	return slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, c.Name) })
 }

@@ -14,7 +14,6 @@ import (
 // ValueKind is how a statement wrote a value.
 type ValueKind uint8
 
-// The kinds of value.
 const (
 	Unknown ValueKind = iota
 	Null

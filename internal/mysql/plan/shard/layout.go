@@ -105,7 +105,6 @@ func (l *Layout) Rule(database, name string, foldCase bool) *Rule {
 	return nil
 }
 
-// RulesOf returns the rules of one database.
 func (l *Layout) RulesOf(database string, foldCase bool) (rules []*Rule) {
 	for _, rule := range l.Rules {
 		if rule.Database == database || foldCase && strings.EqualFold(rule.Database, database) {
@@ -128,13 +127,11 @@ func (l *Layout) NodesOf(database string, foldCase bool) []int {
 	return nodes
 }
 
-// String returns the logical table's full name.
 func (r *Rule) String() string { return r.FullName() }
 
 // IsCopy reports whether every node has the whole table.
 func (r *Rule) IsCopy() bool { return r.By == config.ByCopy }
 
-// CopyOn returns a copy's table on a node.
 func (r *Rule) CopyOn(node int) Shard { return r.Shards[slices.Index(r.On, node)] }
 
 // Suffix is added to the names that must differ between the shards in one database.
@@ -152,9 +149,9 @@ func (r *Rule) Alike(other *Rule) bool {
 
 // Signature describes all that placement depends on. It leaves out a dated table's nodes, to which more may be added.
 func (r *Rule) Signature() string {
-	text := fmt.Sprintf("by %s", r.By)
+	text := "by " + r.By
 	if !r.IsCopy() {
-		text += fmt.Sprintf(", key %s", strings.ToLower(r.Key))
+		text += ", key " + strings.ToLower(r.Key)
 	}
 	if r.Width > 0 {
 		text += fmt.Sprintf(", width %d", r.Width)

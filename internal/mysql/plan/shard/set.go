@@ -17,7 +17,6 @@ type Run struct{ First, Last int }
 
 const beyond = math.MaxInt32
 
-// All returns the set of every shard.
 func All() Set { return Set{{0, beyond}} }
 
 // Of returns the shards whose numbers are in s. shards must be in order.

@@ -51,7 +51,6 @@ func Proof(plugin, password string, scramble []byte) []byte {
 	return proof[:]
 }
 
-// CheckProof verifies a client's answer.
 func CheckProof(plugin, password string, scramble, answer []byte) bool {
 	if len(answer) == 1 && answer[0] == 0 { // how some clients say "no password"
 		answer = nil

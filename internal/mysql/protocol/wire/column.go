@@ -38,7 +38,6 @@ func (t Type) IsNumber() bool {
 	return t.IsInteger() || t == TypeFloat || t == TypeDouble || t == TypeDecimal || t == TypeOldDecimal
 }
 
-// FlagUnsigned marks an unsigned column.
 const FlagUnsigned = 0x20
 
 // CollationBinary marks a column that is not text.
@@ -46,7 +45,6 @@ const CollationBinary = 63
 
 const collationUTF8MB4 = 45
 
-// A Column describes one column of a result.
 type Column struct {
 	Database  []byte
 	Table     []byte // as the statement calls it

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -107,12 +108,8 @@ func (e *Error) Error() string { return fmt.Sprintf("%s (error %d)", e.Message, 
 
 // Errorf makes an error with the SQL state that servers give to code.
 func Errorf(code Code, format string, args ...any) *Error {
-	e := &Error{Code: code, State: sqlStates[code], Message: fmt.Sprintf(format, args...)}
-	if e.State == "" {
-		e.State = generalState
-	}
-	e.Message = e.Message[:min(len(e.Message), maxMessage)]
-	return e
+	message := fmt.Sprintf(format, args...)
+	return &Error{Code: code, State: cmp.Or(sqlStates[code], generalState), Message: message[:min(len(message), maxMessage)]}
 }
 
 // Refusef makes the error for a statement that Carpool cannot answer exactly, and did not run.
@@ -128,7 +125,6 @@ func AsError(err error) *Error {
 	return Errorf(CodeUnknown, "carpool: %v", err)
 }
 
-// HasCode reports whether err is an Error with the given code.
 func HasCode(err error, code Code) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Code == code
@@ -143,7 +139,6 @@ func (e *Error) Append(dst []byte, caps Capability) []byte {
 	return append(dst, e.Message...)
 }
 
-// ParseError decodes an error packet.
 func ParseError(payload []byte) *Error {
 	r := NewReader(payload)
 	r.Byte()

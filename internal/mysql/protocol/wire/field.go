@@ -12,7 +12,6 @@ type Reader struct {
 	short bool
 }
 
-// NewReader reads payload.
 func NewReader(payload []byte) Reader { return Reader{rest: payload} }
 
 // Err returns ErrMalformed if a field was cut short.
@@ -26,10 +25,8 @@ func (r *Reader) Err() error {
 // Len is the number of bytes left.
 func (r *Reader) Len() int { return len(r.rest) }
 
-// Rest takes all that is left.
 func (r *Reader) Rest() []byte { return r.Bytes(len(r.rest)) }
 
-// Bytes takes n bytes.
 func (r *Reader) Bytes(n int) []byte {
 	if n < 0 || n > len(r.rest) {
 		r.rest = nil
@@ -50,13 +47,10 @@ func (r *Reader) unsigned(size int) uint64 {
 	return v
 }
 
-// Byte takes one byte.
 func (r *Reader) Byte() byte { return byte(r.unsigned(1)) }
 
-// Uint16 takes two bytes.
 func (r *Reader) Uint16() uint16 { return uint16(r.unsigned(2)) }
 
-// Uint32 takes four bytes.
 func (r *Reader) Uint32() uint32 { return uint32(r.unsigned(4)) }
 
 // Length takes a length-encoded integer.

@@ -33,7 +33,6 @@ func (c Capability) Has(flags Capability) bool { return c&flags == flags }
 // Status holds the flags of OK and EOF packets.
 type Status uint16
 
-// The status flags.
 const (
 	StatusInTransaction      Status = 0x0001
 	StatusAutocommit         Status = 0x0002
@@ -60,7 +59,6 @@ func (s Status) Has(flags Status) bool { return s&flags != 0 }
 // Command is the first byte of a client's message.
 type Command byte
 
-// The commands.
 const (
 	ComQuit            Command = 0x01
 	ComInitDB          Command = 0x02

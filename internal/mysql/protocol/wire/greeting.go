@@ -18,7 +18,6 @@ type Greeting struct {
 	Plugin       string
 }
 
-// Append encodes g.
 func (g *Greeting) Append(dst []byte) []byte {
 	dst = appendTerminated(append(dst, protocolVersion), g.Version)
 	dst = appendUint32(dst, g.ConnectionID)

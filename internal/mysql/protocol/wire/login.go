@@ -41,7 +41,6 @@ func IsTLSRequest(payload []byte) bool {
 	return len(payload) == loginHeadSize && Capability(r.Uint32()).Has(CapTLS)
 }
 
-// Append encodes l.
 func (l *Login) Append(dst []byte) []byte {
 	dst = appendTerminated(l.AppendTLSRequest(dst), l.User)
 	dst = AppendCounted(dst, l.Auth)

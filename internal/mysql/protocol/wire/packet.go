@@ -25,12 +25,10 @@ const (
 // ErrMalformed reports a packet that does not follow the protocol.
 var ErrMalformed = errors.New("malformed packet")
 
-// Header decodes the header at the start of b.
 func Header(b []byte) (length int, seq byte) {
 	return int(b[0]) | int(b[1])<<8 | int(b[2])<<16, b[3]
 }
 
-// AppendHeader starts a packet of the given length.
 func AppendHeader(dst []byte, length int, seq byte) []byte {
 	return append(dst, byte(length), byte(length>>8), byte(length>>16), seq)
 }

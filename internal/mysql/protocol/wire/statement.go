@@ -23,13 +23,11 @@ type Prepared struct {
 	Warnings        uint16
 }
 
-// Append encodes p.
 func (p *Prepared) Append(dst []byte) []byte {
 	dst = appendUint16(appendUint16(appendUint32(append(dst, MarkOK), p.ID), p.Columns), p.Params)
 	return appendUint16(append(dst, 0), p.Warnings)
 }
 
-// ParsePrepared decodes what Prepared.Append encodes.
 func ParsePrepared(payload []byte) (Prepared, error) {
 	r := NewReader(payload)
 	r.Byte()

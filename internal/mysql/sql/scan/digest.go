@@ -31,8 +31,7 @@ func AppendDigest(dst, sql []byte, mode Mode) []byte {
 		case t.Kind.IsValue() || t.Kind == Unclosed || d.isPassword(sql, t):
 			d.value()
 		case t.Kind == Word || t.Kind == Symbol:
-			ahead := l
-			d.word(sql, t, &ahead)
+			d.word(sql, t, l)
 		case t.Kind == QuotedName:
 			d.space()
 			from := len(d.out)
@@ -61,7 +60,7 @@ func (d *digester) isPassword(sql []byte, t Token) bool {
 		(d.endsWithWord("by") || d.endsWithWord("as") || d.endsWithWord("using") || d.endsWithWord("replace") || d.endsWith("=") || d.endsWith("("))
 }
 
-func (d *digester) word(sql []byte, t Token, ahead *Lexer) {
+func (d *digester) word(sql []byte, t Token, ahead Lexer) {
 	text := t.In(sql)
 	switch {
 	case t.IsAny(sql, "NULL", "TRUE", "FALSE") && !d.endsWithWord("is") && !d.endsWithWord("is not") && (!d.endsWithWord("not") || !t.Is(sql, "NULL")):

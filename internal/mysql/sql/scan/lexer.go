@@ -15,7 +15,6 @@ type Lexer struct {
 	nameEnd   int  // where the last name, or the dot after it, ended
 }
 
-// NewLexer reads sql from its start.
 func NewLexer(sql []byte, mode Mode) Lexer { return Lexer{sql: sql, mode: mode, nameEnd: -1} }
 
 var inWord = func() (table [256]bool) {

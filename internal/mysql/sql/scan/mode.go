@@ -34,6 +34,11 @@ const (
 	shiftJIS
 )
 
+var charsets = map[string]Charset{
+	"utf8mb4": UTF8MB4, "utf8mb3": utf8mb3, "utf8": utf8mb3,
+	"gbk": gbk, "gb18030": gbk, "big5": big5, "sjis": shiftJIS, "cp932": shiftJIS,
+}
+
 // With returns m for a session with the given sql_mode, character_set_client and collation_connection.
 func (m Mode) With(sqlMode, charset, collation string) Mode {
 	m.Converts = collation != charset && !strings.HasPrefix(collation, charset+"_")
@@ -43,19 +48,9 @@ func (m Mode) With(sqlMode, charset, collation string) Mode {
 	m.ANSIQuotes = has("ANSI_QUOTES")
 	m.PipesAsConcat = has("PIPES_AS_CONCAT")
 	m.Unusual = has("ORACLE") || has("MSSQL") || has("HIGH_NOT_PRECEDENCE") || has("EMPTY_STRING_IS_NULL")
-	switch charset {
-	case "utf8mb4":
-		m.Charset = UTF8MB4
-	case "utf8mb3", "utf8":
-		m.Charset = utf8mb3
-	case "gbk", "gb18030":
-		m.Charset = gbk
-	case "big5":
-		m.Charset = big5
-	case "sjis", "cp932":
-		m.Charset = shiftJIS
-	default:
-		m.Charset = otherCharset
+	m.Charset = otherCharset
+	if family, ok := charsets[charset]; ok {
+		m.Charset = family
 	}
 	return m
 }

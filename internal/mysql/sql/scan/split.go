@@ -65,42 +65,26 @@ func (b *blocks) track(sql []byte, previous, t Token, after Lexer) {
 	}
 	next := after.Next()
 	switch {
-	case t.Is(sql, "END"):
-		if b.depth > 0 && !namesColumn(sql, previous, next) {
-			b.depth--
-		}
-	case t.Is(sql, "BEGIN"):
-		if next.Kind == Word && !namesColumn(sql, previous, next) || next.Kind == QuotedName {
-			b.depth++
-		}
-	case t.IsAny(sql, "CASE", "LOOP", "WHILE"):
+	case t.Is(sql, "END") && b.depth > 0 && !namesColumn(sql, previous, next):
+		b.depth--
+	case t.IsAny(sql, "CASE", "LOOP", "WHILE"),
+		t.Is(sql, "BEGIN") && (next.Kind == Word && !namesColumn(sql, previous, next) || next.Kind == QuotedName),
+		t.Is(sql, "REPEAT") && !next.Is(sql, "("),
+		t.Is(sql, "FOR") && after.Next().Is(sql, "IN"):
 		b.depth++
-	case t.Is(sql, "REPEAT"):
-		if !next.Is(sql, "(") {
-			b.depth++
-		}
-	case t.Is(sql, "IF"):
-		if int(t.Start) < b.expressionEnd {
-			return
-		}
+	case t.Is(sql, "IF") && int(t.Start) >= b.expressionEnd:
 		if opensIf(sql, previous, next, &after) {
 			b.depth++
 		}
 		b.expressionEnd = after.at
-	case t.Is(sql, "FOR"):
-		if after.Next().Is(sql, "IN") {
-			b.depth++
-		}
 	}
 }
 
 // namesColumn guesses whether BEGIN or END, which are not reserved, is a name between these tokens.
 func namesColumn(sql []byte, previous, next Token) bool {
-	if previous.Kind == Symbol && !previous.IsAny(sql, ";", ")", ":") {
-		return true
-	}
-	return previous.IsAny(sql, "SELECT", "SET", "WHERE", "AND", "OR", "BY", "DECLARE", "INTO", "WHEN") ||
-		next.Is(sql, ".")
+	afterOperator := previous.Kind == Symbol && !previous.IsAny(sql, ";", ")", ":")
+	afterKeyword := previous.IsAny(sql, "SELECT", "SET", "WHERE", "AND", "OR", "BY", "DECLARE", "INTO", "WHEN")
+	return afterOperator || afterKeyword || next.Is(sql, ".")
 }
 
 // opensIf tells the IF statement from the IF function and from IF EXISTS.

@@ -95,14 +95,11 @@ func IsASCII[T ~string | ~[]byte](s T) bool {
 
 // ParseInt reads an optional minus and decimal digits, without allocating.
 func ParseInt(text []byte) (v int64, ok bool) {
-	negative := len(text) > 0 && text[0] == '-'
-	if negative {
-		text = text[1:]
-	}
-	magnitude, ok := ParseUint(text)
-	if negative {
+	if len(text) > 0 && text[0] == '-' {
+		magnitude, ok := ParseUint(text[1:])
 		return -int64(magnitude), ok && magnitude <= 1<<63
 	}
+	magnitude, ok := ParseUint(text)
 	return int64(magnitude), ok && magnitude < 1<<63
 }
 

@@ -3,7 +3,6 @@
 // digest, which is for people to read, and the ends of the statements in a multi-statement query.
 package scan
 
-// Kind is the class of a token.
 type Kind uint8
 
 // The kinds of token. Those from Integer on vary between statements of one shape.
@@ -35,7 +34,6 @@ type Token struct {
 // IsValue reports whether tokens of kind k are literals or parameters.
 func (k Kind) IsValue() bool { return k >= Integer && k <= Param }
 
-// IsName reports whether tokens of kind k can name something.
 func (k Kind) IsName() bool { return k == Word || k == QuotedName }
 
 // In returns the token's bytes.
@@ -57,7 +55,6 @@ func (t Token) Is(sql []byte, word string) bool {
 	return true
 }
 
-// IsAny reports whether t Is one of words.
 func (t Token) IsAny(sql []byte, words ...string) bool {
 	for _, word := range words {
 		if t.Is(sql, word) {

@@ -102,11 +102,9 @@ func (p *parser) test(e *Expr) bool {
 	return true
 }
 
-func (p *parser) list() (items []*Expr) {
+func (p *parser) list() []*Expr {
 	p.expect("(")
-	for more := true; more; more = p.take(",") {
-		items = append(items, p.expr())
-	}
+	items := commaList(p, p.expr)
 	p.expect(")")
 	return items
 }
@@ -158,7 +156,7 @@ func (p *parser) primary() *Expr {
 		if len(items) == 1 {
 			return items[0]
 		}
-		return &Expr{Kind: List, Args: items}
+		return &Expr{Kind: Operation, Args: items}
 	case kind == scan.Word && (next == scan.String || next == scan.Bits) && p.seesLiteralPrefix():
 		p.at++
 		return p.literal()
@@ -179,7 +177,7 @@ func (p *parser) seesLiteralPrefix() bool {
 		p.SQL[word.Start] == '_' && introducers[p.upper()]
 }
 
-var introducers = wordSet(`_BINARY _UTF8MB4 _UTF8MB3 _UTF8 _LATIN1 _LATIN2 _ASCII _UCS2 _UTF16 _UTF32 _GBK _GB2312
+var introducers = WordSet(`_BINARY _UTF8MB4 _UTF8MB3 _UTF8 _LATIN1 _LATIN2 _ASCII _UCS2 _UTF16 _UTF32 _GBK _GB2312
 	_GB18030 _BIG5 _SJIS _CP932 _UJIS _EUCKR _CP1250 _CP1251 _KOI8R`)
 
 func (p *parser) literal() *Expr {

@@ -53,13 +53,19 @@ func (p *parser) take(words ...string) bool {
 
 // takeAll passes over a phrase, or over nothing.
 func (p *parser) takeAll(phrase ...string) bool {
-	for i, word := range phrase {
-		if !p.Is(p.at+i, word) {
-			return false
-		}
+	if !p.Phrase(p.at, phrase...) {
+		return false
 	}
 	p.at += len(phrase)
 	return true
+}
+
+// commaList reads one or more items, with commas between them.
+func commaList[T any](p *parser, read func() T) (items []T) {
+	for more := true; more; more = p.take(",") {
+		items = append(items, read())
+	}
+	return items
 }
 
 func (p *parser) expect(words ...string) {
@@ -154,7 +160,8 @@ func (p *parser) alias() (alias string, ok bool) {
 	return "", false
 }
 
-func wordSet(words string) map[string]bool {
+// WordSet returns the set of the words in a text.
+func WordSet(words string) map[string]bool {
 	set := map[string]bool{}
 	for word := range strings.FieldsSeq(words) {
 		set[word] = true
@@ -163,7 +170,7 @@ func wordSet(words string) map[string]bool {
 }
 
 // reserved holds the reserved words that can follow an expression or a table.
-var reserved = wordSet(`ALL AND AS ASC BETWEEN BY CASE COLLATE CROSS DESC DISTINCT DIV ELSE EXCEPT EXISTS FETCH FOR
+var reserved = WordSet(`ALL AND AS ASC BETWEEN BY CASE COLLATE CROSS DESC DISTINCT DIV ELSE EXCEPT EXISTS FETCH FOR
 	FORCE FROM GROUP HAVING IGNORE IN INNER INTERSECT INTO IS JOIN LEFT LIKE LIMIT LOCK MOD NATURAL NOT NULL ON OR
 	ORDER OUTER PARTITION PROCEDURE REGEXP RIGHT RLIKE SELECT SEPARATOR SET STRAIGHT_JOIN TABLE THEN UNION UPDATE USE
 	USING VALUES WHEN WHERE WITH XOR`)

@@ -100,19 +100,17 @@ func (p *parser) selectBlock(q *Query) {
 		p.at++
 	}
 	q.Options = p.since(options)
-	q.Items = p.items()
+	q.Items = commaList(p, p.item)
 	p.into(q)
 	if p.take("FROM") && !p.take("DUAL") {
 		q.From = p.from()
 	}
-	q.Where = p.where()
+	q.Where = p.condition("WHERE")
 	if p.takeAll("GROUP", "BY") {
-		q.GroupBy = p.orders()
+		q.GroupBy = commaList(p, p.order)
 		q.Unusual = p.takeAll("WITH", "ROLLUP") || q.Unusual
 	}
-	if p.take("HAVING") {
-		q.Having = p.expr()
-	}
+	q.Having = p.condition("HAVING")
 	for more := p.take("WINDOW"); more; more = p.take(",") {
 		p.name()
 		p.expect("AS")
@@ -121,15 +119,12 @@ func (p *parser) selectBlock(q *Query) {
 	}
 }
 
-func (p *parser) items() (items []Item) {
-	for more := true; more; more = p.take(",") {
-		start := p.at
-		item := Item{Expr: p.expr()}
-		item.Alias, item.Aliased = p.alias()
-		item.Span = p.since(start)
-		items = append(items, item)
-	}
-	return items
+func (p *parser) item() Item {
+	start := p.at
+	item := Item{Expr: p.expr()}
+	item.Alias, item.Aliased = p.alias()
+	item.Span = p.since(start)
+	return item
 }
 
 // into reads INTO with a list of variables. INTO a file is an error here.
@@ -144,8 +139,8 @@ func (p *parser) into(q *Query) {
 	}
 }
 
-func (p *parser) where() *Expr {
-	if p.take("WHERE") {
+func (p *parser) condition(keyword string) *Expr {
+	if p.take(keyword) {
 		return p.expr()
 	}
 	return nil
@@ -153,20 +148,17 @@ func (p *parser) where() *Expr {
 
 func (p *parser) orderBy() []Order {
 	if p.takeAll("ORDER", "BY") {
-		return p.orders()
+		return commaList(p, p.order)
 	}
 	return nil
 }
 
-func (p *parser) orders() (orders []Order) {
-	for more := true; more; more = p.take(",") {
-		start := p.at
-		order := Order{Expr: p.expr(), Descending: p.sees("DESC")}
-		p.take("ASC", "DESC")
-		order.Span = p.since(start)
-		orders = append(orders, order)
-	}
-	return orders
+func (p *parser) order() Order {
+	start := p.at
+	order := Order{Expr: p.expr(), Descending: p.sees("DESC")}
+	p.take("ASC", "DESC")
+	order.Span = p.since(start)
+	return order
 }
 
 func (p *parser) limit() *Limit {
@@ -234,7 +226,7 @@ func (p *parser) joins() *From {
 	defer p.nest()()
 	start := p.at
 	f := p.factor()
-	for p.seesJoin() {
+	for p.sees("JOIN", "STRAIGHT_JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL") {
 		f = &From{Left: f, Natural: p.take("NATURAL")}
 		if p.take("LEFT") {
 			f.Join = LeftJoin
@@ -263,10 +255,6 @@ func (p *parser) endJoin(f *From, start int) {
 	if f.joins >= maxJoined {
 		p.fail("it joins more than %d tables", maxJoined)
 	}
-}
-
-func (p *parser) seesJoin() bool {
-	return p.sees("JOIN", "STRAIGHT_JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL")
 }
 
 func (p *parser) factor() *From {

@@ -37,7 +37,6 @@ type Token struct {
 	inside int32
 }
 
-// Tokenize splits sql.
 func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 	s := &Source{SQL: sql, Mode: mode}
 	l := scan.NewLexer(sql, mode)
@@ -104,6 +103,16 @@ func (s *Source) At(i int) Token {
 
 // Is reports whether token i is one of the symbols, or of the keywords given in capitals.
 func (s *Source) Is(i int, words ...string) bool { return s.At(i).IsAny(s.SQL, words...) }
+
+// Phrase reports whether the words follow one another from token i on.
+func (s *Source) Phrase(i int, words ...string) bool {
+	for n, word := range words {
+		if !s.Is(i+n, word) {
+			return false
+		}
+	}
+	return true
+}
 
 // Name returns what token i spells.
 func (s *Source) Name(i int) string { return s.Mode.Name(s.SQL, s.At(i).Token) }

@@ -5,13 +5,16 @@
 // the labels of result columns. Nothing is checked that the server will check.
 package syntax
 
+import (
+	"cmp"
+	"slices"
+)
+
 // A Span is the tokens from From up to, and not including, To.
 type Span struct{ From, To int }
 
-// Empty reports whether the span has no tokens.
 func (s Span) Empty() bool { return s.From >= s.To }
 
-// Contains reports whether inner lies within s.
 func (s Span) Contains(inner Span) bool { return s.From <= inner.From && inner.To <= s.To }
 
 // A Statement has one of Query, Insert and Change.
@@ -76,7 +79,6 @@ type Limit struct {
 // JoinKind says which side of a join may be filled with NULLs.
 type JoinKind uint8
 
-// The kinds of join.
 const (
 	InnerJoin JoinKind = iota
 	LeftJoin
@@ -110,33 +112,21 @@ type Table struct {
 }
 
 // Label is the name by which the statement refers to the table.
-func (t *Table) Label() string {
-	if t.Alias != "" {
-		return t.Alias
-	}
-	return t.Name
-}
+func (t *Table) Label() string { return cmp.Or(t.Alias, t.Name) }
 
 // An Insert is INSERT or REPLACE. It has Rows or a Query; INSERT ... SET is one row.
 type Insert struct {
 	Replace, Ignore bool
 	Table           *Table
 	Columns         []string // nil without a list
-	Rows            []Row
-	Exprs           []*Expr // the values of Rows that are more than one literal
+	Rows            [][]Span // the values of each row
+	Exprs           []*Expr  // the values of Rows that are more than one literal
 	Query           *Query
 	Body            Span // VALUES ..., SET ... or the query
 	OnDuplicate     []Assignment
 	Returning       []Item
 }
 
-// A Row is one row of an INSERT.
-type Row struct {
-	Span
-	Values []Span
-}
-
-// An Assignment is column = value.
 type Assignment struct{ Column, Value *Expr }
 
 // A Change is UPDATE or DELETE.
@@ -151,10 +141,9 @@ type Change struct {
 	Returning      []Item
 }
 
-// ExprKind is the class of an expression.
 type ExprKind uint8
 
-// Arithmetic and rare predicates are all Operation, with their operands in no particular shape.
+// Arithmetic, lists in parentheses and rare predicates are all Operation, with their operands in no particular shape.
 const (
 	Operation ExprKind = iota
 	Literal            // a value or parameter, perhaps with a sign or introducer; NULL, TRUE or FALSE
@@ -163,7 +152,6 @@ const (
 	Variable
 	Call     // Name in capitals, and Args
 	Subquery // Query
-	List     // two or more in parentheses
 	And
 	Or
 	Compare // Name is the operator
@@ -186,24 +174,22 @@ type Expr struct {
 	Query     *Query
 }
 
-// Walk visits e and what it contains, outside subqueries, while visit returns true.
-func (e *Expr) Walk(visit func(*Expr) bool) {
-	if e != nil && visit(e) {
-		for _, arg := range e.Args {
-			arg.Walk(visit)
-		}
-	}
+// Has reports whether e, or a part of it outside subqueries, matches. e may be nil.
+func (e *Expr) Has(matches func(*Expr) bool) bool {
+	return e != nil && (matches(e) || slices.ContainsFunc(e.Args, func(arg *Expr) bool { return arg.Has(matches) }))
 }
 
+// All yields e and its parts outside subqueries.
+func (e *Expr) All(yield func(*Expr) bool) { e.Has(func(part *Expr) bool { return !yield(part) }) }
+
 // Conjuncts returns the conditions that must all hold for e to hold.
-func (e *Expr) Conjuncts() []*Expr {
+func (e *Expr) Conjuncts() (all []*Expr) {
 	if e == nil {
 		return nil
 	}
 	if e.Kind != And {
 		return []*Expr{e}
 	}
-	var all []*Expr
 	for _, arg := range e.Args {
 		all = append(all, arg.Conjuncts()...)
 	}

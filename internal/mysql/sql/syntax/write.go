@@ -25,18 +25,15 @@ func (p *parser) insert() *Insert {
 	start := p.at
 	switch {
 	case p.take("VALUES", "VALUE"):
-		for more := true; more; more = p.take(",") {
-			in.Rows = append(in.Rows, p.row())
-		}
+		in.Rows = commaList(p, p.row)
 	case p.take("SET"):
-		var row Row
-		for _, set := range p.assignments() {
+		var row []Span
+		for _, set := range commaList(p, p.assignment) {
 			in.Columns = append(in.Columns, set.Column.Name)
-			row.Values = append(row.Values, set.Value.Span)
+			row = append(row, set.Value.Span)
 			in.Exprs = append(in.Exprs, set.Value)
 		}
-		row.Span = p.since(start + 1)
-		in.Rows = []Row{row}
+		in.Rows = [][]Span{row}
 	default:
 		in.Query = p.query()
 	}
@@ -49,15 +46,13 @@ func (p *parser) insert() *Insert {
 		}
 	}
 	if p.takeAll("ON", "DUPLICATE", "KEY", "UPDATE") {
-		in.OnDuplicate = p.assignments()
+		in.OnDuplicate = commaList(p, p.assignment)
 	}
 	in.Returning = p.returning()
 	return in
 }
 
-func (p *parser) row() Row {
-	var row Row
-	start := p.at
+func (p *parser) row() (row []Span) {
 	p.take("ROW")
 	p.expect("(")
 	for more := !p.sees(")"); more; more = p.take(",") {
@@ -67,25 +62,21 @@ func (p *parser) row() Row {
 		} else {
 			p.Insert.Exprs = append(p.Insert.Exprs, p.expr())
 		}
-		row.Values = append(row.Values, p.since(value))
+		row = append(row, p.since(value))
 	}
 	p.expect(")")
-	row.Span = p.since(start)
 	return row
 }
 
-func (p *parser) assignments() (all []Assignment) {
-	for more := true; more; more = p.take(",") {
-		column := p.column()
-		p.expect("=", ":=")
-		all = append(all, Assignment{Column: column, Value: p.expr()})
-	}
-	return all
+func (p *parser) assignment() Assignment {
+	column := p.column()
+	p.expect("=", ":=")
+	return Assignment{Column: column, Value: p.expr()}
 }
 
 func (p *parser) returning() []Item {
 	if p.take("RETURNING") {
-		return p.items()
+		return commaList(p, p.item)
 	}
 	return nil
 }
@@ -94,8 +85,8 @@ func (p *parser) update() *Change {
 	p.at++
 	c := &Change{Ignore: p.modifiers(), From: p.from()}
 	p.expect("SET")
-	c.Set = p.assignments()
-	c.Where = p.where()
+	c.Set = commaList(p, p.assignment)
+	c.Where = p.condition("WHERE")
 	c.OrderBy = p.orderBy()
 	c.Limit = p.limit()
 	return c
@@ -105,14 +96,14 @@ func (p *parser) delete() *Change {
 	p.at++
 	c := &Change{Delete: true, Ignore: p.modifiers()}
 	if !p.take("FROM") {
-		c.Targets = p.deleteTargets()
+		c.Targets = commaList(p, p.deleteTarget)
 		p.expect("FROM")
 	} else if p.targetsPrecedeUsing() {
-		c.Targets = p.deleteTargets()
+		c.Targets = commaList(p, p.deleteTarget)
 		p.expect("USING")
 	}
 	c.From = p.from()
-	c.Where = p.where()
+	c.Where = p.condition("WHERE")
 	c.OrderBy = p.orderBy()
 	c.Limit = p.limit()
 	c.Returning = p.returning()
@@ -127,13 +118,10 @@ func (p *parser) targetsPrecedeUsing() bool {
 	return p.Is(i, "USING")
 }
 
-func (p *parser) deleteTargets() (names []string) {
-	for more := true; more; more = p.take(",") {
-		name := p.name()
-		for p.take(".") && !p.take("*") {
-			name = p.name()
-		}
-		names = append(names, name)
+func (p *parser) deleteTarget() string {
+	name := p.name()
+	for p.take(".") && !p.take("*") {
+		name = p.name()
 	}
-	return names
+	return name
 }

@@ -23,8 +23,6 @@ const (
 // shortenTimeout makes a server drop a connection that goes silent in a commit, so a frozen proxy cannot block recovery.
 const shortenTimeout = "SET SESSION wait_timeout=10"
 
-var errTooSlow = errors.New("the commit took too long")
-
 // A Coordinator commits and recovers on the nodes of one configuration. Every loop shares it.
 type Coordinator struct {
 	Servers []*cluster.Node // by node
@@ -121,7 +119,7 @@ func (c *Coordinator) decide(t *netloop.Task, secret string, first *Participant,
 	case others[0].Branch.Decider != c.Ledger.Identity(first.Node):
 		return errors.New("the _carpool schema was made or replaced meanwhile")
 	case max(time.Since(began), time.Since(began.Round(0))) > ledger.MaxDecisionTime: // the wall clock counts time suspended
-		return errTooSlow
+		return errors.New("the commit took too long")
 	}
 	return c.Servers[first.Node].CheckStillPrimary(first.Server, true)
 }

@@ -66,10 +66,7 @@ func (r *Recovery) repeat(loop *netloop.Loop, interval time.Duration, warning st
 
 func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
 	server := r.Servers[node].Current(cluster.Maintenance)
-	if server == nil {
-		return errNoPrimary
-	}
-	if r.Ledger.Identity(node) != 0 { // the schema may have been restored or replaced
+	if server != nil && r.Ledger.Identity(node) != 0 { // the schema may have been restored or replaced
 		_ = r.Ledger.Identify(t, node)
 	}
 	branches, err := orphans(t, server)
@@ -98,11 +95,7 @@ func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
 // InDoubt lists the branches on a node that await recovery.
 func (c *Coordinator) InDoubt(t *netloop.Task, node int) (rows []status.Transaction) {
 	n := c.Servers[node]
-	var branches []Branch
-	err := errNoPrimary
-	if server := n.Current(cluster.Maintenance); server != nil {
-		branches, err = orphans(t, server)
-	}
+	branches, err := orphans(t, n.Current(cluster.Maintenance))
 	if err != nil {
 		return []status.Transaction{{State: "unknown: " + err.Error(), Nodes: []string{n.Name}}}
 	}
@@ -112,8 +105,11 @@ func (c *Coordinator) InDoubt(t *netloop.Task, node int) (rows []status.Transact
 	return rows
 }
 
-// orphans lists the prepared branches that have no connection.
+// orphans lists the prepared branches that have no connection. server is a node's primary, or nil if it has none.
 func orphans(t *netloop.Task, server *backend.Server) ([]Branch, error) {
+	if server == nil {
+		return nil, errNoPrimary
+	}
 	listed, err := prepared(t, server)
 	if len(listed) == 0 {
 		return nil, err
