@@ -17,7 +17,7 @@ import (
 
 	"github.com/carpooldb/carpool/e2e/internal/harness"
 	"github.com/carpooldb/carpool/frame"
-	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -104,7 +104,7 @@ func TestKillsNeitherLoseNorRepeatAnEvent(t *testing.T) {
 
 		// Each event has its own text and all were acknowledged, so equal counts mean that each is there once.
 		count := func(node *testbed.Server, sql string, into map[string]bool) int {
-			_, rows, err := login.Query(t.Context(), node.DB(), sql)
+			_, rows, err := sqlclient.Query(t.Context(), node.DB(), sql)
 			must(t, err)
 			for _, row := range rows {
 				into[row[0]] = true

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // sessionVariables make every server print and count alike, whatever its defaults.
@@ -52,9 +52,9 @@ func connect(ctx context.Context, cfg *config.MySQL) (cluster, error) {
 }
 
 // openPrimary keeps only the primary's connection. A replica's lag would show up as findings.
-func openPrimary(ctx context.Context, c config.Node) (*login.Server, error) {
+func openPrimary(ctx context.Context, c config.Node) (*sqlclient.Server, error) {
 	// There is no reply timeout: a scan takes as long as the shard is large.
-	servers := login.OpenAll(ctx, c, login.Options{User: c.User, Password: c.Password, Variables: sessionVariables})
+	servers := sqlclient.LogInAll(ctx, c, sqlclient.Login{User: c.User, Password: c.Password, Variables: sessionVariables})
 	primary, err := servers.Primary()
 	for _, s := range servers {
 		if s != primary {
@@ -85,7 +85,7 @@ func (n *node) fold(name string) string {
 
 // column returns the first column of a short result.
 func (n *node) column(ctx context.Context, statement string, args ...any) ([]string, error) {
-	_, rows, err := login.Query(ctx, n.db, statement, args...)
+	_, rows, err := sqlclient.Query(ctx, n.db, statement, args...)
 	values := make([]string, len(rows))
 	for i, row := range rows {
 		values[i] = row[0]

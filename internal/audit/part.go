@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // These stand in for the shard number of a part whose name has none.
@@ -43,7 +43,7 @@ func (p *part) describe(ctx context.Context) error {
 	if err := p.node.db.QueryRowContext(ctx, "SHOW CREATE TABLE "+p.quoted()).Scan(&name, &p.definition); err != nil {
 		return err
 	}
-	_, rows, err := login.Query(ctx, p.node.db, `SELECT column_name, data_type, character_set_name, collation_name, extra
+	_, rows, err := sqlclient.Query(ctx, p.node.db, `SELECT column_name, data_type, character_set_name, collation_name, extra
 		FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`, p.database, p.name)
 	for _, row := range rows {
 		p.table.Columns = append(p.table.Columns, &schema.Column{

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -80,7 +80,7 @@ func testPlacement(t *testing.T, server *testbed.Server) {
 			must(t, err)
 			expression, err := placement(cfg.Tables[0], column, 0)
 			must(t, err)
-			_, got, err := login.Query(t.Context(), p.node.db, "SELECT "+expression+", "+literal(column)+" FROM d.t ORDER BY n")
+			_, got, err := sqlclient.Query(t.Context(), p.node.db, "SELECT "+expression+", "+literal(column)+" FROM d.t ORDER BY n")
 			must(t, err)
 			for i, value := range values {
 				want, err := key.Place(value, shard.Stored, scan.Mode{}, scales)

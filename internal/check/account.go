@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // replyTimeout ends a check that waits on a locked table or a stalled server.
@@ -33,12 +33,12 @@ type account struct {
 	db      *sql.DB
 }
 
-func loginOptions(node config.Node, user, password string) login.Options {
-	return login.Options{User: user, Password: password, ReplyTimeout: max(replyTimeout, node.ConnectTimeout)}
+func loginOptions(node config.Node, user, password string) sqlclient.Login {
+	return sqlclient.Login{User: user, Password: password, ReplyTimeout: max(replyTimeout, node.ConnectTimeout)}
 }
 
 func logIn(ctx context.Context, node config.Node, address string, user config.User) (*account, error) {
-	db, grantee, err := login.Open(ctx, node, address, loginOptions(node, user.Name, user.Password))
+	db, grantee, err := sqlclient.LogIn(ctx, node, address, loginOptions(node, user.Name, user.Password))
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (a *account) close() { _ = a.db.Close() }
 
 // show runs SHOW VARIABLES or SHOW STATUS, and returns the values by their names in lower case.
 func (a *account) show(ctx context.Context, statement string) (map[string]string, error) {
-	_, rows, err := login.Query(ctx, a.db, statement)
+	_, rows, err := sqlclient.Query(ctx, a.db, statement)
 	values := make(map[string]string, len(rows))
 	for _, row := range rows {
 		values[strings.ToLower(row[0])] = row[1]
@@ -58,7 +58,7 @@ func (a *account) show(ctx context.Context, statement string) (map[string]string
 }
 
 func (a *account) grants(ctx context.Context) ([]string, error) {
-	_, rows, err := login.Query(ctx, a.db, "SHOW GRANTS")
+	_, rows, err := sqlclient.Query(ctx, a.db, "SHOW GRANTS")
 	return slices.Concat(rows...), err
 }
 
@@ -69,7 +69,7 @@ func (a *account) mayRun(ctx context.Context, statement string) (bool, error) {
 	if err == nil {
 		return true, prepared.Close()
 	}
-	switch login.ServerCode(err) {
+	switch sqlclient.ServerCode(err) {
 	case codeDatabaseDenied, codeTableDenied, codeColumnDenied:
 		return false, nil
 	case codeUnknownDatabase, codeNoSuchTable, codeUnknownColumn:
@@ -84,7 +84,7 @@ func (t table) quoted() string { return scan.QuoteName(t.database) + "." + scan.
 
 // visibleTables lists the base tables that information_schema shows the account.
 func (a *account) visibleTables(ctx context.Context) ([]table, error) {
-	_, rows, err := login.Query(ctx, a.db, `SELECT table_schema, table_name FROM information_schema.tables
+	_, rows, err := sqlclient.Query(ctx, a.db, `SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_type = 'BASE TABLE'
 		AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema') ORDER BY 1, 2`)
 	tables := make([]table, len(rows))

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/observe/querylog"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // A Level says how much a finding matters.
@@ -106,7 +106,7 @@ func (c *nodeCheck) add(level Level, format string, args ...any) {
 }
 
 func (c *nodeCheck) run(ctx context.Context) {
-	opened := login.OpenAll(ctx, c.node, loginOptions(c.node, c.node.User, c.node.Password))
+	opened := sqlclient.LogInAll(ctx, c.node, loginOptions(c.node, c.node.User, c.node.Password))
 	primary, err := opened.Primary()
 	for _, o := range opened {
 		defer o.Close()
@@ -128,7 +128,7 @@ func (c *nodeCheck) run(ctx context.Context) {
 	case c.primary != nil:
 		c.checkReplication(ctx)
 		c.checkNodeAccount(ctx, c.primary.own)
-	case login.ServerCode(primary.Err) == 0:
+	case sqlclient.ServerCode(primary.Err) == 0:
 		return // it is unreachable; one that only refused the node's account might still admit the users
 	}
 	for _, user := range c.cfg.Users {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // checkLogs checks the binlog settings of every server, since any of them may be promoted.
@@ -70,12 +70,12 @@ func (c *nodeCheck) checkBoundByReadOnly(ctx context.Context, a *account) error 
 // checkRecovery tries XA RECOVER on every server. The proxy also runs it on replicas, before it purges a decision.
 func (c *nodeCheck) checkRecovery(ctx context.Context) {
 	for _, s := range c.servers {
-		_, _, err := login.Query(ctx, s.own.db, "XA RECOVER")
+		_, _, err := sqlclient.Query(ctx, s.own.db, "XA RECOVER")
 		if err == nil {
 			continue
 		}
 		const cannot = "the node's account %s cannot run XA RECOVER on %s, so transactions in doubt would never be finished"
-		if code := login.ServerCode(err); code == codeXAFailed || code == codePrivilegeDenied {
+		if code := sqlclient.ServerCode(err); code == codeXAFailed || code == codePrivilegeDenied {
 			c.add(Failure, cannot+": GRANT XA_RECOVER_ADMIN ON *.* TO %s", s.own.name, s.address, s.own.grantee)
 		} else {
 			c.add(Failure, cannot+": %v", s.own.name, s.address, err)

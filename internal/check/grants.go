@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // A probe is a statement that needs one privilege and no other.
@@ -102,7 +102,7 @@ func (a *account) levelWithoutSelect(ctx context.Context, database string) (Leve
 // tryUse runs USE. A server says whether a database exists only to an account that has some grant on it.
 func (a *account) tryUse(ctx context.Context, database string) (hasAnyGrant, isMissing bool, err error) {
 	_, err = a.db.ExecContext(ctx, "USE "+scan.QuoteName(database))
-	switch login.ServerCode(err) {
+	switch sqlclient.ServerCode(err) {
 	case codeDatabaseDenied:
 		return false, false, nil
 	case codeUnknownDatabase:

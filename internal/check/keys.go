@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // checkKeys looks for existing shards, such as imported ones, whose key column does not suit their rule.
@@ -15,7 +15,7 @@ func (c *nodeCheck) checkKeys(ctx context.Context, own *account) error {
 		if rule.IsCopy() || c.cfg.Nodes[rule.On[0]].Name != c.node.Name {
 			continue
 		}
-		_, rows, err := login.Query(ctx, own.db, `SELECT table_name, column_name, data_type, column_type, collation_name
+		_, rows, err := sqlclient.Query(ctx, own.db, `SELECT table_name, column_name, data_type, column_type, collation_name
 			FROM information_schema.columns WHERE table_schema = ? AND column_name = ? AND INSTR(table_name, ?) = 1 ORDER BY 1`,
 			rule.Database, rule.Key, rule.Name+"_")
 		if err != nil {

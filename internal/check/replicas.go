@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 const (
@@ -37,9 +37,9 @@ func (s *server) readHealth(ctx context.Context) (h health, err error) {
 		h.denied = s.claim.GroupDenied != nil
 		return h, nil
 	}
-	status, err := role.ReadReplication(login.RoleConn(ctx, s.own.db), s.dialect() == mariaDB)
+	status, err := role.ReadReplication(sqlclient.RoleConn(ctx, s.own.db), s.dialect() == mariaDB)
 	switch {
-	case login.ServerCode(err) == codePrivilegeDenied:
+	case sqlclient.ServerCode(err) == codePrivilegeDenied:
 		return health{denied: true}, nil
 	case status.Sources == 0:
 		h.stopped = "it has no source; point it at the primary with " + s.dialect().follow

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // A server is one of a node's servers, with the node's account logged in.
@@ -35,9 +35,9 @@ func (s *server) hasGTIDs() bool {
 }
 
 // checkServer checks a server's settings. If it cannot read them, it reports that at the given level and returns nil.
-func (c *nodeCheck) checkServer(ctx context.Context, opened *login.Server, level Level) *server {
+func (c *nodeCheck) checkServer(ctx context.Context, opened *sqlclient.Server, level Level) *server {
 	switch {
-	case login.ServerCode(opened.Err) != 0:
+	case sqlclient.ServerCode(opened.Err) != 0:
 		c.add(level, "%s refused the node's account %s: %v", opened.Address, c.node.User, opened.Err)
 		return nil
 	case opened.Err != nil:

@@ -9,23 +9,13 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/go-sql-driver/mysql"
-
-	"github.com/carpooldb/carpool/internal/check/login"
-	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 func open(address string) (*sql.DB, error) {
-	options := mysql.NewConfig()
-	options.Net, options.Addr = config.SplitAddress(address)
-	options.User, options.Passwd = user, password
-	options.DBName = database
-	options.Logger = &mysql.NopLogger{}
-	connector, err := mysql.NewConnector(options)
-	if err != nil {
-		return nil, err
-	}
-	return sql.OpenDB(connector), nil
+	cfg := sqlclient.Config(address, user, password)
+	cfg.DBName = database
+	return sqlclient.Open(cfg)
 }
 
 func tour(ctx context.Context, out io.Writer, db *sql.DB) error {
@@ -41,11 +31,11 @@ func tour(ctx context.Context, out io.Writer, db *sql.DB) error {
 
 // show prints a statement, its result and its route.
 func show(ctx context.Context, out io.Writer, db *sql.DB, statement string) error {
-	columns, rows, err := login.Query(ctx, db, statement)
+	columns, rows, err := sqlclient.Query(ctx, db, statement)
 	if err != nil {
 		return err
 	}
-	routeColumns, routes, err := login.Query(ctx, db, "EXPLAIN ROUTE "+statement)
+	routeColumns, routes, err := sqlclient.Query(ctx, db, "EXPLAIN ROUTE "+statement)
 	if err != nil {
 		return err
 	}

@@ -16,13 +16,13 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/ingest"
 	"github.com/carpooldb/carpool/internal/ingest/sink"
 	"github.com/carpooldb/carpool/internal/kv"
 	"github.com/carpooldb/carpool/internal/mysql"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -145,7 +145,7 @@ func cluster(t *testing.T, tables string) string {
 
 func (r *rig) sql(statement string) string {
 	r.t.Helper()
-	_, rows, err := login.Query(r.t.Context(), r.db, statement)
+	_, rows, err := sqlclient.Query(r.t.Context(), r.db, statement)
 	must(r.t, err)
 	lines := make([]string, len(rows))
 	for i, row := range rows {

@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // async is asynchronous replication, in which the roles are ours to assign.
@@ -164,7 +164,7 @@ func follow(ctx context.Context, source *Server, replicas ...*Server) error {
 // replicaStatus is empty for a server that follows none. If an error has
 // stopped replication, it returns that along with the status.
 func (s *Server) replicaStatus(ctx context.Context) (map[string]string, error) {
-	columns, rows, err := login.Query(ctx, s.db, "SHOW REPLICA STATUS")
+	columns, rows, err := sqlclient.Query(ctx, s.db, "SHOW REPLICA STATUS")
 	if len(rows) == 0 || err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // Every server has this account, at any host, with all privileges and GRANT OPTION.
@@ -78,7 +78,10 @@ func startServer(ctx context.Context, flavor Flavor, args []string, readOnly boo
 }
 
 func (s *Server) start(ctx context.Context) (err error) {
-	s.db, err = openAdminPool(s.Socket)
+	// The pool uses the socket, where unlike on a port no other server can answer.
+	admin := sqlclient.Config("unix:"+s.Socket, AdminUser, AdminPassword)
+	admin.MaxAllowedPacket = 0 // ask the server
+	s.db, err = sqlclient.Open(admin)
 	if err != nil {
 		return err
 	}
@@ -100,20 +103,6 @@ func launchOnFreePort(addr *string, launch func() error) (err error) {
 		}
 	}
 	return err
-}
-
-// openAdminPool uses the socket, where unlike on a port no other server can answer.
-func openAdminPool(socket string) (*sql.DB, error) {
-	config := mysql.NewConfig()
-	config.Net, config.Addr = "unix", socket
-	config.User, config.Passwd = AdminUser, AdminPassword
-	config.MaxAllowedPacket = 0        // ask the server
-	config.Logger = &mysql.NopLogger{} // connections broken by Kill are no news
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return nil, err
-	}
-	return sql.OpenDB(connector), nil
 }
 
 func (s *Server) launch(ctx context.Context) error {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // PoolSettings are those of database/sql, with the same meanings.
@@ -41,11 +43,11 @@ func (r sqlRun) openPool(c *Group) (*goPool, error) {
 		}
 		return conn, err
 	}
-	connector, err := mysql.NewConnector(cfg)
+	db, err := sqlclient.Open(cfg)
 	if err != nil {
 		return nil, err
 	}
-	p := &goPool{r, sql.OpenDB(connector), c, make([][]string, len(r.script)), map[string]*sql.Stmt{}}
+	p := &goPool{r, db, c, make([][]string, len(r.script)), map[string]*sql.Stmt{}}
 	p.SetMaxOpenConns(r.Pool.MaxOpen)
 	p.SetConnMaxLifetime(r.Pool.MaxLifetime)
 	p.SetConnMaxIdleTime(r.Pool.MaxIdleTime)

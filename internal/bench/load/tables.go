@@ -10,10 +10,9 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/carpooldb/carpool/internal/check/login"
-	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 const (
@@ -26,24 +25,20 @@ const (
 )
 
 func (t Target) driverConfig() *mysql.Config {
-	cfg := mysql.NewConfig()
-	cfg.Net, cfg.Addr = config.SplitAddress(t.Address)
-	cfg.User, cfg.Passwd = t.User, t.Password
+	cfg := sqlclient.Config(t.Address, t.User, t.Password)
 	cfg.DBName = t.Path
 	cfg.TLS = t.TLS
 	cfg.Timeout, cfg.ReadTimeout = setupTimeout, statementTimeout
-	cfg.Logger = &mysql.NopLogger{}
 	return cfg
 }
 
 func (t Target) OpenDB(ctx context.Context) (*sql.DB, error) {
-	connector, err := mysql.NewConnector(t.driverConfig())
+	db, err := sqlclient.Open(t.driverConfig())
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	db := sql.OpenDB(connector)
 	if err = db.PingContext(ctx); err == nil {
 		return db, nil
 	}
@@ -54,7 +49,7 @@ func (t Target) OpenDB(ctx context.Context) (*sql.DB, error) {
 	return nil, err
 }
 
-func hasCode(err error, code wire.Code) bool { return wire.Code(login.ServerCode(err)) == code }
+func hasCode(err error, code wire.Code) bool { return wire.Code(sqlclient.ServerCode(err)) == code }
 
 func (t Target) createDatabase(ctx context.Context) error {
 	name := t.Path
@@ -76,20 +71,16 @@ const (
 )
 
 func ownerOf(ctx context.Context, db *sql.DB, table string) (ownership, error) {
-	rows, err := db.QueryContext(ctx, "SHOW CREATE TABLE "+table)
+	columns, rows, err := sqlclient.Query(ctx, db, "SHOW CREATE TABLE "+table)
 	if hasCode(err, wire.CodeNoSuchTable) {
 		return missing, nil
-	} else if err != nil {
-		return foreign, err
 	}
-	defer rows.Close()
-	var name, definition string
-	if rows.Next() && rows.Scan(&name, &definition) == nil { // a view has more columns
-		if _, options, _ := strings.Cut(definition, "\n) "); strings.Contains(options, " "+ownMark) {
+	if len(rows) > 0 && len(columns) == 2 { // a view has more columns
+		if _, options, _ := strings.Cut(rows[0][1], "\n) "); strings.Contains(options, " "+ownMark) {
 			return own, nil
 		}
 	}
-	return foreign, rows.Err()
+	return foreign, err
 }
 
 // prepareTables checks or makes the tables, and reports whether carpool bench made them all, so that their rows have stamps.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 const statusTimeout = 10 * time.Second
@@ -21,7 +21,7 @@ var counters = regexp.MustCompile(`^(Com_|Handler_|Select_|Sort_|Created_tmp_|By
 func Status(ctx context.Context, db *sql.DB) (map[string]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	_, rows, err := login.Query(ctx, db, "SHOW GLOBAL STATUS")
+	_, rows, err := sqlclient.Query(ctx, db, "SHOW GLOBAL STATUS")
 	values := map[string]int64{}
 	for _, row := range rows {
 		name, text := row[0], row[len(row)-1]

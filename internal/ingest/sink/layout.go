@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // layoutLifetime is how long a table's definition is cached, and so how soon a new column is filled.
@@ -64,13 +64,13 @@ func (t *Table) describe(ctx context.Context, since time.Time, incomplete bool) 
 		return t.layout, nil
 	}
 	l, err := t.readLayout(ctx)
-	if t.topic.Format == config.FormatRaw && (incomplete || login.ServerCode(err) == codeNoSuchTable) {
+	if t.topic.Format == config.FormatRaw && (incomplete || sqlclient.ServerCode(err) == codeNoSuchTable) {
 		if err = t.create(ctx); err == nil {
 			l, err = t.readLayout(ctx)
 		}
 	}
 	if err == nil && !l.keyed && (incomplete || t.layout == nil || t.layout.keyed) {
-		if _, _, err = login.Query(ctx, t.db, "SHOW COLUMNS FROM "+t.receipts); err != nil {
+		if _, _, err = sqlclient.Query(ctx, t.db, "SHOW COLUMNS FROM "+t.receipts); err != nil {
 			_, err = t.db.ExecContext(ctx, fmt.Sprintf(receiptTable, t.receipts))
 		}
 	}
@@ -83,7 +83,7 @@ func (t *Table) describe(ctx context.Context, since time.Time, incomplete bool) 
 
 func (t *Table) create(ctx context.Context) error {
 	_, err := t.db.ExecContext(ctx, fmt.Sprintf(rawTable, t.name, "client, id"))
-	if login.ServerCode(err) == codeRefused { // the table is sharded by time, so its key must include received_at
+	if sqlclient.ServerCode(err) == codeRefused { // the table is sharded by time, so its key must include received_at
 		_, err = t.db.ExecContext(ctx, fmt.Sprintf(rawTable, t.name, "client, id, received_at"))
 	}
 	return err
@@ -99,13 +99,13 @@ var (
 
 func (t *Table) readLayout(ctx context.Context) (*layout, error) {
 	l := &layout{readAt: time.Now(), json: t.topic.Format == config.FormatJSON}
-	_, created, err := login.Query(ctx, t.db, "SHOW /*master*/ CREATE TABLE "+t.name)
+	_, created, err := sqlclient.Query(ctx, t.db, "SHOW /*master*/ CREATE TABLE "+t.name)
 	if err != nil {
 		return nil, err
 	} else if len(created) == 0 || !transactional.MatchString(created[0][1]) {
 		return nil, fmt.Errorf("it must be an InnoDB table, for a batch to be stored whole and for good")
 	}
-	_, described, err := login.Query(ctx, t.db, "SHOW /*master*/ COLUMNS FROM "+t.name)
+	_, described, err := sqlclient.Query(ctx, t.db, "SHOW /*master*/ COLUMNS FROM "+t.name)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
-	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 const (
@@ -36,7 +36,7 @@ func (t *Table) markResends(ctx context.Context, l *layout, rows []row) (fresh, 
 	if l.keyed {
 		table = t.name
 	}
-	_, found, err := login.Query(ctx, t.db, "SELECT /*master*/ client, id FROM "+table+" WHERE "+strings.Join(conditions, " OR "))
+	_, found, err := sqlclient.Query(ctx, t.db, "SELECT /*master*/ client, id FROM "+table+" WHERE "+strings.Join(conditions, " OR "))
 	stored, seen := map[eventKey]bool{}, map[eventKey]bool{}
 	for _, f := range found {
 		key := eventKey{client: f[0]}

@@ -11,12 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/carpooldb/carpool/frame"
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 const (
@@ -51,21 +49,18 @@ type Table struct {
 
 // NewTable returns a sink that logs in to the MySQL door through connect, where no password is asked for.
 func NewTable(topic config.Topic, connect func() (net.Conn, error)) (*Table, error) {
-	driver := mysql.NewConfig()
-	driver.User = topic.User
+	driver := sqlclient.Config("", topic.User, "")
 	driver.Params = sessionVariables
-	driver.Logger = &mysql.NopLogger{}
 	driver.MaxAllowedPacket = 1 << 30
 	driver.DialFunc = func(context.Context, string, string) (net.Conn, error) { return connect() }
-	connector, err := mysql.NewConnector(driver)
+	db, err := sqlclient.Open(driver)
 	if err != nil {
 		return nil, err
 	}
 	database, name, _ := strings.Cut(topic.Table, ".")
 	prefix := scan.QuoteName(database) + "."
-	t := &Table{topic: topic, name: prefix + scan.QuoteName(name), receipts: prefix + scan.QuoteName(receiptsOf(name)), db: sql.OpenDB(connector)}
-	t.db.SetMaxIdleConns(tableWorkers)
-	return t, nil
+	db.SetMaxIdleConns(tableWorkers)
+	return &Table{topic: topic, name: prefix + scan.QuoteName(name), receipts: prefix + scan.QuoteName(receiptsOf(name)), db: db}, nil
 }
 
 func (*Table) Workers() int { return tableWorkers }
@@ -82,7 +77,7 @@ func (t *Table) Store(ctx context.Context, events []Event) error {
 	rows := l.encode(events)
 	err = t.commit(ctx, l, rows)
 	// The cached layout may be stale, so it is read again before any event is rejected.
-	if code := login.ServerCode(err); code != codeDuplicate && mayBeCausedByRow(err) {
+	if code := sqlclient.ServerCode(err); code != codeDuplicate && mayBeCausedByRow(err) {
 		l, err = t.describe(ctx, began, code == codeNoSuchTable)
 		if err != nil {
 			return err
@@ -105,7 +100,7 @@ func (t *Table) commit(ctx context.Context, l *layout, rows []row) (err error) {
 		} else {
 			err = t.commitWithReceipts(ctx, l, rows)
 		}
-		if login.ServerCode(err) != codeDeadlock || attempt == deadlockRetries {
+		if sqlclient.ServerCode(err) != codeDeadlock || attempt == deadlockRetries {
 			break
 		}
 	}
@@ -133,7 +128,7 @@ func (s *bisection) resolve(ctx context.Context, rows []row, outcome error) erro
 		return outcome
 	}
 	parts := [][]row{rows[:len(rows)/2], rows[len(rows)/2:]}
-	if login.ServerCode(outcome) == codeDuplicate {
+	if sqlclient.ServerCode(outcome) == codeDuplicate {
 		fresh, repeats, err := s.markResends(ctx, s.layout, rows)
 		if err != nil {
 			return err

@@ -1,14 +1,58 @@
-package login
+package sqlclient
 
 import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 )
+
+const codePluginNotLoaded = 1524
+
+// A Login says who logs in, and how the session behaves.
+type Login struct {
+	User, Password string
+	ReplyTimeout   time.Duration     // 0 is no limit
+	Variables      map[string]string // session variables, with values in SQL
+}
+
+// LogIn returns a pool of one connection, and the account that the server matched the login to, as GRANT spells it.
+func LogIn(ctx context.Context, node config.Node, address string, login Login) (db *sql.DB, grantee string, err error) {
+	driver := Config(address, login.User, login.Password)
+	driver.ReadTimeout = login.ReplyTimeout
+	driver.Params = login.Variables
+	driver.TLS = node.TLS.For(address)
+	db, err = Open(driver)
+	if err != nil {
+		return nil, "", err
+	}
+	db.SetMaxOpenConns(1)
+
+	ctx, cancel := context.WithTimeout(ctx, node.ConnectTimeout)
+	defer cancel()
+	var current string
+	if err := db.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&current); err != nil {
+		db.Close()
+		switch {
+		case errors.Is(err, context.DeadlineExceeded):
+			err = fmt.Errorf("no login within connect_timeout (%v)", node.ConnectTimeout)
+		case ServerCode(err) == codePluginNotLoaded:
+			// For an unknown account MySQL pretends to use some plugin, which may be one that is not loaded.
+			err = fmt.Errorf("%w (or the account does not exist)", err)
+		}
+		return nil, "", err
+	}
+	at := max(strings.LastIndexByte(current, '@'), 0)
+	return db, quoteString(current[:at]) + "@" + quoteString(strings.TrimPrefix(current[at:], "@")), nil
+}
+
+func quoteString(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
 // A Server is one of a node's servers, after an attempt to log in.
 type Server struct {
@@ -22,14 +66,14 @@ type Server struct {
 // Servers are the servers of one node, in the configuration's order.
 type Servers []*Server
 
-// OpenAll logs in to all of a node's servers at once.
-func OpenAll(ctx context.Context, node config.Node, opts Options) Servers {
+// LogInAll logs in to all of a node's servers at once.
+func LogInAll(ctx context.Context, node config.Node, login Login) Servers {
 	var servers Servers
 	var opening sync.WaitGroup
 	for _, listed := range node.Servers() {
 		s := &Server{Address: listed.Address}
 		servers = append(servers, s)
-		opening.Go(func() { s.Err = s.open(ctx, node, opts) })
+		opening.Go(func() { s.Err = s.open(ctx, node, login) })
 	}
 	opening.Wait()
 	return servers
@@ -42,8 +86,8 @@ func (s *Server) Close() {
 	}
 }
 
-func (s *Server) open(ctx context.Context, node config.Node, opts Options) (err error) {
-	s.DB, s.Grantee, err = Open(ctx, node, s.Address, opts)
+func (s *Server) open(ctx context.Context, node config.Node, login Login) (err error) {
+	s.DB, s.Grantee, err = LogIn(ctx, node, s.Address, login)
 	if err != nil || len(node.Replicas) == 0 {
 		return err
 	}
