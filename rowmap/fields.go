@@ -31,14 +31,14 @@ func (f *field) in(row unsafe.Pointer) unsafe.Pointer { return unsafe.Add(row, f
 
 type fields []*field
 
-// named finds a column's field, ignoring case as MySQL does.
-func (all fields) named(column string) *field {
+// find returns a column's field, ignoring case as MySQL does.
+func (all fields) find(column string) (*field, error) {
 	for _, f := range all {
 		if f.name == column || strings.EqualFold(f.name, column) {
-			return f
+			return f, nil
 		}
 	}
-	return nil
+	return nil, fmt.Errorf("unknown column %q; there are %s", column, all.list("", ", "))
 }
 
 func (all fields) where(wanted func(*field) bool) fields {
@@ -91,7 +91,7 @@ func (all *fields) addColumn(sf reflect.StructField, tag string, offset uintptr)
 	name, rest, _ := strings.Cut(tag, ",")
 	name = cmp.Or(strings.TrimSpace(name), snakeCase(sf.Name))
 	f := &field{name: name, quoted: quote(name), offset: offset}
-	if all.named(name) != nil {
+	if slices.ContainsFunc(*all, func(other *field) bool { return strings.EqualFold(other.name, name) }) {
 		return fmt.Errorf("another field has the column %s", name)
 	} else if strings.ContainsAny(name, "?\x00") {
 		return fmt.Errorf("the driver cannot take the column name %q", name)

@@ -110,13 +110,6 @@ func (t *Table[T]) wrap(err error) error {
 	return fmt.Errorf("rowmap: table %s: %w", t.name, err)
 }
 
-func (all fields) find(column string) (*field, error) {
-	if f := all.named(column); f != nil {
-		return f, nil
-	}
-	return nil, fmt.Errorf("unknown column %q; there are %s", column, all.list("", ", "))
-}
-
 func (f *field) wrap(err error) error {
 	if err == nil {
 		return nil

@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
-	"io"
 )
 
 // A benchCase is what -cases names, and one section of docs/performance.md.
 type benchCase struct {
 	name   string
 	rounds int // unless -rounds is given
-	run    func(ctx context.Context, opts options, results, progress io.Writer) error
+	run    func(context.Context, *rig) error
 }
 
 // A load that shares the machine with a database is the noisiest, and gets the most rounds.

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,17 +38,16 @@ func timed(ctx context.Context, program string, args ...string) (string, time.Du
 	return out, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), nil
 }
 
-func runGeneratorCase(ctx context.Context, opts options, results, progress io.Writer) error {
-	program := opts.builds[len(opts.builds)-1].program
+func runGeneratorCase(ctx context.Context, r *rig) error {
+	program := r.builds[len(r.builds)-1].program
 	benchmark, err := testbed.ValkeyProgram("valkey-benchmark")
 	if err != nil {
 		return err
 	}
-	server, err := testbed.Start(ctx, opts.server, testbed.Options{Args: sqlServerFlags()})
+	server, err := r.startServer(ctx, database, sqlServerFlags()...)
 	if err != nil {
 		return err
 	}
-	defer server.Stop()
 	store, err := testbed.StartValkey(ctx)
 	if err != nil {
 		return err
@@ -86,8 +84,8 @@ func runGeneratorCase(ctx context.Context, opts options, results, progress io.Wr
 	// The peer's keys are as long as those of carpool bench, but differ, so that neither reads the other's values.
 	const set = "SET carpool-bunch:__rand_int__ __data__"
 	const get = "GET carpool-bunch:__rand_int__"
-	fmt.Fprintf(results, "`carpool bench` against sysbench on %s, and against `valkey-benchmark` on Valkey, with %d rows or keys, in %s.\n\n", opts.server, generatorKeys, opts.describeRounds())
-	fmt.Fprintln(results, "| Load | Clients | Requests/s | Spread | × the peer | Generator's µs/request | × the peer's |\n|---|--:|--:|--:|--:|--:|--:|")
+	fmt.Fprintf(r.results, "`carpool bench` against sysbench on %s, and against `valkey-benchmark` on Valkey, with %d rows or keys, in %s.\n\n", r.flavor, generatorKeys, r.describeRounds())
+	fmt.Fprintln(r.results, "| Load | Clients | Requests/s | Spread | × the peer | Generator's µs/request | × the peer's |\n|---|--:|--:|--:|--:|--:|--:|")
 	for _, g := range []generatorLoad{
 		{"Lookups", []int{1, 16, 64}, sql, sysbench(lookups)},
 		{"Prepared lookups", []int{64}, sql + " --prepared", sysbench(preparedLookups)},
@@ -95,46 +93,41 @@ func runGeneratorCase(ctx context.Context, opts options, results, progress io.Wr
 		{"GET, pipeline 32", []int{kvClients}, kv + " --mix get --pipeline 32", valkeyBenchmark(kvLoad{command: get, pipeline: deepPipeline})},
 		{"GET", []int{kvClients}, kv + " --mix get", valkeyBenchmark(kvLoad{command: get, pipeline: 1})},
 	} {
-		if err := g.run(ctx, opts, results, progress); err != nil {
+		if err := g.run(ctx, r); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (g generatorLoad) run(ctx context.Context, opts options, results, progress io.Writer) error {
+func (g generatorLoad) run(ctx context.Context, r *rig) error {
 	targets := []target{{name: peer}}
 	programs := map[string]string{}
-	for _, b := range opts.builds {
+	for _, b := range r.builds {
 		targets = append(targets, target{name: b.name})
 		programs[b.name] = b.program
 	}
-	for _, clients := range opts.clientsOr(g.clients...) {
-		load := loadSpec{name: g.name, clients: clients, duration: opts.duration}
-		samples, err := runRounds(targets, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
+	for _, clients := range r.clientsOr(g.clients...) {
+		load := loadSpec{name: g.name, clients: clients, duration: r.duration}
+		samples, err := runRounds(targets, r.rounds, load, r.progress, func(t target, load loadSpec) (sample, error) {
 			if t.name == peer {
 				return g.peer(load)
 			}
-			return g.measureOwn(ctx, programs[t.name], load)
+			return g.measureOwn(ctx, programs[t.name], filepath.Join(r.dir, "run.json"), load)
 		})
 		if err != nil {
 			return err
 		}
 		theirs, ours := samples[peer], samples[carpool]
-		fmt.Fprintf(results, "| %s | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f, %.2f | %.2f |\n", g.name, clients,
+		fmt.Fprintf(r.results, "| %s | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f, %.2f | %.2f |\n", g.name, clients,
 			medianOf(theirs, rate), medianOf(ours, rate), 100*spread(theirs), 100*spread(ours), medianRatio(ours, theirs, rate),
 			medianOf(theirs, proxyCPU), medianOf(ours, proxyCPU), medianRatio(ours, theirs, proxyCPU))
 	}
 	return nil
 }
 
-func (g generatorLoad) measureOwn(ctx context.Context, program string, load loadSpec) (sample, error) {
-	dir, err := os.MkdirTemp("", "carpool-bench-")
-	if err != nil {
-		return sample{}, err
-	}
-	defer os.RemoveAll(dir)
-	out := filepath.Join(dir, "run.json")
+// measureOwn runs carpool bench, which writes its result to the file out.
+func (g generatorLoad) measureOwn(ctx context.Context, program, out string, load loadSpec) (sample, error) {
 	_, cpu, err := timed(ctx, program, slices.Concat(strings.Fields("bench "+g.own+" --rounds 1 --warmup 0s"),
 		[]string{"--clients", strconv.Itoa(load.clients), "--duration", load.duration.String(), "--out", out})...)
 	if err != nil {

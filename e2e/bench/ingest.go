@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -75,12 +74,7 @@ func (r *ingestRig) setUpTable(ctx context.Context) error {
 	return client.Submit(ctx, nil)
 }
 
-func (c ingestCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
-	base, err := newRig(opts)
-	if err != nil {
-		return err
-	}
-	defer base.stop()
+func (c ingestCase) run(ctx context.Context, base *rig) error {
 	r := &ingestRig{rig: base}
 	setUp := r.setUpDiscard
 	if c == tableCase {
@@ -89,25 +83,25 @@ func (c ingestCase) run(ctx context.Context, opts options, results, progress io.
 	if err := setUp(ctx); err != nil {
 		return err
 	}
-	if opts.hold {
+	if r.hold {
 		for _, t := range r.targets[1:] {
-			fmt.Fprintf(results, "\n%s: %s, pid %d\n", t.name, t.addr, t.proxy.pid())
+			fmt.Fprintf(r.results, "\n%s: %s, pid %d\n", t.name, t.addr, t.proxy.pid())
 		}
-		return hold(ctx, results)
+		return hold(ctx, r.results)
 	}
-	fmt.Fprintf(results, "Clients keep up to %d events of %d bytes unacknowledged and check every ack, in %s.\n%s\n\n", 2*burst, eventBytes, opts.describeRounds(), r.about)
-	fmt.Fprintf(results, "| Clients | Target  | Events/s | Spread | × %-6s | Own µs/event | Database µs/event |\n", r.targets[0].name)
-	fmt.Fprintln(results, "|--------:|---------|---------:|-------:|---------:|-------------:|------------------:|")
-	for _, clients := range opts.clientsOr(ingestClients) {
-		load := loadSpec{name: string(c), clients: clients, duration: opts.duration}
-		samples, err := runRounds(r.targets, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
+	fmt.Fprintf(r.results, "Clients keep up to %d events of %d bytes unacknowledged and check every ack, in %s.\n%s\n\n", 2*burst, eventBytes, r.describeRounds(), r.about)
+	fmt.Fprintf(r.results, "| Clients | Target  | Events/s | Spread | × %-6s | Own µs/event | Database µs/event |\n", r.targets[0].name)
+	fmt.Fprintln(r.results, "|--------:|---------|---------:|-------:|---------:|-------------:|------------------:|")
+	for _, clients := range r.clientsOr(ingestClients) {
+		load := loadSpec{name: string(c), clients: clients, duration: r.duration}
+		samples, err := runRounds(r.targets, r.rounds, load, r.progress, func(t target, load loadSpec) (sample, error) {
 			return r.measure(ctx, t, load)
 		})
 		if err != nil {
 			return err
 		}
 		for _, row := range summarise(clients, namesOf(r.targets), samples) {
-			fmt.Fprintf(results, "| %7d | %-7s | %8.0f | %5.0f%% | %8.2f | %12.3f | %17.1f |\n",
+			fmt.Fprintf(r.results, "| %7d | %-7s | %8.0f | %5.0f%% | %8.2f | %12.3f | %17.1f |\n",
 				clients, row.target, row.perSecond, 100*row.spread, row.toFirst, row.proxyMicros, row.serverMicros)
 		}
 	}

@@ -12,8 +12,8 @@ type kvRow struct {
 	samples map[string][]sample
 }
 
-func printKVTables(w io.Writer, c kvCase, r *kvRig, opts options, rows []kvRow) {
-	fmt.Fprintf(w, "`valkey-benchmark` over %d keys or members with %d-byte values, in %s, against Valkey %s.\n", r.keys, valueBytes, opts.describeRounds(), r.version)
+func printKVTables(w io.Writer, c kvCase, r *kvRig, rows []kvRow) {
+	fmt.Fprintf(w, "`valkey-benchmark` over %d keys or members with %d-byte values, in %s, against Valkey %s.\n", r.keys, valueBytes, r.describeRounds(), r.version)
 	if c.loads[0].unix {
 		fmt.Fprintln(w, "Clients use a Unix socket.")
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"path/filepath"
 	"slices"
@@ -65,32 +64,27 @@ func (r *kvRig) start(ctx context.Context) (err error) {
 	return nil
 }
 
-func (c kvCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
-	base, err := newRig(opts)
-	if err != nil {
-		return err
-	}
-	defer base.stop()
-	r := &kvRig{rig: base, keys: c.scale * opts.keys}
+func (c kvCase) run(ctx context.Context, base *rig) error {
+	r := &kvRig{rig: base, keys: c.scale * base.keys}
 	if err := r.start(ctx); err != nil {
 		return err
 	}
 	if c.filled {
-		fmt.Fprintf(progress, "%s: setting %d keys\n", c.name, r.keys)
+		fmt.Fprintf(r.progress, "%s: setting %d keys\n", c.name, r.keys)
 		if err := r.fill(ctx); err != nil {
 			return err
 		}
 	}
-	if opts.hold {
-		r.print(results, c, opts)
-		return hold(ctx, results)
+	if r.hold {
+		r.printCommands(c)
+		return hold(ctx, r.results)
 	}
 	var rows []kvRow
 	for _, load := range c.loads {
-		for _, clients := range opts.clientsOr(kvClients) {
+		for _, clients := range r.clientsOr(kvClients) {
 			name := fmt.Sprintf("%s, %s, pipeline %d", c.name, load.name(), load.pipeline)
-			spec := loadSpec{name: name, clients: clients, duration: opts.duration}
-			samples, err := runRounds(r.targets, opts.rounds, spec, progress, func(t target, spec loadSpec) (sample, error) {
+			spec := loadSpec{name: name, clients: clients, duration: r.duration}
+			samples, err := runRounds(r.targets, r.rounds, spec, r.progress, func(t target, spec loadSpec) (sample, error) {
 				return r.measure(ctx, r.servers[t.name], c, load, spec)
 			})
 			if err != nil {
@@ -100,15 +94,15 @@ func (c kvCase) run(ctx context.Context, opts options, results, progress io.Writ
 		}
 	}
 	r.noteResident()
-	printKVTables(results, c, r, opts, rows)
+	printKVTables(r.results, c, r, rows)
 	return nil
 }
 
-func (r *kvRig) print(w io.Writer, c kvCase, opts options) {
+func (r *kvRig) printCommands(c kvCase) {
 	for _, t := range r.targets {
 		s := r.servers[t.name]
-		args := c.loads[0].args(s.addr, r.keys, kvClients, opts.duration)
-		fmt.Fprintf(w, "\n%s: %s and %s, pid %d\n  %s %s\n", t.name, s.addr, s.socket, s.pid, r.benchmark, strings.Join(args, " "))
+		args := c.loads[0].args(s.addr, r.keys, kvClients, r.duration)
+		fmt.Fprintf(r.results, "\n%s: %s and %s, pid %d\n  %s %s\n", t.name, s.addr, s.socket, s.pid, r.benchmark, strings.Join(args, " "))
 	}
 }
 

@@ -13,7 +13,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -57,7 +56,7 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 	}
 	opts.builds = append(opts.builds, current)
 	if opts.hold {
-		return opts.cases[0].run(ctx, opts, results, progress)
+		return opts.cases[0].runOnRig(ctx, opts, results, progress)
 	}
 	publish := func(section string) error {
 		fmt.Fprintln(results, section)
@@ -70,11 +69,9 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 		return err
 	}
 	for _, c := range opts.cases {
-		own := opts
-		own.rounds = cmp.Or(opts.rounds, c.rounds)
 		var section strings.Builder
 		fmt.Fprintf(&section, "### %s\n\n", c.name)
-		if err := c.run(ctx, own, &section, progress); err != nil {
+		if err := c.runOnRig(ctx, opts, &section, progress); err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		if err := publish(section.String()); err != nil {

@@ -20,7 +20,7 @@ type options struct {
 	clients  []int // empty for each case's own
 	rounds   int   // 0 for each case's own
 	duration time.Duration
-	server   testbed.Flavor
+	flavor   testbed.Flavor
 	update   string
 	hold     bool
 	builds   []build // the baseline, if there is one, and last the build of this checkout
@@ -37,7 +37,7 @@ func (o options) describeRounds() string { return fmt.Sprintf("%d rounds of %s",
 
 // parseOptions also prints any error, to usage.
 func parseOptions(args []string, usage io.Writer) (options, error) {
-	o := options{cases: allCases(), keys: 1_000_000, duration: 2 * time.Second, server: testbed.MariaDB}
+	o := options{cases: allCases(), keys: 1_000_000, duration: 2 * time.Second, flavor: testbed.MariaDB}
 	var known []string
 	for _, c := range o.cases {
 		known = append(known, c.name)
@@ -54,9 +54,16 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		o.cases = slices.DeleteFunc(allCases(), func(c benchCase) bool { return !slices.Contains(names, c.name) })
 		return nil
 	})
-	flags.Func("clients", "comma-separated client `counts` (default: each case's own)", func(list string) (err error) {
-		o.clients, err = parseCounts(list)
-		return err
+	flags.Func("clients", "comma-separated client `counts` (default: each case's own)", func(list string) error {
+		o.clients = nil
+		for text := range strings.SplitSeq(list, ",") {
+			count, err := parseCount(text)
+			if err != nil {
+				return err
+			}
+			o.clients = append(o.clients, count)
+		}
+		return nil
 	})
 	flags.Func("rounds", "the `number` of measurements of each target (default: each case's own)", func(text string) (err error) {
 		o.rounds, err = parseCount(text)
@@ -74,8 +81,8 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		return nil
 	})
 	flags.Func("server", "`mariadb` (the default) or mysql", func(name string) error {
-		o.server = testbed.Flavor(name)
-		if o.server != testbed.MariaDB && o.server != testbed.MySQL {
+		o.flavor = testbed.Flavor(name)
+		if o.flavor != testbed.MariaDB && o.flavor != testbed.MySQL {
 			return errors.New("want mariadb or mysql")
 		}
 		return nil
@@ -96,18 +103,6 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		return o, err
 	}
 	return o, nil
-}
-
-func parseCounts(list string) ([]int, error) {
-	var counts []int
-	for text := range strings.SplitSeq(list, ",") {
-		count, err := parseCount(text)
-		if err != nil {
-			return nil, err
-		}
-		counts = append(counts, count)
-	}
-	return counts, nil
 }
 
 func parseCount(text string) (int, error) {

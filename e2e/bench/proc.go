@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"regexp"
@@ -23,10 +24,7 @@ func describeMachine() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the benchmark needs Linux's /proc: %w", err)
 	}
-	model := procValue("/proc/cpuinfo", "model name")
-	if model == "" {
-		model = runtime.GOARCH // Arm kernels name no model.
-	}
+	model := cmp.Or(procValue("/proc/cpuinfo", "model name"), runtime.GOARCH) // Arm kernels name no model.
 	return fmt.Sprintf("%d × %s, %.0f GiB, Linux %s",
 		runtime.NumCPU(), model, float64(procBytes("/proc/meminfo", "MemTotal"))/(1<<30), strings.TrimSpace(string(kernel))), nil
 }

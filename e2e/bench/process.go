@@ -77,13 +77,8 @@ func launch(ctx context.Context, addr, program string, args ...string) (*process
 }
 
 // launchConfigured is launch with one more argument: the path of a file that holds config.
-func launchConfigured(ctx context.Context, addr, config, program string, args ...string) (*process, error) {
-	dir, err := os.MkdirTemp("", "carpool-bench-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir) // The program has read the file once it listens.
-	path := filepath.Join(dir, "config")
+func (r *rig) launchConfigured(ctx context.Context, addr, config, program string, args ...string) (*process, error) {
+	path := filepath.Join(r.dir, "config") // An earlier program has read its own by the time that it listens.
 	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
 		return nil, err
 	}

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -41,24 +43,29 @@ func node(name string, server *testbed.Server, more string) string {
 
 // A rig is the processes that one case starts, and the targets among them. Ratios are to the first target.
 type rig struct {
-	flavor   testbed.Flavor
-	builds   []build
-	dir      string // a scratch directory, where sysbench runs
-	targets  []target
-	versions []string
-	stops    []func()
+	options
+	results, progress io.Writer
+	dir               string // a scratch directory, where sysbench runs
+	targets           []target
+	versions          []string
+	stops             []func()
 }
 
-func newRig(opts options) (*rig, error) {
+// runOnRig runs a case on a new rig, and then stops all that the case has started.
+func (c benchCase) runOnRig(ctx context.Context, opts options, results, progress io.Writer) error {
 	dir, err := os.MkdirTemp("", "carpool-bench-")
-	return &rig{flavor: opts.server, builds: opts.builds, dir: dir}, err
-}
-
-func (r *rig) stop() {
-	for _, stop := range slices.Backward(r.stops) {
-		stop()
+	if err != nil {
+		return err
 	}
-	_ = os.RemoveAll(r.dir)
+	defer os.RemoveAll(dir)
+	r := &rig{options: opts, results: results, progress: progress, dir: dir}
+	r.rounds = cmp.Or(r.rounds, c.rounds)
+	defer func() {
+		for _, stop := range slices.Backward(r.stops) {
+			stop()
+		}
+	}()
+	return c.run(ctx, r)
 }
 
 // startServer starts a database server with the given flags, and creates an empty database.
@@ -103,7 +110,7 @@ func (r *rig) addHAProxy(ctx context.Context, server *testbed.Server) error {
 	version, _, _ = strings.Cut(strings.Replace(version, " version", "", 1), "-")
 	r.versions = append(r.versions, version)
 	return r.add(haproxy, func(addr string) (*process, error) {
-		return launchConfigured(ctx, addr, fmt.Sprintf(haproxyConfig, addr, server.Addr), "haproxy", "-db", "-f")
+		return r.launchConfigured(ctx, addr, fmt.Sprintf(haproxyConfig, addr, server.Addr), "haproxy", "-db", "-f")
 	}, server)
 }
 
@@ -111,7 +118,7 @@ func (r *rig) addHAProxy(ctx context.Context, server *testbed.Server) error {
 func (r *rig) addBuilds(ctx context.Context, builds []build, config func(addr string) string, servers ...*testbed.Server) error {
 	for _, b := range builds {
 		start := func(addr string) (*process, error) {
-			return launchConfigured(ctx, addr, config(addr), b.program, "serve", "--config")
+			return r.launchConfigured(ctx, addr, config(addr), b.program, "serve", "--config")
 		}
 		if err := r.add(b.name, start, servers...); err != nil {
 			return err

@@ -24,14 +24,13 @@ const (
 	callsPerTurn = 10
 )
 
-func runRowmapCase(ctx context.Context, opts options, results, _ io.Writer) error {
-	server, err := testbed.Start(ctx, opts.server, testbed.Options{})
+func runRowmapCase(ctx context.Context, r *rig) error {
+	server, err := r.startServer(ctx, "bench")
 	if err != nil {
 		return err
 	}
-	defer server.Stop()
 	const columns = "id BIGINT AUTO_INCREMENT PRIMARY KEY, team_id BIGINT, name VARCHAR(60), email VARCHAR(60), balance DOUBLE, active BOOL, created_at DATETIME, KEY (team_id)"
-	if err := server.Exec(ctx, "CREATE DATABASE bench", "CREATE TABLE bench.accounts ("+columns+")", "CREATE TABLE bench.members ("+columns+", profile JSON)"); err != nil {
+	if err := server.Exec(ctx, "CREATE TABLE bench.accounts ("+columns+")", "CREATE TABLE bench.members ("+columns+", profile JSON)"); err != nil {
 		return err
 	}
 	db, err := sql.Open("mysql", fmt.Sprintf("%s:%s@unix(%s)/bench?interpolateParams=true&parseTime=true", testbed.AdminUser, testbed.AdminPassword, server.Socket))
@@ -43,17 +42,17 @@ func runRowmapCase(ctx context.Context, opts options, results, _ io.Writer) erro
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(results, "The libraries take turns of %d calls on one connection to %s, for %s a job.\n\n", callsPerTurn, opts.server, time.Duration(opts.rounds)*opts.duration)
-	fmt.Fprintln(results, "| Job | By hand | rowmap | sqlx | GORM |\n|---|--:|--:|--:|--:|")
+	fmt.Fprintf(r.results, "The libraries take turns of %d calls on one connection to %s, for %s a job.\n\n", callsPerTurn, r.flavor, time.Duration(r.rounds)*r.duration)
+	fmt.Fprintln(r.results, "| Job | By hand | rowmap | sqlx | GORM |\n|---|--:|--:|--:|--:|")
 	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	err = compareMappers(results, "", opts, mappersOf(ctx, db, orm, "accounts", accountCode), func(i int) account {
+	err = compareMappers(r.results, "", r.options, mappersOf(ctx, db, orm, "accounts", accountCode), func(i int) account {
 		return account{0, int64(1000 + i%50), "Amara Okafor", "amara@example.com", float64(i), true, at}
 	})
 	if err != nil {
 		return err
 	}
 	settings := profile{"dark", 4, []string{"driver", "admin"}}
-	return compareMappers(results, ", JSON", opts, mappersOf(ctx, db, orm, "members", memberCode), func(i int) member {
+	return compareMappers(r.results, ", JSON", r.options, mappersOf(ctx, db, orm, "members", memberCode), func(i int) member {
 		return member{0, int64(1000 + i%50), "Amara Okafor", "amara@example.com", float64(i), true, at, settings}
 	})
 }

@@ -55,29 +55,24 @@ var sqlCases = []sqlCase{
 	},
 }
 
-func (c sqlCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
-	r, err := newRig(opts)
-	if err != nil {
-		return err
-	}
-	defer r.stop()
+func (c sqlCase) run(ctx context.Context, r *rig) error {
 	version, err := output(ctx, "sysbench", "--version")
 	if err != nil {
 		return err
 	}
 	r.versions = []string{version}
-	fmt.Fprintf(progress, "%s: starting %s and loading %d rows\n", c.name, r.flavor, tableRows)
+	fmt.Fprintf(r.progress, "%s: starting %s and loading %d rows\n", c.name, r.flavor, tableRows)
 	if err := c.setUp(r, ctx); err != nil {
 		return err
 	}
 	var rows []row
-	for _, clients := range opts.clientsOr(c.clients...) {
-		load := loadSpec{name: c.name, sysbench: c.sysbench, clients: clients, duration: opts.duration}
-		if opts.hold {
-			r.printSysbenchCommands(results, load)
-			return hold(ctx, results)
+	for _, clients := range r.clientsOr(c.clients...) {
+		load := loadSpec{name: c.name, sysbench: c.sysbench, clients: clients, duration: r.duration}
+		if r.hold {
+			r.printSysbenchCommands(r.results, load)
+			return hold(ctx, r.results)
 		}
-		samples, err := runRounds(r.targets, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
+		samples, err := runRounds(r.targets, r.rounds, load, r.progress, func(t target, load loadSpec) (sample, error) {
 			// The CPU time includes the clients' logins.
 			return t.measure(func() (loadResult, error) { return r.runSysbench(ctx, t.addr, load) })
 		})
@@ -86,12 +81,12 @@ func (c sqlCase) run(ctx context.Context, opts options, results, progress io.Wri
 		}
 		rows = append(rows, summarise(clients, namesOf(r.targets), samples)...)
 	}
-	fmt.Fprintf(results, "`sysbench %s` on %d rows, in %s. Versions: %s.\n",
-		strings.Join(c.sysbench, " "), tableRows, opts.describeRounds(), strings.Join(r.versions, ", "))
+	fmt.Fprintf(r.results, "`sysbench %s` on %d rows, in %s. Versions: %s.\n",
+		strings.Join(c.sysbench, " "), tableRows, r.describeRounds(), strings.Join(r.versions, ", "))
 	if c.about != "" {
-		fmt.Fprintln(results, c.about)
+		fmt.Fprintln(r.results, c.about)
 	}
-	printTable(results, rows)
+	printTable(r.results, rows)
 	return nil
 }
 
@@ -129,7 +124,7 @@ func sqlServerFlags(more ...string) []string {
 }
 
 func loadTable(ctx context.Context, addr string) error {
-	_, err := output(ctx, "sysbench", prepareArgs(addr)...)
+	_, err := output(ctx, "sysbench", slices.Concat([]string{"oltp_point_select"}, tableArgs(addr), []string{"prepare"})...)
 	return err
 }
 

@@ -30,10 +30,6 @@ func (l loadSpec) args(addr string) []string {
 	})
 }
 
-func prepareArgs(addr string) []string {
-	return slices.Concat([]string{"oltp_point_select"}, tableArgs(addr), []string{"prepare"})
-}
-
 func tableArgs(addr string) []string {
 	host, port, _ := net.SplitHostPort(addr) // The address comes from testbed, so it is well formed.
 	return []string{

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -27,13 +26,8 @@ func blogAt(addr string) wordpress.Database {
 	return wordpress.Database{Addr: addr, Name: "wordpress", User: testbed.AdminUser, Password: testbed.AdminPassword}
 }
 
-func runWordPressCase(ctx context.Context, opts options, results, progress io.Writer) error {
-	r, err := newRig(opts)
-	if err != nil {
-		return err
-	}
-	defer r.stop()
-	fmt.Fprintf(progress, "wordpress: starting %s, installing WordPress and recording its pages\n", r.flavor)
+func runWordPressCase(ctx context.Context, r *rig) error {
+	fmt.Fprintf(r.progress, "wordpress: starting %s, installing WordPress and recording its pages\n", r.flavor)
 	server, err := r.startServer(ctx, "wordpress", sqlServerFlags("--character-set-server=utf8mb4")...)
 	if err != nil {
 		return err
@@ -45,21 +39,21 @@ func runWordPressCase(ctx context.Context, opts options, results, progress io.Wr
 	if err := r.addProxies(ctx, server); err != nil {
 		return err
 	}
-	if opts.hold {
+	if r.hold {
 		// No other program can send this load, so it runs for as long as the servers are held.
 		own := r.targets[len(r.targets)-1]
-		fmt.Fprintf(results, "\ncarpool: %s, pid %d, server pid %d\nThe pages are replayed until Ctrl-C.\n", own.addr, own.proxy.pid(), server.PID())
-		_, _, err := rec.replay(ctx, own.addr, loadSpec{clients: opts.clientsOr(wordpressClients)[0], duration: 24 * time.Hour})
+		fmt.Fprintf(r.results, "\ncarpool: %s, pid %d, server pid %d\nThe pages are replayed until Ctrl-C.\n", own.addr, own.proxy.pid(), server.PID())
+		_, _, err := rec.replay(ctx, own.addr, loadSpec{clients: r.clientsOr(wordpressClients)[0], duration: 24 * time.Hour})
 		return err
 	}
 
-	fmt.Fprintf(results, "Clients replay the database traffic of %d visits to WordPress, with a new connection for each page, in %s. Versions: %s.\n\n",
-		len(rec.pages), opts.describeRounds(), strings.Join(r.versions, ", "))
-	fmt.Fprintln(results, "| Clients | Target | Pages/s | Spread | × direct | × HAProxy | Proxy µs/page | Server µs/page | × direct's | Server logins/page | Server statements/page | SELECTs merged |")
-	fmt.Fprintln(results, "|--:|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
-	for _, clients := range opts.clientsOr(wordpressClients) {
-		load := loadSpec{name: "wordpress", clients: clients, duration: opts.duration}
-		samples, err := runRounds(r.targets, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
+	fmt.Fprintf(r.results, "Clients replay the database traffic of %d visits to WordPress, with a new connection for each page, in %s. Versions: %s.\n\n",
+		len(rec.pages), r.describeRounds(), strings.Join(r.versions, ", "))
+	fmt.Fprintln(r.results, "| Clients | Target | Pages/s | Spread | × direct | × HAProxy | Proxy µs/page | Server µs/page | × direct's | Server logins/page | Server statements/page | SELECTs merged |")
+	fmt.Fprintln(r.results, "|--:|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
+	for _, clients := range r.clientsOr(wordpressClients) {
+		load := loadSpec{name: "wordpress", clients: clients, duration: r.duration}
+		samples, err := runRounds(r.targets, r.rounds, load, r.progress, func(t target, load loadSpec) (sample, error) {
 			return rec.measure(ctx, t, load)
 		})
 		if err != nil {
@@ -67,7 +61,7 @@ func runWordPressCase(ctx context.Context, opts options, results, progress io.Wr
 		}
 		for _, row := range summarise(clients, namesOf(r.targets), samples) {
 			own := samples[row.target]
-			fmt.Fprintf(results, "| %d | %s | %.0f | %.0f%% | %.2f | %.2f | %s | %.0f | %.2f | %.3f | %.1f | %s |\n",
+			fmt.Fprintf(r.results, "| %d | %s | %.0f | %.0f%% | %.2f | %.2f | %s | %.0f | %.2f | %.3f | %.1f | %s |\n",
 				clients, row.target, row.perSecond, 100*row.spread, row.toFirst, row.toHAProxy, orDash("%.0f", row.proxyMicros),
 				row.serverMicros, medianRatio(own, samples[direct], serverCPU),
 				medianOf(own, func(s sample) float64 { return s.logins }),

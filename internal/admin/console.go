@@ -65,9 +65,7 @@ func NewConsole(doors Doors, cfg *config.Config, log *slog.Logger, level *slog.L
 	c := &Console{door: doors.MySQL, log: log, level: level}
 	profiles := func() config.Profiles { return adminOf(c.running.Load()).Profiles }
 	c.watch = watch.New(watch.Doors{MySQL: doors.MySQL, KV: doors.KV, Topics: doors.Topics}, self.Version(), c.Online, profiles, log)
-	c.saved.Store(cfg)
-	c.adopt(cfg)
-	c.logSaved(cfg)
+	c.adoptLoaded(cfg)
 	return c
 }
 
@@ -76,8 +74,10 @@ func (c *Console) adopt(cfg *config.Config) {
 	_ = c.level.UnmarshalText([]byte(cfg.Log.Level)) // the file allows only slog's own names
 }
 
-// logSaved makes it known that the main file is not the whole configuration.
-func (c *Console) logSaved(cfg *config.Config) {
+// adoptLoaded adopts a configuration that has no unsaved changes. It makes it known if the main file is not all of it.
+func (c *Console) adoptLoaded(cfg *config.Config) {
+	c.saved.Store(cfg)
+	c.adopt(cfg)
 	if cfg.Saved == nil {
 		return
 	}
@@ -141,9 +141,7 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 		cfg.Admin = before.Admin
 		c.log.Warn("admin.listen has changed, so the admin section waits for a restart")
 	}
-	c.saved.Store(cfg)
-	c.adopt(cfg)
-	c.logSaved(cfg)
+	c.adoptLoaded(cfg)
 	return nil
 }
 

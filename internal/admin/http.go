@@ -19,7 +19,6 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// Limits of the HTTP server.
 const (
 	maxConnections = 256
 	maxHeader      = 16 << 10
@@ -27,18 +26,19 @@ const (
 	writeTimeout   = 2 * time.Minute
 )
 
-// A Server serves the HTTP API.
 type Server struct {
 	// Addrs are the addresses in use, with the chosen ports in place of 0.
 	Addrs        []string
 	http         *http.Server
 	stopWatching func()
+	watching     sync.WaitGroup
 }
 
 // Serve listens on the admin addresses, or on none if one fails.
 func (c *Console) Serve() (*Server, error) {
 	var open atomic.Int32
-	s := &Server{http: &http.Server{
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Server{stopWatching: cancel, http: &http.Server{
 		Handler: c.handler(), MaxHeaderBytes: maxHeader, ReadTimeout: readTimeout, WriteTimeout: writeTimeout,
 		ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
 		ConnState: func(conn net.Conn, state http.ConnState) {
@@ -62,10 +62,7 @@ func (c *Console) Serve() (*Server, error) {
 		go func() { _ = s.http.Serve(ln) }() // it returns only after Close
 	}
 	if s.Addrs != nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		var watching sync.WaitGroup
-		watching.Go(func() { c.watch.Run(ctx) })
-		s.stopWatching = func() { cancel(); watching.Wait() }
+		s.watching.Go(func() { c.watch.Run(ctx) })
 	}
 	return s, nil
 }
@@ -73,9 +70,8 @@ func (c *Console) Serve() (*Server, error) {
 // Close ends the listeners and their connections.
 func (s *Server) Close() {
 	_ = s.http.Close()
-	if s.stopWatching != nil {
-		s.stopWatching()
-	}
+	s.stopWatching()
+	s.watching.Wait()
 }
 
 func (c *Console) handler() http.Handler {

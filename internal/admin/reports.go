@@ -114,11 +114,9 @@ type setting struct {
 	Value string `json:"value"`
 }
 
-func (c *Console) settings() (settings []setting) {
+func (c *Console) settings() []setting {
 	cfg := c.running.Load()
-	for _, name := range config.Settable {
-		settings = append(settings, setting{name, cfg.Get(name)})
-	}
+	settings := config.Map(config.Settable, func(name string) setting { return setting{name, cfg.Get(name)} })
 	return append(settings, setting{"unsaved", strings.Join(config.Changes(c.saved.Load(), cfg), ", ")})
 }
 
@@ -142,7 +140,6 @@ func tabulate(slice any, tag string) (table status.Table) {
 	return table
 }
 
-// choose returns yes if the condition holds, and otherwise no.
 func choose[T any](condition bool, yes, no T) T {
 	if condition {
 		return yes

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
@@ -144,10 +145,7 @@ func (a *tableAudit) checkIDs(ctx context.Context, shards []*part) {
 }
 
 func listParts(parts []*part) string {
-	names := make([]string, len(parts))
-	for i, p := range parts {
-		names[i] = p.String()
-	}
+	names := config.Map(parts, (*part).String)
 	slices.Sort(names)
 	return listSome(names, len(names))
 }

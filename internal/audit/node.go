@@ -86,9 +86,5 @@ func (n *node) fold(name string) string {
 // column returns the first column of a short result.
 func (n *node) column(ctx context.Context, statement string, args ...any) ([]string, error) {
 	_, rows, err := sqlclient.Query(ctx, n.db, statement, args...)
-	values := make([]string, len(rows))
-	for i, row := range rows {
-		values[i] = row[0]
-	}
-	return values, err
+	return config.Map(rows, func(row []string) string { return row[0] }), err
 }

@@ -45,8 +45,6 @@ func logIn(ctx context.Context, node config.Node, address string, user config.Us
 	return &account{name: user.Name, grantee: grantee, db: db}, nil
 }
 
-func (a *account) close() { _ = a.db.Close() }
-
 // show runs SHOW VARIABLES or SHOW STATUS, and returns the values by their names in lower case.
 func (a *account) show(ctx context.Context, statement string) (map[string]string, error) {
 	_, rows, err := sqlclient.Query(ctx, a.db, statement)
@@ -87,9 +85,5 @@ func (a *account) visibleTables(ctx context.Context) ([]table, error) {
 	_, rows, err := sqlclient.Query(ctx, a.db, `SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_type = 'BASE TABLE'
 		AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema') ORDER BY 1, 2`)
-	tables := make([]table, len(rows))
-	for i, row := range rows {
-		tables[i] = table{row[0], row[1]}
-	}
-	return tables, err
+	return config.Map(rows, func(row []string) table { return table{row[0], row[1]} }), err
 }

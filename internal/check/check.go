@@ -43,7 +43,6 @@ func (f Finding) String() string {
 // A Report lists findings in the order of the configuration's nodes.
 type Report []Finding
 
-// Count returns how many findings have the given level.
 func (r Report) Count(level Level) int {
 	count := 0
 	for _, f := range r {
@@ -186,7 +185,7 @@ func (c *nodeCheck) checkUser(ctx context.Context, user config.User, primary str
 		c.add(Failure, "%s refused user %s: %v", primary, user.Name, err)
 		return
 	}
-	defer client.close()
+	defer client.db.Close()
 	c.add(OK, "user %s logs in", user.Name)
 	err = errors.Join(c.checkGrants(ctx, client), c.checkTopics(ctx, client, user.Name))
 	if err == nil && c.primary != nil && c.cfg.MergeReads {
@@ -204,6 +203,6 @@ func (c *nodeCheck) checkUserOnReplicas(ctx context.Context, user config.User) {
 			c.add(Warning, "replica %s refused user %s: %v; give it the same account as on the primary", s.address, user.Name, err)
 			continue
 		}
-		client.close()
+		client.db.Close()
 	}
 }

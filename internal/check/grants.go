@@ -13,18 +13,16 @@ import (
 // A probe is a statement that needs one privilege and no other.
 type probe struct {
 	privilege string
-	statement func(table, column string) string
+	statement string // a format, which takes a table and a column
 }
 
 var (
-	readProbe   = probe{"SELECT", func(t, c string) string { return "SELECT " + c + " FROM " + t }}
-	writeProbes = []probe{
-		{"INSERT", func(t, c string) string { return "INSERT INTO " + t + " (" + c + ") VALUES (?)" }},
-		{"UPDATE", func(t, c string) string { return "UPDATE " + t + " SET " + c + " = ?" }},
-		{"DELETE", func(t, _ string) string { return "DELETE FROM " + t }},
-	}
-	createProbe    = probe{"CREATE", func(t, c string) string { return "CREATE TABLE IF NOT EXISTS " + t + " (" + c + " INT)" }}
-	temporaryProbe = probe{"CREATE TEMPORARY TABLES", func(t, c string) string { return "CREATE TEMPORARY TABLE " + t + " (" + c + " INT)" }}
+	readProbe      = probe{"SELECT", "SELECT %[2]s FROM %[1]s"}
+	insertProbe    = probe{"INSERT", "INSERT INTO %[1]s (%[2]s) VALUES (?)"}
+	updateProbe    = probe{"UPDATE", "UPDATE %[1]s SET %[2]s = ?"}
+	deleteProbe    = probe{"DELETE", "DELETE FROM %[1]s"}
+	createProbe    = probe{"CREATE", "CREATE TABLE IF NOT EXISTS %[1]s (%[2]s INT)"}
+	temporaryProbe = probe{"CREATE TEMPORARY TABLES", "CREATE TEMPORARY TABLE %[1]s (%[2]s INT)"}
 )
 
 // lacks returns the privileges that the account is missing on any of the database's shards.
@@ -32,7 +30,7 @@ func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ..
 	var missing []string
 	for _, p := range probes {
 		for _, s := range database.shards {
-			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), scan.QuoteName(s.key)))
+			allowed, err := a.mayRun(ctx, fmt.Sprintf(p.statement, s.quoted(), scan.QuoteName(s.key)))
 			if err != nil {
 				return nil, err
 			}
@@ -52,7 +50,7 @@ func (a *account) grant(database string, privileges ...string) string {
 // checkGrants checks an account that runs clients' statements.
 func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 	for _, database := range c.shardedDatabases() {
-		missing, err := a.lacks(ctx, database, append([]probe{readProbe}, writeProbes...)...)
+		missing, err := a.lacks(ctx, database, readProbe, insertProbe, updateProbe, deleteProbe)
 		if err != nil {
 			return err
 		}

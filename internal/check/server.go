@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,7 +67,7 @@ func (c *nodeCheck) judgeSettings(s *server) {
 	}
 	pooled := 0
 	for _, node := range c.cfg.Nodes {
-		if slices.ContainsFunc(node.Servers(), func(listed config.Replica) bool { return listed.Address == s.address }) {
+		if slices.Contains(node.Addresses(), s.address) {
 			pooled += node.MaxConnections
 		}
 	}
@@ -88,19 +89,14 @@ func releaseOf(version string) string {
 
 // compareReleases warns if the nodes' releases differ. releases is by node name, and lacks those that are not known.
 func compareReleases(nodes []config.Node, releases map[string]string) Report {
-	var distinct, described []string
-	for _, node := range nodes {
-		release := releases[node.Name]
-		if release == "" {
-			continue
-		}
-		described = append(described, node.Name+" is "+release)
-		if !slices.Contains(distinct, release) {
-			distinct = append(distinct, release)
-		}
-	}
-	if len(distinct) < 2 {
+	if len(slices.Compact(slices.Sorted(maps.Values(releases)))) < 2 {
 		return nil
+	}
+	var described []string
+	for _, node := range nodes {
+		if release, known := releases[node.Name]; known {
+			described = append(described, node.Name+" is "+release)
+		}
 	}
 	return Report{{Level: Warning, Message: "the nodes differ in flavor or version, so an answer may depend on the shard: " +
 		strings.Join(described, ", ")}}

@@ -55,7 +55,7 @@ func (c *nodeCheck) checkTopics(ctx context.Context, a *account, user string) er
 			if absent && c.ruleOf(topic) < 0 { // checkDatabasesExist reports the databases of rules
 				c.add(Warning, "the database of topic %s does not exist here: CREATE DATABASE %s", topic.Name, scan.QuoteName(database.name))
 			}
-			missing, err := a.lacks(ctx, database, readProbe, writeProbes[0], createProbe)
+			missing, err := a.lacks(ctx, database, readProbe, insertProbe, createProbe)
 			if err != nil {
 				return err
 			}

@@ -39,7 +39,6 @@ func (m *MySQL) UserNames() []string { return Map(m.Users, func(u User) string {
 // NodeNames lists the nodes in the file's order.
 func (m *MySQL) NodeNames() []string { return Map(m.Nodes, func(n Node) string { return n.Name }) }
 
-// Addresses lists the addresses of Servers.
 func (n *Node) Addresses() []string {
 	return Map(n.Servers(), func(r Replica) string { return r.Address })
 }

@@ -39,7 +39,6 @@ func (c *Config) Doors() (names []string) {
 	return names
 }
 
-// Log configures the process's own log.
 type Log struct {
 	Level string `key:"level" default:"info" enum:"debug,info,warn,error"`
 }
@@ -69,7 +68,6 @@ type Network struct {
 	Gather     time.Duration `key:"gather" default:"50us" range:"0s to 1ms"`
 }
 
-// MySQL configures the MySQL door.
 type MySQL struct {
 	Listen                 []string      `key:"listen" default:"127.0.0.1:9696" type:"listener"`
 	TLS                    ListenerTLS   `key:"tls"`
@@ -100,7 +98,6 @@ type MySQL struct {
 	Tables                 []Table       `key:"tables"`
 }
 
-// KV configures the kv door.
 type KV struct {
 	Listen     []string    `key:"listen" default:"127.0.0.1:6379" type:"listener"`
 	TLS        ListenerTLS `key:"tls"`
@@ -112,7 +109,6 @@ type KV struct {
 	Eviction   string      `key:"eviction" default:"noeviction" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl"`
 }
 
-// Ingest configures the ingest door.
 type Ingest struct {
 	Listen      []string      `key:"listen" default:"127.0.0.1:8888" type:"listener"`
 	TLS         ListenerTLS   `key:"tls"`

@@ -44,7 +44,6 @@ func (f Flags) Config() (*Config, error) {
 	return (&source{file: "command line"}).read(mapping(doors))
 }
 
-// CheckListenFlag validates an address given to --listen.
 func CheckListenFlag(address string) error { return checkAddressFlag("--listen", []string{address}) }
 
 func checkAddressFlag(flag string, addresses []string) error {

@@ -94,7 +94,6 @@ func parseInteger(text, limits string) (int, error) {
 	return n, nil
 }
 
-// ParseWeight reads a server's weight.
 func ParseWeight(text string) (int, error) { return parseInteger(text, "0 to 1000000") }
 
 func parseBool(text string) (bool, error) {

@@ -46,7 +46,6 @@ func (v *Value) IsEmpty() bool {
 	return v.kind != yaml.ScalarNode && len(v.items) == 0 && len(v.Entries) == 0
 }
 
-// IsCollection reports whether v is a list or a mapping.
 func (v *Value) IsCollection() bool { return v.kind == yaml.SequenceNode || v.kind == yaml.MappingNode }
 
 func (v *Value) isNull() bool { return v.kind == 0 }

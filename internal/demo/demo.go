@@ -116,17 +116,18 @@ func present(ctx context.Context, opts Options, nodes servers, doors map[string]
 		return err
 	}
 	vans, err := startFleet(ctx, opts.Out, db, doors["ingest"])
+	defer vans.stop()
 	if err != nil {
 		return err
 	}
-	defer vans.stop()
+	sendCommand := fmt.Sprintf(`echo '{"speed": 88}' | %s send --target frame://%s --topic readings`, os.Args[0], doors["ingest"])
 	_, kvPort, _ := net.SplitHostPort(doors["kv"])
 	fmt.Fprintf(opts.Out, "\nTry each door:\n\n  %s\n  redis-cli -p %s RANDOMKEY\n  %s\n\nThe dashboard is at http://%s/\n\nCtrl-C stops everything and removes the data.\n",
-		connectCommand(nodes.first.Client(), doors["mysql"]), kvPort, sendCommand(doors["ingest"]), doors["admin"])
+		connectCommand(nodes.first.Client(), doors["mysql"]), kvPort, sendCommand, doors["admin"])
 	var traffic sync.WaitGroup
 	traffic.Go(func() { shop(ctx, db) })
 	traffic.Go(func() { cache(ctx, doors["kv"]) })
-	repeat(ctx, time.Second, func() { _ = vans.report(ctx) }) // it fails only once ctx has ended
+	repeat(ctx, time.Second, func() { vans.report(ctx) })
 	traffic.Wait()
 	fmt.Fprintln(opts.Progress, "Cleaning up...")
 	return nil

@@ -9,7 +9,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -93,46 +92,36 @@ const (
 // A fleet is made-up vans that report their speed to the ingest door.
 type fleet []*frame.Client
 
-// startFleet sends a first burst, and shows it in the table.
-func startFleet(ctx context.Context, out io.Writer, db *sql.DB, address string) (vans fleet, err error) {
-	for i := 0; i < vanCount && err == nil; i++ {
-		var van *frame.Client
-		van, err = frame.Dial(ctx, address, frame.Options{Topic: "readings", Name: fmt.Sprint("van-", i+1)})
-		if err == nil {
-			vans = append(vans, van)
+// startFleet sends a first burst, and shows it in the table. The caller must stop the vans, even after an error.
+func startFleet(ctx context.Context, out io.Writer, db *sql.DB, address string) (vans fleet, _ error) {
+	for i := range vanCount {
+		van, err := frame.Dial(ctx, address, frame.Options{Topic: "readings", Name: fmt.Sprint("van-", i+1)})
+		if err != nil {
+			return vans, err
+		}
+		vans = append(vans, van)
+	}
+	for range firstReadings {
+		vans.report(ctx)
+	}
+	for _, van := range vans {
+		if err := van.Flush(ctx); err != nil {
+			return vans, err
 		}
 	}
-	for i := 0; i < firstReadings && err == nil; i++ {
-		err = vans.report(ctx)
-	}
-	for i := 0; i < len(vans) && err == nil; i++ {
-		err = vans[i].Flush(ctx)
-	}
-	if err == nil {
-		fmt.Fprintf(out, "\n%d vans have each sent %d events such as {\"speed\": 50} to %s, and send one more every second.\n", vanCount, firstReadings, address)
-		err = show(ctx, out, db, "SELECT client, COUNT(*), MAX(speed), MAX(received_at) FROM readings GROUP BY client ORDER BY client")
-	}
-	if err != nil {
-		vans.stop()
-	}
-	return vans, err
+	fmt.Fprintf(out, "\n%d vans have each sent %d events such as {\"speed\": 50} to %s, and send one more every second.\n", vanCount, firstReadings, address)
+	return vans, show(ctx, out, db, "SELECT client, COUNT(*), MAX(speed), MAX(received_at) FROM readings GROUP BY client ORDER BY client")
 }
 
-func (f fleet) report(ctx context.Context) error {
+// report sends a reading from each van. A send fails only once ctx or the van has ended, which Flush also reports.
+func (f fleet) report(ctx context.Context) {
 	for _, van := range f {
-		if err := van.Send(ctx, fmt.Appendf(nil, `{"speed": %d}`, rand.IntN(topSpeed))); err != nil {
-			return err
-		}
+		_ = van.Send(ctx, fmt.Appendf(nil, `{"speed": %d}`, rand.IntN(topSpeed)))
 	}
-	return nil
 }
 
 func (f fleet) stop() {
 	for _, van := range f {
 		_ = van.Close() // the data is thrown away
 	}
-}
-
-func sendCommand(address string) string {
-	return fmt.Sprintf(`echo '{"speed": 88}' | %s send --target frame://%s --topic readings`, os.Args[0], address)
 }

@@ -75,7 +75,6 @@ func printable(text string) string {
 	return out.String()
 }
 
-// joinFirst joins the first few items.
 func joinFirst(items []string) string {
 	if len(items) > maxListed {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:maxListed], ", "), len(items)-maxListed)

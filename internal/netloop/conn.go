@@ -1,6 +1,7 @@
 package netloop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -226,9 +227,7 @@ func (c *Conn) Abort(reason error) {
 
 func (c *Conn) end(state connState, reason error) {
 	c.state = state
-	if c.err == nil {
-		c.err = reason
-	}
+	c.err = cmp.Or(c.err, reason)
 	c.reader.Wake()
 	c.writer.Wake()
 	c.loop.ending.push(c)

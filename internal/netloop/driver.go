@@ -8,7 +8,6 @@ import (
 // A driver moves bytes between one loop's connections and their sockets. It
 // reports back, on the loop, through Conn.received, hungUp, sent and Abort.
 type driver interface {
-	name() string
 	// accept calls accepted, on the loop, for each connection to ln until stop. It owns ln.
 	accept(ln net.Listener, accepted func(socket)) (stop func(), err error)
 	// wrap takes ownership of nc. Any goroutine may call it.

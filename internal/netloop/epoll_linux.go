@@ -63,13 +63,6 @@ func newDriver(l *Loop, opts Options) (driver, error) {
 	return e, nil
 }
 
-func (e *epoll) name() string {
-	if e.ring != nil {
-		return "epoll+io_uring"
-	}
-	return "epoll"
-}
-
 func (e *epoll) control(op int, fd int32, events uint32) error {
 	return unix.EpollCtl(e.fd, op, int(fd), &unix.EpollEvent{Events: events, Fd: fd})
 }

@@ -73,9 +73,6 @@ func Start(opts Options) (*Group, error) {
 // Loops returns the group's loops, in the order of their Index.
 func (g *Group) Loops() []*Loop { return g.loops }
 
-// Describe names the mechanism in use, which Auto decides at run time.
-func (g *Group) Describe() string { return g.loops[0].driver.name() }
-
 // Each runs fn on every loop in turn and waits for it. A loop must not call it.
 func (g *Group) Each(fn func(*Loop)) {
 	for _, l := range g.loops {

@@ -11,7 +11,6 @@ const maxUnreadInput = 64 << 10
 // Pause stops calls to Feed, so that a task can read instead.
 func (c *Conn) Pause() { c.paused = true }
 
-// Resume undoes Pause.
 func (c *Conn) Resume() {
 	if c.paused {
 		c.paused = false

@@ -52,7 +52,6 @@ func (g *Group) Listen(address string, accept func(*Conn) Handler) (*Listener, e
 	return ln, nil
 }
 
-// Listeners are the listeners of one door.
 type Listeners []*Listener
 
 // ListenAll is Listen on every address, or on none.

@@ -33,8 +33,6 @@ func newPortable(l *Loop, opts Options) *portable {
 	return &portable{loop: l, noDelay: opts.NoDelay, woken: make(chan struct{}, 1), alarm: time.NewTimer(time.Hour)}
 }
 
-func (*portable) name() string { return "goroutines" }
-
 func (p *portable) accept(ln net.Listener, accepted func(socket)) (func(), error) {
 	go func() {
 		for {

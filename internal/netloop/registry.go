@@ -15,7 +15,6 @@ type Registry[S comparable] struct {
 	count  atomic.Int64
 }
 
-// NewRegistry returns an empty registry.
 func NewRegistry[S comparable](g *Group) *Registry[S] {
 	r := &Registry[S]{group: g}
 	for range g.loops {
@@ -30,7 +29,6 @@ func (r *Registry[S]) Add(s S, c *Conn) int {
 	return int(r.count.Add(1))
 }
 
-// Remove undoes Add.
 func (r *Registry[S]) Remove(s S, c *Conn) {
 	delete(r.byLoop[c.loop.index], s)
 	r.count.Add(-1)

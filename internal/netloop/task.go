@@ -147,7 +147,6 @@ func (t *Task) ParkUntil(deadline time.Duration) bool {
 	return true
 }
 
-// Sleep waits for d.
 func (t *Task) Sleep(d time.Duration) {
 	for deadline := t.loop.now + d; t.ParkUntil(deadline); {
 	}

@@ -155,10 +155,7 @@ func (r *ring) enter(submit, await int) (submitted int) {
 }
 
 func (r *ring) close() {
-	for _, mapped := range [][]byte{r.queues, r.entries} {
-		if mapped != nil {
-			_ = unix.Munmap(mapped)
-		}
-	}
+	_ = unix.Munmap(r.queues) // which only fails if it was never mapped
+	_ = unix.Munmap(r.entries)
 	_ = unix.Close(r.fd)
 }

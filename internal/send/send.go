@@ -149,7 +149,6 @@ func (s *sender) noteRetry(cause error) {
 	s.lastFailure = cause
 }
 
-// noteOutcome records the outcome of a line.
 func (s *sender) noteOutcome(line int, outcome error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -174,15 +173,14 @@ func (s *sender) noteOutcome(line int, outcome error) {
 
 // watch reports progress until the sending ends or stalls.
 func (s *sender) watch(ctx context.Context, ended <-chan error) error {
-	ticker := time.NewTicker(min(reportInterval, s.Timeout))
-	defer ticker.Stop()
+	ticks := time.Tick(min(reportInterval, s.Timeout))
 	for reported := (Counts{}); ; {
 		select {
 		case err := <-ended:
 			return err
 		case <-ctx.Done():
 			return errors.New("interrupted")
-		case <-ticker.C:
+		case <-ticks:
 		}
 		s.mu.Lock()
 		counts, failure := s.counts, s.lastFailure

@@ -13,7 +13,6 @@ import (
 // A Flavor is a family of servers.
 type Flavor string
 
-// The flavors that Start can run.
 const (
 	MariaDB Flavor = "mariadb"
 	MySQL   Flavor = "mysql"
@@ -95,11 +94,11 @@ func (p searchPath) choose(list string) ([]Flavor, error) {
 }
 
 func (p searchPath) find(flavor Flavor) (installation, error) {
-	name, known := map[Flavor]string{MariaDB: "mariadbd", MySQL: "mysqld"}[flavor]
+	d, known := dialects[flavor]
 	if !known {
 		return installation{}, fmt.Errorf("unknown server %q: want %s or %s", flavor, MariaDB, MySQL)
 	}
-	for _, path := range p.programs(name) {
+	for _, path := range p.programs(d.program) {
 		// MariaDB also installs itself as mysqld, so the name does not tell the flavor.
 		if version, ok := versionIfFlavor(path, flavor); ok {
 			return installation{flavor: flavor, server: path, version: version}, nil

@@ -18,10 +18,7 @@ func serverFlags(flavor Flavor, dir *workDir, socket, port string, args []string
 		"--max-allowed-packet=256M",
 		"--max-connections=1000",
 	}
-	if flavor == MySQL {
-		flags = append(flags, "--mysqlx=OFF")
-	}
-	return slices.Concat(locationFlags(dir), storageFlags(flavor), flags, args)
+	return slices.Concat(locationFlags(dir), storageFlags(flavor), flags, dialects[flavor].serverFlags, args)
 }
 
 // locationFlags go first, as --no-defaults is understood nowhere else.
@@ -43,10 +40,7 @@ func storageFlags(flavor Flavor) []string {
 		"--innodb-doublewrite=0",
 		"--innodb-use-native-aio=0", // many servers at once would exhaust the kernel's AIO slots
 	}
-	if flavor == MySQL {
-		return append(flags, "--innodb-redo-log-capacity=32M")
-	}
-	return append(flags, "--innodb-log-file-size=32M")
+	return append(flags, dialects[flavor].storageFlags...)
 }
 
 // formatFlags picks the flags that a data directory must be initialised with.
@@ -57,27 +51,18 @@ func formatFlags(args []string) []string {
 	})
 }
 
-func replicationFlags(flavor Flavor) []string {
-	flags := []string{"--log-bin=binlog", "--relay-log=relay", "--sync-binlog=0", "--report-host=127.0.0.1"}
-	if flavor == MySQL {
-		return append(flags, "--log-replica-updates", "--gtid-mode=ON", "--enforce-gtid-consistency=ON",
-			"--replica-parallel-workers=1") // several can be left with gaps by kill -9
-	}
-	return append(flags, "--log-slave-updates")
-}
+var replicationFlags = []string{"--log-bin=binlog", "--relay-log=relay", "--sync-binlog=0", "--report-host=127.0.0.1"}
 
-func groupFlags() []string {
-	return []string{
-		"--plugin-load-add=group_replication.so",
-		"--group-replication-group-name=ca9b0010-0000-4000-8000-000000000001",
-		"--group-replication-start-on-boot=OFF",
-		// This stack uses the server's own port. XCom's would listen on every interface.
-		"--group-replication-communication-stack=MYSQL",
-		"--group-replication-recovery-get-public-key=ON",
-		"--group-replication-recovery-reconnect-interval=1",
-		"--group-replication-member-expel-timeout=0", // on top of a fixed five seconds of silence
-		"--group-replication-autorejoin-tries=0",
-		"--group-replication-exit-state-action=READ_ONLY",
-		"--group-replication-message-cache-size=128M", // the least allowed
-	}
+var groupFlags = []string{
+	"--plugin-load-add=group_replication.so",
+	"--group-replication-group-name=ca9b0010-0000-4000-8000-000000000001",
+	"--group-replication-start-on-boot=OFF",
+	// This stack uses the server's own port. XCom's would listen on every interface.
+	"--group-replication-communication-stack=MYSQL",
+	"--group-replication-recovery-get-public-key=ON",
+	"--group-replication-recovery-reconnect-interval=1",
+	"--group-replication-member-expel-timeout=0", // on top of a fixed five seconds of silence
+	"--group-replication-autorejoin-tries=0",
+	"--group-replication-exit-state-action=READ_ONLY",
+	"--group-replication-message-cache-size=128M", // the least allowed
 }

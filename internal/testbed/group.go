@@ -15,7 +15,7 @@ type group struct{}
 // StartGroup returns a single-primary group of three MySQL servers. A member
 // that is restarted or expelled stays read-only and outside until Rejoin.
 func StartGroup(ctx context.Context, opts Options) (*Set, error) {
-	s, err := startMembers(ctx, MySQL, groupSize, 0, slices.Concat(groupFlags(), opts.Args))
+	s, err := startMembers(ctx, MySQL, groupSize, 0, slices.Concat(groupFlags, opts.Args))
 	if err != nil {
 		return nil, err
 	}

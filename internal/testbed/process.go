@@ -3,7 +3,6 @@ package testbed
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -120,24 +119,6 @@ func (p *process) dead() bool {
 	default:
 		return false
 	}
-}
-
-func (p *process) freeze() {
-	if p.frozen || p.cmd.Process.Signal(syscall.SIGSTOP) != nil {
-		return
-	}
-	p.frozen = true
-	// Threads stop one by one, and the last of them could still answer a query.
-	for {
-		if _, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
-			return
-		}
-	}
-}
-
-func (p *process) thaw() {
-	_ = p.cmd.Process.Signal(syscall.SIGCONT) // fails only if it has exited already
-	p.frozen = false
 }
 
 // failure describes an exited process, with the end of its log.

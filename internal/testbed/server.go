@@ -12,6 +12,7 @@ import (
 	"net"
 	"os/exec"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/sqlclient"
@@ -31,7 +32,6 @@ const (
 
 var errPortTaken = errors.New("port taken")
 
-// Options adjust a server.
 type Options struct {
 	// Args are extra server flags. They come last, so they override the defaults.
 	Args []string
@@ -156,14 +156,25 @@ func (s *Server) Kill() {
 func (s *Server) Freeze() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.process.freeze()
+	process := s.process.cmd.Process
+	if s.process.frozen || process.Signal(syscall.SIGSTOP) != nil {
+		return
+	}
+	s.process.frozen = true
+	// Threads stop one by one, and the last of them could still answer a query.
+	for {
+		if _, err := syscall.Wait4(process.Pid, nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
 }
 
 // Thaw lets a frozen server carry on.
 func (s *Server) Thaw() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.process.thaw()
+	_ = s.process.cmd.Process.Signal(syscall.SIGCONT) // fails only if it has exited already
+	s.process.frozen = false
 }
 
 // running reports whether the server can answer, being neither dead nor frozen.

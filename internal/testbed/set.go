@@ -36,7 +36,7 @@ func startMembers(ctx context.Context, flavor Flavor, count, firstReadOnly int, 
 	errs := make([]error, count)
 	var started sync.WaitGroup
 	for i := range count {
-		flags := slices.Concat([]string{"--server-id=" + strconv.Itoa(i+1)}, replicationFlags(flavor), args)
+		flags := slices.Concat([]string{"--server-id=" + strconv.Itoa(i+1)}, replicationFlags, dialects[flavor].replicationFlags, args)
 		started.Go(func() { s.Members[i], errs[i] = startServer(ctx, flavor, flags, i >= firstReadOnly) })
 	}
 	started.Wait()

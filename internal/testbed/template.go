@@ -77,13 +77,9 @@ func awaitLock(ctx context.Context, dir string) (*os.File, error) {
 
 func initialise(ctx context.Context, in installation, dir *workDir, flags []string) error {
 	flags = append(locationFlags(dir), flags...)
-	if in.flavor == MySQL {
-		return initialiseMySQL(ctx, in, dir, flags)
+	if in.flavor == MariaDB {
+		return initialiseMariaDB(ctx, in, dir, flags)
 	}
-	return initialiseMariaDB(ctx, in, dir, flags)
-}
-
-func initialiseMySQL(ctx context.Context, in installation, dir *workDir, flags []string) error {
 	script := dir.join("init.sql")
 	if err := os.WriteFile(script, []byte(createAdmin), 0o600); err != nil {
 		return err

@@ -69,24 +69,22 @@ func (v *Valkey) start(ctx context.Context, rdb []byte, args []string) (err erro
 	return launchOnFreePort(&v.Addr, func() error { return v.launch(ctx, program, args) })
 }
 
-func (v *Valkey) launch(ctx context.Context, program string, args []string) error {
+func (v *Valkey) launch(ctx context.Context, program string, args []string) (err error) {
 	host, port, _ := net.SplitHostPort(v.Addr) // a listener gave the address
 	flags := []string{"--bind", host, "--port", port, "--unixsocket", v.Socket, "--dir", v.Dir, "--save", ""}
-	p, err := startProcess(v.dir, exec.Command(program, append(flags, args...)...))
+	v.process, err = startProcess(v.dir, exec.Command(program, append(flags, args...)...))
 	if err != nil {
 		return err
 	}
-	v.process = p
 	// Valkey accepts connections while it loads the dump, and logs this line only afterwards.
-	return p.awaitReady(ctx, func(context.Context) error {
-		if !strings.Contains(p.logTail(), "Ready to accept connections") {
+	return v.process.awaitReady(ctx, func(context.Context) error {
+		if !strings.Contains(v.process.logTail(), "Ready to accept connections") {
 			return errors.New("it is not ready")
 		}
 		return nil
 	})
 }
 
-// PID is the server's process id.
 func (v *Valkey) PID() int { return v.process.cmd.Process.Pid }
 
 // Stop ends the server and removes its directory. It may be called more than once.

@@ -3,6 +3,7 @@ package watch
 import (
 	"bytes"
 	"context"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -52,15 +53,15 @@ func (p *Profiles) consider(ctx context.Context, samples []Sample) {
 	calm := func(sample Sample) bool { return sample.CPU < float64(s.CPUPercent) }
 	if s.CPUPercent > 0 && len(samples) >= busySamples && !slices.ContainsFunc(samples[:busySamples], calm) && now.After(p.nextCPU) {
 		p.nextCPU = now.Add(profileInterval)
-		p.saving.Go(func() { p.save(s, "cpu", func(to *bytes.Buffer) error { return recordCPU(ctx, to) }) })
+		p.saving.Go(func() { p.save(s, "cpu", func(to io.Writer) error { return recordCPU(ctx, to) }) })
 	}
 	if s.Memory > 0 && samples[0].Memory >= int64(s.Memory) && now.After(p.nextHeap) {
 		p.nextHeap = now.Add(profileInterval)
-		p.saving.Go(func() { p.save(s, "heap", func(to *bytes.Buffer) error { return pprof.WriteHeapProfile(to) }) })
+		p.saving.Go(func() { p.save(s, "heap", pprof.WriteHeapProfile) })
 	}
 }
 
-func recordCPU(ctx context.Context, to *bytes.Buffer) error {
+func recordCPU(ctx context.Context, to io.Writer) error {
 	if err := pprof.StartCPUProfile(to); err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func recordCPU(ctx context.Context, to *bytes.Buffer) error {
 }
 
 // save writes a profile, and removes the oldest of its kind. Each kind has its own limit, so that one cannot push out the other.
-func (p *Profiles) save(s config.Profiles, kind string, record func(*bytes.Buffer) error) {
+func (p *Profiles) save(s config.Profiles, kind string, record func(io.Writer) error) {
 	var data bytes.Buffer
 	path := filepath.Join(s.Dir, "carpool-"+time.Now().UTC().Format(profileTime)+"-"+kind+".pprof")
 	partial := filepath.Join(s.Dir, "carpool-"+kind+".tmp")
@@ -102,11 +103,10 @@ func (p *Profiles) save(s config.Profiles, kind string, record func(*bytes.Buffe
 func (p *Profiles) List() (all []Profile) {
 	entries, _ := os.ReadDir(p.settings().Dir) // there is none until the first is saved
 	for _, entry := range slices.Backward(entries) {
-		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
-			if match := profileName.FindStringSubmatch(entry.Name()); match != nil {
-				at, _ := time.Parse(profileTime, match[1])
-				all = append(all, Profile{entry.Name(), match[2], at, info.Size()})
-			}
+		match := profileName.FindStringSubmatch(entry.Name())
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && match != nil {
+			at, _ := time.Parse(profileTime, match[1])
+			all = append(all, Profile{entry.Name(), match[2], at, info.Size()})
 		}
 	}
 	return all

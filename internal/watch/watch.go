@@ -57,11 +57,10 @@ func New(doors Doors, version string, online func() bool, settings func() config
 // Run takes a sample every second until ctx ends.
 func (w *Watch) Run(ctx context.Context) {
 	defer w.Profiles.saving.Wait()
-	ticker := time.NewTicker(sampleInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(sampleInterval)
 	for before := w.read(); ; {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 			now := w.read()
 			w.Profiles.consider(ctx, w.addSample(now.since(before)))
 			before = now
@@ -71,7 +70,6 @@ func (w *Watch) Run(ctx context.Context) {
 	}
 }
 
-// NotReadyReasons returns the reasons why the proxy is not ready, if there are any.
 func (w *Watch) NotReadyReasons() (obstacles []string) {
 	if !w.online() {
 		obstacles = append(obstacles, "it is offline or stopping")

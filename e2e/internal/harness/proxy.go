@@ -77,7 +77,6 @@ func (p *Proxy) stop(t *testing.T) {
 	}
 }
 
-// PID is the proxy's process id.
 func (p *Proxy) PID() int { return p.process.Pid }
 
 // Kill ends the proxy as kill -9 does, and returns once it is gone.

@@ -118,14 +118,12 @@ func Serve(ctx context.Context, db Database) (*Server, error) {
 	return s, nil
 }
 
-// Stop ends the server.
 func (s *Server) Stop() {
 	_ = s.cmd.Process.Kill() // This fails only if PHP has exited already.
 	_ = s.cmd.Wait()
 	os.RemoveAll(s.dir)
 }
 
-// Get returns the page at path.
 func (s *Server) Get(ctx context.Context, path string) (string, error) {
 	return s.request(ctx, http.MethodGet, path, nil, http.StatusOK)
 }

@@ -193,7 +193,7 @@ var epoch = time.Now()
 
 func clock() time.Duration { return time.Since(epoch) }
 
-// A connection is a connection that one task reads with Peek.
+// A connection is read by one task, with Peek.
 type connection struct {
 	*netloop.Conn
 	task   *netloop.Task

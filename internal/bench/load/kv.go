@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
@@ -73,10 +74,7 @@ type KV struct {
 func NewKV(mix string, keys Keys, smallest, largest int) (*KV, error) {
 	w := &KV{keys: keys, mix: mix, smallest: smallest, largest: largest, filler: bytes.Repeat([]byte("x"), largest)}
 	total := 0
-	var names []string
-	for _, c := range kvCommands {
-		names = append(names, c.name())
-	}
+	names := config.Map(kvCommands, kvCommand.name)
 	for item := range strings.SplitSeq(mix, ",") {
 		name, text, weighted := strings.Cut(strings.ToLower(strings.TrimSpace(item)), "=")
 		i := slices.Index(names, name)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
@@ -111,21 +112,14 @@ func (w *SQL) String() string {
 	if w.ReadWrite {
 		what = fmt.Sprintf("read-write transactions of %d statements on %d × %d rows", len(readWrite), w.Tables, w.Keys.Count)
 	} else if w.Queries != nil { // only their shapes, since a literal may be a secret
-		what = fmt.Sprintf("%.300s", scan.AppendDigest(nil, []byte(w.joinedScript()), scan.Mode{}))
+		texts := config.Map(w.script, func(s *statement) string { return s.withPlaceholders(0) })
+		what = fmt.Sprintf("%.300s", scan.AppendDigest(nil, []byte(strings.Join(texts, "; ")), scan.Mode{}))
 	}
 	what += ", " + w.Keys.String() + map[bool]string{true: ", prepared", false: ", as text"}[w.Prepared]
 	if w.Pool != nil {
 		what += ", " + w.Pool.String()
 	}
 	return what
-}
-
-func (w *SQL) joinedScript() string {
-	var texts []string
-	for _, s := range w.script {
-		texts = append(texts, s.withPlaceholders(0))
-	}
-	return strings.Join(texts, "; ")
 }
 
 // Prepare lets reads use any table with sysbench's schema, but allows writes only to tables that carpool bench made.

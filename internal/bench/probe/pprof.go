@@ -36,7 +36,6 @@ func ParseProfiler(address string) (*Profiler, error) {
 	return &Profiler{*u}, nil
 }
 
-// CPU records a CPU profile for the given time.
 func (p *Profiler) CPU(ctx context.Context, seconds int) (*profile.Profile, error) {
 	return p.fetch(ctx, "profile", fmt.Sprint("seconds=", seconds), time.Duration(seconds)*time.Second)
 }

@@ -14,7 +14,6 @@ type Store interface {
 	// Do runs a command that does not block, and returns its error. Sync waits until the commands so far are logged.
 	Do(ctx context.Context, args [][]byte) error
 	Sync(ctx context.Context) error
-	// ExemptFromEviction exempts a key from eviction.
 	ExemptFromEviction(key string)
 }
 
