@@ -87,3 +87,54 @@ func hold(ctx context.Context, w io.Writer) error {
 	<-ctx.Done()
 	return nil
 }
+
+// A benchCase is what -cases names, and one section of docs/performance.md.
+type benchCase struct {
+	name   string
+	rounds int // unless -rounds is given
+	run    func(context.Context, *rig) error
+}
+
+// A load that shares the machine with a database is the noisiest, and gets the most rounds.
+const fewRounds, manyRounds = 5, 11
+
+func allCases() (all []benchCase) {
+	for _, c := range sqlCases {
+		all = append(all, benchCase{c.name, max(c.rounds, manyRounds), c.run})
+	}
+	all = append(all, benchCase{"wordpress", manyRounds, runWordPressCase})
+	for _, c := range kvCases {
+		all = append(all, benchCase{c.name, max(c.rounds, fewRounds), c.run})
+	}
+	return append(all,
+		benchCase{string(discardCase), fewRounds, discardCase.run},
+		benchCase{string(tableCase), fewRounds, tableCase.run},
+		benchCase{"rowmap", fewRounds, runRowmapCase},
+		benchCase{"generator", fewRounds, runGeneratorCase},
+	)
+}
+
+// replaceSection swaps the text from a section's heading, its first line, up to the next heading.
+func replaceSection(page, section string) (string, error) {
+	heading, _, _ := strings.Cut(section, "\n")
+	before, rest, found := strings.Cut(page, "\n"+heading+"\n")
+	if !found {
+		return "", fmt.Errorf("it has no heading %q", heading)
+	}
+	if _, after, more := strings.Cut(rest, "\n#"); more {
+		section += "\n#" + after
+	}
+	return before + "\n" + section, nil
+}
+
+func updatePage(path, section string) error {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	updated, err := replaceSection(string(page), section)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return os.WriteFile(path, []byte(updated), 0o644)
+}

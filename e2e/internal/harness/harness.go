@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -78,4 +79,27 @@ func Must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// ToolsCache is where scripts/install puts things.
+func ToolsCache(t *testing.T) string {
+	dir, err := os.UserCacheDir()
+	Must(t, err)
+	return filepath.Join(dir, "carpool")
+}
+
+// Installed returns where scripts/install put a set of clients, having
+// checked that they are the ones that the manifests pin.
+func Installed(t *testing.T, name string, manifests ...string) string {
+	var want []byte
+	for _, path := range manifests {
+		manifest, err := os.ReadFile(path)
+		Must(t, err)
+		want = append(want, manifest...)
+	}
+	dir := filepath.Join(ToolsCache(t), "clients", name)
+	if got, _ := os.ReadFile(filepath.Join(dir, "installed")); !bytes.Equal(got, want) {
+		t.Fatalf("the %s clients are missing or out of date: run scripts/install clients", name)
+	}
+	return dir
 }
