@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"database/sql"
+	"encoding/binary"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"time"
 
@@ -75,12 +77,7 @@ func (r *ingestRig) setUpTable(ctx context.Context) error {
 	return client.Submit(ctx, nil)
 }
 
-func (c ingestCase) run(ctx context.Context, opts options, results, progress io.Writer) error {
-	base, err := newRig(opts)
-	if err != nil {
-		return err
-	}
-	defer base.stop()
+func (c ingestCase) run(ctx context.Context, base *rig) error {
 	r := &ingestRig{rig: base}
 	setUp := r.setUpDiscard
 	if c == tableCase {
@@ -89,25 +86,25 @@ func (c ingestCase) run(ctx context.Context, opts options, results, progress io.
 	if err := setUp(ctx); err != nil {
 		return err
 	}
-	if opts.hold {
+	if r.hold {
 		for _, t := range r.targets[1:] {
-			fmt.Fprintf(results, "\n%s: %s, pid %d\n", t.name, t.addr, t.proxy.pid())
+			fmt.Fprintf(r.results, "\n%s: %s, pid %d\n", t.name, t.addr, t.proxy.pid())
 		}
-		return hold(ctx, results)
+		return hold(ctx, r.results)
 	}
-	fmt.Fprintf(results, "Clients keep up to %d events of %d bytes unacknowledged and check every ack, in %s.\n%s\n\n", 2*burst, eventBytes, opts.describeRounds(), r.about)
-	fmt.Fprintf(results, "| Clients | Target  | Events/s | Spread | × %-6s | Own µs/event | Database µs/event |\n", r.targets[0].name)
-	fmt.Fprintln(results, "|--------:|---------|---------:|-------:|---------:|-------------:|------------------:|")
-	for _, clients := range opts.clientsOr(ingestClients) {
-		load := loadSpec{name: string(c), clients: clients, duration: opts.duration}
-		samples, err := runRounds(r.targets, opts.rounds, load, progress, func(t target, load loadSpec) (sample, error) {
+	fmt.Fprintf(r.results, "Clients keep up to %d events of %d bytes unacknowledged and check every ack, in %s.\n%s\n\n", 2*burst, eventBytes, r.describeRounds(), r.about)
+	fmt.Fprintf(r.results, "| Clients | Target  | Events/s | Spread | × %-6s | Own µs/event | Database µs/event |\n", r.targets[0].name)
+	fmt.Fprintln(r.results, "|--------:|---------|---------:|-------:|---------:|-------------:|------------------:|")
+	for _, clients := range r.clientsOr(ingestClients) {
+		load := loadSpec{name: string(c), clients: clients, duration: r.duration}
+		samples, err := runRounds(r.targets, r.rounds, load, r.progress, func(t target, load loadSpec) (sample, error) {
 			return r.measure(ctx, t, load)
 		})
 		if err != nil {
 			return err
 		}
 		for _, row := range summarise(clients, namesOf(r.targets), samples) {
-			fmt.Fprintf(results, "| %7d | %-7s | %8.0f | %5.0f%% | %8.2f | %12.3f | %17.1f |\n",
+			fmt.Fprintf(r.results, "| %7d | %-7s | %8.0f | %5.0f%% | %8.2f | %12.3f | %17.1f |\n",
 				clients, row.target, row.perSecond, 100*row.spread, row.toFirst, row.proxyMicros, row.serverMicros)
 		}
 	}
@@ -144,4 +141,71 @@ func (r *ingestRig) measure(ctx context.Context, t target, load loadSpec) (sampl
 		return sample{}, fmt.Errorf("%.0f events were acknowledged, and the table has %.0f", events, rows)
 	}
 	return s, nil
+}
+
+const (
+	eventBytes = 32
+	// A device sends a burst whenever fewer than two are unacknowledged.
+	burst = 512
+)
+
+// pipeline sends events in bursts, checks every ack, and returns how many there were.
+// It writes the frames itself, to take little CPU time from the server.
+func pipeline(addr string, deadline time.Time) (acked int, _ error) {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(deadline.Add(stallTimeout)) // This fails only on a closed connection.
+	var out []byte
+	for range burst {
+		out = frame.AppendSubmit(out, frame.ID{}, make([]byte, eventBytes))
+	}
+	in := make([]byte, burst*frame.SubmitAckSize)
+	for sent := 0; ; acked += burst {
+		for ; sent < acked+2*burst && time.Now().Before(deadline); sent += burst {
+			for i := range burst {
+				binary.BigEndian.PutUint64(out[i*(frame.SubmitOverhead+eventBytes)+frame.HeaderSize:], uint64(sent+i))
+			}
+			if _, err := conn.Write(out); err != nil {
+				return acked, err
+			}
+		}
+		if acked == sent {
+			return acked, nil
+		}
+		if _, err := io.ReadFull(conn, in); err != nil {
+			return acked, err
+		}
+		for i := range burst {
+			ack := frame.Frame(in[i*frame.SubmitAckSize:][:frame.SubmitAckSize])
+			if binary.BigEndian.Uint64(ack[frame.HeaderSize:]) != uint64(acked+i) || ack.Result() != frame.Stored {
+				return acked, fmt.Errorf("event %d was answered by %x", acked+i, ack)
+			}
+		}
+	}
+}
+
+// insertSingly writes the rows that the door would, one to a prepared statement.
+func insertSingly(ctx context.Context, db *sql.DB, client int, deadline time.Time) (inserted int, _ error) {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	insert, err := conn.PrepareContext(ctx, "INSERT INTO "+eventTable+" (client, id, received_at, payload) VALUES (?, ?, ?, ?)")
+	if err != nil {
+		return 0, err
+	}
+	defer insert.Close()
+	name := fmt.Sprintf("anon-0123456789ABC-%d", client)
+	payload := make([]byte, eventBytes)
+	for now := time.Now(); now.Before(deadline) && ctx.Err() == nil; now = time.Now() {
+		if _, err := insert.Exec(name, binary.BigEndian.AppendUint64(nil, uint64(inserted)), now, payload); err != nil {
+			return inserted, err
+		}
+		inserted++
+	}
+	return inserted, nil
 }

@@ -13,7 +13,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -57,7 +56,7 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 	}
 	opts.builds = append(opts.builds, current)
 	if opts.hold {
-		return opts.cases[0].run(ctx, opts, results, progress)
+		return opts.cases[0].runOnRig(ctx, opts, results, progress)
 	}
 	publish := func(section string) error {
 		fmt.Fprintln(results, section)
@@ -70,11 +69,9 @@ func run(ctx context.Context, opts options, results, progress io.Writer) error {
 		return err
 	}
 	for _, c := range opts.cases {
-		own := opts
-		own.rounds = cmp.Or(opts.rounds, c.rounds)
 		var section strings.Builder
 		fmt.Fprintf(&section, "### %s\n\n", c.name)
-		if err := c.run(ctx, own, &section, progress); err != nil {
+		if err := c.runOnRig(ctx, opts, &section, progress); err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		if err := publish(section.String()); err != nil {
@@ -89,4 +86,55 @@ func hold(ctx context.Context, w io.Writer) error {
 	fmt.Fprintln(w, "\nCtrl-C stops everything.")
 	<-ctx.Done()
 	return nil
+}
+
+// A benchCase is what -cases names, and one section of docs/performance.md.
+type benchCase struct {
+	name   string
+	rounds int // unless -rounds is given
+	run    func(context.Context, *rig) error
+}
+
+// A load that shares the machine with a database is the noisiest, and gets the most rounds.
+const fewRounds, manyRounds = 5, 11
+
+func allCases() (all []benchCase) {
+	for _, c := range sqlCases {
+		all = append(all, benchCase{c.name, max(c.rounds, manyRounds), c.run})
+	}
+	all = append(all, benchCase{"wordpress", manyRounds, runWordPressCase})
+	for _, c := range kvCases {
+		all = append(all, benchCase{c.name, max(c.rounds, fewRounds), c.run})
+	}
+	return append(all,
+		benchCase{string(discardCase), fewRounds, discardCase.run},
+		benchCase{string(tableCase), fewRounds, tableCase.run},
+		benchCase{"rowmap", fewRounds, runRowmapCase},
+		benchCase{"generator", fewRounds, runGeneratorCase},
+	)
+}
+
+// replaceSection swaps the text from a section's heading, its first line, up to the next heading.
+func replaceSection(page, section string) (string, error) {
+	heading, _, _ := strings.Cut(section, "\n")
+	before, rest, found := strings.Cut(page, "\n"+heading+"\n")
+	if !found {
+		return "", fmt.Errorf("it has no heading %q", heading)
+	}
+	if _, after, more := strings.Cut(rest, "\n#"); more {
+		section += "\n#" + after
+	}
+	return before + "\n" + section, nil
+}
+
+func updatePage(path, section string) error {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	updated, err := replaceSection(string(page), section)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return os.WriteFile(path, []byte(updated), 0o644)
 }

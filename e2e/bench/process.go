@@ -1,16 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/carpooldb/carpool/e2e/internal/harness"
+	"github.com/carpooldb/carpool/internal/bench/probe"
 )
 
 const listenTimeout = 30 * time.Second
@@ -77,13 +82,8 @@ func launch(ctx context.Context, addr, program string, args ...string) (*process
 }
 
 // launchConfigured is launch with one more argument: the path of a file that holds config.
-func launchConfigured(ctx context.Context, addr, config, program string, args ...string) (*process, error) {
-	dir, err := os.MkdirTemp("", "carpool-bench-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir) // The program has read the file once it listens.
-	path := filepath.Join(dir, "config")
+func (r *rig) launchConfigured(ctx context.Context, addr, config, program string, args ...string) (*process, error) {
+	path := filepath.Join(r.dir, "config") // An earlier program has read its own by the time that it listens.
 	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
 		return nil, err
 	}
@@ -95,4 +95,37 @@ func (p *process) pid() int { return p.cmd.Process.Pid }
 func (p *process) stop() {
 	_ = p.cmd.Process.Kill() // This fails only if it has exited already.
 	<-p.exited
+}
+
+// processCPU is the user and system time of all a process's threads, ended ones included.
+func processCPU(pid int) (time.Duration, error) {
+	used, err := probe.UsageOf(pid)
+	return used.User + used.System, err
+}
+
+func describeMachine() (string, error) {
+	kernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return "", fmt.Errorf("the benchmark needs Linux's /proc: %w", err)
+	}
+	model := cmp.Or(procValue("/proc/cpuinfo", "model name"), runtime.GOARCH) // Arm kernels name no model.
+	return fmt.Sprintf("%d × %s, %.0f GiB, Linux %s",
+		runtime.NumCPU(), model, float64(procBytes("/proc/meminfo", "MemTotal"))/(1<<30), strings.TrimSpace(string(kernel))), nil
+}
+
+// processResident is in bytes, and 0 for a process that has ended.
+func processResident(pid int) int { return procBytes(fmt.Sprintf("/proc/%d/status", pid), "VmRSS") }
+
+func procBytes(path, key string) int {
+	kibibytes, _ := strconv.Atoi(strings.TrimSuffix(procValue(path, key), " kB"))
+	return kibibytes << 10
+}
+
+// procValue returns the value of the first "key: value" line, or "".
+func procValue(path, key string) string {
+	text, _ := os.ReadFile(path)
+	if match := regexp.MustCompile(`(?m)^` + key + `\s*:\s*(.*)$`).FindSubmatch(text); match != nil {
+		return string(match[1])
+	}
+	return ""
 }

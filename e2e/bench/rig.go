@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -41,24 +44,29 @@ func node(name string, server *testbed.Server, more string) string {
 
 // A rig is the processes that one case starts, and the targets among them. Ratios are to the first target.
 type rig struct {
-	flavor   testbed.Flavor
-	builds   []build
-	dir      string // a scratch directory, where sysbench runs
-	targets  []target
-	versions []string
-	stops    []func()
+	options
+	results, progress io.Writer
+	dir               string // a scratch directory, where sysbench runs
+	targets           []target
+	versions          []string
+	stops             []func()
 }
 
-func newRig(opts options) (*rig, error) {
+// runOnRig runs a case on a new rig, and then stops all that the case has started.
+func (c benchCase) runOnRig(ctx context.Context, opts options, results, progress io.Writer) error {
 	dir, err := os.MkdirTemp("", "carpool-bench-")
-	return &rig{flavor: opts.server, builds: opts.builds, dir: dir}, err
-}
-
-func (r *rig) stop() {
-	for _, stop := range slices.Backward(r.stops) {
-		stop()
+	if err != nil {
+		return err
 	}
-	_ = os.RemoveAll(r.dir)
+	defer os.RemoveAll(dir)
+	r := &rig{options: opts, results: results, progress: progress, dir: dir}
+	r.rounds = cmp.Or(r.rounds, c.rounds)
+	defer func() {
+		for _, stop := range slices.Backward(r.stops) {
+			stop()
+		}
+	}()
+	return c.run(ctx, r)
 }
 
 // startServer starts a database server with the given flags, and creates an empty database.
@@ -103,7 +111,7 @@ func (r *rig) addHAProxy(ctx context.Context, server *testbed.Server) error {
 	version, _, _ = strings.Cut(strings.Replace(version, " version", "", 1), "-")
 	r.versions = append(r.versions, version)
 	return r.add(haproxy, func(addr string) (*process, error) {
-		return launchConfigured(ctx, addr, fmt.Sprintf(haproxyConfig, addr, server.Addr), "haproxy", "-db", "-f")
+		return r.launchConfigured(ctx, addr, fmt.Sprintf(haproxyConfig, addr, server.Addr), "haproxy", "-db", "-f")
 	}, server)
 }
 
@@ -111,7 +119,7 @@ func (r *rig) addHAProxy(ctx context.Context, server *testbed.Server) error {
 func (r *rig) addBuilds(ctx context.Context, builds []build, config func(addr string) string, servers ...*testbed.Server) error {
 	for _, b := range builds {
 		start := func(addr string) (*process, error) {
-			return launchConfigured(ctx, addr, config(addr), b.program, "serve", "--config")
+			return r.launchConfigured(ctx, addr, config(addr), b.program, "serve", "--config")
 		}
 		if err := r.add(b.name, start, servers...); err != nil {
 			return err
@@ -136,4 +144,74 @@ func (r *rig) addProxies(ctx context.Context, server *testbed.Server) error {
 
 func openDB(addr string) (*sql.DB, error) {
 	return sql.Open("mysql", fmt.Sprintf("%s:%s@tcp(%s)/", testbed.AdminUser, testbed.AdminPassword, addr))
+}
+
+// The names of targets.
+const (
+	direct   = "direct"
+	haproxy  = "haproxy"
+	carpool  = "carpool"
+	baseline = "baseline" // the program that -baseline names
+)
+
+// A target is an address that a load is sent to.
+type target struct {
+	name    string
+	addr    string
+	proxy   *process          // what listens on addr, or nil for a direct connection
+	servers []*testbed.Server // the databases whose CPU time counts
+}
+
+func namesOf(targets []target) []string {
+	var names []string
+	for _, t := range targets {
+		names = append(names, t.name)
+	}
+	return names
+}
+
+func (t target) cpuUsed() (used cpuUsed, err error) {
+	if t.proxy != nil {
+		used.proxy, err = processCPU(t.proxy.pid())
+		if err != nil {
+			return used, err
+		}
+	}
+	for _, server := range t.servers {
+		spent, err := processCPU(server.PID())
+		if err != nil {
+			return used, err
+		}
+		used.server += spent
+	}
+	return used, nil
+}
+
+// measure runs a load, and adds what it cost the target's processes.
+func (t target) measure(load func() (loadResult, error)) (sample, error) {
+	before, err := t.cpuUsed()
+	if err != nil {
+		return sample{}, err
+	}
+	result, err := load()
+	if err != nil {
+		return sample{}, err
+	}
+	after, err := t.cpuUsed()
+	return newSample(result, before, after), err
+}
+
+// A build is an executable of Carpool, and the name of its target.
+type build struct {
+	name, program string
+}
+
+// buildCarpool compiles the checkout that the benchmark runs in.
+func buildCarpool(ctx context.Context) (build, error) {
+	root, err := output(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/carpooldb/carpool")
+	if err != nil {
+		return build{}, err
+	}
+	_, err = output(ctx, "make", "-C", root, "build")
+	return build{carpool, filepath.Join(root, "bin", "carpool")}, err
 }

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/observe/querylog"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // A Level says how much a finding matters.
@@ -43,7 +43,6 @@ func (f Finding) String() string {
 // A Report lists findings in the order of the configuration's nodes.
 type Report []Finding
 
-// Count returns how many findings have the given level.
 func (r Report) Count(level Level) int {
 	count := 0
 	for _, f := range r {
@@ -106,7 +105,7 @@ func (c *nodeCheck) add(level Level, format string, args ...any) {
 }
 
 func (c *nodeCheck) run(ctx context.Context) {
-	opened := login.OpenAll(ctx, c.node, loginOptions(c.node, c.node.User, c.node.Password))
+	opened := sqlclient.LogInAll(ctx, c.node, loginOptions(c.node, c.node.User, c.node.Password))
 	primary, err := opened.Primary()
 	for _, o := range opened {
 		defer o.Close()
@@ -128,7 +127,7 @@ func (c *nodeCheck) run(ctx context.Context) {
 	case c.primary != nil:
 		c.checkReplication(ctx)
 		c.checkNodeAccount(ctx, c.primary.own)
-	case login.ServerCode(primary.Err) == 0:
+	case sqlclient.ServerCode(primary.Err) == 0:
 		return // it is unreachable; one that only refused the node's account might still admit the users
 	}
 	for _, user := range c.cfg.Users {
@@ -186,7 +185,7 @@ func (c *nodeCheck) checkUser(ctx context.Context, user config.User, primary str
 		c.add(Failure, "%s refused user %s: %v", primary, user.Name, err)
 		return
 	}
-	defer client.close()
+	defer client.db.Close()
 	c.add(OK, "user %s logs in", user.Name)
 	err = errors.Join(c.checkGrants(ctx, client), c.checkTopics(ctx, client, user.Name))
 	if err == nil && c.primary != nil && c.cfg.MergeReads {
@@ -204,6 +203,6 @@ func (c *nodeCheck) checkUserOnReplicas(ctx context.Context, user config.User) {
 			c.add(Warning, "replica %s refused user %s: %v; give it the same account as on the primary", s.address, user.Name, err)
 			continue
 		}
-		client.close()
+		client.db.Close()
 	}
 }

@@ -3,28 +3,28 @@ package check
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // A probe is a statement that needs one privilege and no other.
 type probe struct {
 	privilege string
-	statement func(table, column string) string
+	statement string // a format, which takes a table and a column
 }
 
 var (
-	readProbe   = probe{"SELECT", func(t, c string) string { return "SELECT " + c + " FROM " + t }}
-	writeProbes = []probe{
-		{"INSERT", func(t, c string) string { return "INSERT INTO " + t + " (" + c + ") VALUES (?)" }},
-		{"UPDATE", func(t, c string) string { return "UPDATE " + t + " SET " + c + " = ?" }},
-		{"DELETE", func(t, _ string) string { return "DELETE FROM " + t }},
-	}
-	createProbe    = probe{"CREATE", func(t, c string) string { return "CREATE TABLE IF NOT EXISTS " + t + " (" + c + " INT)" }}
-	temporaryProbe = probe{"CREATE TEMPORARY TABLES", func(t, c string) string { return "CREATE TEMPORARY TABLE " + t + " (" + c + " INT)" }}
+	readProbe      = probe{"SELECT", "SELECT %[2]s FROM %[1]s"}
+	insertProbe    = probe{"INSERT", "INSERT INTO %[1]s (%[2]s) VALUES (?)"}
+	updateProbe    = probe{"UPDATE", "UPDATE %[1]s SET %[2]s = ?"}
+	deleteProbe    = probe{"DELETE", "DELETE FROM %[1]s"}
+	createProbe    = probe{"CREATE", "CREATE TABLE IF NOT EXISTS %[1]s (%[2]s INT)"}
+	temporaryProbe = probe{"CREATE TEMPORARY TABLES", "CREATE TEMPORARY TABLE %[1]s (%[2]s INT)"}
 )
 
 // lacks returns the privileges that the account is missing on any of the database's shards.
@@ -32,7 +32,7 @@ func (a *account) lacks(ctx context.Context, database shardedDatabase, probes ..
 	var missing []string
 	for _, p := range probes {
 		for _, s := range database.shards {
-			allowed, err := a.mayRun(ctx, p.statement(s.quoted(), scan.QuoteName(s.key)))
+			allowed, err := a.mayRun(ctx, fmt.Sprintf(p.statement, s.quoted(), scan.QuoteName(s.key)))
 			if err != nil {
 				return nil, err
 			}
@@ -52,7 +52,7 @@ func (a *account) grant(database string, privileges ...string) string {
 // checkGrants checks an account that runs clients' statements.
 func (c *nodeCheck) checkGrants(ctx context.Context, a *account) error {
 	for _, database := range c.shardedDatabases() {
-		missing, err := a.lacks(ctx, database, append([]probe{readProbe}, writeProbes...)...)
+		missing, err := a.lacks(ctx, database, readProbe, insertProbe, updateProbe, deleteProbe)
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (a *account) levelWithoutSelect(ctx context.Context, database string) (Leve
 // tryUse runs USE. A server says whether a database exists only to an account that has some grant on it.
 func (a *account) tryUse(ctx context.Context, database string) (hasAnyGrant, isMissing bool, err error) {
 	_, err = a.db.ExecContext(ctx, "USE "+scan.QuoteName(database))
-	switch login.ServerCode(err) {
+	switch sqlclient.ServerCode(err) {
 	case codeDatabaseDenied:
 		return false, false, nil
 	case codeUnknownDatabase:
@@ -165,6 +165,72 @@ func (c *nodeCheck) checkTablesVisible(ctx context.Context, own, client *account
 	for _, t := range wanted {
 		if !isVisible[t] {
 			c.warnUnmerged(own, t.database)
+		}
+	}
+	return nil
+}
+
+// ownSchema is where the proxies keep what they share.
+const ownSchema = "_carpool"
+
+// allPrivileges is what ALL means on a database in both flavors. MySQL spells it out for *.*.
+var allPrivileges = []string{
+	"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "REFERENCES", "INDEX", "ALTER", "CREATE TEMPORARY TABLES",
+	"LOCK TABLES", "EXECUTE", "CREATE VIEW", "SHOW VIEW", "CREATE ROUTINE", "ALTER ROUTINE", "EVENT", "TRIGGER",
+}
+
+// checkOwnSchema reads SHOW GRANTS, because preparing a GRANT or a CREATE PROCEDURE checks no privilege.
+func (c *nodeCheck) checkOwnSchema(ctx context.Context, own *account) error {
+	grants, err := own.grants(ctx)
+	if err == nil && !ownsSchema(grants) {
+		c.add(Warning, "the node's account %s cannot keep the %s schema, which sharded tables need: %s WITH GRANT OPTION",
+			own.name, ownSchema, own.grant(ownSchema, "ALL"))
+	}
+	return err
+}
+
+var databaseGrant = regexp.MustCompile("^(GRANT|REVOKE) ([A-Z, ]+) ON (?:\\*|[`\"](.+?)[`\"])\\.\\* (?:TO|FROM) ")
+
+// ownsSchema reports whether the lines of SHOW GRANTS add up to ALL on ownSchema, with GRANT OPTION.
+func ownsSchema(grants []string) bool {
+	const grantOption = "GRANT OPTION"
+	held := map[string]bool{}
+	for _, line := range grants {
+		match := databaseGrant.FindStringSubmatch(line)
+		if match == nil || match[3] != "" && !patternMatches(match[3], ownSchema) {
+			continue
+		}
+		privileges := strings.Split(match[2], ", ")
+		if match[2] == "ALL PRIVILEGES" {
+			privileges = slices.Clone(allPrivileges)
+		}
+		if strings.Contains(line, " WITH "+grantOption) {
+			privileges = append(privileges, grantOption)
+		}
+		for _, privilege := range privileges {
+			held[privilege] = match[1] == "GRANT"
+		}
+	}
+	return held[grantOption] && !slices.ContainsFunc(allPrivileges, func(privilege string) bool { return !held[privilege] })
+}
+
+// patternMatches reports whether a grant's pattern covers a database. In it, _ and % are wildcards unless escaped.
+func patternMatches(pattern, database string) bool {
+	expression := strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*").Replace(regexp.QuoteMeta(pattern))
+	matched, _ := regexp.MatchString("^"+expression+"$", database) // a pattern that is not valid matches nothing
+	return matched
+}
+
+func (c *nodeCheck) checkDatedTables(ctx context.Context, own *account) error {
+	dated := slices.DeleteFunc(slices.Clone(c.cfg.Tables), func(rule config.Table) bool { return !rule.Dated() })
+	for _, database := range c.databasesOf(dated) {
+		missing, err := own.lacks(ctx, database, readProbe, createProbe)
+		if err != nil {
+			return err
+		}
+		if len(missing) > 0 {
+			c.add(Warning, "the node's account %s cannot make new shards for the dated tables of %s: %s",
+				own.name, database.name, own.grant(database.name, missing...))
 		}
 	}
 	return nil

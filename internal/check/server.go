@@ -2,13 +2,14 @@ package check
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/carpooldb/carpool/internal/check/login"
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // A server is one of a node's servers, with the node's account logged in.
@@ -35,9 +36,9 @@ func (s *server) hasGTIDs() bool {
 }
 
 // checkServer checks a server's settings. If it cannot read them, it reports that at the given level and returns nil.
-func (c *nodeCheck) checkServer(ctx context.Context, opened *login.Server, level Level) *server {
+func (c *nodeCheck) checkServer(ctx context.Context, opened *sqlclient.Server, level Level) *server {
 	switch {
-	case login.ServerCode(opened.Err) != 0:
+	case sqlclient.ServerCode(opened.Err) != 0:
 		c.add(level, "%s refused the node's account %s: %v", opened.Address, c.node.User, opened.Err)
 		return nil
 	case opened.Err != nil:
@@ -66,7 +67,7 @@ func (c *nodeCheck) judgeSettings(s *server) {
 	}
 	pooled := 0
 	for _, node := range c.cfg.Nodes {
-		if slices.ContainsFunc(node.Servers(), func(listed config.Replica) bool { return listed.Address == s.address }) {
+		if slices.Contains(node.Addresses(), s.address) {
 			pooled += node.MaxConnections
 		}
 	}
@@ -88,20 +89,44 @@ func releaseOf(version string) string {
 
 // compareReleases warns if the nodes' releases differ. releases is by node name, and lacks those that are not known.
 func compareReleases(nodes []config.Node, releases map[string]string) Report {
-	var distinct, described []string
-	for _, node := range nodes {
-		release := releases[node.Name]
-		if release == "" {
-			continue
-		}
-		described = append(described, node.Name+" is "+release)
-		if !slices.Contains(distinct, release) {
-			distinct = append(distinct, release)
-		}
-	}
-	if len(distinct) < 2 {
+	if len(slices.Compact(slices.Sorted(maps.Values(releases)))) < 2 {
 		return nil
+	}
+	var described []string
+	for _, node := range nodes {
+		if release, known := releases[node.Name]; known {
+			described = append(described, node.Name+" is "+release)
+		}
 	}
 	return Report{{Level: Warning, Message: "the nodes differ in flavor or version, so an answer may depend on the shard: " +
 		strings.Join(described, ", ")}}
 }
+
+// A dialect holds the replication statements and names in which MariaDB and MySQL differ.
+type dialect struct {
+	position string // selects the primary's position
+	wait     string // takes a position and seconds, and selects whether the position was reached
+
+	// These are parts of the remedies that findings suggest.
+	statusPrivilege, follow, semiSync, overrides string
+}
+
+var (
+	mariaDB = &dialect{
+		statusPrivilege: "SLAVE MONITOR",
+		position:        "SELECT @@GLOBAL.gtid_binlog_pos",
+		wait:            "SELECT MASTER_GTID_WAIT(?, ?) = 0",
+		follow:          "CHANGE MASTER TO",
+		semiSync:        "set rpl_semi_sync_master_enabled=ON and rpl_semi_sync_slave_enabled=ON on each server, then restart replication",
+		overrides:       "SUPER, READ_ONLY ADMIN",
+	}
+	mySQL = &dialect{
+		statusPrivilege: "REPLICATION CLIENT",
+		position:        "SELECT @@GLOBAL.gtid_executed",
+		wait:            "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, ?) = 0",
+		follow:          "CHANGE REPLICATION SOURCE TO",
+		semiSync: "load the semisync_source and semisync_replica plugins, set rpl_semi_sync_source_enabled=ON and " +
+			"rpl_semi_sync_replica_enabled=ON on each server, then restart replication",
+		overrides: "SUPER, CONNECTION_ADMIN",
+	}
+)

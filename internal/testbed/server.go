@@ -12,9 +12,10 @@ import (
 	"net"
 	"os/exec"
 	"sync"
+	"syscall"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
+	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
 // Every server has this account, at any host, with all privileges and GRANT OPTION.
@@ -31,7 +32,6 @@ const (
 
 var errPortTaken = errors.New("port taken")
 
-// Options adjust a server.
 type Options struct {
 	// Args are extra server flags. They come last, so they override the defaults.
 	Args []string
@@ -78,7 +78,10 @@ func startServer(ctx context.Context, flavor Flavor, args []string, readOnly boo
 }
 
 func (s *Server) start(ctx context.Context) (err error) {
-	s.db, err = openAdminPool(s.Socket)
+	// The pool uses the socket, where unlike on a port no other server can answer.
+	admin := sqlclient.Config("unix:"+s.Socket, AdminUser, AdminPassword)
+	admin.MaxAllowedPacket = 0 // ask the server
+	s.db, err = sqlclient.Open(admin)
 	if err != nil {
 		return err
 	}
@@ -100,20 +103,6 @@ func launchOnFreePort(addr *string, launch func() error) (err error) {
 		}
 	}
 	return err
-}
-
-// openAdminPool uses the socket, where unlike on a port no other server can answer.
-func openAdminPool(socket string) (*sql.DB, error) {
-	config := mysql.NewConfig()
-	config.Net, config.Addr = "unix", socket
-	config.User, config.Passwd = AdminUser, AdminPassword
-	config.MaxAllowedPacket = 0        // ask the server
-	config.Logger = &mysql.NopLogger{} // connections broken by Kill are no news
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return nil, err
-	}
-	return sql.OpenDB(connector), nil
 }
 
 func (s *Server) launch(ctx context.Context) error {
@@ -167,14 +156,25 @@ func (s *Server) Kill() {
 func (s *Server) Freeze() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.process.freeze()
+	process := s.process.cmd.Process
+	if s.process.frozen || process.Signal(syscall.SIGSTOP) != nil {
+		return
+	}
+	s.process.frozen = true
+	// Threads stop one by one, and the last of them could still answer a query.
+	for {
+		if _, err := syscall.Wait4(process.Pid, nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
 }
 
 // Thaw lets a frozen server carry on.
 func (s *Server) Thaw() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.process.thaw()
+	_ = s.process.cmd.Process.Signal(syscall.SIGCONT) // fails only if it has exited already
+	s.process.frozen = false
 }
 
 // running reports whether the server can answer, being neither dead nor frozen.
