@@ -1,4 +1,5 @@
-// Package mysql is the MySQL door: it joins the listeners, the clients' sessions and the servers.
+// Package mysql is the MySQL door. It owns the listeners, the nodes and the background work, and applies each
+// configuration to them. The packages below it do the rest, in the order that docs/architecture.md gives.
 package mysql
 
 import (
@@ -50,9 +51,11 @@ func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, er
 		return nil, err
 	}
 	d := &Door{group: group, home: group.Loops()[0], log: log, stopped: make(chan struct{})}
-	d.observer.Tables, d.observer.QueryLog = make([]stats.Table, len(group.Loops())), querylog.Start(file)
+	d.observer.Tables = make([]stats.Table, len(group.Loops()))
+	d.observer.QueryLog = querylog.Start(file)
 	d.observer.Configure(cfg)
-	d.host, d.memory = session.NewHost(group, &d.fleet, &d.observer), ledger.NewMemory(&d.fleet.Schema)
+	d.host = session.NewHost(group, &d.fleet, &d.observer)
+	d.memory = ledger.NewMemory(&d.fleet.Schema)
 	d.nodes = d.configureNodes(cfg, nil, log)
 	servers := d.newCluster(cfg, d.nodes)
 	if err = d.verifyLayout(servers); err == nil {
@@ -74,7 +77,8 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 	if len(cfg.Tables) > 0 {
 		trial := d.configureNodes(cfg, nil, slog.New(slog.DiscardHandler))
 		err := d.verifyLayout(d.newCluster(cfg, trial))
-		if closeNodes(trial, nil); err != nil {
+		closeNodes(trial, nil)
+		if err != nil {
 			return err
 		}
 	}
@@ -89,12 +93,13 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 	}
 	d.observer.QueryLog.Switch(file)
 	d.observer.Configure(cfg)
-	formerListeners, formerNodes := d.listeners, d.nodes
-	d.listeners, d.nodes = listeners, d.configureNodes(cfg, formerNodes, d.log)
+	formerNodes := d.nodes
+	d.nodes = d.configureNodes(cfg, formerNodes, d.log)
 	servers := d.newCluster(cfg, d.nodes)
 	d.host.Configure(cfg, servers)
 	d.startBackgroundWork(cfg, servers)
-	closeListeners(formerListeners, listeners)
+	closeListeners(d.listeners, listeners)
+	d.listeners = listeners
 	closeNodes(formerNodes, d.nodes)
 	return nil
 }

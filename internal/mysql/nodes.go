@@ -69,7 +69,8 @@ func (d *Door) verifyLayout(servers *txn.Cluster) error {
 // startBackgroundWork points the background work at a cluster. With one node there is no transaction to recover.
 func (d *Door) startBackgroundWork(cfg *config.MySQL, servers *txn.Cluster) {
 	d.fleet.SetNode(servers.Servers[servers.Default])
-	if d.stopRecovery(); len(servers.Servers) > 1 && len(servers.Rules) > 0 {
+	d.stopRecovery()
+	if len(servers.Servers) > 1 && len(servers.Rules) > 0 {
 		d.recovery = &xa.Recovery{Coordinator: servers.Coordinator, Interval: cfg.RecoveryInterval, Retention: cfg.DecisionRetention}
 		d.home.Call(func() { d.recovery.Start(d.home) })
 	}

@@ -38,7 +38,7 @@ func askNodes[Row any](d *Door, nodes int, ask func(t *netloop.Task, node int) [
 	return rows
 }
 
-// Servers describes every node's. Like the other reports it is for any goroutine but a loop's, at any time.
+// Servers describes the servers of every node. Like the other reports, any goroutine but a loop may call it.
 func (d *Door) Servers() []status.Server {
 	nodes := d.host.Cluster().Servers
 	return askNodes(d, len(nodes), func(t *netloop.Task, node int) []status.Server { return nodes[node].Status(t) })
@@ -84,7 +84,7 @@ func (d *Door) Shards() []status.Shard {
 	return shards
 }
 
-// Transactions lists those in doubt, and then the clients' open ones.
+// Transactions lists the transactions in doubt, and then those that clients have open.
 func (d *Door) Transactions() []status.Transaction {
 	servers := d.host.Cluster()
 	return append(askNodes(d, len(servers.Servers), doubtful(servers)), d.host.Transactions()...)
@@ -107,7 +107,7 @@ func askNode[Row any](d *Door, name string, ask func(*netloop.Task, *txn.Cluster
 	return askNodes(d, 1, func(t *netloop.Task, _ int) []Row { return ask(t, servers, node) })
 }
 
-// ServersOf describes one node's.
+// ServersOf describes the servers of one node.
 func (d *Door) ServersOf(node string) []status.Server {
 	return askNode(d, node, func(t *netloop.Task, c *txn.Cluster, node int) []status.Server { return c.Servers[node].Status(t) })
 }
@@ -125,7 +125,7 @@ var serverCounters = []string{
 	"threads_connected", "threads_running", "innodb_buffer_pool_reads", "innodb_row_lock_waits",
 }
 
-// CountersOf returns some of a server's own, by their names in lower case, or none if it does not answer.
+// CountersOf returns some of a server's status counters, by their names in lower case, or none if it does not answer.
 func (d *Door) CountersOf(node, address string) map[string]float64 {
 	rows := askNode(d, node, func(t *netloop.Task, c *txn.Cluster, node int) [][][]byte {
 		for _, server := range c.Servers[node].Servers() {

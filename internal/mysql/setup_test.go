@@ -18,7 +18,9 @@ func TestKnownSetupNeedsNoServer(t *testing.T) {
 		d := c.merger(t, setup{users: "{name: app, password: app}"})
 		for _, caps := range []wire.Capability{0, wire.CapDeprecateEOF | wire.CapSessionTrack} {
 			visit := func() {
-				w := c.twin(t, d.proxy, login{user: "app", password: "app", caps: caps})
+				// The order of the session tracker's items differs between two servers, so both clients use the same one.
+				app := login{user: "app", password: "app", caps: caps}
+				w := twin{connect(t, d.addr, app), connect(t, d.direct, app), c.flavor}
 				for _, line := range wordPressSetup {
 					if got, want := sayer(line, false)(w.proxied), sayer(line, false)(w.plain); !got.identical(want) || want.err != nil {
 						t.Errorf("%s: %s", line, got.difference(want))

@@ -88,7 +88,8 @@ func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
 }
 
 func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
-	p, args, services := s.Plan, &s.Text.Args, b.Services
+	p, args := s.Plan, &s.Text.Args
+	services := b.Services
 	switch p.Kind {
 	case plan.Begin, plan.End, plan.Autocommit, plan.NextTransaction, plan.LockShards:
 		return b.bindTransactionControl(s), nil

@@ -43,7 +43,8 @@ func (b *Binder) asSent(s Statement) gateway.Query {
 // bindTransactionControl answers without a server where no server needs to know yet. Otherwise the statement goes to
 // the transaction's first node, whose answer tells the transaction its new state.
 func (b *Binder) bindTransactionControl(s Statement) Operator {
-	tx, session, command := b.Txn, b.Session, s.Plan.Transaction
+	tx, session := b.Txn, b.Session
+	command := s.Plan.Transaction
 	pinned := session.Pins.Any()
 	switch s.Plan.Kind {
 	case plan.Begin:

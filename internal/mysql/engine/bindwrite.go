@@ -59,7 +59,8 @@ func (b *Binder) bindChange(s Statement, to *targets) (Operator, error) {
 	newShard := -1
 	if change.SetsKey {
 		var err error
-		if newShard, err = b.Placer.place(table.Key, args.Value(change.NewKey), shard.Stored); err != nil {
+		newShard, err = b.Placer.place(table.Key, args.Value(change.NewKey), shard.Stored)
+		if err != nil {
 			return nil, table.ErrKeyChange()
 		}
 	}
@@ -91,10 +92,10 @@ func (b *Binder) bindCopyChange(s Statement, to *targets) (_ Operator, err error
 	onOneNode := func(q gateway.Query) Operator { return &ShardWrite{Plan: s.Plan, Queries: []gateway.Query{q}} }
 	if to.whole != nil && to.whole.Node == write.DefaultNode {
 		write.First = onOneNode(*to.whole)
-	} else if write.First, err = b.bindGather(s, to, onOneNode); err != nil {
-		return nil, err
+	} else {
+		write.First, err = b.bindGather(s, to, onOneNode)
 	}
-	return b.holdReturned(route, atomically(&write, writeReadsClock(route))), nil
+	return b.holdReturned(route, atomically(&write, writeReadsClock(route))), err
 }
 
 func (b *Binder) valueReader(outer Statement) ValueReader {

@@ -67,7 +67,8 @@ func (op *CachedSetup) Execute(t *netloop.Task, servers Servers, sink reply.RowS
 	entry := op.Cache.entries.Get(scope, request.SQL)
 	if entry == nil || entry.epoch != epoch || entry.expires <= t.Loop().Now() {
 		var err error
-		if entry, err = op.run(t, servers, epoch); err != nil {
+		entry, err = op.run(t, servers, epoch)
+		if err != nil {
 			return entry.result, err
 		}
 		if epoch.Server != nil && !session.Pins.Any() && entry.result.Disconnect == nil {

@@ -87,7 +87,8 @@ func (op *Insert) place(t *netloop.Task, rows []newRow, create bool) (err error)
 	rule := op.Source.Table.Rule
 	numbers := make([]int, len(rows))
 	for i := range rows {
-		if numbers[i], err = op.shardNumber(rows[i].key()); err != nil {
+		numbers[i], err = op.shardNumber(rows[i].key())
+		if err != nil {
 			return err
 		}
 	}
@@ -99,7 +100,8 @@ func (op *Insert) place(t *netloop.Task, rows []newRow, create bool) (err error)
 	}
 	shards := make(map[int]shard.Shard, len(distinct))
 	for _, number := range distinct {
-		if shards[number], err = rule.Shard(number); err != nil {
+		shards[number], err = rule.Shard(number)
+		if err != nil {
 			return err
 		}
 	}

@@ -63,7 +63,10 @@ func (c *cell) set(value shard.Value) {
 func (s *RowSource) read(t *netloop.Task, servers Servers) (rows []newRow, warnings state.Warnings, err error) {
 	if s.Insert.Select == nil {
 		rows = s.literalRows()
-	} else if rows, warnings, err = s.selectedRows(t, servers); err != nil {
+	} else {
+		rows, warnings, err = s.selectedRows(t, servers)
+	}
+	if err != nil {
 		return nil, warnings, err
 	}
 	rows = s.addMissingCells(rows)

@@ -18,7 +18,10 @@ package engine
 import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -95,4 +98,25 @@ func withFixedTimeIf(needed bool, t *netloop.Task, servers Servers, steps func()
 		return servers.WithFixedTime(t, steps)
 	}
 	return steps()
+}
+
+// Ledger is what operators need of the records in _carpool. *ledger.Ledger implements it, and documents each method.
+type Ledger interface {
+	Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]shard.Shard, error)
+	CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int) error
+
+	Generate(t *netloop.Task, rule *shard.Rule, column *schema.Column, n uint64, series ledger.Series) (first uint64, err error)
+	Observe(t *netloop.Task, rule *shard.Rule, column *schema.Column, id uint64) (unusedFrom uint64, err error)
+
+	Created(t *netloop.Task, rule *shard.Rule) error
+	Emptied(t *netloop.Task, rule *shard.Rule) error
+	ForgetShards(rule *shard.Rule)
+}
+
+// Tables is what operators need of the tables' definitions. *planner.Planner implements it, and documents each method.
+type Tables interface {
+	Model(t *netloop.Task, rule *shard.Rule) (*schema.Table, error)
+	ReferencedColumns(t *netloop.Task, node int, database, table string) ([]string, error)
+	Invalidate()
+	Announce(t *netloop.Task)
 }

@@ -69,7 +69,8 @@ func (v *valueRows) each(visit func(values []shard.Value) error) (err error) {
 	values := make([]shard.Value, len(v.columns))
 	for row := range v.rows.Rows {
 		for i, data := range v.rows.Values(row) {
-			if values[i], err = gateway.ValueOf(&v.columns[i], data); err != nil {
+			values[i], err = gateway.ValueOf(&v.columns[i], data)
+			if err != nil {
 				return err
 			}
 		}

@@ -27,7 +27,8 @@ func findShards(t *netloop.Task, s Statement, layout *shard.Layout, records Ledg
 	to := &targets{route: route, args: args, shards: make([][]shard.Shard, len(route.Refs))}
 	for i, set := range route.Prune(args, placer.Client) {
 		if ref := route.Refs[i]; ref.Key != nil {
-			if to.shards[i], err = records.Shards(t, ref.Rule, set); err != nil {
+			to.shards[i], err = records.Shards(t, ref.Rule, set)
+			if err != nil {
 				return nil, err
 			}
 		}

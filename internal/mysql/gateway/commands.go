@@ -3,9 +3,13 @@ package gateway
 import (
 	"bytes"
 	"slices"
+	"strconv"
 
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -48,4 +52,64 @@ func (g *Gateway) FieldList(t *netloop.Task, argument []byte, client *reply.Writ
 		}
 		client.Send(renames.AppendColumn(nil, definition, conn.Capabilities))
 	}
+}
+
+// A Cursor is that of one of the client's prepared statements. While it is open, it pins the client.
+type Cursor struct {
+	// Statement is the client's number for the statement.
+	Statement uint32
+	onServer  uint32 // the server's number, or 0 while it is closed
+}
+
+func (c *Cursor) pin() plan.Pin {
+	return plan.Pin{Reason: plan.Cursor, Name: strconv.FormatUint(uint64(c.Statement), 10)}
+}
+
+// open prepares the statement apart from the connection's shared ones, since another execution would close the cursor.
+func (c *Cursor) open(t *netloop.Task, conn *backend.Conn, request wire.Request, reading *backend.Settings) error {
+	description, err := conn.Prepare(t, request.SQL, reading)
+	if err != nil {
+		return err
+	}
+	c.onServer = description.ID
+	return conn.Execute(wire.Execute{ID: description.ID, Cursor: true, Params: request.Params})
+}
+
+func (c *Cursor) keepIf(open bool, conn *backend.Conn, pins *state.Pins) {
+	if open {
+		pins.Add(c.pin())
+	} else if c.onServer != 0 {
+		conn.CloseStatement(c.onServer)
+		c.onServer = 0
+		delete(*pins, c.pin())
+	}
+}
+
+// CloseCursor reports whether the cursor was open.
+func (g *Gateway) CloseCursor(c *Cursor) bool {
+	if c.onServer == 0 {
+		return false
+	}
+	c.keepIf(false, g.Conns.Held(g.Conns.Default()), &g.Session.Pins)
+	return true
+}
+
+// Fetch answers COM_STMT_FETCH, and closes the cursor after its last row.
+func (g *Gateway) Fetch(t *netloop.Task, c *Cursor, rows uint32, client *reply.Writer) error {
+	if c.onServer == 0 {
+		return wire.Errorf(wire.CodeNoCursor, "The statement (%d) has no open cursor", c.Statement)
+	}
+	conn := g.Conns.Held(g.Conns.Default())
+	conn.Send(wire.ComFetch, wire.AppendFetch(nil, c.onServer, rows))
+	r := relay{from: conn, to: client}
+	if _, err := r.rows(t); err != nil {
+		return err
+	}
+	var got answer
+	got.record(conn.End)
+	client.End(got.ok)
+	if got.ok.Status.Has(wire.StatusLastRowSent) {
+		g.CloseCursor(c)
+	}
+	return nil
 }

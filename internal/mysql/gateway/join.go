@@ -17,7 +17,8 @@ func (g *Gateway) join(t *netloop.Task, p *plan.Plan, node int, idEffect plan.ID
 	var assignments string
 	if node != g.Conns.Default() && len(p.UserVariables) > 0 && session.Pins.Any() {
 		var err error
-		if assignments, err = g.readUserVariables(t, p.UserVariables); err != nil {
+		assignments, err = g.readUserVariables(t, p.UserVariables)
+		if err != nil {
 			return nil, err
 		}
 	}

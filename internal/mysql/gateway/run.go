@@ -127,7 +127,8 @@ func (tr *tracker) followStep(got *answer, silent bool, renames reply.Renames) (
 	}
 	if got.failure != nil || got.ok.Warnings > 0 && !silent {
 		// After an error, this also refreshes the flag that says whether the transaction is still open.
-		if warnings, err = tr.readWarnings(got.ok.Warnings, renames); err != nil {
+		warnings, err = tr.readWarnings(got.ok.Warnings, renames)
+		if err != nil {
 			tr.conn.Abort(err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 var (
@@ -114,7 +115,7 @@ func (b *builder) assignment(i int, value Operand, global bool) string {
 }
 
 // Setting one of these as @@name, with no scope, affects only the next transaction.
-var nextTransactionVariables = wordSet(`tx_isolation tx_read_only transaction_isolation transaction_read_only`)
+var nextTransactionVariables = syntax.WordSet(`tx_isolation tx_read_only transaction_isolation transaction_read_only`)
 
 // systemVariable splits the lower-case text of a SystemVar token.
 func systemVariable(text string) (scope, name string) {

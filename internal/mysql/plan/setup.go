@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
 // A Setup is a statement whose answer and effect follow from its text and the session's settings alone, so that the
@@ -16,9 +17,9 @@ type Setup struct {
 
 var (
 	// FOUND_ROWS() is sent to the server as a constant, so its answer follows from the text that is sent.
-	setupFunctions = wordSet(`CONCAT REPLACE FOUND_ROWS`)
+	setupFunctions = syntax.WordSet(`CONCAT REPLACE FOUND_ROWS`)
 	// These bring in something besides the text: a global value, the database's collation, a table or an account.
-	nonSetupWords = wordSet(`DEFAULT CHARSET CHARACTER CHAR SELECT FROM FOR INTO CURRENT_USER CURRENT_ROLE SYSDATE ROWNUM`)
+	nonSetupWords = syntax.WordSet(`DEFAULT CHARSET CHARACTER CHAR SELECT FROM FOR INTO CURRENT_USER CURRENT_ROLE SYSDATE ROWNUM`)
 )
 
 // findSetup sets the plan's Setup if the statement is one.

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -59,13 +60,10 @@ func (c *Conns) MoveTo(to *Cluster) {
 	c.withLockWait = derivedSettings{}
 }
 
-// Default implements Nodes.
 func (c *Conns) Default() int { return c.Cluster.Default }
 
-// Count implements Nodes.
 func (c *Conns) Count() int { return len(c.Cluster.Servers) }
 
-// Conn implements Nodes.
 func (c *Conns) Conn(node int) Conn { return c.held[node] }
 
 // Held returns the client's connection to a node, or nil.
@@ -158,10 +156,9 @@ func (c *Conns) reuse(t *netloop.Task, node int, want backend.Want, use Use) err
 	return err
 }
 
-// NoteWrite implements Nodes.
 func (c *Conns) NoteWrite(node int) { c.Router.written.Add(c.Cluster.Servers[node]) }
 
-// CheckWritable implements Nodes. A stored program may run as an account that read_only does not bind.
+// CheckWritable always asks the server before a stored program, which may run as an account that read_only does not bind.
 func (c *Conns) CheckWritable(t *netloop.Task, node int, byProgram bool) error {
 	servers, conn := c.Cluster.Servers[node], c.held[node]
 	if !servers.Replicated() {
@@ -177,16 +174,78 @@ func (c *Conns) CheckWritable(t *netloop.Task, node int, byProgram bool) error {
 	return conn.CheckWritable(t)
 }
 
-// Identity implements Nodes.
 func (c *Conns) Identity(t *netloop.Task, node int) uint64 {
 	_ = c.Cluster.Ledger.Prepare(t, node) // Without the schema, a transaction can still commit if only one node writes.
 	return c.Cluster.Ledger.Identity(node)
 }
 
-// CommitInTwoPhases implements Nodes.
 func (c *Conns) CommitInTwoPhases(t *netloop.Task, secret string, first int, others []xa.Participant) error {
 	for i := range others {
 		others[i].Conn = c.held[others[i].Node]
 	}
 	return c.Cluster.Commit(t, secret, xa.Participant{Node: first, Conn: c.held[first]}, others)
+}
+
+// ReleaseIdle gives back the connections that neither the transaction nor a pin needs. It reports false if a needed
+// one has been lost, in which case the client cannot go on.
+func (c *Conns) ReleaseIdle(tx *Transaction) (intact bool) {
+	intact = true
+	for node, conn := range c.held {
+		switch {
+		case conn == nil:
+		case tx.branch(node) != nil || c.pinnedTo(node):
+			intact = intact && !conn.Lost()
+		default:
+			c.held[node] = nil
+			conn.Release()
+		}
+	}
+	return intact
+}
+
+func (c *Conns) pinnedTo(node int) bool { return c.Session.Pins.Any() && node == c.Default() }
+
+// EndStatement is ReleaseIdle for a statement that has ended. It must come before the client is told of a write, so
+// that whoever hears of the write also reads it.
+func (c *Conns) EndStatement(tx *Transaction) (intact bool) {
+	mayCommitLater := tx.onServer() || c.Session.Pins.Any()
+	c.Router.publishWrites(mayCommitLater)
+	c.Router.UsePrimaries()
+	return c.ReleaseIdle(tx)
+}
+
+// ReleaseAll rolls back the transaction, drops the pinned state, and gives back every connection.
+func (c *Conns) ReleaseAll(t *netloop.Task, tx *Transaction) {
+	const timeout = time.Minute
+	for node, conn := range c.held {
+		if conn == nil {
+			continue
+		}
+		conn.Stream().SetTimeout(timeout)
+		switch {
+		case conn.Busy() || c.Session.Pins.Has(clientXA):
+			conn.NoReuse("its state is unknown") // A reset would break a prepared branch.
+		case c.pinnedTo(node):
+			// The reset frees the locks before the client goes on. It leaves too much behind for reuse.
+			conn.NoReuse("it had a client's state")
+			conn.Send(wire.ComResetConnection, nil)
+			_, _ = conn.ReadAll(t)
+		case tx.branch(node) != nil:
+			tx.rollBackBranch(t, *tx.branch(node))
+		}
+		conn.Stream().SetTimeout(0)
+		c.held[node] = nil
+		conn.Release()
+	}
+	tx.current = current{}
+	c.Session.Pins = nil
+}
+
+// AbortAll closes the client's connections, whose state is no longer known.
+func (c *Conns) AbortAll() {
+	for _, conn := range c.held {
+		if conn != nil {
+			conn.Abort(errors.New("its client failed"))
+		}
+	}
 }

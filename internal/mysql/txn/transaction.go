@@ -114,7 +114,6 @@ type branch struct {
 	marked bool
 }
 
-// State returns the present one.
 func (tx *Transaction) State() State { return tx.state }
 
 // Open reports whether the client has a transaction, on a server or not yet.
@@ -169,11 +168,11 @@ func (tx *Transaction) ReadOnly() bool {
 	return tx.Open() && tx.status.Has(wire.StatusInReadOnly) || tx.characteristics.readOnly(tx.Session.Settings.ReadOnly)
 }
 
-// NoteTemporaryTable records that a gather has made a temporary table, and HasTemporaryTable reports that. A server
-// warns that it cannot roll one back, so the proxy must end such a transaction itself.
+// NoteTemporaryTable records that a gather has made a temporary table.
 func (tx *Transaction) NoteTemporaryTable() { tx.hasTemporary = tx.Open() }
 
-// HasTemporaryTable is described at NoteTemporaryTable.
+// HasTemporaryTable reports whether the proxy must end the transaction itself, to hide the server's warning that it
+// cannot roll back such a table.
 func (tx *Transaction) HasTemporaryTable() bool { return tx.hasTemporary }
 
 // Status returns the flags that a server would report between statements.

@@ -106,7 +106,6 @@ type Mark struct {
 	seq     byte
 }
 
-// Mark returns the present point.
 func (w *Writer) Mark() Mark { return Mark{w.Written(), w.Seq} }
 
 // Rewind takes back what was written after a mark. It reports false if some of that has left the proxy.
