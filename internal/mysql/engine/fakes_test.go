@@ -1,0 +1,335 @@
+package engine_test
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/batch"
+	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// An answer is what a fake server says to one query. The zero one is a plain OK.
+type answer struct {
+	types    []wire.Type
+	rows     []string
+	ok       wire.OK
+	warnings []state.Warning
+	err      error
+	effect   func() // on the session
+}
+
+// rows takes each row as its values with spaces between them, and ~ for a space within a value.
+// The first row decides which columns are integers.
+func rows(all ...string) answer {
+	a := answer{rows: all}
+	for value := range strings.FieldsSeq(all[0]) {
+		if _, err := strconv.Atoi(value); err == nil {
+			a.types = append(a.types, wire.TypeLongLong)
+		} else {
+			a.types = append(a.types, wire.TypeVarString)
+		}
+	}
+	return a
+}
+
+// noRowsLike returns an empty result with the columns of a row.
+func noRowsLike(row string) answer { return answer{types: rows(row).types} }
+
+func affects(n uint64, info string) answer {
+	return answer{ok: wire.OK{AffectedRows: n, Info: []byte(info)}}
+}
+
+func failure(code wire.Code) answer { return answer{err: wire.Errorf(code, "the server failed")} }
+
+func (a answer) warning(code string) answer {
+	a.warnings = append(a.warnings, state.Warning{Level: state.LevelWarning, Code: code, Message: "the server warned"})
+	return a
+}
+
+func (a answer) header() *reply.Header {
+	header := &reply.Header{}
+	for _, columnType := range a.types {
+		column := wire.Column{Type: columnType}
+		_ = header.Add(column.Append(nil, 0), nil, 0)
+	}
+	return header
+}
+
+func (a answer) writeRows(t *netloop.Task, source int, sink reply.RowSink) error {
+	for _, row := range a.rows {
+		var values [][]byte
+		for value := range strings.FieldsSeq(row) {
+			values = append(values, []byte(strings.ReplaceAll(value, "~", " ")))
+		}
+		if err := sink.Row(t, source, wire.RowFormat{}.Append(nil, values)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type scripted struct {
+	pattern *regexp.Regexp
+	answer  answer
+}
+
+// on sets the answer to the queries whose lines in the transcript match a pattern. A later call takes precedence.
+func (c *client) on(pattern string, a answer) {
+	c.script = slices.Insert(c.script, 0, scripted{regexp.MustCompile(pattern), a})
+}
+
+// ask logs a line, and returns its answer.
+func (c *client) ask(format string, args ...any) answer {
+	c.log(format, args...)
+	for _, s := range c.script {
+		if s.pattern.MatchString(c.transcript[len(c.transcript)-1]) {
+			return s.answer
+		}
+	}
+	return answer{}
+}
+
+func textOf(q *gateway.Query) []byte {
+	request, _ := new(gateway.Rendering).Render(q)
+	return request.SQL
+}
+
+// fakeServers implements engine.Servers. Its scopes only mark the transcript.
+type fakeServers struct{ *client }
+
+func (s fakeServers) Forward(t *netloop.Task, p *plan.Plan, q *gateway.Query, sink reply.RowSink) (state.Result, error) {
+	if q.OnResponse != nil {
+		s.log("release on response")
+	}
+	result, err := s.Run(t, p, []gateway.Query{*q}, sink)
+	result.FromServer = true
+	return result, err
+}
+
+func (s fakeServers) Run(t *netloop.Task, p *plan.Plan, queries []gateway.Query, sink reply.RowSink) (state.Result, error) {
+	var result state.Result
+	begun := false
+	for i := range queries {
+		a := s.send(t, p, &queries[i])
+		err := a.err
+		if a.types != nil && !begun {
+			begun = true
+			err = sink.Begin(a.header())
+		}
+		if err == nil {
+			err = a.writeRows(t, i, sink)
+		}
+		if errors.Is(err, reply.ErrEnough) {
+			break
+		}
+		if err != nil {
+			return result, err
+		}
+		result.AddOK(a.ok)
+		result.PerQuery = append(result.PerQuery, a.ok)
+		if !queries[i].Silent {
+			result.Warnings.Add(state.Warnings{List: a.warnings, Total: len(a.warnings)})
+		}
+	}
+	return result, nil
+}
+
+// send joins the client's own transaction, if it has one.
+func (s fakeServers) send(t *netloop.Task, p *plan.Plan, q *gateway.Query) answer {
+	if s.Txn.Open() {
+		if err := s.Txn.Join(t, q.Node, p); err != nil {
+			return answer{err: err}
+		}
+		flags := s.Txn.Status() | wire.StatusInTransaction
+		if p.Kind == plan.End || p.Commits {
+			flags = 0
+		}
+		defer s.Txn.Observe(t, q.Node, p, flags, nil)
+	}
+	a := s.ask("n%d: %s", q.Node+1, textOf(q))
+	if a.effect != nil {
+		a.effect()
+	}
+	return a
+}
+
+func (s fakeServers) Check(_ *netloop.Task, q *gateway.Query) error {
+	return s.ask("n%d check: %s", q.Node+1, textOf(q)).err
+}
+
+func (s fakeServers) Exec(_ *netloop.Task, node int, sql string) (*reply.Header, error) {
+	a := s.ask("n%d exec: %s", node+1, sql)
+	return a.header(), a.err
+}
+
+func (s fakeServers) ReleaseIdle()  { s.releases++ }
+func (s fakeServers) UsePrimaries() { s.log("use primaries") }
+
+// scope can be scripted to fail at its end, as a commit can.
+func (s fakeServers) scope(name string, steps func() error) error {
+	end := s.ask("%s {", name)
+	err := cmp.Or(steps(), end.err)
+	if err != nil {
+		s.log("} failed")
+	} else {
+		s.log("}")
+	}
+	return err
+}
+
+func (s fakeServers) Atomically(_ *netloop.Task, steps func() error) error {
+	return s.scope("atomically", steps)
+}
+
+func (s fakeServers) Consistently(_ *netloop.Task, steps func() error) error {
+	return s.scope("consistently", steps)
+}
+
+func (s fakeServers) WithFixedTime(_ *netloop.Task, steps func() error) error {
+	return s.scope("at one time", steps)
+}
+
+func (s fakeServers) WithVariables(variables []backend.Variable, steps func() error) error {
+	var names []string
+	for _, v := range variables {
+		names = append(names, v.Name)
+	}
+	return s.scope("with "+strings.Join(names, ","), steps)
+}
+
+// fakeNodes implements txn.Nodes.
+type fakeNodes struct{ c *client }
+
+func (fakeNodes) Default() int                                 { return 0 }
+func (fakeNodes) Count() int                                   { return 2 }
+func (fakeNodes) Acquire(*netloop.Task, int, txn.Use) error    { return nil }
+func (fakeNodes) NoteWrite(int)                                {}
+func (fakeNodes) CheckWritable(*netloop.Task, int, bool) error { return nil }
+func (fakeNodes) Identity(*netloop.Task, int) uint64           { return 1 }
+func (n fakeNodes) Conn(node int) txn.Conn                     { return fakeConn{n.c, node} }
+
+func (n fakeNodes) CommitInTwoPhases(*netloop.Task, string, int, []xa.Participant) error {
+	return n.c.ask("commit in two phases").err
+}
+
+type fakeConn struct {
+	c    *client
+	node int
+}
+
+func (f fakeConn) Query(_ *netloop.Task, sql string) (backend.Rows, error) {
+	return backend.Rows{}, f.c.ask("n%d: %s", f.node+1, sql).err
+}
+
+func (f fakeConn) Pipeline(sql string)              { f.c.log("n%d: %s", f.node+1, sql) }
+func (fakeConn) AwaitPipelined(*netloop.Task) error { return nil }
+func (fakeConn) Busy() bool                         { return false }
+func (fakeConn) Lost() bool                         { return false }
+func (fakeConn) Check() error                       { return nil }
+func (fakeConn) NoReuse(string)                     {}
+func (fakeConn) Abort(error)                        {}
+
+// fakeCatalog implements engine.Planner, engine.Tables, plan.Catalog and shard.Weigher.
+type fakeCatalog struct{ c *client }
+
+func (f fakeCatalog) Plan(_ *netloop.Task, text *planner.Text, _ *planner.Planned) (*planner.Planned, error) {
+	layout := f.c.Services.Layout
+	if text.Hints.Node != planner.NoNode {
+		layout = layout.Unsharded(text.Hints.Node)
+	}
+	scope := plan.Scope{Layout: layout, Catalog: f, Database: text.Reading.Database, Work: func(fn func()) { fn() }}
+	p, err := plan.Build(text.Text, text.Reading.Mode, scope)
+	return &planner.Planned{Plan: p}, err
+}
+
+func (f fakeCatalog) Known(_, name string) *schema.Table           { return f.c.tables[name] }
+func (f fakeCatalog) Table(_, name string) (*schema.Table, error)  { return f.c.tables[name], nil }
+func (f fakeCatalog) Sharded(r *shard.Rule) (*schema.Table, error) { return f.c.tables[r.Name], nil }
+func (fakeCatalog) Programs(string) (*schema.Programs, error)      { return &schema.Programs{}, nil }
+func (fakeCatalog) TimeZone() string                               { return "" }
+func (f fakeCatalog) Invalidate()                                  {}
+func (f fakeCatalog) Announce(*netloop.Task)                       { f.c.log("announce") }
+
+func (fakeCatalog) Weigh(_ *schema.Column, text []byte, _ int) ([]byte, error) { return text, nil }
+
+func (f fakeCatalog) Model(_ *netloop.Task, rule *shard.Rule) (*schema.Table, error) {
+	return f.Sharded(rule)
+}
+
+func (f fakeCatalog) ReferencedColumns(_ *netloop.Task, _ int, _, table string) ([]string, error) {
+	return f.c.ask("references to %s", table).rows, nil
+}
+
+// fakeLedger implements engine.Ledger. All tables share its one series of ids.
+type fakeLedger struct {
+	*client
+	next uint64
+}
+
+func (l *fakeLedger) Shards(_ *netloop.Task, rule *shard.Rule, set shard.Set) ([]shard.Shard, error) {
+	if !rule.Dated() {
+		return set.Of(rule.Shards), nil
+	}
+	january, err := rule.Shard(202601)
+	february, _ := rule.Shard(202602)
+	return set.Of([]shard.Shard{january, february}), err
+}
+
+func (l *fakeLedger) CreatePeriods(_ *netloop.Task, _ *shard.Rule, numbers []int) error {
+	return l.ask("ledger: create %v", numbers).err
+}
+
+func (l *fakeLedger) Generate(_ *netloop.Task, _ *shard.Rule, _ *schema.Column, n uint64, series ledger.Series) (uint64, error) {
+	first := l.next
+	l.next += n * series.Step
+	return first, l.ask("ledger: generate %d", n).err
+}
+
+func (l *fakeLedger) Observe(_ *netloop.Task, _ *shard.Rule, _ *schema.Column, id uint64) (uint64, error) {
+	unusedFrom := l.next
+	l.next = max(l.next, id+1)
+	return unusedFrom, l.ask("ledger: observe %d", id).err
+}
+
+func (l *fakeLedger) Created(*netloop.Task, *shard.Rule) error { return l.ask("ledger: created").err }
+func (l *fakeLedger) Emptied(*netloop.Task, *shard.Rule) error { return l.ask("ledger: emptied").err }
+func (l *fakeLedger) ForgetShards(*shard.Rule)                 {}
+
+// fakeBatcher implements engine.Batcher and engine.ServerChooser.
+type fakeBatcher struct {
+	*client
+	outcome plan.MergeStatus
+}
+
+func (b *fakeBatcher) Choose(_ *netloop.Task, node int) (*backend.Server, backend.Want, error) {
+	return nil, backend.Want{}, b.ask("choose n%d", node+1).err
+}
+
+func (b *fakeBatcher) Submit(_ *netloop.Task, r *batch.Request) (plan.MergeStatus, error) {
+	var keys []uint64
+	for _, key := range r.Keys {
+		keys = append(keys, key.Bits)
+	}
+	return b.outcome, b.ask("submit %v to shard %d %v", keys, r.Shard, r.Names).err
+}
+
+func (b *fakeBatcher) Deliver(t *netloop.Task, _ *batch.Request, sink reply.RowSink) (wire.Status, error) {
+	a := b.ask("deliver")
+	return wire.StatusAutocommit, cmp.Or(sink.Begin(a.header()), a.writeRows(t, 0, sink))
+}
