@@ -30,6 +30,8 @@ type rig struct {
 	queries []string // the lists of keys
 	// intercept runs before the server answers a merged query. It may return another answer.
 	intercept func() [][]byte
+	// beforeUse runs before the server answers USE.
+	beforeUse func()
 }
 
 func newRig(t *testing.T) *rig {
@@ -38,7 +40,7 @@ func newRig(t *testing.T) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(loops.Close)
-	r := &rig{Batcher: New(loops.Loops()[0], 1, &status.Histogram{}), t: t}
+	r := &rig{Batcher: New(loops.Loops()[0], 1, &status.Histogram{}), t: t, beforeUse: func() {}}
 	r.server = newServer(listen(t, r.answer))
 	r.want.Profile = unique.Make(backend.Login{User: "alice"})
 	r.want.Settings = new(backend.Settings).With()
@@ -53,7 +55,13 @@ func newServer(address string) *backend.Server {
 
 var keyList = regexp.MustCompile(`AS carpool_key .* IN \((.*?)\)`)
 
-func (r *rig) answer(_ wire.Command, sql string) [][]byte {
+func (r *rig) answer(command wire.Command, sql string) [][]byte {
+	if command == wire.ComInitDB {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.beforeUse()
+		return okReply(wire.OK{})
+	}
 	if packets := answerSetUp(sql); packets != nil {
 		return packets
 	}
@@ -332,4 +340,24 @@ func TestOneTableTakesOnlyItsShareOfThePool(t *testing.T) {
 	}
 	release()
 	expect(t, "results", r.await(calls[2]), []string{ranAlone})
+}
+
+func TestAClientThatChoseItsDatabaseLaterDoesNotJoinAnOlderConnection(t *testing.T) {
+	r := newRig(t)
+	r.want.Settings = r.want.Settings.WithDatabase("shop")
+	late := r.calls("id = 3", "id = 4")
+	r.mu.Lock()
+	r.beforeUse = sync.OnceFunc(func() {
+		time.Sleep(time.Millisecond) // The loop's clock must move on.
+		r.loop.Call(func() {
+			for _, c := range late {
+				c.Want.DatabaseSince = r.loop.Now()
+			}
+		})
+		r.start(late...)
+	})
+	r.mu.Unlock()
+	r.expect(r.calls("id = 1", "id = 2"), "10", "20")
+	expect(t, "results", r.await(late...), []string{"30", "40"})
+	r.expectQueries("1,2", "3,4")
 }

@@ -3,8 +3,11 @@ package engine_test
 import (
 	"testing"
 
+	"github.com/carpooldb/carpool/internal/mysql/batch"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 func TestAMergedLookupSendsNoQueryOfItsOwn(t *testing.T) {
@@ -60,4 +63,30 @@ func TestALookupThatFailsWhileWaitingIsNotRun(t *testing.T) {
 		got := c.run("SELECT name FROM users WHERE id = 7").fails(wire.CodeUnreachable, "")
 		expect(t, "queries", got.count("SELECT"), 0)
 	}
+}
+
+// A query that fails before any response has not released its request. If it kept its turn, the next would hang.
+func TestALookupGivesBackItsTurn(t *testing.T) {
+	c := newClient(t)
+	c.Services.Batcher = batch.New(c.loop, 1, &status.Histogram{})
+	c.on("SELECT", failure(wire.CodeUnreachable))
+	for range 3 {
+		got := c.run("SELECT name FROM users WHERE id = 7").fails(wire.CodeUnreachable, "")
+		expect(t, "merging", got.Merging, plan.Alone)
+	}
+}
+
+func TestWhatKeepsAPreparedLookupFromMerging(t *testing.T) {
+	c := newClient(t)
+	params := []wire.Param{{Type: wire.TypeTiny, Value: []byte{7}}}
+	request := wire.Request{SQL: []byte("SELECT name FROM users WHERE id = ?"), Binary: true, Params: params}
+	expect(t, "offers", c.runRequest(request).count("submit [7]"), 1)
+
+	c.cursor = &gateway.Cursor{}
+	expect(t, "merging with a cursor", c.runRequest(request).Merging, plan.OtherSettings)
+
+	c.cursor = nil
+	c.preparedWith = c.Session.Settings
+	c.set("sql_mode", "''")
+	expect(t, "merging after a change of sql_mode", c.runRequest(request).Merging, plan.OtherSettings)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 const setTimeZone = "SET time_zone = '+01:00'"
@@ -77,4 +78,8 @@ func TestACachedUseExpiresAfterASecond(t *testing.T) {
 		expect(t, "database", c.Session.Settings.Database, "blog")
 		expect(t, "time of USE", c.Session.DatabaseSince, usedAt)
 	}
+}
+
+func TestAPreparedStatementNeverGetsACachedAnswerInText(t *testing.T) {
+	newSetUpClient(t).runRequest(wire.Request{SQL: []byte(setTimeZone), Binary: true}).sends("n1: " + setTimeZone)
 }

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"log/slog"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/engine"
 	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
@@ -83,9 +85,13 @@ type client struct {
 	ledger  fakeLedger
 	batcher fakeBatcher
 	epoch   engine.SetupEpoch
+	// These are nil unless a test's prepared statement has them.
+	cursor       *gateway.Cursor
+	preparedWith *backend.Settings
 
 	transcript []string
-	releases   int // the calls of ReleaseIdle
+	// These count the calls of ReleaseIdle and Invalidate.
+	releases, invalidations int
 }
 
 func newClient(t testing.TB) *client {
@@ -96,7 +102,7 @@ func newClient(t testing.TB) *client {
 	t.Cleanup(loops.Close)
 	c := &client{t: t, loop: loops.Loops()[0], tables: newTables(), epoch: engine.SetupEpoch{Server: &backend.Server{}}}
 	c.ledger = fakeLedger{client: c, next: 10}
-	c.batcher = fakeBatcher{client: c, outcome: plan.Alone}
+	c.batcher = fakeBatcher{client: c, outcome: plan.Alone, server: backend.NewServer("", &config.Node{}, 0, nil)}
 	cfg := newConfig()
 	c.Services = &engine.Services{
 		Config: cfg, Layout: shard.NewLayout(cfg), Ledger: &c.ledger, Planner: fakeCatalog{c}, Tables: fakeCatalog{c},
@@ -179,12 +185,12 @@ func (c *client) runRequest(request wire.Request) *outcome {
 
 func (c *client) execute(task *netloop.Task, request wire.Request, sink reply.RowSink) (state.Result, error) {
 	text := &planner.Text{}
-	text.Scan(task, request, c.Session.Settings, c.Services.Layout.Nodes)
+	text.Scan(task, request, cmp.Or(c.preparedWith, c.Session.Settings), c.Services.Layout.Nodes)
 	planned, err := c.Services.Planner.Plan(task, text, nil)
 	if err != nil {
 		return state.Result{}, err
 	}
-	op, err := c.Bind(task, engine.Statement{Plan: planned.Plan, Text: text})
+	op, err := c.Bind(task, engine.Statement{Plan: planned.Plan, Text: text, Cursor: c.cursor})
 	if err != nil {
 		return state.Result{}, err
 	}

@@ -1,8 +1,10 @@
 package engine_test
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -107,7 +109,11 @@ func (c *client) ask(format string, args ...any) answer {
 
 func textOf(q *gateway.Query) []byte {
 	request, _ := new(gateway.Rendering).Render(q)
-	return request.SQL
+	text := bytes.TrimSpace(request.SQL)
+	for _, param := range request.Params {
+		text = fmt.Appendf(slices.Clip(text), " with %q", param.Value)
+	}
+	return text
 }
 
 // fakeServers implements engine.Servers. Its scopes only mark the transcript.
@@ -263,7 +269,7 @@ func (f fakeCatalog) Table(_, name string) (*schema.Table, error)  { return f.c.
 func (f fakeCatalog) Sharded(r *shard.Rule) (*schema.Table, error) { return f.c.tables[r.Name], nil }
 func (fakeCatalog) Programs(string) (*schema.Programs, error)      { return &schema.Programs{}, nil }
 func (fakeCatalog) TimeZone() string                               { return "" }
-func (f fakeCatalog) Invalidate()                                  {}
+func (f fakeCatalog) Invalidate()                                  { f.c.invalidations++ }
 func (f fakeCatalog) Announce(*netloop.Task)                       { f.c.log("announce") }
 
 func (fakeCatalog) Weigh(_ *schema.Column, text []byte, _ int) ([]byte, error) { return text, nil }
@@ -315,10 +321,11 @@ func (l *fakeLedger) ForgetShards(*shard.Rule)                 {}
 type fakeBatcher struct {
 	*client
 	outcome plan.MergeStatus
+	server  *backend.Server // Nothing connects to it.
 }
 
 func (b *fakeBatcher) Choose(_ *netloop.Task, node int) (*backend.Server, backend.Want, error) {
-	return nil, backend.Want{}, b.ask("choose n%d", node+1).err
+	return b.server, backend.Want{Settings: b.Session.Settings}, b.ask("choose n%d", node+1).err
 }
 
 func (b *fakeBatcher) Submit(_ *netloop.Task, r *batch.Request) (plan.MergeStatus, error) {

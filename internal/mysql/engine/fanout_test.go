@@ -35,6 +35,7 @@ func TestFanOutSaysHowFarItGotAndCanBeRunAgain(t *testing.T) {
 	c.on("items_0002", failure(wire.CodeOutOfResources))
 	got := c.run(alterItems).fails(wire.CodeOutOfResources, "on n2.items_0002; done: [n1.items_0000, n1.items_0001]")
 	expect(t, "shards after the failure", got.count("items_0003"), 0)
+	expect(t, "invalidations", c.invalidations, 1)
 	expect(t, "announcements", got.count("announce"), 1)
 
 	c.on("n1", failure(duplicateColumn))

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
@@ -95,4 +96,30 @@ func TestTheProxyEndsATransactionThatHasGathered(t *testing.T) {
 	c.given("BEGIN", "SELECT GROUP_CONCAT(order_id) FROM items WHERE order_id IN (0, 1)")
 	expect(t, "state", c.Txn.State(), txn.OneNode)
 	c.run("ROLLBACK").succeeds().sends("n1: " + xa.PlainRollback)
+}
+
+func TestGatheredValuesTravelInAFormThatNoSettingChanges(t *testing.T) {
+	for _, test := range []struct{ dataType, value, selected, literal string }{
+		{"timestamp", "1700000000.5", "CAST(UNIX_TIMESTAMP(name) AS BINARY)", "FROM_UNIXTIME(1700000000.5)"},
+		{"timestamp", "0.000", "CAST(UNIX_TIMESTAMP(name) AS BINARY)", "0"},
+		{"float", "1e-1", "name+0e0", "1e-1"},
+		{"bit", "5", "CAST(name+0 AS BINARY)", "5"},
+		{"blob", "ab", "CAST(name AS BINARY)", "_binary X'6162'"},
+	} {
+		c := newGatheringClient(t)
+		*c.tables["orders"].Column("name") = schema.Column{Name: "name", DataType: test.dataType, Definition: test.dataType}
+		c.on("orders_000", rows("2 "+test.value))
+		got := c.run(gathered).succeeds()
+		expect(t, "queries with "+test.selected, got.count(test.selected), 2)
+		expect(t, "inserts of "+test.literal, got.count("(2,"+test.literal+")"), 1)
+	}
+}
+
+func TestTypesThatJSONWouldChangeAreNotInlined(t *testing.T) {
+	for _, dataType := range []string{"bit", "enum", "point"} {
+		c := newGatheringClient(t)
+		c.tables["orders"].Columns[1] = &schema.Column{Name: "name", DataType: dataType}
+		c.given("START TRANSACTION READ ONLY")
+		c.run(gathered).fails(wire.CodeNotSupported, "("+dataType+") can be gathered only into a temporary table")
+	}
 }

@@ -176,3 +176,21 @@ func TestInsertCreatesPeriodsOnlyIfEveryRowHasOne(t *testing.T) {
 		}`)
 	c.run("INSERT INTO events VALUES (1, '2026-03-01'), (2, NULL)").fails(1048, "cannot be null").sendsNothing()
 }
+
+func TestAServerReadsADateThatTheProxyCannot(t *testing.T) {
+	c := newClient(t)
+	c.on(`CAST\('26/2/1' AS date\) AS v`, rows("2026-02-01"))
+	got := c.run("INSERT INTO events VALUES (1, '26/2/1')").succeeds()
+	expect(t, "inserts", got.count("INSERT INTO events_202602 (id,day) VALUES (1,'2026-02-01')"), 1)
+}
+
+func TestAPreparedInsertSendsEachShardItsParameters(t *testing.T) {
+	c := newInsertingClient(t)
+	params := []wire.Param{{Type: wire.TypeVarString, Value: []byte("a")}, {Type: wire.TypeVarString, Value: []byte("b")}}
+	c.runRequest(wire.Request{SQL: []byte("INSERT INTO orders (name) VALUES (?), (?)"), Binary: true, Params: params}).succeeds().sends(`
+		ledger: generate 2
+		atomically {
+			n1: ... VALUES (?,?) with "a" with "\n\x00\x00\x00\x00\x00\x00\x00"
+			n2: ... VALUES (?,?) with "b" with "\v\x00\x00\x00\x00\x00\x00\x00"
+		}`)
+}

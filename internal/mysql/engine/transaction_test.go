@@ -102,3 +102,10 @@ func TestASavepointIsRepeatedOnlyIfTheFirstNodeTakesIt(t *testing.T) {
 	c.on("ROLLBACK TO b", failure(wire.CodeNoSuchRoutine))
 	c.run("ROLLBACK TO b").fails(wire.CodeNoSuchRoutine, "").sends("n1: ROLLBACK TO b")
 }
+
+func TestAChainedTransactionStaysReadOnly(t *testing.T) {
+	c := newClient(t)
+	c.given("START TRANSACTION READ ONLY", "SELECT id FROM orders", "COMMIT AND CHAIN")
+	expect(t, "state", c.Txn.State(), txn.Deferred)
+	expect(t, "read-only", c.Txn.ReadOnly(), true)
+}

@@ -119,13 +119,22 @@ func (c *client) onCall(text string, answer func() [][]byte) {
 	c.script[text] = answer
 }
 
-// expectSent checks the statements since its last call.
-func (c *client) expectSent(want ...string) {
-	c.t.Helper()
+// takeSent returns the statements since its last call.
+func (c *client) takeSent() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	expect(c.t, "sent", c.received, want)
+	sent := c.received
 	c.received = nil
+	return sent
+}
+
+func (c *client) expectSent(want ...string) {
+	c.t.Helper()
+	expect(c.t, "sent", c.takeSent(), want)
+}
+
+func (c *client) idleOn(node int) int {
+	return c.Conns.Cluster.Servers[node].Servers()[0].Clients.Status().Idle
 }
 
 // An outcome is all that one statement gave.

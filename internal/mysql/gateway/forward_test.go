@@ -75,7 +75,7 @@ func TestAnUnexplainedChangeOfStateIsNeverShared(t *testing.T) {
 	c.on("DELETE", okReply(wire.OK{Changes: stateChanged}))
 	c.forward(1, "DELETE FROM t")
 	expect(t, "pinned to another node", c.Session.Pins.Any(), false)
-	expect(t, "connections kept there", c.Conns.Cluster.Servers[1].Servers()[0].Clients.Status().Idle, 0)
+	expect(t, "connections kept there", c.idleOn(1), 0)
 
 	c.forward(0, "DELETE FROM t")
 	expect(t, "pins", c.Session.Pins, state.Pins{{Reason: plan.OtherState}: {}})
@@ -163,4 +163,25 @@ func TestAClientGetsEveryResultAsTheServerSentIt(t *testing.T) {
 	}
 	got, _ := io.ReadAll(socket)
 	expect(t, "bytes", got, want)
+}
+
+func TestAnotherNodeGetsTheClientsVariablesAndIsNotShared(t *testing.T) {
+	c := newClient(t)
+	c.forward(0, "SET @v = 5")
+	c.on("CAST(@v AS BINARY)", rowsReply(wire.OK{}, "5 5 binary binary"))
+	c.forward(1, "DELETE FROM t WHERE id = @v")
+	sent := c.takeSent()
+	expect(t, "sent", sent[len(sent)-2:], []string{"n2: SET @v= 5", "n2: DELETE FROM t WHERE id = @v"})
+	expect(t, "connections kept there", c.idleOn(1), 0)
+}
+
+func TestCountersThatOnlyTheServerKnowsAreReadBack(t *testing.T) {
+	c := newClient(t)
+	c.on("FROM t", rowsReply(wire.OK{}, "1"))
+	c.on("CAST(FOUND_ROWS()", rowsReply(wire.OK{}, "8 50"))
+	expect(t, "FOUND_ROWS()", c.forward(0, "SELECT SQL_CALC_FOUND_ROWS id FROM t LIMIT 1").FoundRows, uint64(50))
+	expect(t, "LAST_INSERT_ID()", c.Session.InsertID, uint64(0))
+
+	c.forward(0, "DO LAST_INSERT_ID(8)")
+	expect(t, "LAST_INSERT_ID()", c.Session.InsertID, uint64(8))
 }

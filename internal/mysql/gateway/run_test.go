@@ -130,7 +130,7 @@ func TestASinkThatHasEnoughEndsTheRunCleanly(t *testing.T) {
 	c.on("q0", rowsReply(wire.OK{}, "1", "2"))
 	expect(t, "error", runUntilFull().err, nil)
 	c.expectSent("n1: q0")
-	expect(t, "connections kept", c.Conns.Cluster.Servers[0].Servers()[0].Clients.Status().Idle, 1)
+	expect(t, "connections kept", c.idleOn(0), 1)
 
 	c.on("q0", append(rowsReply(wire.OK{}, "1", "2")[:4], errorReply(wire.CodeTimeout, "")...))
 	expect(t, "error after the last wanted row", runUntilFull().code(), wire.CodeTimeout)
