@@ -95,7 +95,8 @@ func (e *explainRows) addQuery(tier string, q *gateway.Query) error {
 	}
 	var tables []string
 	for _, rename := range q.Tables.Renames {
-		if !slices.Contains(tables, rename.Sent) {
+		isNamed := q.Write != nil || strings.Contains(string(request.SQL), rename.Sent) // SHOW has a rename for every rule.
+		if isNamed && !slices.Contains(tables, rename.Sent) {
 			tables = append(tables, rename.Sent)
 		}
 	}

@@ -110,3 +110,15 @@ func TestExplainRefusesToShowTooMuch(t *testing.T) {
 		expect(t, "refused", wire.HasCode(err, wire.CodeNotSupported), true)
 	})
 }
+
+func TestExplainNamesNoShardForAnIDThatIsStillToBeGenerated(t *testing.T) {
+	for _, id := range []string{"NULL", "0", "DEFAULT"} {
+		got := explain(t, "EXPLAIN ROUTE INSERT INTO orders VALUES ("+id+", 'a')")
+		expect(t, "names a shard for "+id, strings.Contains(got, "orders_000"), false)
+	}
+}
+
+func TestExplainListsOnlyTheTablesThatAQueryNames(t *testing.T) {
+	got := explain(t, "EXPLAIN ROUTE SHOW CREATE TABLE orders")
+	expect(t, got, strings.Contains(got, "| orders_0000 |"), true)
+}

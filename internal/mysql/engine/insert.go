@@ -147,7 +147,11 @@ func (op *Insert) Describe(t *netloop.Task) (Description, error) {
 	}
 	rows := source.addMissingCells(source.literalRows())
 	_, expressions := source.expressions(rows)
-	keyIsGenerated := table.Key.Column.AutoIncrement && source.Insert.AddsID
+	lacksKey := func(row newRow) bool {
+		key := row.key()
+		return key.IsDefault || key.value.Kind == shard.Null || shard.IsZero(key.value)
+	}
+	keyIsGenerated := table.Key.Column.AutoIncrement && slices.ContainsFunc(rows, lacksKey)
 	if source.Insert.Select != nil || expressions != nil || keyIsGenerated || op.place(t, rows, false) != nil {
 		return unplaced, nil
 	}

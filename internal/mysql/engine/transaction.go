@@ -44,14 +44,14 @@ func (op *EndTransaction) Execute(t *netloop.Task, servers Servers, _ reply.RowS
 	} else if err := checkSyntax(t, servers, &op.Statement); err != nil {
 		return result, err
 	}
-	readOnly := op.Txn.ReadOnly()
+	chain := op.Txn.PrepareChain()
 	if command.Rollback {
 		op.Txn.Rollback(t)
 	} else if err := op.Txn.Commit(t); err != nil {
 		return result, err
 	}
 	if command.Chain {
-		op.Txn.Defer(readOnly)
+		chain()
 	}
 	if command.Release {
 		result.Disconnect = gateway.ErrReleased

@@ -109,3 +109,12 @@ func TestAChainedTransactionStaysReadOnly(t *testing.T) {
 	expect(t, "state", c.Txn.State(), txn.Deferred)
 	expect(t, "read-only", c.Txn.ReadOnly(), true)
 }
+
+func TestAChainedTransactionKeepsItsIsolationLevel(t *testing.T) {
+	const serializable = "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"
+	c := newClient(t)
+	c.given(serializable)
+	c.beginAcrossNodes()
+	c.given("COMMIT AND CHAIN")
+	c.run("DELETE FROM users").succeeds().sends("n1: " + serializable + "\nn1: BEGIN\nn1: DELETE FROM users")
+}

@@ -28,6 +28,16 @@ func (tx *Transaction) Defer(readOnly bool) {
 	}
 }
 
+// PrepareChain returns a function to call once the transaction has ended. It begins another with the same isolation
+// level and access mode, as AND CHAIN does.
+func (tx *Transaction) PrepareChain() func() {
+	readOnly, before := tx.ReadOnly(), tx.characteristics
+	return func() {
+		tx.characteristics = characteristics{pending: append(before.applied, before.pending...), access: before.access}
+		tx.Defer(readOnly)
+	}
+}
+
 // Acquire makes the client hold a connection to a node, and starts no transaction there.
 func (tx *Transaction) Acquire(t *netloop.Task, node int) error {
 	return tx.Nodes.Acquire(t, node, tx.use(node))
