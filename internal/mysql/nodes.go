@@ -43,7 +43,7 @@ func (d *Door) newCluster(cfg *config.MySQL, nodes []*cluster.Node) *txn.Cluster
 	layout := shard.NewLayout(cfg)
 	return &txn.Cluster{
 		Layout: layout, LockWait: cfg.CrossNodeLockWait,
-		Coordinator: &xa.Coordinator{Servers: nodes, Ledger: ledger.New(layout, nodes, d.memory), Log: d.log},
+		Coordinator: &xa.Coordinator{Nodes: nodes, Ledger: ledger.New(layout, nodes, d.memory), Log: d.log},
 	}
 }
 
@@ -52,9 +52,9 @@ func (d *Door) verifyLayout(servers *txn.Cluster) error {
 	if len(servers.Rules) == 0 {
 		return nil
 	}
-	failures := make([]error, len(servers.Servers))
+	failures := make([]error, len(servers.Nodes))
 	var running []<-chan struct{}
-	for node := range servers.Servers {
+	for node := range servers.Nodes {
 		running = append(running, d.home.Spawn(func(t *netloop.Task) { failures[node] = servers.Ledger.Verify(t, node) }))
 	}
 	for _, ended := range running {
@@ -66,11 +66,12 @@ func (d *Door) verifyLayout(servers *txn.Cluster) error {
 	return nil
 }
 
-// startBackgroundWork points the background work at a cluster. With one node there is no transaction to recover.
+// startBackgroundWork points the background work at a cluster. With one node there is no transaction to recover. With
+// several there can be even without rules, since a hint sends a write to any node.
 func (d *Door) startBackgroundWork(cfg *config.MySQL, servers *txn.Cluster) {
-	d.fleet.SetNode(servers.Servers[servers.Default])
+	d.fleet.SetNode(servers.Nodes[servers.Default])
 	d.stopRecovery()
-	if len(servers.Servers) > 1 && len(servers.Rules) > 0 {
+	if len(servers.Nodes) > 1 {
 		d.recovery = &xa.Recovery{Coordinator: servers.Coordinator, Interval: cfg.RecoveryInterval, Retention: cfg.DecisionRetention}
 		d.home.Call(func() { d.recovery.Start(d.home) })
 	}

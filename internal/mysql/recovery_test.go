@@ -176,3 +176,15 @@ func TestRecoveryAsksEveryClone(t *testing.T) {
 		n2.await("SELECT id FROM t_0002", "6")
 	})
 }
+
+// Hints can write to several nodes in one transaction, though no table has a rule.
+func TestRecoveryRunsWithoutRules(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		n1, n2, identity := withLedger(t, c)
+		owner, id, _ := leaveInDoubt(t, c, 6, identity)
+		n1.run("INSERT INTO _carpool.decisions VALUES ('" + id + "', TRUE, UTC_TIMESTAMP())")
+		owner.conn.Close()
+		c.proxy(t, setup{nodes: []string{c.n1.Addr, c.n2.Addr}, mysql: quickRecovery})
+		n2.await("SELECT id FROM t_0002", "6")
+	})
+}

@@ -40,13 +40,13 @@ func askNodes[Row any](d *Door, nodes int, ask func(t *netloop.Task, node int) [
 
 // Servers describes the servers of every node. Like the other reports, any goroutine but a loop may call it.
 func (d *Door) Servers() []status.Server {
-	nodes := d.host.Cluster().Servers
+	nodes := d.host.Cluster().Nodes
 	return askNodes(d, len(nodes), func(t *netloop.Task, node int) []status.Server { return nodes[node].Status(t) })
 }
 
 // Pools describes the clients' connections to each server.
 func (d *Door) Pools() (pools []status.Pool) {
-	for _, node := range d.host.Cluster().Servers {
+	for _, node := range d.host.Cluster().Nodes {
 		for _, server := range node.Servers() {
 			pools = append(pools, server.Clients.Status())
 		}
@@ -79,7 +79,7 @@ func (d *Door) Totals() status.Totals {
 // Shards lists the physical tables of every rule.
 func (d *Door) Shards() []status.Shard {
 	servers := d.host.Cluster()
-	shards := askNodes(d, len(servers.Servers), servers.Ledger.ShardStatus)
+	shards := askNodes(d, len(servers.Nodes), servers.Ledger.ShardStatus)
 	slices.SortStableFunc(shards, status.CompareShards)
 	return shards
 }
@@ -87,11 +87,11 @@ func (d *Door) Shards() []status.Shard {
 // Transactions lists the transactions in doubt, and then those that clients have open.
 func (d *Door) Transactions() []status.Transaction {
 	servers := d.host.Cluster()
-	return append(askNodes(d, len(servers.Servers), doubtful(servers)), d.host.Transactions()...)
+	return append(askNodes(d, len(servers.Nodes), doubtful(servers)), d.host.Transactions()...)
 }
 
 func doubtful(servers *txn.Cluster) func(*netloop.Task, int) []status.Transaction {
-	if len(servers.Servers) > 1 && len(servers.Rules) > 0 {
+	if len(servers.Nodes) > 1 {
 		return servers.InDoubt
 	}
 	return func(*netloop.Task, int) []status.Transaction { return nil }
@@ -100,7 +100,7 @@ func doubtful(servers *txn.Cluster) func(*netloop.Task, int) []status.Transactio
 // askNode is askNodes for one, so that a node which hangs holds up no other.
 func askNode[Row any](d *Door, name string, ask func(*netloop.Task, *txn.Cluster, int) []Row) []Row {
 	servers := d.host.Cluster()
-	node := slices.Index(servers.Nodes, name)
+	node := slices.Index(servers.NodeNames, name)
 	if node < 0 { // a reload has taken it away
 		return nil
 	}
@@ -109,7 +109,7 @@ func askNode[Row any](d *Door, name string, ask func(*netloop.Task, *txn.Cluster
 
 // ServersOf describes the servers of one node.
 func (d *Door) ServersOf(node string) []status.Server {
-	return askNode(d, node, func(t *netloop.Task, c *txn.Cluster, node int) []status.Server { return c.Servers[node].Status(t) })
+	return askNode(d, node, func(t *netloop.Task, c *txn.Cluster, node int) []status.Server { return c.Nodes[node].Status(t) })
 }
 
 // DoubtfulOn lists one node's transactions in doubt. If it cannot say, that is a row without an XID.
@@ -128,7 +128,7 @@ var serverCounters = []string{
 // CountersOf returns some of a server's status counters, by their names in lower case, or none if it does not answer.
 func (d *Door) CountersOf(node, address string) map[string]float64 {
 	rows := askNode(d, node, func(t *netloop.Task, c *txn.Cluster, node int) [][][]byte {
-		for _, server := range c.Servers[node].Servers() {
+		for _, server := range c.Nodes[node].Servers() {
 			if server.Address == address {
 				rows, _ := server.Query(t, "SHOW GLOBAL STATUS WHERE Variable_name IN ('"+strings.Join(serverCounters, "','")+"')")
 				return rows.Values

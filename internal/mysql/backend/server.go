@@ -168,5 +168,5 @@ func modeOf(g *wire.Greeting) scan.Mode {
 // BackgroundComment begins the statements that the proxy sends unprompted, so that they stand out in a server's logs.
 const BackgroundComment = "/* carpool */ "
 
-// Generation changes whenever RetireConns is called.
-func (s *Server) Generation() uint64 { return s.generation.Load() }
+// Retirements changes whenever RetireConns is called.
+func (s *Server) Retirements() uint64 { return s.generation.Load() }

@@ -165,5 +165,5 @@ func (s *splitter) writeTo(t *netloop.Task, member int, sink reply.RowSink) (row
 		err = sink.Row(t, 0, s.buffer[s.links[at].from:s.links[at].to])
 		rows++
 	}
-	return rows, err
+	return rows, reply.UnlessEnough(err)
 }

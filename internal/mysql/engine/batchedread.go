@@ -22,6 +22,9 @@ type ServerChooser interface {
 	Choose(t *netloop.Task, node int) (*backend.Server, backend.Want, error)
 }
 
+// NoObstacle is the status of a lookup that may be merged. At worst it will find no other waiting.
+const NoObstacle = plan.Alone
+
 // BatchedRead offers a lookup for merging with those of other clients: by a unique key, by any other index, or by a
 // list of keys. If it is not merged, Alone runs it unchanged.
 type BatchedRead struct {
@@ -33,12 +36,12 @@ type BatchedRead struct {
 	Query *gateway.Query
 	// KeysFit is set if the statement's values allow merging.
 	KeysFit bool
-	// Obstacle is what in the client's session prevents merging, or plan.Alone if nothing does.
+	// Obstacle is what in the client's session prevents merging, or NoObstacle.
 	Obstacle plan.MergeStatus
 }
 
 func (op *BatchedRead) whyNotMerged() plan.MergeStatus {
-	if op.Obstacle == plan.Alone && !op.KeysFit {
+	if op.Obstacle == NoObstacle && !op.KeysFit {
 		return plan.OtherValue
 	}
 	return op.Obstacle
@@ -46,7 +49,7 @@ func (op *BatchedRead) whyNotMerged() plan.MergeStatus {
 
 func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	outcome := op.whyNotMerged()
-	offered := outcome == plan.Alone
+	offered := outcome == NoObstacle
 	request := &op.Request
 	if offered {
 		request.Server, request.Want, err = op.Chooser.Choose(t, op.Query.Node)
@@ -66,7 +69,7 @@ func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowS
 		}
 		result.OK.Status, err = op.Batcher.Deliver(t, request, sink)
 	default:
-		// The request may hold its queue's turn, which a client that reads slowly must not keep.
+		// The request's place in its queue is freed when the server responds, so that a slow client cannot block the queue.
 		op.Query.OnResponse = request
 		result, err = op.Alone.Execute(t, servers, sink)
 		if offered && err == nil {
@@ -79,10 +82,11 @@ func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowS
 
 func (op *BatchedRead) Describe(t *netloop.Task) (Description, error) {
 	description, err := describeOver(t, "BatchedRead by "+op.Request.Lookup.KeyName(), op.Alone)
+	description.IsLookup = true
 	if op.KeysFit {
 		description.Inputs[0].Tier += ", mergeable"
 	}
-	if why := op.whyNotMerged(); why != plan.Alone {
+	if why := op.whyNotMerged(); why != NoObstacle {
 		description.Reason = "not merged: " + why.String()
 	}
 	return description, err

@@ -98,7 +98,7 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	case plan.Kill:
 		return b.bindKill(s)
 	case plan.FanOut:
-		fanOut := &FanOut{Plan: p, Args: args, Nodes: services.Layout.Nodes, Ledger: services.Ledger, Tables: services.Tables, Log: services.Log}
+		fanOut := &FanOut{Plan: p, Args: args, NodeNames: services.Layout.NodeNames, Ledger: services.Ledger, Tables: services.Tables, Log: services.Log}
 		if p.DDL[0].ReturnsRows {
 			return &LogicalNames{Input: fanOut, Rules: services.Layout.Rules}, nil
 		}
@@ -164,7 +164,7 @@ func (b *Binder) obstacleToMerging(s Statement) plan.MergeStatus {
 		!s.Plan.Lookup.SingleRow && settings.Value("sql_select_limit") != noLimit:
 		return plan.OtherSettings
 	}
-	return plan.Alone
+	return NoObstacle
 }
 
 func (b *Binder) isCacheableSetup(s Statement) bool {
@@ -196,7 +196,7 @@ func (b *Binder) bindExplain(t *netloop.Task, s Statement) (Operator, error) {
 		return nil, err
 	}
 	explain := &Explain{
-		Input: input, NotMerged: explained.Plan.Unmerged, Nodes: b.Services.Layout.Nodes, MaxBytes: b.statementBudget().MaxBytes,
+		Input: input, NotMerged: explained.Plan.Unmerged, NodeNames: b.Services.Layout.NodeNames, MaxBytes: b.statementBudget().MaxBytes,
 		Binary: s.Text.Binary, Capabilities: b.Capabilities,
 	}
 	if explained.Plan.Sharded != nil {

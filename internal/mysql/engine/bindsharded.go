@@ -62,7 +62,7 @@ func (b *Binder) bindRoute(s Statement, q gateway.Query, only *shard.Shard) Oper
 	return &b.route
 }
 
-// bindAcrossShards is for a statement that reads from more than one shard. finish runs it on a gather's host.
+// bindAcrossShards is for a statement that reads from more than one shard. finish runs it on a gather's node.
 func (b *Binder) bindAcrossShards(s Statement, to *targets, finish func(gateway.Query) Operator) (op Operator, err error) {
 	newGather := func() (Operator, error) { return b.bindGather(s, to, finish) }
 	if s.Plan.Sharded.Scatter != nil {
@@ -85,7 +85,7 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 	}
 	// One shard may hold the whole page, and none knows how many of its rows come before it.
 	rowsPerShard := limit.Count + min(limit.Offset, math.MaxUint64-limit.Count)
-	if scatter.Combines {
+	if scatter.Regroups {
 		rowsPerShard = uint64(cfg.GatherMaxRows) + 1
 	}
 	queries := to.forEachShard(scatter.Query, func(r *wire.Request) {
@@ -98,7 +98,7 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 	if err != nil {
 		return nil, err
 	}
-	if scatter.Combines {
+	if scatter.Regroups {
 		op = &Aggregate{Input: op, Layout: layout, Budget: b.statementBudget()}
 	} else if scatter.Order != nil {
 		op = &MergeSort{Input: op, Layout: layout, Sources: len(queries), MaxDisk: int64(cfg.SortMaxDisk)}
@@ -107,7 +107,7 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 		limit.Input = op
 		op = limit
 	}
-	if scatter.Combines || scatter.Order != nil {
+	if scatter.Regroups || scatter.Order != nil {
 		op = &GatherIfUnsuited{Input: op, NewGather: newGather}
 	}
 	return op, nil
@@ -149,11 +149,11 @@ func (b *Binder) bindGather(s Statement, to *targets, finish func(gateway.Query)
 	}
 	fetch := Fetch{
 		Plan: s.Plan, Args: &s.Text.Args, Shards: to.shards, Keys: to.keys, Placer: b.Placer, Budget: b.statementBudget(),
-		DefaultNode: services.Layout.Default, Host: services.Layout.Default, Inline: b.Txn.ReadOnly(), Pinned: b.Session.Pins.Any(),
+		DefaultNode: services.Layout.Default, Node: services.Layout.Default, Inline: b.Txn.ReadOnly(), Pinned: b.Session.Pins.Any(),
 	}
 	// MySQL allows no temporary table inside XA, and only the transaction's first node is outside it.
 	if !s.Text.Mode.MariaDB && s.Plan.Reads && !needsDefaultNode(route) {
-		fetch.Host = b.Txn.FirstNode()
+		fetch.Node = b.Txn.FirstNode()
 	}
 	newTableName := func() string {
 		services.temporaryTables++

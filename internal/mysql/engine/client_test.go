@@ -125,7 +125,7 @@ func (c *client) logIn(user string) {
 	c.set("sql_buffer_result", "0")
 	c.set("sql_mode", "'STRICT_TRANS_TABLES'")
 	c.set("sql_select_limit", "18446744073709551615")
-	c.Txn = &txn.Transaction{Session: c.Session, Nodes: fakeNodes{c}}
+	c.Txn = &txn.Transaction{Session: c.Session, Conns: fakeNodes{c}}
 }
 
 func (c *client) set(name, value string) {
@@ -185,7 +185,7 @@ func (c *client) runRequest(request wire.Request) *outcome {
 
 func (c *client) execute(task *netloop.Task, request wire.Request, sink reply.RowSink) (state.Result, error) {
 	text := &planner.Text{}
-	text.Scan(task, request, cmp.Or(c.preparedWith, c.Session.Settings), c.Services.Layout.Nodes)
+	text.Scan(task, request, cmp.Or(c.preparedWith, c.Session.Settings), c.Services.Layout.NodeNames)
 	planned, err := c.Services.Planner.Plan(task, text, nil)
 	if err != nil {
 		return state.Result{}, err

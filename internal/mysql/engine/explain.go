@@ -24,9 +24,9 @@ type Explain struct {
 	NotMerged plan.MergeStatus
 	// Check is the statement for the tables' models, or nil. The queries show a table's columns, so they are only
 	// for an account that could run it.
-	Check    *gateway.Query
-	Nodes    []string // their names
-	MaxBytes int      // of the queries' texts
+	Check     *gateway.Query
+	NodeNames []string // their names
+	MaxBytes  int      // of the queries' texts
 
 	Binary       bool
 	Capabilities wire.Capability
@@ -42,11 +42,11 @@ func (op *Explain) Execute(t *netloop.Task, servers Servers, sink reply.RowSink)
 	if err != nil {
 		return state.Result{}, err
 	}
-	rows := explainRows{nodes: op.Nodes, room: op.MaxBytes}
+	rows := explainRows{nodes: op.NodeNames, room: op.MaxBytes}
 	if err := rows.add(root, 0); err != nil {
 		return state.Result{}, err
 	}
-	if _, isLookup := op.Input.(*BatchedRead); !isLookup && op.NotMerged != plan.NotQuery {
+	if !rows.hasLookup && op.NotMerged != plan.NotQuery {
 		rows.reasons = append(rows.reasons, []string{"why", "", "", "not merged: " + op.NotMerged.String()})
 	}
 	header := reply.TextHeader(plan.ExplainColumns, op.Binary, op.Capabilities)
@@ -60,6 +60,7 @@ func (op *Explain) Describe(t *netloop.Task) (Description, error) {
 type explainRows struct {
 	queries, tree, reasons [][]string
 
+	hasLookup bool
 	nodes     []string
 	room      int // for more SQL
 	rendering gateway.Rendering
@@ -71,6 +72,7 @@ func (e *explainRows) add(d Description, depth int) error {
 		line += fmt.Sprintf(", %d queries", len(d.Queries))
 	}
 	e.tree = append(e.tree, []string{"tree", "", "", line})
+	e.hasLookup = e.hasLookup || d.IsLookup
 	if d.Reason != "" {
 		e.reasons = append(e.reasons, []string{"why", "", "", d.Reason})
 	}

@@ -23,12 +23,12 @@ var alreadyDone = []wire.Code{1007, 1008, 1050, 1051, 1054, 1060, 1061, 1068, 10
 // FanOut runs DDL on each shard of a table, or on each node of a database, in turn. It cannot be atomic, so an error
 // says how far it got. The rows and warnings of the answer are those of the first shard.
 type FanOut struct {
-	Plan   *plan.Plan
-	Args   *plan.Args
-	Nodes  []string // their names
-	Ledger Ledger
-	Tables Tables
-	Log    *slog.Logger
+	Plan      *plan.Plan
+	Args      *plan.Args
+	NodeNames []string // their names
+	Ledger    Ledger
+	Tables    Tables
+	Log       *slog.Logger
 }
 
 func (op *FanOut) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
@@ -101,7 +101,7 @@ func (op *FanOut) runTable(t *netloop.Task, servers Servers, ddl *plan.DDL, sink
 	var done []string
 	var repeated error
 	for i, to := range targets {
-		name := strings.TrimSuffix(op.Nodes[to.Node]+"."+to.Table, ".")
+		name := strings.TrimSuffix(op.NodeNames[to.Node]+"."+to.Table, ".")
 		step, err := op.runStep(t, servers, op.query(ddl, to), i == 0, sink)
 		if err == nil && i == 0 && isNew {
 			err = op.acceptModel(t, servers, ddl)

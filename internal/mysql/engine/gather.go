@@ -18,12 +18,12 @@ import (
 var errNoTemporaryTables = errors.New("the account cannot create temporary tables")
 
 // Gather runs any statement that the shards cannot answer in parts. It fetches the rows that the statement may need,
-// puts them in temporary tables on one node, the host, and has that node run the statement on those. Where no
+// puts them in temporary tables on one node, and has that node run the statement on those. Where no
 // temporary table can be made, the rows travel inside the statement.
 type Gather struct {
 	Fetch Fetch
 	Txn   *txn.Transaction
-	// Finish returns the operator that runs the rewritten statement on the host.
+	// Finish returns the operator that runs the rewritten statement on that node.
 	Finish func(gateway.Query) Operator
 	// NewTableName returns a name for a temporary table, without its database.
 	NewTableName func() string
@@ -33,12 +33,12 @@ func (op *Gather) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 	defer func() { result.Tier = plan.Gathered }()
 	fetch := op.Fetch
 	if op.Txn.Open() || !op.Txn.Session.Settings.Autocommit {
-		// This makes the host the transaction's first node, if it has none yet. MySQL allows no temporary table inside
+		// This makes the gather's node the transaction's first node, if it has none yet. MySQL allows no temporary table inside
 		// XA, and only the first node is outside it.
-		if err := runOwn(t, servers, ownRead, fetch.Host, "DO 0"); err != nil {
+		if err := runOwn(t, servers, ownRead, fetch.Node, "DO 0"); err != nil {
 			return result, err
 		}
-		fetch.Inline = fetch.Inline || !fetch.Args.Mode.MariaDB && op.Txn.FirstNode() != fetch.Host
+		fetch.Inline = fetch.Inline || !fetch.Args.Mode.MariaDB && op.Txn.FirstNode() != fetch.Node
 	}
 	unspent := *fetch.Budget
 	result, err = op.attempt(t, servers, &fetch, sink)
@@ -65,7 +65,7 @@ func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink r
 	var temporary []string
 	defer func() {
 		if temporary != nil { // If this fails, the connection is not reused.
-			_, _ = servers.Exec(t, fetch.Host, "DROP TEMPORARY TABLE "+strings.Join(temporary, ","))
+			_, _ = servers.Exec(t, fetch.Node, "DROP TEMPORARY TABLE "+strings.Join(temporary, ","))
 		}
 	}()
 	var tables gateway.Tables
@@ -95,7 +95,7 @@ func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink r
 }
 
 func (op *Gather) create(t *netloop.Task, servers Servers, name string, rows *transfer) error {
-	err := runOwn(t, servers, ownRead, op.Fetch.Host, "CREATE TEMPORARY TABLE "+name+temporaryDefinition(rows))
+	err := runOwn(t, servers, ownRead, op.Fetch.Node, "CREATE TEMPORARY TABLE "+name+temporaryDefinition(rows))
 	if wire.HasCode(err, wire.CodeDatabaseDenied) || wire.HasCode(err, wire.CodeUnknownDatabase) {
 		return errNoTemporaryTables
 	}
@@ -110,11 +110,11 @@ func (op *Gather) fill(t *netloop.Task, servers Servers, name string, rows *tran
 	for i := range all {
 		all[i] = i
 	}
-	return rows.insertInto(name, all, func(sql string) error { return runOwn(t, servers, ownRead, op.Fetch.Host, sql) })
+	return rows.insertInto(name, all, func(sql string) error { return runOwn(t, servers, ownRead, op.Fetch.Node, sql) })
 }
 
 func (op *Gather) finish(tables gateway.Tables) Operator {
-	return op.Finish(gateway.ClientQuery(op.Fetch.Host, op.Fetch.Args, op.Fetch.Plan.Sharded.Gather, tables))
+	return op.Finish(gateway.ClientQuery(op.Fetch.Node, op.Fetch.Args, op.Fetch.Plan.Sharded.Gather, tables))
 }
 
 // Describe cannot show how the rows of one table narrow the queries for the next.

@@ -29,14 +29,15 @@ type Fetch struct {
 	Placer Placer
 	Budget *reply.Budget
 
-	DefaultNode, Host int
-	// Inline is set if the host can make no temporary table.
+	// Node is where the rows are brought, and where the statement will run.
+	DefaultNode, Node int
+	// Inline is set if Node can make no temporary table.
 	Inline bool
 	// Pinned is set if the client may have a temporary table of its own, which hides a stored one.
 	Pinned bool
 }
 
-// all returns the rows of each ref, or nil for a table that the host reads where it is.
+// all returns the rows of each ref, or nil for a table that Node reads where it is.
 func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
 	p := &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true, ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables}}
 	fetched := make([]*transfer, len(f.Plan.Sharded.Refs))
@@ -113,7 +114,7 @@ func (f *Fetch) queries(i int, rows *transfer, fetched []*transfer) (queries []g
 	if ref.Rule == nil {
 		shards = []shard.Shard{{Node: f.DefaultNode, Quoted: ref.Quoted()}}
 	} else if ref.Key == nil {
-		shards = []shard.Shard{ref.Rule.CopyOn(f.Host)}
+		shards = []shard.Shard{ref.Rule.CopyOn(f.Node)}
 	}
 	selectList, filters := rows.selectList(), f.joinFilters(ref, fetched)
 	for _, from := range shards {

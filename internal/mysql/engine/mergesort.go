@@ -69,8 +69,5 @@ func writeCombined(t *netloop.Task, sink reply.RowSink, header reply.Header, row
 		}
 		return sink.Row(t, 0, row)
 	})
-	if errors.Is(err, reply.ErrEnough) {
-		return nil
-	}
-	return err
+	return reply.UnlessEnough(err)
 }

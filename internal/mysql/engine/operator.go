@@ -7,9 +7,11 @@
 //	  MergeSort
 //	    Scatter 8 queries
 //
-// Execute runs that tree, and EXPLAIN ROUTE prints it. Binding and printing change nothing.
+// Execute runs that tree, and EXPLAIN ROUTE prints it. Binding and printing change no data and no session, though they may
+// ask a server for the weights of a string or the shards of a dated table.
 //
-// An operator holds its inputs in its own fields, and never sees the Binder. It reaches servers through Servers, writes
+// An operator holds its inputs in its own fields. A subtree that can be chosen only while running is a field too, as a
+// function that binds it. An operator reaches servers through Servers, writes
 // rows to one reply.RowSink, and returns all else in a state.Result. It never ends the client's answer: the session
 // does that, with the Result or the error of the root. To add an operator, give it a file of its own, and have
 // bind.go or bindsharded.go choose it.
@@ -71,7 +73,9 @@ type Description struct {
 	Tier    string
 	// Reason says why the statement does not take a cheaper way, if that needs saying.
 	Reason string
-	Inputs []Description
+	// IsLookup is set if it offers the statement for merging, and so has its own Reason if that fails.
+	IsLookup bool
+	Inputs   []Description
 }
 
 // describeOver returns the description of an operator that has one input, and sends nothing itself.

@@ -45,22 +45,22 @@ func newClient(t *testing.T) *client {
 	}
 	t.Cleanup(loops.Close)
 	c := &client{t: t, loops: loops, script: map[string]func() [][]byte{}}
-	servers := &txn.Cluster{Layout: &shard.Layout{Nodes: []string{"n1", "n2"}}, Coordinator: &xa.Coordinator{}}
-	for _, name := range servers.Nodes {
+	servers := &txn.Cluster{Layout: &shard.Layout{NodeNames: []string{"n1", "n2"}}, Coordinator: &xa.Coordinator{}}
+	for _, name := range servers.NodeNames {
 		node := cluster.NewNode(name, loops.Loops()[0], slog.New(slog.DiscardHandler))
 		settings := &config.Node{Name: name, Primary: listen(t, c.answerAs(name)), MaxConnections: 1, ConnectTimeout: time.Minute}
 		node.Configure(&config.MySQL{PoolWaitTimeout: 10 * time.Second}, settings)
-		servers.Servers = append(servers.Servers, node)
+		servers.Nodes = append(servers.Nodes, node)
 	}
 	profile := unique.Make(backend.Login{User: "alice"})
 	c.Session = &state.Session{Profiles: []backend.Profile{profile, profile}}
 	c.Conns = &txn.Conns{Session: c.Session, Cluster: servers}
 	c.Conns.Router.SetConsistency(config.Primary, &cluster.Marks{})
-	c.Txn = &txn.Transaction{Session: c.Session, Nodes: c.Conns}
+	c.Txn = &txn.Transaction{Session: c.Session, Conns: c.Conns}
 	c.Fleet = &fleet.Fleet{}
 	<-loops.Loops()[0].Spawn(func(task *netloop.Task) {
 		var conn *backend.Conn
-		conn, err = servers.Servers[0].Servers()[0].Clients.Get(task, backend.Want{Profile: profile})
+		conn, err = servers.Nodes[0].Servers()[0].Clients.Get(task, backend.Want{Profile: profile})
 		if err == nil {
 			c.Session.Settings = conn.Initial
 			conn.Release()
@@ -134,7 +134,7 @@ func (c *client) expectSent(want ...string) {
 }
 
 func (c *client) idleOn(node int) int {
-	return c.Conns.Cluster.Servers[node].Servers()[0].Clients.Status().Idle
+	return c.Conns.Cluster.Nodes[node].Servers()[0].Clients.Status().Idle
 }
 
 // An outcome is all that one statement gave.

@@ -106,7 +106,7 @@ func decode(t *netloop.Task, conn *backend.Conn, binary bool, renames reply.Rena
 // noteServerChanges outdates what the proxies know, after a statement that may have changed definitions or defaults.
 func (g *Gateway) noteServerChanges(t *netloop.Task, p *plan.Plan, node int, failure error) {
 	if p.ChangesServer {
-		g.Conns.Cluster.Servers[node].RetireConns()
+		g.Conns.Cluster.Nodes[node].RetireConns()
 	}
 	if p.ChangesSchema && backend.IsGone(failure) {
 		g.Fleet.Schema.Add(1)

@@ -174,7 +174,7 @@ func (g *Gateway) WithFixedTime(t *netloop.Task, steps func() error) error {
 	if g.Session.Settings.Value("timestamp") != "" {
 		return steps()
 	}
-	now, err := g.Conns.Cluster.Servers[g.Conns.Default()].Query(t, cluster.Describing, "SELECT UNIX_TIMESTAMP(NOW(6))")
+	now, err := g.Conns.Cluster.Nodes[g.Conns.Default()].Query(t, cluster.Describing, "SELECT UNIX_TIMESTAMP(NOW(6))")
 	if err != nil {
 		return err
 	}

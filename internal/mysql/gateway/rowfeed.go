@@ -71,10 +71,7 @@ func (f *rowFeed) begin() {
 // finish follows the last query, and returns the error of the whole.
 func (f *rowFeed) finish() error {
 	f.begin()
-	if errors.Is(f.err, reply.ErrEnough) {
-		return nil
-	}
-	return f.err
+	return reply.UnlessEnough(f.err)
 }
 
 // skipRest drops the rest of a result. After a failure it stops a long one, so that the error need not wait.

@@ -107,7 +107,7 @@ func (r *run) runQuery(t *netloop.Task, conn *backend.Conn, i int, rendering *Re
 	r.result.PerQuery[i] = got.ok
 	g.endQuery(t, conn)
 	if r.plan.ChangesServer {
-		g.Conns.Cluster.Servers[q.Node].RetireConns()
+		g.Conns.Cluster.Nodes[q.Node].RetireConns()
 	}
 	if conn.Lost() {
 		return got.failure

@@ -20,7 +20,7 @@ var (
 
 // findCalls notes the built-in functions that limit where and how often the statement may run.
 func (a *analysis) findCalls() {
-	a.Volatile = a.DefaultNodeOnly || a.plan.AssignsID()
+	a.route.Volatile = a.route.DefaultNodeOnly || a.plan.AssignsID()
 	for i, t := range a.Tokens {
 		if t.Kind != scan.Word {
 			continue
@@ -29,11 +29,11 @@ func (a *analysis) findCalls() {
 		called := a.Is(i+1, "(")
 		switch {
 		case clockCalls[word]:
-			a.ReadsClock = true
+			a.route.ReadsClock = true
 		case volatileCalls[word] && (called || word == "CURRENT_USER"):
-			a.Volatile = true
+			a.route.Volatile = true
 		case called && (word == "MATCH" || word == "DEFAULT"): // These need the real table's indexes and defaults.
-			a.Ungatherable = word + "()"
+			a.route.Ungatherable = word + "()"
 		}
 	}
 }
@@ -43,7 +43,7 @@ func (a *analysis) isDeterministic(e *syntax.Expr) bool {
 	return !e.Has(func(e *syntax.Expr) bool {
 		switch e.Kind {
 		case syntax.Variable:
-			return a.DefaultNodeOnly || a.At(e.From).Kind != scan.UserVar
+			return a.route.DefaultNodeOnly || a.At(e.From).Kind != scan.UserVar
 		case syntax.Call:
 			return a.callsFunction || e.Window || volatileCalls[e.Name] || e.Name == "LAST_INSERT_ID" && a.plan.AssignsID()
 		}

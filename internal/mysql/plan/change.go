@@ -36,7 +36,7 @@ func (r *Ref) ErrKeyChange() error { return errKeyChange(r, r.Key.Column) }
 // markWritten sets Written for the refs that a change may alter, and counts them.
 func (a *analysis) markWritten(change *syntax.Change) (count int) {
 	for _, i := range a.top.refs {
-		isLabel := func(name string) bool { return a.folded(name) == a.folded(a.Refs[i].Label) }
+		isLabel := func(name string) bool { return a.folded(name) == a.folded(a.route.Refs[i].Label) }
 		assigns := func(set syntax.Assignment) bool {
 			if target := a.columns[set.Column]; target.column != nil {
 				return target.ref == i
@@ -44,7 +44,7 @@ func (a *analysis) markWritten(change *syntax.Change) (count int) {
 			return set.Column.Qualifier == "" || isLabel(set.Column.Qualifier)
 		}
 		if len(a.top.refs) == 1 || slices.ContainsFunc(change.Targets, isLabel) || slices.ContainsFunc(change.Set, assigns) {
-			a.Refs[i].Written = true
+			a.route.Refs[i].Written = true
 			count++
 		}
 	}
@@ -53,29 +53,29 @@ func (a *analysis) markWritten(change *syntax.Change) (count int) {
 
 func (a *analysis) planChange(change *syntax.Change) error {
 	written := a.markWritten(change)
-	target := slices.IndexFunc(a.Refs, func(ref *Ref) bool { return ref.Written && ref.Rule != nil })
+	target := slices.IndexFunc(a.route.Refs, func(ref *Ref) bool { return ref.Written && ref.Rule != nil })
 	if target < 0 {
 		return nil
 	}
 	if written > 1 {
-		return wire.Refusef("a statement that changes %s can change no other table", a.Refs[target].Rule)
+		return wire.Refusef("a statement that changes %s can change no other table", a.route.Refs[target].Rule)
 	}
-	a.Change = &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil}
-	a.Change.RowByRow = change.Returning != nil && change.OrderBy != nil
-	a.Change.Limited = change.Limit != nil || a.Change.RowByRow
+	a.route.Change = &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil}
+	a.route.Change.RowByRow = change.Returning != nil && change.OrderBy != nil
+	a.route.Change.Limited = change.Limit != nil || a.route.Change.RowByRow
 	if err := a.checkKeyAssignments(change); err != nil {
 		return err
 	}
-	if a.DefaultNodeOnly || a.dependsOnEarlierRows() {
+	if a.route.DefaultNodeOnly || a.dependsOnEarlierRows() {
 		return nil // It works only as one statement on one server.
 	}
 	if slices.Contains(a.preserved(change.From), target) && a.canDrive(target) {
-		a.Driving = target
+		a.route.Driving = target
 	}
 	// The second step names only the target, so the new values must not need another table.
 	needsOtherTable := func(set syntax.Assignment) bool {
 		inSubquery := func(other *Ref) bool { return set.Value.Contains(other.syntax.Span) }
-		return !a.readsOnly(set.Value, target) || slices.ContainsFunc(a.Refs, inSubquery)
+		return !a.usesOnly(set.Value, target) || slices.ContainsFunc(a.route.Refs, inSubquery)
 	}
 	if !slices.ContainsFunc(change.Set, needsOtherTable) {
 		a.planTwoSteps(change)
@@ -86,15 +86,15 @@ func (a *analysis) planChange(change *syntax.Change) error {
 // checkKeyAssignments refuses an UPDATE that could move a row to another shard, or change a generated id. A constant
 // for the shard key is left for each run to check.
 func (a *analysis) checkKeyAssignments(change *syntax.Change) error {
-	ref := a.Refs[a.Change.Target]
+	ref := a.route.Refs[a.route.Change.Target]
 	fixed := a.equalities(change.Where)
 	for _, set := range change.Set {
 		column := a.columns[set.Column].column
 		switch {
-		case column == nil || ref.Key == nil || a.columns[set.Value] == columnRef{a.Change.Target, column}:
+		case column == nil || ref.Key == nil || a.columns[set.Value] == columnRef{a.route.Change.Target, column}:
 		case column == ref.Key.Column && a.operand(set.Value.Span).Valid() && !column.AutoIncrement:
-			a.Change.SetsKey = true
-			a.Change.NewKey = a.operand(set.Value.Span)
+			a.route.Change.SetsKey = true
+			a.route.Change.NewKey = a.operand(set.Value.Span)
 		case column == ref.Key.Column || column.AutoIncrement:
 			// "SET id = 5 WHERE id = 5" changes nothing, but that holds only for these values.
 			a.plan.Reusable = false
@@ -136,8 +136,8 @@ func (a *analysis) equalities(where *syntax.Expr) map[equality]bool {
 
 // planTwoSteps makes the Change's Find, Head and Tail.
 func (a *analysis) planTwoSteps(change *syntax.Change) {
-	plan := a.Change
-	ref := a.Refs[plan.Target]
+	plan := a.route.Change
+	ref := a.route.Refs[plan.Target]
 	ignore := ""
 	if change.Ignore {
 		ignore = "IGNORE "

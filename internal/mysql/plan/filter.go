@@ -32,7 +32,7 @@ func (a *analysis) pushDown(refs []int, condition *syntax.Expr) {
 		read, resolved := a.refsRead(e)
 		isFilter := resolved && len(read) <= 1 && a.isDeterministic(e) && !hasAggregate(e)
 		for _, i := range refs {
-			ref := a.Refs[i]
+			ref := a.route.Refs[i]
 			readsRef := slices.Contains(read, i)
 			if readsRef && ref.Key != nil {
 				a.addKeyCondition(i, e, condition == a.where)
@@ -60,8 +60,8 @@ func (a *analysis) refsRead(e *syntax.Expr) (refs []int, resolved bool) {
 	return refs, resolved
 }
 
-// readsOnly reports whether every column of e is known to belong to one of refs.
-func (a *analysis) readsOnly(e *syntax.Expr, refs ...int) bool {
+// usesOnly reports whether every column of e is known to belong to one of refs.
+func (a *analysis) usesOnly(e *syntax.Expr, refs ...int) bool {
 	read, resolved := a.refsRead(e)
 	return resolved && !slices.ContainsFunc(read, func(ref int) bool { return !slices.Contains(refs, ref) })
 }
@@ -73,7 +73,7 @@ func (a *analysis) link(refs []int, x, y columnRef) {
 	}
 	for _, pair := range [][2]columnRef{{x, y}, {y, x}} {
 		own, other := pair[0], pair[1]
-		ref, otherRef := a.Refs[own.ref], a.Refs[other.ref]
+		ref, otherRef := a.route.Refs[own.ref], a.route.Refs[other.ref]
 		if !slices.Contains(ref.Indexed, own.column) {
 			ref.Indexed = append(ref.Indexed, own.column)
 		}
@@ -88,15 +88,15 @@ func (a *analysis) link(refs []int, x, y columnRef) {
 // canDrive reports whether each shard of ref can run the statement by itself. That holds if every other table is a
 // copy, or is joined to ref through a chain of equal keys that are sharded alike.
 func (a *analysis) canDrive(ref int) bool {
-	if a.Refs[ref].Key == nil || a.aggregatesOuter {
+	if a.route.Refs[ref].Key == nil || a.aggregatesOuter {
 		return false
 	}
-	local := make([]bool, len(a.Refs))
+	local := make([]bool, len(a.route.Refs))
 	local[ref] = true
 	joinsLocal := func(l Link) bool { return l.Alike && local[l.Other] }
 	for grew := true; grew; {
 		grew = false
-		for i, other := range a.Refs {
+		for i, other := range a.route.Refs {
 			if !local[i] && (other.Rule != nil && other.Rule.IsCopy() || slices.ContainsFunc(other.Links, joinsLocal)) {
 				local[i] = true
 				grew = true

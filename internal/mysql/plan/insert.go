@@ -56,7 +56,7 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 		MaySkipRows:      in.Ignore || in.OnDuplicate != nil,
 		VolatileTail:     !a.allDeterministic(assignmentExprs(in.OnDuplicate)),
 	}
-	ref := a.Refs[0]
+	ref := a.route.Refs[0]
 	columns := plan.locateKeys(ref, insertedColumns(in, ref.Table))
 	if in.Query != nil {
 		plan.Select = a.part(in.Query.Span)
@@ -71,7 +71,7 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	// Select and Rows keep their logical names. The templates from here on take a shard's.
 	a.rename()
 	a.planHeadAndTail(in, plan, columns)
-	a.Insert = plan
+	a.route.Insert = plan
 	return nil
 }
 
@@ -145,13 +145,13 @@ func defaultOf(key *schema.Column) string {
 
 // checkInsert refuses what shards cannot do separately, and an upsert that could move a row or change its id.
 func (a *analysis) checkInsert(in *syntax.Insert) error {
-	ref := a.Refs[0]
-	for _, other := range a.Refs[1:] {
+	ref := a.route.Refs[0]
+	for _, other := range a.route.Refs[1:] {
 		if other.syntax.From >= in.Body.To {
 			return wire.Refusef("an INSERT into %s cannot read another table after its rows", ref.Rule)
 		}
 	}
-	if a.DefaultNodeOnly && len(a.plan.Pins) > 0 {
+	if a.route.DefaultNodeOnly && len(a.plan.Pins) > 0 {
 		return wire.Refusef("an INSERT into %s cannot assign variables", ref.Rule)
 	}
 	for _, set := range in.OnDuplicate {
@@ -193,7 +193,7 @@ func (a *analysis) planRow(row []syntax.Span, plan *Insert, exprs map[int]*synta
 		if e := exprs[value.From]; e != nil && !cell.Operand.Valid() && !cell.IsDefault {
 			cell.Evaluate = cell.IsKey || cell.IsID || !a.isDeterministic(e)
 			if cell.Evaluate && e.Has(func(e *syntax.Expr) bool { return e.Kind == syntax.Column }) {
-				return nil, wire.Refusef("in an INSERT into %s, the value %.60q cannot refer to a column", a.Refs[0].Rule, a.Text(value))
+				return nil, wire.Refusef("in an INSERT into %s, the value %.60q cannot refer to a column", a.route.Refs[0].Rule, a.Text(value))
 			}
 		}
 		if last := len(cells) - 1; last >= 0 && cell.isPlain() && cells[last].isPlain() {

@@ -34,7 +34,7 @@ func (a *analysis) addKeyList(key *shard.Key, values []Operand, at syntax.Span) 
 		return
 	}
 	list := &keyList{key, values}
-	a.lists = append(a.lists, list)
+	a.route.lists = append(a.route.lists, list)
 	a.replace(at, new(Template).fill(piece{then: keyListSlot, list: list}))
 }
 

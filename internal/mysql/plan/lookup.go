@@ -72,7 +72,7 @@ func (b *builder) findLookup(table *schema.Table) {
 		b.plan.Unmerged = LongList // It would leave little room for others, and is worth a query of its own.
 	default:
 		b.plan.Lookup = b.newLookup(table, access, conditions)
-		b.plan.Unmerged = SeveralShards // This stands only for a run that is never offered for merging.
+		b.plan.Unmerged = SeveralShards // This is reported only if the binder makes no BatchedRead.
 	}
 }
 

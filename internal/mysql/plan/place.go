@@ -62,7 +62,7 @@ func (b *builder) routeToShards(rule *shard.Rule) error {
 	}
 	p.Sharded = s
 	p.Size += refBytes*len(s.Refs) + tokenBytes*len(b.Tokens)
-	a := &analysis{builder: b, ShardRoute: s}
+	a := &analysis{builder: b, route: s}
 	var err error
 	b.Work(func() { err = a.run() })
 	if err == nil && len(s.Refs) == 1 {
@@ -96,8 +96,8 @@ func (b *builder) newRef(t *syntax.Table) (ref *Ref, err error) {
 	return ref, nil
 }
 
-// run fills in the ShardRoute. Its order matters, because a template has the edits that were made before it: those
-// made before rename use logical names, and only Gather lacks index hints.
+// run fills in the ShardRoute. A template captures the edits made so far. So those that need logical names are built
+// before rename, and Gather is built last, because it removes the index hints.
 func (a *analysis) run() (err error) {
 	for i, t := range a.Tokens {
 		if t.Kind.IsName() && t.End-t.Start <= int32(len("`_rowid`")) && strings.EqualFold(a.Name(i), "_rowid") {
@@ -106,24 +106,24 @@ func (a *analysis) run() (err error) {
 	}
 	a.findCalls()
 	a.resolve()
-	if len(a.Refs) == 1 && a.tree.Insert == nil {
-		for _, c := range a.Refs[0].keyConditions {
+	if len(a.route.Refs) == 1 && a.tree.Insert == nil {
+		for _, c := range a.route.Refs[0].keyConditions {
 			if c.operator == "=" {
-				a.ExactKey = c.values[0]
+				a.route.ExactKey = c.values[0]
 			}
 		}
 	}
 	if change := a.tree.Change; change != nil {
 		err = a.planChange(change)
 	}
-	if in := a.tree.Insert; in != nil && a.Refs[0].Rule != nil {
+	if in := a.tree.Insert; in != nil && a.route.Refs[0].Rule != nil {
 		return a.planInsert(in)
 	}
 	a.rename()
 	a.plan.Rewrite = a.whole()
-	a.WhyGathered = "it writes rows that it reads from several shards"
+	a.route.WhyGathered = "it writes rows that it reads from several shards"
 	if q := a.tree.Query; q != nil {
-		a.WhyGathered = a.planScatter(q)
+		a.route.WhyGathered = a.planScatter(q)
 	}
 	a.planGather()
 	return err
@@ -137,10 +137,10 @@ func (a *analysis) planGather() {
 			names[strings.ToLower(a.Name(i))] = true
 		}
 	}
-	for _, ref := range a.Refs {
+	for _, ref := range a.route.Refs {
 		// A gathered table has neither the partitions nor the indexes of the real one.
 		if t := ref.syntax; t.Partitioned {
-			a.Ungatherable = "PARTITION"
+			a.route.Ungatherable = "PARTITION"
 		} else if !t.Hints.Empty() && !ref.Written {
 			a.replace(t.Hints, &Template{})
 		}
@@ -148,8 +148,8 @@ func (a *analysis) planGather() {
 			a.chooseColumns(ref, names)
 		}
 	}
-	if a.Ungatherable == "" {
-		a.Gather = a.whole()
+	if a.route.Ungatherable == "" {
+		a.route.Gather = a.whole()
 	}
 }
 

@@ -23,7 +23,7 @@ func (a *analysis) addKeyCondition(i int, e *syntax.Expr, outermost bool) {
 	if c == nil {
 		return
 	}
-	ref := a.Refs[i]
+	ref := a.route.Refs[i]
 	ref.keyConditions = append(ref.keyConditions, c)
 	if outermost && e.Kind == syntax.In {
 		a.addKeyList(ref.Key, c.values, tokens(e.Args[1].From, e.Args[len(e.Args)-1].To))
@@ -31,7 +31,7 @@ func (a *analysis) addKeyCondition(i int, e *syntax.Expr, outermost bool) {
 }
 
 func (a *analysis) keyConditionOf(e *syntax.Expr, ref int) *keyCondition {
-	isKey := func(e *syntax.Expr) bool { return a.columns[e] == columnRef{ref, a.Refs[ref].Key.Column} }
+	isKey := func(e *syntax.Expr) bool { return a.columns[e] == columnRef{ref, a.route.Refs[ref].Key.Column} }
 	switch {
 	case e.Negated:
 	case e.Kind == syntax.And, e.Kind == syntax.Or:

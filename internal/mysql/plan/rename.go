@@ -10,7 +10,7 @@ import (
 // rename replaces the name of each table with a slot, for a shard's name or a gathered table's. The logical name
 // becomes an alias, so that qualified columns still resolve. Where no alias is allowed, the qualifiers get the slot too.
 func (a *analysis) rename() {
-	for i, ref := range a.Refs {
+	for i, ref := range a.route.Refs {
 		t := ref.syntax
 		name := new(Template).name(i)
 		switch {
@@ -27,7 +27,7 @@ func (a *analysis) rename() {
 		i, ok := a.qualified[column.To]
 		switch {
 		case !ok:
-		case !a.aliasable(a.Refs[i]) && a.Refs[i].syntax.Alias == "":
+		case !a.aliasable(a.route.Refs[i]) && a.route.Refs[i].syntax.Alias == "":
 			a.replace(qualifierOf(column), new(Template).name(i))
 		case column.Database != "": // An alias has no database.
 			a.replace(qualifierOf(column), newTemplate(scan.QuoteName(column.Qualifier)))
@@ -57,7 +57,7 @@ func (a *analysis) resultItems() []syntax.Item {
 // aliasable is false for the target of an INSERT or of a single-table DELETE, which cannot take an alias.
 func (a *analysis) aliasable(ref *Ref) bool {
 	change := a.tree.Change
-	return ref != a.Refs[0] || a.tree.Insert == nil && (change == nil || !change.Delete || change.Targets != nil)
+	return ref != a.route.Refs[0] || a.tree.Insert == nil && (change == nil || !change.Delete || change.Targets != nil)
 }
 
 // keepLabels gives an alias to each expression that an edit has changed, because a server labels a column with its text.

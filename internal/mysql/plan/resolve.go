@@ -12,7 +12,7 @@ import (
 // may find too many but never too few. In its methods a ref is an index in Refs.
 type analysis struct {
 	*builder
-	*ShardRoute
+	route *ShardRoute  // what it finds
 	top   *block       // the outermost block
 	where *syntax.Expr // the WHERE of top
 
@@ -46,7 +46,7 @@ func (a *analysis) resolve() {
 	a.starred = map[*Ref]bool{}
 	a.linked = map[[2]columnRef]bool{}
 	if in := a.tree.Insert; in != nil {
-		a.Refs[0].Written = true
+		a.route.Refs[0].Written = true
 		a.top = &block{refs: []int{0}}
 		a.query(in.Query, nil)
 		a.visit(a.top, slices.Concat(in.Exprs, assignmentExprs(in.OnDuplicate), itemExprs(in.Returning))...)
@@ -98,14 +98,14 @@ func (a *analysis) query(q *syntax.Query, outer *block) *block {
 	a.visit(here, slices.Concat(itemExprs(q.Items), orderExprs(q.GroupBy), orderExprs(q.OrderBy), []*syntax.Expr{q.Having})...)
 	for _, item := range q.Items {
 		for _, i := range here.refs {
-			if e := item.Expr; e.Kind == syntax.Star && (e.Qualifier == "" || strings.EqualFold(e.Qualifier, a.Refs[i].Label)) {
-				a.starred[a.Refs[i]] = true
+			if e := item.Expr; e.Kind == syntax.Star && (e.Qualifier == "" || strings.EqualFold(e.Qualifier, a.route.Refs[i].Label)) {
+				a.starred[a.route.Refs[i]] = true
 			}
 		}
 	}
 	if !q.Lock.Empty() {
 		lock := a.lockOf(q.Lock)
-		for _, ref := range a.Refs {
+		for _, ref := range a.route.Refs {
 			if q.Contains(ref.syntax.Span) {
 				ref.Lock = lock
 			}
@@ -140,7 +140,7 @@ func (a *analysis) addTables(here *block, f *syntax.From) {
 	case f == nil:
 	case f.Table != nil:
 		here.refs = append(here.refs, a.refOf(f.Table))
-		a.Refs[a.refOf(f.Table)].InCTE = a.inCTE
+		a.route.Refs[a.refOf(f.Table)].InCTE = a.inCTE
 	case f.Left != nil:
 		a.addTables(here, f.Left)
 		a.addTables(here, f.Right)
@@ -173,12 +173,12 @@ func (a *analysis) join(here *block, f *syntax.From) {
 		}
 	}
 	for _, i := range here.refs {
-		a.starred[a.Refs[i]] = a.starred[a.Refs[i]] || f.Natural
+		a.starred[a.route.Refs[i]] = a.starred[a.route.Refs[i]] || f.Natural
 	}
 }
 
 func (a *analysis) columnIn(ref int, name string) columnRef {
-	if table := a.Refs[ref].Table; table != nil {
+	if table := a.route.Refs[ref].Table; table != nil {
 		return columnRef{ref, table.Column(name)}
 	}
 	return columnRef{ref: ref}
@@ -187,7 +187,7 @@ func (a *analysis) columnIn(ref int, name string) columnRef {
 // visit resolves the columns in expressions, and their subqueries.
 func (a *analysis) visit(here *block, exprs ...*syntax.Expr) {
 	aggregatesOuter := func(e *syntax.Expr) bool {
-		return e.Kind == syntax.Call && aggregates[e.Name] && !a.readsOnly(e, here.refs...)
+		return e.Kind == syntax.Call && aggregates[e.Name] && !a.usesOnly(e, here.refs...)
 	}
 	for _, e := range exprs {
 		for part := range e.All {
@@ -207,7 +207,7 @@ func (a *analysis) column(here *block, e *syntax.Expr) columnRef {
 	if e.Qualifier == "" {
 		var found []columnRef
 		for _, i := range here.refs {
-			if r := a.columnIn(i, e.Name); r.column != nil || a.Refs[i].Table == nil && here.sharesColumns {
+			if r := a.columnIn(i, e.Name); r.column != nil || a.route.Refs[i].Table == nil && here.sharesColumns {
 				found = append(found, r)
 			}
 		}
@@ -218,7 +218,7 @@ func (a *analysis) column(here *block, e *syntax.Expr) columnRef {
 	}
 	for ; here != nil && !slices.Contains(here.derived, e.Qualifier); here = here.outer {
 		for _, i := range here.refs {
-			ref := a.Refs[i]
+			ref := a.route.Refs[i]
 			if a.folded(ref.Label) == a.folded(e.Qualifier) && (e.Database == "" || a.folded(e.Database) == ref.Database) {
 				end := e.To
 				for a.Is(end-1, ")") { // The span includes any parentheses around the column.

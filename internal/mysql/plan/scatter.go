@@ -23,8 +23,8 @@ type Scatter struct {
 	Count, Offset Operand   // of the client's LIMIT
 	Order         []SortKey
 
-	// Combines is set if rows with equal Groups become one row, with the values of Aggregates.
-	Combines   bool
+	// Regroups is set if rows with equal Groups become one row, with the values of Aggregates.
+	Regroups   bool
 	Groups     []SortKey
 	Aggregates []Aggregate
 }
@@ -49,7 +49,7 @@ type Aggregate struct {
 // A scatterPlanner makes a Scatter. Its methods report false if the proxy could not give exactly the server's result.
 type scatterPlanner struct {
 	*analysis
-	*Scatter
+	scatter     *Scatter // what it makes
 	q           *syntax.Query
 	hiddenItems *Template
 	aliases     map[string]*syntax.Expr // the first item with each alias, in lower case
@@ -67,12 +67,12 @@ func (a *analysis) whyNotScattered(q *syntax.Query) string {
 		return "it has a join, subquery or derived table that needs rows of other shards"
 	case q.Unusual || hasToken(func(t syntax.Token) bool { return t.Is(a.SQL, "OVER") }):
 		return "it has a window, ROLLUP, INTO or FETCH"
-	case a.Volatile || hasToken(func(t syntax.Token) bool { return t.Kind == scan.SystemVar }):
+	case a.route.Volatile || hasToken(func(t syntax.Token) bool { return t.Kind == scan.SystemVar }):
 		return "it uses a variable or a function that may differ between servers"
 	case a.has("SQL_CALC_FOUND_ROWS"):
 		return "it has SQL_CALC_FOUND_ROWS"
-	case a.Ungatherable != "" && (q.OrderBy != nil || !q.Where.Contains(tokens(match, match))):
-		return "it has " + a.Ungatherable
+	case a.route.Ungatherable != "" && (q.OrderBy != nil || !q.Where.Contains(tokens(match, match))):
+		return "it has " + a.route.Ungatherable
 	}
 	return ""
 }
@@ -82,8 +82,8 @@ func (a *analysis) planScatter(q *syntax.Query) string {
 	if reason := a.whyNotScattered(q); reason != "" {
 		return reason
 	}
-	a.Driving = a.drivingRef(q.From)
-	s := &scatterPlanner{analysis: a, Scatter: &Scatter{Lock: &Template{}}, q: q, hiddenItems: &Template{}}
+	a.route.Driving = a.drivingRef(q.From)
+	s := &scatterPlanner{analysis: a, scatter: &Scatter{Lock: &Template{}}, q: q, hiddenItems: &Template{}}
 	if !s.planCombining() {
 		return "only a server can do its ORDER BY, GROUP BY, DISTINCT, HAVING or aggregate exactly"
 	}
@@ -91,19 +91,19 @@ func (a *analysis) planScatter(q *syntax.Query) string {
 	end := len(a.Tokens)
 	if !q.Lock.Empty() {
 		end = q.Lock.From
-		s.Lock.text(" ").add(a.part(q.Lock))
+		s.scatter.Lock.text(" ").add(a.part(q.Lock))
 	}
 	if q.Limit != nil {
 		end = q.Limit.From
-		s.Count = a.operand(q.Limit.Count)
-		s.Offset = a.operand(q.Limit.Offset)
+		s.scatter.Count = a.operand(q.Limit.Count)
+		s.scatter.Offset = a.operand(q.Limit.Offset)
 	}
-	if s.Combines && q.OrderBy != nil {
+	if s.scatter.Regroups && q.OrderBy != nil {
 		end = q.OrderBy[0].From - 2 // the words ORDER BY
 	}
 	afterItems := q.Items[len(q.Items)-1].To
-	s.Query = a.part(tokens(0, afterItems)).add(s.hiddenItems).text(" ").add(a.part(tokens(afterItems, end)))
-	a.Scatter = s.Scatter
+	s.scatter.Query = a.part(tokens(0, afterItems)).add(s.hiddenItems).text(" ").add(a.part(tokens(afterItems, end)))
+	a.route.Scatter = s.scatter
 	return ""
 }
 
@@ -139,8 +139,8 @@ func (s *scatterPlanner) planCombining() bool {
 	}
 	findGroup := s.finder(groups)
 	// A group that includes the shard key lies within one shard, which then does all the work.
-	s.Combines = grouped && !slices.ContainsFunc(groups, s.isDrivingKey)
-	if s.Combines && !s.planGroups(items, groups, findGroup) {
+	s.scatter.Regroups = grouped && !slices.ContainsFunc(groups, s.isDrivingKey)
+	if s.scatter.Regroups && !s.planGroups(items, groups, findGroup) {
 		return false
 	}
 	for _, term := range orderBy {
@@ -149,28 +149,28 @@ func (s *scatterPlanner) planCombining() bool {
 			return false
 		}
 		key.Descending = term.Descending
-		s.Order = append(s.Order, key)
+		s.scatter.Order = append(s.scatter.Order, key)
 	}
 	return true
 }
 
 // orderKey returns the key for a term of ORDER BY. item is the term's position in the select list, or -1.
 func (s *scatterPlanner) orderKey(e *syntax.Expr, item int, findGroup func(*syntax.Expr) int) (SortKey, bool) {
-	i, isTotal := slices.BinarySearchFunc(s.Aggregates, item, func(t Aggregate, item int) int { return t.Item - item })
+	i, isTotal := slices.BinarySearchFunc(s.scatter.Aggregates, item, func(t Aggregate, item int) int { return t.Item - item })
 	switch {
-	case isTotal && (s.Aggregates[i].Function == "MIN" || s.Aggregates[i].Function == "MAX"):
-		return s.Aggregates[i].Key, true
+	case isTotal && (s.scatter.Aggregates[i].Function == "MIN" || s.scatter.Aggregates[i].Function == "MAX"):
+		return s.scatter.Aggregates[i].Key, true
 	case isTotal:
 		return SortKey{Hidden: -1, Item: item}, true
-	case s.Combines && findGroup(e) < 0:
+	case s.scatter.Regroups && findGroup(e) < 0:
 		return SortKey{}, false
 	}
 	return s.addSortKey(e, e)
 }
 
 func (s *scatterPlanner) isDrivingKey(e *syntax.Expr) bool {
-	key := s.Refs[s.Driving].Key
-	return s.columns[e] == columnRef{s.Driving, key.Column} && !key.Loose()
+	key := s.route.Refs[s.route.Driving].Key
+	return s.columns[e] == columnRef{s.route.Driving, key.Column} && !key.Loose()
 }
 
 // finder returns a function that gives the index of the first of exprs that is certainly the same as its argument, or
@@ -215,7 +215,7 @@ func (s *scatterPlanner) resolveTerms(terms []syntax.Order, grouping bool) (reso
 		if seen[term.Expr] {
 			continue
 		}
-		if term.Expr == nil || !s.isDeterministic(term.Expr) || !s.readsOnly(term.Expr, s.top.refs...) {
+		if term.Expr == nil || !s.isDeterministic(term.Expr) || !s.usesOnly(term.Expr, s.top.refs...) {
 			return nil, false
 		}
 		seen[term.Expr] = true
@@ -258,10 +258,10 @@ func (s *scatterPlanner) resolveTerm(e *syntax.Expr, grouping bool) *syntax.Expr
 func (s *scatterPlanner) addHidden(before string, e syntax.Span, after string) int {
 	labels := s.labels
 	s.labels = nil // The copy of an item must not get the item's alias.
-	s.hiddenItems.text("," + before).add(s.part(e)).text(after + " AS carpool_" + strconv.Itoa(s.Hidden))
+	s.hiddenItems.text("," + before).add(s.part(e)).text(after + " AS carpool_" + strconv.Itoa(s.scatter.Hidden))
 	s.labels = labels
-	s.Hidden++
-	return s.Hidden - 1
+	s.scatter.Hidden++
+	return s.scatter.Hidden - 1
 }
 
 // addSortKey adds a hidden column that compares as e does. typed has e's type: it is e, or the argument of MIN or MAX.
@@ -300,7 +300,7 @@ func (s *scatterPlanner) planGroups(items, groups []*syntax.Expr, findGroup func
 		if !ok || e.Kind == syntax.Star || !s.isDeterministic(e) {
 			return false
 		}
-		s.Groups = append(s.Groups, key)
+		s.scatter.Groups = append(s.scatter.Groups, key)
 	}
 	for i, e := range items {
 		if !hasAggregate(e) && (findGroup(e) >= 0 || e.Kind == syntax.Literal) {
@@ -328,7 +328,7 @@ func (s *scatterPlanner) planTotal(item int, e *syntax.Expr) (ok bool) {
 		total.Key.Hidden = s.addHidden("SUM(", arg.Span, ")")
 		s.addHidden("COUNT(", arg.Span, ")")
 	}
-	s.Aggregates = append(s.Aggregates, total)
+	s.scatter.Aggregates = append(s.scatter.Aggregates, total)
 	return ok
 }
 

@@ -60,11 +60,11 @@ func (h *Host) Configure(cfg *config.MySQL, servers *txn.Cluster) {
 func (h *Host) newLoopState(loop *netloop.Loop, cfg *config.MySQL, servers *txn.Cluster) *loopState {
 	plans := planner.New(loop, servers, h.fleet)
 	setupEpoch := func() engine.SetupEpoch {
-		primary := servers.Servers[servers.Default].Current(cluster.Serving)
+		primary := servers.Nodes[servers.Default].Current(cluster.Serving)
 		if primary == nil {
 			return engine.SetupEpoch{}
 		}
-		return engine.SetupEpoch{Server: primary, Defaults: primary.Generation(), Schema: h.fleet.Schema.Load()}
+		return engine.SetupEpoch{Server: primary, Defaults: primary.Retirements(), Schema: h.fleet.Schema.Load()}
 	}
 	return &loopState{planner: plans, services: engine.Services{
 		Config:  cfg,

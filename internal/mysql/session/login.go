@@ -28,7 +28,7 @@ var (
 // greeting presents the default node's server, since drivers choose their dialect by it.
 func (s *session) greeting(t *netloop.Task) (*wire.Greeting, error) {
 	cfg := s.generation.config
-	server, err := s.conns.Cluster.Servers[s.conns.Default()].Greeting(t)
+	server, err := s.conns.Cluster.Nodes[s.conns.Default()].Greeting(t)
 	if err != nil {
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func (h *Host) Transactions() (rows []status.Transaction) {
 			return
 		}
 		row := status.Transaction{State: "idle", Session: s.state.ID, User: s.state.User.Name, Seconds: s.secondsSince(cmp.Or(s.transactionAt, s.activeAt))}
-		row.Nodes, row.XID = s.txn.Branches(s.conns.Cluster.Nodes)
+		row.Nodes, row.XID = s.txn.Branches(s.conns.Cluster.NodeNames)
 		if s.busy {
 			row.State = "running"
 		}

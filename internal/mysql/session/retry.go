@@ -24,7 +24,7 @@ const maxResends = 2
 // left the proxy.
 type retries struct {
 	transaction txn.Checkpoint
-	answer      reply.Mark
+	answer      reply.Checkpoint
 
 	primaryOnly bool
 	// hiddenWrite is set once a read has turned out to write, in a function that the plan does not know of.
@@ -35,7 +35,7 @@ type retries struct {
 
 func (r *retries) start(s *session) {
 	s.txn.Save(&r.transaction)
-	r.answer = s.out.Mark()
+	r.answer = s.out.Checkpoint()
 	r.primaryOnly = false
 	r.hiddenWrite = false
 	r.failedAt = time.Time{}
@@ -61,7 +61,7 @@ func (r *retries) again(t *netloop.Task, s *session, p *plan.Plan, sent gateway.
 	}
 	s.txn.Rewind(t, &r.transaction)
 	s.conns.ReleaseIdle(&s.txn)
-	if !usedReplica && slices.ContainsFunc(s.conns.Cluster.Servers, (*cluster.Node).Replicated) {
+	if !usedReplica && slices.ContainsFunc(s.conns.Cluster.Nodes, (*cluster.Node).Replicated) {
 		t.Sleep(cluster.RetryPause)
 	}
 	s.txn.Save(&r.transaction)
@@ -95,7 +95,7 @@ func (r *retries) isWorthRetrying(s *session, p *plan.Plan, activity gateway.Act
 	// A node shows trouble a little before the statement fails, which may follow a rollback elsewhere.
 	timeout := s.generation.config.FailoverTimeout
 	isTroubled := func(n *cluster.Node) bool { return n.TroubledSince(time.Now().Add(-timeout)) }
-	failingOver := slices.ContainsFunc(s.conns.Cluster.Servers, isTroubled) && time.Since(r.failedAt) < timeout
+	failingOver := slices.ContainsFunc(s.conns.Cluster.Nodes, isTroubled) && time.Since(r.failedAt) < timeout
 	return r.resends <= maxResends && (failingOver || isFirstFailure && lost && !wire.HasCode(err, wire.CodeUnreachable))
 }
 

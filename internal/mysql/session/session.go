@@ -68,7 +68,7 @@ func (h *Host) accept(c *netloop.Conn, internal bool) netloop.Handler {
 	s := &session{host: h, loop: c.Loop(), internal: internal, activeAt: c.Loop().Now()}
 	s.out.Stream = stream.Stream{Conn: c, StallTimeout: stallTimeout}
 	s.conns.Session = &s.state
-	s.txn = txn.Transaction{Session: &s.state, Nodes: &s.conns}
+	s.txn = txn.Transaction{Session: &s.state, Conns: &s.conns}
 	s.statements.shared = &h.statementMemory
 	s.timer.Fire = s.timeOut
 	s.moveToNewestGeneration()

@@ -18,7 +18,7 @@ func (s *session) initialize(t *netloop.Task, wait time.Duration) error {
 	}
 	node, database := s.conns.Default(), s.login.Database
 	want := backend.Want{Profile: s.state.Profiles[node], DatabaseSince: s.loop.Now()}
-	err := s.conns.Cluster.Servers[node].Try(t, cluster.Describing, func(server *backend.Server) error {
+	err := s.conns.Cluster.Nodes[node].Try(t, cluster.Describing, func(server *backend.Server) error {
 		want.Settings = nil
 		conn, err := server.Clients.GetWithin(t, want, wait)
 		if err != nil {

@@ -40,12 +40,12 @@ func (tx *Transaction) PrepareChain() func() {
 
 // Acquire makes the client hold a connection to a node, and starts no transaction there.
 func (tx *Transaction) Acquire(t *netloop.Task, node int) error {
-	return tx.Nodes.Acquire(t, node, tx.use(node))
+	return tx.Conns.Acquire(t, node, tx.use(node))
 }
 
 func (tx *Transaction) use(node int) Use {
 	spansNodes := tx.state == CrossNode || tx.state == OneNode && node != tx.FirstNode()
-	return Use{InTransaction: tx.onServer(), BoundLockWaits: spansNodes && !tx.readsOnly}
+	return Use{InTransaction: tx.onServer(), BoundLockWaits: spansNodes && !tx.snapshotOnly}
 }
 
 // Join makes a node's connection ready for a statement, as a part of the client's transaction if it has one.
@@ -57,12 +57,12 @@ func (tx *Transaction) Join(t *netloop.Task, node int, p *plan.Plan) error {
 	if p.Program >= schema.MayCommit && p.MultiResult && (tx.state == CrossNode || node != tx.FirstNode()) {
 		return wire.Refusef("a procedure or EXECUTE, which may commit, cannot run in a transaction across nodes")
 	}
-	if tx.onServer() && node != tx.Nodes.Default() && tx.Session.Pins.Has(clientXA) {
+	if tx.onServer() && node != tx.Conns.Default() && tx.Session.Pins.Has(clientXA) {
 		return wire.Refusef("a client that uses XA itself can have transactions only on the default node")
 	}
 	use := tx.use(node)
 	use.AnyDatabase = p.Setup != nil && tx.Stateless()
-	if err := tx.Nodes.Acquire(t, node, use); err != nil {
+	if err := tx.Conns.Acquire(t, node, use); err != nil {
 		return err
 	}
 	if err := tx.checkPrimaries(t, node, p); err != nil {
@@ -88,27 +88,27 @@ func (tx *Transaction) startsWith(p *plan.Plan) bool {
 // beginWherePinned gives the plain transaction to the default node if the client has state there, since that state
 // may not work inside XA.
 func (tx *Transaction) beginWherePinned(t *netloop.Task, node int, p *plan.Plan) error {
-	if !tx.Session.Pins.Any() || !tx.startsWith(p) || node == tx.Nodes.Default() {
+	if !tx.Session.Pins.Any() || !tx.startsWith(p) || node == tx.Conns.Default() {
 		return nil
 	}
 	read := &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}
-	if err := tx.Join(t, tx.Nodes.Default(), read); err != nil {
+	if err := tx.Join(t, tx.Conns.Default(), read); err != nil {
 		return err
 	}
-	return tx.Nodes.Conn(tx.Nodes.Default()).AwaitPipelined(t)
+	return tx.Conns.Conn(tx.Conns.Default()).AwaitPipelined(t)
 }
 
 // checkPrimaries refuses to write or commit on a server that has lost the role of primary.
 func (tx *Transaction) checkPrimaries(t *netloop.Task, node int, p *plan.Plan) error {
 	if p.Writes() {
-		tx.Nodes.NoteWrite(node)
-		return tx.Nodes.CheckWritable(t, node, p.MultiResult || p.Program > schema.NoProgram || p.IsXA())
+		tx.Conns.NoteWrite(node)
+		return tx.Conns.CheckWritable(t, node, p.MultiResult || p.Program > schema.NoProgram || p.IsXA())
 	}
 	if !tx.onServer() || !tx.branches[0].wrote || !p.MayCommit() {
 		return nil
 	}
 	if err := tx.checkBranches(t); err != nil {
-		tx.Nodes.Conn(node).Abort(err)
+		tx.Conns.Conn(node).Abort(err)
 		return xa.RolledBack(err)
 	}
 	return nil
@@ -126,7 +126,7 @@ func (tx *Transaction) joinFirst(t *netloop.Task, node int, p *plan.Plan) error 
 		return nil
 	}
 	if tx.state == Deferred && p.Reads {
-		tx.Nodes.Conn(node).Pipeline(tx.begin)
+		tx.Conns.Conn(node).Pipeline(tx.begin)
 	} else if tx.state == Deferred {
 		// A write must wait for the answer, because behind a BEGIN that failed it would commit.
 		if err := tx.run(t, node, tx.begin); err != nil {
@@ -149,10 +149,10 @@ func (tx *Transaction) joinLater(t *netloop.Task, node int) error {
 	begin := "BEGIN"
 	if tx.ReadOnly() {
 		begin = beginReadOnly
-	} else if !tx.readsOnly {
+	} else if !tx.snapshotOnly {
 		if tx.secret == "" {
 			tx.secret = rand.Text()
-			tx.decider = tx.Nodes.Identity(t, tx.FirstNode())
+			tx.decider = tx.Conns.Identity(t, tx.FirstNode())
 		}
 		joined.name = xa.NewBranch(tx.secret, tx.decider, len(tx.branches))
 		joined.xid = joined.name.String()
@@ -178,7 +178,7 @@ func (tx *Transaction) noteWrite(node int) {
 	b.wrote = true
 	if tx.atomic && !b.marked {
 		b.marked = true
-		tx.Nodes.Conn(node).Pipeline("SAVEPOINT " + statementSavepoint)
+		tx.Conns.Conn(node).Pipeline("SAVEPOINT " + statementSavepoint)
 	}
 }
 

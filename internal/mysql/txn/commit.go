@@ -18,7 +18,7 @@ func (tx *Transaction) Rollback(t *netloop.Task) {
 }
 
 func (tx *Transaction) rollBackBranch(t *netloop.Task, b branch) {
-	conn := tx.Nodes.Conn(b.node)
+	conn := tx.Conns.Conn(b.node)
 	if conn.AwaitPipelined(t) != nil || conn.Busy() {
 		conn.NoReuse("its state is unknown")
 		return
@@ -76,9 +76,9 @@ func (tx *Transaction) Commit(t *netloop.Task) error {
 // checkBranches fails if a node has dropped its part of the transaction, or must not commit it.
 func (tx *Transaction) checkBranches(t *netloop.Task) error {
 	for _, b := range tx.branches {
-		err := tx.Nodes.Conn(b.node).Check()
+		err := tx.Conns.Conn(b.node).Check()
 		if err == nil && b.wrote {
-			err = tx.Nodes.CheckWritable(t, b.node, false)
+			err = tx.Conns.CheckWritable(t, b.node, false)
 		}
 		if err != nil {
 			return err
@@ -106,11 +106,11 @@ func (tx *Transaction) commitInTwoPhases(t *netloop.Task, writers []branch) erro
 			others = append(others, xa.Participant{Node: b.node, Branch: b.name})
 		}
 	}
-	tx.Nodes.NoteWrite(tx.FirstNode())
-	err := tx.Nodes.CommitInTwoPhases(t, tx.secret, tx.FirstNode(), others)
+	tx.Conns.NoteWrite(tx.FirstNode())
+	err := tx.Conns.CommitInTwoPhases(t, tx.secret, tx.FirstNode(), others)
 	if err != nil && tx.characteristics.applied != nil {
 		for _, part := range others {
-			tx.Nodes.Conn(part.Node).NoReuse("it may still have the transaction's isolation level")
+			tx.Conns.Conn(part.Node).NoReuse("it may still have the transaction's isolation level")
 		}
 	}
 	return err

@@ -62,7 +62,7 @@ func (c *Conns) MoveTo(to *Cluster) {
 
 func (c *Conns) Default() int { return c.Cluster.Default }
 
-func (c *Conns) Count() int { return len(c.Cluster.Servers) }
+func (c *Conns) Count() int { return len(c.Cluster.Nodes) }
 
 func (c *Conns) Conn(node int) Conn { return c.held[node] }
 
@@ -95,7 +95,7 @@ func (c *Conns) want(node int, onReplica bool) backend.Want {
 // Choose returns the server and the kind of connection that a read would get, and borrows none. If the read then
 // calls Acquire, it goes to the same server.
 func (c *Conns) Choose(t *netloop.Task, node int) (*backend.Server, backend.Want, error) {
-	servers := c.Cluster.Servers[node]
+	servers := c.Cluster.Nodes[node]
 	if replica := c.Router.choose(t, servers); replica != nil {
 		return replica, c.want(node, true), nil
 	}
@@ -108,7 +108,7 @@ func (c *Conns) Acquire(t *netloop.Task, node int, use Use) (err error) {
 	if c.held == nil {
 		c.held = make([]*backend.Conn, c.Count())
 	}
-	servers, conn := c.Cluster.Servers[node], c.held[node]
+	servers, conn := c.Cluster.Nodes[node], c.held[node]
 	if conn != nil && c.OnReplica(node) {
 		return conn.Restore(t, c.want(node, true))
 	}
@@ -138,7 +138,7 @@ func (c *Conns) Acquire(t *netloop.Task, node int, use Use) (err error) {
 
 // reuse checks that a held connection is still to the primary, and gives it the wanted settings.
 func (c *Conns) reuse(t *netloop.Task, node int, want backend.Want, use Use) error {
-	servers, conn := c.Cluster.Servers[node], c.held[node]
+	servers, conn := c.Cluster.Nodes[node], c.held[node]
 	err := servers.CheckStillPrimary(conn.Server, false)
 	// Only a transaction may finish on a server that a reload has removed.
 	if c.Session.Pins.Any() && !use.InTransaction && !servers.Has(conn.Server) {
@@ -156,11 +156,11 @@ func (c *Conns) reuse(t *netloop.Task, node int, want backend.Want, use Use) err
 	return err
 }
 
-func (c *Conns) NoteWrite(node int) { c.Router.written.Add(c.Cluster.Servers[node]) }
+func (c *Conns) NoteWrite(node int) { c.Router.written.Add(c.Cluster.Nodes[node]) }
 
 // CheckWritable always asks the server before a stored program, which may run as an account that read_only does not bind.
 func (c *Conns) CheckWritable(t *netloop.Task, node int, byProgram bool) error {
-	servers, conn := c.Cluster.Servers[node], c.held[node]
+	servers, conn := c.Cluster.Nodes[node], c.held[node]
 	if !servers.Replicated() {
 		return nil
 	}
@@ -175,7 +175,7 @@ func (c *Conns) CheckWritable(t *netloop.Task, node int, byProgram bool) error {
 }
 
 func (c *Conns) Identity(t *netloop.Task, node int) uint64 {
-	_ = c.Cluster.Ledger.Prepare(t, node) // Without the schema, a transaction can still commit if only one node writes.
+	_ = c.Cluster.Ledger.EnsureSchema(t, node) // Without the schema, a transaction can still commit if only one node writes.
 	return c.Cluster.Ledger.Identity(node)
 }
 

@@ -44,7 +44,7 @@ type client struct {
 func newClient(t *testing.T) *client {
 	c := &client{t: t, failures: map[string]error{}}
 	c.Session = &state.Session{Settings: new(backend.Settings).WithAutocommit(true)}
-	c.Nodes = c
+	c.Conns = c
 	for node := range c.conns {
 		c.conns[node] = fakeConn{client: c, node: node}
 	}

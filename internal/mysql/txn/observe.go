@@ -21,13 +21,13 @@ func (tx *Transaction) Observe(t *netloop.Task, node int, p *plan.Plan, flags wi
 		b.active = inTransaction
 	}
 	switch {
-	case tx.onServer() && tx.Nodes.Conn(node).Lost():
+	case tx.onServer() && tx.Conns.Conn(node).Lost():
 		// The session finds the lost connection, and disconnects the client.
 	case tx.state == CrossNode && (wire.HasCode(failure, wire.CodeDeadlock) || dropped && failure != nil):
 		tx.Rollback(t)
 	case tx.state == CrossNode && dropped:
 		for _, b := range tx.branches {
-			tx.Nodes.Conn(b.node).Abort(errors.New("another node has ended its part of the transaction"))
+			tx.Conns.Conn(b.node).Abort(errors.New("another node has ended its part of the transaction"))
 		}
 	case tx.state == CrossNode || tx.state == OneNode && node != tx.FirstNode():
 		tx.status |= flags & transactionFlags
@@ -47,7 +47,7 @@ func (tx *Transaction) observeFirstNode(t *netloop.Task, node int, p *plan.Plan,
 	// Without autocommit a table's lock lasts until COMMIT, even if the server's flag is off.
 	ended := failure == nil && (p.Commits || p.Kind == plan.End)
 	holdsLocks := wasOnServer && !ended && !tx.Session.Settings.Autocommit
-	if (flags.Has(wire.StatusInTransaction) || holdsLocks) && !tx.Nodes.Conn(node).Lost() {
+	if (flags.Has(wire.StatusInTransaction) || holdsLocks) && !tx.Conns.Conn(node).Lost() {
 		if !wasOnServer {
 			tx.enterOneNode(node)
 			tx.branches[0].wrote = p.UsesTables && !p.Reads

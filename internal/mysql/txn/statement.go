@@ -35,7 +35,7 @@ func (tx *Transaction) Atomically(t *netloop.Task, steps func() error) error {
 	for i := range tx.branches {
 		b := &tx.branches[i]
 		if b.marked && err != nil && tx.run(t, b.node, "ROLLBACK TO "+statementSavepoint) != nil {
-			tx.Nodes.Conn(b.node).Abort(err) // The transaction must not commit with half a statement.
+			tx.Conns.Conn(b.node).Abort(err) // The transaction must not commit with half a statement.
 		}
 		b.marked = false
 	}
@@ -50,13 +50,13 @@ func (tx *Transaction) Consistently(t *netloop.Task, steps func() error) error {
 	case tx.Session.Pins.Has(tableLocks):
 		return errTablesLocked
 	}
-	tx.readsOnly = true
+	tx.snapshotOnly = true
 	return tx.inOwnTransaction(t, steps)
 }
 
 func (tx *Transaction) inOwnTransaction(t *netloop.Task, steps func() error) error {
 	tx.Defer(false)
-	writes := !tx.readsOnly
+	writes := !tx.snapshotOnly
 	if err := steps(); err != nil {
 		tx.Rollback(t)
 		tx.undone = writes
@@ -103,7 +103,7 @@ const (
 // CheckSavepoint refuses a savepoint that could not be remembered.
 func (tx *Transaction) CheckSavepoint(s plan.Savepoint) error {
 	switch {
-	case s.Verb != plan.SetSavepoint || tx.Nodes.Count() == 1:
+	case s.Verb != plan.SetSavepoint || tx.Conns.Count() == 1:
 	case len(tx.savepoints) >= maxSavepoints:
 		return wire.Refusef("a transaction can have %d savepoints; release some", maxSavepoints)
 	case len(s.Name) > maxSavepointName:
@@ -115,7 +115,7 @@ func (tx *Transaction) CheckSavepoint(s plan.Savepoint) error {
 // RepeatSavepoint takes a savepoint statement that the first node has run. It repeats that on the other nodes, and
 // remembers it for those to come.
 func (tx *Transaction) RepeatSavepoint(t *netloop.Task, s plan.Savepoint) {
-	if !tx.onServer() || tx.Nodes.Count() == 1 {
+	if !tx.onServer() || tx.Conns.Count() == 1 {
 		return
 	}
 	i := slices.IndexFunc(tx.savepoints, func(name string) bool { return strings.EqualFold(name, s.Name) })
@@ -131,7 +131,7 @@ func (tx *Transaction) RepeatSavepoint(t *netloop.Task, s plan.Savepoint) {
 	}
 	for _, b := range tx.branches[1:] {
 		if err := tx.run(t, b.node, s.Verb+" "+s.Name); err != nil {
-			tx.Nodes.Conn(b.node).Abort(err)
+			tx.Conns.Conn(b.node).Abort(err)
 		}
 	}
 }

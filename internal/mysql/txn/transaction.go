@@ -39,8 +39,8 @@ const (
 
 func (s State) String() string { return [...]string{"idle", "deferred", "one node", "cross-node"}[s] }
 
-// Nodes is how a Transaction reaches the servers. Conns implements it.
-type Nodes interface {
+// Connections is how a Transaction reaches the servers. Conns implements it.
+type Connections interface {
 	// Default returns the node that has the tables without a rule, and Count the number of nodes.
 	Default() int
 	Count() int
@@ -72,7 +72,7 @@ type Conn interface {
 // A Transaction belongs to one client, and serves each of its transactions in turn.
 type Transaction struct {
 	Session *state.Session
-	Nodes   Nodes
+	Conns   Connections
 	current
 	// undone is set if the running statement had a transaction of its own, which was rolled back.
 	undone bool
@@ -91,8 +91,8 @@ type current struct {
 	characteristics characteristics
 	savepoints      []string
 
-	// readsOnly is set for a transaction that the proxy began for one read. Every node then runs a plain one.
-	readsOnly bool
+	// snapshotOnly is set for a transaction that the proxy began for one read. Every node then runs a plain one.
+	snapshotOnly bool
 	// atomic is set while a statement of several steps runs, which must be undone as a whole if one fails.
 	atomic bool
 	// hasTemporary is set once a gather has made a temporary table in it.
@@ -140,7 +140,7 @@ func (tx *Transaction) FirstNode() int {
 	if tx.onServer() {
 		return tx.branches[0].node
 	}
-	return tx.Nodes.Default()
+	return tx.Conns.Default()
 }
 
 // NodeFor returns the node for a statement that names no table with a rule.
@@ -150,7 +150,7 @@ func (tx *Transaction) NodeFor(p *plan.Plan) int {
 	if controlsTransaction || runsAnywhere {
 		return tx.FirstNode()
 	}
-	return tx.Nodes.Default()
+	return tx.Conns.Default()
 }
 
 // Branches gives the names of the transaction's nodes, out of all, and its first XA branch if it has one.
@@ -196,7 +196,7 @@ func (tx *Transaction) Status() wire.Status {
 
 // run sends statements to a node that the client holds. If one fails, the connection is not reused.
 func (tx *Transaction) run(t *netloop.Task, node int, statements ...string) error {
-	conn := tx.Nodes.Conn(node)
+	conn := tx.Conns.Conn(node)
 	for _, sql := range statements {
 		if _, err := conn.Query(t, sql); err != nil {
 			conn.NoReuse("its transaction is half begun or half ended")

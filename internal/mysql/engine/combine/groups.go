@@ -13,9 +13,9 @@ import (
 
 // Groups adds up the rows that several shards have for the same group.
 type Groups struct {
-	shape *RowLayout
-	byKey map[string]*group
-	all   []*group // in the order of their first rows
+	layout *RowLayout
+	byKey  map[string]*group
+	all    []*group // in the order of their first rows
 
 	sum, values [][]byte // scratch space for splitting a group's row and a new one
 }
@@ -24,13 +24,13 @@ type Groups struct {
 type group struct{ row, order []byte }
 
 // NewGroups returns ErrUnsuited unless the totals can be computed exactly, which those of floating-point numbers cannot.
-func NewGroups(shape *RowLayout) (*Groups, error) {
+func NewGroups(layout *RowLayout) (*Groups, error) {
 	// A server truncates a quotient at a multiple of nine decimals, and then rounds it. If AVG shows all of those
 	// decimals, the server's result is truncated where ours would be rounded.
 	const digitsPerWord, maxScale = 9, 30
-	ok := shape.comparable(shape.Groups...) && shape.comparable(shape.Order...)
-	for _, total := range shape.Aggregates {
-		c := &shape.Columns[total.Item]
+	ok := layout.comparable(layout.Groups...) && layout.comparable(layout.Order...)
+	for _, total := range layout.Aggregates {
+		c := &layout.Columns[total.Item]
 		switch total.Function {
 		case "COUNT":
 			ok = ok && c.Type == wire.TypeLongLong
@@ -39,18 +39,18 @@ func NewGroups(shape *RowLayout) (*Groups, error) {
 		case "AVG":
 			ok = ok && isDecimal(c.Type) && c.Decimals%digitsPerWord != 0 && c.Decimals < maxScale
 		default:
-			ok = ok && shape.comparable(total.Key)
+			ok = ok && layout.comparable(total.Key)
 		}
 	}
 	if !ok {
 		return nil, ErrUnsuited
 	}
-	return &Groups{shape: shape, byKey: map[string]*group{}}, nil
+	return &Groups{layout: layout, byKey: map[string]*group{}}, nil
 }
 
 // Add takes a shard's row, and reports whether its group is new.
 func (gs *Groups) Add(row []byte) (added bool, err error) {
-	s := gs.shape
+	s := gs.layout
 	gs.values, err = s.Format.Split(gs.values[:0], row)
 	if err != nil {
 		return false, err
@@ -96,7 +96,7 @@ func (s *RowLayout) accumulate(total plan.Aggregate, sum, values [][]byte) {
 
 // split returns a group's values, which last until the next call.
 func (gs *Groups) split(g *group) [][]byte {
-	gs.sum, _ = gs.shape.Format.Split(gs.sum[:0], g.row) // Add has checked that it splits.
+	gs.sum, _ = gs.layout.Format.Split(gs.sum[:0], g.row) // Add has checked that it splits.
 	return gs.sum
 }
 
@@ -151,7 +151,7 @@ func (gs *Groups) Each(wait Offload, take func(row []byte) error) error {
 
 // finish computes the averages, drops the hidden columns and sorts the groups.
 func (gs *Groups) finish() {
-	s := gs.shape
+	s := gs.layout
 	for _, g := range gs.all {
 		sum := gs.split(g)
 		for _, total := range s.Aggregates {

@@ -25,7 +25,7 @@ type Offload func(func())
 // A Sorter merges runs of rows that are each in order, one run for each shard. It takes every run to its end before
 // it merges, so that a node's shards can be read one after another on one connection.
 type Sorter struct {
-	shape       *RowLayout
+	layout      *RowLayout
 	runs        []run
 	segmentSize int // the bytes that a run holds in memory before it spills them
 	file        *os.File
@@ -53,11 +53,11 @@ type run struct {
 type segment struct{ offset, size int64 }
 
 // NewSorter returns a sorter for so many runs, whose file may grow to diskLimit bytes, or else ErrUnsuited.
-func NewSorter(shape *RowLayout, runs int, diskLimit int64) (*Sorter, error) {
-	if !shape.comparable(shape.Order...) {
+func NewSorter(layout *RowLayout, runs int, diskLimit int64) (*Sorter, error) {
+	if !layout.comparable(layout.Order...) {
 		return nil, ErrUnsuited
 	}
-	return &Sorter{shape: shape, runs: make([]run, runs), segmentSize: max(sortMemory/runs, minSegment), limit: diskLimit}, nil
+	return &Sorter{layout: layout, runs: make([]run, runs), segmentSize: max(sortMemory/runs, minSegment), limit: diskLimit}, nil
 }
 
 // Close frees the disk.
@@ -69,14 +69,14 @@ func (s *Sorter) Close() {
 
 // Add appends a row to a run. While it is in wait, other tasks may add to other runs.
 func (s *Sorter) Add(index int, row []byte, wait Offload) (err error) {
-	s.values, err = s.shape.Format.Split(s.values[:0], row)
+	s.values, err = s.layout.Format.Split(s.values[:0], row)
 	if err != nil {
 		return err
 	}
 	r := &s.runs[index]
-	s.scratch = s.shape.appendKey(s.scratch[:0], s.shape.Order, s.values)
+	s.scratch = s.layout.appendKey(s.scratch[:0], s.layout.Order, s.values)
 	r.tail = wire.AppendCounted(r.tail, s.scratch)
-	s.scratch = s.shape.Format.Append(s.scratch[:0], s.values[:s.shape.Visible()])
+	s.scratch = s.layout.Format.Append(s.scratch[:0], s.values[:s.layout.Visible()])
 	visible := s.scratch
 	if len(visible) > s.segmentSize {
 		s.scratch = nil // Another task must not overwrite visible during the wait.

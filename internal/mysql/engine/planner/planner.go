@@ -40,9 +40,9 @@ type Planned struct {
 	Plan  *plan.Plan
 	Shape stats.Shape
 
-	// cluster is nil unless the plan is cached. It holds for as long as the descriptions in refs do.
-	cluster *txn.Cluster
-	refs    []catalog.Snapshot
+	// cluster is nil unless the plan is cached. It holds for as long as the descriptions in snapshots do.
+	cluster   *txn.Cluster
+	snapshots []catalog.Snapshot
 }
 
 // Cached reports whether the plan serves later statements too.
@@ -75,8 +75,8 @@ func (p *Planner) holds(planned *Planned) bool {
 	if planned == nil || planned.cluster != p.cluster {
 		return false
 	}
-	for _, ref := range planned.refs {
-		if !p.catalog.IsCurrent(ref) {
+	for _, snapshot := range planned.snapshots {
+		if !p.catalog.IsCurrent(snapshot) {
 			return false
 		}
 	}
@@ -94,7 +94,7 @@ func (p *Planner) build(t *netloop.Task, text *Text) (planned *Planned, err erro
 	}
 	tables := p.newTableSource(t, layout.Default)
 	planned.Plan, err = plan.Build(text.Text, text.Reading.Mode, plan.Scope{Layout: layout, Catalog: tables, Database: text.Reading.Database, Work: offload})
-	planned.refs = tables.used
+	planned.snapshots = tables.used
 	return planned, err
 }
 
@@ -111,7 +111,7 @@ func (p *Planner) Announce(t *netloop.Task) { p.fleet.Announce(t) }
 
 // ReferencedColumns names the columns of a node's table that foreign keys refer to.
 func (p *Planner) ReferencedColumns(t *netloop.Task, node int, database, table string) (names []string, err error) {
-	rows, err := p.cluster.Servers[node].Query(t, cluster.Describing,
+	rows, err := p.cluster.Nodes[node].Query(t, cluster.Describing,
 		"SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
 			scan.QuoteText(database)+" AND REFERENCED_TABLE_NAME="+scan.QuoteText(table))
 	for i := range rows.Values {
@@ -130,13 +130,13 @@ type tableSource struct {
 }
 
 func (p *Planner) newTableSource(t *netloop.Task, node int) *tableSource {
-	return &tableSource{task: t, catalog: p.catalog, cluster: p.cluster, node: p.cluster.Servers[node]}
+	return &tableSource{task: t, catalog: p.catalog, cluster: p.cluster, node: p.cluster.Nodes[node]}
 }
 
 func (s *tableSource) Known(database, name string) *schema.Table {
-	ref := s.catalog.Peek(catalog.Name{Node: s.node, Database: database, Table: name})
-	s.used = append(s.used, ref)
-	return ref.Table
+	snapshot := s.catalog.Peek(catalog.Name{Node: s.node, Database: database, Table: name})
+	s.used = append(s.used, snapshot)
+	return snapshot.Table
 }
 
 func (s *tableSource) Table(database, name string) (*schema.Table, error) {
@@ -144,9 +144,9 @@ func (s *tableSource) Table(database, name string) (*schema.Table, error) {
 }
 
 func (s *tableSource) await(database, name, shardKey string) (*schema.Table, error) {
-	ref, err := s.catalog.Get(s.task, catalog.Name{Node: s.node, Database: database, Table: name, ShardKey: shardKey})
-	s.used = append(s.used, ref)
-	return ref.Table, err
+	snapshot, err := s.catalog.Get(s.task, catalog.Name{Node: s.node, Database: database, Table: name, ShardKey: shardKey})
+	s.used = append(s.used, snapshot)
+	return snapshot.Table, err
 }
 
 func (s *tableSource) Sharded(rule *shard.Rule) (*schema.Table, error) {
@@ -169,11 +169,11 @@ func (s *tableSource) Sharded(rule *shard.Rule) (*schema.Table, error) {
 }
 
 func (s *tableSource) Programs(database string) (*schema.Programs, error) {
-	ref, err := s.catalog.Get(s.task, catalog.Name{Node: s.node, Database: database})
-	if s.task.Interrupt != nil || backend.IsGone(err) && (len(s.cluster.Servers) == 1 || s.node.Replicated()) {
+	snapshot, err := s.catalog.Get(s.task, catalog.Name{Node: s.node, Database: database})
+	if s.task.Interrupt != nil || backend.IsGone(err) && (len(s.cluster.Nodes) == 1 || s.node.Replicated()) {
 		return nil, err
 	}
 	// After any other error the statement may still work, with the client's own account or on another node.
-	s.used = append(s.used, ref)
-	return ref.Programs, nil
+	s.used = append(s.used, snapshot)
+	return snapshot.Programs, nil
 }

@@ -83,15 +83,15 @@ func TestALongTextIsReadOffTheLoopAndKeepsItsHints(t *testing.T) {
 // These statements name no table, so planning them needs no server.
 func TestWhichStatementsShareAPlan(t *testing.T) {
 	onTask(t, func(task *netloop.Task) {
-		layout := &shard.Layout{Nodes: []string{"n1", "n2"}}
+		layout := &shard.Layout{NodeNames: []string{"n1", "n2"}}
 		newPlanner := func() *planner.Planner {
-			servers := &txn.Cluster{Layout: layout, Coordinator: &xa.Coordinator{Servers: make([]*cluster.Node, 2)}}
+			servers := &txn.Cluster{Layout: layout, Coordinator: &xa.Coordinator{Nodes: make([]*cluster.Node, 2)}}
 			return planner.New(task.Loop(), servers, &fleet.Fleet{})
 		}
 		plans := newPlanner()
 		find := func(sql, database string, previous *planner.Planned) *planner.Planned {
 			var text planner.Text
-			text.Scan(task, wire.Request{SQL: []byte(sql)}, reading.With().WithDatabase(database), layout.Nodes)
+			text.Scan(task, wire.Request{SQL: []byte(sql)}, reading.With().WithDatabase(database), layout.NodeNames)
 			planned, err := plans.Plan(task, &text, previous)
 			if err != nil {
 				t.Errorf("%s: %v", sql, err)

@@ -41,7 +41,7 @@ func (w *Weigher) Weigh(column *schema.Column, text []byte, maxLength int) ([]by
 	if weights := p.weights.Get(struct{}{}, sql); weights != nil {
 		return weights, nil
 	}
-	rows, err := p.cluster.Servers[p.cluster.Default].Query(w.Task, cluster.Describing, string(sql))
+	rows, err := p.cluster.Nodes[p.cluster.Default].Query(w.Task, cluster.Describing, string(sql))
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ const purgeBatch = 1000
 func (l *Ledger) Decide(t *netloop.Task, node int, c *backend.Conn, secret string) error {
 	call := "CALL _carpool.decide(" + scan.QuoteText(secret) + ")"
 	_, err := c.Query(t, call)
-	if IsMissing(err) { // this transaction now locks the schema's name, so the next one must create the schema
+	if IsMissing(err) { // This transaction's metadata lock blocks creating the schema now, so the next commit will.
 		l.states[node].ready.Store(false)
 	}
 	if wire.HasCode(err, wire.CodeRoutineDenied) {
@@ -52,9 +52,9 @@ func (l *Ledger) grant(t *netloop.Task, node int, c *backend.Conn) error {
 	return nil
 }
 
-// Outcome reports whether a transaction committed on node, and if not, makes sure that it never will. It inserts a
+// AbortUnlessCommitted reports whether a transaction committed on node, and if not, makes sure that it never will. It inserts a
 // decision to abort, which waits for an uncommitted decision with the same key. A plain read would miss that one.
-func (l *Ledger) Outcome(t *netloop.Task, node int, id string) (committed bool, err error) {
+func (l *Ledger) AbortUnlessCommitted(t *netloop.Task, node int, id string) (committed bool, err error) {
 	key := scan.QuoteText(id)
 	err = l.nodes[node].Write(t, func(c *backend.Conn) error {
 		if _, err := c.Query(t, "INSERT INTO _carpool.decisions VALUES ("+key+",FALSE,UTC_TIMESTAMP())"); !wire.HasCode(err, wire.CodeDuplicate) {
@@ -109,7 +109,7 @@ func (l *Ledger) CheckNodes(t *netloop.Task) error {
 		}
 		for i := range rows.Values {
 			for name := range strings.SplitSeq(rows.Text(i, 2), "\n") {
-				if !slices.Contains(l.layout.Nodes, name) {
+				if !slices.Contains(l.layout.NodeNames, name) {
 					return fmt.Errorf("_carpool.layouts on %s puts %s.%s on node %s, which this file lacks", node, rows.Text(i, 0), rows.Text(i, 1), name)
 				}
 			}

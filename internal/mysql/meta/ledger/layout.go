@@ -26,7 +26,7 @@ func (l *Ledger) nodesOf(rule *shard.Rule) []int {
 func (l *Ledger) Created(t *netloop.Task, rule *shard.Rule) error {
 	for _, node := range l.nodesOf(rule) {
 		_, err := l.exec(t, node, fmt.Sprintf("REPLACE INTO _carpool.layouts VALUES (%s,%s,%s,%s)", keyOf(rule),
-			scan.QuoteText(l.layout.Nodes[node]), scan.QuoteText(rule.Signature()), scan.QuoteText(strings.Join(rule.Nodes, "\n"))))
+			scan.QuoteText(l.layout.NodeNames[node]), scan.QuoteText(rule.Signature()), scan.QuoteText(strings.Join(rule.Nodes, "\n"))))
 		if err != nil {
 			return err
 		}
@@ -79,7 +79,7 @@ func isCopyOf(table, layout string) string {
 // difference says how a rule, which may be nil, differs from a row of _carpool.layouts. It returns "" if they agree.
 func (l *Ledger) difference(node int, rule *shard.Rule, recordedNode, layout, nodes string) string {
 	sameServer := func(name string) bool {
-		i := slices.Index(l.layout.Nodes, name)
+		i := slices.Index(l.layout.NodeNames, name)
 		return i >= 0 && l.nodes[i].Config().Primary == l.nodes[node].Config().Primary
 	}
 	switch {

@@ -77,8 +77,8 @@ func New(layout *shard.Layout, nodes []*cluster.Node, memory *Memory) *Ledger {
 	return &Ledger{Memory: memory, layout: layout, nodes: nodes, states: make([]nodeState, len(nodes))}
 }
 
-// Prepare makes the schema on a node, unless it is there.
-func (l *Ledger) Prepare(t *netloop.Task, node int) error {
+// EnsureSchema makes the schema on a node, unless it is there.
+func (l *Ledger) EnsureSchema(t *netloop.Task, node int) error {
 	if l.states[node].ready.Load() {
 		return nil
 	}
@@ -133,7 +133,7 @@ func (l *Ledger) write(t *netloop.Task, node int, sql string) (end wire.OK, err 
 // exec runs a write, which must be safe to repeat. It creates the schema first, and again if that has been dropped.
 func (l *Ledger) exec(t *netloop.Task, node int, sql string) (end wire.OK, err error) {
 	for range 2 {
-		if err := l.Prepare(t, node); err != nil {
+		if err := l.EnsureSchema(t, node); err != nil {
 			return end, err
 		}
 		end, err = l.write(t, node, sql)

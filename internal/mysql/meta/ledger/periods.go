@@ -160,7 +160,7 @@ func (l *Ledger) ShardStatus(t *netloop.Task, node int) (all []status.Shard) {
 			sizes, err = server.Query(t, "SELECT TABLE_NAME, TABLE_ROWS, DATA_LENGTH+INDEX_LENGTH FROM information_schema.TABLES WHERE TABLE_SCHEMA="+
 				scan.QuoteText(rule.Database)+" AND (TABLE_NAME="+scan.QuoteText(rule.Name)+" OR "+shard.NamesShard("TABLE_NAME", rule.Name)+")")
 		}
-		row := status.Shard{Table: rule.String(), Rule: rule.By, Key: rule.Key, Node: l.layout.Nodes[node], State: "missing"}
+		row := status.Shard{Table: rule.String(), Rule: rule.By, Key: rule.Key, Node: l.layout.NodeNames[node], State: "missing"}
 		if server == nil || err != nil {
 			row.State = "unknown"
 			if rule.Dated() {

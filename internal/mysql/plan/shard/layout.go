@@ -21,8 +21,8 @@ const modelPrefix = "_cp_"
 
 // A Layout holds the rules of every sharded table.
 type Layout struct {
-	// Nodes are the nodes' names. Elsewhere a node is its index here.
-	Nodes []string
+	// NodeNames are the nodes' names. Elsewhere a node is its index here.
+	NodeNames []string
 	// Default holds every table that has no rule.
 	Default int
 	Rules   []*Rule
@@ -53,9 +53,9 @@ type Shard struct {
 func NewLayout(cfg *config.MySQL) *Layout {
 	l := &Layout{byName: map[string][]*Rule{}}
 	for _, node := range cfg.Nodes {
-		l.Nodes = append(l.Nodes, node.Name)
+		l.NodeNames = append(l.NodeNames, node.Name)
 	}
-	l.Default = slices.Index(l.Nodes, cfg.DefaultNode)
+	l.Default = slices.Index(l.NodeNames, cfg.DefaultNode)
 	for _, table := range cfg.Tables {
 		rule := l.newRule(table)
 		folded := strings.ToLower(table.Name)
@@ -68,7 +68,7 @@ func NewLayout(cfg *config.MySQL) *Layout {
 func (l *Layout) newRule(table config.Table) *Rule {
 	r := &Rule{Table: table, zone: table.Location()}
 	for i, name := range table.Nodes {
-		node := slices.Index(l.Nodes, name)
+		node := slices.Index(l.NodeNames, name)
 		if !slices.Contains(r.On, node) {
 			r.On = append(r.On, node)
 		}
@@ -93,7 +93,7 @@ func (r *Rule) named(node, number int, table string) Shard {
 }
 
 // Unsharded returns a layout without rules, in which the given node holds every table.
-func (l *Layout) Unsharded(node int) *Layout { return &Layout{Nodes: l.Nodes, Default: node} }
+func (l *Layout) Unsharded(node int) *Layout { return &Layout{NodeNames: l.NodeNames, Default: node} }
 
 // Rule returns a table's rule, or nil. foldCase is the servers' lower_case_table_names.
 func (l *Layout) Rule(database, name string, foldCase bool) *Rule {

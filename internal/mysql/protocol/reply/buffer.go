@@ -17,7 +17,7 @@ type Buffer struct {
 	Budget  *Budget
 }
 
-// Begin keeps the header, which its producer must not reuse.
+// Begin keeps the header. Its producer must not reuse it, as a merged lookup's does.
 func (b *Buffer) Begin(header *Header) error {
 	b.Header = header
 	return nil
@@ -44,15 +44,11 @@ func (b *Buffer) WriteTo(t *netloop.Task, sink RowSink) error {
 	if b.Header == nil {
 		return nil
 	}
-	if err := sink.Begin(b.Header); err != nil {
-		return err
+	err := sink.Begin(b.Header)
+	for i := 0; i < len(b.Rows) && err == nil; i++ {
+		err = sink.Row(t, 0, b.Rows[i])
 	}
-	for _, row := range b.Rows {
-		if err := sink.Row(t, 0, row); err != nil {
-			return err
-		}
-	}
-	return nil
+	return UnlessEnough(err)
 }
 
 // A Budget bounds the rows that one statement holds in memory.

@@ -12,6 +12,14 @@ import (
 // ErrEnough is how a RowSink declines further rows. Whoever feeds it then stops, and succeeds.
 var ErrEnough = errors.New("enough rows")
 
+// UnlessEnough returns the error with which feeding a sink has ended, or nil for ErrEnough.
+func UnlessEnough(err error) error {
+	if errors.Is(err, ErrEnough) {
+		return nil
+	}
+	return err
+}
+
 // A RowSink takes the rows of a result.
 type RowSink interface {
 	// Begin comes before the rows. A producer delays it until it has a first row or has succeeded without one, so
@@ -79,17 +87,13 @@ func TextHeader(names []string, binary bool, caps wire.Capability) *Header {
 
 // WriteText writes a whole result whose header is a TextHeader.
 func WriteText(t *netloop.Task, sink RowSink, header *Header, rows [][]string) error {
-	if err := sink.Begin(header); err != nil {
-		return err
-	}
+	result := Buffer{Header: header}
 	values := make([][]byte, len(header.Columns))
 	for _, row := range rows {
 		for i, text := range row {
 			values[i] = []byte(text)
 		}
-		if err := sink.Row(t, 0, header.Format.Append(nil, values)); err != nil {
-			return err
-		}
+		result.Rows = append(result.Rows, header.Format.Append(nil, values))
 	}
-	return nil
+	return result.WriteTo(t, sink)
 }

@@ -100,20 +100,20 @@ func (w *Writer) Error(e *wire.Error) {
 	w.Build(func(dst []byte) []byte { return e.Append(dst, w.Capabilities) })
 }
 
-// A Mark is a point between two answers.
-type Mark struct {
+// A Checkpoint is a point between two answers.
+type Checkpoint struct {
 	written int
 	seq     byte
 }
 
-func (w *Writer) Mark() Mark { return Mark{w.Written(), w.Seq} }
+func (w *Writer) Checkpoint() Checkpoint { return Checkpoint{w.Written(), w.Seq} }
 
-// Rewind takes back what was written after a mark. It reports false if some of that has left the proxy.
-func (w *Writer) Rewind(mark Mark) bool {
-	if !w.Unwrite(mark.written) {
+// Rewind takes back what was written after a checkpoint. It reports false if some of that has left the proxy.
+func (w *Writer) Rewind(to Checkpoint) bool {
+	if !w.Unwrite(to.written) {
 		return false
 	}
-	w.Seq = mark.seq
+	w.Seq = to.seq
 	w.open = Counts{}
 	return true
 }

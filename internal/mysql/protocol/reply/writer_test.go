@@ -78,7 +78,7 @@ func TestRewindTakesBackOnlyWhatHasNotLeft(t *testing.T) {
 	const ok = "\x00\x00\x00\x00\x00\x00\x00"
 	got := written(t, 0, func(task *netloop.Task, w *reply.Writer) {
 		w.Finish(wire.OK{})
-		mark := w.Mark()
+		mark := w.Checkpoint()
 		_ = reply.WriteText(task, w, oneColumn, [][]string{{"x"}})
 		expect(t, "rewound", w.Rewind(mark), true)
 		w.Finish(wire.OK{})

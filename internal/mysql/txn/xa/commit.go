@@ -25,9 +25,9 @@ const shortenTimeout = "SET SESSION wait_timeout=10"
 
 // A Coordinator commits and recovers on the nodes of one configuration. Every loop shares it.
 type Coordinator struct {
-	Servers []*cluster.Node // by node
-	Ledger  *ledger.Ledger
-	Log     *slog.Logger
+	Nodes  []*cluster.Node // by node
+	Ledger *ledger.Ledger
+	Log    *slog.Logger
 }
 
 // A Participant is a transaction's connection to one node.
@@ -51,7 +51,7 @@ func Unknown(cause error) error {
 
 // Commit commits on every node or on none. Afterwards each connection is either closed or outside any transaction.
 func (c *Coordinator) Commit(t *netloop.Task, secret string, first Participant, others []Participant) error {
-	if err := c.decide(t, secret, &first, others); err != nil {
+	if err := c.prepareAndRecord(t, secret, &first, others); err != nil {
 		_ = first.end(t, PlainRollback) // if this fails the connection is closed, which also rolls back
 		c.endBranches(t, others, false)
 		return RolledBack(err)
@@ -61,7 +61,7 @@ func (c *Coordinator) Commit(t *netloop.Task, secret string, first Participant, 
 	if !committed {
 		// The commit may have taken effect although it failed here, so the decisions table has the last word.
 		var err error
-		committed, err = c.Ledger.Outcome(t, first.Node, others[0].Branch.ID)
+		committed, err = c.Ledger.AbortUnlessCommitted(t, first.Node, others[0].Branch.ID)
 		if err != nil || !committed && backend.IsGone(failure) && !anyPrepared(t, others) {
 			for _, p := range others {
 				p.Abort(failure)
@@ -86,10 +86,10 @@ func anyPrepared(t *netloop.Task, parts []Participant) bool {
 	})
 }
 
-// decide does all that comes before the commit point: it prepares the branches and inserts the decision.
-func (c *Coordinator) decide(t *netloop.Task, secret string, first *Participant, others []Participant) error {
+// prepareAndRecord does all that comes before the commit point: it prepares the branches and inserts the decision.
+func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, first *Participant, others []Participant) error {
 	began := time.Now()
-	err := c.Ledger.Prepare(t, first.Node)
+	err := c.Ledger.EnsureSchema(t, first.Node)
 	for i := range others {
 		err = cmp.Or(err, others[i].saveTimeout(t))
 	}
@@ -121,7 +121,7 @@ func (c *Coordinator) decide(t *netloop.Task, secret string, first *Participant,
 	case max(time.Since(began), time.Since(began.Round(0))) > ledger.MaxDecisionTime: // the wall clock counts time suspended
 		return errors.New("the commit took too long")
 	}
-	return c.Servers[first.Node].CheckStillPrimary(first.Server, true)
+	return c.Nodes[first.Node].CheckStillPrimary(first.Server, true)
 }
 
 // endBranches commits or rolls back the branches. If a branch's own connection fails, another one commits it.
@@ -149,7 +149,7 @@ func (c *Coordinator) endBranches(t *netloop.Task, parts []Participant, commit b
 
 // checkPrimary fails if p's server is no longer the primary. Servers do not always refuse XA statements under read_only.
 func (c *Coordinator) checkPrimary(t *netloop.Task, p Participant) error {
-	if node := c.Servers[p.Node]; node.Replicated() {
+	if node := c.Nodes[p.Node]; node.Replicated() {
 		return cmp.Or(node.CheckStillPrimary(p.Server, true), p.CheckReadOnly(t))
 	}
 	return nil

@@ -34,7 +34,7 @@ func checkOrphaned(t *netloop.Task, c *backend.Conn, b Branch) error {
 
 // finish ends a prepared branch from outside its connection, and reports whether it was still there.
 func (c *Coordinator) finish(t *netloop.Task, node int, b Branch, commit bool) (found bool, err error) {
-	err = c.Servers[node].Write(t, func(conn *backend.Conn) error {
+	err = c.Nodes[node].Write(t, func(conn *backend.Conn) error {
 		// There are two pauses, in case the server itself is stalled during one of them.
 		for range 2 {
 			if err := checkOrphaned(t, conn, b); err != nil {
@@ -56,7 +56,7 @@ func (c *Coordinator) finish(t *netloop.Task, node int, b Branch, commit bool) (
 		return err
 	})
 	if commit {
-		c.Servers[node].Recovered()
+		c.Nodes[node].Recovered()
 	}
 	return found, err
 }
@@ -79,12 +79,12 @@ func (c *Coordinator) commitOrphan(client *netloop.Task, node int, b Branch) {
 		for reached := loop.Now(); ; t.Sleep(retryPause) {
 			_, err := c.finish(t, node, b, true)
 			switch {
-			case err == nil || c.Servers[node].Closed():
+			case err == nil || c.Nodes[node].Closed():
 				return
-			case backend.IsGone(err) || c.Servers[node].Current(cluster.Maintenance) == nil:
+			case backend.IsGone(err) || c.Nodes[node].Current(cluster.Maintenance) == nil:
 				reached = loop.Now()
 			case loop.Now()-reached > maxRetryTime:
-				c.Log.Error("cannot finish a committed transaction", "node", c.Servers[node].Name, "xid", b.String(), "error", err)
+				c.Log.Error("cannot finish a committed transaction", "node", c.Nodes[node].Name, "xid", b.String(), "error", err)
 				return
 			}
 		}
@@ -92,7 +92,7 @@ func (c *Coordinator) commitOrphan(client *netloop.Task, node int, b Branch) {
 	for deadline := loop.Now() + maxClientWait; !done && client.ParkUntil(deadline); {
 	}
 	if !done {
-		release = c.Servers[node].HoldClients(loop.Now())
-		c.Log.Warn("a committed transaction waits for a node", "node", c.Servers[node].Name, "xid", b.String())
+		release = c.Nodes[node].HoldClients(loop.Now())
+		c.Log.Warn("a committed transaction waits for a node", "node", c.Nodes[node].Name, "xid", b.String())
 	}
 }

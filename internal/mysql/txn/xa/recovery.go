@@ -36,7 +36,7 @@ type Recovery struct {
 // Start searches each node at once, and then at intervals. A node that hangs delays no other.
 func (r *Recovery) Start(loop *netloop.Loop) {
 	r.nextWarning = map[string]time.Duration{}
-	for node := range r.Servers {
+	for node := range r.Nodes {
 		r.repeat(loop, r.Interval, "cannot recover transactions", node, r.search)
 		r.repeat(loop, min(r.Retention, maxPurgeInterval), "cannot purge decisions", node, r.purge)
 	}
@@ -51,13 +51,13 @@ func (r *Recovery) Stop() {
 func (r *Recovery) repeat(loop *netloop.Loop, interval time.Duration, warning string, node int, work func(*netloop.Task, int) error) {
 	loop.Go(netloop.JobFunc(func(t *netloop.Task) {
 		for !r.stopped {
-			_, err := r.Servers[node].Await(t, cluster.Maintenance)
+			_, err := r.Nodes[node].Await(t, cluster.Maintenance)
 			if err == nil {
 				err = work(t, node)
 			}
-			if key := warning + r.Servers[node].Name; err != nil && !r.stopped && loop.Now() >= r.nextWarning[key] {
+			if key := warning + r.Nodes[node].Name; err != nil && !r.stopped && loop.Now() >= r.nextWarning[key] {
 				r.nextWarning[key] = loop.Now() + warningInterval
-				r.Log.Warn(warning, "node", r.Servers[node].Name, "error", err)
+				r.Log.Warn(warning, "node", r.Nodes[node].Name, "error", err)
 			}
 			r.woken.Await(t, loop.Now()+interval, func() bool { return r.stopped })
 		}
@@ -65,7 +65,7 @@ func (r *Recovery) repeat(loop *netloop.Loop, interval time.Duration, warning st
 }
 
 func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
-	server := r.Servers[node].Current(cluster.Maintenance)
+	server := r.Nodes[node].Current(cluster.Maintenance)
 	if server != nil && r.Ledger.Identity(node) != 0 { // the schema may have been restored or replaced
 		_ = r.Ledger.Identify(t, node)
 	}
@@ -94,7 +94,7 @@ func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
 
 // InDoubt lists the branches on a node that await recovery.
 func (c *Coordinator) InDoubt(t *netloop.Task, node int) (rows []status.Transaction) {
-	n := c.Servers[node]
+	n := c.Nodes[node]
 	branches, err := orphans(t, n.Current(cluster.Maintenance))
 	if err != nil {
 		return []status.Transaction{{State: "unknown: " + err.Error(), Nodes: []string{n.Name}}}
@@ -133,7 +133,7 @@ func (r *Recovery) recover(t *netloop.Task, node int, b Branch) error {
 	}
 	commit := false
 	for _, decider := range deciders {
-		committed, err := r.Ledger.Outcome(t, decider, b.ID)
+		committed, err := r.Ledger.AbortUnlessCommitted(t, decider, b.ID)
 		if err != nil {
 			return err
 		}
@@ -141,14 +141,14 @@ func (r *Recovery) recover(t *netloop.Task, node int, b Branch) error {
 	}
 	found, err := r.finish(t, node, b, commit)
 	if found && err == nil {
-		r.Log.Info("recovered a transaction", "node", r.Servers[node].Name, "xid", b.String(), "committed", commit)
+		r.Log.Info("recovered a transaction", "node", r.Nodes[node].Name, "xid", b.String(), "committed", commit)
 	}
 	return err
 }
 
 // deciders returns the nodes that may hold a branch's decision. Nodes cloned from one another share an identity.
 func (r *Recovery) deciders(t *netloop.Task, b Branch) (nodes []int, err error) {
-	for node, n := range r.Servers {
+	for node, n := range r.Nodes {
 		known := r.Ledger.Identity(node)
 		if known != 0 && known != b.Decider {
 			continue
@@ -200,7 +200,7 @@ func (r *Recovery) purge(t *netloop.Task, node int) error {
 // one brings back the branches whose commit it had not received.
 func (r *Recovery) needed(t *netloop.Task) (map[string]bool, error) {
 	ids := map[string]bool{}
-	for _, node := range r.Servers {
+	for _, node := range r.Nodes {
 		for _, server := range node.Servers() {
 			branches, err := prepared(t, server)
 			if err != nil {
