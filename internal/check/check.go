@@ -174,7 +174,7 @@ func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
 	if err != nil {
 		c.add(Failure, "checking the grants of %s: %v", own.name, err)
 	}
-	if len(c.cfg.Tables) > 0 && len(c.cfg.Nodes) > 1 {
+	if len(c.cfg.Nodes) > 1 {
 		c.checkRecovery(ctx)
 	}
 }

@@ -119,7 +119,9 @@ var lookupTables = []string{
 		KEY (post), KEY (kind, state), KEY (day), KEY (name(5)))`,
 	`INSERT INTO meta WITH RECURSIVE n AS (SELECT 1 i UNION ALL SELECT i + 1 FROM n WHERE i < 600)
 		SELECT i, i * 7 % 97, CONCAT('k', i % 59), 1 + i % 3, '2020-01-01' + INTERVAL i % 100 DAY, CONCAT(i % 200, ' name'), REPEAT('x', i) FROM n`,
-	"ANALYZE TABLE meta",
+	"CREATE TABLE links (id INT, k INT, u INT, at INT, site INT, url VARCHAR(700), PRIMARY KEY (id DESC), KEY (k), KEY (u), KEY (u, at), KEY (site, url))",
+	"INSERT INTO links SELECT id, id % 50, id % 50, id * 7 % 11, id % 50, CONCAT(REPEAT('x', 600), id) FROM meta",
+	"ANALYZE TABLE meta, links",
 	"CREATE ALGORITHM=TEMPTABLE VIEW v AS SELECT id, n FROM t",
 }
 
@@ -187,9 +189,12 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		{"its first column", merged, texts("SELECT * FROM meta WHERE kind = '?'", "k1", "K1 ", "k2", "none"), nil},
 		{"its first column, read backwards", merged, texts("SELECT id, state FROM meta WHERE kind = '?' ORDER BY state DESC", "k1", "k2"), nil},
 		{"an index on a prefix", merged, texts("SELECT id FROM meta WHERE name = '?' ORDER BY id", "7 name", "8 name", "7 nam"), nil},
-		{"an ENUM", merged, texts("SELECT id FROM meta WHERE kind = 'k1' AND state = '?'", "a", "B", "c"), nil},
+		{"an ENUM", merged, texts("SELECT id FROM meta WHERE kind = 'k1' AND state = '?'", "a", "B", "c", "none"), nil},
 		{"a date", merged, texts("SELECT id FROM meta WHERE day = '?'", "2020-01-02", "2020-01-03", "2020-02-30", "2020-1-2"), nil},
 		{"part of the primary key", merged, texts("SELECT * FROM pair WHERE a = ?", 1, 2, 3), nil},
+		{"a descending primary key", merged, texts("SELECT id FROM links WHERE k = ?", 1, 2), nil},
+		{"a covering index", merged, texts("SELECT id, at FROM links WHERE u = ?", 1, 2), nil},
+		{"sorted by a long indexed string", alone, texts("SELECT id, url AS u FROM links WHERE site = ? ORDER BY u DESC", 1, 2), nil},
 		{"a list of mixed types", alone, texts("SELECT n FROM t WHERE id IN (9007199254740993, '?')", 1, 2), nil},
 		{"a list with NULL", alone, texts("SELECT id FROM meta WHERE post IN (NULL, ?)", 3, 10), nil},
 		{"NOT IN", alone, texts("SELECT * FROM two WHERE id NOT IN (?)", 1, 2), nil},
@@ -211,7 +216,7 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		must(t, c.n1.Exec(t.Context(), lookupTables...))
 		for _, l := range []login{inShop, {database: "shop"}} {
 			d := c.merger(t, setup{})
-			for _, table := range []string{"t", "two", "zero", "huge", "blobs", "meta"} {
+			for _, table := range []string{"t", "two", "zero", "huge", "blobs", "meta", "links"} {
 				d.learn(t, "SELECT * FROM "+table+" WHERE id = 1")
 			}
 			d.learn(t, "SELECT * FROM pair WHERE a = 1 AND b = ''")
@@ -253,12 +258,24 @@ func TestAKeyWithVeryManyRowsRunsAlone(t *testing.T) {
 func TestASlowLookupOfManyRowsDelaysNoOther(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		must(t, c.n1.Exec(t.Context(), lookupTables...))
-		d := c.merger(t, setup{})
+		d := c.merger(t, setup{node: "max_connections: 4"}) // So the slow one has all of the table's share.
 		d.learn(t, "SELECT id FROM meta WHERE post = 3")
 		d.tap.muteAt("post = 3")
 		connect(t, d.addr, inShop).send("SELECT id FROM meta WHERE post = 3")
 		eventually(t, "the first lookup to be sent", func() bool { return d.tap.mute.Load() == nil })
 		connect(t, d.addr, inShop).expect("SELECT id FROM meta WHERE post = 99", "")
+		connect(t, d.addr, inShop).expect("SELECT id FROM meta WHERE kind = 'none'", "")
+	})
+}
+
+func TestBatchesThatKeepFailingAreNotSent(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		must(t, c.n1.Exec(t.Context(), lookupTables[:3]...))
+		d := c.merger(t, setup{})
+		d.learn(t, "SELECT nothing FROM t WHERE id = 1")
+		eventually(t, "merging to pause", func() bool {
+			return d.together(t, inShop, nil, texts("SELECT nothing FROM t WHERE id = ?", 1, 2)).merged() == 0
+		})
 	})
 }
 

@@ -94,6 +94,8 @@ func TestRepeatedSetupGivesWhatAServerGives(t *testing.T) {
 			{"SET NAMES utf8", "SHOW WARNINGS", "SET sql_select_limit = -1", "SHOW WARNINGS", "SELECT @@sql_select_limit LIMIT 1"},
 			{"SELECT CAST('x' AS SIGNED)", "SET time_zone = '+01:00'", "SELECT @@warning_count", "SELECT @@time_zone, FROM_UNIXTIME(0)"},
 			{"USE latin", "SET CHARACTER SET utf8mb4", "SELECT @@collation_connection", "USE shop", "SET CHARACTER SET utf8mb4", "SELECT @@collation_connection"},
+			{"USE latin", "DO 1"},
+			{"SELECT @@character_set_database", "SET collation_connection = @@collation_database", "SELECT @@collation_connection"},
 			{"SET NAMES latin1", "SELECT DATABASE()", "SELECT * FROM t => 1046", "USE nowhere => 1049", "SET nothing = 1 => 1193"},
 			{"SET autocommit = 0, sql_mode = ''", "INSERT INTO shop.t VALUES (1)", "SET autocommit = 1, sql_mode = ''", "ROLLBACK", "SELECT * FROM shop.t"},
 			{"SELECT 1 UNION SELECT 2", "SELECT FOUND_ROWS()", "SELECT FOUND_ROWS()"},
@@ -135,5 +137,11 @@ func TestFoundRowsIsReadBackOnlyWhereTheAnswerDoesNotTell(t *testing.T) {
 				w.compare("FOUND_ROWS() after "+sql, sayer("SELECT FOUND_ROWS()", false))
 			}
 		}
+		w.compare("after opening a cursor", func(c *client) answer {
+			open := wire.Execute{ID: c.mustPrepare("SELECT id FROM t LIMIT 0, 3"), Cursor: true}
+			c.command(wire.ComExecute, open.Append(nil))
+			c.answer(true)
+			return c.query("SELECT FOUND_ROWS()")
+		})
 	})
 }

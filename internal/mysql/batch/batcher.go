@@ -90,6 +90,10 @@ func (b *Batcher) Submit(t *netloop.Task, r *Request) (plan.MergeStatus, error) 
 	if !r.Lookup.SingleRow && b.large.hasAny(q, r.Keys) {
 		return plan.ManyRows, nil
 	}
+	if r.arrived < q.pausedUntil {
+		r.outcome = plan.BatchFailed
+		q = q.limiter.retries
+	}
 	q.add(r)
 	return r.await()
 }
@@ -104,11 +108,7 @@ func (b *Batcher) newQueue(r *Request) *queue {
 	if b.limiters[key] == nil {
 		b.limiters[key] = newLimiter(b, max(r.Server.Clients.Limit()/poolFraction/b.loops, 1), r.Sharded)
 	}
-	q := &queue{batcher: b, limiter: b.limiters[key], maxInFlight: 1, maxRequests: r.Lookup.MaxKeys()}
-	if !r.Lookup.SingleRow {
-		q.stalled.Fire = q.widen
-	}
-	return q
+	return &queue{batcher: b, limiter: b.limiters[key], maxInFlight: 1, maxRequests: r.Lookup.MaxKeys()}
 }
 
 // newBatch returns a batch that its queue must release.

@@ -66,7 +66,6 @@ func (l *limiter) enqueue(q *queue) {
 
 func (l *limiter) dispatch() {
 	for len(l.waiting) > 0 && l.inFlight < l.width {
-		l.inFlight++
 		l.waiting[0].startQuery()
 		l.waiting = slices.Delete(l.waiting, 0, 1)
 	}

@@ -14,8 +14,10 @@ const (
 	slowRequest = 100 * time.Microsecond
 	// Smaller batches are not split, because a server that is slow from overload needs merging most.
 	minBatch = 4
-	// A lookup of many rows can take any time. Those behind it wait only this long before another query starts.
-	maxStall = 10 * time.Millisecond
+	// After so many failed batches in a row, the next would fail too and only add to the server's work. So a queue
+	// then sends its requests alone for a while.
+	maxFailures  = 3
+	failurePause = 2 * time.Second
 )
 
 // A queue holds the requests that can share a query.
@@ -29,9 +31,8 @@ type queue struct {
 	// scheduled is set from when the queue asks its limiter for a query until that query has taken its requests.
 	scheduled   bool
 	scheduledAt time.Duration
-	// stalled runs while requests wait behind maxInFlight queries. Its Fire is nil for lookups of a single row.
-	stalled netloop.Timer
-	timing  bool // stalled is running
+	failures    int // batches in a row
+	pausedUntil time.Duration
 }
 
 func (q *queue) add(r *Request) {
@@ -43,32 +44,22 @@ func (q *queue) add(r *Request) {
 
 // schedule asks for a query for the waiting requests, if the queue may have another in flight.
 func (q *queue) schedule() {
-	if q.scheduled || len(q.waiting) == 0 {
-		return
-	}
-	blocked := q.inFlight >= q.maxInFlight
-	if q.stalled.Fire != nil && blocked != q.timing {
-		q.timing = blocked
-		if blocked {
-			q.batcher.loop.SetTimer(&q.stalled, maxStall)
-		} else {
-			q.batcher.loop.StopTimer(&q.stalled)
-		}
-	}
-	if !blocked {
+	if !q.scheduled && len(q.waiting) > 0 && q.inFlight < q.maxInFlight {
 		q.scheduled = true
 		q.scheduledAt = q.batcher.loop.Now()
 		q.limiter.enqueue(q)
 	}
 }
 
-// widen allows one more query beside those that have stalled.
-func (q *queue) widen() {
-	q.timing = false
-	if len(q.waiting) > 0 && q.inFlight < q.limiter.limit {
-		q.maxInFlight = max(q.maxInFlight, q.inFlight+1)
-		q.schedule()
+// startOverdue starts a query for the waiting requests at once, unless one is already waiting for a connection.
+func (q *queue) startOverdue() {
+	if i := slices.Index(q.limiter.waiting, q); i >= 0 {
+		q.limiter.waiting = slices.Delete(q.limiter.waiting, i, i+1)
+	} else if q.scheduled {
+		return
 	}
+	q.scheduled = true
+	q.startQuery()
 }
 
 // adapt sets the number of queries in flight, from how long one took. A server reads one query's keys in turn, so
@@ -90,6 +81,7 @@ func (q *queue) adapt(took time.Duration, requests int) {
 // startQuery lets Run follow once the loop has read all of this pass's input, which may add to the batch.
 func (q *queue) startQuery() {
 	q.inFlight++
+	q.limiter.inFlight++
 	q.batcher.loop.GoLast(q)
 }
 
@@ -146,8 +138,14 @@ func (q *queue) Run(t *netloop.Task) {
 		q.adapt(t.Loop().Now()-started, n)
 		q.batcher.sizes.Size(n)
 		q.maxRequests = min(q.maxRequests+1, b.lookup.MaxKeys())
-	} else if errors.Is(err, errTooLarge) {
+		q.failures = 0
+	} else if errors.Is(err, errTooLarge) && n > 2 {
 		q.maxRequests = max(n/2, 2)
+	} else {
+		q.failures++
+	}
+	if q.failures >= maxFailures {
+		q.pausedUntil = t.Loop().Now() + failurePause
 	}
 }
 

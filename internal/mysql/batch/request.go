@@ -54,13 +54,23 @@ const (
 	alone          // run by its owner, and counted among its queue's queries in flight
 )
 
+// A lookup of many rows can take any time. So one that has waited this long behind others has its queue start a
+// query beyond the usual limits, bounded only by the pool.
+const maxWait = 25 * time.Millisecond
+
 func (r *Request) await() (plan.MergeStatus, error) {
+	deadline := r.arrived + maxWait
 	for r.phase == queued || r.phase == inBatch {
-		if r.task.Interrupt != nil {
+		switch {
+		case r.task.Interrupt != nil:
 			r.cancel()
 			return r.outcome, r.task.Interrupt
+		case r.Lookup.SingleRow || r.phase == inBatch:
+			r.task.Park()
+		case !r.task.ParkUntil(deadline):
+			r.queue.startOverdue()
+			deadline = r.task.Loop().Now() + maxWait
 		}
-		r.task.Park()
 	}
 	return r.outcome, r.err
 }
@@ -106,6 +116,7 @@ func (r *Request) Release() {
 		r.queue.finishQuery()
 	}
 	r.phase = idle
+	r.batch = nil // A request that is kept for reuse must not keep a large batch alive.
 }
 
 const (

@@ -101,6 +101,9 @@ func (tr *tracker) updateCounters(got *answer, result *state.Result) error {
 	if result.HasFoundRows {
 		result.FoundRows, foundRowsKnown = p.FoundRows(tr.args, got.rows)
 	}
+	if p.FoundRowsDiffers && got.ok.Status.Has(wire.StatusCursorExists) {
+		foundRowsKnown = false // No row has been sent yet.
+	}
 	if foundRowsKnown && tr.idEffect != plan.UnknownID {
 		return nil
 	}

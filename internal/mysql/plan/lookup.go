@@ -62,12 +62,14 @@ func (b *builder) findLookup(table *schema.Table) {
 		}
 		conditions = append(conditions, c)
 	}
-	access, ok := chooseIndex(table, conditions)
+	access, ok := b.chooseIndex(table, conditions)
 	switch {
 	case !ok:
 		b.plan.Unmerged = NoIndex
 	case !access.singleRow && q.Limit != nil:
 		b.plan.Unmerged = LimitedRows
+	case !access.singleRow && b.sortsByLongIndexedString(table):
+		b.plan.Unmerged = LongSortKey
 	case slices.ContainsFunc(conditions, func(c condition) bool { return len(c.values) > maxKeys(access.key())/2 }):
 		b.plan.Unmerged = LongList // It would leave little room for others, and is worth a query of its own.
 	default:

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -21,7 +22,7 @@ func (a indexAccess) key() *schema.Column { return a.index.Columns[a.columns-1] 
 
 // chooseIndex picks the column whose values may differ between merged lookups. The choice decides only how well
 // they merge and the order of unsorted rows: the server still picks its own index for the merged query.
-func chooseIndex(table *schema.Table, conditions []condition) (best indexAccess, found bool) {
+func (b *builder) chooseIndex(table *schema.Table, conditions []condition) (best indexAccess, found bool) {
 	var listed *schema.Column
 	if i := slices.IndexFunc(conditions, condition.isList); i >= 0 {
 		listed = conditions[i].column
@@ -50,9 +51,13 @@ func chooseIndex(table *schema.Table, conditions []condition) (best indexAccess,
 			access.singleRow = !access.list
 			return access, true
 		}
-		// More columns narrow the search further. Of two alike, an integer is likelier to be an id than a status.
-		rank := 2 * access.columns
+		// More columns narrow the search further. Of two alike, an integer is likelier to be an id than a status, and
+		// then a server prefers an index that spares it reading the rows.
+		rank := 4 * access.columns
 		if access.key().Class() == schema.Integer {
+			rank += 2
+		}
+		if b.covers(index, table) {
 			rank++
 		}
 		if rank > bestRank {
@@ -61,6 +66,23 @@ func chooseIndex(table *schema.Table, conditions []condition) (best indexAccess,
 		}
 	}
 	return best, bestRank > 0
+}
+
+// covers reports whether an index holds every column that the query names.
+func (b *builder) covers(index schema.Index, table *schema.Table) bool {
+	held := slices.Concat(index.Columns, table.Identity())
+	isMissing := func(e *syntax.Expr) bool { return !slices.Contains(held, table.Column(e.Name)) }
+	return !slices.ContainsFunc(b.tree.Columns, isMissing)
+}
+
+// sortsByLongIndexedString reports whether an index could give the client's order exactly, while the sort of a
+// merged query compares only the start of each value.
+func (b *builder) sortsByLongIndexedString(table *schema.Table) bool {
+	return slices.ContainsFunc(b.tree.Query.OrderBy, func(term syntax.Order) bool {
+		column := b.sortedColumn(term, table)
+		hasColumn := func(index schema.Index) bool { return slices.Contains(index.Columns, column) }
+		return column != nil && column.Length > maxSortedText && slices.ContainsFunc(slices.Concat(table.Unique, table.NonUnique), hasColumn)
+	})
 }
 
 // mergedOrder returns the ORDER BY of the merged query. A server that runs one lookup reads its rows in the order of
@@ -89,29 +111,32 @@ func (b *builder) mergedOrder(table *schema.Table, access indexAccess) *Template
 
 	// Each client of "key = value" has one key, so sorting by that first lets the server follow the index.
 	index, keyAt := access.index, access.columns-1
+	backwards := b.readsBackwards(table, access)
 	if !access.list {
-		addColumn(access.key(), index.Descending[keyAt])
+		addColumn(access.key(), index.Descending[keyAt] != backwards)
 	}
 	// This also stays for a single row, since the server checks the columns and their grants.
 	for _, term := range q.OrderBy {
 		add(b.part(term.Span))
 		sorted = append(sorted, b.sortedColumn(term, table))
 	}
-	backwards := b.readsBackwards(table, access)
 	for i := keyAt; i < index.Searchable; i++ {
 		addColumn(index.Columns[i], index.Descending[i] != backwards)
 	}
-	for _, column := range table.Identity() { // An entry of an InnoDB index ends in the primary key.
-		addColumn(column, backwards)
+	primary := table.IdentityIndex() // An entry of an InnoDB index ends in the primary key.
+	for i, column := range primary.Columns {
+		addColumn(column, primary.Descending[i] != backwards)
 	}
 	return order
 }
 
-// sortedColumn returns the column that a term of ORDER BY names, or nil if the name may be an alias.
+// sortedColumn returns the column that a term of ORDER BY stands for, or nil. An alias hides a column of its name.
 func (b *builder) sortedColumn(term syntax.Order, table *schema.Table) *schema.Column {
 	q := b.tree.Query
-	if term.Expr.Qualifier == "" && slices.ContainsFunc(q.Items, func(item syntax.Item) bool { return item.Aliased }) {
-		return nil
+	for _, item := range q.Items {
+		if item.Aliased && term.Expr.Qualifier == "" && strings.EqualFold(item.Alias, term.Expr.Name) {
+			return b.columnOf(item.Expr, q.From.Table, table)
+		}
 	}
 	return b.columnOf(term.Expr, q.From.Table, table)
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"bytes"
 	"cmp"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -87,8 +88,7 @@ func (l *Lookup) newKey(operand Operand, value shard.Value, a *Args) (Key, bool)
 	if !ok || l.ByInteger() {
 		return key, ok
 	}
-	// An index may take such text for a position in the ENUM, where a comparison does not.
-	if l.key.DataType == "enum" && (len(value.Data) == 0 || value.Data[0] <= '9') {
+	if l.key.DataType == "enum" && !isMember(l.key, value.Data) {
 		return key, false
 	}
 	if token := a.Holes[operand.hole]; token.Kind == scan.Param {
@@ -98,6 +98,12 @@ func (l *Lookup) newKey(operand Operand, value shard.Value, a *Args) (Key, bool)
 		key.binary = operand.binary
 	}
 	return key, !key.param.Long
+}
+
+// isMember reports whether text is one of an ENUM's values, and does not look like a position in it. For other text an
+// index finds other rows than a comparison does.
+func isMember(enum *schema.Column, text []byte) bool {
+	return len(text) > 0 && text[0] > '9' && !bytes.ContainsAny(text, `'\`) && strings.Contains(enum.Definition, "'"+string(text)+"'")
 }
 
 // dateLayouts gives, by type, the one way of writing a value that needs no conversion. TIMESTAMP has none, since

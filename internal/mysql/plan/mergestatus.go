@@ -12,6 +12,7 @@ const (
 	NoIndex
 	LimitedRows
 	LongList
+	LongSortKey
 	SeveralShards
 	MergingOff
 	InTransaction
@@ -34,6 +35,7 @@ func (m MergeStatus) String() string {
 		NoIndex:         "not by an index",
 		LimitedRows:     "a LIMIT, and not by a unique key",
 		LongList:        "a long list of keys",
+		LongSortKey:     "sorted by a long indexed string",
 		SeveralShards:   "the key does not choose one fixed shard",
 		MergingOff:      "merge_reads is off",
 		InTransaction:   "in a transaction",

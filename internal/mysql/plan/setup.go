@@ -41,7 +41,7 @@ func (b *builder) findSetup() {
 		case kind == scan.SystemVar && isSet && b.Is(i-1, "SET", ",") && b.Is(i+1, "=", ":="):
 		case kind == scan.SystemVar:
 			scope, name := systemVariable(strings.ToLower(b.Name(i)))
-			if scope != "" && scope != "session" && scope != "local" {
+			if scope != "" && scope != "session" && scope != "local" || strings.HasSuffix(name, "_database") {
 				return
 			}
 			setup.Reads = append(setup.Reads, b.canonical(name))

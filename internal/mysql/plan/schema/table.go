@@ -109,13 +109,16 @@ func (t *Table) Column(name string) *Column {
 }
 
 // Identity returns the columns of a key that tells every row apart, or nil.
-func (t *Table) Identity() []*Column {
+func (t *Table) Identity() []*Column { return t.IdentityIndex().Columns }
+
+// IdentityIndex returns that key, or one without columns.
+func (t *Table) IdentityIndex() Index {
 	for _, index := range t.Unique {
 		if index.Seekable && !slices.ContainsFunc(index.Columns, func(c *Column) bool { return c.Nullable }) {
-			return index.Columns
+			return index
 		}
 	}
-	return nil
+	return Index{}
 }
 
 // AutoIncrement returns the column that generates ids, or nil.
