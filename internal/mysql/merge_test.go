@@ -214,28 +214,31 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 	}
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		must(t, c.n1.Exec(t.Context(), lookupTables...))
+		// Each proxy ends with its subtest. One that has a peer forgets its tables whenever its server is held back for long.
 		for _, l := range []login{inShop, {database: "shop"}} {
-			d := c.merger(t, setup{})
-			for _, table := range []string{"t", "two", "zero", "huge", "blobs", "meta", "links"} {
-				d.learn(t, "SELECT * FROM "+table+" WHERE id = 1")
-			}
-			d.learn(t, "SELECT * FROM pair WHERE a = 1 AND b = ''")
-			d.learn(t, "SELECT * FROM latin WHERE k = ''")
-			for _, tc := range cases {
-				t.Run(tc.name, func(t *testing.T) {
-					sent := d.together(t, l, tc.settings, tc.lookups)
-					how := alone
-					if queries := sent.count(wire.ComQuery, "WHERE") + sent.count(wire.ComQuery, "where") + sent.count(wire.ComExecute, "") -
-						sent.count(wire.ComQuery, "information_schema"); queries < 3*len(tc.lookups) {
-						how = merged
-					} else if sent.merged() > 0 {
-						how = rerun
-					}
-					if how != tc.how && tc.how != "" {
-						t.Errorf("%s, want %s: %q", how, tc.how, sent)
-					}
-				})
-			}
+			t.Run("login", func(t *testing.T) {
+				d := c.merger(t, setup{})
+				for _, table := range []string{"t", "two", "zero", "huge", "blobs", "meta", "links"} {
+					d.learn(t, "SELECT * FROM "+table+" WHERE id = 1")
+				}
+				d.learn(t, "SELECT * FROM pair WHERE a = 1 AND b = ''")
+				d.learn(t, "SELECT * FROM latin WHERE k = ''")
+				for _, tc := range cases {
+					t.Run(tc.name, func(t *testing.T) {
+						sent := d.together(t, l, tc.settings, tc.lookups)
+						how := alone
+						if queries := sent.count(wire.ComQuery, "WHERE") + sent.count(wire.ComQuery, "where") + sent.count(wire.ComExecute, "") -
+							sent.count(wire.ComQuery, "information_schema"); queries < 3*len(tc.lookups) {
+							how = merged
+						} else if sent.merged() > 0 {
+							how = rerun
+						}
+						if how != tc.how && tc.how != "" {
+							t.Errorf("%s, want %s: %q", how, tc.how, sent)
+						}
+					})
+				}
+			})
 		}
 	})
 }
