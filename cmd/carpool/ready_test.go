@@ -35,7 +35,7 @@ func TestReadinessFollowsTheServer(t *testing.T) {
 	answers("admin:pw@", "/metrics", http.StatusOK, "carpool_mysql_server_questions_total{")
 	answers("admin:pw@", "/debug/pprof/cmdline", http.StatusNotFound, "")
 	good := admin
-	admin = serveFile(t, fmt.Sprintf("admin: {listen: 0}\nmysql: {listen: 0, users: {name: nobody}, nodes: {name: n1, primary: %q}}", node.Addr)).await(`door=admin address=(\S+)`)[0]
+	admin = serveFile(t, fmt.Sprintf("admin: {listen: 0}\nmysql: {listen: 0, users: {name: nobody, password: ''}, nodes: {name: n1, primary: %q}}", node.Addr)).await(`door=admin address=(\S+)`)[0]
 	answers("", "/api/v1/nodes", http.StatusOK, "Access denied")
 	answers("", "/readyz", http.StatusServiceUnavailable, "node n1")
 	admin = good

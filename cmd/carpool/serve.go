@@ -22,6 +22,8 @@ type serveCommand struct {
 	Listen  []string `placeholder:"ADDR" sep:"none" help:"With --backend, where to listen (default 127.0.0.1:9696). May repeat."`
 	KV      []string `name:"kv" placeholder:"ADDR" sep:"none" help:"Serve the Redis-compatible store there, without a file. May repeat."`
 	Dir     string   `placeholder:"DIR" help:"With --kv, where to store the data."`
+
+	KVPassword *string `name:"kv-password" private:"" placeholder:"TEXT" help:"With --kv, its password, which an address beyond loopback needs. An empty one lets anyone in. CARPOOL_KV_PASSWORD keeps it out of the process list."`
 }
 
 func (c *serveCommand) Validate() error {
@@ -30,6 +32,8 @@ func (c *serveCommand) Validate() error {
 		return errors.New("give either --config FILE or --backend URL or --kv ADDR")
 	case c.Dir != "" && c.KV == nil:
 		return errors.New("--dir goes with --kv; in a file, set kv.dir")
+	case c.KVPassword != nil && c.KV == nil:
+		return errors.New("--kv-password goes with --kv; in a file, set kv.password")
 	case c.Backend == "" && len(c.Listen) > 0:
 		return errors.New("--listen goes with --backend; in a file, set mysql.listen")
 	}
@@ -40,7 +44,12 @@ func (c *serveCommand) load() (*config.Config, error) {
 	if c.Config != "" {
 		return loadConfig(c.Config)
 	}
-	return config.Flags{Backend: c.Backend, Listen: c.Listen, KV: c.KV, Dir: c.Dir}.Config()
+	flags := config.Flags{Backend: c.Backend, Listen: c.Listen, KV: c.KV, Dir: c.Dir, KVPassword: c.KVPassword}
+	// The parser does not read this variable, because an empty one must not count as asking for no password.
+	if password := os.Getenv("CARPOOL_KV_PASSWORD"); password != "" && c.KVPassword == nil {
+		flags.KVPassword = &password
+	}
+	return flags.Config()
 }
 
 func (c *serveCommand) Run(log *slog.Logger, level *slog.LevelVar) error {

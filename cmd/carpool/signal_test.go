@@ -128,14 +128,14 @@ func TestServe(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		write("{name: first, backend_account: node}")
+		write("{name: first, password: '', backend_account: node}")
 		p := start(t, "serve", "--config", path)
 		address := p.await(`msg=listening door=mysql address=(\S+)`)[0]
 		tx, err := connect(t, "first@tcp("+address+")/").BeginTx(t.Context(), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		write("{name: second, backend_account: node}")
+		write("{name: second, password: '', backend_account: node}")
 		p.signal(syscall.SIGHUP)
 		p.await("msg=reloaded")
 		write("{name: third, backend_acount: node}")

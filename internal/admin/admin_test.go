@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -22,7 +23,7 @@ func (idleDoor) Adjust(*config.MySQL)       {}
 func (idleDoor) Reload(*config.MySQL) error { return nil }
 
 func parse(t *testing.T, admin string) *config.Config {
-	cfg, err := config.Parse("c.yaml", []byte("admin: "+admin+"\nmysql: {users: {name: a}, nodes: {name: n, primary: a}}"), nil)
+	cfg, err := config.Parse("c.yaml", []byte("admin: "+admin+"\nmysql: {users: {name: a, password: pw}, nodes: {name: n, primary: a}}"), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -116,6 +117,33 @@ func TestAReloadCannotLeaveAListenerOpen(t *testing.T) {
 		}
 		if answer(c, "GET", "http://localhost/api/v1/rules") != http.StatusUnauthorized || answer(c, "GET", "http://admin:"+step[1]+"@localhost/api/v1/rules") != http.StatusOK {
 			t.Errorf("after %s the password is not %s", step[0], step[1])
+		}
+	}
+}
+
+// The kv and ingest doors keep their addresses until a restart, so a file that is safe on loopback may not be safe yet.
+func TestAReloadCannotDropTheSecretOfAnExposedDoor(t *testing.T) {
+	for _, door := range []struct{ file, secret string }{
+		{"kv: {listen: '%s', %s}", "password"},
+		{"ingest: {listen: '%s', topics: {name: t, sink: discard, %s}}", "token"},
+	} {
+		loader := func(address, secret string) func() (*config.Config, error) {
+			return func() (*config.Config, error) {
+				return config.Parse("c.yaml", fmt.Appendf(nil, door.file, address, secret), nil)
+			}
+		}
+		first, err := loader("0.0.0.0:1", door.secret+": first")()
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := NewConsole(Doors{}, first, slog.New(slog.DiscardHandler), new(slog.LevelVar))
+		if err := c.Reload(loader("1", "")); err == nil || !strings.Contains(err.Error(), "needs a "+door.secret) {
+			t.Errorf("without a %s: got %v", door.secret, err)
+		}
+		for _, value := range []string{"second", `""`} {
+			if err := c.Reload(loader("1", door.secret+": "+value)); err != nil {
+				t.Errorf("with the %s %s: %v", door.secret, value, err)
+			}
 		}
 	}
 }

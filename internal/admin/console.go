@@ -114,6 +114,9 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 	if !slices.Equal(cfg.Doors(), before.Doors()) {
 		return errors.New("only a restart can add or remove a door")
 	}
+	if err := cfg.CheckExposure(before); err != nil {
+		return err
+	}
 	if c.door != nil {
 		if err := c.door.Reload(cfg.MySQL); err != nil {
 			return err

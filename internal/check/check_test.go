@@ -199,7 +199,7 @@ func TestUnreachableNodes(t *testing.T) {
 }
 
 func TestNodesOnOneServerShareItsLimit(t *testing.T) {
-	cfg := parse(t, "users: [{name: app}], nodes: [{name: a, primary: db}, {name: b, primary: x, replicas: [{address: db}]}, {name: c, primary: other}]")
+	cfg := parse(t, "users: [{name: app, password: pw}], nodes: [{name: a, primary: db}, {name: b, primary: x, replicas: [{address: db}]}, {name: c, primary: other}]")
 	for i, want := range [][]string{{"128 connections"}, nil, nil} {
 		c := nodeCheck{cfg: cfg, node: cfg.Nodes[i]}
 		c.judgeSettings(&server{address: c.node.Primary, globals: map[string]string{"innodb_flush_log_at_trx_commit": "1", "max_connections": "100"}})
@@ -218,7 +218,7 @@ func TestCompareReleases(t *testing.T) {
 }
 
 func TestTheDefaultNodeHoldsTheModel(t *testing.T) {
-	cfg := parse(t, "users: [{name: app}], nodes: [{name: a, primary: a}, {name: b, primary: b}, {name: c, primary: c}],"+
+	cfg := parse(t, "users: [{name: app, password: pw}], nodes: [{name: a, primary: a}, {name: b, primary: b}, {name: c, primary: c}],"+
 		"tables: [{name: d.t, key: k, shards: 3, nodes: [b]}]")
 	for i, want := range [][]string{{"_cp_t"}, {"t_0000", "t_0002"}, nil} {
 		c := nodeCheck{cfg: cfg, node: cfg.Nodes[i]}

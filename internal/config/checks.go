@@ -28,10 +28,16 @@ func (a *Admin) finish(in input) error {
 	if strings.Contains(a.User, ":") {
 		return in.at("user").errorf("HTTP allows no colon in a name")
 	}
-	for _, address := range a.Listen {
-		if a.Password == "" && !IsLocal(address) {
-			return in.at("listen").errorf("%s is not loopback, so it needs a password", Quote(address))
-		}
+	if address := firstExposed(a.Listen); address != "" && a.Password == "" {
+		return in.at("listen").errorf("%s is not loopback, so it needs a password", Quote(address))
+	}
+	return nil
+}
+
+func (kv *KV) finish(in input) error {
+	kv.lacksPassword = lacksSecret(kv.Password, in.at("password"))
+	if err := kv.checkExposure(kv.Listen); err != nil {
+		return in.at("listen").errorf("%v", err)
 	}
 	return nil
 }
@@ -92,6 +98,15 @@ func (i *Ingest) finish(in input) error {
 	names := Map(i.Topics, func(t Topic) string { return t.Name })
 	if i.Anonymous != "" && !slices.Contains(names, i.Anonymous) {
 		return in.at("anonymous").errorf("unknown topic %s; the topics are %s", Quote(i.Anonymous), strings.Join(names, ", "))
+	}
+	for n, item := range in.at("topics").list() {
+		// The file has already said that the anonymous topic takes clients without a token.
+		if topic := i.Topics[n]; topic.Name != i.Anonymous && lacksSecret(topic.Token, item.at("token")) {
+			i.lacksToken = cmp.Or(i.lacksToken, topic.Name)
+		}
+	}
+	if err := i.checkExposure(i.Listen); err != nil {
+		return in.at("listen").errorf("%v", err)
 	}
 	return checkUnique("topic", names, in.at("topics"))
 }

@@ -107,6 +107,8 @@ type KV struct {
 	Fsync      string      `key:"fsync" default:"everysec" enum:"always,everysec,no"`
 	MaxMemory  int         `key:"max_memory" default:"0B" type:"size" range:"0B to 16384GiB"` // 0 is no limit
 	Eviction   string      `key:"eviction" default:"noeviction" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl"`
+
+	lacksPassword bool // see lacksSecret
 }
 
 type Ingest struct {
@@ -118,6 +120,8 @@ type Ingest struct {
 	MaxPending  int           `key:"max_pending" default:"8MiB" type:"size" range:"1KiB to 1GiB"` // bytes of events that each topic has yet to store
 	IdleTimeout time.Duration `key:"idle_timeout" default:"10m" range:"0s to 8760h"`              // 0 is no limit
 	Topics      []Topic       `key:"topics" required:"true"`
+
+	lacksToken string // the first topic that lacks a token, if any; see lacksSecret
 }
 
 // A Topic says where its clients' events go.
@@ -160,7 +164,7 @@ const (
 // User is an account that clients log in with.
 type User struct {
 	Name           string `key:"name" required:"true" maxlen:"128"`
-	Password       string `key:"password" type:"secret"`
+	Password       string `key:"password" required:"true" type:"secret"`
 	BackendAccount string `key:"backend_account" default:"own" enum:"own,node"`
 	Consistency    string `key:"consistency" default:"session" enum:"eventual,session,global,primary"`
 	Admin          bool   `key:"admin" default:"false"`

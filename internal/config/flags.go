@@ -19,6 +19,8 @@ type Flags struct {
 	Listen  []string // the MySQL door's addresses
 	KV      []string // the kv door's addresses
 	Dir     string   // where the kv door stores its data
+	// KVPassword is nil if none was given. An empty one opens the kv door on purpose.
+	KVPassword *string
 }
 
 // Config builds the file that says the same as the flags and reads it, so that both get the same defaults and checks.
@@ -36,12 +38,26 @@ func (f Flags) Config() (*Config, error) {
 		})
 	}
 	if f.KV != nil {
-		doors["kv"] = mapping(map[string]*Value{"listen": literals(f.KV), "dir": literal(f.Dir)})
+		doors["kv"] = f.kvSection()
 	}
 	if err := cmp.Or(checkAddressFlag("--listen", f.Listen), checkAddressFlag("--kv", f.KV)); err != nil {
 		return nil, err
 	}
+	for _, given := range f.KV {
+		address, _ := ParseListenAddress(strings.TrimSpace(given)) // it was checked above
+		if f.KVPassword == nil && !IsLocal(address) {
+			return nil, errorAt("--kv", 0, `%s is not loopback, so it needs a password; set CARPOOL_KV_PASSWORD, or give --kv-password "" to let anyone in`, Quote(address))
+		}
+	}
 	return (&source{file: "command line"}).read(mapping(doors))
+}
+
+func (f Flags) kvSection() *Value {
+	keys := map[string]*Value{"listen": literals(f.KV), "dir": literal(f.Dir)}
+	if f.KVPassword != nil {
+		keys["password"] = literal(*f.KVPassword)
+	}
+	return mapping(keys)
 }
 
 func CheckListenFlag(address string) error { return checkAddressFlag("--listen", []string{address}) }

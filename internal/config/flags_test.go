@@ -48,3 +48,18 @@ func TestBackendErrorsHideThePassword(t *testing.T) {
 		}
 	}
 }
+
+func TestTheKVFlagNeedsAPasswordBeyondLoopback(t *testing.T) {
+	flags := Flags{KV: []string{"7000", "0.0.0.0:7001"}}
+	if _, err := flags.Config(); err == nil || !strings.Contains(err.Error(), `--kv-password ""`) {
+		t.Errorf("got %v", err)
+	}
+	for _, password := range []string{"", "a ${B}"} {
+		flags.KVPassword = &password
+		cfg, err := flags.Config()
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectEqual(t, cfg.KV.Password, password)
+	}
+}

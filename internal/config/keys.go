@@ -100,6 +100,8 @@ func (k key) readOrDefault(section input) error {
 		return in.errorf(`no value; write "" for an empty one (%s)`, quoteHint)
 	case !in.IsEmpty(), k.is("secret") && present, k.value.Kind() == reflect.Struct:
 		return k.read(k.value, in)
+	case k.tag.Get("required") != "" && k.is("secret"):
+		return section.with(in.Value).errorf(`%q is required; write %[1]s: "" for an empty one`, k.name)
 	case k.tag.Get("required") != "":
 		return section.with(in.Value).errorf("%q is required", k.name)
 	case k.tag.Get("default") != "":

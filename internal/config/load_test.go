@@ -161,7 +161,7 @@ mysql:
 }
 
 func TestAddressesInAListWithinBraces(t *testing.T) {
-	m := mustParse(t, "mysql: {listen: [127.0.0.1:1, localhost:02], users: [name: a], nodes: {name: n, primary: a, replicas: [10.0.0.1:7, db:8 , address: c:9]}}").MySQL
+	m := mustParse(t, "mysql: {listen: [127.0.0.1:1, localhost:02], users: [{name: a, password: pw}], nodes: {name: n, primary: a, replicas: [10.0.0.1:7, db:8 , address: c:9]}}").MySQL
 	expectEqual(t, m.Listen, []string{"127.0.0.1:1", "localhost:2"})
 	expectEqual(t, m.Nodes[0].Replicas, []Replica{{"10.0.0.1:7", 1}, {"db:8", 1}, {"c:9", 1}})
 }
@@ -205,20 +205,20 @@ func TestErrors(t *testing.T) {
 		{base + "  listen: ${A:-b}", 4, "write $${"},
 		{base + "  default_node: n4", 4, `unknown node "n4"; the nodes are n1, n2, n3`},
 		{"mysql:\n  listen: 1", 2, `"users" is required`},
-		{"mysql:\n  users: {name: a}\n  nodes:\n    - name: n", 4, `mysql.nodes: "primary" is required`},
-		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: 'a:0'}", 3, "port from 1"},
-		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, password: p}", 3, `"password" needs "user"`},
-		{"mysql:\n  nodes: {name: n, primary: a}\n  users:\n  - name: a\n  - name: a", 5, `duplicate user "a"; the first is on line 4`},
-		{"mysql:\n  users: {name: a}\n  nodes:\n    name: n\n    primary: a\n    replicas:\n    - b\n    - a:3306", 8, `"a:3306" is listed twice in node "n"`},
-		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, replicas: [{weight: 2}]}", 3, `"address" is required`},
-		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, replicas: [" + strings.Repeat("b, ", 33) + "]}", 3, "a node can have 32"},
+		{"mysql:\n  users: {name: a, password: pw}\n  nodes:\n    - name: n", 4, `mysql.nodes: "primary" is required`},
+		{"mysql:\n  users: {name: a, password: pw}\n  nodes: {name: n, primary: 'a:0'}", 3, "port from 1"},
+		{"mysql:\n  users: {name: a, password: pw}\n  nodes: {name: n, primary: a, password: p}", 3, `"password" needs "user"`},
+		{"mysql:\n  nodes: {name: n, primary: a}\n  users:\n  - {name: a, password: pw}\n  - {name: a, password: pw}", 5, `duplicate user "a"; the first is on line 4`},
+		{"mysql:\n  users: {name: a, password: pw}\n  nodes:\n    name: n\n    primary: a\n    replicas:\n    - b\n    - a:3306", 8, `"a:3306" is listed twice in node "n"`},
+		{"mysql:\n  users: {name: a, password: pw}\n  nodes: {name: n, primary: a, replicas: [{weight: 2}]}", 3, `"address" is required`},
+		{"mysql:\n  users: {name: a, password: pw}\n  nodes: {name: n, primary: a, replicas: [" + strings.Repeat("b, ", 33) + "]}", 3, "a node can have 32"},
 		{"admin:\n  listen: [1, '0.0.0.0:2']", 2, `"0.0.0.0:2" is not loopback, so it needs a password`},
 		{"admin:\n  listen: example.com:2\n  password: ''", 2, "needs a password"},
 		{"admin:\n  user: a:b", 2, "colon"},
 		{base + "  allow: 10.0.0.0/33", 4, "not an IP address or a CIDR block"},
 		{base + "  block: ['/* only */ ;']", 4, "is no statement"},
 		{base + "  block: ['DO 1; DO 2']", 4, "more than one statement"},
-		{"mysql:\n  users: {name: a}\n  nodes: {name: n, primary: a, drained: b}", 3, `"b:3306" is not a server of node "n"`},
+		{"mysql:\n  users: {name: a, password: pw}\n  nodes: {name: n, primary: a, drained: b}", 3, `"b:3306" is not a server of node "n"`},
 		{table("name: d.t, by: day, time_zone: Mars/Olympus"), 5, "is not a time zone"},
 		{table("name: d.t, shards: 2, exact_keys: true"), 5, `"exact_keys" does not go with by: hash`},
 		{strings.Replace(base, "n2", "n1", 1), 3, `duplicate node "n1"`},
@@ -281,8 +281,8 @@ func TestErrorsHideSecrets(t *testing.T) {
 		"name: a\n      password:hunter2", "{name: a, password hunter2}", "{name: a, password=hunter2}",
 		"{name: a, password: [hunter2]}", "{name: a, password: {hunter2}}", `{name: a, password: "hunter2}`,
 		`{name: a, password: "hunter2\q"}`, "{name: a, password: 'hunter2${'}", "{name: a, pasword: hunter2}",
-		"{name: a, password: hunter2, password: hunter2}", "{name: a, backend_account: ${SECRET}}",
-		"{name: a, backend_account: 'mysql://a:hunter2@b'}", "password:hunter2", "a:hunter2",
+		"{name: a, password: hunter2, password: hunter2}", "{name: a, password: pw, backend_account: ${SECRET}}",
+		"{name: a, password: pw, backend_account: 'mysql://a:hunter2@b'}", "password:hunter2", "a:hunter2",
 		"name: a\n      password: @hunter2", "name: a\n      password: &hunter2", "name: a\n      password: #hunter2",
 		"name: a\n      password: |hunter2", "name: a\n      password: >hunter2\n", "name: a\n      password: !hunter2",
 		"name: a\n      password: !", "name: a\n      password: ! hunter2", "name: a\n      password: !!str", "{name: a, password:hunter2}",
@@ -325,7 +325,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestTopicsNeedWhatTheirSinksUse(t *testing.T) {
-	const servers = "\nmysql: {users: [{name: app}], nodes: [{name: n1, primary: db}]}"
+	const servers = "\nmysql: {users: [{name: app, password: pw}], nodes: [{name: n1, primary: db}]}"
 	for source, want := range map[string]string{
 		"{name: t, sink: table}]}":                                            `sink: table needs "table"`,
 		"{name: t, sink: table, table: events}]}":                             "is not database.table",

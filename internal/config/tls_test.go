@@ -10,7 +10,7 @@ import (
 // Certificates that work are tested with the door.
 func TestTLSMistakesGiveTheirLine(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "c.yaml")
-	const start = "mysql:\n  users: [{name: app}]\n  nodes:\n    - name: n1\n      primary: db\n"
+	const start = "mysql:\n  users: [{name: app, password: pw}]\n  nodes:\n    - name: n1\n      primary: db\n"
 	for last, want := range map[string]string{
 		"  tls: {cert: c.yaml}":              `:6: mysql.tls: give both "cert" and "key"`,
 		"  tls: {required: true}":            `:6: mysql.tls: "required" needs`,

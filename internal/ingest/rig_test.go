@@ -139,7 +139,7 @@ func cluster(t *testing.T, tables string) string {
 	for _, node := range nodes {
 		must(t, node.Exec(t.Context(), "DROP DATABASE IF EXISTS shop", "DROP DATABASE IF EXISTS _carpool", "CREATE DATABASE shop"))
 	}
-	return fmt.Sprintf("mysql: {listen: 0, users: [{name: %s, password: %s}, {name: nobody}], nodes: [{name: n1, primary: %q}, {name: n2, primary: %q}], tables: [%s]}",
+	return fmt.Sprintf("mysql: {listen: 0, users: [{name: %s, password: %s}, {name: nobody, password: ''}], nodes: [{name: n1, primary: %q}, {name: n2, primary: %q}], tables: [%s]}",
 		testbed.AdminUser, testbed.AdminPassword, nodes[0].Addr, nodes[1].Addr, tables)
 }
 

@@ -29,7 +29,7 @@ func (c *cluster) steered(t *testing.T, s setup) *steered {
 	t.Helper()
 	s.dir, s.top = t.TempDir(), "# a comment\nadmin: {listen: 0, password: '${CONSOLE_PASSWORD}'}"
 	t.Setenv("CONSOLE_PASSWORD", "007")
-	s.users = "{name: root, admin: true, backend_account: node}, " + s.users
+	s.users = "{name: root, password: '', admin: true, backend_account: node}, " + s.users
 	s.mysql = "query_log: {file: queries.log}, " + s.mysql
 	cfg, path := c.file(t, s)
 	p := &steered{proxy: c.proxy(t, s), t: t, path: path, level: new(slog.LevelVar), logFile: filepath.Join(s.dir, "queries.log")}

@@ -93,7 +93,7 @@ func TestLogins(t *testing.T) {
 		socket := "unix:" + filepath.Join(t.TempDir(), "s")
 		p := c.proxy(t, setup{
 			mysql: fmt.Sprintf("listen: ['127.0.0.1:0', %q]", socket),
-			users: "{name: app, password: app}, {name: guest, backend_account: node}, {name: ghost, password: ghost}",
+			users: "{name: app, password: app}, {name: guest, password: '', backend_account: node}, {name: ghost, password: ghost}",
 		})
 		for _, plugin := range []string{wire.PluginNative, wire.PluginSHA2, "unheard_of"} {
 			connect(t, p.addr, login{user: "app", password: "app", plugin: plugin}).expect("SELECT CURRENT_USER()", "app@%")

@@ -24,7 +24,7 @@ func TestWhatReplicasAnswer(t *testing.T) {
 	eachReplicated(t, func(t *testing.T, r *replicated) {
 		primary, replica := portOf(r.Members[0]), portOf(r.Members[1])
 		r.exec(t, "USE shop", bumpFunction, hiddenView)
-		p := r.start(t, setup{nodes: []string{addresses(r.Members[:2]...)}, mysql: "replica_wait: 5s", users: appWith("eventual") + ", {name: strict, consistency: primary, backend_account: node}"})
+		p := r.start(t, setup{nodes: []string{addresses(r.Members[:2]...)}, mysql: "replica_wait: 5s", users: appWith("eventual") + ", {name: strict, password: '', consistency: primary, backend_account: node}"})
 		app := connect(t, p.addr, as("app"))
 		app.awaitReaders(r.Members[1])
 		for script, want := range map[string]string{
