@@ -8,6 +8,7 @@
 admin:
   listen: 127.0.0.1:9797
   password: ${ADMIN_PASSWORD}
+  # tls: {cert: server.pem, key: server.key}
   profiles:
     dir: /var/lib/carpool/profiles  # saved when CPU is over 80%
 

@@ -22,7 +22,7 @@ type sendCommand struct {
 	File     string        `arg:"" optional:"" help:"The lines to send. Without it, or with -, standard input."`
 	Target   string        `required:"" placeholder:"URL" help:"frame://host:port, or frames://host:port for TLS."`
 	Topic    string        `private:"" required:"" placeholder:"NAME" help:"The topic."`
-	Token    string        `private:"" env:"CARPOOL_TOKEN" help:"The topic's token. The environment keeps it out of the process list."`
+	Token    string        `private:"" secret:"" env:"CARPOOL_TOKEN" help:"The topic's token. The environment keeps it out of the process list."`
 	Name     string        `private:"" help:"The client's name, which is stored with its events. The default is a random one."`
 	CA       string        `name:"ca" placeholder:"FILE" help:"With frames://, trust these certificates and not the system's."`
 	MaxFrame int           `default:"1048576" placeholder:"BYTES" help:"The server's max_frame, if that is not 1048576."`

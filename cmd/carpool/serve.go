@@ -23,7 +23,7 @@ type serveCommand struct {
 	KV      []string `name:"kv" placeholder:"ADDR" sep:"none" help:"Serve the Redis-compatible store there, without a file. May repeat."`
 	Dir     string   `placeholder:"DIR" help:"With --kv, where to store the data."`
 
-	KVPassword *string `name:"kv-password" private:"" placeholder:"TEXT" help:"With --kv, its password, which an address beyond loopback needs. An empty one lets anyone in. CARPOOL_KV_PASSWORD keeps it out of the process list."`
+	KVPassword *string `name:"kv-password" private:"" secret:"" placeholder:"TEXT" help:"With --kv, its password, which an address beyond loopback needs. An empty one lets anyone in. CARPOOL_KV_PASSWORD keeps it out of the process list."`
 }
 
 func (c *serveCommand) Validate() error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"crypto/tls"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -62,6 +63,7 @@ func (c *Console) Serve() (*Server, error) {
 		}
 		if ln.Addr().Network() == "tcp" {
 			address = ln.Addr().String()
+			ln = tlsListener{ln, c}
 		}
 		s.Addrs = append(s.Addrs, address)
 		go func() { _ = s.http.Serve(ln) }() // it returns only after Close
@@ -70,6 +72,21 @@ func (c *Console) Serve() (*Server, error) {
 		s.watching.Go(func() { c.watch.Run(ctx) })
 	}
 	return s, nil
+}
+
+// A tlsListener encrypts each new connection if the running configuration has a certificate, so a reload can add or renew one.
+type tlsListener struct {
+	net.Listener
+	console *Console
+}
+
+func (l tlsListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	settings := adminOf(l.console.running.Load()).TLS.Config
+	if err != nil || settings == nil {
+		return conn, err
+	}
+	return tls.Server(conn, settings), nil
 }
 
 // Close ends the listeners and their connections.

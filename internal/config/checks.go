@@ -155,15 +155,26 @@ func checkNodeName(name string, known []string, in input) error {
 	return in.errorf("unknown node %s; the nodes are %s", Quote(in.Text), strings.Join(known, ", "))
 }
 
-func (t *ListenerTLS) finish(in input) error {
+func (t *ListenerTLS) finish(in input) (err error) {
 	if t.Required && t.Cert == "" {
 		return in.with(in.At("required")).errorf(`"required" needs "cert" and "key"`)
 	}
-	pair, err := loadKeyPair(t.Cert, t.Key, in.dir != "", in)
-	if pair != nil {
-		t.Config = &tls.Config{Certificates: pair, MinVersion: tls.VersionTLS12}
-	}
+	t.Config, err = loadServerTLS(t.Cert, t.Key, in)
 	return err
+}
+
+func (t *AdminTLS) finish(in input) (err error) {
+	t.Config, err = loadServerTLS(t.Cert, t.Key, in)
+	return err
+}
+
+// loadServerTLS returns nil without a certificate.
+func loadServerTLS(certPath, keyPath string, in input) (*tls.Config, error) {
+	pair, err := loadKeyPair(certPath, keyPath, in.dir != "", in)
+	if pair == nil {
+		return nil, err
+	}
+	return &tls.Config{Certificates: pair, MinVersion: tls.VersionTLS12}, nil
 }
 
 func (t *NodeTLS) finish(in input) error {

@@ -46,9 +46,17 @@ type Log struct {
 // Admin configures the HTTP API.
 type Admin struct {
 	Listen   []string `key:"listen" default:"127.0.0.1:9797" type:"listener"`
+	TLS      AdminTLS `key:"tls"`
 	User     string   `key:"user" default:"admin" maxlen:"128"`
 	Password string   `key:"password" type:"secret"`
 	Profiles Profiles `key:"profiles"`
+}
+
+// AdminTLS is the HTTP API's certificate. With one, its TCP addresses serve only HTTPS.
+type AdminTLS struct {
+	Cert   string      `key:"cert" type:"path"`
+	Key    string      `key:"key" type:"path"`
+	Config *tls.Config // made by Load; nil without Cert
 }
 
 // Profiles says when profiles are saved. Without Dir none is, and a threshold of 0 is never crossed.

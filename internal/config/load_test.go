@@ -54,7 +54,7 @@ func TestLoadEveryKey(t *testing.T) {
 	}
 	expectEqual(t, cfg.Network, Network{Loops: 2, Driver: "portable", BusyPoll: 200 * time.Microsecond, Gather: 50 * time.Microsecond})
 	expectEqual(t, cfg.Log, Log{"warn"})
-	expectEqual(t, cfg.Admin, &Admin{[]string{"0.0.0.0:9800"}, "ops", "hunter4", Profiles{CPUPercent: 80, Keep: 10}})
+	expectEqual(t, cfg.Admin, &Admin{[]string{"0.0.0.0:9800"}, AdminTLS{}, "ops", "hunter4", Profiles{CPUPercent: 80, Keep: 10}})
 	expectEqual(t, cfg.MySQL, &MySQL{
 		Listen: []string{"127.0.0.1:9000", "unix:/run/carpool.sock"}, MaxPacket: 16 << 20,
 		LocalInfile: true, MaxClients: 500, GatherMaxRows: 250000, SortMaxDisk: 16 << 30, StatementTimeout: time.Minute, IdleTransactionTimeout: 30 * time.Second,
