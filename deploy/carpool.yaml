@@ -34,7 +34,7 @@ mysql:
 # kv:
 #   listen: 127.0.0.1:6379
 #   password: ${KV_PASSWORD}
-#   dir: /var/lib/carpool/kv
+#   dir: /var/lib/carpool/kv       # by default, carpool-data beside this file
 #   max_memory: 2GiB
 
 # Events from devices, acknowledged once they are stored.

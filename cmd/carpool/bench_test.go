@@ -138,7 +138,7 @@ func TestBenchSQL(t *testing.T) {
 }
 
 func TestBenchKVAndIngest(t *testing.T) {
-	server := serveFile(t, "kv: {listen: 0, password: secret}\ningest: {listen: 0, topics: [{name: load, token: secret, sink: discard}]}")
+	server := serveFile(t, "kv: {listen: 0, persist: false, password: secret}\ningest: {listen: 0, topics: [{name: load, token: secret, sink: discard}]}")
 	kv, ingest := server.await(`door=kv address=(\S+)`)[0], server.await(`door=ingest address=(\S+)`)[0]
 	target := "kv --keys 3000 --target redis://:secret@" + kv + "/1 "
 	clean(t, target+"--setup --pipeline 8 --value-size 0-300 --mix get,set,del,incr,ping,lpush,rpop,sadd,hset,hget,zadd=2")

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"fmt"
 	"net"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -35,5 +37,34 @@ func TestTheKVPasswordComesFromTheFlagOrTheEnvironment(t *testing.T) {
 	_, ask := serveKV(t, "--kv-password", "")
 	if got := ask("DBSIZE"); got != ":0" {
 		t.Errorf("with an empty password: got %s", got)
+	}
+}
+
+func TestTheKVDoorPersistsUnlessToldNotTo(t *testing.T) {
+	for _, c := range []struct {
+		flags        []string
+		keys, stored string
+	}{
+		{nil, ":1", "carpool-data"},
+		{[]string{"--persist=false"}, ":0", ""},
+	} {
+		t.Chdir(t.TempDir())
+		p, ask := serveKV(t, c.flags...)
+		ask("SET k v")
+		p.signal(syscall.SIGTERM)
+		p.expectSuccess()
+		_, ask = serveKV(t, c.flags...)
+		if got := ask("DBSIZE"); got != c.keys {
+			t.Errorf("with %v: got %s after a restart, want %s", c.flags, got, c.keys)
+		}
+		entries, err := os.ReadDir(".")
+		must(t, err)
+		stored := ""
+		for _, entry := range entries {
+			stored += entry.Name()
+		}
+		if stored != c.stored {
+			t.Errorf("with %v: the working directory has %q, want %q", c.flags, stored, c.stored)
+		}
 	}
 }

@@ -21,7 +21,8 @@ type serveCommand struct {
 	Backend string   `private:"" placeholder:"URL" help:"Serve one server without a file: mysql://user:password@host:port."`
 	Listen  []string `placeholder:"ADDR" sep:"none" help:"With --backend, where to listen (default 127.0.0.1:9696). May repeat."`
 	KV      []string `name:"kv" placeholder:"ADDR" sep:"none" help:"Serve the Redis-compatible store there, without a file. May repeat."`
-	Dir     string   `placeholder:"DIR" help:"With --kv, where to store the data."`
+	Dir     string   `placeholder:"DIR" help:"With --kv, where to store the data (default carpool-data)."`
+	Persist bool     `default:"true" help:"With --kv, store the data, which is the default. --persist=false keeps nothing."`
 
 	KVPassword *string `name:"kv-password" private:"" secret:"" placeholder:"TEXT" help:"With --kv, its password, which an address beyond loopback needs. An empty one lets anyone in. CARPOOL_KV_PASSWORD keeps it out of the process list."`
 }
@@ -32,6 +33,8 @@ func (c *serveCommand) Validate() error {
 		return errors.New("give either --config FILE or --backend URL or --kv ADDR")
 	case c.Dir != "" && c.KV == nil:
 		return errors.New("--dir goes with --kv; in a file, set kv.dir")
+	case !c.Persist && c.KV == nil:
+		return errors.New("--persist goes with --kv; in a file, set kv.persist")
 	case c.KVPassword != nil && c.KV == nil:
 		return errors.New("--kv-password goes with --kv; in a file, set kv.password")
 	case c.Backend == "" && len(c.Listen) > 0:
@@ -44,7 +47,7 @@ func (c *serveCommand) load() (*config.Config, error) {
 	if c.Config != "" {
 		return loadConfig(c.Config)
 	}
-	flags := config.Flags{Backend: c.Backend, Listen: c.Listen, KV: c.KV, Dir: c.Dir, KVPassword: c.KVPassword}
+	flags := config.Flags{Backend: c.Backend, Listen: c.Listen, KV: c.KV, Dir: c.Dir, NoPersist: !c.Persist, KVPassword: c.KVPassword}
 	// The parser does not read this variable, because an empty one must not count as asking for no password.
 	if password := os.Getenv("CARPOOL_KV_PASSWORD"); password != "" && c.KVPassword == nil {
 		flags.KVPassword = &password

@@ -52,8 +52,17 @@ func (r *kvRig) start(ctx context.Context) (err error) {
 	r.servers = map[string]*kvServer{valkey: {addr: peer.Addr, socket: peer.Socket, pid: peer.PID()}}
 	for _, b := range r.builds {
 		socket := filepath.Join(r.dir, b.name+".sock")
-		err := r.add(b.name, func(addr string) (*process, error) {
-			return launch(ctx, addr, b.program, "serve", "--kv", "unix:"+socket, "--kv", addr)
+		help, err := output(ctx, b.program, "serve", "--help")
+		if err != nil {
+			return err
+		}
+		// Valkey writes nothing here, so Carpool must not either. A baseline that lacks the flag keeps nothing by default.
+		args := []string{"serve", "--kv", "unix:" + socket}
+		if strings.Contains(help, "--persist") {
+			args = append(args, "--persist=false")
+		}
+		err = r.add(b.name, func(addr string) (*process, error) {
+			return launch(ctx, addr, b.program, append(args, "--kv", addr)...)
 		})
 		if err != nil {
 			return err

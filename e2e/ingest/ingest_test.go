@@ -173,7 +173,7 @@ func TestClientsThatPipelineWithoutLimitHoldLittle(t *testing.T) {
 }
 
 func TestIdleDevicesAreSmall(t *testing.T) {
-	p := start(t, harness.PlainCarpool, []byte("kv: {listen: 0}\ningest: {listen: 0, topics: [{name: t, sink: stream, stream: s, max_length: 1}]}"))
+	p := start(t, harness.PlainCarpool, []byte("kv: {listen: 0, persist: false}\ningest: {listen: 0, topics: [{name: t, sink: stream, stream: s, max_length: 1}]}"))
 	_, address, _ := strings.Cut(p.Log(), "door=ingest address=")
 	harness.ExpectGrowth(t, p.PID(), 40, func() {
 		for i := range 10_000 {

@@ -3,6 +3,7 @@ package kv
 
 import (
 	"flag"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +23,9 @@ func startStore(t *testing.T, settings ...string) string {
 	config := "network:\n  loops: 4\nkv:\n  listen: 127.0.0.1:0\n"
 	for _, line := range settings {
 		config += "  " + line + "\n"
+	}
+	if !strings.Contains(config, "dir:") { // like the peer, it then writes nothing
+		config += "  persist: false\n"
 	}
 	return harness.StartProxy(t, harness.Carpool, []byte(config)).Addr
 }

@@ -79,7 +79,7 @@ func (d demo) testDashboard(t *testing.T) {
 }
 
 func TestAStoreAloneHasADashboardAndProfiles(t *testing.T) {
-	proxy := harness.StartProxy(t, harness.Carpool, fmt.Appendf(nil, "kv: {listen: 0}\nadmin: {listen: 0, password: secret, profiles: {dir: %q, memory: 1MiB}}", t.TempDir()))
+	proxy := harness.StartProxy(t, harness.Carpool, fmt.Appendf(nil, "kv: {listen: 0, persist: false}\nadmin: {listen: 0, password: secret, profiles: {dir: %q, memory: 1MiB}}", t.TempDir()))
 	url := strings.Replace(proxy.Admin(t), "//", "//admin:secret@", 1)
 	b := open(t, url, strings.TrimPrefix(proxy.Admin(t), "http://"))
 	b.shows("overview", "kv commands")

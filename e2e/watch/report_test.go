@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheBenchPage(t *testing.T) {
-	server := harness.StartProxy(t, harness.PlainCarpool, []byte("kv: {listen: 0}"))
+	server := harness.StartProxy(t, harness.PlainCarpool, []byte("kv: {listen: 0, persist: false}"))
 	page := filepath.Join(t.TempDir(), "run.html")
 	args := "bench kv --clients 1,2,4,8 --rounds 2 --duration 30ms --warmup 0s --target a=redis://" + server.Addr + " --target b=redis://" + server.Addr + " --html " + page
 	if out, err := harness.Command(t.Context(), harness.PlainCarpool(t), strings.Fields(args)...).CombinedOutput(); err != nil {

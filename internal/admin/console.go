@@ -122,11 +122,12 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 			return err
 		}
 	}
-	if was := before.KV; was != nil && (!slices.Equal(cfg.KV.Listen, was.Listen) || cfg.KV.Dir != was.Dir || cfg.KV.Fsync != was.Fsync) {
+	if was := before.KV; was != nil && (!slices.Equal(cfg.KV.Listen, was.Listen) || cfg.KV.Persist != was.Persist || cfg.KV.Dir != was.Dir || cfg.KV.Fsync != was.Fsync) {
 		cfg.KV.Listen = was.Listen
+		cfg.KV.Persist = was.Persist
 		cfg.KV.Dir = was.Dir
 		cfg.KV.Fsync = was.Fsync
-		c.log.Warn("changes to kv.listen, kv.dir and kv.fsync wait for a restart")
+		c.log.Warn("changes to kv.listen, kv.persist, kv.dir and kv.fsync wait for a restart")
 	}
 	if now := cfg.Ingest; now != nil && !slices.Equal(now.Listen, before.Ingest.Listen) {
 		now.Listen = before.Ingest.Listen

@@ -35,6 +35,9 @@ func (a *Admin) finish(in input) error {
 }
 
 func (kv *KV) finish(in input) error {
+	if kv.Persist && kv.Dir == "" {
+		return in.at("dir").errorf("it is empty; write persist: false to keep nothing")
+	}
 	kv.lacksPassword = lacksSecret(kv.Password, in.at("password"))
 	if err := kv.checkExposure(kv.Listen); err != nil {
 		return in.at("listen").errorf("%v", err)

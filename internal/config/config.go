@@ -111,7 +111,8 @@ type KV struct {
 	TLS        ListenerTLS `key:"tls"`
 	Password   string      `key:"password" type:"secret"`
 	MaxClients int         `key:"max_clients" default:"20000" range:"1 to 1000000"`
-	Dir        string      `key:"dir" type:"path"` // empty stores nothing
+	Persist    bool        `key:"persist" default:"true"`
+	Dir        string      `key:"dir" default:"carpool-data" type:"path"` // unused without Persist
 	Fsync      string      `key:"fsync" default:"everysec" enum:"always,everysec,no"`
 	MaxMemory  int         `key:"max_memory" default:"0B" type:"size" range:"0B to 16384GiB"` // 0 is no limit
 	Eviction   string      `key:"eviction" default:"noeviction" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl"`

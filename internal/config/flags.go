@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -15,10 +16,11 @@ const backendForm = "mysql://user:password@host:port"
 
 // Flags are what a command line can give in place of a file. Any of them may be empty.
 type Flags struct {
-	Backend string   // the URL of the one server, whose account is both the only user and the node's account
-	Listen  []string // the MySQL door's addresses
-	KV      []string // the kv door's addresses
-	Dir     string   // where the kv door stores its data
+	Backend   string   // the URL of the one server, whose account is both the only user and the node's account
+	Listen    []string // the MySQL door's addresses
+	KV        []string // the kv door's addresses
+	Dir       string   // where the kv door stores its data
+	NoPersist bool     // the kv door keeps nothing
 	// KVPassword is nil if none was given. An empty one opens the kv door on purpose.
 	KVPassword *string
 }
@@ -53,7 +55,10 @@ func (f Flags) Config() (*Config, error) {
 }
 
 func (f Flags) kvSection() *Value {
-	keys := map[string]*Value{"listen": literals(f.KV), "dir": literal(f.Dir)}
+	keys := map[string]*Value{"listen": literals(f.KV), "persist": literal(strconv.FormatBool(!f.NoPersist))}
+	if f.Dir != "" {
+		keys["dir"] = literal(f.Dir)
+	}
 	if f.KVPassword != nil {
 		keys["password"] = literal(*f.KVPassword)
 	}

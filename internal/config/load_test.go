@@ -214,6 +214,7 @@ func TestErrors(t *testing.T) {
 		{"mysql:\n  users: {name: a, password: pw}\n  nodes: {name: n, primary: a, replicas: [" + strings.Repeat("b, ", 33) + "]}", 3, "a node can have 32"},
 		{"admin:\n  listen: [1, '0.0.0.0:2']", 2, `"0.0.0.0:2" is not loopback, so it needs a password`},
 		{"admin:\n  listen: example.com:2\n  password: ''", 2, "needs a password"},
+		{"kv:\n  dir: ${EMPTY}", 2, "write persist: false"},
 		{"admin:\n  user: a:b", 2, "colon"},
 		{base + "  allow: 10.0.0.0/33", 4, "not an IP address or a CIDR block"},
 		{base + "  block: ['/* only */ ;']", 4, "is no statement"},
@@ -341,4 +342,18 @@ func TestTopicsNeedWhatTheirSinksUse(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", source, err, want)
 		}
 	}
+}
+
+func TestTheKVDoorPersistsBesideTheFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "c.yaml")
+	if err := os.WriteFile(path, []byte("kv: {listen: 0}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectEqual(t, cfg.KV.Persist, true)
+	expectEqual(t, cfg.KV.Dir, filepath.Join(dir, "carpool-data"))
 }

@@ -195,7 +195,7 @@ func TestAStreamIsReadByAGroupAndOutlivesARestart(t *testing.T) {
 }
 
 func TestAStreamIsNeverEvicted(t *testing.T) {
-	r := start(t, streaming, "kv: {listen: 0, password: secret, max_memory: 1MiB, eviction: allkeys-lru}")
+	r := start(t, streaming, "kv: {listen: 0, persist: false, password: secret, max_memory: 1MiB, eviction: allkeys-lru}")
 	d, large := r.connect(), strings.Repeat("x", 600<<10)
 	d.submit(1, "001", large, large, large)
 	if got := r.redis("XLEN s"); got != ":2" {
@@ -204,7 +204,7 @@ func TestAStreamIsNeverEvicted(t *testing.T) {
 }
 
 func TestSendingLines(t *testing.T) {
-	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, password: secret}")
+	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, persist: false, password: secret}")
 	var progress strings.Builder
 	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Timeout: stallLimit, Progress: &progress}
 	counts, err := send.Lines(t.Context(), strings.NewReader("\ufeffone\r\n\n \r\n"+strings.Repeat("x", 100000)+"\n two \n\ufefflast"), opts)
@@ -229,7 +229,7 @@ func TestSendingLines(t *testing.T) {
 }
 
 func TestSendingDecodesOnlyWhatHasAMark(t *testing.T) {
-	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, password: secret}")
+	r := start(t, "topics: [{name: t, sink: stream, stream: s}]", "kv: {listen: 0, persist: false, password: secret}")
 	opts := send.Options{Address: r.Addrs()[0], Client: frame.Options{Topic: "t", Name: "n", MaxSize: 5000}, Timeout: stallLimit, Progress: io.Discard}
 	for input, want := range map[string]string{
 		"\xff\xfea\x00\r\x00\n\x00\xe9\x00": "|a |é",

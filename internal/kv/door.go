@@ -31,7 +31,7 @@ type Door struct {
 	log       *slog.Logger
 	config    atomic.Pointer[config.KV]
 	server    *command.Server
-	storage   *persist.Dir // nil if no directory is configured
+	storage   *persist.Dir // nil unless the door persists
 	perLoop   []*loopState // indexed by event loop
 	sessions  *netloop.Registry[*session]
 	listeners netloop.Listeners
@@ -51,16 +51,16 @@ type loopState struct {
 	latency  status.Histogram
 }
 
-// Start loads the data directory, if one is configured, and starts listening.
+// Start loads the data directory, if the door persists, and starts listening.
 func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err error) {
 	d := &Door{group: group, sessions: netloop.NewRegistry[*session](group), log: log, server: command.NewServer(), stop: make(chan struct{})}
 	d.server.Host = d
 	d.addrs.Store(new([]string))
 	d.Reload(cfg)
-	if cfg.Dir != "" {
+	if cfg.Persist {
 		d.storage, err = persist.Open(cfg.Dir, cfg.Fsync, d.server.NewImage(), log)
 		if err != nil {
-			return nil, fmt.Errorf("kv.dir: %w", err)
+			return nil, fmt.Errorf("kv.dir: %w (kv.dir or --dir chooses the directory; with persist: false or --persist=false nothing is kept)", err)
 		}
 		d.server.Storage = d.storage // set after loading, or the replayed commands would be logged again
 		d.storage.CompactAsNeeded()
@@ -124,10 +124,12 @@ func (d *Door) Parameters() []string {
 		}
 	}
 	logs := "no"
-	if cfg.Dir != "" {
+	dir := ""
+	if cfg.Persist {
 		logs = "yes"
+		dir = cfg.Dir
 	}
-	return []string{"port", port, "maxclients", strconv.Itoa(cfg.MaxClients), "dir", cfg.Dir, "appendonly", logs, "appendfsync", cfg.Fsync}
+	return []string{"port", port, "maxclients", strconv.Itoa(cfg.MaxClients), "dir", dir, "appendonly", logs, "appendfsync", cfg.Fsync}
 }
 
 // Clients counts the clients that are connected now, and all that were ever accepted or refused.

@@ -58,6 +58,9 @@ func start(t testing.TB, keys string, network netloop.Options) *door {
 	if !strings.Contains(keys, "listen") {
 		keys = "listen: 0, " + keys
 	}
+	if !strings.Contains(keys, "dir:") {
+		keys = "persist: false, " + keys
+	}
 	must(t, os.WriteFile(path, []byte("kv: {"+keys+"}"), 0o600))
 	cfg, err := config.Load(path)
 	must(t, err)

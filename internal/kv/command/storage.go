@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	errNoDirectory = resp.Error("ERR this server keeps nothing on disk (carpool: kv.dir is not set)")
+	errNoDirectory = resp.Error("ERR this server keeps nothing on disk (carpool: kv.persist is false, so kv.dir is not used)")
 	noShutdown     = "SHUTDOWN is refused, since this process may serve other doors too. Send it SIGTERM instead."
 )
 
@@ -160,6 +160,20 @@ func (im *Image) AddLibrary(source []byte) error {
 }
 
 func (im *Image) Replay(effects []byte) error { return im.call.replayRecord(effects) }
+
+// IsEmpty reports whether there is no function library, and no key that has yet to expire.
+func (im *Image) IsEmpty() bool {
+	c := im.call
+	c.Tick()
+	c.lock(store.AllStripes)
+	defer c.unlock()
+	empty := len(c.srv.scripts.Libraries()) == 0
+	for db := range store.Databases {
+		c.tx.DB = db
+		c.tx.Each(func([]byte, store.Item) { empty = false })
+	}
+	return empty
+}
 
 // Changes returns how many changes commands have made since the server started.
 func (im *Image) Changes() int64 { return im.call.srv.changes() }

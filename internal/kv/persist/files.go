@@ -27,6 +27,7 @@ const (
 type file interface {
 	io.WriterAt
 	Truncate(size int64) error
+	Stat() (os.FileInfo, error)
 	Sync() error
 	Close() error
 }
@@ -86,7 +87,12 @@ func (f *files) openLog(generation uint64, size int64) (*logFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &logFile{file: opened, size: size, syncs: &f.syncs, synced: make(chan error, 1)}
+	t := &logFile{file: opened, path: f.log(generation), size: size, syncs: &f.syncs, synced: make(chan error, 1)}
+	t.identity, err = opened.Stat()
+	if err != nil {
+		opened.Close()
+		return nil, err
+	}
 	header := []byte(logHeader)
 	if size > 0 {
 		header = nil

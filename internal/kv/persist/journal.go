@@ -162,6 +162,9 @@ func (j *journal) run() {
 			if j.fsync != "no" {
 				j.current.beginSync()
 			}
+			if err := j.current.checkPath(); err != nil { // so that health checks fail before a write does
+				j.report(err)
+			}
 		case err := <-j.current.synced:
 			if j.current.endSync(err) != nil {
 				j.report(err)
@@ -186,6 +189,9 @@ func (j *journal) flush() error {
 	if err := j.current.repair(); err != nil {
 		return err
 	}
+	if len(j.steps) == 0 {
+		return j.current.checkPath()
+	}
 	for len(j.steps) > 0 {
 		if err := j.perform(j.steps[0]); err != nil {
 			return err
@@ -205,7 +211,7 @@ func (j *journal) perform(s step) error {
 		return nil
 	}
 	// Only the last log may end in a torn record, so this log is synced before the next is created.
-	if err := j.current.sync(); err != nil {
+	if err := cmp.Or(j.current.sync(), j.current.checkPath()); err != nil {
 		return err
 	}
 	next, err := j.files.openLog(s.rotation.generation, 0)

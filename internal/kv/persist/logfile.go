@@ -3,6 +3,8 @@ package persist
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"os"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/status"
@@ -14,11 +16,15 @@ const (
 	maxUnsynced = 64 << 20
 )
 
+var errLogGone = errors.New("the data directory or its log has been removed, moved or replaced")
+
 // A logFile is the log file that is being written. It belongs to one goroutine.
 type logFile struct {
-	file  file
-	size  int64
-	syncs *status.Histogram
+	file     file
+	path     string
+	identity os.FileInfo
+	size     int64
+	syncs    *status.Histogram
 	// unsynced is a copy of the bytes written since the last sync. After a failed fsync the kernel may drop those pages and mark
 	// them clean, so a second fsync proves nothing until they are written again.
 	unsynced []byte
@@ -34,12 +40,24 @@ func (l *logFile) timedSync() error {
 	return l.file.Sync()
 }
 
+// checkPath fails if the next start would not find this file. The system goes on accepting writes to a file that was removed.
+func (l *logFile) checkPath() error {
+	found, err := os.Stat(l.path)
+	if errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(found, l.identity) {
+		return errLogGone
+	}
+	return err
+}
+
 // write appends all of data or none of it. If force is set, it syncs the file too.
 func (l *logFile) write(data []byte, force bool) error {
 	force = force || len(l.unsynced)+len(data) > maxUnsynced
 	_, err := l.file.WriteAt(data, l.size)
 	if err == nil && force {
 		err = l.sync()
+	}
+	if err == nil {
+		err = l.checkPath()
 	}
 	if err != nil {
 		l.needsRepair = true

@@ -28,6 +28,8 @@ type Data interface {
 	Snapshot(ctx context.Context, w io.Writer, frozen func()) error
 	// Changes counts all changes ever made.
 	Changes() int64
+	// IsEmpty reports whether there is nothing that a snapshot could conflict with.
+	IsEmpty() bool
 }
 
 // A Dir is a directory in use.
@@ -41,6 +43,7 @@ type Dir struct {
 	jobs   sync.WaitGroup
 	// snapshotting is held from before a snapshot begins until its file is in place.
 	snapshotting sync.Mutex
+	dump         dumpID // the known dump.rdb, if any; snapshotting guards it
 
 	state        sync.Mutex
 	status       Status
@@ -71,10 +74,14 @@ func open(f *files, fsync string, data Data, log *slog.Logger) (_ *Dir, err erro
 		d.lock.Close()
 		return nil, err
 	}
-	d.status.LastSave = time.Now()
-	d.savedChanges = data.Changes()
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	go d.run()
+	if err := d.importDump(); err != nil {
+		_ = d.Close() // nothing has been appended
+		return nil, err
+	}
+	d.status.LastSave = time.Now()
+	d.savedChanges = data.Changes()
 	return d, nil
 }
 
@@ -133,6 +140,9 @@ func (d *Dir) begin(logs []uint64) (err error) {
 	}
 	dump := d.files.path(dumpName)
 	if _, err := d.loadSnapshot(dump); err == nil {
+		if err := d.noteDump(); err != nil {
+			return err
+		}
 		d.log.Info("loaded a dump", "file", dump)
 	} else if !errors.Is(err, os.ErrNotExist) {
 		return err

@@ -44,6 +44,7 @@ type tape struct {
 
 func (p *tape) Load(r io.Reader, _ int64) (err error) { p.text, err = io.ReadAll(r); return err }
 func (p *tape) Replay(effects []byte) error           { p.text = append(p.text, effects...); return nil }
+func (p *tape) IsEmpty() bool                         { return len(p.text) == 0 }
 func (p *tape) Changes() int64                        { return 0 }
 
 func (p *tape) Snapshot(_ context.Context, w io.Writer, frozen func()) error {
@@ -333,4 +334,18 @@ func FuzzLog(f *testing.F) {
 			t.Errorf("it stopped at %d of %d: %v", r.offset, r.size, err)
 		}
 	})
+}
+
+func TestAMovedDirectoryIsNoticedWithoutAWrite(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "data")
+	p := mustOpen(t, dir, "no", soundDisk)
+	must(t, os.Rename(dir, dir+".old"))
+	eventually(t, "a refusal", func() bool { return p.Err() != nil })
+	must(t, os.Rename(dir+".old", dir))
+	eventually(t, "recovery", func() bool { return p.Err() == nil })
+	must(t, p.write("after"))
+	must(t, p.Close())
+	if got := contents(t, dir); got != "after" {
+		t.Errorf("got %q", got)
+	}
 }

@@ -73,11 +73,9 @@ func (d *Dir) Save() (frozen <-chan struct{}, result <-chan error, err error) {
 	settled := make(chan struct{})
 	result, err = d.launch(&d.status.Save, "saving the kv dump", func() error {
 		changes := int64(-1)
-		_, err := d.files.replace(d.ctx, func(w io.Writer) (string, error) {
-			return d.files.path(dumpName), d.data.Snapshot(d.ctx, w, func() {
-				changes = d.data.Changes()
-				close(settled)
-			})
+		err := d.saveDump(func() {
+			changes = d.data.Changes()
+			close(settled)
 		})
 		if changes < 0 {
 			close(settled)
