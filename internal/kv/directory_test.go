@@ -111,6 +111,20 @@ func TestTheStoresOwnDumpIsLoadedOnlyIfItIsCopiedBack(t *testing.T) {
 	s.restart(t).expect("GET k", `"v"`)
 }
 
+func TestADirectoryFromBeforeTheNoteKeepsItsData(t *testing.T) {
+	for last, want := range map[string]string{"SET later v": "2", "FLUSHALL": "0"} {
+		s := startStored(t, t.TempDir())
+		for _, command := range []string{"SET k v", "SAVE", last} {
+			s.expect(command, "+OK")
+		}
+		s.stop()
+		must(t, os.Remove(filepath.Join(s.dir, "carpool.known-dump")))
+		s = s.restart(t)
+		s.expect("DBSIZE", want)
+		s.restart(t).expect("DBSIZE", want)
+	}
+}
+
 func TestWritesAreRefusedOnceTheDirectoryIsGone(t *testing.T) {
 	for name, remove := range map[string]func(dir string) error{
 		"removed": os.RemoveAll,

@@ -53,8 +53,16 @@ func (f *files) writeNote(ids ...dumpID) error {
 	if err := renameio.WriteFile(path, text, fileMode, renameio.WithTempDir(f.dir)); err != nil {
 		return err
 	}
-	_ = os.Chtimes(path, time.Time{}, time.Unix(0, ids[len(ids)-1].modified)) // without the time, the contents alone decide
+	if len(ids) > 0 {
+		_ = os.Chtimes(path, time.Time{}, time.Unix(0, ids[len(ids)-1].modified)) // without the time, the contents alone decide
+	}
 	return f.syncDir(f.dir)
+}
+
+// hasNote is false only for a directory that was last used by a version that kept no note.
+func (f *files) hasNote() bool {
+	_, err := os.Stat(f.path(noteName))
+	return !errors.Is(err, os.ErrNotExist)
 }
 
 // isKnown reports whether the note lists a dump. A copy of the whole directory may change every file's time, so the dump's time
@@ -119,10 +127,14 @@ func (d *Dir) importDump() (err error) {
 	d.dump, err = identify(path)
 	switch {
 	case errors.Is(err, os.ErrNotExist):
-		os.Remove(d.files.path(noteName)) // if that dump comes back, it is meant to be loaded
+		_ = d.files.writeNote() // Any dump that comes later is meant to be loaded. A full disk need not stop the start.
 		return nil
 	case err != nil:
 		return err
+	case !d.files.hasNote():
+		d.log.Info("the directory has no note of its dump, so the dump counts as older than the log and is not loaded", "file", path)
+		_ = d.files.writeNote(d.dump)
+		return nil
 	case d.files.isKnown(d.dump):
 		_ = d.files.writeNote(d.dump) // this only brings the times up to date, so a full disk need not stop the start
 		return nil
