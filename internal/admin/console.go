@@ -114,16 +114,20 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 	if !slices.Equal(cfg.Doors(), before.Doors()) {
 		return errors.New("only a restart can add or remove a door")
 	}
+	if err := cfg.CheckExposure(before); err != nil {
+		return err
+	}
 	if c.door != nil {
 		if err := c.door.Reload(cfg.MySQL); err != nil {
 			return err
 		}
 	}
-	if was := before.KV; was != nil && (!slices.Equal(cfg.KV.Listen, was.Listen) || cfg.KV.Dir != was.Dir || cfg.KV.Fsync != was.Fsync) {
+	if was := before.KV; was != nil && (!slices.Equal(cfg.KV.Listen, was.Listen) || cfg.KV.Persist != was.Persist || cfg.KV.Dir != was.Dir || cfg.KV.Fsync != was.Fsync) {
 		cfg.KV.Listen = was.Listen
+		cfg.KV.Persist = was.Persist
 		cfg.KV.Dir = was.Dir
 		cfg.KV.Fsync = was.Fsync
-		c.log.Warn("changes to kv.listen, kv.dir and kv.fsync wait for a restart")
+		c.log.Warn("changes to kv.listen, kv.persist, kv.dir and kv.fsync wait for a restart")
 	}
 	if now := cfg.Ingest; now != nil && !slices.Equal(now.Listen, before.Ingest.Listen) {
 		now.Listen = before.Ingest.Listen

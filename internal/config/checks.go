@@ -28,10 +28,19 @@ func (a *Admin) finish(in input) error {
 	if strings.Contains(a.User, ":") {
 		return in.at("user").errorf("HTTP allows no colon in a name")
 	}
-	for _, address := range a.Listen {
-		if a.Password == "" && !IsLocal(address) {
-			return in.at("listen").errorf("%s is not loopback, so it needs a password", Quote(address))
-		}
+	if address := firstExposed(a.Listen); address != "" && a.Password == "" {
+		return in.at("listen").errorf("%s is not loopback, so it needs a password", Quote(address))
+	}
+	return nil
+}
+
+func (kv *KV) finish(in input) error {
+	if kv.Persist && kv.Dir == "" {
+		return in.at("dir").errorf("it is empty; write persist: false to keep nothing")
+	}
+	kv.lacksPassword = lacksSecret(kv.Password, in.at("password"))
+	if err := kv.checkExposure(kv.Listen); err != nil {
+		return in.at("listen").errorf("%v", err)
 	}
 	return nil
 }
@@ -93,6 +102,15 @@ func (i *Ingest) finish(in input) error {
 	if i.Anonymous != "" && !slices.Contains(names, i.Anonymous) {
 		return in.at("anonymous").errorf("unknown topic %s; the topics are %s", Quote(i.Anonymous), strings.Join(names, ", "))
 	}
+	for n, item := range in.at("topics").list() {
+		// The file has already said that the anonymous topic takes clients without a token.
+		if topic := i.Topics[n]; topic.Name != i.Anonymous && lacksSecret(topic.Token, item.at("token")) {
+			i.lacksToken = cmp.Or(i.lacksToken, topic.Name)
+		}
+	}
+	if err := i.checkExposure(i.Listen); err != nil {
+		return in.at("listen").errorf("%v", err)
+	}
 	return checkUnique("topic", names, in.at("topics"))
 }
 
@@ -140,15 +158,26 @@ func checkNodeName(name string, known []string, in input) error {
 	return in.errorf("unknown node %s; the nodes are %s", Quote(in.Text), strings.Join(known, ", "))
 }
 
-func (t *ListenerTLS) finish(in input) error {
+func (t *ListenerTLS) finish(in input) (err error) {
 	if t.Required && t.Cert == "" {
 		return in.with(in.At("required")).errorf(`"required" needs "cert" and "key"`)
 	}
-	pair, err := loadKeyPair(t.Cert, t.Key, in.dir != "", in)
-	if pair != nil {
-		t.Config = &tls.Config{Certificates: pair, MinVersion: tls.VersionTLS12}
-	}
+	t.Config, err = loadServerTLS(t.Cert, t.Key, in)
 	return err
+}
+
+func (t *AdminTLS) finish(in input) (err error) {
+	t.Config, err = loadServerTLS(t.Cert, t.Key, in)
+	return err
+}
+
+// loadServerTLS returns nil without a certificate.
+func loadServerTLS(certPath, keyPath string, in input) (*tls.Config, error) {
+	pair, err := loadKeyPair(certPath, keyPath, in.dir != "", in)
+	if pair == nil {
+		return nil, err
+	}
+	return &tls.Config{Certificates: pair, MinVersion: tls.VersionTLS12}, nil
 }
 
 func (t *NodeTLS) finish(in input) error {

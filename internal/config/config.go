@@ -46,9 +46,17 @@ type Log struct {
 // Admin configures the HTTP API.
 type Admin struct {
 	Listen   []string `key:"listen" default:"127.0.0.1:9797" type:"listener"`
+	TLS      AdminTLS `key:"tls"`
 	User     string   `key:"user" default:"admin" maxlen:"128"`
 	Password string   `key:"password" type:"secret"`
 	Profiles Profiles `key:"profiles"`
+}
+
+// AdminTLS is the HTTP API's certificate. With one, its TCP addresses serve only HTTPS.
+type AdminTLS struct {
+	Cert   string      `key:"cert" type:"path"`
+	Key    string      `key:"key" type:"path"`
+	Config *tls.Config // made by Load; nil without Cert
 }
 
 // Profiles says when profiles are saved. Without Dir none is, and a threshold of 0 is never crossed.
@@ -103,10 +111,13 @@ type KV struct {
 	TLS        ListenerTLS `key:"tls"`
 	Password   string      `key:"password" type:"secret"`
 	MaxClients int         `key:"max_clients" default:"20000" range:"1 to 1000000"`
-	Dir        string      `key:"dir" type:"path"` // empty stores nothing
+	Persist    bool        `key:"persist" default:"true"`
+	Dir        string      `key:"dir" default:"carpool-data" type:"path"` // unused without Persist
 	Fsync      string      `key:"fsync" default:"everysec" enum:"always,everysec,no"`
 	MaxMemory  int         `key:"max_memory" default:"0B" type:"size" range:"0B to 16384GiB"` // 0 is no limit
 	Eviction   string      `key:"eviction" default:"noeviction" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl"`
+
+	lacksPassword bool // see lacksSecret
 }
 
 type Ingest struct {
@@ -118,6 +129,8 @@ type Ingest struct {
 	MaxPending  int           `key:"max_pending" default:"8MiB" type:"size" range:"1KiB to 1GiB"` // bytes of events that each topic has yet to store
 	IdleTimeout time.Duration `key:"idle_timeout" default:"10m" range:"0s to 8760h"`              // 0 is no limit
 	Topics      []Topic       `key:"topics" required:"true"`
+
+	lacksToken string // the first topic that lacks a token, if any; see lacksSecret
 }
 
 // A Topic says where its clients' events go.
@@ -160,7 +173,7 @@ const (
 // User is an account that clients log in with.
 type User struct {
 	Name           string `key:"name" required:"true" maxlen:"128"`
-	Password       string `key:"password" type:"secret"`
+	Password       string `key:"password" required:"true" type:"secret"`
 	BackendAccount string `key:"backend_account" default:"own" enum:"own,node"`
 	Consistency    string `key:"consistency" default:"session" enum:"eventual,session,global,primary"`
 	Admin          bool   `key:"admin" default:"false"`
