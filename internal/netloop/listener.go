@@ -130,7 +130,7 @@ func bind(address string, loops int) ([]net.Listener, error) {
 		removeStaleSocket(target)
 	}
 	// Bound first without SO_REUSEPORT, which would share a port that is taken.
-	first, err := new(net.ListenConfig).Listen(context.Background(), network, target)
+	first, err := listenPlain(net.ListenConfig{}, network, target)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func bind(address string, loops int) ([]net.Listener, error) {
 	_ = first.Close()
 	var sockets []net.Listener
 	for range loops {
-		ln, err := (&net.ListenConfig{Control: reusePort}).Listen(context.Background(), network, target)
+		ln, err := listenPlain(net.ListenConfig{Control: reusePort}, network, target)
 		if err != nil {
 			for _, ln := range sockets {
 				_ = ln.Close()
@@ -151,6 +151,13 @@ func bind(address string, loops int) ([]net.Listener, error) {
 		sockets = append(sockets, ln)
 	}
 	return sockets, nil
+}
+
+// listenPlain turns off multipath TCP, which is Go's default. On some kernels, such as Linux 5.15, a connection
+// to a multipath listener loses TCP_NODELAY, and so its replies can wait 40 ms.
+func listenPlain(options net.ListenConfig, network, target string) (net.Listener, error) {
+	options.SetMultipathTCP(false)
+	return options.Listen(context.Background(), network, target)
 }
 
 // removeStaleSocket deletes what a killed process left, and nothing else.
