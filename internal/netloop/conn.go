@@ -2,7 +2,6 @@ package netloop
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net"
 	"strings"
@@ -52,6 +51,7 @@ type Conn struct {
 	tls       *tlsLayer
 	err       error
 	alarm     Timer
+	sendWatch *sendWatch
 	state     connState
 	dialled   bool
 	countedIn time.Duration // the start of the last activity window that counted this connection
@@ -95,7 +95,7 @@ func splitAddress(address string) (network, target string) {
 	return "tcp", address
 }
 
-// Dial connects to host:port or unix:/path. The connection starts paused.
+// Dial connects to host:port or unix:/path. The connection starts paused, and ends if its peer falls silent.
 func Dial(t *Task, address string, timeout time.Duration, h Handler) (*Conn, error) {
 	var s socket
 	var err error
@@ -107,11 +107,8 @@ func Dial(t *Task, address string, timeout time.Duration, h Handler) (*Conn, err
 		}
 	}()
 	t.Offload(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
-		defer cancel()
-		network, target := splitAddress(address)
 		var nc net.Conn
-		nc, err = new(net.Dialer).DialContext(ctx, network, target)
+		nc, err = Dialer(timeout).Dial(splitAddress(address))
 		if err == nil {
 			s, err = t.loop.driver.wrap(nc)
 			dialled = err == nil
@@ -124,6 +121,7 @@ func Dial(t *Task, address string, timeout time.Duration, h Handler) (*Conn, err
 	c.handler = h
 	c.paused = true
 	c.dialled = true
+	c.sendWatch = newSendWatch(c, silenceLimit(timeout))
 	return c, nil
 }
 
@@ -145,6 +143,7 @@ func (t *Task) Adopt(c *Conn) error {
 		}
 		if err == nil {
 			from.StopTimer(&c.alarm)
+			c.sendWatch.stop()
 			from.driver.detach(c)
 			delete(from.conns, c)
 			c.loop = to
@@ -240,6 +239,7 @@ func (c *Conn) finish() {
 	if c.state == aborted {
 		c.state = finished
 		l.StopTimer(&c.alarm)
+		c.sendWatch.stop()
 		l.driver.detach(c)
 		l.driver.discard(&c.socket)
 		delete(l.conns, c)

@@ -77,6 +77,7 @@ func (c *Conn) prepareSend() bool {
 		return false
 	}
 	c.sending = true
+	c.sendWatch.start()
 	return true
 }
 

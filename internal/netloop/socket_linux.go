@@ -38,15 +38,18 @@ func descriptorOf(s any) (int32, error) {
 	return int32(copied), errors.Join(failure, err)
 }
 
-// setTCPOptions turns on keep-alives, which find a dead peer in about two
-// minutes. The calls fail harmlessly on a Unix socket.
-func (e *epoll) setTCPOptions(fd int32) {
+// setNoDelay fails harmlessly on a Unix socket, as does setClientKeepAlive.
+func (e *epoll) setNoDelay(fd int32) {
 	noDelay := 0
 	if e.noDelay {
 		noDelay = 1
 	}
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NODELAY, noDelay)
+}
+
+// setClientKeepAlive turns on keep-alives that find a dead client in about two minutes.
+func setClientKeepAlive(fd int32) {
 	for _, option := range [][3]int{
-		{unix.IPPROTO_TCP, unix.TCP_NODELAY, noDelay},
 		{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1},
 		{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 60},
 		{unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15},
@@ -62,7 +65,7 @@ func (e *epoll) wrap(nc net.Conn) (socket, error) {
 	if err != nil {
 		return socket{}, err
 	}
-	e.setTCPOptions(fd)
+	e.setNoDelay(fd)
 	return socket{fd: fd, remote: nc.RemoteAddr()}, nil
 }
 
@@ -77,7 +80,9 @@ func (e *epoll) accept(ln net.Listener, accepted func(socket)) (func(), error) {
 	if err != nil {
 		return nil, err
 	}
-	e.setTCPOptions(fd) // accepted sockets inherit them
+	// Accepted sockets inherit these options.
+	e.setNoDelay(fd)
+	setClientKeepAlive(fd)
 
 	rest := &Timer{Fire: func() { _ = e.control(unix.EPOLL_CTL_MOD, fd, unix.EPOLLIN) }}
 	e.listeners[fd] = func() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
+	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 const codePluginNotLoaded = 1524
@@ -26,6 +27,7 @@ type Login struct {
 func LogIn(ctx context.Context, node config.Node, address string, login Login) (db *sql.DB, grantee string, err error) {
 	driver := Config(address, login.User, login.Password)
 	driver.ReadTimeout = login.ReplyTimeout
+	driver.DialFunc = netloop.Dialer(node.ConnectTimeout).DialContext
 	driver.Params = login.Variables
 	driver.TLS = node.TLS.For(address)
 	db, err = Open(driver)
