@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend/readonly"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -95,8 +96,13 @@ func (s *Server) open(ctx context.Context, node config.Node, login Login) (err e
 	}
 	ctx, cancel := context.WithTimeout(ctx, node.ConnectTimeout)
 	defer cancel()
-	err = s.DB.QueryRowContext(ctx, "SELECT @@GLOBAL.read_only+0 = 0").Scan(&s.Claim.Writable)
+	var readOnly, innoDBReadOnly string
+	err = s.DB.QueryRowContext(ctx, "SELECT "+readonly.Columns).Scan(&readOnly, &innoDBReadOnly)
+	if ServerCode(err) == readonly.CodeUnknownVariable {
+		err = s.DB.QueryRowContext(ctx, "SELECT "+readonly.ColumnsWithoutInnoDB).Scan(&readOnly, &innoDBReadOnly)
+	}
 	if err == nil {
+		s.Claim.Writable = readonly.Writable(readOnly, innoDBReadOnly)
 		err = s.Claim.ReadGroup(RoleConn(ctx, s.DB))
 	}
 	if err != nil {

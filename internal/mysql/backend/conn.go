@@ -41,6 +41,7 @@ type Conn struct {
 	usedAt   time.Duration     // when the latest USE was sent
 	// privileged says whether the account can write in spite of read_only, once that has been asked.
 	privileged, privilegeKnown bool
+	lacksInnoDB                bool // the server has refused a query of InnoDB's variables
 
 	statements     map[statementKey]*statement
 	statementBytes int

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/mysql/backend/readonly"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -65,11 +66,23 @@ func (c *Conn) CheckWritable(t *netloop.Task) error {
 	return c.CheckReadOnly(t)
 }
 
+// QueryReadOnly runs a query that has readonly.Columns between the given parts.
+func (c *Conn) QueryReadOnly(t *netloop.Task, before, after string) (Rows, error) {
+	if !c.lacksInnoDB {
+		rows, err := c.Query(t, before+readonly.Columns+after)
+		if !wire.HasCode(err, readonly.CodeUnknownVariable) {
+			return rows, err
+		}
+		c.lacksInnoDB = true
+	}
+	return c.Query(t, before+readonly.ColumnsWithoutInnoDB+after)
+}
+
 // CheckReadOnly returns an error if the server is read-only, whatever the account. MySQL lets any account finish an
 // XA branch on such a server.
 func (c *Conn) CheckReadOnly(t *netloop.Task) error {
-	rows, err := c.Query(t, "SELECT CAST(@@GLOBAL.read_only+0 AS BINARY) LIMIT 1")
-	if err == nil && rows.Text(0, 0) != "0" {
+	rows, err := c.QueryReadOnly(t, "SELECT ", " LIMIT 1")
+	if err == nil && !readonly.Writable(rows.Text(0, 0), rows.Text(0, 1)) {
 		return c.Server.reportFault(wire.Errorf(wire.CodeOptionPrevents, "carpool: %s is read-only", c.Server))
 	}
 	return err

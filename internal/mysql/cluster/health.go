@@ -8,6 +8,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/backend/readonly"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/gtid"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
@@ -135,13 +136,13 @@ func positionSQL(c *backend.Conn) (logged, applied string) {
 
 func (h *health) read(c healthConn) error {
 	logged, applied := positionSQL(c.conn)
-	rows, err := c.conn.Query(c.task, backend.BackgroundComment+"SELECT @@GLOBAL.read_only+0,"+logged+","+applied)
+	rows, err := c.conn.QueryReadOnly(c.task, backend.BackgroundComment+"SELECT ", ","+logged+","+applied)
 	if err != nil || len(rows.Values) == 0 {
 		return err
 	}
-	h.claim.Writable = rows.Text(0, 0) == "0"
+	h.claim.Writable = readonly.Writable(rows.Text(0, 0), rows.Text(0, 1))
 	for i, set := range []*gtid.Set{&h.logged, &h.applied} {
-		if text := rows.Values[0][i+1]; text != nil {
+		if text := rows.Values[0][i+2]; text != nil {
 			*set, _ = gtid.Parse(string(text)) // an unreadable position counts as none
 		}
 	}

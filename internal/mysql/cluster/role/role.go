@@ -25,7 +25,7 @@ type Conn interface {
 
 // A Claim is what a server says about its place in a node.
 type Claim struct {
-	Writable     bool   // read_only is off
+	Writable     bool   // read_only and innodb_read_only are off
 	Grouped      bool   // it is configured for Group Replication
 	GroupDenied  error  // the account may not list the group's members, so read_only alone decides
 	Outside      string // why it is not online with a majority of its group, as in "is OFFLINE in its group"
