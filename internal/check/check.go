@@ -186,7 +186,9 @@ func (c *nodeCheck) checkUser(ctx context.Context, user config.User, primary str
 		return
 	}
 	defer client.db.Close()
-	c.add(OK, "user %s logs in", user.Name)
+	if c.checkProxyLogin(Failure, primary, client, user.Password) {
+		c.add(OK, "user %s logs in", user.Name)
+	}
 	err = errors.Join(c.checkGrants(ctx, client), c.checkTopics(ctx, client, user.Name))
 	if err == nil && c.primary != nil && c.cfg.MergeReads {
 		err = c.checkTablesVisible(ctx, c.primary.own, client)
@@ -204,5 +206,6 @@ func (c *nodeCheck) checkUserOnReplicas(ctx context.Context, user config.User) {
 			continue
 		}
 		client.db.Close()
+		c.checkProxyLogin(Warning, s.address, client, user.Password)
 	}
 }

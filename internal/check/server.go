@@ -52,7 +52,9 @@ func (c *nodeCheck) checkServer(ctx context.Context, opened *sqlclient.Server, l
 		return nil
 	}
 	s := &server{address: opened.Address, own: own, claim: opened.Claim, globals: globals}
-	c.add(OK, "%s is %s, and the node's account %s logs in", s.address, s.release(), s.own.name)
+	if c.checkProxyLogin(level, s.address, own, c.node.Password) {
+		c.add(OK, "%s is %s, and the node's account %s logs in", s.address, s.release(), s.own.name)
+	}
 	c.judgeSettings(s)
 	c.judgePacket(s)
 	return s
@@ -65,6 +67,7 @@ func (c *nodeCheck) judgeSettings(s *server) {
 	if value := s.globals["innodb_flush_log_at_trx_commit"]; value != "1" {
 		c.add(Warning, "innodb_flush_log_at_trx_commit=%s on %s: a crash can lose acknowledged commits; set it to 1", value, s.address)
 	}
+	c.judgeGalera(s)
 	pooled := 0
 	for _, node := range c.cfg.Nodes {
 		if slices.Contains(node.Addresses(), s.address) {
@@ -75,6 +78,24 @@ func (c *nodeCheck) judgeSettings(s *server) {
 	if limit, err := strconv.Atoi(s.globals["max_connections"]); err == nil && pooled >= limit {
 		c.add(Warning, "the proxy may open %d connections to %s, plus its own, but the server has max_connections=%d",
 			pooled, s.address, limit)
+	}
+}
+
+// inGalera goes by the provider, because some builds have wsrep_on only as a session variable, or set it with no provider.
+func (s *server) inGalera() bool {
+	provider := s.globals["wsrep_provider"]
+	return provider != "" && !strings.EqualFold(provider, "none") && s.globals["wsrep_on"] != "OFF"
+}
+
+func (c *nodeCheck) judgeGalera(s *server) {
+	switch {
+	case !s.inGalera():
+	case len(c.cfg.Nodes) > 1 && len(c.cfg.Tables) > 0:
+		c.add(Failure, "%s is in a Galera cluster, which refuses XA, so transactions and writes across nodes would fail; "+
+			"use asynchronous replication or Group Replication, or keep every table on one node", s.address)
+	default:
+		c.add(Warning, "%s is in a Galera cluster, which refuses XA, so tables cannot be spread over several nodes; "+
+			"and the proxy does not follow Galera's membership, so give the node one address that leads to one member", s.address)
 	}
 }
 

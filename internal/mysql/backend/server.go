@@ -125,6 +125,15 @@ func (s *Server) WithHealthConn(t *netloop.Task, work func(*Conn) error) error {
 	return s.watch.withConn(t, Want{Profile: s.ownProfile(), Settings: watchSettings}, s.node.Load().ConnectTimeout, work)
 }
 
+// TryLogin opens a connection of the proxy's own account, outside the pools' limits, and closes it again.
+func (s *Server) TryLogin(t *netloop.Task) error {
+	c, err := s.own.dial(t, s.ownProfile())
+	if err == nil {
+		c.quit(t)
+	}
+	return err
+}
+
 func (s *Server) ownProfile() Profile {
 	const utf8mb4 = 45
 	node := s.node.Load()
