@@ -12,7 +12,7 @@ import (
 )
 
 // A server closes the connection after one of these.
-var disconnectCodes = []wire.Code{wire.CodeShuttingDown, wire.CodeConnectionKilled, wire.CodeSessionKilled, wire.CodeIdleTimeout}
+var disconnectCodes = []wire.Code{wire.CodeShuttingDown, wire.CodeConnectionKilled, wire.CodeSessionKilled}
 
 // IsGone reports that there was no connection, or that it ended. A statement that was sent may have run.
 func IsGone(err error) bool {
@@ -35,6 +35,9 @@ func (s *Server) reportFault(e *wire.Error) *wire.Error {
 // noteError acts on an error that says that the server is disconnecting or has become read-only, and returns it.
 func (c *Conn) noteError(e *wire.Error) *wire.Error {
 	switch {
+	case e.Code == wire.CodeIdleTimeout && !modeOf(c.Server.Greeting()).MariaDB:
+		// MariaDB uses this number for a missing trigger. So MySQL's error becomes one that means the same on both.
+		return c.fail(e)
 	case slices.Contains(disconnectCodes, e.Code):
 		c.stream.Abort(e)
 	case !IsDemoted(e):
