@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend/readonly"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
+	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 const codePluginNotLoaded = 1524
@@ -26,6 +28,7 @@ type Login struct {
 func LogIn(ctx context.Context, node config.Node, address string, login Login) (db *sql.DB, grantee string, err error) {
 	driver := Config(address, login.User, login.Password)
 	driver.ReadTimeout = login.ReplyTimeout
+	driver.DialFunc = netloop.Dialer(node.ConnectTimeout).DialContext
 	driver.Params = login.Variables
 	driver.TLS = node.TLS.For(address)
 	db, err = Open(driver)
@@ -93,8 +96,13 @@ func (s *Server) open(ctx context.Context, node config.Node, login Login) (err e
 	}
 	ctx, cancel := context.WithTimeout(ctx, node.ConnectTimeout)
 	defer cancel()
-	err = s.DB.QueryRowContext(ctx, "SELECT @@GLOBAL.read_only+0 = 0").Scan(&s.Claim.Writable)
+	var readOnly, innoDBReadOnly string
+	err = s.DB.QueryRowContext(ctx, "SELECT "+readonly.Columns).Scan(&readOnly, &innoDBReadOnly)
+	if ServerCode(err) == readonly.CodeUnknownVariable {
+		err = s.DB.QueryRowContext(ctx, "SELECT "+readonly.ColumnsWithoutInnoDB).Scan(&readOnly, &innoDBReadOnly)
+	}
 	if err == nil {
+		s.Claim.Writable = readonly.Writable(readOnly, innoDBReadOnly)
 		err = s.Claim.ReadGroup(RoleConn(ctx, s.DB))
 	}
 	if err != nil {

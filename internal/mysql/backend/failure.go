@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/mysql/backend/readonly"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 // A server closes the connection after one of these.
-var disconnectCodes = []wire.Code{wire.CodeShuttingDown, wire.CodeConnectionKilled, wire.CodeSessionKilled, wire.CodeIdleTimeout}
+var disconnectCodes = []wire.Code{wire.CodeShuttingDown, wire.CodeConnectionKilled, wire.CodeSessionKilled}
 
 // IsGone reports that there was no connection, or that it ended. A statement that was sent may have run.
 func IsGone(err error) bool {
@@ -34,6 +35,9 @@ func (s *Server) reportFault(e *wire.Error) *wire.Error {
 // noteError acts on an error that says that the server is disconnecting or has become read-only, and returns it.
 func (c *Conn) noteError(e *wire.Error) *wire.Error {
 	switch {
+	case e.Code == wire.CodeIdleTimeout && !modeOf(c.Server.Greeting()).MariaDB:
+		// MariaDB uses this number for a missing trigger. So MySQL's error becomes one that means the same on both.
+		return c.fail(e)
 	case slices.Contains(disconnectCodes, e.Code):
 		c.stream.Abort(e)
 	case !IsDemoted(e):
@@ -65,11 +69,23 @@ func (c *Conn) CheckWritable(t *netloop.Task) error {
 	return c.CheckReadOnly(t)
 }
 
+// QueryReadOnly runs a query that has readonly.Columns between the given parts.
+func (c *Conn) QueryReadOnly(t *netloop.Task, before, after string) (Rows, error) {
+	if !c.lacksInnoDB {
+		rows, err := c.Query(t, before+readonly.Columns+after)
+		if !wire.HasCode(err, readonly.CodeUnknownVariable) {
+			return rows, err
+		}
+		c.lacksInnoDB = true
+	}
+	return c.Query(t, before+readonly.ColumnsWithoutInnoDB+after)
+}
+
 // CheckReadOnly returns an error if the server is read-only, whatever the account. MySQL lets any account finish an
 // XA branch on such a server.
 func (c *Conn) CheckReadOnly(t *netloop.Task) error {
-	rows, err := c.Query(t, "SELECT CAST(@@GLOBAL.read_only+0 AS BINARY) LIMIT 1")
-	if err == nil && rows.Text(0, 0) != "0" {
+	rows, err := c.QueryReadOnly(t, "SELECT ", " LIMIT 1")
+	if err == nil && !readonly.Writable(rows.Text(0, 0), rows.Text(0, 1)) {
 		return c.Server.reportFault(wire.Errorf(wire.CodeOptionPrevents, "carpool: %s is read-only", c.Server))
 	}
 	return err
