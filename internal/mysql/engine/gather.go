@@ -95,7 +95,12 @@ func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink r
 }
 
 func (op *Gather) create(t *netloop.Task, servers Servers, name string, rows *transfer) error {
-	err := runOwn(t, servers, ownRead, op.Fetch.Node, "CREATE TEMPORARY TABLE "+name+temporaryDefinition(rows))
+	head := "CREATE TEMPORARY TABLE " + name
+	err := runOwn(t, servers, ownRead, op.Fetch.Node, head+temporaryDefinition(rows, addedKeyOnMySQL))
+	// MariaDB gets the key only if it insists, because by default it logs statements, for which UUID_SHORT() is unsafe.
+	if wire.HasCode(err, wire.CodePrimaryKeyNeeded) {
+		err = runOwn(t, servers, ownRead, op.Fetch.Node, head+temporaryDefinition(rows, addedKey))
+	}
 	if wire.HasCode(err, wire.CodeDatabaseDenied) || wire.HasCode(err, wire.CodeUnknownDatabase) {
 		return errNoTemporaryTables
 	}

@@ -25,8 +25,16 @@ func typeOf(c *schema.Column) string {
 	return c.Definition + " CHARACTER SET " + c.Charset + " COLLATE " + c.Collation
 }
 
+// A server can be set to refuse a table without a primary key. MySQL can also give it an AUTO_INCREMENT column, which
+// would change LAST_INSERT_ID(). So a table for gathered rows that would have no primary key can get this one.
+const (
+	addedKey = ", _carpool_row BIGINT UNSIGNED NOT NULL INVISIBLE DEFAULT (UUID_SHORT()) PRIMARY KEY"
+	// Only a MySQL that has invisible columns reads this comment.
+	addedKeyOnMySQL = " /*!80023 " + addedKey + " */"
+)
+
 // temporaryDefinition returns what follows the name in CREATE TEMPORARY TABLE for gathered rows.
-func temporaryDefinition(rows *transfer) string {
+func temporaryDefinition(rows *transfer, keyIfNone string) string {
 	hasVisible := slices.ContainsFunc(rows.columns, func(c *schema.Column) bool { return !c.Invisible })
 	var parts []string
 	for _, c := range rows.columns {
@@ -46,7 +54,12 @@ func temporaryDefinition(rows *transfer) string {
 		}
 		parts = append(parts, scan.QuoteName(c.Name)+" "+text)
 	}
-	return " (" + strings.Join(append(parts, temporaryKeys(rows)...), ",") + ") ENGINE=InnoDB"
+	keys := temporaryKeys(rows)
+	definition := strings.Join(append(parts, keys...), ",")
+	if !slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, "PRIMARY") }) {
+		definition += keyIfNone
+	}
+	return " (" + definition + ") ENGINE=InnoDB"
 }
 
 // temporaryKeys keeps the unique keys, from which a server learns what depends on a group's key, and adds an index
@@ -87,8 +100,12 @@ func inlineTable(rows *transfer, args *plan.Args) (string, error) {
 		name := scan.QuoteName(c.Name)
 		item, declared := name, typeOf(c)
 		isBinary := kindOf(c) == shard.Binary
+		// A subquery has no invisible columns, so where * would show one it must be left out.
+		wouldShow := c.Invisible && rows.ref.Starred
 		switch {
-		case c.DataType == "bit" || c.Invisible,
+		case wouldShow && !rows.ref.Written && !slices.Contains(rows.ref.Named, c):
+			continue
+		case c.DataType == "bit" || wouldShow,
 			args.Mode.MariaDB && (c.DataType == "enum" || c.DataType == "set" || c.JSON && buildsJSON.Match(args.Text)),
 			isBinary && c.Class() != schema.Bytes && !strings.HasSuffix(c.DataType, "blob"):
 			return "", wire.Refusef("%s.%s (%s) can be gathered only into a temporary table; %s", rows.ref.Name, c.Name, c.DataType, inlineAdvice)

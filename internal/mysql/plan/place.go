@@ -159,7 +159,10 @@ func (a *analysis) chooseColumns(ref *Ref, names map[string]bool) {
 	identity := ref.Table.Identity()
 	for _, column := range ref.Table.Columns {
 		named := names[strings.ToLower(column.Name)] || !scan.IsASCII(column.Name)
-		if named || a.starred[ref] && !column.Invisible || slices.Contains(identity, column) {
+		if named {
+			ref.Named = append(ref.Named, column)
+		}
+		if named || ref.Starred && !column.Invisible || slices.Contains(identity, column) {
 			ref.Columns = append(ref.Columns, column)
 		}
 	}

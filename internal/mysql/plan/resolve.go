@@ -18,7 +18,6 @@ type analysis struct {
 
 	columns   map[*syntax.Expr]columnRef // what each column expression refers to
 	qualified map[int]int                // the ref of each qualified column, by the token after the column
-	starred   map[*Ref]bool              // the refs whose every visible column may be read
 	linked    map[[2]columnRef]bool      // the pairs that have a Link already
 
 	inCTE           bool // the walk is now inside a CTE
@@ -43,7 +42,6 @@ type block struct {
 func (a *analysis) resolve() {
 	a.columns = map[*syntax.Expr]columnRef{}
 	a.qualified = map[int]int{}
-	a.starred = map[*Ref]bool{}
 	a.linked = map[[2]columnRef]bool{}
 	if in := a.tree.Insert; in != nil {
 		a.route.Refs[0].Written = true
@@ -99,7 +97,7 @@ func (a *analysis) query(q *syntax.Query, outer *block) *block {
 	for _, item := range q.Items {
 		for _, i := range here.refs {
 			if e := item.Expr; e.Kind == syntax.Star && (e.Qualifier == "" || strings.EqualFold(e.Qualifier, a.route.Refs[i].Label)) {
-				a.starred[a.route.Refs[i]] = true
+				a.route.Refs[i].Starred = true
 			}
 		}
 	}
@@ -173,7 +171,7 @@ func (a *analysis) join(here *block, f *syntax.From) {
 		}
 	}
 	for _, i := range here.refs {
-		a.starred[a.route.Refs[i]] = a.starred[a.route.Refs[i]] || f.Natural
+		a.route.Refs[i].Starred = a.route.Refs[i].Starred || f.Natural
 	}
 }
 

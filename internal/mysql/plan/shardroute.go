@@ -55,6 +55,8 @@ type Ref struct {
 
 	// A gather uses these to read the rows and to store them.
 	Columns []*schema.Column // those that the statement may read
+	Named   []*schema.Column // those of them that it may name
+	Starred bool             // it reads every visible column, with * or a natural join
 	Indexed []*schema.Column // those that it joins by
 	Lock    *Template        // FOR UPDATE or the like; it may be empty
 }

@@ -61,6 +61,7 @@ const (
 	CodeReadOnlyMode        Code = 1836
 	CodeConnectionKilled    Code = 1927
 	CodeStatementTimeout    Code = 1969
+	CodePrimaryKeyNeeded    Code = 1173
 	CodeSessionKilled       Code = 3169
 )
 
