@@ -30,7 +30,7 @@ test:
 
 # Go's test cache cannot see the choice of servers, nor the programs that e2e builds and runs, hence -count=1.
 e2e:
-	@scripts/install mariadb mysql valkey clients wordpress chromium prometheus
+	@scripts/install cc mariadb mysql valkey clients wordpress chromium prometheus
 	@$(MAKE) --no-print-directory -j2 e2e-mysql e2e-others
 	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./apps ./faults ./ingest ./kv
 

@@ -7,6 +7,7 @@ clients=${cache:?}/clients
 
 install_clients() {
 	install_mariadb_dump
+	install_connector_c
 	install_pinned python "$apps/requirements.txt"
 	install_pinned node "$apps"/sequelize/package{,-lock}.json
 	install_pinned java "$apps/jdbc/pom.xml"
@@ -20,6 +21,12 @@ install_mariadb_dump() {
 	have_apt || fail "found no apt: install mariadb-dump, then try again"
 	apt_unpack mariadb-client
 	wrap_unpacked bin/mariadb-dump
+}
+
+# Connector/C 3.4 is the library of MariaDB's clients from 11.4, which insist on TLS and verify the certificate.
+install_connector_c() {
+	if [[ -e $cache/connector-c-3.4/lib/mariadb/libmariadb.so ]]; then return; fi
+	conda_create connector-c-3.4 mariadb-connector-c=3.4
 }
 
 # WordPress is only unpacked, because installing it would start a web server. The script

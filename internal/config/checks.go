@@ -182,7 +182,10 @@ func loadServerTLS(certPath, keyPath string, in input) (*tls.Config, error) {
 
 func (t *NodeTLS) finish(in input) error {
 	if in.At("enabled").IsEmpty() {
-		t.Enabled = t.CA != "" || t.Cert != "" || t.ServerName != ""
+		t.Enabled = t.CA != "" || t.Cert != "" || t.ServerName != "" || !in.At("verify").IsEmpty()
+	}
+	if t.Verify == VerifyCA && t.CA == "" {
+		return in.at("verify").errorf(`ca needs the key "ca", since anyone can get a certificate from the system's authorities`)
 	}
 	readFiles := t.Enabled && in.dir != ""
 	pair, err := loadKeyPair(t.Cert, t.Key, readFiles, in)
@@ -190,6 +193,7 @@ func (t *NodeTLS) finish(in input) error {
 		return err
 	}
 	t.Config = &tls.Config{Certificates: pair, ServerName: t.ServerName, MinVersion: tls.VersionTLS12}
+	t.Config.InsecureSkipVerify = t.Verify != VerifyIdentity
 	if t.CA == "" {
 		return nil
 	}
@@ -201,7 +205,22 @@ func (t *NodeTLS) finish(in input) error {
 	if !t.Config.RootCAs.AppendCertsFromPEM(authorities) {
 		return in.errorf("%s has no certificate in PEM", t.CA)
 	}
+	if t.Verify == VerifyCA {
+		t.Config.VerifyConnection = verifyAuthority(t.Config.RootCAs)
+	}
 	return nil
+}
+
+// verifyAuthority returns a check that one of roots has signed the server's certificate, whatever name that bears.
+func verifyAuthority(roots *x509.CertPool) func(tls.ConnectionState) error {
+	return func(state tls.ConnectionState) error {
+		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+		for _, certificate := range state.PeerCertificates[1:] {
+			options.Intermediates.AddCert(certificate)
+		}
+		_, err := state.PeerCertificates[0].Verify(options)
+		return err
+	}
 }
 
 // loadKeyPair checks that the two paths come together. It returns nil without them, or without readFiles.

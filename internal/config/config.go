@@ -195,8 +195,16 @@ type NodeTLS struct {
 	Cert       string      `key:"cert" type:"path"`
 	Key        string      `key:"key" type:"path"`
 	ServerName string      `key:"server_name" maxlen:"253"`
+	Verify     string      `key:"verify" default:"identity" enum:"identity,ca,none"`
 	Config     *tls.Config // made by Load; nil unless Enabled. See For.
 }
+
+// The values of a node's tls.verify.
+const (
+	VerifyIdentity = "identity"
+	VerifyCA       = "ca"
+	VerifyNone     = "none"
+)
 
 // The values of a user's backend_account.
 const (

@@ -53,6 +53,13 @@ func TestTLSToClients(t *testing.T) {
 	})
 }
 
+func TestTLSIsOfferedWithoutACertificate(t *testing.T) {
+	eachNetwork(t, func(t *testing.T, c *cluster, network netloop.Options) {
+		p := c.proxy(t, setup{network: network})
+		connect(t, p.addr, login{tls: &tls.Config{InsecureSkipVerify: true}}).expect("SELECT 1", "1")
+	})
+}
+
 func TestTLSToServers(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"server", "proxy"} {
@@ -77,5 +84,11 @@ func TestTLSToServers(t *testing.T) {
 		expectError(t, try("ca: proxy.pem"), wire.CodeUnreachable, "unknown authority")
 		expectError(t, try("enabled: true"), wire.CodeUnreachable, "certificate")
 		expectError(t, try("ca: server.pem, server_name: elsewhere"), wire.CodeUnreachable, "elsewhere")
+		for _, settings := range []string{"verify: ca, ca: server.pem, server_name: elsewhere", "verify: none"} {
+			if refusal := try(settings + ", cert: proxy.pem, key: proxy.key"); refusal != nil {
+				t.Errorf("%s: %v", settings, refusal)
+			}
+		}
+		expectError(t, try("verify: ca, ca: proxy.pem"), wire.CodeUnreachable, "unknown authority")
 	})
 }

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"crypto/tls"
 	"net"
 	"time"
 
@@ -36,14 +35,12 @@ func (s *session) greeting(t *netloop.Task) (*wire.Greeting, error) {
 	g.ConnectionID = s.state.ID
 	g.Scramble = s.scramble
 	g.Capabilities &= offered
+	g.Capabilities |= wire.CapTLS
 	if !wire.KnownPlugin(g.Plugin) {
 		g.Plugin = wire.PluginNative
 	}
 	if !cfg.LocalInfile {
 		g.Capabilities &^= wire.CapLocalFiles
-	}
-	if cfg.TLS.Config != nil {
-		g.Capabilities |= wire.CapTLS
 	}
 	return &g, nil
 }
@@ -59,8 +56,8 @@ func (s *session) greet(t *netloop.Task) error {
 	out.Build(g.Append)
 	out.Capabilities = wire.CapProtocol41
 	payload, err := s.readLogin(t, deadline)
-	if err == nil && cfg.TLS.Config != nil && wire.IsTLSRequest(payload) {
-		if err := out.StartTLS(t, tls.Server, cfg.TLS.Config); err != nil {
+	if err == nil && wire.IsTLSRequest(payload) {
+		if err := s.startTLS(t); err != nil {
 			return err
 		}
 		payload, err = s.readLogin(t, deadline)
@@ -128,7 +125,7 @@ func (s *session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool, dea
 		return err
 	}
 	s.out.Status = s.txn.Status()
-	ok := wire.OK{Status: s.out.Status}
+	ok := wire.OK{Status: s.out.Status, Info: s.vouchForCertificate(user.Password)}
 	if settings := s.state.Settings; settings != nil && settings.Database != "" {
 		ok.Changes = wire.AppendSchemaChange(nil, settings.Database)
 	}

@@ -45,7 +45,9 @@ type session struct {
 	// login is what the client's handshake said. Its Database is the one to start in, until state has settings.
 	login    wire.Login
 	scramble []byte
-	internal bool // the client is another door of this process
+	// selfSigned is the certificate that the client was shown, if that was the process's own.
+	selfSigned []byte
+	internal   bool // the client is another door of this process
 
 	executor *executor // nil while idle
 	busy     bool      // a task is running, or is about to

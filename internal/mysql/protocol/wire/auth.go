@@ -11,6 +11,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // The authentication plugins that Carpool speaks.
@@ -49,6 +50,16 @@ func Proof(plugin, password string, scramble []byte) []byte {
 	proof := sha1.Sum(append(bytes.Clone(scramble), twice[:]...))
 	subtle.XORBytes(proof[:], proof[:], once[:])
 	return proof[:]
+}
+
+// CertificateProof shows a client that a self-signed certificate, in DER, is that of a server that knows its password.
+// MariaDB's clients, from 11.4, look for it in the OK that ends a login with PluginNative. Others ignore it.
+func CertificateProof(password string, scramble, certificate []byte) []byte {
+	const version = "\x01"
+	once := sha1.Sum([]byte(password))
+	twice := sha1.Sum(once[:])
+	fingerprint := sha256.Sum256(certificate)
+	return fmt.Appendf([]byte(version), "%X", sha256.Sum256(slices.Concat(twice[:], scramble, fingerprint[:])))
 }
 
 func CheckProof(plugin, password string, scramble, answer []byte) bool {
