@@ -70,8 +70,9 @@ func TestLoadEveryKey(t *testing.T) {
 			{
 				Name: "n1", Primary: "db1:3307", Replicas: []Replica{{"db1:3308", 2}, {"db3:3306", 1}}, Drained: []string{"db3:3306"}, Weight: 3, PrimaryWeight: 4, MaxLag: 2 * time.Second,
 				User: "carpool", Password: "hunter3", MaxConnections: 1000, ConnectTimeout: time.Second, ConnectionLifetime: 90 * time.Minute,
+				TLS: NodeTLS{Verify: VerifyIdentity},
 			},
-			{Name: "n2", Primary: "db2:3306", Weight: 1, MaxLag: 5 * time.Second, User: "app", Password: "hunter2", MaxConnections: 64, ConnectTimeout: 3 * time.Second, ConnectionLifetime: time.Hour},
+			{Name: "n2", Primary: "db2:3306", Weight: 1, MaxLag: 5 * time.Second, User: "app", Password: "hunter2", MaxConnections: 64, ConnectTimeout: 3 * time.Second, ConnectionLifetime: time.Hour, TLS: NodeTLS{Verify: VerifyIdentity}},
 		},
 		Tables: []Table{
 			{Database: "shop", Name: "customers", Key: "id", By: ByHash, Nodes: []string{"n1", "n2"}, Shards: []int{4, 3}},
@@ -356,4 +357,14 @@ func TestTheKVDoorPersistsBesideTheFile(t *testing.T) {
 	}
 	expectEqual(t, cfg.KV.Persist, true)
 	expectEqual(t, cfg.KV.Dir, filepath.Join(dir, "carpool-data"))
+}
+
+func TestVerifyTurnsOnANodesTLS(t *testing.T) {
+	const node = "mysql: {users: [{name: app, password: pw}], nodes: [{name: n1, primary: a, tls: {verify: %s}}]}"
+	if !mustParse(t, fmt.Sprintf(node, "none")).MySQL.Nodes[0].TLS.Enabled {
+		t.Error("TLS is off")
+	}
+	if _, err := Parse("c.yaml", fmt.Appendf(nil, node, "ca"), nil); err == nil || !strings.Contains(err.Error(), `needs the key "ca"`) {
+		t.Errorf("got %v", err)
+	}
 }
