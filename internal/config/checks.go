@@ -184,6 +184,9 @@ func (t *NodeTLS) finish(in input) error {
 	if in.At("enabled").IsEmpty() {
 		t.Enabled = t.CA != "" || t.Cert != "" || t.ServerName != "" || !in.At("verify").IsEmpty()
 	}
+	if !t.Enabled {
+		t.Verify = "" // So a printed file has no tls section for a node that uses none.
+	}
 	if t.Verify == VerifyCA && t.CA == "" {
 		return in.at("verify").errorf(`ca needs the key "ca", since anyone can get a certificate from the system's authorities`)
 	}

@@ -70,9 +70,8 @@ func TestLoadEveryKey(t *testing.T) {
 			{
 				Name: "n1", Primary: "db1:3307", Replicas: []Replica{{"db1:3308", 2}, {"db3:3306", 1}}, Drained: []string{"db3:3306"}, Weight: 3, PrimaryWeight: 4, MaxLag: 2 * time.Second,
 				User: "carpool", Password: "hunter3", MaxConnections: 1000, ConnectTimeout: time.Second, ConnectionLifetime: 90 * time.Minute,
-				TLS: NodeTLS{Verify: VerifyIdentity},
 			},
-			{Name: "n2", Primary: "db2:3306", Weight: 1, MaxLag: 5 * time.Second, User: "app", Password: "hunter2", MaxConnections: 64, ConnectTimeout: 3 * time.Second, ConnectionLifetime: time.Hour, TLS: NodeTLS{Verify: VerifyIdentity}},
+			{Name: "n2", Primary: "db2:3306", Weight: 1, MaxLag: 5 * time.Second, User: "app", Password: "hunter2", MaxConnections: 64, ConnectTimeout: 3 * time.Second, ConnectionLifetime: time.Hour},
 		},
 		Tables: []Table{
 			{Database: "shop", Name: "customers", Key: "id", By: ByHash, Nodes: []string{"n1", "n2"}, Shards: []int{4, 3}},
