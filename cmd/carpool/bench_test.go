@@ -93,7 +93,8 @@ func TestBenchSQL(t *testing.T) {
 	t.Run("a proxy is watched", func(t *testing.T) {
 		proxy := serveFile(t, fmt.Sprintf("admin: {listen: 0, password: %[2]s}\nmysql: {listen: 0, users: [{name: %[1]s, password: %[2]s}], nodes: [{name: n, primary: %[3]q}]}", testbed.AdminUser, testbed.AdminPassword, node.Addr))
 		door, admin := proxy.await(`door=mysql address=(\S+)`)[0], proxy.await(`door=admin address=(\S+)`)[0]
-		r := brief(t, "CPU of proxy by function", fmt.Sprintf("%s --clients 32 --target proxy=%s%s/bench --pprof proxy=http://admin:%s@%s --pid proxy=%d", direct, account, door, testbed.AdminPassword, admin, node.PID()))
+		// A new proxy merges nothing until it has read the table, which on a busy machine outlasts the usual brief run.
+		r := brief(t, "CPU of proxy by function", fmt.Sprintf("%s --duration 2s --clients 32 --target proxy=%s%s/bench --pprof proxy=http://admin:%s@%s --pid proxy=%d", direct, account, door, testbed.AdminPassword, admin, node.PID()))
 		alone, merged := r.Targets[0].Points[0], r.Targets[1].Points[0]
 		if alone.Status["Com_select"] < alone.Rounds[0].Requests || merged.Status["Com_select"] >= merged.Rounds[0].Requests || merged.Rounds[0].Errors > 0 {
 			t.Errorf("direct: %+v\nmerged: %+v", alone, merged)
