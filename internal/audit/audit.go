@@ -78,7 +78,7 @@ func (a *tableAudit) run(ctx context.Context) {
 		return
 	}
 	for _, p := range parts {
-		if p.number == emptyModel {
+		if p.number == shard.ModelNumber {
 			a.failed(p, a.checkEmpty(ctx, p))
 			continue
 		}

@@ -5,20 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/sqlclient"
-)
-
-// These stand in for the shard number of a part whose name has none.
-const (
-	emptyModel = -1 // _cp_name, as package shard numbers it
-	unsharded  = -2 // the logical table's own name
 )
 
 // A part is one physical table that is named after a logical one.
@@ -60,12 +53,6 @@ func (p *part) describe(ctx context.Context) error {
 	return err
 }
 
-const (
-	modelPrefix = "_cp_"
-	// maxShards is the most that a rule can ask for, so orders_2024 was never a hash or range shard.
-	maxShards = 1024
-)
-
 // findParts lists the tables on every node that are named after the rule.
 func (a *tableAudit) findParts(ctx context.Context) ([]*part, error) {
 	var parts []*part
@@ -76,7 +63,7 @@ func (a *tableAudit) findParts(ctx context.Context) ([]*part, error) {
 			return nil, fmt.Errorf("node %s: %w", n.name, err)
 		}
 		for _, name := range names {
-			if number, ok := numberOf(a.rule.Table, n, name); ok && (number == unsharded || !a.hasRule(n, name)) {
+			if number, ok := numberOf(a.rule.Table, n, name); ok && (number == shard.Unnumbered || !a.hasRule(n, name)) {
 				parts = append(parts, &part{node: n, database: n.fold(a.rule.Database), name: name, number: number})
 			}
 		}
@@ -93,29 +80,13 @@ func (a *tableAudit) hasRule(n *node, name string) bool {
 
 // numberOf returns the shard number in a physical table's name. It reports false if the name is not one of the rule's.
 func numberOf(rule config.Table, n *node, name string) (number int, ok bool) {
-	name = n.fold(name)
-	logical := n.fold(rule.Name)
-	if name == logical || rule.By == config.ByCopy {
-		return unsharded, name == logical
-	}
-	if name == modelPrefix+logical {
-		return emptyModel, true
-	}
-	digits, ok := strings.CutPrefix(name, logical+"_")
-	parsed, err := strconv.ParseUint(digits, 10, 31)
-	if !ok || err != nil || len(digits) != rule.Digits() {
-		return 0, false
-	}
-	if rule.Dated() {
-		_, err := time.Parse(rule.DateLayout(), digits)
-		return int(parsed), err == nil
-	}
-	return int(parsed), parsed < maxShards
+	rule.Name = n.fold(rule.Name)
+	return shard.NumberOf(rule, n.fold(name))
 }
 
 // expectedNode returns the node on which the proxy looks for a part other than a copy, or "" if it looks on none.
 func (a *tableAudit) expectedNode(number int) string {
-	if number == emptyModel && a.rule.Model.Number == emptyModel {
+	if number == shard.ModelNumber && a.rule.Model.Number == shard.ModelNumber {
 		return a.cfg.DefaultNode
 	}
 	if number < 0 || !a.rule.Dated() && number >= len(a.rule.Shards) {
@@ -131,7 +102,7 @@ func (a *tableAudit) expectedNode(number int) string {
 // required names the parts that must exist, as node.table. A dated shard is made on demand, so none is required.
 // The proxy makes a missing empty model when it finds shards, so that is required only if there are none.
 func (a *tableAudit) required(hasShards bool) (names []string) {
-	if a.rule.Model.Number == emptyModel && !a.rule.IsCopy() && !hasShards {
+	if a.rule.Model.Number == shard.ModelNumber && !a.rule.IsCopy() && !hasShards {
 		names = append(names, a.cfg.DefaultNode+"."+a.rule.Model.Table)
 	}
 	for _, s := range a.rule.Shards {

@@ -78,7 +78,7 @@ func testPlacement(t *testing.T, server *testbed.Server) {
 			}
 			key, err := shard.NewKey(shard.NewLayout(cfg).Rules[0], &p.table)
 			must(t, err)
-			expression, err := placement(cfg.Tables[0], column, 0)
+			expression, err := shard.PlacementSQL(cfg.Tables[0], column, 0)
 			must(t, err)
 			_, got, err := sqlclient.Query(t.Context(), p.node.db, "SELECT "+expression+", "+literal(column)+" FROM d.t ORDER BY n")
 			must(t, err)

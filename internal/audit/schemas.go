@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 )
 
 const quotedName = "`((?:[^`]|``)+)`"
@@ -95,7 +96,7 @@ func (a *tableAudit) logicalName(p *part, line string) string {
 		name = strings.TrimSuffix(name, p.suffix())
 	}
 	// A server names a constraint after its table, and a shard made from the model may inherit that name.
-	for _, table := range []string{p.name, modelPrefix + a.rule.Name} {
+	for _, table := range []string{p.name, shard.ModelPrefix + a.rule.Name} {
 		if rest, ok := strings.CutPrefix(name, table); ok && (strings.HasPrefix(rest, "_ibfk_") || strings.HasPrefix(rest, "_chk_")) {
 			name = a.rule.Name + rest
 		}
@@ -115,7 +116,7 @@ func (a *tableAudit) logicalReference(p *part, line string) string {
 		if rule.By == config.ByCopy || p.node.fold(rule.Database) != database {
 			continue
 		}
-		if number, ok := numberOf(rule, p.node, parent); ok && (number == p.number || p.number == emptyModel) {
+		if number, ok := numberOf(rule, p.node, parent); ok && (number == p.number || p.number == shard.ModelNumber) {
 			return strings.Replace(line, match[0], strings.TrimSuffix(match[0], parent+"`")+rule.Name+"`", 1)
 		}
 	}

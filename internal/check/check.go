@@ -86,7 +86,7 @@ func Run(ctx context.Context, cfg *config.MySQL, ingest *config.Ingest) Report {
 			releases[c.node.Name] = c.primary.release()
 		}
 	}
-	return append(report, compareReleases(cfg.Nodes, releases)...)
+	return slices.Concat(report, compareReleases(cfg.Nodes, releases), checkLayout(cfg))
 }
 
 type nodeCheck struct {

@@ -57,7 +57,9 @@ func startServer(t *testing.T, flavor testbed.Flavor) *testbed.Server {
 	t.Cleanup(server.Stop)
 	statements := []string{
 		"CREATE DATABASE shop", "CREATE DATABASE blog",
-		"CREATE TABLE shop.orders_0000 (id INT PRIMARY KEY)", "INSERT INTO shop.orders_0000 VALUES (1)",
+		"CREATE TABLE shop.orders_0000 (id INT PRIMARY KEY)", "INSERT INTO shop.orders_0000 VALUES (4)",
+		"CREATE TABLE shop.orders_0001 LIKE shop.orders_0000", "CREATE TABLE shop.orders_0002 LIKE shop.orders_0000",
+		"CREATE TABLE shop.orders_0003 LIKE shop.orders_0000", "CREATE TABLE shop.days_2025 LIKE shop.orders_0000",
 		"CREATE TABLE shop.orders (id INT PRIMARY KEY)", "CREATE TABLE blog.posts (id INT PRIMARY KEY)",
 	}
 	for user, grants := range map[string][]string{
@@ -90,35 +92,36 @@ func TestRealServers(t *testing.T) {
 		dated    = ", tables: [{name: shop.events, key: at, by: month}]"
 		copied   = ", tables: [{name: shop.orders, by: copy}]"
 		noSchema = "warning...GRANT ALL ON `_carpool`.* TO ...WITH GRANT OPTION"
+		noLayout = "failure...cannot keep the stored layout...GRANT ALL ON `_carpool`.* TO ...WITH GRANT OPTION"
 	)
 	cases := []struct {
 		name, user, node, rest string
 		want                   []string
 	}{
 		{"all is well", "app", admin, sharded, nil},
-		{"one account for both", "app", "", sharded, []string{noSchema}},
+		{"one account for both", "app", "", sharded, []string{noSchema, noLayout}},
 		{"unknown user", "stranger", admin, "", []string{"failure: node n1: ...refused user stranger: Error"}},
 		{"node account refused", "app", ", user: app, password: wrong", "", []string{"failure...refused the node's account app...1045"}},
 		{"read-only user", "reader", admin, sharded, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.* TO 'reader'@'%'"}},
 		{"no grants", "nobody", admin, sharded, []string{"failure...GRANT SELECT, INSERT, UPDATE, DELETE ON `shop`.* TO 'nobody'@'%'"}},
 		{"grant on the logical table", "logical", admin, sharded, []string{"failure...logical lacks SELECT"}},
 		{"user of another database", "blogger", admin, sharded, []string{"warning...blogger lacks SELECT"}},
-		{"user on the node's account", "stranger, backend_account: node", nobody, sharded, []string{"failure...nobody lacks SELECT", noSchema}},
-		{"shards hidden from the node", "app", nobody, sharded, []string{"warning...not merged: GRANT SELECT ON `shop`.* TO 'nobody'@'%'", noSchema}},
+		{"user on the node's account", "stranger, backend_account: node", nobody, sharded, []string{"failure...nobody lacks SELECT", noSchema, noLayout}},
+		{"shards hidden from the node", "app", nobody, sharded, []string{"warning...not merged: GRANT SELECT ON `shop`.* TO 'nobody'@'%'", noSchema, noLayout}},
 		{"tables hidden from the node", "blogger", nobody, "", []string{"warning...not merged: GRANT SELECT ON `blog`.*"}},
-		{"hidden but not merging", "app", nobody, sharded + ", merge_reads: off", []string{noSchema}},
+		{"hidden but not merging", "app", nobody, sharded + ", merge_reads: off", []string{noSchema, noLayout}},
 		{"no grant option", "keeper", "", dated, []string{noSchema}},
 		{"no temporary tables", "plain", admin, sharded, []string{"warning...GRANT CREATE TEMPORARY TABLES ON `shop`.* TO 'plain'@'%'"}},
 		{"range", "app", admin, ranged, nil},
 		{"range, read-only", "reader", admin, ranged, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.*"}},
 		{"dated", "app", admin, dated, nil},
 		{"dated, no grants", "nobody", admin, dated, []string{"failure...nobody lacks SELECT"}},
-		{"dated, node cannot create", "app", "", dated, []string{noSchema, "warning...GRANT CREATE ON `shop`.* TO 'app'@'%'"}},
+		{"dated, node cannot create", "app", "", dated, []string{noSchema, "warning...GRANT CREATE ON `shop`.* TO 'app'@'%'", noLayout}},
 		{"copy", "plain", admin, copied, nil},
 		{"copy, grant on the table", "logical", admin, copied, nil},
 		{"copy, read-only", "reader", admin, copied, []string{"warning...GRANT INSERT, UPDATE, DELETE ON `shop`.*"}},
 		{"missing database", "x, backend_account: node", admin, ", tables: [{name: gone.t, key: id, shards: 2}]", []string{"warning...CREATE DATABASE `gone`"}},
-		{"key of the wrong type", "app", admin, ", tables: [{name: shop.orders, key: id, by: year}]", []string{"failure...shop.orders cannot be served...DATE"}},
+		{"key of the wrong type", "app", admin, ", tables: [{name: shop.days, key: id, by: year}]", []string{"failure...shop.days cannot be served...DATE", "failure...shop.days cannot be served"}},
 		{"log out of reach", "app", admin, ", query_log: {file: /nonexistent/sql.log}", []string{"failure: mysql.query_log.file"}},
 		{"large pool", "app", admin + ", max_connections: 101", "", []string{"warning...101 connections...max_connections=100"}},
 	}

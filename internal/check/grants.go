@@ -183,7 +183,7 @@ var allPrivileges = []string{
 func (c *nodeCheck) checkOwnSchema(ctx context.Context, own *account) error {
 	grants, err := own.grants(ctx)
 	if err == nil && !ownsSchema(grants) {
-		c.add(Warning, "the node's account %s cannot keep the %s schema, which sharded tables need: %s WITH GRANT OPTION",
+		c.add(Warning, "the node's account %s lacks privileges on the %s schema, which sharded tables need: %s WITH GRANT OPTION",
 			own.name, ownSchema, own.grant(ownSchema, "ALL"))
 	}
 	return err

@@ -79,7 +79,7 @@ func TestTagsAgreeWithConstants(t *testing.T) {
 		"mysql.users.backend_account": words(AccountOwn, AccountNode),
 		"mysql.users.consistency":     words(Eventual, Session, Global, Primary),
 		"mysql.tables.by":             words(ByHash, ByRange, ByYear, ByMonth, ByDay, ByCopy, ByKingshardHash),
-		"mysql.tables.shards":         fmt.Sprintf("1 to %d in all", maxShards),
+		"mysql.tables.shards":         fmt.Sprintf("1 to %d in all", MaxShards),
 	} {
 		expectEqual(t, accepts[path], want)
 	}

@@ -74,6 +74,21 @@ func (t Table) Location() *time.Location {
 	return location
 }
 
+// Routable reports whether a rule that did not come from a file has all that its kind needs, within the limits.
+func (t Table) Routable() bool {
+	kind, known := ruleKinds[t.By]
+	isOutOfRange := func(count int) bool { return count < 1 || count > MaxShards }
+	switch {
+	case !known || len(t.Nodes) == 0 || t.TimeZone != "" && t.Location() == nil:
+		return false
+	case slices.Contains(kind.needs, "width") && t.Width < 1:
+		return false
+	case slices.Contains(kind.needs, "shards"):
+		return len(t.Shards) == len(t.Nodes) && !slices.ContainsFunc(t.Shards, isOutOfRange) && t.ShardCount() <= MaxShards
+	}
+	return t.Periods == nil || len(t.Periods) == len(t.Nodes)
+}
+
 // finishPlacement checks the keys that depend on by, and fills in their defaults.
 func (t *Table) finishPlacement(allNodes int, in input) error {
 	kind := ruleKinds[t.By]

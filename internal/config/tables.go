@@ -10,8 +10,10 @@ import (
 	"unicode/utf8"
 )
 
+// MaxShards is the most that a rule can ask for, unless it is dated.
+const MaxShards = 1024
+
 const (
-	maxShards     = 1024
 	maxIdentifier = 64 // MySQL's limit
 	shardSuffix   = len("_0000")
 	maxTableName  = maxIdentifier - shardSuffix
@@ -95,8 +97,8 @@ func (t *Table) placeShards(in input) error {
 		}
 	case len(t.Shards) != len(t.Nodes):
 		return in.errorf("give a total, or one count for each of %s; this list has %d", strings.Join(t.Nodes, ", "), len(t.Shards))
-	case total > maxShards:
-		return in.errorf("%d shards in all; the limit is %d", total, maxShards)
+	case total > MaxShards:
+		return in.errorf("%d shards in all; the limit is %d", total, MaxShards)
 	}
 	return nil
 }

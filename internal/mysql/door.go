@@ -4,15 +4,16 @@ package mysql
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"slices"
 	"sync"
 
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/engine"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/observe"
 	"github.com/carpooldb/carpool/internal/mysql/observe/querylog"
@@ -34,7 +35,8 @@ type Door struct {
 	stopOnce  sync.Once
 	stopped   chan struct{}
 	memory    *ledger.Memory
-	nodes     []*cluster.Node
+	proxy     *layouts.Proxy
+	nodes     nodeSet
 	recovery  *xa.Recovery
 	listeners []listener
 }
@@ -44,7 +46,7 @@ type listener struct {
 	configured string
 }
 
-// Start listens on the configured addresses. It refuses rules that do not match the stored tables.
+// Start listens on the configured addresses. It refuses a configuration that cannot serve the stored tables.
 func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, error) {
 	file, err := querylog.Open(cfg.QueryLog.File)
 	if err != nil {
@@ -56,31 +58,32 @@ func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, er
 	d.observer.Configure(cfg)
 	d.host = session.NewHost(group, &d.fleet, &d.observer)
 	d.memory = ledger.NewMemory(&d.fleet.Schema)
-	d.nodes = d.configureNodes(cfg, nil, log)
-	servers := d.newCluster(cfg, d.nodes)
-	if err = d.verifyLayout(servers); err == nil {
+	d.proxy = layouts.NewProxy(&d.fleet)
+	d.nodes = configureNodes(cfg, nodeSet{}, d.home, d.proxy, log)
+	servers := d.nodes.newCluster(cfg, d.proxy, d.memory, log)
+	var review layouts.Review
+	<-d.home.Spawn(func(t *netloop.Task) { review = servers.Layouts.Review(t) })
+	err = errors.Join(review.Refusals...)
+	if err == nil {
+		d.adoptLayout(servers, review)
 		d.host.Configure(cfg, servers)
 		d.listeners, err = d.listen(cfg.Listen)
 	}
 	if err != nil {
-		closeNodes(d.nodes, nil)
+		d.nodes.close(nodeSet{})
 		d.observer.QueryLog.Close()
 		return nil, err
 	}
-	d.startBackgroundWork(cfg, servers)
+	d.startRecovery(cfg, servers)
 	d.home.Spawn(d.fleet.Run)
 	return d, nil
 }
 
 // Reload applies another configuration and drops no client. If it fails, nothing has changed.
 func (d *Door) Reload(cfg *config.MySQL) error {
-	if len(cfg.Tables) > 0 {
-		trial := d.configureNodes(cfg, nil, slog.New(slog.DiscardHandler))
-		err := d.verifyLayout(d.newCluster(cfg, trial))
-		closeNodes(trial, nil)
-		if err != nil {
-			return err
-		}
+	review := reviewLayout(d.home, cfg, d.proxy)
+	if review.Refusals != nil {
+		return errors.Join(review.Refusals...)
 	}
 	file, err := querylog.Open(cfg.QueryLog.File)
 	if err != nil {
@@ -94,20 +97,21 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 	d.observer.QueryLog.Switch(file)
 	d.observer.Configure(cfg)
 	formerNodes := d.nodes
-	d.nodes = d.configureNodes(cfg, formerNodes, d.log)
-	servers := d.newCluster(cfg, d.nodes)
+	d.nodes = configureNodes(cfg, formerNodes, d.home, d.proxy, d.log)
+	servers := d.nodes.newCluster(cfg, d.proxy, d.memory, d.log)
 	d.host.Configure(cfg, servers)
-	d.startBackgroundWork(cfg, servers)
+	d.adoptLayout(servers, review)
+	d.startRecovery(cfg, servers)
 	closeListeners(d.listeners, listeners)
 	d.listeners = listeners
-	closeNodes(formerNodes, d.nodes)
+	formerNodes.close(d.nodes)
 	return nil
 }
 
 // Adjust is a Reload that keeps every cache. Only the rules, the log's settings and the nodes' servers may differ.
 func (d *Door) Adjust(cfg *config.MySQL) {
 	d.observer.Configure(cfg)
-	d.configureNodes(cfg, d.nodes, d.log)
+	configureNodes(cfg, d.nodes, d.home, d.proxy, d.log)
 }
 
 // Connect returns a connection for another door. It takes any user's name without a password, or none for the nodes' own accounts.
@@ -158,7 +162,7 @@ func (d *Door) Shutdown(ctx context.Context) error {
 	err := d.host.Drain(ctx)
 	d.stopRecovery()
 	d.fleet.SetNode(nil)
-	closeNodes(d.nodes, nil)
+	d.nodes.close(nodeSet{})
 	d.stopOnce.Do(func() {
 		close(d.stopped)
 		d.observer.QueryLog.Close()

@@ -6,7 +6,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
@@ -79,8 +79,8 @@ func TestABadReloadChangesNothing(t *testing.T) {
 		app := connect(t, p.addr, inShop)
 		app.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
 		const newcomer = "{name: newcomer, password: newcomer, backend_account: node}"
-		for _, s := range []setup{{tables: "{name: shop.t, key: id, shards: 8}"}, {tables: twoWays, nodes: []string{c.n2.Addr, c.n1.Addr}}} {
-			if s.users = newcomer; !errors.Is(p.Reload(c.config(t, s)), ledger.ErrLayoutChanged) {
+		for _, s := range []setup{{tables: twoWays, nodes: []string{c.n1.Addr}}, {tables: twoWays, nodes: []string{c.n2.Addr, c.n1.Addr}}} {
+			if s.users = newcomer; !errors.Is(p.Reload(c.config(t, s)), layouts.ErrRefused) {
 				t.Errorf("%+v was not refused", s)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/netloop"
 	"github.com/carpooldb/carpool/internal/status"
@@ -79,7 +80,9 @@ func (d *Door) Totals() status.Totals {
 // Shards lists the physical tables of every rule.
 func (d *Door) Shards() []status.Shard {
 	servers := d.host.Cluster()
-	shards := askNodes(d, len(servers.Nodes), servers.Ledger.ShardStatus)
+	isUnserved := func(rule *shard.Rule) bool { return rule.Refusal != nil }
+	rules := slices.DeleteFunc(slices.Clone(servers.Layouts.Current().Rules), isUnserved)
+	shards := askNodes(d, len(servers.Nodes), func(t *netloop.Task, node int) []status.Shard { return servers.Ledger.ShardStatus(t, rules, node) })
 	slices.SortStableFunc(shards, status.CompareShards)
 	return shards
 }

@@ -1,16 +1,11 @@
 package mysql_test
 
 import (
-	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql"
-	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -219,34 +214,6 @@ func TestPeriodsAndNodesAreObeyed(t *testing.T) {
 		}
 		w.proxied.query("INSERT INTO log VALUES (4, '2025-06-01')").expectError(t, wire.CodeNotSupported, "no node holds the year 2025")
 		connect(t, c.n1.Addr, inShop).expect("SELECT n FROM log_2024", "1")
-	})
-}
-
-func TestAChangedLayoutIsRefusedAtStart(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, c *cluster) {
-		const dated = ", {name: shop.log, key: at, by: year}"
-		connect(t, c.proxy(t, setup{tables: "{name: shop.t, key: id, shards: 4}" + dated}).addr, inShop).
-			run("CREATE TABLE t (id INT, v INT)", "CREATE TABLE log (at DATE)", "INSERT INTO log VALUES ('2025-01-01')")
-		start := func(first, second, tables string) error {
-			cfg, err := config.Parse("c.yaml", fmt.Appendf(nil, "mysql: {listen: 0, users: [{name: carpool, password: secret}], "+
-				"nodes: [{name: n1, primary: %q}, {name: n2, primary: %q}], tables: [%s]}", first, second, tables), nil)
-			must(t, err)
-			group, err := netloop.Start(netloop.Options{})
-			must(t, err)
-			defer group.Close()
-			_, err = mysql.Start(group, cfg.MySQL, slog.New(slog.DiscardHandler))
-			return err
-		}
-		must(t, start(c.n1.Addr, c.n2.Addr, "{name: shop.t, key: id, shards: [2, 2]}, {name: shop.log, key: at, by: year, periods: [-2024, 2025-]}"))
-		for _, err := range []error{
-			start(c.n1.Addr, c.n2.Addr, "{name: shop.t, key: id, shards: 8}"+dated), start(c.n1.Addr, c.n2.Addr, "{name: shop.t, key: v, shards: 4}"+dated),
-			start(c.n2.Addr, c.n1.Addr, "{name: shop.t, key: id, shards: 4}"+dated), start(c.n1.Addr, c.n2.Addr, dated[2:]),
-			start(c.n1.Addr, c.n2.Addr, "{name: shop.t, key: id, shards: 4}, {name: shop.log, key: at, by: year, periods: [-2025, 2026-]}"),
-		} {
-			if !errors.Is(err, ledger.ErrLayoutChanged) {
-				t.Errorf("started with %v", err)
-			}
-		}
 	})
 }
 

@@ -26,6 +26,8 @@ import (
 const (
 	ownConnections = 4
 	ownTimeout     = 10 * time.Second
+	// spareConnections are for work that is rare, and may take long. They are closed after use.
+	spareConnections = 8
 )
 
 // A Server is one MySQL server. Every loop shares it.
@@ -34,6 +36,7 @@ type Server struct {
 	Clients *Pool // for the clients' statements
 	own     *Pool // for the proxy's own statements
 	watch   *Pool // for health checks
+	spare   *Pool // for the proxy's own long work
 
 	node       atomic.Pointer[config.Node]
 	onFault    func(error)
@@ -66,6 +69,7 @@ func NewServer(address string, node *config.Node, poolWait time.Duration, onFaul
 	s.Clients = &Pool{server: s, limit: node.MaxConnections, wait: poolWait, closed: slices.Contains(node.Drained, address)}
 	s.own = &Pool{server: s, limit: ownConnections, wait: ownTimeout}
 	s.watch = &Pool{server: s, limit: 1, wait: ownTimeout}
+	s.spare = &Pool{server: s, limit: spareConnections, wait: ownTimeout, closed: true}
 	return s
 }
 
@@ -125,13 +129,10 @@ func (s *Server) WithHealthConn(t *netloop.Task, work func(*Conn) error) error {
 	return s.watch.withConn(t, Want{Profile: s.ownProfile(), Settings: watchSettings}, s.node.Load().ConnectTimeout, work)
 }
 
-// TryLogin opens a connection of the proxy's own account, outside the pools' limits, and closes it again.
-func (s *Server) TryLogin(t *netloop.Task) error {
-	c, err := s.own.dial(t, s.ownProfile())
-	if err == nil {
-		c.quit(t)
-	}
-	return err
+// WithSpareConn is WithOwnConn on a new connection, which is closed afterwards. So long work there delays no other, and
+// may leave state. If the proxy freezes, the server soon frees that connection's locks.
+func (s *Server) WithSpareConn(t *netloop.Task, work func(*Conn) error) error {
+	return s.spare.withConn(t, Want{Profile: s.ownProfile(), Settings: watchSettings}, ownTimeout, work)
 }
 
 func (s *Server) ownProfile() Profile {

@@ -101,6 +101,9 @@ func (n *Node) Closed() bool { return n.closed.Load() }
 
 func (n *Node) Config() *config.Node { return n.view.Load().node }
 
+// Starting reports whether the node has no primary only because some server has yet to be checked.
+func (n *Node) Starting() bool { return n.view.Load().pending }
+
 // Replicated reports whether another server could become the primary.
 func (n *Node) Replicated() bool { return len(n.view.Load().members) > 1 }
 

@@ -24,7 +24,7 @@ func withCachedPlan(t testing.TB, sql string, measure func(scanAndBind func())) 
 		text.Scan(task, request, c.Session.Settings, nil)
 		planned, _ := c.Services.Planner.Plan(task, text, nil)
 		measure(func() {
-			text.Scan(task, request, c.Session.Settings, c.Services.Layout.NodeNames)
+			text.Scan(task, request, c.Session.Settings, c.Services.Topology.NodeNames)
 			op, err := c.Bind(task, engine.Statement{Plan: planned.Plan, Text: text})
 			if _, isLookup := op.(*engine.BatchedRead); !isLookup {
 				t.Errorf("%s is bound as %T, with %v", sql, op, err)

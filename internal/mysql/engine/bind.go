@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"log/slog"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/batch"
 	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
@@ -25,15 +27,16 @@ type Planner interface {
 
 // Services are what the statements of one loop share, under one configuration.
 type Services struct {
-	Config  *config.MySQL
-	Layout  *shard.Layout
-	Ledger  Ledger
-	Planner Planner
-	Tables  Tables
-	Batcher Batcher
-	Killer  Killer
-	Console func() Console
-	Log     *slog.Logger
+	Config   *config.MySQL
+	Topology shard.Topology
+	Layouts  Layouts
+	Ledger   Ledger
+	Planner  Planner
+	Tables   Tables
+	Batcher  Batcher
+	Killer   Killer
+	Console  func() Console
+	Log      *slog.Logger
 
 	Setups          SetupCache
 	grants          GrantCache
@@ -81,10 +84,29 @@ func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
 		return nil, err
 	}
 	if !commits {
+		return b.bindAfterCommit(t, s)
+	}
+	next := func() (Operator, error) { return b.bindAfterCommit(t, s) }
+	return &ImplicitCommit{Txn: b.Txn, Statement: b.asSent(s), Next: next}, nil
+}
+
+func (b *Binder) bindAfterCommit(t *netloop.Task, s Statement) (Operator, error) {
+	if !b.decidesLayout(s) {
 		return b.bindByKind(t, s)
 	}
-	next := func() (Operator, error) { return b.bindByKind(t, s) }
-	return &ImplicitCommit{Txn: b.Txn, Statement: b.asSent(s), Next: next}, nil
+	next := func() (Operator, error) {
+		planned, err := b.Services.Planner.Plan(t, s.Text, nil)
+		if err != nil {
+			return nil, err
+		}
+		return b.bindByKind(t, Statement{Plan: cmp.Or(planned.Plan.Explained, planned.Plan), Text: s.Text})
+	}
+	return &CreateTable{Layouts: b.Services.Layouts, Name: layouts.Name(*s.Plan.NewTable), Next: next}, nil
+}
+
+// decidesLayout reports whether a statement creates a table, for which this or another proxy may have a rule.
+func (b *Binder) decidesLayout(s Statement) bool {
+	return s.Plan.NewTable != nil && !s.isHinted() && b.Services.Layouts.InUse()
 }
 
 func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
@@ -98,9 +120,9 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	case plan.Kill:
 		return b.bindKill(s)
 	case plan.FanOut:
-		fanOut := &FanOut{Plan: p, Args: args, NodeNames: services.Layout.NodeNames, Ledger: services.Ledger, Tables: services.Tables, Log: services.Log}
+		fanOut := &FanOut{Plan: p, Args: args, NodeNames: services.Topology.NodeNames, Layouts: services.Layouts, Ledger: services.Ledger, Tables: services.Tables, Log: services.Log}
 		if p.DDL[0].ReturnsRows {
-			return &LogicalNames{Input: fanOut, Rules: services.Layout.Rules}, nil
+			return &LogicalNames{Input: fanOut, Rules: p.Layout.Rules}, nil
 		}
 		return fanOut, nil
 	case plan.Explain:
@@ -118,10 +140,10 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	case p.Savepoint:
 		return &Savepoint{Txn: b.Txn, Command: p.SavepointCommand, Input: whole}, nil
 	case p.ShowsModels:
-		for _, rule := range services.Layout.Rules {
+		for _, rule := range p.Layout.Rules {
 			whole.Query.Tables.Renames = append(whole.Query.Tables.Renames, reply.Rename{Sent: rule.Model.Table, Asked: rule.Name})
 		}
-		return &LogicalNames{Input: whole, Rules: services.Layout.Rules}, nil
+		return &LogicalNames{Input: whole, Rules: p.Layout.Rules}, nil
 	case b.isCacheableSetup(s):
 		return &CachedSetup{Cache: &services.Setups, Session: b.Session, Input: whole}, nil
 	}
@@ -130,7 +152,7 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 
 func (b *Binder) bindPassThrough(s Statement) *PassThrough {
 	q := gateway.ClientQuery(b.nodeFor(s), &s.Text.Args, s.Plan.Rewrite, gateway.Tables{})
-	if q.Node == b.Services.Layout.Default {
+	if q.Node == b.Services.Topology.Default {
 		q.Cursor = s.Cursor
 	}
 	b.passThrough = PassThrough{Plan: s.Plan, Query: q}
@@ -196,7 +218,7 @@ func (b *Binder) bindExplain(t *netloop.Task, s Statement) (Operator, error) {
 		return nil, err
 	}
 	explain := &Explain{
-		Input: input, NotMerged: explained.Plan.Unmerged, NodeNames: b.Services.Layout.NodeNames, MaxBytes: b.statementBudget().MaxBytes,
+		Input: input, NotMerged: explained.Plan.Unmerged, NodeNames: b.Services.Topology.NodeNames, MaxBytes: b.statementBudget().MaxBytes,
 		Binary: s.Text.Binary, Capabilities: b.Capabilities,
 	}
 	if explained.Plan.Sharded != nil {
@@ -250,7 +272,7 @@ func (b *Binder) nodeFor(s Statement) int {
 func (b *Binder) checkHint(s Statement) error {
 	p, node := s.Plan, s.Text.Hints.Node
 	switch {
-	case !s.isHinted() || node == b.Services.Layout.Default:
+	case !s.isHinted() || node == b.Services.Topology.Default:
 	case len(p.Pins) > 0 || p.LocksChange || len(p.Unpins) > 0 && !p.Commits:
 		return wire.Refusef("variables, locks, temporary tables and other such state can be kept only on the default node; drop the hint")
 	case p.MultiResult && p.Program >= schema.MayCommit && node != b.Txn.FirstNode():

@@ -23,7 +23,7 @@ func (b *Binder) bindSharded(t *netloop.Task, s Statement) (Operator, error) {
 	if route.Insert != nil {
 		return b.holdReturned(route, b.bindInsert(s)), nil
 	}
-	to, err := findShards(t, s, b.Services.Layout, b.Services.Ledger, b.Placer)
+	to, err := findShards(t, s, b.Services.Topology.Default, b.Services.Ledger, b.Placer)
 	switch {
 	case err != nil:
 		return nil, err
@@ -149,7 +149,7 @@ func (b *Binder) bindGather(s Statement, to *targets, finish func(gateway.Query)
 	}
 	fetch := Fetch{
 		Plan: s.Plan, Args: &s.Text.Args, Shards: to.shards, Keys: to.keys, Placer: b.Placer, Budget: b.statementBudget(),
-		DefaultNode: services.Layout.Default, Node: services.Layout.Default, Inline: b.Txn.ReadOnly(), Pinned: b.Session.Pins.Any(),
+		DefaultNode: services.Topology.Default, Node: services.Topology.Default, Inline: b.Txn.ReadOnly(), Pinned: b.Session.Pins.Any(),
 	}
 	// MySQL allows no temporary table inside XA, and only the transaction's first node is outside it.
 	if !s.Text.Mode.MariaDB && s.Plan.Reads && !needsDefaultNode(route) {

@@ -15,11 +15,11 @@ var tableLocks = plan.Pin{Reason: plan.TableLocks}
 // commitsFirst reports whether a statement would commit the open transaction on one server, and the proxy must do
 // that because the server that gets the statement does not have all of the transaction.
 func (b *Binder) commitsFirst(s Statement) (bool, error) {
-	p, defaultNode := s.Plan, b.Services.Layout.Default
+	p, defaultNode := s.Plan, b.Services.Topology.Default
 	switch {
 	case !b.Txn.Open():
 		return false, nil
-	case p.Kind == plan.FanOut || p.Kind == plan.LockShards,
+	case p.Kind == plan.FanOut || p.Kind == plan.LockShards || b.decidesLayout(s),
 		p.Commits && s.isHinted() && s.Text.Hints.Node != defaultNode,
 		b.Session.LockedShards && slices.Contains(p.Unpins, tableLocks):
 		return true, nil

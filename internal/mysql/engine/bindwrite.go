@@ -43,7 +43,7 @@ func (b *Binder) bindInsert(s Statement) Operator {
 
 func (b *Binder) copyWrite(s Statement, table *plan.Ref, repeatable bool) CopyWrite {
 	return CopyWrite{
-		Table: table, DefaultNode: b.Services.Layout.Default, Plan: s.Plan, Repeatable: repeatable,
+		Table: table, DefaultNode: b.Services.Topology.Default, Plan: s.Plan, Repeatable: repeatable,
 		Sync: CopySync{Tables: b.Services.Tables, MaxRows: b.Services.Config.GatherMaxRows},
 	}
 }
@@ -128,7 +128,7 @@ func (b *Binder) bindStep(t *netloop.Task, s Statement) (Operator, error) {
 	if p.Sharded == nil {
 		return onOneNode(gateway.ClientQuery(b.Txn.NodeFor(p), &s.Text.Args, p.Rewrite, gateway.Tables{})), nil
 	}
-	to, err := findShards(t, s, b.Services.Layout, b.Services.Ledger, b.Placer)
+	to, err := findShards(t, s, b.Services.Topology.Default, b.Services.Ledger, b.Placer)
 	switch change := p.Sharded.Change; {
 	case err != nil:
 		return nil, err

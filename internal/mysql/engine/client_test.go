@@ -80,6 +80,7 @@ type client struct {
 	engine.Binder
 	t       testing.TB
 	loop    *netloop.Loop
+	layout  *shard.Layout
 	tables  map[string]*schema.Table
 	script  []scripted
 	ledger  fakeLedger
@@ -104,8 +105,9 @@ func newClient(t testing.TB) *client {
 	c.ledger = fakeLedger{client: c, next: 10}
 	c.batcher = fakeBatcher{client: c, outcome: plan.Alone, server: backend.NewServer("", &config.Node{}, 0, nil)}
 	cfg := newConfig()
+	c.layout = shard.NewLayout(cfg)
 	c.Services = &engine.Services{
-		Config: cfg, Layout: shard.NewLayout(cfg), Ledger: &c.ledger, Planner: fakeCatalog{c}, Tables: fakeCatalog{c},
+		Config: cfg, Topology: c.layout.Topology, Layouts: fakeLayouts{c}, Ledger: &c.ledger, Planner: fakeCatalog{c}, Tables: fakeCatalog{c},
 		Batcher: &c.batcher, Console: func() engine.Console { return nil }, Log: slog.New(slog.DiscardHandler),
 	}
 	c.Services.Setups.Epoch = func() engine.SetupEpoch { return c.epoch }
@@ -185,7 +187,7 @@ func (c *client) runRequest(request wire.Request) *outcome {
 
 func (c *client) execute(task *netloop.Task, request wire.Request, sink reply.RowSink) (state.Result, error) {
 	text := &planner.Text{}
-	text.Scan(task, request, cmp.Or(c.preparedWith, c.Session.Settings), c.Services.Layout.NodeNames)
+	text.Scan(task, request, cmp.Or(c.preparedWith, c.Session.Settings), c.Services.Topology.NodeNames)
 	planned, err := c.Services.Planner.Plan(task, text, nil)
 	if err != nil {
 		return state.Result{}, err

@@ -105,7 +105,7 @@ func TestExplainRefusesToShowTooMuch(t *testing.T) {
 	c := newClient(t)
 	long := &engine.Scatter{Queries: []gateway.Query{gateway.OwnQuery(0, "SELECT 1"), gateway.OwnQuery(1, "SELECT 2")}}
 	c.onTask(func(task *netloop.Task) {
-		op := &engine.Explain{Input: long, NodeNames: c.Services.Layout.NodeNames, MaxBytes: 15}
+		op := &engine.Explain{Input: long, NodeNames: c.Services.Topology.NodeNames, MaxBytes: 15}
 		_, err := op.Execute(task, fakeServers{c}, reply.Discard)
 		expect(t, "refused", wire.HasCode(err, wire.CodeNotSupported), true)
 	})

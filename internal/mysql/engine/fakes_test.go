@@ -14,6 +14,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/batch"
 	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
@@ -255,7 +256,7 @@ func (fakeConn) Abort(error)                        {}
 type fakeCatalog struct{ c *client }
 
 func (f fakeCatalog) Plan(_ *netloop.Task, text *planner.Text, _ *planner.Planned) (*planner.Planned, error) {
-	layout := f.c.Services.Layout
+	layout := f.c.layout
 	if text.Hints.Node != planner.NoNode {
 		layout = layout.Unsharded(text.Hints.Node)
 	}
@@ -313,9 +314,26 @@ func (l *fakeLedger) Observe(_ *netloop.Task, _ *shard.Rule, _ *schema.Column, i
 	return unusedFrom, l.ask("ledger: observe %d", id).err
 }
 
-func (l *fakeLedger) Created(*netloop.Task, *shard.Rule) error { return l.ask("ledger: created").err }
 func (l *fakeLedger) Emptied(*netloop.Task, *shard.Rule) error { return l.ask("ledger: emptied").err }
 func (l *fakeLedger) ForgetShards(*shard.Rule)                 {}
+
+// fakeLayouts implements engine.Layouts.
+type fakeLayouts struct{ c *client }
+
+func (fakeLayouts) InUse() bool { return true }
+
+func (f fakeLayouts) Create(_ *netloop.Task, name layouts.Name, create func() error) error {
+	if err := f.c.ask("layouts: lock %s", name).err; err != nil {
+		return err
+	}
+	return create()
+}
+
+func (f fakeLayouts) Dropped(_ *netloop.Task, rules []*shard.Rule) {
+	for _, rule := range rules {
+		f.c.log("layouts: dropped %s", rule)
+	}
+}
 
 // fakeBatcher implements engine.Batcher and engine.ServerChooser.
 type fakeBatcher struct {

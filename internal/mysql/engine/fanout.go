@@ -26,6 +26,7 @@ type FanOut struct {
 	Plan      *plan.Plan
 	Args      *plan.Args
 	NodeNames []string // their names
+	Layouts   Layouts
 	Ledger    Ledger
 	Tables    Tables
 	Log       *slog.Logger
@@ -47,6 +48,7 @@ func (op *FanOut) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 		})
 		firstFailure = cmp.Or(firstFailure, err)
 	}
+	op.Layouts.Dropped(t, op.Plan.Dropped)
 	if op.Plan.ChangesSchema {
 		op.Tables.Announce(t)
 	}
@@ -177,14 +179,11 @@ func (op *FanOut) record(t *netloop.Task, ddl *plan.DDL, isNew bool, warnings *s
 		return nil
 	}
 	op.Ledger.ForgetShards(rule)
-	if isNew {
-		err = op.Ledger.Created(t, rule)
-	}
-	if err == nil && (isNew || ddl.Empties) {
+	if isNew || ddl.Empties {
 		err = op.Ledger.Emptied(t, rule)
 	}
 	if err != nil {
-		op.Log.Warn("cannot record a table's layout", "table", rule.String(), "error", err)
+		op.Log.Warn("cannot start a table's ids again", "table", rule.String(), "error", err)
 		warnings.Warn(err.Error())
 	}
 	if ddl.NextID <= 1 || !op.Plan.ChangesSchema {

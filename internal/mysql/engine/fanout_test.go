@@ -72,9 +72,9 @@ func TestANewTableIsRecorded(t *testing.T) {
 	createsAs(c, newTable(true))
 	c.on("ledger: emptied", failure(wire.CodeTimeout))
 	got := c.run("CREATE TABLE orders (id INT AUTO_INCREMENT PRIMARY KEY) AUTO_INCREMENT = 100").succeeds().sends(`
+		layouts: lock shop.orders
 		n1: CREATE TABLE orders_0000 ...
 		n2: CREATE TABLE orders_0001 ...
-		ledger: created
 		ledger: emptied
 		ledger: observe 99
 		announce`)
@@ -85,6 +85,7 @@ func TestANewTableThatCannotBeShardedIsDropped(t *testing.T) {
 	c := newClient(t)
 	createsAs(c, &schema.Table{InnoDB: true})
 	c.run("CREATE TABLE orders (other INT)").fails(wire.CodeNotSupported, "cannot be sharded").sends(`
+		layouts: lock shop.orders
 		n1: CREATE TABLE orders_0000 (other INT)
 		n1: DROP TABLE orders_0000
 		announce`)
@@ -98,4 +99,10 @@ func TestLogicalNamesHideTheModel(t *testing.T) {
 
 	c.on("SHOW", rows("orders_0000 CREATE~TABLE~`orders_0000`~(`orders_0000x`~int) my~`orders_0000`"))
 	c.run("SHOW CREATE TABLE orders").returns("orders CREATE TABLE `orders` (`orders_0000x` int) my `orders_0000`")
+}
+
+func TestNothingIsCreatedWithoutItsRecord(t *testing.T) {
+	c := newClient(t)
+	c.on("layouts: lock", failure(wire.CodeUnreachable))
+	c.run("CREATE TABLE orders (id INT)").fails(wire.CodeUnreachable, "").sends("layouts: lock shop.orders")
 }

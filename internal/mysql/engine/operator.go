@@ -20,6 +20,7 @@ package engine
 import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
@@ -112,9 +113,15 @@ type Ledger interface {
 	Generate(t *netloop.Task, rule *shard.Rule, column *schema.Column, n uint64, series ledger.Series) (first uint64, err error)
 	Observe(t *netloop.Task, rule *shard.Rule, column *schema.Column, id uint64) (unusedFrom uint64, err error)
 
-	Created(t *netloop.Task, rule *shard.Rule) error
 	Emptied(t *netloop.Task, rule *shard.Rule) error
 	ForgetShards(rule *shard.Rule)
+}
+
+// Layouts is what operators need of the stored layout. *layouts.Resolver implements it, and documents each method.
+type Layouts interface {
+	InUse() bool
+	Create(t *netloop.Task, name layouts.Name, create func() error) error
+	Dropped(t *netloop.Task, rules []*shard.Rule)
 }
 
 // Tables is what operators need of the tables' definitions. *planner.Planner implements it, and documents each method.

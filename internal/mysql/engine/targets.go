@@ -22,7 +22,7 @@ type targets struct {
 	keys plan.KeySplit
 }
 
-func findShards(t *netloop.Task, s Statement, layout *shard.Layout, records Ledger, placer Placer) (_ *targets, err error) {
+func findShards(t *netloop.Task, s Statement, defaultNode int, records Ledger, placer Placer) (_ *targets, err error) {
 	route, args := s.Plan.Sharded, &s.Text.Args
 	to := &targets{route: route, args: args, shards: make([][]shard.Shard, len(route.Refs))}
 	for i, set := range route.Prune(args, placer.Client) {
@@ -33,7 +33,7 @@ func findShards(t *netloop.Task, s Statement, layout *shard.Layout, records Ledg
 			}
 		}
 	}
-	if node, tables, ok := to.findOneNode(layout.Default); ok {
+	if node, tables, ok := to.findOneNode(defaultNode); ok {
 		whole := gateway.ClientQuery(node, args, s.Plan.Rewrite, tables)
 		to.whole = &whole
 	} else {

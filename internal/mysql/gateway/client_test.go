@@ -15,6 +15,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
@@ -45,19 +46,24 @@ func newClient(t *testing.T) *client {
 	}
 	t.Cleanup(loops.Close)
 	c := &client{t: t, loops: loops, script: map[string]func() [][]byte{}}
-	servers := &txn.Cluster{Layout: &shard.Layout{NodeNames: []string{"n1", "n2"}}, Coordinator: &xa.Coordinator{}}
+	servers := &txn.Cluster{Topology: shard.Topology{NodeNames: []string{"n1", "n2"}}, Coordinator: &xa.Coordinator{}}
+	proxies := &fleet.Fleet{}
+	proxy := layouts.NewProxy(proxies)
+	var watchers []*layouts.Watcher
 	for _, name := range servers.NodeNames {
 		node := cluster.NewNode(name, loops.Loops()[0], slog.New(slog.DiscardHandler))
 		settings := &config.Node{Name: name, Primary: listen(t, c.answerAs(name)), MaxConnections: 1, ConnectTimeout: time.Minute}
 		node.Configure(&config.MySQL{PoolWaitTimeout: 10 * time.Second}, settings)
 		servers.Nodes = append(servers.Nodes, node)
+		watchers = append(watchers, proxy.Watch(node))
 	}
+	servers.Layouts = proxy.NewResolver(servers.Unsharded(0), watchers, nil, nil)
 	profile := unique.Make(backend.Login{User: "alice"})
 	c.Session = &state.Session{Profiles: []backend.Profile{profile, profile}}
 	c.Conns = &txn.Conns{Session: c.Session, Cluster: servers}
 	c.Conns.Router.SetConsistency(config.Primary, &cluster.Marks{})
 	c.Txn = &txn.Transaction{Session: c.Session, Conns: c.Conns}
-	c.Fleet = &fleet.Fleet{}
+	c.Fleet = proxies
 	<-loops.Loops()[0].Spawn(func(task *netloop.Task) {
 		var conn *backend.Conn
 		conn, err = servers.Nodes[0].Servers()[0].Clients.Get(task, backend.Want{Profile: profile})

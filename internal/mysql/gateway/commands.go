@@ -32,7 +32,7 @@ func (g *Gateway) FieldList(t *netloop.Task, argument []byte, client *reply.Writ
 	settings := g.Session.Settings
 	name, _, _ := bytes.Cut(argument, []byte{0})
 	var renames reply.Renames
-	if rule := g.Conns.Cluster.Rule(settings.Database, string(name), settings.Mode.FoldsNames); rule != nil {
+	if rule := g.Conns.Cluster.Layouts.Current().Rule(settings.Database, string(name), settings.Mode.FoldsNames); rule != nil {
 		renames = reply.Renames{{Sent: rule.Model.Table, Asked: rule.Name}}
 		argument = slices.Concat([]byte(rule.Model.Table), argument[len(name):])
 	}

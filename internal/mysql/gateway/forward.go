@@ -111,7 +111,7 @@ func (g *Gateway) noteServerChanges(t *netloop.Task, p *plan.Plan, node int, fai
 	if p.ChangesSchema && backend.IsGone(failure) {
 		g.Fleet.Schema.Add(1)
 	} else if p.ChangesSchema {
-		g.Fleet.Announce(t) // This comes before the client hears of the change, and turns to another proxy.
+		g.Conns.Cluster.Layouts.Announce(t) // This comes before the client hears of the change, and turns to another proxy.
 	}
 }
 

@@ -71,7 +71,7 @@ func IsAdmin(sql []byte, mode scan.Mode) bool {
 }
 
 func (b *builder) build() (*Plan, error) {
-	b.plan = &Plan{Reusable: len(b.SQL) <= MaxReusable, Size: planBytes + len(b.SQL)}
+	b.plan = &Plan{Layout: b.Layout, Reusable: len(b.SQL) <= MaxReusable, Size: planBytes + len(b.SQL)}
 	b.Work(b.readTokens)
 	if err := b.findPrograms(); err != nil {
 		return nil, err

@@ -180,6 +180,10 @@ func (b *builder) definition(verb string) {
 		if t := b.TableAt(b.skip(i+1, "IF", "NOT", "EXISTS")); t != nil {
 			b.pin(TemporaryTable, b.fullName(t))
 		}
+	case verb == "CREATE" && b.Is(i, "TABLE"):
+		if t := b.TableAt(b.skip(i+1, "IF", "NOT", "EXISTS")); t != nil {
+			p.NewTable = &TableName{b.databaseOf(t), b.folded(t.Name)}
+		}
 	case b.Is(i, "DATABASE", "SCHEMA"):
 		p.ChangesDatabase = verb == "DROP" || b.Is(b.start+1, "OR")
 		p.ChangesServer = verb != "CREATE" // Connections remember a database's collation.

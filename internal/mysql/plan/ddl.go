@@ -46,6 +46,9 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 			nodes := b.Layout.NodesOf(name, b.Mode.FoldsNames)
 			p.DDL = []DDL{{Nodes: nodes, SQL: b.whole()}}
 		}
+		if b.Is(b.start, "DROP") {
+			p.Dropped = b.Layout.RulesOf(name, b.Mode.FoldsNames)
+		}
 	case b.Is(b.start, "SHOW", "DESCRIBE", "DESC", "EXPLAIN"):
 		return b.rewriteShow(rule)
 	case rule == nil, b.Is(b.start, "SET", "DO", "CALL", "CHECKSUM") && !b.namesSharded():
@@ -56,6 +59,7 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 		err = b.createTable(rule)
 	case b.Is(b.start, "DROP") && b.Is(object, "TABLE", "TABLES"):
 		b.eachTable(b.skip(object+1, "IF", "EXISTS"), DDL{Empties: true})
+		p.Dropped = p.Rules
 	case b.Is(b.start, "TRUNCATE"):
 		b.eachTable(b.skip(object, "TABLE"), DDL{Empties: true})
 	case b.Is(b.start, "ANALYZE", "OPTIMIZE") && b.Is(object, "TABLE") && len(b.tableList(object+1)) == 1:

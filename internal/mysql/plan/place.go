@@ -18,6 +18,9 @@ func (b *builder) place() error {
 	if b.tree != nil {
 		b.tables = b.tree.Tables // The parser's list is exact.
 	}
+	if err := b.admitRules(); err != nil {
+		return err
+	}
 	rule := b.firstRule()
 	switch {
 	case !b.isDML:
@@ -39,6 +42,19 @@ func (b *builder) place() error {
 		}
 	}
 	return nil
+}
+
+func (b *builder) admitRules() error {
+	p := b.plan
+	for _, t := range b.tables {
+		if rule := b.rule(t); rule != nil && !slices.Contains(p.Rules, rule) {
+			p.Rules = append(p.Rules, rule)
+		}
+	}
+	if b.Admit == nil {
+		return nil
+	}
+	return b.Admit(p.Rules)
 }
 
 func (b *builder) routeToShards(rule *shard.Rule) error {

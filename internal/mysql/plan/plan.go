@@ -56,6 +56,12 @@ type Plan struct {
 	Size         int      // roughly the bytes that the plan holds
 	InnerDigests [][]byte // the digests of the statements inside PREPARE, EXECUTE IMMEDIATE, ANALYZE or SET STATEMENT
 
+	// Layout is the one that the plan was made for, and Rules are those of the statement's tables.
+	Layout *shard.Layout
+	Rules  []*shard.Rule
+	// NewTable is the table that CREATE TABLE makes, unless that is temporary.
+	NewTable *TableName
+
 	// These say how to run the statement.
 	Rewrite     *Template   // nil if the statement is sent as it was written
 	Sharded     *ShardRoute // nil unless the statement reads a sharded table or writes with a table that has a rule
@@ -72,8 +78,12 @@ type Plan struct {
 	KillsQuery       bool          // Kill: it ends the statement, and not the connection
 	WarningsRange    WarningsRange // Warnings
 	DDL              []DDL         // FanOut
+	Dropped          []*shard.Rule // FanOut: the rules whose tables it drops
 	Explained        *Plan         // Explain
 }
+
+// A TableName is a table and its database, as the server compares them.
+type TableName struct{ Database, Table string }
 
 // Traits are what a statement does besides answering. Each comment completes "the statement...".
 type Traits struct {
@@ -152,6 +162,8 @@ type Scope struct {
 	Layout   *shard.Layout
 	Catalog  Catalog
 	Database string
+	// Admit fails if a statement cannot use these rules of the layout. It is nil if all may be used.
+	Admit func(rules []*shard.Rule) error
 	// Work runs fn, perhaps away from the caller's loop. fn may take long, and does not use Catalog.
 	Work func(fn func())
 }

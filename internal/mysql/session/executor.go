@@ -123,7 +123,7 @@ func (e *executor) scan(request wire.Request, reading *backend.Settings) {
 	for i := range request.Params {
 		e.holdsLongValue = e.holdsLongValue || len(request.Params[i].Value) > maxSpareBuffer
 	}
-	e.text.Scan(e.task, request, reading, e.shared.services.Layout.NodeNames)
+	e.text.Scan(e.task, request, reading, e.shared.services.Topology.NodeNames)
 	e.clientWeigher.Reading = reading
 	e.binder.Placer.Mode = reading.Mode
 	e.binder.Capabilities = e.session.out.Capabilities

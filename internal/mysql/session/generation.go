@@ -67,16 +67,17 @@ func (h *Host) newLoopState(loop *netloop.Loop, cfg *config.MySQL, servers *txn.
 		return engine.SetupEpoch{Server: primary, Defaults: primary.Retirements(), Schema: h.fleet.Schema.Load()}
 	}
 	return &loopState{planner: plans, services: engine.Services{
-		Config:  cfg,
-		Layout:  servers.Layout,
-		Ledger:  servers.Ledger,
-		Planner: plans,
-		Tables:  plans,
-		Batcher: batch.New(loop, len(h.loops), &h.observer.Tables[loop.Index()].Batches),
-		Killer:  h,
-		Console: func() engine.Console { return *h.console.Load() },
-		Log:     servers.Log,
-		Setups:  engine.SetupCache{Epoch: setupEpoch},
+		Config:   cfg,
+		Topology: servers.Topology,
+		Layouts:  servers.Layouts,
+		Ledger:   servers.Ledger,
+		Planner:  plans,
+		Tables:   plans,
+		Batcher:  batch.New(loop, len(h.loops), &h.observer.Tables[loop.Index()].Batches),
+		Killer:   h,
+		Console:  func() engine.Console { return *h.console.Load() },
+		Log:      servers.Log,
+		Setups:   engine.SetupCache{Epoch: setupEpoch},
 	}}
 }
 

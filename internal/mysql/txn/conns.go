@@ -7,6 +7,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
@@ -16,8 +17,9 @@ import (
 
 // A Cluster is the servers of one configuration, and what is on them. Every loop shares it.
 type Cluster struct {
-	*shard.Layout
+	shard.Topology
 	*xa.Coordinator
+	Layouts *layouts.Resolver
 	// LockWait bounds a wait for a row in a transaction across nodes.
 	LockWait time.Duration
 }

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"errors"
+	"slices"
 	"unique"
 
 	"github.com/carpooldb/carpool/internal/bounded"
@@ -9,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/meta/catalog"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
-	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
@@ -18,6 +19,9 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
+
+// maxBuilds bounds how often one statement is planned, since each of its tables may turn out to need another layout.
+const maxBuilds = 16
 
 // A Planner serves one loop under one configuration.
 type Planner struct {
@@ -40,13 +44,14 @@ type Planned struct {
 	Plan  *plan.Plan
 	Shape stats.Shape
 
-	// cluster is nil unless the plan is cached. It holds for as long as the descriptions in snapshots do.
-	cluster   *txn.Cluster
+	// A cached plan holds for as long as its layout and the descriptions in snapshots do.
+	cached    bool
+	layout    *shard.Layout
 	snapshots []catalog.Snapshot
 }
 
 // Cached reports whether the plan serves later statements too.
-func (p *Planned) Cached() bool { return p.cluster != nil }
+func (p *Planned) Cached() bool { return p.cached }
 
 // New returns a planner that knows no table yet.
 func New(loop *netloop.Loop, cluster *txn.Cluster, fleet *fleet.Fleet) *Planner {
@@ -56,6 +61,21 @@ func New(loop *netloop.Loop, cluster *txn.Cluster, fleet *fleet.Fleet) *Planner 
 // Plan returns the plan for a text, and its shape even with an error. previous may be what an earlier execution of
 // the same prepared statement got, which spares the search.
 func (p *Planner) Plan(t *netloop.Task, text *Text, previous *Planned) (*Planned, error) {
+	planned, err := p.find(t, text, previous)
+	if err != nil || !planned.Plan.UsesTables || text.Hints.Node != NoNode {
+		return planned, err
+	}
+	if err := p.cluster.Layouts.Confirm(t, planned.Plan.Rules); err != nil {
+		return planned, err
+	}
+	if planned.layout != p.cluster.Layouts.Current() {
+		return p.find(t, text, nil)
+	}
+	return planned, nil
+}
+
+// find returns a cached plan, or else makes one.
+func (p *Planner) find(t *netloop.Task, text *Text, previous *Planned) (*Planned, error) {
 	if p.holds(previous) {
 		return previous, nil
 	}
@@ -64,15 +84,20 @@ func (p *Planner) Plan(t *netloop.Task, text *Text, previous *Planned) (*Planned
 		return cached, nil
 	}
 	planned, err := p.build(t, text)
-	if err == nil && text.hasShape && planned.Plan.Reusable {
-		planned.cluster = p.cluster
+	for tries := 1; errors.Is(err, layouts.ErrOutdated) && tries < maxBuilds; tries++ {
+		planned, err = p.build(t, text)
+	}
+	// A table that has no record may be created at any time, and by another rule.
+	isUnrecorded := func(rule *shard.Rule) bool { return !rule.Stored }
+	if err == nil && text.hasShape && planned.Plan.Reusable && !slices.ContainsFunc(planned.Plan.Rules, isUnrecorded) {
+		planned.cached = true
 		p.plans.Put(key, text.Shape, planned, planned.Plan.Size+len(planned.Shape.Text))
 	}
 	return planned, err
 }
 
 func (p *Planner) holds(planned *Planned) bool {
-	if planned == nil || planned.cluster != p.cluster {
+	if planned == nil || !planned.cached || planned.layout != p.cluster.Layouts.Current() {
 		return false
 	}
 	for _, snapshot := range planned.snapshots {
@@ -84,16 +109,18 @@ func (p *Planner) holds(planned *Planned) bool {
 }
 
 func (p *Planner) build(t *netloop.Task, text *Text) (planned *Planned, err error) {
-	planned = &Planned{}
+	planned = &Planned{layout: p.cluster.Layouts.Current()}
 	offload := func(work func()) { text.offload(t, work) }
 	offload(func() { planned.Shape = stats.NewShape(scan.AppendDigest(nil, text.Text, text.Mode)) })
 
-	layout := p.cluster.Layout
+	layout := planned.layout
 	if text.Hints.Node != NoNode {
 		layout = layout.Unsharded(text.Hints.Node)
 	}
 	tables := p.newTableSource(t, layout.Default)
-	planned.Plan, err = plan.Build(text.Text, text.Reading.Mode, plan.Scope{Layout: layout, Catalog: tables, Database: text.Reading.Database, Work: offload})
+	admit := func(rules []*shard.Rule) error { return p.cluster.Layouts.Admit(t, layout, rules) }
+	scope := plan.Scope{Layout: layout, Catalog: tables, Database: text.Reading.Database, Admit: admit, Work: offload}
+	planned.Plan, err = plan.Build(text.Text, text.Reading.Mode, scope)
 	planned.snapshots = tables.used
 	return planned, err
 }
@@ -106,8 +133,8 @@ func (p *Planner) Model(t *netloop.Task, rule *shard.Rule) (*schema.Table, error
 // Invalidate outdates what this proxy knows of all tables.
 func (p *Planner) Invalidate() { p.fleet.Schema.Add(1) }
 
-// Announce outdates what every proxy knows of all tables, and waits until they have had time to notice.
-func (p *Planner) Announce(t *netloop.Task) { p.fleet.Announce(t) }
+// Announce outdates what every proxy knows of all tables, and waits until they have noticed.
+func (p *Planner) Announce(t *netloop.Task) { p.cluster.Layouts.Announce(t) }
 
 // ReferencedColumns names the columns of a node's table that foreign keys refer to.
 func (p *Planner) ReferencedColumns(t *netloop.Task, node int, database, table string) (names []string, err error) {
@@ -150,12 +177,10 @@ func (s *tableSource) await(database, name, shardKey string) (*schema.Table, err
 }
 
 func (s *tableSource) Sharded(rule *shard.Rule) (*schema.Table, error) {
-	records := s.cluster.Ledger
-	for _, node := range rule.On {
-		if err := records.Verify(s.task, node); errors.Is(err, ledger.ErrLayoutChanged) {
-			return nil, err
-		}
+	if !rule.Stored {
+		return nil, nil
 	}
+	records := s.cluster.Ledger
 	table, err := s.await(rule.Database, rule.Model.Table, rule.Key)
 	if table != nil || err != nil || rule.Model.Number >= 0 {
 		return table, err

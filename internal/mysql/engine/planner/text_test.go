@@ -8,6 +8,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
@@ -83,9 +84,10 @@ func TestALongTextIsReadOffTheLoopAndKeepsItsHints(t *testing.T) {
 // These statements name no table, so planning them needs no server.
 func TestWhichStatementsShareAPlan(t *testing.T) {
 	onTask(t, func(task *netloop.Task) {
-		layout := &shard.Layout{NodeNames: []string{"n1", "n2"}}
+		layout := &shard.Layout{Topology: shard.Topology{NodeNames: []string{"n1", "n2"}}}
 		newPlanner := func() *planner.Planner {
-			servers := &txn.Cluster{Layout: layout, Coordinator: &xa.Coordinator{Nodes: make([]*cluster.Node, 2)}}
+			resolver := layouts.NewProxy(nil).NewResolver(layout, nil, nil, nil)
+			servers := &txn.Cluster{Topology: layout.Topology, Layouts: resolver, Coordinator: &xa.Coordinator{Nodes: make([]*cluster.Node, 2)}}
 			return planner.New(task.Loop(), servers, &fleet.Fleet{})
 		}
 		plans := newPlanner()

@@ -156,7 +156,7 @@ func (c *Catalog) load(t *netloop.Task, e *entry) {
 		if e.name.Table == "" {
 			known.Programs, err = loadPrograms(t, conn, e.name.Database)
 		} else {
-			known.Table, err = loadTable(t, conn, e.name)
+			known.Table, err = LoadTable(t, conn, e.name)
 		}
 		return err
 	}

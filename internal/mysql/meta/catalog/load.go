@@ -13,8 +13,8 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// loadTable describes a table, or returns nil if the proxy's account sees none.
-func loadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, error) {
+// LoadTable describes a table, or returns nil if the proxy's account sees none.
+func LoadTable(t *netloop.Task, c *backend.Conn, name Name) (*schema.Table, error) {
 	database, table := scan.QuoteText(name.Database), scan.QuoteText(name.Table)
 	where := " WHERE TABLE_SCHEMA=" + database + " AND TABLE_NAME=" + table
 	tableRows, err := c.Query(t, "SELECT TABLE_TYPE='BASE TABLE' AND ENGINE='InnoDB', EXISTS(SELECT 1 FROM information_schema.TRIGGERS"+

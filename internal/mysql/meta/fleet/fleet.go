@@ -50,17 +50,26 @@ func (f *Fleet) SetNode(node *cluster.Node) { f.node.Store(node) }
 func (f *Fleet) Run(t *netloop.Task) {
 	for f.node.Load() != nil {
 		began := t.Loop().Now()
-		pause := lonePoll
-		switch err := f.poll(t); {
-		case err != nil && !backend.IsGone(err):
+		err := f.poll(t)
+		pause := f.PollInterval()
+		if err != nil && !backend.IsGone(err) {
 			pause = failedPoll
-		case f.hasPeers.Load():
-			pause = peerPoll
 		}
 		wasAlone := !f.hasPeers.Load()
 		f.woken.Await(t, began+pause, func() bool { return wasAlone && f.hasPeers.Load() })
 	}
 }
+
+// PollInterval is how often a proxy looks for the others' changes. It is shorter while there are any.
+func (f *Fleet) PollInterval() time.Duration {
+	if f.hasPeers.Load() {
+		return peerPoll
+	}
+	return lonePoll
+}
+
+// MayHavePeers asks now whether another proxy is present. If that fails, there may be one.
+func (f *Fleet) MayHavePeers(t *netloop.Task) bool { return f.poll(t) != nil || f.hasPeers.Load() }
 
 func (f *Fleet) poll(t *netloop.Task) error {
 	node := f.node.Load()

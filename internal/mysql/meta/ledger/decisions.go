@@ -38,14 +38,20 @@ func (l *Ledger) Decide(t *netloop.Task, node int, c *backend.Conn, secret strin
 	return err
 }
 
-// grant lets c's account call the procedure, which gives it no way to read or forge a decision.
-func (l *Ledger) grant(t *netloop.Task, node int, c *backend.Conn) error {
+// Grantee returns c's account, as GRANT spells it.
+func Grantee(t *netloop.Task, c *backend.Conn) (string, error) {
 	rows, err := c.Query(t, "SELECT CAST(LEFT(CURRENT_USER(), CHAR_LENGTH(CURRENT_USER()) - LOCATE('@', REVERSE(CURRENT_USER()))) AS BINARY),"+
 		" CAST(SUBSTRING_INDEX(CURRENT_USER(), '@', -1) AS BINARY) LIMIT 1")
+	return scan.QuoteName(rows.Text(0, 0)) + "@" + scan.QuoteName(rows.Text(0, 1)), err
+}
+
+// grant lets c's account call the procedure, which gives it no way to read or forge a decision.
+func (l *Ledger) grant(t *netloop.Task, node int, c *backend.Conn) error {
+	grantee, err := Grantee(t, c)
 	if err != nil {
 		return err
 	}
-	grant := "GRANT EXECUTE ON PROCEDURE _carpool.decide TO " + scan.QuoteName(rows.Text(0, 0)) + "@" + scan.QuoteName(rows.Text(0, 1))
+	grant := "GRANT EXECUTE ON PROCEDURE _carpool.decide TO " + grantee
 	if _, err := l.exec(t, node, grant); err != nil {
 		return wire.Refusef("a transaction across nodes needs %s on %s: %v", grant, l.nodes[node], err)
 	}
@@ -109,7 +115,7 @@ func (l *Ledger) CheckNodes(t *netloop.Task) error {
 		}
 		for i := range rows.Values {
 			for name := range strings.SplitSeq(rows.Text(i, 2), "\n") {
-				if !slices.Contains(l.layout.NodeNames, name) {
+				if !slices.ContainsFunc(l.nodes, func(n *cluster.Node) bool { return n.Name == name }) {
 					return fmt.Errorf("_carpool.layouts on %s puts %s.%s on node %s, which this file lacks", node, rows.Text(i, 0), rows.Text(i, 1), name)
 				}
 			}

@@ -1,5 +1,5 @@
-// Package ledger keeps what proxies share, in the _carpool schema on each node: the layout that each table was
-// created with, its next id, and the decisions of commits across nodes. It also lists and creates dated shards.
+// Package ledger keeps what proxies share, in the _carpool schema on each node: each table's next id, and the
+// decisions of commits across nodes. It also lists and creates dated shards. Package layouts keeps the tables' rules there.
 //
 // The schema is created on first use, and is a stored format. Every write is safe to repeat, since a failover can
 // make it run twice. No id is given out twice, but ids may be skipped.
@@ -25,15 +25,16 @@ import (
 // version is that of the schema, which is a stored format.
 const version = "1"
 
-const tableKey = "db VARBINARY(256) NOT NULL, tbl VARBINARY(256) NOT NULL, PRIMARY KEY (db, tbl)"
+// TableKey defines the columns that name a logical table.
+const TableKey = "db VARBINARY(256) NOT NULL, tbl VARBINARY(256) NOT NULL, PRIMARY KEY (db, tbl)"
 
 // The version row is written last, so a node that has it has all the rest.
 var schemaStatements = []string{
 	"CREATE DATABASE IF NOT EXISTS _carpool",
 	"CREATE TABLE IF NOT EXISTS _carpool.version (version INT NOT NULL PRIMARY KEY) ENGINE=InnoDB",
 	"CREATE TABLE IF NOT EXISTS _carpool.identity (one BOOL NOT NULL PRIMARY KEY, id BIGINT UNSIGNED NOT NULL) ENGINE=InnoDB",
-	"CREATE TABLE IF NOT EXISTS _carpool.layouts (" + tableKey + ", node BLOB NOT NULL, layout BLOB NOT NULL, nodes BLOB NOT NULL) ENGINE=InnoDB",
-	"CREATE TABLE IF NOT EXISTS _carpool.ids (" + tableKey + ", next_id BIGINT UNSIGNED NOT NULL, holder VARBINARY(32) NOT NULL) ENGINE=InnoDB",
+	"CREATE TABLE IF NOT EXISTS _carpool.layouts (" + TableKey + ", node BLOB NOT NULL, layout BLOB NOT NULL, nodes BLOB NOT NULL) ENGINE=InnoDB",
+	"CREATE TABLE IF NOT EXISTS _carpool.ids (" + TableKey + ", next_id BIGINT UNSIGNED NOT NULL, holder VARBINARY(32) NOT NULL) ENGINE=InnoDB",
 	"CREATE TABLE IF NOT EXISTS _carpool.decisions (id BINARY(32) NOT NULL PRIMARY KEY, committed BOOL NOT NULL, made_at DATETIME NOT NULL, KEY (made_at)) ENGINE=InnoDB",
 	// A transaction's name is the hash of a secret, so seeing the name is not enough to decide it.
 	"CREATE PROCEDURE IF NOT EXISTS _carpool.decide(secret VARBINARY(64)) MODIFIES SQL DATA SQL SECURITY DEFINER " +
@@ -44,14 +45,13 @@ var schemaStatements = []string{
 // A Ledger is shared by every loop. It serves one configuration.
 type Ledger struct {
 	*Memory
-	layout *shard.Layout
 	nodes  []*cluster.Node
 	states []nodeState
 }
 
 type nodeState struct {
-	identity        atomic.Uint64 // 0 until it is known
-	ready, verified atomic.Bool
+	identity atomic.Uint64 // 0 until it is known
+	ready    atomic.Bool
 }
 
 // Memory is the part of a ledger that outlasts a reload.
@@ -73,8 +73,8 @@ func NewMemory(schema *atomic.Uint64) *Memory {
 	return &Memory{self: rand.Text(), schema: schema, counters: map[tableName]*counter{}, periods: map[tableName]listing{}}
 }
 
-func New(layout *shard.Layout, nodes []*cluster.Node, memory *Memory) *Ledger {
-	return &Ledger{Memory: memory, layout: layout, nodes: nodes, states: make([]nodeState, len(nodes))}
+func New(nodes []*cluster.Node, memory *Memory) *Ledger {
+	return &Ledger{Memory: memory, nodes: nodes, states: make([]nodeState, len(nodes))}
 }
 
 // EnsureSchema makes the schema on a node, unless it is there.
@@ -86,6 +86,11 @@ func (l *Ledger) EnsureSchema(t *netloop.Task, node int) error {
 	if !IsMissing(err) && (err != nil || l.states[node].ready.Load()) {
 		return err
 	}
+	return l.CreateSchema(t, node)
+}
+
+// CreateSchema makes whatever a node lacks of the schema.
+func (l *Ledger) CreateSchema(t *netloop.Task, node int) error {
 	// A schema that was dropped gets its old identity back, because the branches under way have it in their names.
 	identity := fmt.Sprintf("INSERT IGNORE INTO _carpool.identity VALUES (TRUE,%d)", cmp.Or(l.Identity(node), mathrand.Uint64()|1))
 	for _, sql := range slices.Insert(slices.Clone(schemaStatements), len(schemaStatements)-1, identity) {
@@ -107,7 +112,7 @@ func (l *Ledger) Identify(t *netloop.Task, node int) error {
 	switch found := rows.Text(0, 0); {
 	case IsMissing(err):
 		l.states[node].ready.Store(false)
-	case isDenied(err):
+	case IsDenied(err):
 		return wire.Refusef("cannot use the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
 	case found != "" && found != version:
 		return wire.Refusef("the _carpool schema on %s has version %s, and this release knows %s", l.nodes[node], found, version)
@@ -145,7 +150,8 @@ func (l *Ledger) exec(t *netloop.Task, node int, sql string) (end wire.OK, err e
 	return end, err
 }
 
-func isDenied(err error) bool {
+// IsDenied reports whether an error means that the account lacks a privilege on a table or its database.
+func IsDenied(err error) bool {
 	return wire.HasCode(err, wire.CodeTableDenied) || wire.HasCode(err, wire.CodeDatabaseDenied)
 }
 

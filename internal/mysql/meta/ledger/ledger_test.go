@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -12,14 +11,14 @@ import (
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-// newLedger has one table, whose three shards are on the nodes b and c. It has no servers.
-func newLedger() (*Ledger, *shard.Rule) {
+// newRule is of a table whose three shards are on the nodes b and c.
+func newRule() *shard.Rule {
 	layout := shard.NewLayout(&config.MySQL{
 		DefaultNode: "a",
 		Nodes:       []config.Node{{Name: "a"}, {Name: "b"}, {Name: "c"}},
 		Tables:      []config.Table{{Database: "d", Name: "t", Key: "id", By: config.ByHash, Nodes: []string{"b", "c"}, Shards: []int{2, 1}}},
 	})
-	return New(layout, nil, NewMemory(new(atomic.Uint64))), layout.Rules[0]
+	return layout.Rules[0]
 }
 
 func TestASeriesMatchesTheServers(t *testing.T) {
@@ -61,7 +60,7 @@ func TestABlockGivesNoIDTwiceOrPastItsEnd(t *testing.T) {
 }
 
 func TestGeneratedIDsFollowExplicitOnes(t *testing.T) {
-	l, rule := newLedger()
+	l, rule := New(nil, NewMemory(new(atomic.Uint64))), newRule()
 	l.withCounter(rule, func(c *counter) { c.next, c.end = 10, 100 })
 	for _, step := range []struct{ explicit, unusedFrom, generated uint64 }{
 		{50, 10, 51},
@@ -77,28 +76,8 @@ func TestGeneratedIDsFollowExplicitOnes(t *testing.T) {
 	}
 }
 
-func TestALayoutIsAlsoRecordedOnTheDefaultNode(t *testing.T) {
-	l, rule := newLedger()
-	if got := l.nodesOf(rule); !slices.Equal(got, []int{1, 2, 0}) || len(rule.On) != 2 {
-		t.Errorf("recorded on %v, for a rule on %v", got, rule.On)
-	}
-}
-
-func TestAChangedRuleIsNoticed(t *testing.T) {
-	l, rule := newLedger()
-	for want, got := range map[string]string{
-		"has no rule":          l.difference(1, nil, "b", rule.Signature(), "b\nc"),
-		"its rule is by hash":  l.difference(1, rule, "b", "by range, key id", "b\nc"),
-		"server was node gone": l.difference(1, rule, "gone", rule.Signature(), "b\nc"),
-	} {
-		if !strings.Contains(got, want) {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
 func TestSizesAreMatchedToANodesShards(t *testing.T) {
-	_, rule := newLedger()
+	rule := newRule()
 	sizes := backend.Rows{Values: [][][]byte{{[]byte("t_0001"), []byte("5"), []byte("16384")}, {[]byte("t_0002"), nil, nil}}}
 	want := []status.Shard{{Physical: "t_0000", State: "missing"}, {Physical: "t_0001", State: "ok", Rows: 5, Bytes: 16384}}
 	if got := sized(status.Shard{State: "missing"}, rule.Shards, 1, sizes); !slices.Equal(got, want) {

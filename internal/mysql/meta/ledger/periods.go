@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -72,7 +71,7 @@ func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []s
 		number, _ := strconv.Atoi(digits)
 		switch s, err := rule.Shard(number); {
 		case err != nil || l.nodes[s.Node].Config().Primary != server.Config().Primary:
-			return nil, fmt.Errorf("%w: %s is on %s, where its rule does not put it. Give the rule periods", ErrLayoutChanged, rows.Text(i, 0), server)
+			return nil, wire.Refusef("%s is on %s, where its rule does not put it; give the rule periods", rows.Text(i, 0), server)
 		case s.Node == node:
 			shards = append(shards, s)
 		}
@@ -144,9 +143,9 @@ func (l *Ledger) ForgetShards(rule *shard.Rule) {
 }
 
 // ShardStatus lists a node's shards, with its server's estimates of their sizes.
-func (l *Ledger) ShardStatus(t *netloop.Task, node int) (all []status.Shard) {
+func (l *Ledger) ShardStatus(t *netloop.Task, rules []*shard.Rule, node int) (all []status.Shard) {
 	server := l.nodes[node].Current(cluster.Maintenance)
-	for _, rule := range l.layout.Rules {
+	for _, rule := range rules {
 		if !slices.Contains(rule.On, node) {
 			continue
 		}
@@ -160,7 +159,7 @@ func (l *Ledger) ShardStatus(t *netloop.Task, node int) (all []status.Shard) {
 			sizes, err = server.Query(t, "SELECT TABLE_NAME, TABLE_ROWS, DATA_LENGTH+INDEX_LENGTH FROM information_schema.TABLES WHERE TABLE_SCHEMA="+
 				scan.QuoteText(rule.Database)+" AND (TABLE_NAME="+scan.QuoteText(rule.Name)+" OR "+shard.NamesShard("TABLE_NAME", rule.Name)+")")
 		}
-		row := status.Shard{Table: rule.String(), Rule: rule.By, Key: rule.Key, Node: l.layout.NodeNames[node], State: "missing"}
+		row := status.Shard{Table: rule.String(), Rule: rule.By, Key: rule.Key, Node: l.nodes[node].Name, State: "missing"}
 		if server == nil || err != nil {
 			row.State = "unknown"
 			if rule.Dated() {

@@ -68,11 +68,11 @@ func (r *Rule) Shard(number int) (Shard, error) {
 	name := fmt.Sprintf("%s_%d", r.Name, number)
 	if r.Periods == nil && err == nil { // the nodes take turns
 		n := len(r.On)
-		return r.named(r.On[(r.ordinal(start)%n+n)%n], number, name), nil
+		return r.Named(r.On[(r.ordinal(start)%n+n)%n], number, name), nil
 	}
 	for i, run := range r.Periods {
 		if run.First <= number && number <= run.Last && err == nil {
-			return r.named(r.runNodes[i], number, name), nil
+			return r.Named(r.runNodes[i], number, name), nil
 		}
 	}
 	return Shard{}, fmt.Errorf("no node holds the %s %d; add it to the table's periods", r.By, number)

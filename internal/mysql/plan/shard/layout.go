@@ -8,6 +8,7 @@ package shard
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -16,17 +17,28 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
-// modelPrefix begins the name of an empty table on the default node, which a table with no shard there has as its Model.
-const modelPrefix = "_cp_"
+// ModelPrefix begins the name of an empty table on the default node, which a table with no shard there has as its Model.
+const ModelPrefix = "_cp_"
 
-// A Layout holds the rules of every sharded table.
-type Layout struct {
+// These stand in for the number of a table whose name has none.
+const (
+	ModelNumber = -1 // an empty model
+	Unnumbered  = -2 // the logical table's own name
+)
+
+// A Topology is the nodes of one configuration.
+type Topology struct {
 	// NodeNames are the nodes' names. Elsewhere a node is its index here.
 	NodeNames []string
 	// Default holds every table that has no rule.
 	Default int
-	Rules   []*Rule
-	byName  map[string][]*Rule // by the table's name in lower case
+}
+
+// A Layout holds the rules of every sharded table. It does not change once it is in use.
+type Layout struct {
+	Topology
+	Rules  []*Rule
+	byName map[string][]*Rule // by the table's name in lower case
 }
 
 // A Rule spreads one logical table over physical ones.
@@ -39,6 +51,11 @@ type Rule struct {
 	Shards []Shard
 	// Model is on the default node, and has the table's definition.
 	Model Shard
+
+	// Stored is set if the servers' records have this rule. Otherwise the table does not exist yet, or Refusal says
+	// why it cannot be served.
+	Stored  bool
+	Refusal error
 }
 
 // A Shard is one physical table, in a database of the logical one's name.
@@ -49,23 +66,33 @@ type Shard struct {
 	Quoted string // with its database
 }
 
-// NewLayout reads a valid configuration.
+// NewLayout returns the layout that a valid configuration asks for.
 func NewLayout(cfg *config.MySQL) *Layout {
-	l := &Layout{byName: map[string][]*Rule{}}
+	l := &Layout{}
 	for _, node := range cfg.Nodes {
 		l.NodeNames = append(l.NodeNames, node.Name)
 	}
 	l.Default = slices.Index(l.NodeNames, cfg.DefaultNode)
 	for _, table := range cfg.Tables {
-		rule := l.newRule(table)
-		folded := strings.ToLower(table.Name)
-		l.Rules = append(l.Rules, rule)
-		l.byName[folded] = append(l.byName[folded], rule)
+		l.Add(table)
 	}
 	return l
 }
 
-func (l *Layout) newRule(table config.Table) *Rule {
+// Add gives the layout another table.
+func (l *Layout) Add(table config.Table) *Rule {
+	if l.byName == nil {
+		l.byName = map[string][]*Rule{}
+	}
+	rule := l.NewRule(table)
+	folded := strings.ToLower(table.Name)
+	l.Rules = append(l.Rules, rule)
+	l.byName[folded] = append(l.byName[folded], rule)
+	return rule
+}
+
+// NewRule places a table on the nodes, which must include all that it names.
+func (l Topology) NewRule(table config.Table) *Rule {
 	r := &Rule{Table: table, zone: table.Location()}
 	for i, name := range table.Nodes {
 		node := slices.Index(l.NodeNames, name)
@@ -74,26 +101,27 @@ func (l *Layout) newRule(table config.Table) *Rule {
 		}
 		r.runNodes = append(r.runNodes, node)
 		if r.IsCopy() {
-			r.Shards = append(r.Shards, r.named(node, i, r.Name))
+			r.Shards = append(r.Shards, r.Named(node, i, r.Name))
 		} else if !r.Dated() {
 			for range table.Shards[i] {
-				r.Shards = append(r.Shards, r.named(node, len(r.Shards), table.PhysicalName(len(r.Shards))))
+				r.Shards = append(r.Shards, r.Named(node, len(r.Shards), table.PhysicalName(len(r.Shards))))
 			}
 		}
 	}
-	r.Model = r.named(l.Default, -1, modelPrefix+r.Name)
+	r.Model = r.Named(l.Default, ModelNumber, ModelPrefix+r.Name)
 	if i := slices.IndexFunc(r.Shards, func(s Shard) bool { return s.Node == l.Default }); i >= 0 {
 		r.Model = r.Shards[i]
 	}
 	return r
 }
 
-func (r *Rule) named(node, number int, table string) Shard {
+// Named returns a physical table in the rule's database.
+func (r *Rule) Named(node, number int, table string) Shard {
 	return Shard{Node: node, Number: number, Table: table, Quoted: scan.QuoteName(r.Database) + "." + scan.QuoteName(table)}
 }
 
 // Unsharded returns a layout without rules, in which the given node holds every table.
-func (l *Layout) Unsharded(node int) *Layout { return &Layout{NodeNames: l.NodeNames, Default: node} }
+func (l Topology) Unsharded(node int) *Layout { return &Layout{Topology: Topology{l.NodeNames, node}} }
 
 // Rule returns a table's rule, or nil. foldCase is the servers' lower_case_table_names.
 func (l *Layout) Rule(database, name string, foldCase bool) *Rule {
@@ -148,24 +176,45 @@ func (r *Rule) Alike(other *Rule) bool {
 }
 
 // Signature describes all that placement depends on. It leaves out a dated table's nodes, to which more may be added.
-func (r *Rule) Signature() string {
-	text := "by " + r.By
-	if !r.IsCopy() {
-		text += ", key " + strings.ToLower(r.Key)
+func Signature(table config.Table) string {
+	text := "by " + table.By
+	if table.By != config.ByCopy {
+		text += ", key " + strings.ToLower(table.Key)
 	}
-	if r.Width > 0 {
-		text += fmt.Sprintf(", width %d", r.Width)
+	if table.Width > 0 {
+		text += fmt.Sprintf(", width %d", table.Width)
 	}
-	if r.TimeZone != "" {
-		text += ", time zone " + r.TimeZone
+	if table.TimeZone != "" {
+		text += ", time zone " + table.TimeZone
 	}
-	if r.Table.Shards != nil {
-		text += fmt.Sprintf(", shards %v", r.Table.Shards)
+	if table.Shards != nil {
+		text += fmt.Sprintf(", shards %v", table.Shards)
 	}
-	if !r.Dated() {
-		text += fmt.Sprintf(", nodes %v", r.Nodes)
+	if !table.Dated() {
+		text += fmt.Sprintf(", nodes %v", table.Nodes)
 	}
 	return text
+}
+
+// NumberOf returns the shard number in a physical table's name. It reports false if no rule of the table's kind could
+// have a table of that name.
+func NumberOf(table config.Table, name string) (number int, ok bool) {
+	if name == table.Name || table.By == config.ByCopy {
+		return Unnumbered, name == table.Name
+	}
+	if name == ModelPrefix+table.Name {
+		return ModelNumber, true
+	}
+	digits, ok := strings.CutPrefix(name, table.Name+"_")
+	parsed, err := strconv.ParseUint(digits, 10, 31)
+	if !ok || err != nil || len(digits) != table.Digits() {
+		return 0, false
+	}
+	if table.Dated() {
+		_, err := time.Parse(table.DateLayout(), digits)
+		return int(parsed), err == nil
+	}
+	return int(parsed), parsed < config.MaxShards // So orders_2024 was never a hash or range shard.
 }
 
 // NamesShard returns SQL that is true if column holds the name of one of a logical table's shards.

@@ -1,0 +1,53 @@
+package check
+
+import (
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// checkProxyLogin logs in with the proxy's own code. The other checks use a driver that knows more authentication
+// plugins, such as ed25519 and parsec, so its success does not show that the proxy can use an account.
+func (c *nodeCheck) checkProxyLogin(level Level, address string, a *account, password string) bool {
+	node := c.node
+	node.User = a.name
+	node.Password = password
+	err := logInAsProxy(&node, address)
+	if err != nil {
+		c.add(level, "the proxy cannot use the account %s: %v", a.grantee, err)
+	}
+	return err == nil
+}
+
+func logInAsProxy(node *config.Node, address string) error {
+	loops, err := startLoop()
+	if err != nil {
+		return err
+	}
+	defer loops.Close()
+	server := backend.NewServer(address, node, 0, func(error) {})
+	<-loops.Loops()[0].Spawn(func(t *netloop.Task) { err = server.WithSpareConn(t, func(*backend.Conn) error { return nil }) })
+	return err
+}
+
+// checkLayout runs the review that decides whether the proxy starts or reloads.
+func checkLayout(cfg *config.MySQL) (report Report) {
+	loops, err := startLoop()
+	if err != nil {
+		return Report{{Level: Failure, Message: err.Error()}}
+	}
+	defer loops.Close()
+	review := mysql.ReviewLayout(loops.Loops()[0], cfg)
+	for _, refusal := range review.Refusals {
+		report = append(report, Finding{Level: Failure, Message: refusal.Error()})
+	}
+	for _, warning := range review.Warnings {
+		report = append(report, Finding{Level: Warning, Message: warning})
+	}
+	return report
+}
+
+func startLoop() (*netloop.Group, error) {
+	return netloop.Start(netloop.Options{Loops: 1, Driver: netloop.Portable, NoDelay: true})
+}

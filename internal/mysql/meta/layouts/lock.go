@@ -1,0 +1,112 @@
+package layouts
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// lockWait bounds the wait for another statement or proxy that is creating or checking the same table.
+const lockWait = 30 * time.Second
+
+// tableLocks let one task at a time work on a table's records. A task may take a lock that it already has.
+type tableLocks struct {
+	mu       sync.Mutex
+	owners   map[Name]*tableLock
+	released netloop.Signal
+}
+
+type tableLock struct {
+	owner *netloop.Task
+	// onServer is set while the owner also has the table's named lock.
+	onServer bool
+}
+
+// take returns the lock if it was free or the task's own, and otherwise nil.
+func (l *tableLocks) take(t *netloop.Task, name Name) (lock *tableLock, wasFree bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.owners == nil {
+		l.owners = map[Name]*tableLock{}
+	}
+	lock = l.owners[name]
+	switch {
+	case lock == nil:
+		l.owners[name] = &tableLock{owner: t}
+		return l.owners[name], true
+	case lock.owner == t:
+		return lock, false
+	}
+	return nil, false
+}
+
+func (l *tableLocks) release(name Name) {
+	l.mu.Lock()
+	delete(l.owners, name)
+	l.mu.Unlock()
+	l.released.Broadcast()
+}
+
+// hold runs work while no other task of this proxy has the table's lock.
+func (l *tableLocks) hold(t *netloop.Task, name Name, work func(*tableLock) error) error {
+	var lock *tableLock
+	var wasFree bool
+	taken := l.released.Await(t, t.Loop().Now()+lockWait, func() bool {
+		lock, wasFree = l.take(t, name)
+		return lock != nil
+	})
+	if !taken {
+		return cmp.Or(t.Interrupt, errBusy(name))
+	}
+	if wasFree {
+		defer l.release(name)
+	}
+	return work(lock)
+}
+
+func errBusy(name Name) error {
+	return wire.Refusef("%s is still being created or checked, after a wait of %v; try again", name, lockWait)
+}
+
+// withLock runs work while no other task of any proxy has the table's lock.
+func (r *Resolver) withLock(t *netloop.Task, name Name, work func() error) error {
+	return r.locks.hold(t, name, func(lock *tableLock) error {
+		if lock.onServer {
+			return work()
+		}
+		// A lock's name can have only 64 characters.
+		lockName := fmt.Sprintf("'carpool-table-%.24x'", sha256.Sum256([]byte(name.String())))
+		var outcome error
+		err := r.watchers[r.wanted.Default].node.Try(t, cluster.Maintenance, func(server *backend.Server) error {
+			return server.WithSpareConn(t, func(c *backend.Conn) error {
+				if err := takeNamedLock(t, c, lockName, name); err != nil {
+					return err
+				}
+				lock.onServer = true
+				outcome = work() // Try must not repeat this, so it does not see the error.
+				lock.onServer = false
+				_, _ = c.Query(t, backend.BackgroundComment+"DO RELEASE_LOCK("+lockName+")") // If this fails, closing the connection releases it.
+				return nil
+			})
+		})
+		return cmp.Or(err, outcome)
+	})
+}
+
+// takeNamedLock asks a second at a time, so that the statement can be interrupted.
+func takeNamedLock(t *netloop.Task, c *backend.Conn, lockName string, name Name) error {
+	for deadline := t.Loop().Now() + lockWait; t.Interrupt == nil && t.Loop().Now() < deadline; {
+		rows, err := c.Query(t, backend.BackgroundComment+"SELECT GET_LOCK("+lockName+",1)")
+		if err != nil || rows.Text(0, 0) == "1" {
+			return err
+		}
+	}
+	return cmp.Or(t.Interrupt, errBusy(name))
+}

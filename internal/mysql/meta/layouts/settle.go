@@ -1,0 +1,258 @@
+package layouts
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// refusalLifetime is how long a refusal is repeated before the table is surveyed again, which may read all its rows.
+const refusalLifetime = 10 * time.Second
+
+// A Review is a survey of every table that has a rule or a record.
+type Review struct {
+	// Refusals say which tables cannot be served, and keep the configuration from being used.
+	Refusals []error
+	// Warnings say where the stored layout is not the file's.
+	Warnings []string
+
+	surveys []*survey
+}
+
+// Review changes nothing. Starting, reloading and carpool check all go by it, so they agree. A table that needs a node
+// which cannot be reached is left until a statement names it.
+func (r *Resolver) Review(t *netloop.Task) (review Review) {
+	r.readAll(t)
+	for _, w := range r.watchers {
+		if len(r.wanted.Rules) == 0 || w.failed() != nil {
+			continue
+		}
+		if err := w.checkGrant(t); errors.Is(err, ErrRefused) {
+			review.Refusals = append(review.Refusals, err)
+		}
+	}
+	if review.Refusals != nil {
+		return review
+	}
+	for _, name := range r.names(r.heldRecords()) {
+		s, err := r.survey(t, name)
+		if err != nil {
+			continue
+		}
+		review.surveys = append(review.surveys, s)
+		switch {
+		case s.refusal != nil && r.wanted.RulesOf(name.Database, r.foldsNames()) != nil:
+			review.Refusals = append(review.Refusals, s.refusal)
+		case s.refusal != nil: // The database may belong to other proxies, which share this server.
+			review.Warnings = append(review.Warnings, "statements on a table are refused: "+s.refusal.Error())
+		case s.pending != "":
+			review.Warnings = append(review.Warnings, s.pending)
+		}
+	}
+	return review
+}
+
+// Apply makes the schema where rules need it, and writes the records that a review found wanting. The review may be
+// of another Resolver with the same configuration. What fails here is tried again when a statement names the table.
+func (r *Resolver) Apply(t *netloop.Task, review Review) {
+	r.readAll(t)
+	for node, w := range r.watchers {
+		if len(r.wanted.Rules) > 0 && w.failed() == nil {
+			_ = r.ensureSchema(t, node)
+			w.renew(t) // The next proxy to be reloaded must see which nodes this one has now.
+		}
+	}
+	for _, s := range review.surveys {
+		if err := r.apply(t, s); err != nil {
+			r.log.Warn("cannot record a table's layout", "table", s.name.String(), "error", err)
+		}
+	}
+}
+
+// readAll reads every node's records side by side. It passes over a node that failed the last time.
+func (r *Resolver) readAll(t *netloop.Task) {
+	reading := 0
+	for _, w := range r.watchers {
+		if w.failed() != nil {
+			continue
+		}
+		reading++
+		t.Loop().Go(netloop.JobFunc(func(reader *netloop.Task) {
+			defer func() {
+				reading--
+				t.Wake()
+			}()
+			_ = w.readNow(reader, true) // The watcher keeps the error.
+		}))
+	}
+	for reading > 0 {
+		t.Park()
+	}
+}
+
+func (r *Resolver) ensureSchema(t *netloop.Task, node int) error {
+	w := r.watchers[node]
+	found := w.contents.Load()
+	if found.hasRegistry {
+		return nil
+	}
+	if _, err := w.write(t); err != nil { // The server is read-only.
+		return err
+	}
+	if !found.hasRecords {
+		if err := r.ledger.CreateSchema(t, node); err != nil {
+			return err
+		}
+	}
+	if err := w.createRegistry(t); err != nil {
+		return err
+	}
+	return w.read(t, true)
+}
+
+// Admit is called with the rules of a statement's tables, which were found in the given layout. It returns nil if they
+// may be used, and ErrOutdated if there is a newer layout. A rule that is not Stored is then of a table that does not exist.
+func (r *Resolver) Admit(t *netloop.Task, layout *shard.Layout, rules []*shard.Rule) error {
+	for _, rule := range rules {
+		if rule.Stored {
+			continue
+		}
+		name := r.fold(nameOf(rule.Table))
+		r.mu.Lock()
+		found := r.findings[name]
+		r.mu.Unlock()
+		if found.refusal == nil || t.Loop().Now() > found.at+refusalLifetime {
+			if err := r.Settle(t, name); err != nil {
+				return err
+			}
+		}
+		if r.Current() != layout {
+			return ErrOutdated
+		}
+		if rule.Refusal != nil {
+			return rule.Refusal
+		}
+	}
+	return nil
+}
+
+// Settle brings one table's records into line with what exists.
+func (r *Resolver) Settle(t *netloop.Task, name Name) error {
+	name = r.fold(name)
+	return r.locks.hold(t, name, func(*tableLock) error {
+		r.readAll(t)
+		s, err := r.survey(t, name)
+		if err != nil {
+			return err
+		}
+		return r.apply(t, s)
+	})
+}
+
+// Dropped deletes the records of those of some tables that no longer exist. If that fails, they do no harm.
+func (r *Resolver) Dropped(t *netloop.Task, rules []*shard.Rule) {
+	for _, rule := range rules {
+		_ = r.Settle(t, nameOf(rule.Table))
+	}
+}
+
+// Create runs CREATE TABLE while no other proxy can record or create a table of that name. If the table is to have a
+// rule, every proxy knows that before create is called.
+func (r *Resolver) Create(t *netloop.Task, name Name, create func() error) error {
+	name = r.fold(name)
+	return r.withLock(t, name, func() error {
+		for _, w := range r.watchers {
+			if w.failed() != nil && r.wantedRule(name) != nil {
+				_ = w.read(t, true) // The node may be back, or about to be.
+			}
+		}
+		if err := r.Settle(t, name); err != nil {
+			return err
+		}
+		rule := r.Current().Rule(name.Database, name.Table, r.foldsNames())
+		if rule == nil || rule.Stored || rule.Refusal != nil {
+			return create()
+		}
+		err := r.change(t, nil, &rule.Table)
+		if err == nil {
+			err = create()
+		}
+		if err != nil {
+			r.Dropped(t, []*shard.Rule{rule})
+		}
+		return err
+	})
+}
+
+// apply acts on a survey, unless another proxy has changed the table since.
+func (r *Resolver) apply(t *netloop.Task, s *survey) error {
+	var err error
+	if s.stale != nil || s.write != nil {
+		err = r.withLock(t, s.name, func() error {
+			r.readAll(t)
+			if !slices.Equal(r.heldRecords()[s.name], s.held) {
+				return nil
+			}
+			// A record without tables may have been that of a CREATE TABLE which held the lock.
+			r.listTables(t, s)
+			if slices.ContainsFunc(s.stale, func(h heldRecord) bool { return !r.isStale(t, s, h) }) {
+				return nil
+			}
+			return r.change(t, s.stale, s.write)
+		})
+	}
+	r.remember(s)
+	return err
+}
+
+func (r *Resolver) remember(s *survey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.findings[s.name]
+	if s.plain || s.refusal != nil {
+		r.findings[s.name] = s.finding
+	} else {
+		delete(r.findings, s.name)
+	}
+	if before.plain != s.plain || !errors.Is(before.refusal, s.refusal) {
+		r.proxy.changes.Add(1)
+	}
+}
+
+// change deletes and writes records, and returns when every proxy routes by the result. The caller holds the lock.
+func (r *Resolver) change(t *netloop.Task, stale []heldRecord, write *config.Table) error {
+	statements := map[int][]string{}
+	for _, h := range stale {
+		statements[h.node] = h.deleteSQL()
+	}
+	if write != nil {
+		for _, node := range r.holders(r.wanted.NewRule(*write)) {
+			statements[node] = newRecord(*write, r.wanted.NodeNames[node]).writeSQL()
+		}
+	}
+	var published []publication
+	defer func() {
+		for _, p := range published {
+			p.await(t)
+		}
+	}()
+	for _, node := range slices.Sorted(maps.Keys(statements)) {
+		if err := r.ensureSchema(t, node); err != nil {
+			return err
+		}
+		if _, err := r.watchers[node].write(t, statements[node]...); err != nil {
+			return err
+		}
+		p, err := r.watchers[node].publish(t)
+		if err != nil {
+			return err
+		}
+		published = append(published, p)
+	}
+	return nil
+}
