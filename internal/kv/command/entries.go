@@ -8,10 +8,9 @@ import (
 	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
-// entries is what hashes and sets have in common, so that they share the code for random picks and scans.
+// entries is what hashes and sets have in common, so that they share the code for random picks.
 type entries interface {
 	collection
-	Scan(cursor uint64, count int, visit func(key, value []byte)) (next uint64)
 	Random(buf []byte) (key, value []byte)
 	SampleWithRepeats(count int) iter.Seq2[[]byte, []byte]
 	Sample(count int) iter.Seq2[[]byte, []byte]
@@ -79,8 +78,8 @@ func measureDraws[T entries](all T, count int, withValues bool) (b budget) {
 	return b
 }
 
-// scanEntries runs HSCAN or SSCAN. Like Redis, it parses the options only if the key exists.
-func scanEntries[T entries](c *Call, withValues bool) error {
+// scanEntries runs HSCAN, SSCAN or ZSCAN. Like Redis, it parses the options only if the key exists.
+func scanEntries[T collection](c *Call, scan func(all T, cursor uint64, count int, visit func(key, value []byte)) uint64, withValues bool) error {
 	if _, err := c.cursorArg(2); err != nil {
 		return err
 	}
@@ -95,7 +94,7 @@ func scanEntries[T entries](c *Call, withValues bool) error {
 		return err
 	}
 	start, values := len(c.B), 0
-	next := all.Scan(s.cursor, s.count, func(key, text []byte) {
+	next := scan(all, s.cursor, s.count, func(key, text []byte) {
 		if !s.wants(key) {
 			return
 		}

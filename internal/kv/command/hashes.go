@@ -185,4 +185,4 @@ func hrandfield(c *Call) error {
 	return replyRandomEntries[*value.Hash](c, int(count), withValues)
 }
 
-func hscan(c *Call) error { return scanEntries[*value.Hash](c, true) }
+func hscan(c *Call) error { return scanEntries(c, (*value.Hash).Scan, true) }

@@ -159,7 +159,7 @@ func srandmember(c *Call) error {
 	return replyRandomEntries[*value.Set](c, int(count), false)
 }
 
-func sscan(c *Call) error { return scanEntries[*value.Set](c, false) }
+func sscan(c *Call) error { return scanEntries(c, (*value.Set).Scan, false) }
 
 // A setOperation computes a new set, and leaves its operands unchanged.
 type setOperation func(sets []*value.Set) *value.Set

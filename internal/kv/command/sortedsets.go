@@ -284,27 +284,9 @@ func (c *Call) scoredWithRepeats(z *value.SortedSet, count int64, withScores boo
 	return nil
 }
 
-func zscan(c *Call) error {
-	if _, err := c.cursorArg(2); err != nil {
-		return err
-	}
-	z, err := c.sortedSet(c.args[1])
-	var s scanOptions
-	if z.Len() > 0 { // Redis does not parse the options for a missing key.
-		s, err = c.scanArgs(2)
-	}
-	if err != nil {
-		return err
-	}
+func zscan(c *Call) error { return scanEntries(c, scanScoresAsText, true) }
+
+func scanScoresAsText(z *value.SortedSet, cursor uint64, count int, visit func(member, score []byte)) (next uint64) {
 	var buf [40]byte
-	start, values := len(c.B), 0
-	next := z.Scan(s.cursor, s.count, func(member []byte, score float64) {
-		if s.wants(member) {
-			c.Bulk(member)
-			c.Bulk(resp.AppendFloat(buf[:0], score))
-			values += 2
-		}
-	})
-	c.finishScan(start, next, values)
-	return nil
+	return z.Scan(cursor, count, func(member []byte, score float64) { visit(member, resp.AppendFloat(buf[:0], score)) })
 }
