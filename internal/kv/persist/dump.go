@@ -29,13 +29,9 @@ type dumpID struct {
 }
 
 func identify(path string) (id dumpID, err error) {
-	id.size, err = readFile(path, func(f *os.File, _ int64) error {
-		info, err := f.Stat()
-		if err != nil {
-			return err
-		}
-		sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-		_, err = io.Copy(sum, f)
+	id.size, err = readFile(path, func(f *os.File, info os.FileInfo) error {
+		sum := crc32.New(castagnoli)
+		_, err := io.Copy(sum, f)
 		id.checksum = sum.Sum32()
 		id.modified = info.ModTime().UnixNano()
 		return err

@@ -161,8 +161,8 @@ func (d *Dir) begin(logs []uint64) (err error) {
 	return err
 }
 
-// readFile passes a file and its size to read, and returns the size.
-func readFile(path string, read func(f *os.File, size int64) error) (int64, error) {
+// readFile passes a file and its description to read, and returns the size.
+func readFile(path string, read func(*os.File, os.FileInfo) error) (int64, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return 0, err
@@ -172,24 +172,24 @@ func readFile(path string, read func(f *os.File, size int64) error) (int64, erro
 	if err != nil {
 		return 0, err
 	}
-	if err := read(f, info.Size()); err != nil {
+	if err := read(f, info); err != nil {
 		return 0, fmt.Errorf("%s: %w", path, err)
 	}
 	return info.Size(), nil
 }
 
 func (d *Dir) loadSnapshot(path string) (size int64, err error) {
-	return readFile(path, func(f *os.File, size int64) error { return d.data.Load(f, size) })
+	return readFile(path, func(f *os.File, info os.FileInfo) error { return d.data.Load(f, info.Size()) })
 }
 
 // replay applies a generation's log, and returns the length of its valid part.
 func (d *Dir) replay(generation uint64) (sound int64, err error) {
-	_, err = readFile(d.files.log(generation), func(f *os.File, size int64) error {
-		r := logReader{file: f, size: size}
+	_, err = readFile(d.files.log(generation), func(f *os.File, info os.FileInfo) error {
+		r := logReader{file: f, size: info.Size()}
 		err := r.replay(d.data.Replay)
 		sound = r.offset
 		if errors.Is(err, errTorn) && generation == d.newest {
-			d.log.Warn("dropped a torn record at the end of the kv log", "file", f.Name(), "offset", sound, "bytes", size-sound)
+			d.log.Warn("dropped a torn record at the end of the kv log", "file", f.Name(), "offset", sound, "bytes", r.size-sound)
 		} else if err != nil {
 			return fmt.Errorf("at offset %d: %w", sound, err)
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/carpooldb/carpool/internal/kv/resp"
 )
 
 const spaces = " \t\r\n\v\f"
@@ -22,12 +24,8 @@ func formatNumber(n float64) string {
 		return strconv.FormatFloat(n, 'g', 14, 64)
 	case math.IsNaN(n) && math.Signbit(n):
 		return "-nan"
-	case math.IsNaN(n):
-		return "nan"
-	case n < 0:
-		return "-inf"
 	}
-	return "inf"
+	return string(resp.AppendFloat(nil, n)) // nan, inf or -inf
 }
 
 // parseNumber parses as C's strtod does, and allows spaces around the number.
