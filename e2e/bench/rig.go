@@ -76,12 +76,17 @@ func (r *rig) startServer(ctx context.Context, database string, flags ...string)
 		return nil, err
 	}
 	r.stops = append(r.stops, server.Stop)
+	return server, r.addDatabase(ctx, server, database)
+}
+
+// addDatabase creates an empty database, and notes the server's version.
+func (r *rig) addDatabase(ctx context.Context, server *testbed.Server, database string) error {
 	var version string
 	if err := server.DB().QueryRowContext(ctx, "SELECT VERSION()").Scan(&version); err != nil {
-		return nil, fmt.Errorf("ask the server's version: %w", err)
+		return fmt.Errorf("ask the server's version: %w", err)
 	}
 	r.versions = slices.Compact(append(r.versions, "server "+version))
-	return server, server.Exec(ctx, "CREATE DATABASE "+database)
+	return server.Exec(ctx, "CREATE DATABASE "+database)
 }
 
 func (r *rig) addDirect(server *testbed.Server) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -48,6 +49,10 @@ var sqlCases = []sqlCase{
 	{
 		name: "sharded", sysbench: lookups, clients: []int{64}, setUp: (*rig).setUpShards,
 		about: fmt.Sprintf("Carpool has the table in %d shards on two servers, whose CPU time is summed. Direct is one unsharded server.", shardCount),
+	},
+	{
+		name: "replicas", sysbench: lookups, clients: []int{1, 64}, setUp: (*rig).setUpReplica,
+		about: "A primary has one replica, and nothing is written. Their CPU time is summed. Session is Carpool with `consistency: session`.",
 	},
 	{
 		name: "rules", sysbench: lookups, clients: []int{64}, rounds: 25, setUp: (*rig).setUpRules,
@@ -194,6 +199,30 @@ func (r *rig) setUpShards(ctx context.Context) error {
 		return err
 	}
 	return loadTable(ctx, r.targets[len(r.targets)-1].addr)
+}
+
+func (r *rig) setUpReplica(ctx context.Context) error {
+	set, err := testbed.StartReplicated(ctx, r.flavor, 1, testbed.Options{Args: sqlServerFlags()})
+	if err != nil {
+		return err
+	}
+	r.stops = append(r.stops, set.Stop)
+	primary, replica := set.Members[0], set.Members[1]
+	if err := r.addDatabase(ctx, primary, database); err != nil {
+		return err
+	}
+	if err := cmp.Or(loadTable(ctx, primary.Addr), set.Sync(ctx)); err != nil {
+		return err
+	}
+	withDefaults := mysqlConfig(node("n1", primary, fmt.Sprintf(", replicas: [%q]", replica.Addr)), "")
+	withSession := func(addr string) string {
+		return strings.Replace(withDefaults(addr), "admin: true", "consistency: session", 1)
+	}
+	current := r.builds[len(r.builds)-1]
+	if err := r.addBuilds(ctx, []build{{"session", current.program}}, withSession, set.Members...); err != nil {
+		return err
+	}
+	return r.addBuilds(ctx, r.builds, withDefaults, set.Members...)
 }
 
 func (r *rig) setUpRules(ctx context.Context) error {

@@ -172,10 +172,10 @@ func TestRealServers(t *testing.T) {
 			t.Run("probes change nothing", func(t *testing.T) {
 				var rows int
 				const made = "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema IN ('shop', '_carpool')"
-				if err := server.DB().QueryRowContext(t.Context(), made).Scan(&rows); err != nil || rows != 2 {
+				if err := server.DB().QueryRowContext(t.Context(), made).Scan(&rows); err != nil || rows != 6 {
 					t.Errorf("%d tables, error %v", rows, err)
 				}
-				if err := server.DB().QueryRowContext(t.Context(), "SELECT COUNT(*) FROM shop.orders_0000 WHERE id = 1").Scan(&rows); err != nil || rows != 1 {
+				if err := server.DB().QueryRowContext(t.Context(), "SELECT COUNT(*) FROM shop.orders_0000 WHERE id = 4").Scan(&rows); err != nil || rows != 1 {
 					t.Errorf("%d rows, error %v", rows, err)
 				}
 			})

@@ -127,7 +127,7 @@ func (c *nodeCheck) compareWithPrimary(s *server) {
 
 // checkLogs checks the binlog settings of every server, since any of them may be promoted.
 func (c *nodeCheck) checkLogs() {
-	const consequence = "so a client that has written reads only from the primary"
+	const consequence = "so replicas cannot be shown to be up to date, and the primary answers reads"
 	for _, s := range c.servers {
 		switch {
 		case !s.on("log_bin"):

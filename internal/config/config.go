@@ -175,7 +175,7 @@ type User struct {
 	Name           string `key:"name" required:"true" maxlen:"128"`
 	Password       string `key:"password" required:"true" type:"secret"`
 	BackendAccount string `key:"backend_account" default:"own" enum:"own,node"`
-	Consistency    string `key:"consistency" default:"session" enum:"eventual,session,global,primary"`
+	Consistency    string `key:"consistency" default:"global" enum:"eventual,session,global,primary"`
 	Admin          bool   `key:"admin" default:"false"`
 	MaxClients     int    `key:"max_clients" default:"0" range:"0 to 1000000"` // 0 leaves only the door's limit
 }

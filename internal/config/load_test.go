@@ -63,7 +63,7 @@ func TestLoadEveryKey(t *testing.T) {
 		HealthInterval: time.Second, FailoverTimeout: 20 * time.Second, ReplicaWait: 5 * time.Millisecond,
 		CrossNodeLockWait: 3 * time.Second, RecoveryInterval: 5 * time.Second, DecisionRetention: 24 * time.Hour,
 		Users: []User{
-			{Name: "app", Password: "hunter2", BackendAccount: AccountOwn, Consistency: Session},
+			{Name: "app", Password: "hunter2", BackendAccount: AccountOwn, Consistency: Global},
 			{Name: "report", Password: "007", BackendAccount: AccountNode, Consistency: Global},
 		},
 		Nodes: []Node{

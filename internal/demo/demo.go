@@ -169,7 +169,7 @@ const configTemplate = `
 mysql:
   listen: %q
   users:
-    - {name: ` + user + `, password: ` + password + `, admin: true, consistency: global}
+    - {name: ` + user + `, password: ` + password + `, admin: true}
   nodes:
     - {name: n1, primary: %q, replicas: %q, user: ` + testbed.AdminUser + `, password: ` + testbed.AdminPassword + `}
     - {name: n2, primary: %q, user: ` + testbed.AdminUser + `, password: ` + testbed.AdminPassword + `}

@@ -27,7 +27,8 @@ type tap struct {
 	users    map[string]int
 }
 
-func newTap(t *testing.T, server string) *tap {
+// newTap sends each connection to the next of the servers in turn, as a load balancer would.
+func newTap(t *testing.T, servers ...string) *tap {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	tp := &tap{addr: ln.Addr().String(), users: map[string]int{}}
@@ -37,12 +38,12 @@ func newTap(t *testing.T, server string) *tap {
 	}
 	t.Cleanup(tp.close)
 	go func() {
-		for {
+		for turn := 0; ; turn++ {
 			down, err := ln.Accept()
 			if err != nil {
 				return
 			}
-			up, err := net.Dial("tcp", server)
+			up, err := net.Dial("tcp", servers[turn%len(servers)])
 			if err != nil {
 				down.Close()
 				continue

@@ -228,10 +228,17 @@ func (s *Signal) Await(t *Task, deadline time.Duration, done func() bool) bool {
 }
 
 // Broadcast wakes every waiting task. Any goroutine may call it.
-func (s *Signal) Broadcast() {
+func (s *Signal) Broadcast() { s.BroadcastFrom(nil) }
+
+// BroadcastFrom is Broadcast for a caller that is running on a loop, whose own tasks it can wake more cheaply.
+func (s *Signal) BroadcastFrom(own *Loop) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for t := range s.waiting {
-		t.loop.Post(t.Wake)
+		if t.loop == own {
+			t.Wake()
+		} else {
+			t.loop.Post(t.Wake)
+		}
 	}
 }

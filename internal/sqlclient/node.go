@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/backend/readonly"
 	"github.com/carpooldb/carpool/internal/mysql/cluster/role"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -100,6 +101,9 @@ func (s *Server) open(ctx context.Context, node config.Node, login Login) (err e
 	err = s.DB.QueryRowContext(ctx, "SELECT "+readonly.Columns).Scan(&readOnly, &innoDBReadOnly)
 	if ServerCode(err) == readonly.CodeUnknownVariable {
 		err = s.DB.QueryRowContext(ctx, "SELECT "+readonly.ColumnsWithoutInnoDB).Scan(&readOnly, &innoDBReadOnly)
+	}
+	if err == nil {
+		err = s.DB.QueryRowContext(ctx, "SELECT "+backend.IdentitySQL).Scan(&s.Claim.Server)
 	}
 	if err == nil {
 		s.Claim.Writable = readonly.Writable(readOnly, innoDBReadOnly)

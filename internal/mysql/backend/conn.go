@@ -18,7 +18,8 @@ const maxMessage = 1 << 30
 // after which the connection is never reused.
 type Conn struct {
 	Server       *Server
-	ID           uint32 // the server's number for it
+	ID           uint32   // the server's number for it
+	Identity     Identity // of the server that it really reached
 	Capabilities wire.Capability
 	// Initial holds the settings that a new session with this connection's profile starts with.
 	Initial *Settings
@@ -47,12 +48,14 @@ type Conn struct {
 	statementBytes int
 	scratch        []byte
 
-	pool          *Pool
-	profile       Profile
-	openedAt      time.Duration
-	expiry        *time.Timer // guarded by the pool's lock, and nil once the connection has closed
-	generation    uint64      // the server's, when the connection was opened
-	discardReason string      // unless this is empty, Release closes the connection
+	pool              *Pool
+	profile           Profile
+	openedAt          time.Duration
+	expiry            *time.Timer // guarded by the pool's lock, and nil once the connection has closed
+	generation        uint64      // the server's, when the connection was opened
+	account           *account    // nil outside the clients' pool
+	accountGeneration uint64
+	discardReason     string // unless this is empty, Release closes the connection
 }
 
 // Stream gives access to the packets of a reply.

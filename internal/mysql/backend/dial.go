@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"unique"
 
 	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
@@ -41,6 +42,7 @@ func (p *Pool) dial(t *netloop.Task, profile Profile) (*Conn, error) {
 		return nil, s.reportFault(wire.Errorf(wire.CodeUnreachable, "carpool: cannot log in to %s: %v", s, err))
 	}
 	c.stream.SetTimeout(0)
+	p.joinAccount(c)
 	p.expireAfter(c, node.ConnectionLifetime)
 	return c, nil
 }
@@ -67,10 +69,11 @@ func (c *Conn) logIn(t *netloop.Task) (*wire.Greeting, error) {
 
 // setUp turns the session tracker on, and reads what a new session starts with.
 func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
-	rows, err := c.Query(t, "SELECT CAST(@@lower_case_table_names AS BINARY),CAST(GREATEST(@@max_allowed_packet,@@net_buffer_length) AS BINARY) LIMIT 1")
+	rows, err := c.Query(t, "SELECT CAST(@@lower_case_table_names AS BINARY),CAST(GREATEST(@@max_allowed_packet,@@net_buffer_length) AS BINARY),"+IdentitySQL+" LIMIT 1")
 	if err != nil {
 		return err
 	}
+	c.Identity = unique.Make(rows.Text(0, 2))
 	mode.FoldsNames = rows.Text(0, 0) != "0"
 	c.maxPacket, err = strconv.Atoi(rows.Text(0, 1))
 	if err != nil {

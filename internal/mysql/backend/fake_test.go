@@ -117,8 +117,12 @@ func (f *fake) answer(command wire.Command, argument string) [][]byte {
 		return nil
 	}
 	var values []string
-	for range variableRead.FindAllString(argument, -1) {
-		values = append(values, "1", "1")
+	for _, match := range variableRead.FindAllStringSubmatch(argument, -1) {
+		if match[1] == varSelectLimit {
+			values = append(values, "1", noSelectLimit)
+		} else {
+			values = append(values, "1", "1")
+		}
 	}
 	if values != nil {
 		return rowReply(values...)

@@ -36,6 +36,8 @@ type Pool struct {
 	open    int           // the slots that are taken: by connections in use, idle or being opened
 	idle    []*Conn       // the most recently used is last
 	waiters []*waiter
+	// accounts is nil unless the pool is the clients'.
+	accounts map[Profile]*account
 
 	borrows, waits, timeouts uint64
 }
@@ -45,6 +47,9 @@ type Want struct {
 	Profile       Profile
 	Settings      *Settings     // nil accepts any settings
 	DatabaseSince time.Duration // when the session chose its database
+	LoggedInAt    time.Duration // when its client logged in to the proxy
+	// Mark says which writes the server must have, if it is a replica. Package cluster defines it.
+	Mark uint64
 	// AnyDatabase is set if the session has no database, but its statement does not depend on that, as with USE.
 	AnyDatabase bool
 }
@@ -108,7 +113,7 @@ func (p *Pool) closeIdle(n int) {
 
 // expireAfter closes c at the end of its life even if nobody asks for it, so that a pool shrinks after a burst.
 func (p *Pool) expireAfter(c *Conn, lifetime time.Duration) {
-	const recheckInterval = 5 * time.Second // for a connection that is in use when it expires
+	const retryInterval = 5 * time.Second // for a connection that is in use when it expires
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if lifetime == 0 || c.Lost() {
@@ -121,7 +126,7 @@ func (p *Pool) expireAfter(c *Conn, lifetime time.Duration) {
 			p.idle[0], p.idle[i] = c, p.idle[0]
 			p.closeIdle(1)
 		} else if c.expiry != nil {
-			c.expiry.Reset(recheckInterval)
+			c.expiry.Reset(retryInterval)
 		}
 	})
 }
@@ -139,14 +144,27 @@ func (p *Pool) Borrow(t *netloop.Task, want Want) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.Restore(t, want); err != nil {
+	if err := c.MakeReady(t, want); err != nil {
 		c.Release()
 		return nil, err
 	}
 	return c, nil
 }
 
-// Get is Borrow that leaves Restore to the caller.
+// MakeReady checks that a connection from Get may serve a client, and gives it the client's settings.
+func (c *Conn) MakeReady(t *netloop.Task, want Want) error {
+	if err := c.CheckLogin(want); err != nil {
+		return err
+	}
+	if admit := c.Server.Admit; admit != nil {
+		if err := admit(t, c, want.Mark); err != nil {
+			return err
+		}
+	}
+	return c.Restore(t, want)
+}
+
+// Get is Borrow that leaves MakeReady to the caller.
 func (p *Pool) Get(t *netloop.Task, want Want) (*Conn, error) { return p.GetWithin(t, want, 0) }
 
 // GetWithin is Get that waits at most wait for a full pool. If wait is 0, the pool's own limit applies.
@@ -157,7 +175,8 @@ func (p *Pool) GetWithin(t *netloop.Task, want Want, wait time.Duration) (*Conn,
 	}
 	if c != nil && t.Adopt(c.stream.Conn) == nil {
 		c.stream.Pause()
-		if c.suits(want) && c.isFresh(t.Loop().Now()) && len(c.stream.Buffered()) == 0 {
+		usable := c.suits(want) && c.isFresh(t.Loop().Now()) && len(c.stream.Buffered()) == 0
+		if usable && c.recheck(t, want, false) == nil && c.isFresh(t.Loop().Now()) {
 			return c, nil
 		}
 		c.quit(t)
@@ -165,8 +184,13 @@ func (p *Pool) GetWithin(t *netloop.Task, want Want, wait time.Duration) (*Conn,
 	c, err = p.dial(t, want.Profile)
 	if err != nil {
 		p.freeSlot(t.Loop())
+		return nil, err
 	}
-	return c, err
+	if err := c.recheck(t, want, true); err != nil {
+		c.Release()
+		return nil, err
+	}
+	return c, nil
 }
 
 // claim takes a slot, and returns its connection, which may be nil or unsuitable. It prefers a suitable idle
@@ -255,7 +279,8 @@ func (c *Conn) suits(want Want) bool {
 // isFresh reports whether c is neither retired nor past its lifetime.
 func (c *Conn) isFresh(now time.Duration) bool {
 	lifetime := c.Server.node.Load().ConnectionLifetime
-	return c.generation == c.Server.generation.Load() && (lifetime == 0 || now-c.openedAt < lifetime)
+	retired := c.generation != c.Server.generation.Load() || c.account != nil && c.accountGeneration != c.account.generation.Load()
+	return !retired && (lifetime == 0 || now-c.openedAt < lifetime)
 }
 
 // quit waits for the server to close c, so that its replacement does not exceed the limit.
@@ -344,6 +369,7 @@ func (w *idleWatcher) Closed(error) {
 	p.server.conns.Delete((*Conn)(w))
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.leaveAccount((*Conn)(w))
 	if w.expiry != nil {
 		w.expiry.Stop()
 		w.expiry = nil

@@ -38,6 +38,10 @@ type Server struct {
 	watch   *Pool // for health checks
 	spare   *Pool // for the proxy's own long work
 
+	// Admit, unless it is nil, may refuse a connection that a client is about to use with Want.Mark.
+	Admit func(t *netloop.Task, c *Conn, mark uint64) error
+
+	globals    globals
 	node       atomic.Pointer[config.Node]
 	onFault    func(error)
 	greeting   atomic.Pointer[wire.Greeting]
@@ -61,12 +65,18 @@ const LoginCapabilities = wire.CapFoundRows | wire.CapIgnoreSpace | wire.CapLoca
 // A Profile is a Login that compares in one step.
 type Profile = unique.Handle[Login]
 
+// An Identity tells apart the servers that one address may lead to.
+type Identity = unique.Handle[string]
+
+// IdentitySQL is an expression for an Identity. Servers that replicate from one another have different ids.
+const IdentitySQL = "CAST(CONCAT_WS(' ',@@server_id,@@hostname,@@port) AS BINARY)"
+
 // NewServer makes the pools, which connect only on demand. Any loop may call onFault, with an error that suggests
 // that the server has gone or changed its role.
 func NewServer(address string, node *config.Node, poolWait time.Duration, onFault func(error)) *Server {
 	s := &Server{Address: address, onFault: onFault}
 	s.node.Store(node)
-	s.Clients = &Pool{server: s, limit: node.MaxConnections, wait: poolWait, closed: slices.Contains(node.Drained, address)}
+	s.Clients = &Pool{server: s, limit: node.MaxConnections, wait: poolWait, accounts: map[Profile]*account{}, closed: slices.Contains(node.Drained, address)}
 	s.own = &Pool{server: s, limit: ownConnections, wait: ownTimeout}
 	s.watch = &Pool{server: s, limit: 1, wait: ownTimeout}
 	s.spare = &Pool{server: s, limit: spareConnections, wait: ownTimeout, closed: true}
@@ -106,13 +116,15 @@ func (s *Server) RetireConns() { s.generation.Add(1) }
 // Greeting returns the server's latest greeting, or nil if it has sent none.
 func (s *Server) Greeting() *wire.Greeting { return s.greeting.Load() }
 
+const noSelectLimit = "18446744073709551615"
+
 var ownSettings = new(Settings).With(
 	Variable{varAutocommit, "1"},
 	Variable{varSQLMode, "'STRICT_ALL_TABLES'"},
 	Variable{varClientCharset, "'utf8mb4'"},
 	Variable{varResultsCharset, "'utf8mb4'"},
 	Variable{varCollation, "'utf8mb4_general_ci'"},
-	Variable{varSelectLimit, "18446744073709551615"},
+	Variable{varSelectLimit, noSelectLimit},
 	Variable{varLockWait, "2"},
 )
 

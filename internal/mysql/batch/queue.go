@@ -118,12 +118,12 @@ func (q *queue) Run(t *netloop.Task) {
 		q.take(0)
 		return
 	}
-	conn := q.connect(t)
+	conn, ready := q.connect(t)
 	if conn == nil {
 		return
 	}
 	defer conn.Release()
-	n := q.countJoining(conn)
+	n := q.countJoining(conn, ready)
 	if n == 0 {
 		q.take(0)
 		return
@@ -149,15 +149,17 @@ func (q *queue) Run(t *netloop.Task) {
 	}
 }
 
-// countJoining returns how many of the first waiting requests can go in a batch on conn.
-func (q *queue) countJoining(conn *backend.Conn) int {
+// countJoining returns how many of the first waiting requests can go in a batch on conn, which was made ready for the given Want.
+func (q *queue) countJoining(conn *backend.Conn, ready backend.Want) int {
 	size, keys := q.batchSize(), 0
 	for i, r := range q.waiting[:size] {
 		keys += len(r.Keys)
 		// A database can be dropped and created again, and its grants can change. If a client ran USE after this
 		// connection did, the connection may be attached to the old one, so that client waits for the next batch.
 		outdated := conn.Settings.Database != "" && r.Want.DatabaseSince > conn.UsedAt()
-		if outdated || keys > r.Lookup.MaxKeys() {
+		// A request that came meanwhile may need later writes than conn was checked for, or be a new client's.
+		unchecked := r.Want.Mark > ready.Mark || conn.CheckLogin(r.Want) != nil
+		if outdated || unchecked || keys > r.Lookup.MaxKeys() {
 			return i
 		}
 	}
@@ -166,16 +168,18 @@ func (q *queue) countJoining(conn *backend.Conn) int {
 
 // connect borrows a connection for the next batch. If it cannot, it deals with the requests that waited for it, and
 // returns nil.
-func (q *queue) connect(t *netloop.Task) *backend.Conn {
+func (q *queue) connect(t *netloop.Task) (*backend.Conn, backend.Want) {
 	began := t.Loop().Now()
 	want := q.waiting[0].Want
 	conn, refusal := q.waiting[0].Server.Clients.Get(t, want)
 	if refusal == nil {
 		for _, r := range q.waiting {
 			want.DatabaseSince = max(want.DatabaseSince, r.Want.DatabaseSince)
+			want.LoggedInAt = max(want.LoggedInAt, r.Want.LoggedInAt)
+			want.Mark = max(want.Mark, r.Want.Mark)
 		}
-		if conn.Restore(t, want) == nil {
-			return conn
+		if conn.MakeReady(t, want) == nil {
+			return conn, want
 		}
 		conn.Release()
 	}
@@ -190,5 +194,5 @@ func (q *queue) connect(t *netloop.Task) *backend.Conn {
 		}
 	}
 	q.take(n)
-	return nil
+	return nil, want
 }

@@ -94,7 +94,7 @@ func TestADisputeStopsOnlyWrites(t *testing.T) {
 		n.report(replica, writable, replica)
 		n.report(writable, writable, replica)
 		expectServer(t, "the primary", n.Current(Maintenance), "")
-		expectServer(t, "a read", n.Replica(task, nil), "b")
+		expectServer(t, "a read", n.Replica(task, Need{}), "b")
 		if b := n.members[1].Server; n.CheckStillPrimary(b, true) == nil || n.CheckStillPrimary(b, false) != nil {
 			t.Error("b should finish its reads, and not its writes")
 		}
@@ -114,7 +114,7 @@ func TestClientsAreHeldWhileUpkeepGoesOn(t *testing.T) {
 		n.report(writable, replica, replica)
 		release := n.HoldClients(0)
 		expectServer(t, "a client", n.Current(Serving), "")
-		expectServer(t, "a read", n.Replica(task, nil), "")
+		expectServer(t, "a read", n.Replica(task, Need{}), "")
 		expectServer(t, "upkeep", n.Current(Maintenance), "a")
 		release()
 		expectServer(t, "a client after the release", n.Current(Serving), "a")
@@ -136,13 +136,13 @@ func TestUnfitReplicasGetNoReads(t *testing.T) {
 	} {
 		onNode(t, func(task *netloop.Task, n *Node) {
 			n.report(writable, replica, replica)
-			n.addSample(sample{position(5), 0, 1})
+			n.addSample(sample{position(5), "", 0, 1})
 			n.report(writable, h, health{checked: true, applied: position(5), checkedAt: time.Hour})
 			if n.members[1].unfit == "" {
 				t.Errorf("%s: no reason is given", name)
 			}
 			for range 20 {
-				expectServer(t, name, n.Replica(task, nil), "c")
+				expectServer(t, name, n.Replica(task, Need{}), "c")
 			}
 		})
 	}
@@ -156,27 +156,27 @@ func TestAWriterReadsOnlyFromReplicasThatHaveItsWrite(t *testing.T) {
 			m.behind.Store(true)
 		}
 		at := func(id int) health { return health{checked: true, applied: position(id)} }
-		n.addSample(sample{position(1), 0, clock.Add(1)})
+		n.addSample(sample{position(1), "", 0, clock.Add(1)})
 		n.report(writable, at(1), at(1))
 
 		var marks Marks
 		var touched NodeSet
 		touched.Add(n)
 		marks.Record(touched)
-		expectServer(t, "before the position is read again", n.Replica(task, &marks), "")
+		expectServer(t, "before the position is read again", n.Replica(task, n.OwnWrites(&marks)), "")
 
-		n.addSample(sample{position(2), time.Second, clock.Add(1)})
+		n.addSample(sample{position(2), "", time.Second, clock.Add(1)})
 		n.report(writable, at(1), at(2))
 		for range 20 {
-			expectServer(t, "once c has the write", n.Replica(task, &marks), "c")
+			expectServer(t, "once c has the write", n.Replica(task, n.OwnWrites(&marks)), "c")
 		}
 		n.report(writable, at(1), at(1))
-		expectServer(t, "after c has lost the write", n.Replica(task, &marks), "")
+		expectServer(t, "after c has lost the write", n.Replica(task, n.OwnWrites(&marks)), "")
 
 		n.report(writable, at(2), at(1))
-		expectServer(t, "once b has the write", n.Replica(task, &marks), "b")
+		expectServer(t, "once b has the write", n.Replica(task, n.OwnWrites(&marks)), "b")
 		n.Recovered()
-		expectServer(t, "after recovery has committed something", n.Replica(task, &marks), "")
+		expectServer(t, "after recovery has committed something", n.Replica(task, n.OwnWrites(&marks)), "")
 	})
 }
 
@@ -185,7 +185,7 @@ func TestSamplesAreBoundedAndSpanMaxLag(t *testing.T) {
 	var now time.Duration
 	for i := range 5000 {
 		now += 25 * time.Millisecond
-		n.addSample(sample{position(i), now, uint64(i)})
+		n.addSample(sample{position(i), "", now, uint64(i)})
 	}
 	if len(n.samples) > 2*maxSamples || now-n.samples[0].at <= n.node.MaxLag {
 		t.Errorf("%d samples reach back %v", len(n.samples), now-n.samples[0].at)

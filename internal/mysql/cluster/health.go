@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,15 +23,21 @@ const (
 	fastCheckInterval = 25 * time.Millisecond
 )
 
-// A member is one of a node's servers.
+// A member is one of a node's addresses. That usually leads to one server, but may be a load balancer's.
 type member struct {
 	*backend.Server
-	reached    atomic.Uint64 // the latest mark whose writes the server is known to have
-	wanted     atomic.Uint64 // the latest mark that a reader has asked it to reach
-	catchingUp atomic.Bool   // a catch-up round is running
-	behind     atomic.Bool   // the last wait for it failed, so readers do not wait for it
-	roundEnded netloop.Signal
-	down       atomic.Bool // its last health check failed
+	reached       atomic.Uint64 // the latest mark whose writes some server there is known to have
+	wanted        atomic.Uint64 // the latest mark that a reader has asked it to reach
+	catchingUp    atomic.Bool   // a catch-up round is running
+	behind        atomic.Bool   // the last wait for it failed, so readers do not wait for it
+	slow          atomic.Bool   // the last wait for it was not brief
+	roundEnded    netloop.Signal
+	down          atomic.Bool  // its last health check failed
+	checkedServer atomic.Value // the backend.Identity that its last successful health check saw
+
+	mu        sync.Mutex
+	servers   map[backend.Identity]*progress
+	lastAsked atomic.Pointer[progress] // the server that answered the last catch-up round
 
 	// Only the home loop uses these.
 	health
@@ -42,16 +49,24 @@ type member struct {
 	loggedDenial bool
 }
 
+// isCheckedServer reports whether c reached the server whose role and lag the health checks have judged.
+func (m *member) isCheckedServer(c *backend.Conn) bool {
+	checked, known := m.checkedServer.Load().(backend.Identity)
+	return !known || checked == c.Identity
+}
+
 // health is the result of one health check.
 type health struct {
 	checked     bool
 	checkedAt   time.Duration
 	failure     error
+	identity    backend.Identity
 	claim       role.Claim
 	stopped     string // why the server is not replicating
 	reportedLag time.Duration
 	// logged is what the server has written, and applied is what it has replicated. Both are nil without GTIDs.
 	logged, applied gtid.Set
+	loggedText      string
 	denied          error // the refusal of a part of the check, which the node's account may not run
 	severed         bool  // the server's connections have been ended because of failure
 }
@@ -73,7 +88,7 @@ func (n *Node) watch(t *netloop.Task, m *member) {
 			if !wasPrimary { // earlier writes went to another server, so this position may lack them
 				tick = 0
 			}
-			n.addSample(sample{h.logged, began, tick})
+			n.addSample(sample{h.logged, h.loggedText, began, tick})
 			n.publishView()
 		}
 		// Sleep until the next check. The interval may change meanwhile.
@@ -98,7 +113,10 @@ func (n *Node) record(m *member, h health) {
 		return
 	}
 	if h.failure != nil || !h.applied.Contains(m.applied) { // it may have lost transactions
-		m.reached.Store(0)
+		m.forgetProgress()
+	}
+	if h.failure == nil {
+		m.checkedServer.Store(h.identity)
 	}
 	if h.denied != nil && !m.loggedDenial {
 		m.loggedDenial = true
@@ -140,6 +158,9 @@ func (h *health) read(c healthConn) error {
 	if err != nil || len(rows.Values) == 0 {
 		return err
 	}
+	h.identity = c.conn.Identity
+	h.claim.Server = h.identity.Value()
+	h.loggedText = rows.Text(0, 2)
 	h.claim.Writable = readonly.Writable(rows.Text(0, 0), rows.Text(0, 1))
 	for i, set := range []*gtid.Set{&h.logged, &h.applied} {
 		if text := rows.Values[0][i+2]; text != nil {

@@ -3,7 +3,7 @@
 //
 // Each node has a home loop, which runs the health checks (health.go) and publishes what it concludes as an immutable
 // view (view.go). Clients on any loop read the latest view without a lock, to find the primary (primary.go) or a
-// replica that has their own writes (replica.go). A node with only one server has no periodic checks.
+// replica that has the writes that they must see (replica.go, catchup.go). A node with only one server has no periodic checks.
 package cluster
 
 import (
@@ -29,11 +29,15 @@ type Node struct {
 	changed         netloop.Signal // wakes the clients that wait for a primary
 	recheck         netloop.Signal // wakes the health checks
 	troubledAt      atomic.Int64   // when a failover was last suspected, in Unix nanoseconds
-	retiredAt       atomic.Int64   // when a lone server's connections were last retired, likewise
+	retiredAt       atomic.Int64   // when a server's connections were last retired, likewise
 	unfinished      atomic.Int32   // acknowledged commits whose branch on this node is still prepared
 	unfinishedSince atomic.Int64   // on the loops' clock
 	addedMark       atomic.Uint64  // the mark at which a reload added the node
 	recoveredMark   atomic.Uint64  // the mark of the latest commit that recovery made
+
+	latestReading atomic.Pointer[reading] // of the primary's position
+	isReading     atomic.Bool
+	readingEnded  netloop.Signal
 
 	// Only the home loop uses these.
 	cfg     *config.MySQL
@@ -64,6 +68,7 @@ func (n *Node) Configure(cfg *config.MySQL, node *config.Node) {
 				m.Reconfigure(node, cfg.PoolWaitTimeout)
 			} else {
 				m.Server = backend.NewServer(listed.Address, node, cfg.PoolWaitTimeout, func(err error) { n.troubled(m, err) })
+				m.Admit = func(t *netloop.Task, c *backend.Conn, mark uint64) error { return n.admit(t, m, c, mark) }
 			}
 			m.weight = listed.Weight
 			n.members = append(n.members, m)
@@ -148,9 +153,16 @@ func (n *Node) troubled(m *member, err error) {
 		return
 	}
 	// A lone address may be a service's name, which now leads to another server. Only new connections would reach it.
+	if backend.IsDemoted(err) {
+		n.retireConns(m)
+	}
+}
+
+// retireConns makes a server's connections be opened anew, at most once a second.
+func (n *Node) retireConns(m *member) {
 	now := time.Now().UnixNano()
 	last := n.retiredAt.Load()
-	if backend.IsDemoted(err) && now-last > int64(time.Second) && n.retiredAt.CompareAndSwap(last, now) {
+	if now-last > int64(time.Second) && n.retiredAt.CompareAndSwap(last, now) {
 		m.RetireConns()
 	}
 }

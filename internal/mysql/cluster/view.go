@@ -36,6 +36,8 @@ type view struct {
 
 	rotation []share // the replicas that answer reads
 	weight   int     // the sum of the weights of the rotation and the primary
+	// oldestPosition is the primary's of about max_lag ago, or nil without GTIDs.
+	oldestPosition *string
 }
 
 type share struct {
@@ -122,6 +124,9 @@ func (n *Node) chooseReplicas(v *view) {
 	if v.primary != nil && !v.drained {
 		v.weight = n.node.PrimaryWeight
 	}
+	if len(n.samples) > 0 {
+		v.oldestPosition = new(n.samples[0].text)
+	}
 	for _, m := range n.members {
 		use := "primary"
 		m.unfit = ""
@@ -173,6 +178,7 @@ func (n *Node) judgeReplica(m *member) string {
 			break
 		}
 		hasSample = true
+		raise(&m.progressOf(m.identity).reached, s.tick)
 		raise(&m.reached, s.tick)
 	}
 	// If the account may not read the replica's status, only a position that it has reached shows that it replicates.
@@ -186,6 +192,7 @@ func (n *Node) judgeReplica(m *member) string {
 // A sample is the primary's position at one health check.
 type sample struct {
 	position gtid.Set
+	text     string // the position as the server spells it
 	at       time.Duration
 	tick     uint64 // the position has every write whose mark is no later than this
 }

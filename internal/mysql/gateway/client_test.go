@@ -61,7 +61,7 @@ func newClient(t *testing.T) *client {
 	profile := unique.Make(backend.Login{User: "alice"})
 	c.Session = &state.Session{Profiles: []backend.Profile{profile, profile}}
 	c.Conns = &txn.Conns{Session: c.Session, Cluster: servers}
-	c.Conns.Router.SetConsistency(config.Primary, &cluster.Marks{})
+	c.Conns.Router.Consistency = config.Primary
 	c.Txn = &txn.Transaction{Session: c.Session, Conns: c.Conns}
 	c.Fleet = proxies
 	<-loops.Loops()[0].Spawn(func(task *netloop.Task) {

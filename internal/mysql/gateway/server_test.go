@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
@@ -70,9 +71,12 @@ var variableRead = regexp.MustCompile(`CAST\(@@SESSION\.(\w+) AS BINARY\)`)
 func answerSetUp(sql string) [][]byte {
 	var values []string
 	for _, match := range variableRead.FindAllStringSubmatch(sql, -1) {
-		if match[1] == "autocommit" {
+		switch match[1] {
+		case "autocommit":
 			values = append(values, "1 1")
-		} else {
+		case "sql_select_limit":
+			values = append(values, "1 18446744073709551615")
+		default:
 			values = append(values, "0 0")
 		}
 	}
@@ -81,7 +85,7 @@ func answerSetUp(sql string) [][]byte {
 		return rowsReply(wire.OK{}, strings.Join(values, " "))
 	case strings.Contains(sql, "@@max_allowed_packet"):
 		return rowsReply(wire.OK{}, "0 1000000")
-	case strings.Contains(sql, "session_track"):
+	case strings.Contains(sql, "session_track"), strings.HasPrefix(sql, backend.BackgroundComment+"SHOW"):
 		return okReply(wire.OK{})
 	}
 	return nil

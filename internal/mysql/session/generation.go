@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"unique"
 
 	"github.com/carpooldb/carpool/internal/bounded"
@@ -21,7 +22,6 @@ type generation struct {
 	config  *config.MySQL
 	cluster *txn.Cluster
 	users   map[string]*config.User
-	marks   map[string]*cluster.Marks // of each user's writes
 	loops   []*loopState
 }
 
@@ -35,14 +35,9 @@ type loopState struct {
 
 // Configure begins a generation. One goroutine at a time may call it, and no loop.
 func (h *Host) Configure(cfg *config.MySQL, servers *txn.Cluster) {
-	g := &generation{config: cfg, cluster: servers, users: map[string]*config.User{}, marks: map[string]*cluster.Marks{}}
-	before := h.generation.Load()
+	g := &generation{config: cfg, cluster: servers, users: map[string]*config.User{}}
 	for i, user := range cfg.Users {
 		g.users[user.Name] = &cfg.Users[i]
-		g.marks[user.Name] = new(cluster.Marks)
-		if before != nil && before.marks[user.Name] != nil {
-			g.marks[user.Name] = before.marks[user.Name]
-		}
 	}
 	for _, loop := range h.loops {
 		g.loops = append(g.loops, h.newLoopState(loop, cfg, servers))
@@ -96,15 +91,10 @@ func (s *session) moveToNewestGeneration() {
 
 // setUser takes the generation's settings for a user. One that the configuration no longer has goes on as it was.
 func (s *session) setUser(user *config.User) {
-	marks := s.generation.marks[user.Name]
-	if marks != nil {
-		user = s.generation.users[user.Name]
-	} else {
-		marks = new(cluster.Marks)
-	}
+	user = cmp.Or(s.generation.users[user.Name], user)
 	s.state.User = user
 	s.state.Profiles = profiles(s.generation.config, user, s.login)
-	s.conns.Router.SetConsistency(user.Consistency, marks)
+	s.conns.Router.Consistency = user.Consistency
 }
 
 // profiles returns how a client logs in to each node.

@@ -118,6 +118,7 @@ func (s *session) logIn(t *netloop.Task, login wire.Login, mayAskAgain bool, dea
 		return err
 	}
 	s.login = wire.Login{Capabilities: login.Capabilities, Collation: login.Collation, Database: login.Database}
+	s.state.LoggedInAt = s.loop.Now()
 	s.setUser(user)
 	// If the pool is full, the first command tries again. An admin may also have come to see why the node is down.
 	err = s.initialize(t, loginPoolWait)

@@ -17,7 +17,7 @@ func (s *session) initialize(t *netloop.Task, wait time.Duration) error {
 		return nil
 	}
 	node, database := s.conns.Default(), s.login.Database
-	want := backend.Want{Profile: s.state.Profiles[node], DatabaseSince: s.loop.Now()}
+	want := backend.Want{Profile: s.state.Profiles[node], DatabaseSince: s.loop.Now(), LoggedInAt: s.state.LoggedInAt}
 	err := s.conns.Cluster.Nodes[node].Try(t, cluster.Describing, func(server *backend.Server) error {
 		want.Settings = nil
 		conn, err := server.Clients.GetWithin(t, want, wait)
@@ -25,6 +25,9 @@ func (s *session) initialize(t *netloop.Task, wait time.Duration) error {
 			return err
 		}
 		defer conn.Release()
+		if err := conn.CheckLogin(want); err != nil {
+			return err
+		}
 		want.Settings = conn.Initial
 		// A name in a character set other than UTF-8 is left to a USE, for the server to read.
 		if database == "" || !scan.IsASCII(database) && !conn.Initial.Mode.Charset.IsUTF8() {

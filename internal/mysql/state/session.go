@@ -24,6 +24,8 @@ type Session struct {
 	User *config.User
 	// Profiles says how the client logs in to each node.
 	Profiles []backend.Profile
+	// LoggedInAt is on the loops' clock.
+	LoggedInAt time.Duration
 
 	// Settings is nil until a server has said what a new session starts with.
 	Settings *backend.Settings
@@ -46,7 +48,9 @@ type Session struct {
 }
 
 // Reset keeps only who the client is.
-func (s *Session) Reset() { *s = Session{ID: s.ID, User: s.User, Profiles: s.Profiles} }
+func (s *Session) Reset() {
+	*s = Session{ID: s.ID, User: s.User, Profiles: s.Profiles, LoggedInAt: s.LoggedInAt}
+}
 
 // Values returns what the functions of the session would give on a connection of the client's own.
 func (s *Session) Values() plan.SessionValues {

@@ -87,8 +87,9 @@ func (c *Conns) OnReplica(node int) bool {
 }
 
 func (c *Conns) want(node int, onReplica bool) backend.Want {
-	want := backend.Want{Profile: c.Session.Profiles[node], Settings: c.Session.Settings, DatabaseSince: c.Session.DatabaseSince}
+	want := backend.Want{Profile: c.Session.Profiles[node], Settings: c.Session.Settings, DatabaseSince: c.Session.DatabaseSince, LoggedInAt: c.Session.LoggedInAt}
 	if onReplica {
+		want.Mark = c.Router.mark
 		want.Settings = c.forReplica.get(want.Settings, (*backend.Settings).ForReplica)
 	}
 	return want

@@ -10,10 +10,10 @@ import (
 // A Router decides, for one client, between a node's primary and its replicas. It marks the client's writes, so that
 // a replica answers only once it has them.
 type Router struct {
-	consistency string
-	// These mark the writes of the client's user, and its own. Both are kept, since a reload may change which counts.
-	userMarks *cluster.Marks
-	ownMarks  cluster.Marks
+	// Consistency says whose writes the client's reads must see.
+	Consistency string
+	// marks are kept under every consistency, since a reload may change that.
+	marks cluster.Marks
 	// written are the nodes that the running statement or transaction may have changed.
 	written cluster.NodeSet
 
@@ -22,16 +22,12 @@ type Router struct {
 	// chosen is the replica of chosenOf that choose picked for the running statement.
 	chosen   *backend.Server
 	chosenOf *cluster.Node
-}
-
-// SetConsistency says whose writes the client's reads must see. userMarks are shared by the clients of its user.
-func (r *Router) SetConsistency(consistency string, userMarks *cluster.Marks) {
-	r.consistency = consistency
-	r.userMarks = userMarks
+	// mark is what the replica that was picked last must have reached.
+	mark uint64
 }
 
 // AllowReplicas lets the statement that is starting use them, unless the user always reads from primaries.
-func (r *Router) AllowReplicas() { r.mayUseReplica = r.consistency != config.Primary }
+func (r *Router) AllowReplicas() { r.mayUseReplica = r.Consistency != config.Primary }
 
 // UsePrimaries sends the rest of the statement to the primaries, and reports whether it has used a replica.
 func (r *Router) UsePrimaries() (usedReplica bool) {
@@ -50,7 +46,9 @@ func (r *Router) replica(t *netloop.Task, node *cluster.Node) *backend.Server {
 	if r.chosen != nil && r.chosenOf == node {
 		return r.chosen
 	}
-	server := node.Replica(t, r.marks())
+	need := r.need(node)
+	server := node.Replica(t, need)
+	r.mark = need.Mark
 	r.usedReplica = r.usedReplica || server != nil
 	return server
 }
@@ -63,14 +61,14 @@ func (r *Router) choose(t *netloop.Task, node *cluster.Node) *backend.Server {
 	return r.chosen
 }
 
-func (r *Router) marks() *cluster.Marks {
-	switch r.consistency {
-	case config.Global:
-		return r.userMarks
+func (r *Router) need(node *cluster.Node) cluster.Need {
+	switch r.Consistency {
 	case config.Eventual:
-		return nil
+		return cluster.Need{}
+	case config.Session:
+		return node.OwnWrites(&r.marks)
 	}
-	return &r.ownMarks
+	return cluster.AllWrites()
 }
 
 // publishWrites makes later reads see what the client has written. Writes that may commit later are published again then.
@@ -78,8 +76,7 @@ func (r *Router) publishWrites(mayCommitLater bool) {
 	if r.written == 0 {
 		return
 	}
-	r.ownMarks.Record(r.written)
-	r.userMarks.Record(r.written)
+	r.marks.Record(r.written)
 	if !mayCommitLater {
 		r.written = 0
 	}

@@ -25,6 +25,7 @@ type Conn interface {
 
 // A Claim is what a server says about its place in a node.
 type Claim struct {
+	Server       string // tells it from other servers, whatever address it was reached by
 	Writable     bool   // read_only and innodb_read_only are off
 	Grouped      bool   // it is configured for Group Replication
 	GroupDenied  error  // the account may not list the group's members, so read_only alone decides
@@ -39,7 +40,7 @@ func (c Claim) claims(groupDecides bool) bool { return c.Writable && (c.GroupPri
 
 func (c Claim) knowsGroup() bool { return c.Grouped && c.GroupDenied == nil }
 
-// ReadGroup fills in all but Writable, which callers read together with other variables.
+// ReadGroup fills in all but Server and Writable, which callers read together with other variables.
 func (c *Claim) ReadGroup(conn Conn) error {
 	const unknownVariable = 1193
 	_, name, err := conn.Query("SELECT @@GLOBAL.group_replication_group_name")
@@ -146,7 +147,9 @@ func Elect(candidates []Candidate) Election {
 	var addresses, states []string
 	for i, c := range candidates {
 		state := c.WhyNotPrimary()
-		if c.claims(groupDecides) || c.Pending && c.WasPrimary {
+		if isSecondAddress(candidates, i) {
+			state = "leads to the same server as another address"
+		} else if c.claims(groupDecides) || c.Pending && c.WasPrimary {
 			e.Claimants = append(e.Claimants, i)
 			addresses = append(addresses, c.Address)
 			state = "is writable"
@@ -163,6 +166,18 @@ func Elect(candidates []Candidate) Election {
 		e.Outage = "there is no primary: " + strings.Join(states, "; ")
 	}
 	return e
+}
+
+// isSecondAddress reports whether another candidate speaks for the same server, as when a load balancer has led to the
+// primary. The previous primary does, or else the first.
+func isSecondAddress(candidates []Candidate, i int) bool {
+	c := candidates[i]
+	for j, other := range candidates {
+		if j != i && c.Server != "" && other.Server == c.Server && !c.WasPrimary && (other.WasPrimary || j < i) {
+			return true
+		}
+	}
+	return false
 }
 
 // WhyNotPrimary describes a server that makes no claim, in words that follow its address.
