@@ -104,3 +104,41 @@ func TestABalancerThatLeadsToThePrimaryIsNoRival(t *testing.T) {
 		}
 	})
 }
+
+// Between the writes the node is idle, so batches are sent before the primary's position is known.
+func TestMergedLookupsOnAnIdleReplicaSeeTheNextWrite(t *testing.T) {
+	eachReplicated(t, func(t *testing.T, r *replicated) {
+		primary, replica := r.Members[0], r.Members[1]
+		tp := newTap(t, replica.Addr)
+		p := r.start(t, setup{nodes: []string{primary.Addr + ", " + tp.addr}, mysql: "replica_wait: 5s"})
+		var apps []*client
+		for range 8 {
+			apps = append(apps, connect(t, p.addr, as("app")))
+		}
+		lookUp := func(want int) {
+			for id, app := range apps {
+				app.send(fmt.Sprintf("SELECT v FROM kv WHERE id = %d", id))
+			}
+			for _, app := range apps {
+				if a := app.answer(false); a.err != nil || a.rows() != fmt.Sprint(want) {
+					t.Fatalf("after a write of %d: %v", want, a)
+				}
+			}
+		}
+		writer := connect(t, primary.Addr, inShop)
+		for v := range 6 {
+			for range 20 {
+				lookUp(v)
+			}
+			must(t, replica.Exec(t.Context(), "STOP REPLICA SQL_THREAD"))
+			writer.run("UPDATE kv SET v = v + 1")
+			restarted := make(chan error)
+			time.AfterFunc(20*time.Millisecond, func() { restarted <- replica.Exec(t.Context(), "START REPLICA SQL_THREAD") })
+			lookUp(v + 1)
+			must(t, <-restarted)
+		}
+		if tp.take().merged() == 0 {
+			t.Error("no lookups were merged on the replica")
+		}
+	})
+}

@@ -156,8 +156,8 @@ func (c *Conn) MakeReady(t *netloop.Task, want Want) error {
 	if err := c.CheckLogin(want); err != nil {
 		return err
 	}
-	if admit := c.Server.Admit; admit != nil {
-		if err := admit(t, c, want.Mark); err != nil {
+	if judge := c.Server.Judge; judge != nil {
+		if err := judge.Admit(t, c, want.Mark); err != nil {
 			return err
 		}
 	}

@@ -38,8 +38,8 @@ type Server struct {
 	watch   *Pool // for health checks
 	spare   *Pool // for the proxy's own long work
 
-	// Admit, unless it is nil, may refuse a connection that a client is about to use with Want.Mark.
-	Admit func(t *netloop.Task, c *Conn, mark uint64) error
+	// Judge is nil unless connections need one.
+	Judge Judge
 
 	globals    globals
 	node       atomic.Pointer[config.Node]
@@ -49,6 +49,15 @@ type Server struct {
 	conns      sync.Map      // its keys are all the open connections
 
 	resultsAssignments sync.Map // what assignResults has found, by collation
+}
+
+// A Judge decides whether the server that a connection reached may answer a client who needs Want.Mark.
+type Judge interface {
+	// Admit may wait for the server to catch up.
+	Admit(t *netloop.Task, c *Conn, mark uint64) error
+	// Presume returns nil unless the server very likely has the marked writes. A read may then be sent at once, while
+	// that is being checked. Its answer may be used only if confirm reports true.
+	Presume(t *netloop.Task, c *Conn, mark uint64) (confirm func() bool)
 }
 
 // A Login is all that a connection takes from its handshake. Only sessions with the same one can share it.

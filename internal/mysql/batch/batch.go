@@ -56,10 +56,11 @@ func (b *batch) remove(member int) {
 	}
 }
 
-// run sends the query, and answers the members if all went well.
+// run sends the query, and reads its rows.
 func (b *batch) run(t *netloop.Task, conn *backend.Conn) error {
 	b.conn = conn
 	defer conn.AwaitCancel(t)
+	defer func() { b.conn = nil }()
 	if err := conn.Start(t, &b.query.Request, conn.Settings); err != nil {
 		return err
 	}
@@ -70,11 +71,13 @@ func (b *batch) run(t *netloop.Task, conn *backend.Conn) error {
 	if len(b.rows.header.Columns) == 0 {
 		return errInexact
 	}
-	if err := b.readRows(t); err != nil {
-		return err
-	}
+	return b.readRows(t)
+}
+
+// answer wakes the members, whose rows are known to be good.
+func (b *batch) answer(status wire.Status) {
 	b.rows.finish()
-	b.status = conn.End.Status &^ flagsOfMergedQuery
+	b.status = status &^ flagsOfMergedQuery
 	for i, r := range b.members {
 		if r != nil {
 			r.outcome = plan.Merged
@@ -82,7 +85,6 @@ func (b *batch) run(t *netloop.Task, conn *backend.Conn) error {
 			b.members[i] = nil
 		}
 	}
-	return nil
 }
 
 func (b *batch) readRows(t *netloop.Task) error {
@@ -108,9 +110,20 @@ func (b *batch) readRows(t *netloop.Task) error {
 	}
 }
 
+// requeue has the members wait for another batch.
+func (b *batch) requeue(q *queue) {
+	for i, r := range b.members {
+		if r != nil {
+			b.members[i] = nil
+			b.holders--
+			r.outcome = plan.Alone
+			q.add(r)
+		}
+	}
+}
+
 // finish ends the queue's part. Members that have no answer go on to run alone.
 func (b *batch) finish() {
-	b.conn = nil
 	for _, r := range b.members {
 		if r != nil {
 			b.holders--

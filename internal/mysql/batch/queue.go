@@ -118,12 +118,12 @@ func (q *queue) Run(t *netloop.Task) {
 		q.take(0)
 		return
 	}
-	conn, ready := q.connect(t)
-	if conn == nil {
+	conn := q.connect(t)
+	if conn.Conn == nil {
 		return
 	}
 	defer conn.Release()
-	n := q.countJoining(conn, ready)
+	n := q.countJoining(conn)
 	if n == 0 {
 		q.take(0)
 		return
@@ -133,9 +133,13 @@ func (q *queue) Run(t *netloop.Task) {
 	q.take(n)
 
 	started := t.Loop().Now()
-	err := b.run(t, conn)
-	if err == nil {
-		q.adapt(t.Loop().Now()-started, n)
+	err := b.run(t, conn.Conn)
+	took := t.Loop().Now() - started
+	if err == nil && conn.confirm != nil && !conn.confirm() {
+		b.requeue(q)
+	} else if err == nil {
+		b.answer(conn.End.Status)
+		q.adapt(took, n)
 		q.batcher.sizes.Size(n)
 		q.maxRequests = min(q.maxRequests+1, b.lookup.MaxKeys())
 		q.failures = 0
@@ -149,8 +153,8 @@ func (q *queue) Run(t *netloop.Task) {
 	}
 }
 
-// countJoining returns how many of the first waiting requests can go in a batch on conn, which was made ready for the given Want.
-func (q *queue) countJoining(conn *backend.Conn, ready backend.Want) int {
+// countJoining returns how many of the first waiting requests can go in a batch on conn.
+func (q *queue) countJoining(conn readyConn) int {
 	size, keys := q.batchSize(), 0
 	for i, r := range q.waiting[:size] {
 		keys += len(r.Keys)
@@ -158,7 +162,7 @@ func (q *queue) countJoining(conn *backend.Conn, ready backend.Want) int {
 		// connection did, the connection may be attached to the old one, so that client waits for the next batch.
 		outdated := conn.Settings.Database != "" && r.Want.DatabaseSince > conn.UsedAt()
 		// A request that came meanwhile may need later writes than conn was checked for, or be a new client's.
-		unchecked := r.Want.Mark > ready.Mark || conn.CheckLogin(r.Want) != nil
+		unchecked := r.Want.Mark > conn.mark || conn.CheckLogin(r.Want) != nil
 		if outdated || unchecked || keys > r.Lookup.MaxKeys() {
 			return i
 		}
@@ -166,9 +170,28 @@ func (q *queue) countJoining(conn *backend.Conn, ready backend.Want) int {
 	return size
 }
 
+// A readyConn may serve the requests that need no later writes than mark.
+type readyConn struct {
+	*backend.Conn
+	mark uint64
+	// confirm is nil unless the server is only presumed to have those writes. See backend.Judge.
+	confirm func() bool
+}
+
+func makeReady(t *netloop.Task, conn *backend.Conn, want backend.Want) (readyConn, error) {
+	ready := readyConn{Conn: conn, mark: want.Mark}
+	if judge := conn.Server.Judge; judge != nil {
+		ready.confirm = judge.Presume(t, conn, want.Mark)
+	}
+	if ready.confirm != nil {
+		want.Mark = 0
+	}
+	return ready, conn.MakeReady(t, want)
+}
+
 // connect borrows a connection for the next batch. If it cannot, it deals with the requests that waited for it, and
-// returns nil.
-func (q *queue) connect(t *netloop.Task) (*backend.Conn, backend.Want) {
+// returns none.
+func (q *queue) connect(t *netloop.Task) readyConn {
 	began := t.Loop().Now()
 	want := q.waiting[0].Want
 	conn, refusal := q.waiting[0].Server.Clients.Get(t, want)
@@ -178,8 +201,8 @@ func (q *queue) connect(t *netloop.Task) (*backend.Conn, backend.Want) {
 			want.LoggedInAt = max(want.LoggedInAt, r.Want.LoggedInAt)
 			want.Mark = max(want.Mark, r.Want.Mark)
 		}
-		if conn.MakeReady(t, want) == nil {
-			return conn, want
+		if ready, err := makeReady(t, conn, want); err == nil {
+			return ready
 		}
 		conn.Release()
 	}
@@ -194,5 +217,5 @@ func (q *queue) connect(t *netloop.Task) (*backend.Conn, backend.Want) {
 		}
 	}
 	q.take(n)
-	return nil, want
+	return readyConn{}
 }

@@ -98,7 +98,9 @@ func (n *Node) catchUp(t *netloop.Task, m *member) (caughtUp bool) {
 	server := m.lastAsked.Load()
 	if server != nil && server.has(latest) {
 		m.slow.Store(false)
+		m.unchangedRounds.Add(1)
 	} else {
+		m.unchangedRounds.Store(0)
 		err := m.WithOwnConn(t, func(c *backend.Conn) error {
 			server = m.progressOf(c.Identity)
 			caughtUp = awaitPosition(t, c, latest.position, v.briefWait())

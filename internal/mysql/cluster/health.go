@@ -26,14 +26,15 @@ const (
 // A member is one of a node's addresses. That usually leads to one server, but may be a load balancer's.
 type member struct {
 	*backend.Server
-	reached       atomic.Uint64 // the latest mark whose writes some server there is known to have
-	wanted        atomic.Uint64 // the latest mark that a reader has asked it to reach
-	catchingUp    atomic.Bool   // a catch-up round is running
-	behind        atomic.Bool   // the last wait for it failed, so readers do not wait for it
-	slow          atomic.Bool   // the last wait for it was not brief
-	roundEnded    netloop.Signal
-	down          atomic.Bool  // its last health check failed
-	checkedServer atomic.Value // the backend.Identity that its last successful health check saw
+	reached         atomic.Uint64 // the latest mark whose writes some server there is known to have
+	wanted          atomic.Uint64 // the latest mark that a reader has asked it to reach
+	catchingUp      atomic.Bool   // a catch-up round is running
+	behind          atomic.Bool   // the last wait for it failed, so readers do not wait for it
+	slow            atomic.Bool   // the last wait for it was not brief
+	unchangedRounds atomic.Int64  // the latest rounds in a row that found nothing new to wait for
+	roundEnded      netloop.Signal
+	down            atomic.Bool  // its last health check failed
+	checkedServer   atomic.Value // the backend.Identity that its last successful health check saw
 
 	mu        sync.Mutex
 	servers   map[backend.Identity]*progress

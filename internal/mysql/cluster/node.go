@@ -68,7 +68,7 @@ func (n *Node) Configure(cfg *config.MySQL, node *config.Node) {
 				m.Reconfigure(node, cfg.PoolWaitTimeout)
 			} else {
 				m.Server = backend.NewServer(listed.Address, node, cfg.PoolWaitTimeout, func(err error) { n.troubled(m, err) })
-				m.Admit = func(t *netloop.Task, c *backend.Conn, mark uint64) error { return n.admit(t, m, c, mark) }
+				m.Judge = judge{n, m}
 			}
 			m.weight = listed.Weight
 			n.members = append(n.members, m)

@@ -2,22 +2,41 @@ package cluster
 
 import (
 	"math/rand/v2"
-	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
-	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 // Replica picks, by weight, a replica that has the needed writes, and waits up to replica_wait if none is known to have
 // them yet. It returns nil if the primary should answer. Connections to the replica must be borrowed with the need's mark.
 func (n *Node) Replica(t *netloop.Task, need Need) *backend.Server {
+	m, isReady := n.pickReplica(t.Loop(), need)
+	if m == nil || !isReady && !n.awaitReplica(t, m, need) {
+		return nil
+	}
+	return m.Server
+}
+
+// LikelyReplica is Replica for a lookup. It leaves a brief wait until a connection is borrowed, so that a batch of
+// lookups waits only once. The borrowing fails if the replica then turns out to be slow.
+func (n *Node) LikelyReplica(t *netloop.Task, need Need) *backend.Server {
+	if !need.brief {
+		return n.Replica(t, need)
+	}
+	if m, _ := n.pickReplica(t.Loop(), need); m != nil {
+		return m.Server
+	}
+	return nil
+}
+
+// pickReplica returns one that is ready with the needed writes, or else one that is worth waiting for, or nil.
+func (n *Node) pickReplica(loop *netloop.Loop, need Need) (_ *member, isReady bool) {
 	v := n.view.Load()
 	switch {
 	case n.unfinished.Load() > 0, len(v.rotation) == 0 && v.reader == nil:
-		return nil
+		return nil, false
 	case v.reader != nil:
-		return v.reader.Server
+		return v.reader, true
 	}
 	i := 0
 	lot := rand.IntN(v.weight)
@@ -25,78 +44,37 @@ func (n *Node) Replica(t *netloop.Task, need Need) *backend.Server {
 		lot -= v.rotation[i].weight
 	}
 	if i == len(v.rotation) { // the rest of the weight is the primary's
-		return nil
+		return nil, false
 	}
 	var awaited *member
 	for turn := range v.rotation {
 		m := v.rotation[(i+turn)%len(v.rotation)].member
-		if m.reached.Load() >= need.Mark {
-			return m.Server
-		}
-		if awaited == nil {
-			n.startCatchUp(t.Loop(), m, need.Mark)
-			if m.isWorthAwaiting(need) {
-				awaited = m
-			}
+		switch {
+		case m.reached.Load() >= need.Mark:
+			return m, true
+		case awaited != nil:
+		case m.isWorthAwaiting(need):
+			awaited = m
+		default:
+			n.startCatchUp(loop, m, need.Mark) // This finds out when it is quick again.
 		}
 	}
-	if awaited == nil {
-		return nil
-	}
-	return awaited.await(t, v, need)
+	return awaited, false
 }
 
 func (m *member) isWorthAwaiting(need Need) bool {
 	return !m.behind.Load() && (!need.brief || !m.slow.Load())
 }
 
-func (m *member) await(t *netloop.Task, v *view, need Need) *backend.Server {
-	decided := func() bool { return m.reached.Load() >= need.Mark || !m.isWorthAwaiting(need) }
-	if !m.roundEnded.Await(t, t.Loop().Now()+v.cfg.ReplicaWait, decided) && t.Interrupt == nil {
-		m.behind.Store(true)
-	}
+// awaitReplica reports whether a replica gets the needed writes in time.
+func (n *Node) awaitReplica(t *netloop.Task, m *member, need Need) bool {
 	if m.reached.Load() >= need.Mark {
-		return m.Server
-	}
-	return nil
-}
-
-// admit judges a connection that a client is about to use by the server that it really reached. An address can lead to
-// several, as a load balancer's does, and the health checks and the catch-up rounds each see only one of them.
-func (n *Node) admit(t *netloop.Task, m *member, c *backend.Conn, mark uint64) error {
-	v := n.view.Load()
-	switch {
-	case len(v.members) == 1 || v.primary != nil && v.primary.isCheckedServer(c):
-		return nil
-	case m == v.primary || m == v.reader:
-		if m.isCheckedServer(c) {
-			return nil
-		}
-		n.retireConns(m) // The address may have moved, and then the health check must follow it.
-	case n.hasWrites(t, v, m, c, mark):
-		return nil
-	}
-	c.NoReuse("it reached a server that is not fit to answer")
-	return wire.Errorf(wire.CodeUnreachable, "carpool: a connection to %s reached a server that is not fit to answer", m.Server)
-}
-
-// hasWrites reports whether the replica that c reached is within max_lag, and has the marked writes.
-func (n *Node) hasWrites(t *netloop.Task, v *view, m *member, c *backend.Conn, mark uint64) bool {
-	server := m.progressOf(c.Identity)
-	now := t.Loop().Now()
-	if !m.isCheckedServer(c) && now >= time.Duration(server.withinLagUntil.Load()) {
-		if v.oldestPosition == nil || !awaitPosition(t, c, *v.oldestPosition, v.briefWait()) {
-			return false
-		}
-		server.withinLagUntil.Store(int64(now + v.cfg.HealthInterval))
-	}
-	if server.reached.Load() >= mark {
 		return true
 	}
-	latest := n.primaryPosition(t, mark)
-	if latest == nil || !server.has(latest) && !awaitPosition(t, c, latest.position, v.briefWait()) {
-		return false
+	n.startCatchUp(t.Loop(), m, need.Mark)
+	decided := func() bool { return m.reached.Load() >= need.Mark || !m.isWorthAwaiting(need) }
+	if !m.roundEnded.Await(t, t.Loop().Now()+n.view.Load().cfg.ReplicaWait, decided) && t.Interrupt == nil {
+		m.behind.Store(true)
 	}
-	server.record(latest)
-	return true
+	return m.reached.Load() >= need.Mark
 }

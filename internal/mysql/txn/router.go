@@ -46,16 +46,23 @@ func (r *Router) replica(t *netloop.Task, node *cluster.Node) *backend.Server {
 	if r.chosen != nil && r.chosenOf == node {
 		return r.chosen
 	}
+	return r.pick(t, node, (*cluster.Node).Replica)
+}
+
+func (r *Router) pick(t *netloop.Task, node *cluster.Node, replicaFor func(*cluster.Node, *netloop.Task, cluster.Need) *backend.Server) *backend.Server {
 	need := r.need(node)
-	server := node.Replica(t, need)
+	server := replicaFor(node, t, need)
 	r.mark = need.Mark
 	r.usedReplica = r.usedReplica || server != nil
 	return server
 }
 
-// choose is replica, and makes later calls for the statement give the same answer.
+// choose is replica for a lookup, and makes later calls for the statement give the same answer.
 func (r *Router) choose(t *netloop.Task, node *cluster.Node) *backend.Server {
-	r.chosen = r.replica(t, node)
+	if !r.mayUseReplica {
+		return nil
+	}
+	r.chosen = r.pick(t, node, (*cluster.Node).LikelyReplica)
 	r.chosenOf = node
 	r.mayUseReplica = r.chosen != nil
 	return r.chosen
