@@ -10,7 +10,7 @@ export GORACE ?= atexit_sleep_ms=0
 MODULES := . rowmap e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
 
-.PHONY: build dist demo test e2e e2e-mysql e2e-others bench lint fuzz soak soak-faults soak-doors
+.PHONY: build dist demo test test-releases e2e e2e-mysql e2e-others bench lint fuzz soak soak-faults soak-doors
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/carpool ./cmd/carpool
@@ -27,6 +27,15 @@ test:
 	@scripts/install server
 	go test -p 3 $(RACE) ./internal/mysql ./...
 	go -C rowmap test $(RACE) ./...
+
+# The tests that need a server, on the releases that `make test` and `make e2e` do not use.
+RELEASES ?= mariadb-11.8 mysql-8.0 mysql-9
+test-releases:
+	@scripts/install $(RELEASES)
+	for release in $(RELEASES); do \
+		PATH="$(TOOLS)/../releases/$$release/bin:$$PATH" CARPOOL_TEST_SERVERS=$${release%-*} \
+		go test -count=1 -timeout 20m $(RACE) $(TESTFLAGS) ./internal/mysql ./internal/audit ./internal/check ./internal/ingest ./internal/testbed || exit; \
+	done
 
 # Go's test cache cannot see the choice of servers, nor the programs that e2e builds and runs, hence -count=1.
 e2e:

@@ -47,6 +47,41 @@ apt_unpack() (
 	done
 )
 
+# debian_unpack SUITE DIR PACKAGE... unpacks packages of another Debian release, and all that they depend on.
+debian_unpack() (
+	suite=$1 root=$2
+	shift 2
+	have_apt || fail "found no apt, which is needed to fetch $* from Debian"
+	say "unpacking $* of Debian $suite into $root"
+	state=$(mktemp -d)
+	trap 'rm -rf "$state"' EXIT
+	chmod 755 "$state"
+	mkdir -p "$state/lists/partial" "$state/archives/partial" "$root"
+	# shellcheck disable=SC2016 # apt fills in the field
+	mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$') || fail "apt has no Debian mirror"
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$state/sources.list"
+	touch "$state/status" # With nothing installed, apt fetches every dependency.
+	apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::State::Status=$state/status" -o "Dir::Cache=$state"
+		-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=- -o Debug::NoLocking=true)
+	"${apt[@]}" update >&2 && "${apt[@]}" install --download-only --no-install-recommends "$@" </dev/null >&2 ||
+		fail "apt could not download $* of Debian $suite"
+	for package in "$state"/archives/*.deb; do
+		dpkg-deb --extract "$package" "$root" || fail "could not unpack $package"
+	done
+)
+
+# wrap_with_loader ROOT PROGRAM DIR [FLAG] puts in DIR a script that runs a program of debian_unpack on its own C library.
+wrap_with_loader() {
+	local wrapper=$3/${2##*/} loaders=("$1"/usr/lib/*-linux-*/ld-linux*.so.*)
+	{
+		echo '#!/usr/bin/env bash'
+		printf 'exec %q --library-path %q %q "$@"' "${loaders[0]}" "${loaders[0]%/*}" "$1/$2"
+		if (($# > 3)); then printf ' %q' "$4"; fi
+		echo
+	} >"$wrapper"
+	chmod +x "$wrapper"
+}
+
 # unpacked_or_installed PATTERN prints a file of a package that apt_unpack fetched, or skipped because the machine has it.
 unpacked_or_installed() {
 	local found

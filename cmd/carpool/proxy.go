@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
+	"runtime/debug"
 	"sync"
 
 	"github.com/carpooldb/carpool/internal/admin"
@@ -14,6 +15,7 @@ import (
 	"github.com/carpooldb/carpool/internal/kv"
 	"github.com/carpooldb/carpool/internal/mysql"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/self"
 )
 
 // A proxy is the network core and the doors that run on it.
@@ -28,6 +30,9 @@ type proxy struct {
 
 // startProxy takes the variable that holds the level of log, so that log.level can change at run time.
 func startProxy(cfg *config.Config, log *slog.Logger, level *slog.LevelVar) (*proxy, error) {
+	memory := cmp.Or(cfg.MemoryLimit, self.MemoryLimit())
+	// The collector works harder near this limit. It leaves a margin for the memory that Go does not count.
+	debug.SetMemoryLimit(int64(memory - memory/8))
 	group, err := netloop.Start(netloop.Options{
 		Loops:    loopsFor(cfg, runtime.GOMAXPROCS(0)),
 		Driver:   netloop.Driver(cfg.Network.Driver),
@@ -35,6 +40,8 @@ func startProxy(cfg *config.Config, log *slog.Logger, level *slog.LevelVar) (*pr
 		BusyPoll: cfg.Network.BusyPoll,
 		Gather:   cfg.Network.Gather,
 		Log:      log,
+
+		MemoryLimit: memory,
 	})
 	if err != nil {
 		return nil, err

@@ -1,8 +1,12 @@
 package apps
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,14 +23,15 @@ type gauge struct {
 	nodes []*testbed.Server
 }
 
-func startGauge(t *testing.T, spread layout) gauge {
+// startGauge puts any settings at the top of the configuration.
+func startGauge(t *testing.T, spread layout, settings ...string) gauge {
 	flavors, err := testbed.Flavors()
 	must(t, err)
 	var nodes []*testbed.Server
 	for range max(spread.nodes, 1) {
 		nodes = append(nodes, startServer(t, flavors[0], []string{"gauged"}))
 	}
-	proxy := harness.StartProxy(t, harness.PlainCarpool, proxyConfig(spread, nodes, []string{"gauged"}))
+	proxy := harness.StartProxy(t, harness.PlainCarpool, append([]byte(strings.Join(settings, "")), proxyConfig(spread, nodes, []string{"gauged"})...))
 	addr, pid := proxy.Addr, proxy.PID()
 	g := gauge{connect(t, addr, ""), pid, nodes}
 	_, err = g.db.ExecContext(t.Context(), "DO 1")
@@ -90,6 +95,63 @@ func TestSortingAcrossShardsHoldsLittle(t *testing.T) {
 		}
 		if must(t, rows.Err()); n != total {
 			t.Errorf("read %d rows", n)
+		}
+	})
+}
+
+// together runs work for many clients at once, until two have been served. Any error must be for want of memory or connections.
+func together(t *testing.T, clients int, work func(context.Context) error) int {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var served atomic.Int64
+	var running sync.WaitGroup
+	for range clients {
+		running.Go(func() {
+			err := work(ctx)
+			switch {
+			case err == nil && served.Add(1) == 2:
+				cancel()
+			case err != nil && ctx.Err() == nil && !strings.Contains(err.Error(), "memory_limit") && !strings.Contains(err.Error(), "pool_wait_timeout"):
+				t.Error(err)
+			}
+		})
+	}
+	running.Wait()
+	return int(served.Load())
+}
+
+func TestAllWorkStaysWithinTheMemoryLimit(t *testing.T) {
+	const limit, rows = 512, 20_000
+	g := startGauge(t, layout{nodes: 2, shards: 4}, fmt.Sprintf("memory_limit: %dMiB\n", limit))
+	table := "gauged." + mainTable
+	_, err := g.db.ExecContext(t.Context(), "CREATE TABLE "+table+" (id INT PRIMARY KEY, body TEXT)")
+	must(t, err)
+	for shard := range 4 {
+		must(t, g.nodes[shard/2].Exec(t.Context(), fmt.Sprintf("INSERT INTO %s_%04d SELECT n*4 + %[2]d, REPEAT(MD5(n), 128) FROM"+
+			" (SELECT a.0 + 10*b.0 + 100*c.0 + 1000*d.0 n FROM %[3]s a, %[3]s b, %[3]s c, %[3]s d) numbers WHERE n < %[4]d", table, shard, digits, rows/4)))
+	}
+	dense := " WHERE 1 IN (1" + strings.Repeat(",1", 100_000) + ") AND id = 0"
+	harness.ExpectGrowth(t, g.pid, limit, func() {
+		for _, load := range []struct {
+			sql           string
+			clients, want int
+		}{
+			{"SELECT COUNT(*) FROM " + table + dense, 12, 1},
+			{"SELECT 1 FROM DUAL WHERE 1 IN (1" + strings.Repeat(",1", 1<<20) + ")", 8, 1},
+			{"SELECT COUNT(DISTINCT body) FROM " + table, 48, rows / 4},
+		} {
+			sql, want := load.sql, load.want
+			served := together(t, load.clients, func(ctx context.Context) error {
+				var got int
+				err := g.db.QueryRowContext(ctx, sql).Scan(&got)
+				if err == nil && got != want {
+					t.Errorf("%.60s: got %d", sql, got)
+				}
+				return err
+			})
+			if served < 2 {
+				t.Errorf("%.60s: %d clients were served", sql, served)
+			}
 		}
 	})
 }

@@ -136,9 +136,10 @@ func (c *Console) Reload(load func() (*config.Config, error)) error {
 	if lost := config.Changes(c.saved.Load(), before); lost != nil {
 		c.log.Warn("the file has replaced changes that were not saved", "settings", lost)
 	}
-	if cfg.Network != before.Network {
+	if cfg.Network != before.Network || cfg.MemoryLimit != before.MemoryLimit {
 		cfg.Network = before.Network
-		c.log.Warn("changes to the network section wait for a restart")
+		cfg.MemoryLimit = before.MemoryLimit
+		c.log.Warn("changes to the network section and memory_limit wait for a restart")
 	}
 	// The old addresses keep the old password, because the new addresses may be loopback and have none.
 	if !slices.Equal(adminOf(cfg).Listen, adminOf(before).Listen) {

@@ -21,14 +21,16 @@ const (
 
 // Config is the whole file. A door whose section is absent is nil.
 type Config struct {
-	Network  Network `key:"network"`
-	Log      Log     `key:"log"`
-	Admin    *Admin  `key:"admin"`
-	MySQL    *MySQL  `key:"mysql"`
-	KV       *KV     `key:"kv"`
-	Ingest   *Ingest `key:"ingest"`
-	SaveFile string  `key:"save_file" type:"path"` // empty for the default; see Saved.Path
-	Saved    *Saved  // nil unless the configuration came from Load
+	Network Network `key:"network"`
+	Log     Log     `key:"log"`
+	Admin   *Admin  `key:"admin"`
+	MySQL   *MySQL  `key:"mysql"`
+	KV      *KV     `key:"kv"`
+	Ingest  *Ingest `key:"ingest"`
+	// MemoryLimit is of the whole process. 0 takes its container's, or else the machine's.
+	MemoryLimit int    `key:"memory_limit" default:"0B" type:"size" range:"0B to 16384GiB"`
+	SaveFile    string `key:"save_file" type:"path"` // empty for the default; see Saved.Path
+	Saved       *Saved // nil unless the configuration came from Load
 }
 
 // Doors names the doors that have a section.

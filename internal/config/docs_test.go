@@ -20,7 +20,7 @@ func readDocs(t *testing.T) string {
 }
 
 // A setting's row is: key, default, accepted values, meaning.
-var documentedSetting = regexp.MustCompile("(?m)^\\| `([a-z_]+(?:\\.[a-z_]+)+|save_file)` \\| (.*?) \\| (.*?) \\| .+ \\|$")
+var documentedSetting = regexp.MustCompile("(?m)^\\| `([a-z_]+(?:\\.[a-z_]+)+|save_file|memory_limit)` \\| (.*?) \\| (.*?) \\| .+ \\|$")
 
 type setting struct{ path, fallback, accepts string }
 

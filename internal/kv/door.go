@@ -55,6 +55,7 @@ type loopState struct {
 func Start(group *netloop.Group, cfg *config.KV, log *slog.Logger) (_ *Door, err error) {
 	d := &Door{group: group, sessions: netloop.NewRegistry[*session](group), log: log, server: command.NewServer(), stop: make(chan struct{})}
 	d.server.Host = d
+	d.server.Room = group.Memory.Room
 	d.addrs.Store(new([]string))
 	d.Reload(cfg)
 	if cfg.Persist {
@@ -105,6 +106,7 @@ func (d *Door) maintain() {
 		case <-ticker.C:
 			call.Upkeep()
 			heap.tick(d.server.Used())
+			d.group.Memory.SetStored(d.server.Used())
 		case <-d.stop:
 			return
 		}

@@ -26,6 +26,7 @@ func (s *session) Resume(reply []byte, position uint64) {
 		}
 		s.send(reply, position)
 		s.sendMessages()
+		s.countMemory(len(s.conn.Buffered()))
 		if s.client.Closing {
 			s.failure = errClientLeft
 		}

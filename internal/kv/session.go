@@ -15,6 +15,7 @@ const (
 	replyBatch     = 64 << 10
 	maxKeptReplies = 1 << 20
 	maxReadAhead   = 1 << 30
+	blockedShare   = 16
 	// Only one call of Feed in this many is timed, because reading the clock costs as much as a command.
 	timedFeeds = 16
 )
@@ -32,6 +33,7 @@ type session struct {
 	client *command.Client
 	parser resp.Parser
 	timer  netloop.Timer
+	memory *clientMemory // nil while the client holds little
 
 	started bool // the client's first bytes have arrived
 	pending bool // a command is blocked or running on another goroutine, and Resume will bring its reply
@@ -79,6 +81,9 @@ func (s *session) Feed(in []byte) (used int, _ error) {
 	if !s.started && !s.checkTLS() {
 		return 0, nil
 	}
+	if s.memory != nil { // The client may have read its replies since they were last counted.
+		s.countMemory(0)
+	}
 	call := s.shared.Call
 	finished := false
 	defer func() {
@@ -109,6 +114,7 @@ func (s *session) Feed(in []byte) (used int, _ error) {
 	if cap(call.B) > maxKeptReplies {
 		call.B = nil
 	}
+	s.countMemory(len(in) - used)
 	s.updateFlow()
 	return used, nil
 }
@@ -165,9 +171,12 @@ func (s *session) updateFlow() {
 	// reading from a client that writes a whole pipeline before it reads any reply, which would otherwise hang.
 	blocked := s.pending && !s.client.Detached()
 	notReading := !s.pending && s.conn.Congested() && !s.client.NeedsAuth()
-	if blocked || notReading {
+	switch {
+	case notReading:
 		s.conn.SetReadAhead(maxReadAhead)
-	} else {
+	case blocked: // Its input is not counted until it is fed again, so it gets only a part of the budget.
+		s.conn.SetReadAhead(min(maxReadAhead, s.door.group.Memory.Largest()/blockedShare))
+	default:
 		s.conn.SetReadAhead(0)
 	}
 	switch {
@@ -210,6 +219,7 @@ func (s *session) drain() {
 // Closed drops what the server holds for the client. If a command is pending, that is left to Resume.
 func (s *session) Closed(error) {
 	s.closed = true
+	s.releaseMemory()
 	s.conn.Loop().StopTimer(&s.timer)
 	if s.pending {
 		s.shared.Unblock(s.client, nil)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 func TestTheLatestStatementNeedsNoNumber(t *testing.T) {
@@ -156,8 +157,9 @@ func TestLongLogins(t *testing.T) {
 }
 
 func TestLongCommandsShareAnAllowance(t *testing.T) {
-	p := clusters[0].proxy(t, setup{mysql: "max_packet: 128MiB, pool_wait_timeout: 20ms"})
-	long := "DO '" + strings.Repeat("x", 300<<10) + "'"
+	// Each holder reserves twice max_packet, and four of them fill what large work may have.
+	p := clusters[0].proxy(t, setup{mysql: "max_packet: 112MiB, pool_wait_timeout: 20ms", network: netloop.Options{MemoryLimit: 3 << 30}})
+	long := "DO '" + strings.Repeat("x", 600<<10) + "'"
 	bystander := connect(t, p.addr, login{})
 	var holders []*client
 	for range 4 {
@@ -175,7 +177,7 @@ func TestLongCommandsShareAnAllowance(t *testing.T) {
 		}
 		return running == len(holders)
 	})
-	connect(t, p.addr, login{}).query(long).expectError(t, wire.CodeOutOfResources, "536870912 bytes for 20ms")
+	connect(t, p.addr, login{}).query(long).expectError(t, wire.CodeOutOfResources, "896 MiB of memory for 20ms")
 	bystander.run("DO 1")
 	holders[0].conn.Close()
 	eventually(t, "one to leave", func() bool { return p.Totals().Clients == len(holders) })

@@ -36,11 +36,16 @@ type Options struct {
 	Gather time.Duration
 	// Dedicated loops keep their processors while they wait for a timer, and wake on time, not at the next millisecond.
 	Dedicated bool
-	Log       *slog.Logger
+	// MemoryLimit is the memory of the whole process, from which the Budget follows. 0 is no limit.
+	MemoryLimit int
+	Log         *slog.Logger
 }
 
 // A Group is a set of running loops.
 type Group struct {
+	// Memory is shared by all that runs on the loops.
+	Memory *Budget
+
 	loops    []*Loop
 	running  sync.WaitGroup
 	connects atomic.Uint32
@@ -57,7 +62,7 @@ func Start(opts Options) (*Group, error) {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
-	g := &Group{}
+	g := &Group{Memory: &Budget{limit: opts.MemoryLimit}}
 	for i := range opts.Loops {
 		l, err := newLoop(i, opts)
 		if err != nil {

@@ -38,6 +38,9 @@ func (c *Conn) Unwrite(written int) bool {
 // Backlog is the number of bytes written and not yet sent.
 func (c *Conn) Backlog() int { return len(c.out) + len(c.wire) - c.wireSent }
 
+// OutputHeld is Backlog with the bytes that have been sent, and share a buffer with those that have not.
+func (c *Conn) OutputHeld() int { return len(c.out) + len(c.wire) }
+
 // Congested reports that the peer reads too slowly. Feed is not called while
 // it holds, and a handler that is answering a long pipeline should return.
 func (c *Conn) Congested() bool { return c.Backlog() > maxBacklog }

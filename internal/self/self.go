@@ -8,8 +8,10 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
@@ -37,6 +39,18 @@ func CPUTime() (user, system time.Duration) {
 
 // Cores is the number of cores that the process may use, within any container's limit. It is read before the event loops raise GOMAXPROCS.
 var Cores = runtime.GOMAXPROCS(0)
+
+// MemoryLimit returns the bytes that the process may use: the least of the machine's memory, its container's limit and GOMEMLIMIT.
+// It reads them once, since the process then sets Go's limit itself.
+var MemoryLimit = sync.OnceValue(func() int {
+	least := uint64(debug.SetMemoryLimit(-1))
+	for _, source := range []memlimit.Provider{memlimit.FromCgroup, memlimit.FromSystem} {
+		if limit, err := source(); err == nil {
+			least = min(least, limit)
+		}
+	}
+	return int(least)
+})
 
 // HostCPU has the seconds of all the host's cores by mode, or is nil without /proc.
 func HostCPU() map[string]float64 {

@@ -112,6 +112,10 @@ func (c *Call) Execute(client *Client, args [][]byte) (outcome Outcome) {
 	default:
 		outcome = c.runOnLoop(cmd, args)
 	}
+	if !c.hasRoom(len(c.B)-start) && cmd.onlyReads() {
+		c.B = c.B[:start] // It would be kept for as long as the client takes to read it.
+		c.Fail(errNoRoom)
+	}
 	client.stalled = outcome == Stalled
 	if outcome == Done && client.finishReply() {
 		c.B = c.B[:start]

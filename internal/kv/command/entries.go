@@ -50,7 +50,7 @@ func replyRandomEntries[T entries](c *Call, count int, withValues bool) error {
 			text = nil
 		}
 		if count < 0 {
-			if err := spent.spend(len(key)+len(text), func() budget { return measureDraws(all, -count, withValues) }); err != nil {
+			if err := c.spend(&spent, len(key)+len(text), func() budget { return measureDraws(all, -count, withValues) }); err != nil {
 				return err
 			}
 		}

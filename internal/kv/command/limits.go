@@ -22,6 +22,7 @@ const (
 
 	errTooManyDraws  = resp.Error("ERR value is out of range")
 	errRepeatedBytes = resp.Error("ERR the result would be larger than 1 GiB")
+	errNoRoom        = resp.Error("OOM the result does not fit in the memory that is left for replies (carpool: memory_limit)")
 )
 
 func totalBytes(args [][]byte) (n int) {
@@ -36,13 +37,29 @@ type budget int
 
 // spend counts a string that is about to be added to the result. When the result first passes smallBytes,
 // spend calls measure for its final size, so that an oversized result is refused before it is allocated.
-func (b *budget) spend(length int, measure func() budget) error {
+func (c *Call) spend(b *budget, length int, measure func() budget) error {
 	before := *b
-	if !b.add(length) || before <= smallBytes && *b > smallBytes && measure() > maxRepeatedBytes {
+	if !b.add(length) {
 		return errRepeatedBytes
+	}
+	if before <= smallBytes && *b > smallBytes {
+		return c.admitResult(int(measure()))
 	}
 	return nil
 }
+
+// admitResult refuses a result that is too large in itself, or for the memory that other clients leave. A replay is not limited.
+func (c *Call) admitResult(size int) error {
+	switch {
+	case size > maxRepeatedBytes:
+		return errRepeatedBytes
+	case !c.hasRoom(size) && !c.replaying():
+		return errNoRoom
+	}
+	return nil
+}
+
+func (c *Call) hasRoom(size int) bool { return size <= smallBytes || size <= c.srv.Room() }
 
 // add counts a string, and reports whether the result still fits.
 func (b *budget) add(length int) bool {
@@ -59,8 +76,8 @@ func measureEach(count int, length func(i int) int) (b budget) {
 
 // admitRepeats checks a result's size in advance, for commands that cannot stop halfway.
 // Only the items that the command names more than once count against the limit.
-func admitRepeats[T comparable](count int, named func(i int) T, size func(T) int) error {
-	if count < 2 || measureEach(count, func(i int) int { return size(named(i)) }) <= maxRepeatedBytes {
+func admitRepeats[T comparable](c *Call, count int, named func(i int) T, size func(T) int) error {
+	if count < 2 || c.admitResult(int(measureEach(count, func(i int) int { return size(named(i)) }))) == nil {
 		return nil
 	}
 	seen := map[T]bool{}
@@ -72,7 +89,7 @@ func admitRepeats[T comparable](count int, named func(i int) T, size func(T) int
 		}
 		seen[name] = true
 	}
-	return nil
+	return c.admitResult(int(repeated))
 }
 
 // headroom is how many bytes a command such as SETRANGE or COPY may create from a short request. The memory limit is

@@ -84,7 +84,7 @@ func TestAClaimIsJudgedByItsReply(t *testing.T) {
 	if size := 20_000 * (41 + 2*framing); size*(len(ids)-1) <= maxRepeatedBytes {
 		t.Fatalf("the stream takes %d bytes, and its entry only %d in a reply", stream.Bytes(), size)
 	}
-	if new(streamClaim).admit(stream, ids) == nil {
+	if new(streamClaim).admit(c.Call, stream, ids) == nil {
 		t.Error("it was admitted")
 	}
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,8 @@ type Server struct {
 	// Host is the door. Storage is nil if nothing is kept on disk. Both are set before the first client connects.
 	Host    Host
 	Storage Storage
+	// Room returns the bytes that the process can spare now for a large reply or a transaction's queue.
+	Room func() int
 
 	store      store.Store
 	table      table
@@ -81,7 +84,7 @@ type settings struct {
 }
 
 func NewServer() *Server {
-	s := &Server{table: newTable(), scripts: script.New(), started: time.Now()}
+	s := &Server{table: newTable(), scripts: script.New(), started: time.Now(), Room: func() int { return math.MaxInt }}
 	s.globalLock.semaphore = make(chan struct{}, 1)
 	s.Password.Store(new(string))
 	s.policy.Store(&policies[0])

@@ -238,7 +238,7 @@ func sortKey(c *Call) error {
 	for _, item := range items {
 		for _, get := range s.gets {
 			text, found := get.lookUp(item.element, c.get)
-			switch err := spent.spend(len(text), measure); {
+			switch err := c.spend(&spent, len(text), measure); {
 			case err != nil:
 				return err
 			case s.targetAt != 0:

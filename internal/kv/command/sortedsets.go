@@ -276,7 +276,7 @@ func (c *Call) scoredWithRepeats(z *value.SortedSet, count int64, withScores boo
 	c.pairArray(int(count), withScores)
 	for range count {
 		member, score := z.At(rand.IntN(z.Len()))
-		if err := spent.spend(len(member), measure); err != nil {
+		if err := c.spend(&spent, len(member), measure); err != nil {
 			return err
 		}
 		c.scoredMember(member, score, withScores)

@@ -179,11 +179,11 @@ func (c *Call) xclaimOptions(k *streamClaim, i int) (err error) {
 }
 
 // admit refuses a claim whose reply would be too large, which can happen because an id may be named many times.
-func (k *streamClaim) admit(s *value.Stream, ids []value.StreamID) error {
-	if k.justID || len(ids)*s.Bytes()*framing <= maxRepeatedBytes { // A stored field takes at least one byte.
+func (k *streamClaim) admit(c *Call, s *value.Stream, ids []value.StreamID) error {
+	if k.justID || c.admitResult(len(ids)*s.Bytes()*framing) == nil { // A stored field takes at least one byte.
 		return nil
 	}
-	return admitRepeats(len(ids), func(i int) value.StreamID { return ids[i] }, func(id value.StreamID) (size int) {
+	return admitRepeats(c, len(ids), func(i int) value.StreamID { return ids[i] }, func(id value.StreamID) (size int) {
 		if entry, found := s.Get(id); found {
 			for field := range entry.Fields {
 				size += len(field) + framing
@@ -208,7 +208,7 @@ func xclaim(c *Call) error {
 	if err := c.xclaimOptions(&k, 5+len(ids)); err != nil {
 		return err
 	}
-	if err := k.admit(s, ids); err != nil {
+	if err := k.admit(c, s, ids); err != nil {
 		return err
 	}
 	changed := g.LastID.Before(k.lastID)

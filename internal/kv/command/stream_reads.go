@@ -131,7 +131,7 @@ func (c *Call) streamSources(sources []streamSource, r *streamRead) ([]streamSou
 	if c.replaying() { // A stream's size in memory can differ after loading, and the log must not be refused for that.
 		return sources, nil
 	}
-	return sources, admitRepeats(len(sources), func(i int) *value.Stream { return sources[i].stream }, func(s *value.Stream) int {
+	return sources, admitRepeats(c, len(sources), func(i int) *value.Stream { return sources[i].stream }, func(s *value.Stream) int {
 		if s == nil {
 			return 0
 		}

@@ -93,7 +93,7 @@ func (c *Call) replyStrings(names [][]byte, get, peek func([]byte) ([]byte, bool
 	c.Array(len(names))
 	for _, name := range names {
 		text, found := get(name)
-		if err := spent.spend(len(text), measure); err != nil {
+		if err := c.spend(&spent, len(text), measure); err != nil {
 			return err
 		}
 		c.bulkOrNull(text, found)

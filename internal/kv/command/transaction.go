@@ -53,15 +53,28 @@ func (q *queue) needsWorker(cmd *command) bool {
 
 func (c *Call) enqueue(cmd *command, args [][]byte) {
 	q := c.client.queue
-	q.bytes += totalBytes(args) + len(args)*bytesPerArg + bytesPerCommand
-	if q.bytes > maxQueuedBytes {
+	size := totalBytes(args) + len(args)*bytesPerArg + bytesPerCommand
+	switch {
+	case q.bytes+size > maxQueuedBytes:
 		c.reject(cmd, errorf("a transaction can queue %d bytes", maxQueuedBytes))
 		return
+	case q.bytes+size > smallBytes && size > c.srv.Room():
+		c.reject(cmd, resp.Error("OOM the transaction does not fit in the memory that is left for requests (carpool: memory_limit)"))
+		return
 	}
+	q.bytes += size
 	q.commands = append(q.commands, queued{cmd, cloneArgs(args)})
 	q.flags |= cmd.flags
 	q.stripes |= c.stripes(cmd, args)
 	c.Status("QUEUED")
+}
+
+// QueuedBytes is the memory that the client's transaction takes. It is 0 while a worker has the client.
+func (c *Client) QueuedBytes() int {
+	if c.detached || c.queue == nil {
+		return 0
+	}
+	return c.queue.bytes
 }
 
 func multi(c *Call) error {
@@ -105,9 +118,14 @@ func (c *Call) runQueue(commands []queued) (err error) {
 			continue
 		}
 		c.runNested(one.command, one.args)
-		if err != nil || len(c.B)-start > maxRepeatedBytes {
-			c.B = c.B[:start]
+		switch size := len(c.B) - start; {
+		case size > maxRepeatedBytes:
 			err = resp.Error("ERR the transaction ran, but its reply would be larger than 1 GiB")
+		case !c.hasRoom(size):
+			err = resp.Error("ERR the transaction ran, but its reply does not fit in the memory that is left (carpool: memory_limit)")
+		}
+		if err != nil {
+			c.B = c.B[:start]
 		}
 	}
 	return err

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/carpooldb/carpool/internal/mysql/engine/combine"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/state"
@@ -37,7 +39,8 @@ func (op *Aggregate) Begin(header *reply.Header) (err error) {
 func (op *Aggregate) Row(_ *netloop.Task, _ int, row []byte) error {
 	isNew, err := op.groups.Add(row)
 	if isNew {
-		return op.Budget.Spend(len(row))
+		// A group has a key and a sort key beside its row.
+		return cmp.Or(op.Budget.Spend(len(row)), op.Budget.Charge(len(row)))
 	}
 	return err
 }

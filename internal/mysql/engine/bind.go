@@ -61,8 +61,11 @@ type Binder struct {
 	Placer   Placer
 	// Capabilities are the client's.
 	Capabilities wire.Capability
+	// Memory is charged with the rows that operators hold, unless it is nil.
+	Memory *netloop.Claim
 
-	budget *reply.Budget // of the statement, once it needs one
+	budget  *reply.Budget // of the statement, once it needs one
+	rowCost reply.RowCost
 
 	// The operators of the commonest statements are reused, so that those allocate nothing.
 	passThrough PassThrough
@@ -72,9 +75,19 @@ type Binder struct {
 	shardRename [1]reply.Rename
 }
 
+// Start forgets the previous statement.
+func (b *Binder) Start() { b.budget = nil }
+
+// Budget returns that of the statement which was bound last, or nil if it holds no rows.
+func (b *Binder) Budget() *reply.Budget { return b.budget }
+
 // Bind returns the tree for a statement, or the reason why the statement is refused.
 func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
-	b.budget = nil
+	b.Start()
+	b.rowCost = reply.WriteCost
+	if s.Plan.Reads {
+		b.rowCost = reply.ReadCost
+	}
 	s.Text.SessionValues = b.Session.Values()
 	if err := b.checkHint(s); err != nil {
 		return nil, err
@@ -251,6 +264,9 @@ func (b *Binder) ModelQuery(s Statement) *gateway.Query {
 func (b *Binder) statementBudget() *reply.Budget {
 	if b.budget == nil {
 		b.budget = reply.NewBudget(b.Services.Config.GatherMaxRows)
+		if b.Memory != nil {
+			b.budget.ChargeTo(b.Memory, b.rowCost)
+		}
 	}
 	return b.budget
 }

@@ -101,7 +101,7 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 	if scatter.Regroups {
 		op = &Aggregate{Input: op, Layout: layout, Budget: b.statementBudget()}
 	} else if scatter.Order != nil {
-		op = &MergeSort{Input: op, Layout: layout, Sources: len(queries), MaxDisk: int64(cfg.SortMaxDisk)}
+		op = &MergeSort{Input: op, Layout: layout, Sources: len(queries), MaxDisk: int64(cfg.SortMaxDisk), Budget: b.statementBudget()}
 	}
 	if limit.Offset > 0 || limit.Count < math.MaxUint64 {
 		limit.Input = op

@@ -44,7 +44,7 @@ func (b *Binder) bindInsert(s Statement) Operator {
 func (b *Binder) copyWrite(s Statement, table *plan.Ref, repeatable bool) CopyWrite {
 	return CopyWrite{
 		Table: table, DefaultNode: b.Services.Topology.Default, Plan: s.Plan, Repeatable: repeatable,
-		Sync: CopySync{Tables: b.Services.Tables, MaxRows: b.Services.Config.GatherMaxRows},
+		Sync: CopySync{Tables: b.Services.Tables, Budget: b.statementBudget()},
 	}
 }
 

@@ -16,8 +16,8 @@ import (
 
 // CopySync makes one node's copy of a table equal to another's, by comparing all their rows.
 type CopySync struct {
-	Tables  Tables
-	MaxRows int
+	Tables Tables
+	Budget *reply.Budget // each copy may have as many rows as this allows
 }
 
 var noForeignKeyChecks = []backend.Variable{{Name: "foreign_key_checks", Value: "0"}}
@@ -63,8 +63,8 @@ func (s CopySync) makeEqual(t *netloop.Task, servers Servers, table *plan.Ref, f
 // read locks and returns all the rows of a node's copy.
 func (s CopySync) read(t *netloop.Task, servers Servers, table *plan.Ref, node int) (*transfer, error) {
 	stored := slices.DeleteFunc(slices.Clone(table.Table.Columns), func(column *schema.Column) bool { return column.Generated })
-	rows := &transfer{ref: table, columns: stored, buffer: reply.Buffer{Budget: reply.NewBudget(s.MaxRows)}}
-	sql := fmt.Sprintf("SELECT %s FROM %s LIMIT %d FOR UPDATE", rows.selectList(), table.Quoted(), s.MaxRows+1)
+	rows := &transfer{ref: table, columns: stored, buffer: reply.Buffer{Budget: s.Budget.Another(s.Budget.MaxRows)}}
+	sql := fmt.Sprintf("SELECT %s FROM %s LIMIT %d FOR UPDATE", rows.selectList(), table.Quoted(), s.Budget.MaxRows+1)
 	_, err := servers.Run(t, ownRead, []gateway.Query{gateway.OwnQuery(node, sql)}, &rows.buffer)
 	return rows, err
 }

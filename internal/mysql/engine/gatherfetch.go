@@ -103,7 +103,7 @@ func (f *Fetch) newTransfer(i int) *transfer {
 	// MySQL cannot open a temporary table twice, as each use of a CTE would.
 	rows.inline = f.Inline || ref.InCTE && !f.Args.Mode.MariaDB
 	if ref.Key == nil {
-		rows.buffer.Budget = reply.NewBudget(maxJoinKeys)
+		rows.buffer.Budget = f.Budget.Another(maxJoinKeys)
 	}
 	return rows
 }

@@ -17,9 +17,11 @@ type MergeSort struct {
 	Layout  combine.RowLayout
 	Sources int // the number of Input's queries
 	MaxDisk int64
+	Budget  *reply.Budget
 
-	header *reply.Header
-	sorter *combine.Sorter
+	header  *reply.Header
+	sorter  *combine.Sorter
+	charged int
 }
 
 func (op *MergeSort) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
@@ -47,6 +49,12 @@ func (op *MergeSort) Begin(header *reply.Header) (err error) {
 }
 
 func (op *MergeSort) Row(t *netloop.Task, source int, row []byte) error {
+	if op.charged < op.sorter.MaxMemory() {
+		op.charged += len(row)
+		if err := op.Budget.Charge(2 * len(row)); err != nil { // A run's buffer doubles as it grows.
+			return err
+		}
+	}
 	return op.sorter.Add(source, row, t.Offload)
 }
 

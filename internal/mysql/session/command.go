@@ -2,9 +2,7 @@ package session
 
 import (
 	"fmt"
-	"sync/atomic"
 
-	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -43,43 +41,37 @@ func (s *session) readCommand(t *netloop.Task) error {
 		return errMalformed
 	}
 	limit := s.generation.config.MaxPacket
-	if length > ownShare && length <= limit {
+	isLong := length > uncountedBytes && length <= limit
+	if isLong {
 		// A command of several packets reserves the most that it can need. Otherwise two clients that each had half
 		// of theirs could wait for each other.
 		if length == wire.MaxChunk {
+			limit = min(limit, max(s.memory.Budget.Largest()/copiesWhileReading, length))
 			length = limit
 		}
-		if err := s.reserveCommand(t, length); err != nil {
+		t.Interrupt = nil
+		if err := s.takeMemory(t, copiesWhileReading*length, s.generation.config.PoolWaitTimeout); err != nil {
 			return err
 		}
 	}
 	s.executor.command, err = s.out.ReadInto(t, s.executor.command, limit)
-	if s.commandBytes > 0 {
-		s.host.commandMemory.resize(&s.commandBytes, len(s.executor.command), 0)
+	if isLong {
+		s.commandBytes = cap(s.executor.command)
+		s.memory.Set(s.commandBytes)
 	}
 	if wire.HasCode(err, wire.CodePacketTooLarge) {
-		return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than %d bytes (carpool: max_packet)", limit)
+		return wire.Errorf(wire.CodePacketTooLarge, "Got a packet bigger than %d bytes (carpool: max_packet, memory_limit)", limit)
 	}
 	return err
-}
-
-// reserveCommand leaves a long command unread until the memory limit has room for it.
-func (s *session) reserveCommand(t *netloop.Task, size int) error {
-	cfg, memory := s.generation.config, &s.host.commandMemory
-	limit := sharedLimit(cfg)
-	t.Interrupt = nil
-	if memory.freed.Await(t, s.loop.Now()+cfg.PoolWaitTimeout, func() bool { return memory.resize(&s.commandBytes, size, limit) }) {
-		return nil
-	}
-	return wire.Errorf(wire.CodeOutOfResources, "carpool: other clients' long commands filled their %d bytes for %v (max_packet, pool_wait_timeout)", limit, cfg.PoolWaitTimeout)
 }
 
 func (s *session) freeCommand() {
 	if s.commandBytes > 0 {
 		s.executor.command = nil
 		s.executor.holdsLongValue = true
-		s.host.commandMemory.resize(&s.commandBytes, 0, 0)
+		s.commandBytes = 0
 	}
+	s.memory.Set(0)
 }
 
 func (s *session) dispatch(t *netloop.Task, command wire.Command, argument []byte) error {
@@ -139,36 +131,4 @@ func (s *session) setOption(argument []byte) error {
 	}
 	s.out.End(wire.OK{Status: s.out.Status})
 	return nil
-}
-
-// ownShare is what each client may use without counting against a memoryLimit, so that usual work never waits for
-// the unusual.
-const ownShare = 256 << 10
-
-// sharedLimit is the size of a memoryLimit.
-func sharedLimit(cfg *config.MySQL) int { return max(512<<20, 4*cfg.MaxPacket) }
-
-// A memoryLimit bounds the sum of all clients' bytes, since their own limits times max_clients fit no machine.
-type memoryLimit struct {
-	taken atomic.Int64
-	freed netloop.Signal
-}
-
-// resize changes one client's part to size, unless that would raise the sum past limit.
-func (m *memoryLimit) resize(part *int, size, limit int) bool {
-	more := int64(size - *part)
-	for more != 0 {
-		taken := m.taken.Load()
-		if more > 0 && taken+more > int64(limit) {
-			return false
-		}
-		if m.taken.CompareAndSwap(taken, taken+more) {
-			break
-		}
-	}
-	*part = size
-	if more < 0 {
-		m.freed.Broadcast()
-	}
-	return true
 }

@@ -48,7 +48,9 @@ func (e *executor) describe(sql []byte) (*description, error) {
 
 	d := &description{sql: bytes.Clone(sql), schema: schema, expires: s.loop.Now() + descriptionLifetime}
 	e.expendable = true
-	e.scan(wire.Request{SQL: d.sql, Binary: true}, s.state.Settings)
+	if err := e.scan(wire.Request{SQL: d.sql, Binary: true}, s.state.Settings); err != nil {
+		return nil, err
+	}
 	e.retries.start(s)
 	var err error
 	for again := true; again; again = err != nil && e.retries.again(e.task, s, nil, e.gateway.Activity(), err) {

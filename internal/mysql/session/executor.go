@@ -39,6 +39,9 @@ type executor struct {
 	// These place the client's strings, and those that servers gave.
 	clientWeigher, utf8Weigher planner.Weigher
 
+	// tokens counts those of a long statement, until it has been charged for its routing.
+	tokens int
+
 	retries  retries
 	deadline netloop.Timer
 	// ended is the running statement, as the observer will get it.
@@ -58,6 +61,7 @@ func takeExecutor(t *netloop.Task, s *session) (e *executor) {
 		e = newExecutor(shared, s.host.fleet)
 	}
 	e.attach(t, s, &s.state, &s.conns, &s.txn)
+	e.binder.Memory = &s.memory
 	return e
 }
 
@@ -65,6 +69,7 @@ func newExecutor(shared *loopState, proxies *fleet.Fleet) *executor {
 	e := &executor{shared: shared}
 	e.deadline.Fire = e.timeOut
 	e.gateway.Fleet = proxies
+	e.text.BeforeRouting = e.chargeRouting
 	e.clientWeigher.Planner = shared.planner
 	e.utf8Weigher.Planner = shared.planner
 	e.binder = engine.Binder{Services: &shared.services, Chooser: &e.gateway, Placer: engine.Placer{Client: &e.clientWeigher, UTF8: &e.utf8Weigher}}
@@ -89,6 +94,7 @@ func (e *executor) attach(t *netloop.Task, s *session, client *state.Session, co
 func (e *executor) close() {
 	e.session.loop.StopTimer(&e.deadline)
 	e.attach(nil, nil, nil, nil, nil)
+	e.binder.Memory = nil
 	e.gateway.Start(nil)
 	e.ended = observe.Statement{}
 	largest := max(cap(e.command), len(e.text.Text), cap(e.text.Shape), e.gateway.ScratchSize())
@@ -119,14 +125,15 @@ func (e *executor) timeOut() {
 }
 
 // scan reads a statement's text under the given settings.
-func (e *executor) scan(request wire.Request, reading *backend.Settings) {
-	for i := range request.Params {
-		e.holdsLongValue = e.holdsLongValue || len(request.Params[i].Value) > maxSpareBuffer
+func (e *executor) scan(request wire.Request, reading *backend.Settings) error {
+	if err := e.chargeStatement(request, reading.Mode); err != nil {
+		return err
 	}
 	e.text.Scan(e.task, request, reading, e.shared.services.Topology.NodeNames)
 	e.clientWeigher.Reading = reading
 	e.binder.Placer.Mode = reading.Mode
 	e.binder.Capabilities = e.session.out.Capabilities
+	return nil
 }
 
 // run runs the scanned statement and ends its answer, unless it returns an error for its caller to send. prepared is
@@ -157,7 +164,9 @@ func (e *executor) run(prepared *preparedStatement) (reply.Counts, error) {
 // runQuietly runs a statement of the proxy's own as if the client had sent it, and gives the client no answer.
 func (e *executor) runQuietly(sql []byte) error {
 	s := e.session
-	e.scan(wire.Request{SQL: sql}, s.state.Settings)
+	if err := e.scan(wire.Request{SQL: sql}, s.state.Settings); err != nil {
+		return err
+	}
 	_, result, err := e.execute(nil, reply.Discard)
 	s.disconnect(cmp.Or(result.Disconnect, s.release()), err)
 	return err
@@ -171,8 +180,15 @@ func (e *executor) execute(prepared *preparedStatement, sink reply.RowSink) (*pl
 		defer s.loop.StopTimer(&e.deadline)
 	}
 	e.retries.start(s)
+	awaitedMemory := false
 	for {
 		p, result, err := e.attempt(prepared, sink)
+		if err != nil && p != nil && !awaitedMemory && e.binder.Budget().RanOutOfMemory() {
+			awaitedMemory = true
+			if err = e.awaitMemory(p, err); err == nil {
+				continue
+			}
+		}
 		if err == nil || result.Disconnect != nil || !e.retries.again(e.task, s, p, e.gateway.Activity(), err) {
 			return p, result, e.clarify(p, err)
 		}
@@ -209,6 +225,7 @@ func (e *executor) attempt(prepared *preparedStatement, sink reply.RowSink) (*pl
 // plan starts an attempt, and returns the scanned statement's plan. The blocklist applies only to a client's own.
 func (e *executor) plan(prepared *preparedStatement, isClients bool) (*plan.Plan, error) {
 	e.gateway.Start(e.text.Reading)
+	e.binder.Start()
 	var previous *planner.Planned
 	if prepared != nil {
 		previous = prepared.planned

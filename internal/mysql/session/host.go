@@ -33,8 +33,7 @@ type Host struct {
 	generation atomic.Pointer[generation]
 	console    atomic.Pointer[engine.Console]
 	draining   atomic.Bool
-	// These bound long commands while they run, and what clients keep in prepared statements.
-	commandMemory, statementMemory memoryLimit
+	memory     *netloop.Budget
 
 	// These serve KILL and the users' limits, which reach across loops.
 	mu       sync.Mutex
@@ -52,7 +51,7 @@ type owned struct {
 // NewHost returns a host with no clients. Configure must come before the first.
 func NewHost(group *netloop.Group, fleet *fleet.Fleet, observer *observe.Observer) *Host {
 	h := &Host{
-		loops: group.Loops(), sessions: netloop.NewRegistry[*session](group), fleet: fleet, observer: observer,
+		loops: group.Loops(), sessions: netloop.NewRegistry[*session](group), fleet: fleet, observer: observer, memory: group.Memory,
 		byID: map[uint32]owned{}, perUser: map[string]int{}, latestID: firstID,
 	}
 	h.SetConsole(nil)

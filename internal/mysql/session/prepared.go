@@ -15,6 +15,8 @@ const (
 	maxStatementBytes = 64 << 20 // or max_packet, if that is more
 	bytesPerStatement = 192
 	bytesPerParam     = 32
+	// ownShare is what a client's statements may take without counting against the process's budget.
+	ownShare = 256 << 10
 )
 
 // A preparedStatement belongs to its client, and is prepared on whichever connection comes to run it.
@@ -40,8 +42,7 @@ type preparedStatements struct {
 	// latest is what wire.LatestStatement stands for, or 0.
 	latest          uint32
 	bytes, longData int
-	shared          *memoryLimit
-	taken           int // from shared
+	memory          netloop.Claim
 }
 
 func (ps *preparedStatements) clear() {
@@ -53,15 +54,15 @@ func (ps *preparedStatements) clear() {
 }
 
 // take makes room for so many more bytes.
-func (ps *preparedStatements) take(more int, cfg *config.MySQL) error {
-	if limit := sharedLimit(cfg); !ps.shared.resize(&ps.taken, max(ps.bytes+ps.longData+more-ownShare, 0), limit) {
-		return wire.Errorf(wire.CodeOutOfResources, "carpool: all clients' prepared statements and long data can have %d bytes (max_packet)", limit)
+func (ps *preparedStatements) take(more int) error {
+	if !ps.memory.Use(max(ps.bytes+ps.longData+more-ownShare-ps.memory.Used(), 0)) {
+		return wire.Errorf(wire.CodeOutOfResources, "carpool: there is no memory for more prepared statements or long data (memory_limit)")
 	}
 	return nil
 }
 
 func (ps *preparedStatements) giveBack() {
-	ps.shared.resize(&ps.taken, min(max(ps.bytes+ps.longData-ownShare, 0), ps.taken), 0)
+	ps.memory.Set(min(max(ps.bytes+ps.longData-ownShare, 0), ps.memory.Used()))
 }
 
 // reserve makes room for another statement. Its parameters are not known yet, so they count against the next.
@@ -69,7 +70,7 @@ func (ps *preparedStatements) reserve(sql []byte, cfg *config.MySQL) error {
 	if limit := max(maxStatementBytes, cfg.MaxPacket); len(ps.byID) >= maxStatements || ps.bytes+len(sql) > limit {
 		return wire.Errorf(wire.CodeTooManyStatements, "carpool: a client can keep %d prepared statements, of %d bytes in all; close some", maxStatements, limit)
 	}
-	return ps.take(bytesPerStatement+len(sql), cfg)
+	return ps.take(bytesPerStatement + len(sql))
 }
 
 // add numbers a statement.
@@ -112,7 +113,7 @@ func (ps *preparedStatements) addLongData(p *preparedStatement, fields *wire.Rea
 	case ps.longData+len(data) > cfg.MaxPacket:
 		return wire.Errorf(wire.CodePacketTooLarge, "carpool: long data is bigger than %d bytes in all (max_packet)", cfg.MaxPacket)
 	}
-	if err := ps.take(len(data), cfg); err != nil {
+	if err := ps.take(len(data)); err != nil {
 		return err
 	}
 	param := &p.Params[index]
@@ -204,7 +205,9 @@ func (s *session) execute(p *preparedStatement, argument []byte) error {
 		return errMalformed
 	}
 	s.closeCursor(p)
-	s.executor.scan(wire.Request{SQL: p.sql, Binary: true, Params: p.Params}, p.reading)
+	if err := s.executor.scan(wire.Request{SQL: p.sql, Binary: true, Params: p.Params}, p.reading); err != nil {
+		return err
+	}
 	sent, err := s.executor.run(p)
 	if err != nil || p.columns > 0 && p.columns != sent.Columns { // Its table may have changed.
 		s.executor.shared.descriptions.Remove(s.descriptionScope(p.reading), p.sql)

@@ -21,7 +21,9 @@ func (s *session) query(t *netloop.Task, sql []byte) error {
 			return err
 		}
 	}
-	s.executor.scan(wire.Request{SQL: sql}, s.state.Settings)
+	if err := s.executor.scan(wire.Request{SQL: sql}, s.state.Settings); err != nil {
+		return err
+	}
 	if s.executor.text.Several && s.out.Capabilities.Has(wire.CapMultiStatements) {
 		return s.querySeveral(t, sql)
 	}
@@ -37,7 +39,9 @@ func (s *session) querySeveral(t *netloop.Task, sql []byte) error {
 		var first []byte
 		first, sql = splitStatement(t, sql, s.state.Settings.Mode)
 		s.out.More = len(sql) > 0
-		s.executor.scan(wire.Request{SQL: first}, s.state.Settings)
+		if err := s.executor.scan(wire.Request{SQL: first}, s.state.Settings); err != nil {
+			return err
+		}
 		if _, err := s.executor.run(nil); err != nil {
 			return err
 		}

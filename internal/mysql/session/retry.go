@@ -106,3 +106,17 @@ func (r *retries) hadNoEffect(p *plan.Plan, refusedOrUndone bool) bool {
 	}
 	return refusedOrUndone || p.Reads && !r.hiddenWrite
 }
+
+// rewind undoes an attempt that had no effect, so that the statement can run again. It reports false if that is too late.
+func (r *retries) rewind(t *netloop.Task, s *session) bool {
+	if t.Interrupt != nil || !s.out.Rewind(r.answer) {
+		return false
+	}
+	if s.txn.CanRewind(&r.transaction) {
+		s.txn.Rewind(t, &r.transaction)
+	}
+	s.conns.Router.UsePrimaries()
+	intact := s.conns.ReleaseIdle(&s.txn)
+	s.txn.Save(&r.transaction)
+	return intact
+}

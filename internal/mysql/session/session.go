@@ -54,7 +54,8 @@ type session struct {
 	closed   bool
 	timer    netloop.Timer
 	commands atomic.Uint32 // begun so far
-	// commandBytes is what the running command has taken from the host's memory limit.
+	// memory is what the running command has taken from the process's budget. commandBytes of that is for its own bytes.
+	memory       netloop.Claim
 	commandBytes int
 	// activeAt is when its latest statement began or ended. transactionAt is when its transaction began, or 0.
 	activeAt, transactionAt time.Duration
@@ -71,7 +72,8 @@ func (h *Host) accept(c *netloop.Conn, internal bool) netloop.Handler {
 	s.out.Stream = stream.Stream{Conn: c, StallTimeout: stallTimeout}
 	s.conns.Session = &s.state
 	s.txn = txn.Transaction{Session: &s.state, Conns: &s.conns}
-	s.statements.shared = &h.statementMemory
+	s.memory.Budget = h.memory
+	s.statements.memory.Budget = h.memory
 	s.timer.Fire = s.timeOut
 	s.moveToNewestGeneration()
 	if err := h.register(s); err != nil {
@@ -105,6 +107,7 @@ func (s *session) Run(t *netloop.Task) {
 			s.out.Abort(errInternal)
 			s.conns.AbortAll()
 		}
+		s.memory.Set(0)
 		s.executor.close()
 		s.executor = nil
 		s.busy = false

@@ -60,6 +60,9 @@ func NewSorter(layout *RowLayout, runs int, diskLimit int64) (*Sorter, error) {
 	return &Sorter{layout: layout, runs: make([]run, runs), segmentSize: max(sortMemory/runs, minSegment), limit: diskLimit}, nil
 }
 
+// MaxMemory is about the most bytes of rows that the sorter keeps in memory.
+func (s *Sorter) MaxMemory() int { return s.segmentSize * len(s.runs) }
+
 // Close frees the disk.
 func (s *Sorter) Close() {
 	if s.file != nil {

@@ -118,7 +118,14 @@ func (p *Planner) build(t *netloop.Task, text *Text) (planned *Planned, err erro
 		layout = layout.Unsharded(text.Hints.Node)
 	}
 	tables := p.newTableSource(t, layout.Default)
-	admit := func(rules []*shard.Rule) error { return p.cluster.Layouts.Admit(t, layout, rules) }
+	admit := func(rules []*shard.Rule) error {
+		if rules != nil && text.BeforeRouting != nil {
+			if err := text.BeforeRouting(); err != nil {
+				return err
+			}
+		}
+		return p.cluster.Layouts.Admit(t, layout, rules)
+	}
 	scope := plan.Scope{Layout: layout, Catalog: tables, Database: text.Reading.Database, Admit: admit, Work: offload}
 	planned.Plan, err = plan.Build(text.Text, text.Reading.Mode, scope)
 	planned.snapshots = tables.used

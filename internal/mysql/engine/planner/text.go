@@ -26,6 +26,8 @@ type Text struct {
 	// Reading is the settings that say what the text means, such as its character set and its database.
 	Reading *backend.Settings
 	Hints   Hints
+	// BeforeRouting, unless it is nil, may refuse to plan a statement that names a table with a rule.
+	BeforeRouting func() error
 	// hasShape is false if no other statement can share its plan.
 	hasShape bool
 }

@@ -3,7 +3,6 @@ package reply
 import (
 	"bytes"
 
-	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -49,36 +48,4 @@ func (b *Buffer) WriteTo(t *netloop.Task, sink RowSink) error {
 		err = sink.Row(t, 0, b.Rows[i])
 	}
 	return UnlessEnough(err)
-}
-
-// A Budget bounds the rows that one statement holds in memory.
-type Budget struct {
-	MaxRows, MaxBytes int
-	rows, bytes       int // spent
-}
-
-// NewBudget allows so many rows, and bytes in proportion.
-func NewBudget(rows int) *Budget {
-	const bytesPerRow, minBytes = 512, 16 << 20
-	return &Budget{MaxRows: rows, MaxBytes: max(rows*bytesPerRow, minBytes)}
-}
-
-// Spend accounts for one row, and refuses the statement if that is too much.
-func (b *Budget) Spend(bytes int) error {
-	b.rows++
-	b.bytes += bytes
-	if !b.Exceeded() {
-		return nil
-	}
-	return wire.Refusef("the statement needs more than %d rows or %d MiB from the shards at once; filter by a shard key, or raise gather_max_rows",
-		b.MaxRows, b.MaxBytes>>20)
-}
-
-// Exceeded reports whether Spend has failed.
-func (b *Budget) Exceeded() bool { return b.rows > b.MaxRows || b.bytes > b.MaxBytes }
-
-// Remainder returns a budget that allows what is left of b, for rows that are held twice for a moment.
-func (b *Budget) Remainder() *Budget {
-	left := *b
-	return &left
 }

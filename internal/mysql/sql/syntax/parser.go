@@ -21,7 +21,7 @@ func Parse(source *Source, from int) (*Statement, error) {
 	p := &parser{Statement: &Statement{Source: source}, at: from}
 	switch {
 	case source.abridged:
-		p.fail("it has more than %d tokens", maxTokens)
+		p.fail("it has more than %d tokens", MaxTokens)
 	case p.sees("INSERT", "REPLACE"):
 		p.Insert = p.insert()
 	case p.sees("UPDATE"):

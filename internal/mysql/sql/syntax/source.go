@@ -10,7 +10,7 @@ import (
 
 // Limits of the statements that are parsed. Others reach a server unread.
 const (
-	maxTokens = 4 << 20
+	MaxTokens = 4 << 20
 	maxDepth  = 100
 )
 
@@ -24,7 +24,7 @@ type Source struct {
 	Tokens []Token
 	// Comments are the comments, hints and markers between Tokens.
 	Comments []Token
-	// abridged is set if most literals and punctuation past maxTokens were left out. Parse refuses it.
+	// abridged is set if most literals and punctuation past MaxTokens were left out. Parse refuses it.
 	abridged bool
 }
 
@@ -44,10 +44,10 @@ func Tokenize(sql []byte, mode scan.Mode) (*Source, error) {
 	open := make([]int32, 0, 16)
 	for t := l.NextRaw(); t.Kind != scan.End; t = l.NextRaw() {
 		kept := len(s.Tokens) + len(s.Comments)
-		s.abridged = kept >= maxTokens
+		s.abridged = kept >= MaxTokens
 		switch {
-		case kept == 2*maxTokens:
-			return nil, fmt.Errorf("it has more than %d names", maxTokens)
+		case kept == 2*MaxTokens:
+			return nil, fmt.Errorf("it has more than %d names", MaxTokens)
 		case t.Kind == scan.Unclosed:
 			return nil, ErrUnclosed
 		case s.abridged && s.isFiller(t):
@@ -79,7 +79,7 @@ func (s *Source) makeRoom(next scan.Token) {
 	const long, maxGrowth = 1024, 16
 	if n := len(s.Tokens); n >= long && n == cap(s.Tokens) {
 		expected := int(int64(n) * int64(len(s.SQL)) / int64(next.Start))
-		s.Tokens = slices.Grow(s.Tokens, max(min(expected, maxGrowth*n, maxTokens)-n, 0)+long)
+		s.Tokens = slices.Grow(s.Tokens, max(min(expected, maxGrowth*n, MaxTokens)-n, 0)+long)
 	}
 }
 

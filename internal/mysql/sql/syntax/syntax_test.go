@@ -54,7 +54,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("%.20s: %v", deep, err)
 		}
 	}
-	source, err := Tokenize([]byte("INSERT INTO t VALUES "+strings.Repeat("(1),", maxTokens/4+100)+"(@a:=1)"), scan.Mode{})
+	source, err := Tokenize([]byte("INSERT INTO t VALUES "+strings.Repeat("(1),", MaxTokens/4+100)+"(@a:=1)"), scan.Mode{})
 	if err != nil || !source.abridged || !source.Is(len(source.Tokens)-2, ":=") {
 		t.Fatalf("a bulk load: %v", err)
 	}
