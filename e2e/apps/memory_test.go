@@ -127,7 +127,7 @@ func TestAllWorkStaysWithinTheMemoryLimit(t *testing.T) {
 	_, err := g.db.ExecContext(t.Context(), "CREATE TABLE "+table+" (id INT PRIMARY KEY, body TEXT)")
 	must(t, err)
 	for shard := range 4 {
-		must(t, g.nodes[shard/2].Exec(t.Context(), fmt.Sprintf("INSERT INTO %s_%04d SELECT n*4 + %[2]d, REPEAT(MD5(n), 128) FROM"+
+		must(t, g.nodes[shard/2].Exec(t.Context(), fmt.Sprintf("INSERT INTO %s_%04d SELECT n*4 + %[2]d, REPEAT(SHA2(n, 256), 64) FROM"+
 			" (SELECT a.0 + 10*b.0 + 100*c.0 + 1000*d.0 n FROM %[3]s a, %[3]s b, %[3]s c, %[3]s d) numbers WHERE n < %[4]d", table, shard, digits, rows/4)))
 	}
 	dense := " WHERE 1 IN (1" + strings.Repeat(",1", 100_000) + ") AND id = 0"

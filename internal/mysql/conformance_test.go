@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"strings"
@@ -82,6 +83,26 @@ func TestHandshakeFlagsReachTheServer(t *testing.T) {
 	})
 }
 
+// sameWelcome compares the OKs of two logins. Newer MariaDB adds the fingerprint of its own certificate, and the values
+// of some variables that drivers otherwise ask for. The proxy may leave those out, and nothing else.
+func sameWelcome(t *testing.T, got, want []byte) bool {
+	ok, err := wire.ParseOK(want)
+	must(t, err)
+	if len(ok.Info) > 0 {
+		const variableChange = 0
+		var kept []byte
+		for items := wire.NewReader(ok.Changes); items.Len() > 0; {
+			kind, data := items.Byte(), items.Counted()
+			if kind != variableChange {
+				kept = wire.AppendCounted(append(kept, kind), data)
+			}
+		}
+		ok.Info, ok.Changes = nil, kept
+		want = ok.Append(nil, wire.MarkOK, wire.CapProtocol41|wire.CapSessionTrack)
+	}
+	return bytes.Equal(got, want)
+}
+
 func TestWhatALoginSays(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
 		wide := uint16(300)
@@ -90,7 +111,7 @@ func TestWhatALoginSays(t *testing.T) {
 		}
 		w := c.twin(t, c.proxy(t, setup{}), login{database: "shop", caps: wire.CapSessionTrack | wire.CapDeprecateEOF, collation: 8})
 		for _, collation := range []uint16{wide, 0, 33} {
-			if string(w.proxied.welcome) != string(w.plain.welcome) {
+			if !sameWelcome(t, w.proxied.welcome, w.plain.welcome) {
 				t.Errorf("got %q, want %q", w.proxied.welcome, w.plain.welcome)
 			}
 			w.compare(fmt.Sprint("collation ", collation), func(c *client) answer {
@@ -177,7 +198,7 @@ func TestLongCommandsShareAnAllowance(t *testing.T) {
 		}
 		return running == len(holders)
 	})
-	connect(t, p.addr, login{}).query(long).expectError(t, wire.CodeOutOfResources, "896 MiB of memory for 20ms")
+	connect(t, p.addr, login{}).query(long).expectError(t, wire.CodeOutOfResources, "up to 20ms")
 	bystander.run("DO 1")
 	holders[0].conn.Close()
 	eventually(t, "one to leave", func() bool { return p.Totals().Clients == len(holders) })

@@ -142,3 +142,24 @@ func TestMergedLookupsOnAnIdleReplicaSeeTheNextWrite(t *testing.T) {
 		}
 	})
 }
+
+func TestAReplicaThatIsRemovedMidLookupMustStillHaveTheWrite(t *testing.T) {
+	eachReplicated(t, func(t *testing.T, r *replicated) {
+		primary, replica := r.Members[0], r.Members[1]
+		must(t, r.Delay(t.Context(), replica, time.Hour))
+		s := setup{nodes: []string{addresses(primary, replica)}, node: "max_lag: 1h, max_connections: 1", users: appWith("global")}
+		p := r.start(t, s)
+		busy, app := connect(t, p.addr, as("app")), connect(t, p.addr, as("app"))
+		app.awaitReaders(replica)
+		busy.send("SELECT SLEEP(0.5)")
+		connect(t, replica.Addr, inShop).await("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE INFO LIKE 'SELECT SLEEP%'", "1")
+		app.run("UPDATE kv SET v = 77 WHERE id = 1")
+		app.send("SELECT v FROM kv WHERE id = 1")
+		eventually(t, "the lookup to wait", func() bool { return p.Pools()[1].Waiting > 0 || p.Pools()[1].InUse == 0 })
+		s.nodes = []string{primary.Addr}
+		must(t, p.Reload(r.config(t, s)))
+		if a := app.answer(false); a.err != nil || a.rows() != "77" {
+			t.Errorf("got %v", a)
+		}
+	})
+}

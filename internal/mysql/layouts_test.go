@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/check"
 	"github.com/carpooldb/carpool/internal/mysql"
@@ -289,6 +290,7 @@ func TestADatedTableTakesANodeOnceEveryProxyHasIt(t *testing.T) {
 		first, second := c.proxy(t, before), c.proxy(t, before)
 		apps := []*client{connect(t, first.addr, inShop), connect(t, second.addr, inShop)}
 		apps[0].run("CREATE TABLE log (at DATE)", "INSERT INTO log VALUES ('2025-01-01')")
+		connect(t, c.n1.Addr, inShop).run("INSERT INTO _carpool.proxies VALUES ('killed', 0, 'n1')")
 		must(t, first.Reload(c.config(t, after)))
 		apps[1].expect("SELECT COUNT(*) FROM log", "1")
 		must(t, second.Reload(c.config(t, after)))
@@ -339,5 +341,27 @@ func TestRecordsOfTheFirstReleaseAreCompleted(t *testing.T) {
 		connect(t, c.proxy(t, setup{tables: "{name: shop.t, key: id, shards: 2}"}).addr, inShop).expect("SELECT id FROM t WHERE id = 1", "1")
 		connect(t, c.proxy(t, wrong).addr, inShop).expect("SELECT id FROM t WHERE id = 1", "1")
 		connect(t, c.n2.Addr, inShop).expect("SELECT tbl, layout, (SELECT MAX(version) FROM _carpool.version) FROM _carpool.layouts", "t,by hash, key id, shards [1 1], nodes [n1 n2],1")
+	})
+}
+
+func TestANodeThatIsDownStopsNoTableThatDoesNotNeedIt(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		taps := []*tap{newTap(t, c.n1.Addr), newTap(t, c.n2.Addr)}
+		s := setup{tables: byID + ", {name: shop.far, key: id, shards: 2, nodes: n2}", nodes: []string{taps[0].addr, taps[1].addr}, node: "connect_timeout: 1h"}
+		must(t, c.n1.Exec(t.Context(), "USE shop", createT, fmt.Sprintf(insertSQL, 1)))
+		p := c.proxy(t, s)
+		app := connect(t, p.addr, inShop)
+		app.run("CREATE TABLE far (id INT PRIMARY KEY)", "INSERT INTO far VALUES (1)", "SELECT id FROM far WHERE id = 1")
+
+		// The default node stays silent for longer than its lease.
+		taps[0].gate.Lock()
+		for deadline := time.Now().Add(2200 * time.Millisecond); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+			app.expect("SELECT id FROM far WHERE id = 1", "1")
+		}
+		taps[0].gate.Unlock()
+
+		taps[1].close()
+		must(t, p.Reload(c.config(t, s)))
+		app.expect("SELECT id FROM t", "1")
 	})
 }

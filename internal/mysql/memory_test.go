@@ -10,7 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// smallProcess leaves 28 MiB for large work.
+// smallProcess leaves 24 MiB for the largest work.
 var smallProcess = netloop.Options{MemoryLimit: 96 << 20}
 
 func TestStatementsThatHoldRowsTakeTurns(t *testing.T) {
@@ -24,6 +24,9 @@ func TestStatementsThatHoldRowsTakeTurns(t *testing.T) {
 			}
 		}
 		insert(0, 24)
+		for range 40 { // These are kept, so it is no use to wait for their memory.
+			app.mustPrepare("SELECT '" + strings.Repeat("x", 8000) + "'")
+		}
 		const count = "SELECT COUNT(DISTINCT LEFT(body, 9)) FROM t"
 		var running sync.WaitGroup
 		for i := range 6 {
@@ -46,13 +49,19 @@ func TestStatementsThatHoldRowsTakeTurns(t *testing.T) {
 
 func TestALongStatementIsChargedByItsTokens(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
-		app := connect(t, c.proxy(t, setup{tables: twoWays, network: smallProcess}).addr, inShop)
+		p := c.proxy(t, setup{tables: twoWays, network: smallProcess})
+		app := connect(t, p.addr, inShop)
 		app.run("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE plain (id INT PRIMARY KEY)")
 		list := func(values int) string { return " WHERE id IN (1" + strings.Repeat(",1", values) + ")" }
 		app.expect("SELECT LENGTH('"+strings.Repeat("x", 2<<20)+"')", fmt.Sprint(2<<20))
 		app.query("SELECT * FROM plain"+list(1<<20)).expectError(t, wire.CodeOutOfResources, "the statement needs about")
 		app.run("SELECT * FROM plain" + list(100_000))
 		app.query("SELECT * FROM t"+list(100_000)).expectError(t, wire.CodeOutOfResources, "the statement needs about")
-		app.run("SELECT * FROM t" + list(10_000))
+		var running sync.WaitGroup
+		for range 6 {
+			one := connect(t, p.addr, inShop)
+			running.Go(func() { one.run("SELECT * FROM t" + list(30_000)) })
+		}
+		running.Wait()
 	})
 }

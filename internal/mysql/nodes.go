@@ -60,10 +60,12 @@ func (set nodeSet) close(kept nodeSet) {
 func (set nodeSet) newCluster(cfg *config.MySQL, proxy *layouts.Proxy, memory *ledger.Memory, log *slog.Logger) *txn.Cluster {
 	wanted := shard.NewLayout(cfg)
 	records := ledger.New(set.nodes, memory)
+	resolver := proxy.NewResolver(wanted, set.watchers, records, log)
+	records.HoldRule = resolver.HoldRule
 	return &txn.Cluster{
 		Topology:    wanted.Topology,
 		Coordinator: &xa.Coordinator{Nodes: set.nodes, Ledger: records, Log: log},
-		Layouts:     proxy.NewResolver(wanted, set.watchers, records, log),
+		Layouts:     resolver,
 		LockWait:    cfg.CrossNodeLockWait,
 	}
 }

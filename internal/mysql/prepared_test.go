@@ -55,7 +55,7 @@ func TestLongData(t *testing.T) {
 		w := c.twin(t, c.proxy(t, setup{mysql: "max_packet: 2MiB"}), inShop)
 		long := wire.Param{Type: wire.TypeBlob, Long: true, Value: []byte{}}
 		w.compare("long data", func(c *client) answer {
-			id := c.mustPrepare("SELECT LENGTH(?), MD5(?), ?")
+			id := c.mustPrepare("SELECT LENGTH(?), SHA2(?, 256), ?")
 			c.command(wire.ComSendLongData, wire.AppendLongData(nil, id, 0, []byte("dropped")))
 			c.ask(wire.ComResetStatement, wire.AppendID(nil, id))
 			c.command(wire.ComSendLongData, wire.AppendLongData(nil, id, 0, nil))

@@ -76,3 +76,12 @@ func TestGathersWorkWithInvisiblePrimaryKeys(t *testing.T) {
 		inline.proxied.query(both).expectError(t, wire.CodeNotSupported, "only into a temporary table")
 	})
 }
+
+func TestInvisibleColumnsOfAnyTypeAreGathered(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		w := c.twin(t, c.proxy(t, setup{tables: twoWays}), inShop)
+		w.say("CREATE TABLE t (id INT PRIMARY KEY, v INT, e ENUM('x','y') NOT NULL INVISIBLE DEFAULT 'x', d DATE NOT NULL INVISIBLE DEFAULT '2020-01-01')", false)
+		w.say("INSERT INTO t VALUES (1, 2), (2, 1)", false)
+		w.say("SELECT a.*, CONCAT(a.e, b.d) FROM t a JOIN t b ON a.v = b.id ORDER BY 1", false)
+	})
+}

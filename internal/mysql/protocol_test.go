@@ -16,10 +16,10 @@ import (
 func TestLargePackets(t *testing.T) {
 	eachNetwork(t, func(t *testing.T, c *cluster, network netloop.Options) {
 		w := c.twin(t, c.proxy(t, setup{network: network}), inShop)
-		const rowPrefix, queryRest = 4, len("\x03SELECT MD5('') m")
+		const rowPrefix, queryRest = 4, len("\x03SELECT CRC32('') m")
 		for _, n := range []int{wire.MaxChunk - 1, wire.MaxChunk, wire.MaxChunk + 10} {
 			for _, sql := range []string{
-				fmt.Sprintf("SELECT REPEAT('r', %d) r UNION ALL SELECT 'next'", n-rowPrefix), "SELECT MD5('" + strings.Repeat("q", n-queryRest) + "') m",
+				fmt.Sprintf("SELECT REPEAT('r', %d) r UNION ALL SELECT 'next'", n-rowPrefix), "SELECT CRC32('" + strings.Repeat("q", n-queryRest) + "') m",
 			} {
 				if !w.proxied.query(sql).identical(w.plain.query(sql)) {
 					t.Errorf("%.30s differs at %d bytes", sql, n)

@@ -39,7 +39,7 @@ func TestWhatReplicasAnswer(t *testing.T) {
 			"SELECT @@port * GET_LOCK('a', 0)":                                       primary,
 			"SELECT @@port * bump()":                                                 primary,
 			"SELECT @@port * n FROM hidden":                                          primary,
-			"SET time_zone = '+01:00'; SELECT @@port * HOUR(FROM_UNIXTIME(0)) DIV 1": replica,
+			"SET time_zone = '+01:00'; SELECT @@port * HOUR(FROM_UNIXTIME(1)) DIV 1": replica,
 		} {
 			if got := connect(t, p.addr, as("app")).run(strings.Split(script, "; ")...); got != want {
 				t.Errorf("%s: answered by %s, not %s", script, got, want)
@@ -169,9 +169,9 @@ func TestNoReadIsStale(t *testing.T) {
 			must(t, r.Delay(t.Context(), slow, time.Second))
 		}
 		for consistency, sameConnection := range map[string]bool{"session": true, "global": false} {
-			s.users = appWith(consistency)
+			s.users = appWith(consistency) + ", {name: lax, password: lax, backend_account: node, consistency: eventual}"
 			p := r.start(t, s)
-			eventually(t, "a read on the slow replica", func() bool { return connect(t, p.addr, inShop).readers(10)[portOf(slow)] > 0 })
+			eventually(t, "a read on the slow replica", func() bool { return connect(t, p.addr, as("lax")).readers(10)[portOf(slow)] > 0 })
 			writeAndRead(t, p, sameConnection)
 		}
 
@@ -200,23 +200,23 @@ func TestUnusualWritesAreReadBack(t *testing.T) {
 			},
 			func(p *proxy, writer *client) {
 				writer.run("DO bump()")
-				renamed := r.config(t, global)
+				renamed := r.config(t, s)
 				renamed.Nodes[0].Name, renamed.DefaultNode = "other", "other"
 				must(t, p.Reload(renamed))
 				eventually(t, "the replica", func() bool { return p.Servers()[1].State == "up" })
 			},
 			func(p *proxy, writer *client) {
-				must(t, p.Reload(r.config(t, s)))
-				writer.run("BEGIN", "DO bump()")
 				must(t, p.Reload(r.config(t, global)))
+				writer.run("BEGIN", "DO bump()")
+				must(t, p.Reload(r.config(t, s)))
 				writer.run("COMMIT")
 			},
 		} {
-			p := r.start(t, global)
-			reader := connect(t, p.addr, as("app"))
-			reader.awaitReaders(m[1])
-			write(p, connect(t, p.addr, as("app")))
-			reader.expect("SELECT v FROM kv WHERE id = 7", fmt.Sprint(i+1))
+			p := r.start(t, s)
+			app := connect(t, p.addr, as("app"))
+			app.awaitReaders(m[1])
+			write(p, app)
+			app.expect("SELECT v FROM kv WHERE id = 7", fmt.Sprint(i+1))
 		}
 	})
 }

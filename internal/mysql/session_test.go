@@ -324,11 +324,11 @@ func TestManyClientsShareFewConnections(t *testing.T) {
 		var running sync.WaitGroup
 		for i, c := range all {
 			running.Go(func() {
-				c.run(fmt.Sprintf("SET time_zone = '+%02d:%02d'", i%12, i%60), "BEGIN", fmt.Sprintf("INSERT INTO t VALUES (%d, FROM_UNIXTIME(0))", i), "COMMIT")
+				c.run(fmt.Sprintf("SET time_zone = '+%02d:%02d'", i%12, i%60), "BEGIN", fmt.Sprintf("INSERT INTO t VALUES (%d, FROM_UNIXTIME(86400))", i), "COMMIT")
 			})
 		}
 		running.Wait()
-		admin.expect("SELECT COUNT(*) FROM t WHERE CAST(at AS DATETIME) = '1970-01-01' + INTERVAL id % 12 HOUR + INTERVAL id % 60 MINUTE", fmt.Sprint(clients))
+		admin.expect("SELECT COUNT(*) FROM t WHERE CAST(at AS DATETIME) = '1970-01-02' + INTERVAL id % 12 HOUR + INTERVAL id % 60 MINUTE", fmt.Sprint(clients))
 		if n := tp.logins("crowd"); n > pool {
 			t.Errorf("%d connections were opened", n)
 		}

@@ -92,7 +92,7 @@ func TestRepeatedSetupGivesWhatAServerGives(t *testing.T) {
 		for _, conversation := range [][]string{
 			{"SET sql_mode = CONCAT(@@sql_mode, ',ANSI_QUOTES')", "SELECT @@sql_mode", "SET sql_mode = REPLACE(@@sql_mode, 'ANSI_QUOTES', '')", "SELECT @@sql_mode"},
 			{"SET NAMES utf8", "SHOW WARNINGS", "SET sql_select_limit = -1", "SHOW WARNINGS", "SELECT @@sql_select_limit LIMIT 1"},
-			{"SELECT CAST('x' AS SIGNED)", "SET time_zone = '+01:00'", "SELECT @@warning_count", "SELECT @@time_zone, FROM_UNIXTIME(0)"},
+			{"SELECT CAST('x' AS SIGNED)", "SET time_zone = '+01:00'", "SELECT @@warning_count", "SELECT @@time_zone, FROM_UNIXTIME(1)"},
 			{"USE latin", "SET CHARACTER SET utf8mb4", "SELECT @@collation_connection", "USE shop", "SET CHARACTER SET utf8mb4", "SELECT @@collation_connection"},
 			{"USE latin", "DO 1"},
 			{"SELECT @@character_set_database", "SET collation_connection = @@collation_database", "SELECT @@collation_connection"},

@@ -68,7 +68,7 @@ func TestEveryTypeSurvivesTheJourney(t *testing.T) {
 		reader := c.twin(t, p, as("viewer"))
 		for _, prepared := range []bool{false, true} {
 			w.say("SELECT *, f + 0e0, JSON_ARRAY(j) FROM t LEFT JOIN u USING (id) ORDER BY e, id", prepared)
-			reader.say("SELECT t.id, f + 0e0, d, n, y, tm, ts, dt, l, c, HEX(b), MD5(bl), JSON_LENGTH(j) FROM t LEFT JOIN u ON u.id = t.id ORDER BY uc, t.id", prepared)
+			reader.say("SELECT t.id, f + 0e0, d, n, y, tm, ts, dt, l, c, HEX(b), CRC32(bl), JSON_LENGTH(j) FROM t LEFT JOIN u ON u.id = t.id ORDER BY uc, t.id", prepared)
 			for column := range strings.FieldsSeq("f d n z y tm ts dt l c uc b bl") {
 				w.say("SELECT * FROM t ORDER BY "+column+" DESC, id", prepared)
 				w.say("SELECT COUNT(*), MIN(id) FROM t GROUP BY "+column+" ORDER BY 2", prepared)

@@ -33,6 +33,7 @@ func TestAVanishedServerFreesThePool(t *testing.T) {
 		app.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
 		app.expect("SELECT SLEEP(4)", "0") // this is longer than a server may be silent
 
+		app.run("DO 1") // The pool now checks the connection, and so would not find it dead before the next statement.
 		tp.silence(t)
 		app.query("INSERT INTO t VALUES (2)").expectError(t, wire.CodeConnectionLost, "timed out")
 		app.run("INSERT INTO t VALUES (3)")

@@ -14,8 +14,9 @@ import (
 type Budget struct {
 	limit         int // of the process; 0 is none
 	stored, taken atomic.Int64
-	// waiting counts the tasks in Reserve, and growing those of them that hold memory already.
-	waiting, growing atomic.Int32
+	// Of what is taken, lasting is that of Lasting claims, and blocked is held by tasks that wait for more.
+	lasting, blocked atomic.Int64
+	waiting          atomic.Int32 // the tasks in Reserve
 	freed            Signal
 }
 
@@ -43,18 +44,20 @@ func (b *Budget) capacityFor(size int) int {
 	return capacity
 }
 
-// Largest is the most that one claim can ever have.
-func (b *Budget) Largest() int { return b.capacityFor(math.MaxInt) }
+// Largest is the most that one claim can wait for. It leaves a margin for the small claims that come and go meanwhile.
+func (b *Budget) Largest() int { return b.capacityFor(0)/4*3 - int(b.lasting.Load()) }
 
 // Room is the most that a large claim could have now.
-func (b *Budget) Room() int { return max(b.Largest()-b.Taken(), 0) }
+func (b *Budget) Room() int { return max(b.capacityFor(math.MaxInt)-b.Taken(), 0) }
 
 // Taken is the sum of all claims.
 func (b *Budget) Taken() int { return int(b.taken.Load()) }
 
 // A Claim is one connection's part of a Budget. It has a size, of which some is in use. One goroutine at a time may use it.
 type Claim struct {
-	Budget     *Budget
+	Budget *Budget
+	// Lasting is set if the memory may be kept while its connection is idle, so that it is no use to wait for it.
+	Lasting    bool
 	size, used int
 }
 
@@ -63,21 +66,30 @@ func (c *Claim) Used() int { return c.used }
 // Set says how much is in use, whether or not that fits, and gives back the rest.
 func (c *Claim) Set(used int) {
 	more := used - c.size
-	c.size = used
 	c.used = used
-	if more != 0 {
-		c.Budget.taken.Add(int64(more))
+	if more == 0 {
+		return
 	}
+	c.Budget.taken.Add(int64(more))
+	c.setSize(used)
 	if more < 0 && c.Budget.waiting.Load() > 0 {
 		c.Budget.freed.Broadcast()
 	}
 }
 
-// Use takes n more bytes, and reports false if there is no room now. A large claim does not overtake those that wait.
+func (c *Claim) setSize(size int) {
+	if c.Lasting {
+		c.Budget.lasting.Add(int64(size - c.size))
+	}
+	c.size = size
+}
+
+// Use takes n more bytes, and reports false if there is no room now. A large claim does not overtake those that wait,
+// unless it is Lasting, and so could not wait itself.
 func (c *Claim) Use(n int) bool {
 	if c.used+n > c.size {
 		size := max(c.used+n, c.size+minGrowth)
-		if size > smallClaim && c.Budget.waiting.Load() > 0 || !c.grow(size) {
+		if size > smallClaim && !c.Lasting && c.Budget.waiting.Load() > 0 || !c.grow(size) {
 			return false
 		}
 	}
@@ -85,29 +97,33 @@ func (c *Claim) Use(n int) bool {
 	return true
 }
 
-// Reserve waits until n more bytes can be used. It reports false at the deadline, if the task is interrupted, or at
-// once if they could never fit.
-func (c *Claim) Reserve(t *Task, deadline time.Duration, n int) bool {
-	b, size := c.Budget, c.used+n
-	if size > b.capacityFor(size) {
-		return false
-	}
-	// Those who hold memory go first. Otherwise new claims could fill the budget with work that cannot finish.
-	holds := c.size > 0
-	fits := func() bool {
-		return size <= c.size || (holds || size <= smallClaim || b.growing.Load() == 0) && c.grow(size)
-	}
-	if fits() {
+// Reserve waits until more bytes can be used: as many as most if the budget can ever spare those, and no fewer than
+// least. It reports false at the deadline, if the task is interrupted, or once waiting is of no use.
+//
+// A task that holds memory waits only if it could go on without what other waiting tasks hold. So the last to wait can
+// always go on, and there is no deadlock.
+func (c *Claim) Reserve(t *Task, deadline time.Duration, least, most int) (reserved bool) {
+	b, held := c.Budget, int64(c.size)
+	if c.used+most <= c.size || held > 0 && c.grow(c.used+most) {
 		return true
+	}
+	var blockedBefore int
+	if held > 0 {
+		blockedBefore = int(b.blocked.Add(held) - held)
+		defer b.freed.Broadcast()
+		defer b.blocked.Add(-held)
 	}
 	b.waiting.Add(1)
 	defer b.waiting.Add(-1)
-	if holds {
-		b.growing.Add(1)
-		defer b.freed.Broadcast()
-		defer b.growing.Add(-1)
-	}
-	return b.freed.Await(t, deadline, fits)
+	b.freed.Await(t, deadline, func() bool {
+		size := min(c.used+most, max(b.Largest()-blockedBefore, smallClaim))
+		// Those who hold memory go first. Otherwise new claims could fill the budget with work that cannot finish.
+		hasTurn := held > 0 || size <= smallClaim || b.blocked.Load() == 0
+		isFutile := size < c.used+least
+		reserved = !isFutile && hasTurn && (size <= c.size || c.grow(size))
+		return reserved || isFutile
+	})
+	return reserved
 }
 
 func (c *Claim) grow(size int) bool {
@@ -118,7 +134,7 @@ func (c *Claim) grow(size int) bool {
 			return false
 		}
 		if b.taken.CompareAndSwap(taken, taken+more) {
-			c.size = size
+			c.setSize(size)
 			return true
 		}
 	}

@@ -36,13 +36,17 @@ func TestWorkThatHoldsMemoryGoesFirst(t *testing.T) {
 	var order []string
 	reserve := func(name string, c *Claim, bytes int) <-chan struct{} {
 		return loop.Spawn(func(task *Task) {
-			if c.Reserve(task, loop.Now()+time.Minute, bytes) {
+			if c.Reserve(task, loop.Now()+time.Minute, bytes, bytes) {
 				order = append(order, name)
 			}
 		})
 	}
-	<-reserve("too large ever to fit", &Claim{Budget: g.Memory}, 141*mebibyte)
-	grown, admitted := reserve("growing", &growing, 100*mebibyte), reserve("newcomer", &newcomer, 20*mebibyte)
+	<-reserve("too large ever to fit", &Claim{Budget: g.Memory}, 121*mebibyte)
+	grown, admitted := reserve("growing", &growing, 100*mebibyte), reserve("newcomer", &newcomer, 10*mebibyte)
+	blocked := Claim{Budget: g.Memory}
+	blocked.Set(15 * mebibyte)
+	<-reserve("would deadlock", &blocked, 100*mebibyte)
+	run(loop, func(*Task) { blocked.Set(0) })
 	<-reserve("small", &Claim{Budget: g.Memory}, 100)
 	run(loop, func(*Task) {
 		if running.Use(2 * mebibyte) {

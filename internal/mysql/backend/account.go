@@ -22,8 +22,8 @@ type account struct {
 	passwordChanges atomic.Uint64
 
 	// Only the running recheck uses these.
-	definition string
-	outdated   bool // the definition has changed, and the connections have not been retired for that
+	definitions PerServer[string]
+	outdated    bool // the definition has changed, and the connections have not been retired for that
 }
 
 // A refusal applies to the clients that log in after since. Earlier ones go on, as they would on a server.
@@ -77,8 +77,9 @@ func (a *account) read(t *netloop.Task, c *Conn, want Want) error {
 		}
 		definition += fmt.Sprintf("%s", rows.Values)
 	}
-	changed := a.definition != "" && definition != a.definition
-	a.definition = definition
+	before := a.definitions.Of(c.Identity)
+	changed := *before != "" && definition != *before
+	*before = definition
 	a.outdated = a.outdated || changed
 	if changed || passwordChanges != a.passwordChanges.Load() || a.refusal.Load().appliesTo(want) {
 		a.tryLogin(t, c)
@@ -93,7 +94,8 @@ func (a *account) read(t *netloop.Task, c *Conn, want Want) error {
 }
 
 func (a *account) tryLogin(t *netloop.Task, c *Conn) {
-	// Nobody can have logged in later than this without a check.
+	// A login to the default node after this would have caused a check. Another node may not have been used for long,
+	// and there clients that logged in meanwhile count as new.
 	since := min(time.Duration(a.doneAt.Load())+recheckInterval, t.Loop().Now())
 	trial, err := c.Server.spare.dial(t, c.profile)
 	switch {

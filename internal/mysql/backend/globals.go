@@ -13,8 +13,14 @@ type globals struct {
 	recheck
 	// passwordChanges increases when some account's password may have changed.
 	passwordChanges atomic.Uint64
+	// snapshotIsolation is MariaDB's innodb_snapshot_isolation.
+	snapshotIsolation atomic.Bool
 
-	// Only the running recheck uses these.
+	// Only the running recheck uses this.
+	seen PerServer[serverGlobals]
+}
+
+type serverGlobals struct {
 	variables       map[string]string
 	counters        string
 	countersChanged bool
@@ -27,11 +33,12 @@ func (g *globals) read(t *netloop.Task, c *Conn) error {
 	if err != nil || rows.Values == nil {
 		return err
 	}
+	seen := g.seen.Of(c.Identity)
 	variables := make(map[string]string, len(rows.Values))
 	for i := range rows.Values {
 		name, value := rows.Text(i, 0), rows.Text(i, 1)
 		variables[name] = value
-		if before, known := g.variables[name]; !known || before == value {
+		if before, known := seen.variables[name]; !known || before == value {
 			continue
 		}
 		// A variable that has no session value applies to the open connections already.
@@ -43,7 +50,8 @@ func (g *globals) read(t *netloop.Task, c *Conn) error {
 			c.Server.RetireConns()
 		}
 	}
-	g.variables = variables
+	seen.variables = variables
+	g.snapshotIsolation.Store(variables[varSnapshotIsolation] == "ON")
 	if c.Initial.Mode.MariaDB {
 		return nil
 	}
@@ -56,13 +64,23 @@ func (g *globals) countPasswordChanges(t *netloop.Task, c *Conn) error {
 	if err != nil {
 		return err
 	}
+	seen := g.seen.Of(c.Identity)
 	counters := fmt.Sprintf("%s", rows.Values)
-	changed := g.counters != "" && counters != g.counters
+	changed := seen.counters != "" && counters != seen.counters
 	// A statement is counted when it begins, so it may take effect only after this check.
-	if changed || g.countersChanged {
+	if changed || seen.countersChanged {
 		g.passwordChanges.Add(1)
 	}
-	g.counters = counters
-	g.countersChanged = changed
+	seen.counters = counters
+	seen.countersChanged = changed
 	return nil
+}
+
+// HasSnapshotIsolation reports whether a transaction with these settings fails when it locks a row that has changed
+// since its snapshot. That is known once the server has had a client's connection.
+func (s *Server) HasSnapshotIsolation(settings *Settings) bool {
+	if own := settings.Value(varSnapshotIsolation); own != "" {
+		return own == "1"
+	}
+	return s.globals.snapshotIsolation.Load()
 }

@@ -50,6 +50,8 @@ type Want struct {
 	LoggedInAt    time.Duration // when its client logged in to the proxy
 	// Mark says which writes the server must have, if it is a replica. Package cluster defines it.
 	Mark uint64
+	// KeepsDiagnostics is set if the statement reads what the connection's previous one left, so nothing may run in between.
+	KeepsDiagnostics bool
 	// AnyDatabase is set if the session has no database, but its statement does not depend on that, as with USE.
 	AnyDatabase bool
 }

@@ -53,7 +53,7 @@ func (r *recheck) run(t *netloop.Task, work func() error) error {
 func (c *Conn) recheck(t *netloop.Task, want Want, isNew bool) error {
 	now := t.Loop().Now()
 	globals, account := &c.Server.globals, c.account
-	if account == nil {
+	if account == nil || want.KeepsDiagnostics && !isNew {
 		return nil
 	}
 	if globals.isOlder(now, recheckInterval) || isNew && globals.isOlder(now, recheckAtLogin) {
@@ -80,4 +80,21 @@ func (c *Conn) show(t *netloop.Task, sql string) (Rows, error) {
 		return rows, err
 	}
 	return rows, nil
+}
+
+// PerServer keeps a T for each server that an address has led to, since a load balancer's servers differ.
+type PerServer[T any] map[Identity]*T
+
+// maxServersPerAddress bounds a PerServer. When it is full, all the servers are forgotten.
+const maxServersPerAddress = 256
+
+// Of returns a server's T, which is zero at first.
+func (p *PerServer[T]) Of(server Identity) *T {
+	if (*p)[server] == nil {
+		if *p == nil || len(*p) >= maxServersPerAddress {
+			*p = PerServer[T]{}
+		}
+		(*p)[server] = new(T)
+	}
+	return (*p)[server]
 }

@@ -12,16 +12,17 @@ import (
 
 // The variables that the proxy acts on.
 const (
-	varAutocommit     = "autocommit"
-	varSQLMode        = "sql_mode"
-	varClientCharset  = "character_set_client"
-	varResultsCharset = "character_set_results"
-	varCollation      = "collation_connection"
-	varSelectLimit    = "sql_select_limit"
-	varCompletion     = "completion_type"
-	varAutoIsNull     = "sql_auto_is_null"
-	varLockWait       = "innodb_lock_wait_timeout"
-	varBufferResult   = "sql_buffer_result"
+	varAutocommit        = "autocommit"
+	varSQLMode           = "sql_mode"
+	varClientCharset     = "character_set_client"
+	varResultsCharset    = "character_set_results"
+	varCollation         = "collation_connection"
+	varSelectLimit       = "sql_select_limit"
+	varCompletion        = "completion_type"
+	varAutoIsNull        = "sql_auto_is_null"
+	varLockWait          = "innodb_lock_wait_timeout"
+	varBufferResult      = "sql_buffer_result"
+	varSnapshotIsolation = "innodb_snapshot_isolation"
 )
 
 // baseVariables names the variables that the settings of every client have.
@@ -120,6 +121,11 @@ func (s *Settings) WithLockWait(limit time.Duration) *Settings {
 		return s.With(Variable{varLockWait, strconv.FormatUint(seconds, 10)})
 	}
 	return s
+}
+
+// WithoutSnapshotIsolation is only for a server that has it.
+func (s *Settings) WithoutSnapshotIsolation() *Settings {
+	return s.With(Variable{varSnapshotIsolation, "0"})
 }
 
 // WithDatabase returns s with another current database, named in UTF-8.

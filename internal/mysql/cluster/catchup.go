@@ -35,20 +35,11 @@ func (p *progress) record(r *reading) {
 	raise(&p.reached, r.tick)
 }
 
-// maxServersPerAddress bounds what is remembered of the servers that have been behind one address.
-const maxServersPerAddress = 256
-
 // progressOf returns what is known of one of the servers that the member's address leads to.
 func (m *member) progressOf(identity backend.Identity) *progress {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.servers[identity] == nil {
-		if m.servers == nil || len(m.servers) >= maxServersPerAddress {
-			m.servers = map[backend.Identity]*progress{}
-		}
-		m.servers[identity] = &progress{}
-	}
-	return m.servers[identity]
+	return m.servers.Of(identity)
 }
 
 func (m *member) forgetProgress() {

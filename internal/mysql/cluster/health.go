@@ -37,7 +37,7 @@ type member struct {
 	checkedServer   atomic.Value // the backend.Identity that its last successful health check saw
 
 	mu        sync.Mutex
-	servers   map[backend.Identity]*progress
+	servers   backend.PerServer[progress]
 	lastAsked atomic.Pointer[progress] // the server that answered the last catch-up round
 
 	// Only the home loop uses these.

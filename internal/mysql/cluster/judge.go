@@ -19,7 +19,8 @@ func (j judge) Admit(t *netloop.Task, c *backend.Conn, mark uint64) error {
 	n, m := j.node, j.member
 	v := n.view.Load()
 	switch {
-	case len(v.members) == 1 || v.primary != nil && v.primary.isCheckedServer(c):
+	case len(v.members) == 1 && (v.members[0] == m || mark == 0), // A replica that a reload has removed may lack writes.
+		v.primary != nil && v.primary.isCheckedServer(c):
 		return nil
 	case m == v.primary || m == v.reader:
 		if m.isCheckedServer(c) {

@@ -42,8 +42,11 @@ func temporaryDefinition(rows *transfer, keyIfNone string) string {
 		if c.JSON {
 			text = "JSON"
 		}
-		switch invisible := c.Invisible && hasVisible; {
-		case c.Nullable && invisible:
+		// An invisible column must have a default, and NULL is the only one that suits every type.
+		invisible := c.Invisible && hasVisible
+		needsNull := invisible && kindOf(c) != shard.Number && !slices.Contains(rows.ref.Table.Identity(), c)
+		switch {
+		case c.Nullable && invisible || needsNull:
 			text += " NULL INVISIBLE"
 		case c.Nullable:
 			text += " NULL"

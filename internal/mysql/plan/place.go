@@ -47,7 +47,9 @@ func (b *builder) place() error {
 func (b *builder) admitRules() error {
 	p := b.plan
 	for _, t := range b.tables {
-		if rule := b.rule(t); rule != nil && !slices.Contains(p.Rules, rule) {
+		rule := b.rule(t)
+		p.NamesPlainTable = p.NamesPlainTable || rule == nil
+		if rule != nil && !slices.Contains(p.Rules, rule) {
 			p.Rules = append(p.Rules, rule)
 		}
 	}

@@ -59,6 +59,8 @@ type Plan struct {
 	// Layout is the one that the plan was made for, and Rules are those of the statement's tables.
 	Layout *shard.Layout
 	Rules  []*shard.Rule
+	// NamesPlainTable is set if one of those has no rule.
+	NamesPlainTable bool
 	// NewTable is the table that CREATE TABLE makes, unless that is temporary.
 	NewTable *TableName
 

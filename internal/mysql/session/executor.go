@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
@@ -41,6 +42,8 @@ type executor struct {
 
 	// tokens counts those of a long statement, until it has been charged for its routing.
 	tokens int
+	// scanBytes is what it has been charged for the rest.
+	scanBytes int
 
 	retries  retries
 	deadline netloop.Timer
@@ -183,13 +186,17 @@ func (e *executor) execute(prepared *preparedStatement, sink reply.RowSink) (*pl
 	awaitedMemory := false
 	for {
 		p, result, err := e.attempt(prepared, sink)
-		if err != nil && p != nil && !awaitedMemory && e.binder.Budget().RanOutOfMemory() {
+		if err == nil {
+			return p, result, nil
+		}
+		had := e.dropRows()
+		if p != nil && !awaitedMemory && e.binder.Budget().RanOutOfMemory() {
 			awaitedMemory = true
-			if err = e.awaitMemory(p, err); err == nil {
+			if err = e.awaitRowMemory(p, had, err); err == nil {
 				continue
 			}
 		}
-		if err == nil || result.Disconnect != nil || !e.retries.again(e.task, s, p, e.gateway.Activity(), err) {
+		if result.Disconnect != nil || !e.retries.again(e.task, s, p, e.gateway.Activity(), err) {
 			return p, result, e.clarify(p, err)
 		}
 	}
@@ -231,6 +238,11 @@ func (e *executor) plan(prepared *preparedStatement, isClients bool) (*plan.Plan
 		previous = prepared.planned
 	}
 	planned, err := e.shared.planner.Plan(e.task, &e.text, previous)
+	if errors.Is(err, errNoMemoryToRoute) {
+		if err = e.awaitRoutingMemory(); err == nil {
+			planned, err = e.shared.planner.Plan(e.task, &e.text, nil)
+		}
+	}
 	e.ended.Shape = planned.Shape
 	if prepared != nil && planned.Cached() {
 		prepared.planned = planned

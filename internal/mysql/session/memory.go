@@ -1,6 +1,7 @@
 package session
 
 import (
+	"errors"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
@@ -29,25 +30,25 @@ const memoryWait = time.Minute
 
 // takeMemory waits until the process's budget has room for more of the running command's work.
 func (s *session) takeMemory(t *netloop.Task, bytes int, wait time.Duration) error {
-	if err := s.reserveMemory(t, bytes, wait); err != nil {
+	if err := s.reserveMemory(t, bytes, bytes, wait); err != nil {
 		return err
 	}
 	s.memory.Use(bytes)
 	return nil
 }
 
-func (s *session) reserveMemory(t *netloop.Task, bytes int, wait time.Duration) error {
-	largest := s.memory.Budget.Largest()
-	switch {
-	case s.memory.Reserve(t, s.loop.Now()+wait, bytes):
+func (s *session) reserveMemory(t *netloop.Task, least, most int, wait time.Duration) error {
+	if s.memory.Reserve(t, s.loop.Now()+wait, least, most) {
 		return nil
+	}
+	needed, largest := s.memory.Used()+least, s.memory.Budget.Largest()
+	switch {
 	case t.Interrupt != nil:
 		return t.Interrupt
-	case s.memory.Used()+bytes > largest:
-		return wire.Errorf(wire.CodeOutOfResources, "carpool: the statement needs about %d MiB of memory, and all work together may have %d (memory_limit)",
-			(s.memory.Used()+bytes)>>20, largest>>20)
+	case needed > largest:
+		return wire.Errorf(wire.CodeOutOfResources, "carpool: the statement needs about %d MiB of memory, and may have %d (memory_limit)", needed>>20, largest>>20)
 	}
-	return wire.Errorf(wire.CodeOutOfResources, "carpool: other clients' work filled its %d MiB of memory for %v (memory_limit)", largest>>20, wait)
+	return wire.Errorf(wire.CodeOutOfResources, "carpool: other clients' work has the memory that the statement needs; it waits for up to %v (memory_limit)", wait)
 }
 
 // chargeStatement gives back what the command's previous statement took, and takes what it costs to read this one.
@@ -64,7 +65,8 @@ func (e *executor) chargeStatement(request wire.Request, mode scan.Mode) error {
 	}
 	e.holdsLongValue = true
 	e.countTokens(request.SQL, mode)
-	return s.takeMemory(e.task, copiesWhileRunning*size+bytesPerToken*e.tokens, memoryWait)
+	e.scanBytes = copiesWhileRunning*size + bytesPerToken*e.tokens
+	return s.takeMemory(e.task, e.scanBytes, memoryWait)
 }
 
 func (e *executor) countTokens(sql []byte, mode scan.Mode) {
@@ -81,25 +83,47 @@ func (e *executor) countTokens(sql []byte, mode scan.Mode) {
 	}
 }
 
+var errNoMemoryToRoute = errors.New("there is no memory to route the statement")
+
 // chargeRouting is called before a statement that names a table with a rule is planned any further.
 func (e *executor) chargeRouting() error {
-	tokens := min(e.tokens, syntax.MaxTokens)
-	e.tokens = 0 // The statement may be planned again.
-	if tokens == 0 {
-		return nil
+	if !e.session.memory.Use(e.routingBytes()) {
+		return errNoMemoryToRoute
 	}
-	return e.session.takeMemory(e.task, bytesPerRoutedToken*tokens, memoryWait)
+	e.tokens = 0 // The statement may be planned again.
+	return nil
 }
 
-// awaitMemory makes all ready to run a statement again, after it found no memory for its rows. It waits for the most
-// that the statement may hold, and meanwhile holds no rows and no connection that it took for them. It returns failure
-// if the statement must not run again.
-func (e *executor) awaitMemory(p *plan.Plan, failure error) error {
+func (e *executor) routingBytes() int { return bytesPerRoutedToken * min(e.tokens, syntax.MaxTokens) }
+
+// awaitRoutingMemory scans the statement again, once there is memory for that and for its routing. It holds only the
+// command meanwhile, so that statements which wait leave room for the one whose turn it is.
+func (e *executor) awaitRoutingMemory() error {
+	s, request := e.session, e.text.Request()
+	e.text.Statement = scan.Statement{Text: request.SQL}
+	s.memory.Set(s.commandBytes)
+	if err := s.takeMemory(e.task, e.scanBytes+e.routingBytes(), memoryWait); err != nil {
+		return err
+	}
+	e.tokens = 0
+	e.text.Scan(e.task, request, e.text.Reading, e.shared.services.Topology.NodeNames)
+	return nil
+}
+
+// dropRows gives back the memory for the rows of an attempt that has failed, and returns its size.
+func (e *executor) dropRows() int {
+	charged := e.binder.Budget().Charged()
+	e.session.memory.Set(e.session.memory.Used() - charged)
+	return charged
+}
+
+// awaitRowMemory makes all ready to run a statement again, after it found no memory for more than so many bytes of
+// rows. It waits for the most that the statement may hold, and meanwhile holds no rows and no connection that it took
+// for them. It returns failure if the statement must not run again.
+func (e *executor) awaitRowMemory(p *plan.Plan, had int, failure error) error {
 	s := e.session
-	if !p.Reads && !s.txn.Undone() || !e.retries.rewind(e.task, s) {
+	if !e.retries.hadNoEffect(p, s.txn.Undone()) || !e.retries.rewind(e.task, s) {
 		return failure
 	}
-	budget := e.binder.Budget()
-	s.memory.Set(s.memory.Used() - budget.Charged())
-	return s.reserveMemory(e.task, min(budget.MostMemory(), s.memory.Budget.Largest()-s.memory.Used()), memoryWait)
+	return s.reserveMemory(e.task, had+1, max(e.binder.Budget().MostMemory(), had+1), memoryWait)
 }

@@ -198,8 +198,11 @@ func (s *session) servePrepared(t *netloop.Task, command wire.Command, argument 
 
 func (s *session) execute(p *preparedStatement, argument []byte) error {
 	defer s.statements.dropValues(p)
-	if p.failure != nil {
-		return p.failure
+	if failure := p.failure; failure != nil {
+		if wire.HasCode(failure, wire.CodeOutOfResources) { // That passes, and drivers do not reset a statement after it.
+			p.failure = nil
+		}
+		return failure
 	}
 	if p.Parse(argument) != nil {
 		return errMalformed

@@ -73,7 +73,7 @@ func (h *Host) accept(c *netloop.Conn, internal bool) netloop.Handler {
 	s.conns.Session = &s.state
 	s.txn = txn.Transaction{Session: &s.state, Conns: &s.conns}
 	s.memory.Budget = h.memory
-	s.statements.memory.Budget = h.memory
+	s.statements.memory = netloop.Claim{Budget: h.memory, Lasting: true}
 	s.timer.Fire = s.timeOut
 	s.moveToNewestGeneration()
 	if err := h.register(s); err != nil {

@@ -45,7 +45,7 @@ func (tx *Transaction) Acquire(t *netloop.Task, node int) error {
 
 func (tx *Transaction) use(node int) Use {
 	spansNodes := tx.state == CrossNode || tx.state == OneNode && node != tx.FirstNode()
-	return Use{InTransaction: tx.onServer(), BoundLockWaits: spansNodes && !tx.snapshotOnly}
+	return Use{InTransaction: tx.onServer(), BoundLockWaits: spansNodes && !tx.snapshotOnly, StandsForAutocommit: tx.own}
 }
 
 // Join makes a node's connection ready for a statement, as a part of the client's transaction if it has one.
@@ -62,6 +62,7 @@ func (tx *Transaction) Join(t *netloop.Task, node int, p *plan.Plan) error {
 	}
 	use := tx.use(node)
 	use.AnyDatabase = p.Setup != nil && tx.Stateless()
+	use.KeepsDiagnostics = p.ReadsDiagnostics
 	if err := tx.Conns.Acquire(t, node, use); err != nil {
 		return err
 	}

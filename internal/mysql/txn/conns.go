@@ -32,6 +32,11 @@ type Use struct {
 	BoundLockWaits bool
 	// AnyDatabase is set for a statement that cannot tell which database its connection is in.
 	AnyDatabase bool
+	// StandsForAutocommit is set if the transaction is the proxy's own, around the steps of one statement. Alone on a
+	// server, that statement would lock the latest rows, and never fail for having an older snapshot.
+	StandsForAutocommit bool
+	// KeepsDiagnostics is set for a statement that reads those of the connection's previous one.
+	KeepsDiagnostics bool
 }
 
 // Conns are the server connections that one client holds: at most one to each node, for as long as a statement, a
@@ -41,8 +46,8 @@ type Conns struct {
 	Cluster *Cluster
 	Router  Router
 
-	held                     []*backend.Conn // by node
-	forReplica, withLockWait derivedSettings
+	held                                       []*backend.Conn // by node
+	forReplica, withLockWait, withoutSnapshots derivedSettings
 }
 
 // derivedSettings remembers what was made from the client's settings, which seldom change.
@@ -124,19 +129,31 @@ func (c *Conns) Acquire(t *netloop.Task, node int, use Use) (err error) {
 
 	want := c.want(node, false)
 	want.AnyDatabase = use.AnyDatabase
+	want.KeepsDiagnostics = use.KeepsDiagnostics
 	if use.BoundLockWaits {
 		want.Settings = c.withLockWait.get(want.Settings, func(s *backend.Settings) *backend.Settings { return s.WithLockWait(c.Cluster.LockWait) })
 	}
 	if conn != nil {
-		return c.reuse(t, node, want, use)
+		return c.reuse(t, node, c.adapt(want, conn.Server, use), use)
 	}
-	c.held[node], err = servers.Borrow(t, want)
+	c.held[node], err = servers.Borrow(t, c.adapt(want, servers.Current(cluster.Serving), use))
 	if wire.HasCode(err, wire.CodeUnknownDatabase) {
 		// A session outlives its database, and not every node has it.
 		want.Settings = want.Settings.WithDatabase("")
 		c.held[node], err = servers.Borrow(t, want)
 	}
-	return err
+	if err != nil || !use.StandsForAutocommit {
+		return err
+	}
+	return c.held[node].Restore(t, c.adapt(want, c.held[node].Server, use)) // This may be the server's first connection.
+}
+
+// adapt adds to want what depends on the server, which may be nil.
+func (c *Conns) adapt(want backend.Want, server *backend.Server, use Use) backend.Want {
+	if use.StandsForAutocommit && server != nil && server.HasSnapshotIsolation(want.Settings) {
+		want.Settings = c.withoutSnapshots.get(want.Settings, (*backend.Settings).WithoutSnapshotIsolation)
+	}
+	return want
 }
 
 // reuse checks that a held connection is still to the primary, and gives it the wanted settings.

@@ -56,6 +56,7 @@ func (tx *Transaction) Consistently(t *netloop.Task, steps func() error) error {
 
 func (tx *Transaction) inOwnTransaction(t *netloop.Task, steps func() error) error {
 	tx.Defer(false)
+	tx.own = true
 	writes := !tx.snapshotOnly
 	if err := steps(); err != nil {
 		tx.Rollback(t)

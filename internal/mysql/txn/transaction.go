@@ -91,7 +91,9 @@ type current struct {
 	characteristics characteristics
 	savepoints      []string
 
-	// snapshotOnly is set for a transaction that the proxy began for one read. Every node then runs a plain one.
+	// own is set for a transaction that the proxy began for one statement.
+	own bool
+	// snapshotOnly is set if that statement is a read. Every node then runs a plain one.
 	snapshotOnly bool
 	// atomic is set while a statement of several steps runs, which must be undone as a whole if one fails.
 	atomic bool

@@ -40,7 +40,7 @@ func (c Claim) claims(groupDecides bool) bool { return c.Writable && (c.GroupPri
 
 func (c Claim) knowsGroup() bool { return c.Grouped && c.GroupDenied == nil }
 
-// ReadGroup fills in all but Server and Writable, which callers read together with other variables.
+// ReadGroup fills in all but Server and Writable, which callers must have read, together with other variables.
 func (c *Claim) ReadGroup(conn Conn) error {
 	const unknownVariable = 1193
 	_, name, err := conn.Query("SELECT @@GLOBAL.group_replication_group_name")
@@ -51,6 +51,9 @@ func (c *Claim) ReadGroup(conn Conn) error {
 		return err
 	}
 	c.Grouped = true
+	if err := c.awaitBacklog(conn); err != nil {
+		return err
+	}
 	_, members, err := conn.Query("SELECT MEMBER_ID=@@GLOBAL.server_uuid, MEMBER_STATE, MEMBER_ROLE FROM performance_schema.replication_group_members")
 	if conn.RefusalCode(err) != 0 {
 		c.GroupDenied = err
@@ -75,6 +78,21 @@ func (c *Claim) ReadGroup(conn Conn) error {
 		c.GroupPrimary = role == "PRIMARY"
 	}
 	return err
+}
+
+// awaitBacklog returns once a writable member has applied what the group's previous primary committed. MySQL 8.0 lets
+// a new primary serve before that, and every release lets it report a position that lacks those commits.
+func (c *Claim) awaitBacklog(conn Conn) error {
+	if !c.Writable {
+		return nil
+	}
+	// Under this setting, the server holds a statement that reads a table until then.
+	for _, sql := range []string{"SET SESSION group_replication_consistency='BEFORE_ON_PRIMARY_FAILOVER'", "SELECT 1 FROM information_schema.SCHEMATA LIMIT 1"} {
+		if _, _, err := conn.Query(sql); err != nil && conn.RefusalCode(err) == 0 {
+			return err
+		}
+	}
+	return nil
 }
 
 // Replication is what a server outside Group Replication says about its sources.

@@ -65,7 +65,7 @@ func (p *Planner) Plan(t *netloop.Task, text *Text, previous *Planned) (*Planned
 	if err != nil || !planned.Plan.UsesTables || text.Hints.Node != NoNode {
 		return planned, err
 	}
-	if err := p.cluster.Layouts.Confirm(t, planned.Plan.Rules); err != nil {
+	if err := p.cluster.Layouts.Confirm(t, planned.Plan.Rules, planned.Plan.NamesPlainTable); err != nil {
 		return planned, err
 	}
 	if planned.layout != p.cluster.Layouts.Current() {
@@ -88,7 +88,7 @@ func (p *Planner) find(t *netloop.Task, text *Text, previous *Planned) (*Planned
 		planned, err = p.build(t, text)
 	}
 	// A table that has no record may be created at any time, and by another rule.
-	isUnrecorded := func(rule *shard.Rule) bool { return !rule.Stored }
+	isUnrecorded := func(rule *shard.Rule) bool { return !rule.Stored() }
 	if err == nil && text.hasShape && planned.Plan.Reusable && !slices.ContainsFunc(planned.Plan.Rules, isUnrecorded) {
 		planned.cached = true
 		p.plans.Put(key, text.Shape, planned, planned.Plan.Size+len(planned.Shape.Text))
@@ -184,7 +184,7 @@ func (s *tableSource) await(database, name, shardKey string) (*schema.Table, err
 }
 
 func (s *tableSource) Sharded(rule *shard.Rule) (*schema.Table, error) {
-	if !rule.Stored {
+	if !rule.Stored() {
 		return nil, nil
 	}
 	records := s.cluster.Ledger

@@ -18,16 +18,20 @@ import (
 // surveyUnrecorded decides what to do with a table that has a rule in the file, and no record. Tables that others have
 // made, such as kingshard, are adopted once the servers have found every row where the rule puts it.
 func (r *Resolver) surveyUnrecorded(t *netloop.Task, s *survey) error {
-	if err := r.firstFailure(s, s.wanted); err != nil {
-		return err
+	home := r.wanted.Default
+	err := s.failures[home]
+	if err == nil {
+		err = r.checkVisible(t, home, s.name.Database, s.name.Table)
 	}
-	err := r.checkVisible(t, r.wanted.Default, s.name.Database, s.name.Table)
-	if err != nil {
-		return err
-	}
-	if s.wanted.IsCopy() {
+	switch failure := r.firstFailure(s, s.wanted); {
+	case err != nil:
+	case failure != nil && slices.Contains(s.tables[home], s.name.Table) && (s.wanted.IsCopy() || r.parts(s, home, s.wanted.By) == nil):
+		s.plain = true // The default node would have a record or a model if the rule were in effect.
+	case failure != nil:
+		err = failure
+	case s.wanted.IsCopy():
 		err = r.surveyCopies(t, s)
-	} else {
+	default:
 		err = r.surveyShards(t, s)
 	}
 	if s.plain {
@@ -151,8 +155,11 @@ func (r *Resolver) describeShard(s shard.Shard) string {
 func (r *Resolver) firstWithRows(t *netloop.Task, tables []shard.Shard) (*shard.Shard, error) {
 	for i, table := range tables {
 		rows, err := r.watchers[table.Node].node.Query(t, cluster.Describing, backend.BackgroundComment+"SELECT 1 FROM "+table.Quoted+" LIMIT 1")
-		if err != nil || rows.Values != nil {
-			return &tables[i], err
+		if err != nil {
+			return nil, err
+		}
+		if rows.Values != nil {
+			return &tables[i], nil
 		}
 	}
 	return nil, nil

@@ -90,7 +90,7 @@ func (r *Resolver) withLock(t *netloop.Task, name Name, work func() error) error
 					return err
 				}
 				lock.onServer = true
-				outcome = work() // Try must not repeat this, so it does not see the error.
+				outcome = keepingAlive(t, c, work) // Try must not repeat this, so it does not see the error.
 				lock.onServer = false
 				_, _ = c.Query(t, backend.BackgroundComment+"DO RELEASE_LOCK("+lockName+")") // If this fails, closing the connection releases it.
 				return nil
@@ -109,4 +109,26 @@ func takeNamedLock(t *netloop.Task, c *backend.Conn, lockName string, name Name)
 		}
 	}
 	return cmp.Or(t.Interrupt, errBusy(name))
+}
+
+// keepingAlive runs work while it pings c, which its server would otherwise close as idle, and so release its lock.
+func keepingAlive(t *netloop.Task, c *backend.Conn, work func() error) error {
+	const interval = 2 * time.Second
+	var changed netloop.Signal
+	working, pinging := true, true
+	t.Loop().Go(netloop.JobFunc(func(pinger *netloop.Task) {
+		for !changed.Await(pinger, t.Loop().Now()+interval, func() bool { return !working }) {
+			_, _ = c.Query(pinger, backend.BackgroundComment+"DO 0") // If this fails, the lock is gone already.
+		}
+		pinging = false
+		t.Wake()
+	}))
+	defer func() { working = false }() // in case of a panic
+	err := work()
+	working = false
+	changed.Broadcast()
+	for pinging {
+		t.Park()
+	}
+	return err
 }

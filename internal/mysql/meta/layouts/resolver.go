@@ -22,7 +22,7 @@ import (
 var ErrRefused = errors.New("the configuration does not suit the stored tables")
 
 // ErrOutdated says that the layout has changed while a statement was planned, so planning must begin again.
-var ErrOutdated = wire.Refusef("the layout of a table keeps changing; try again")
+var ErrOutdated = wire.Refusef("the layout of a table has just changed; run the statement again")
 
 type refusal struct{ cause string }
 
@@ -99,8 +99,12 @@ func (r *Resolver) resolveAll() *shard.Layout {
 				table = config.Table{Database: name.Database, Name: name.Table, By: config.ByCopy, Nodes: []string{layout.NodeNames[layout.Default]}}
 			}
 			rule := layout.Add(table)
-			rule.Stored = err == nil
 			rule.Refusal = err
+			for _, h := range held[name] {
+				if err == nil && h.rule == held[name][0].rule {
+					rule.RecordedOn = append(rule.RecordedOn, h.node)
+				}
+			}
 		case !found.plain:
 			layout.Add(wanted.Table).Refusal = found.refusal
 		}
@@ -205,22 +209,22 @@ func (r *Resolver) InUse() bool {
 	return len(r.wanted.Rules) > 0 || r.watchers[r.wanted.Default].contents.Load().hasRecords
 }
 
-// Confirm makes sure that Current is not out of date for a statement that names tables, of which some have these
-// rules. It reads a node's records only if its lease has run out.
-func (r *Resolver) Confirm(t *netloop.Task, rules []*shard.Rule) error {
+// Confirm makes sure that Current is not out of date for a statement whose tables have these rules. namesPlainTable
+// says whether it also has a table without one. Confirm reads a node's records only if its lease has run out.
+func (r *Resolver) Confirm(t *netloop.Task, rules []*shard.Rule, namesPlainTable bool) error {
 	now := t.Loop().Now()
 	// A table without a rule may have got one. But if the node does not answer, a replica or a pooled connection still may.
-	if w := r.watchers[r.wanted.Default]; !w.leased(now) && w.failed() == nil {
-		_ = w.readNow(t, false)
+	if w := r.watchers[r.wanted.Default]; namesPlainTable && !w.leased(now) {
+		w.readBriefly(t)
 	}
 	for _, rule := range rules {
-		// A change to a table is published on each of its nodes, so any one of them is enough.
+		// A change to a table is published on each node that has its record, so any one of them is enough.
 		isLeased := func(node int) bool { return r.watchers[node].leased(now) }
-		if slices.ContainsFunc(rule.On, isLeased) {
+		if !rule.Stored() || slices.ContainsFunc(rule.RecordedOn, isLeased) {
 			continue
 		}
 		answers := func(node int) bool { return r.watchers[node].failed() == nil }
-		node := rule.On[max(slices.IndexFunc(rule.On, answers), 0)]
+		node := rule.RecordedOn[max(slices.IndexFunc(rule.RecordedOn, answers), 0)]
 		if err := r.watchers[node].read(t, false); err != nil {
 			return err
 		}

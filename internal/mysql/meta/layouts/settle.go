@@ -119,7 +119,7 @@ func (r *Resolver) ensureSchema(t *netloop.Task, node int) error {
 // may be used, and ErrOutdated if there is a newer layout. A rule that is not Stored is then of a table that does not exist.
 func (r *Resolver) Admit(t *netloop.Task, layout *shard.Layout, rules []*shard.Rule) error {
 	for _, rule := range rules {
-		if rule.Stored {
+		if rule.Stored() {
 			continue
 		}
 		name := r.fold(nameOf(rule.Table))
@@ -175,7 +175,7 @@ func (r *Resolver) Create(t *netloop.Task, name Name, create func() error) error
 			return err
 		}
 		rule := r.Current().Rule(name.Database, name.Table, r.foldsNames())
-		if rule == nil || rule.Stored || rule.Refusal != nil {
+		if rule == nil || rule.Stored() || rule.Refusal != nil {
 			return create()
 		}
 		err := r.change(t, nil, &rule.Table)
@@ -203,11 +203,42 @@ func (r *Resolver) apply(t *netloop.Task, s *survey) error {
 			if slices.ContainsFunc(s.stale, func(h heldRecord) bool { return !r.isStale(t, s, h) }) {
 				return nil
 			}
+			if s.extends && !r.isReadyToExtend(t, s) {
+				r.log.Warn("a dated table keeps its stored nodes and periods, until every proxy has the new nodes and no shard is in the way", "table", s.name.String())
+				return nil
+			}
 			return r.change(t, s.stale, s.write)
 		})
 	}
 	r.remember(s)
 	return err
+}
+
+// isReadyToExtend is for a dated table that is to get the file's nodes. A proxy that lacks one would have to refuse the
+// table, so the last proxy to be reloaded makes the change.
+func (r *Resolver) isReadyToExtend(t *netloop.Task, s *survey) bool {
+	w := r.watchers[s.held[0].node]
+	if !w.allProxiesKnow(t, s.wanted.Nodes) {
+		if published, err := w.publish(t); err == nil {
+			published.await(t) // This takes those that have died out of the registry.
+		}
+	}
+	return r.mayExtend(s, s.held[0]) && w.allProxiesKnow(t, s.wanted.Nodes)
+}
+
+// HoldRule runs work, which creates shards of a dated table, while no proxy can change where the rule puts them.
+func (r *Resolver) HoldRule(t *netloop.Task, rule *shard.Rule, work func() error) error {
+	name := r.fold(nameOf(rule.Table))
+	return r.withLock(t, name, func() error {
+		if err := r.watchers[r.wanted.Default].read(t, false); err != nil {
+			return err
+		}
+		current := r.Current().Rule(name.Database, name.Table, r.foldsNames())
+		if current == nil || !samePlacement(current.Table, rule.Table) {
+			return ErrOutdated
+		}
+		return work()
+	})
 }
 
 func (r *Resolver) remember(s *survey) {

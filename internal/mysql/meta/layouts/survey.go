@@ -29,13 +29,13 @@ type survey struct {
 	finding
 	stale   []heldRecord  // records of tables that no longer exist
 	write   *config.Table // the rule to record, if any
+	extends bool          // write gives a dated table other nodes or periods
 	pending string        // how the file differs from what is stored
 }
 
 // survey concludes nothing if it returns an error, which is that of a node that it could not do without.
 func (r *Resolver) survey(t *netloop.Task, name Name) (*survey, error) {
 	s := &survey{name: name, wanted: r.wantedRule(name), held: r.heldRecords()[name]}
-	s.at = t.Loop().Now()
 	if s.wanted == nil && s.held == nil {
 		return s, nil
 	}
@@ -56,6 +56,7 @@ func (r *Resolver) survey(t *netloop.Task, name Name) (*survey, error) {
 	}
 	if errors.Is(err, ErrRefused) {
 		s.refusal = err
+		s.at = t.Loop().Now()
 		return s, nil
 	}
 	return s, err
@@ -127,6 +128,11 @@ func (r *Resolver) surveyRecorded(t *netloop.Task, s *survey, live []heldRecord)
 	if err != nil {
 		return err
 	}
+	if s.wanted != nil && !samePlacement(table, s.wanted.Table) && r.mayExtend(s, live[0]) {
+		s.write = &s.wanted.Table
+		s.extends = true
+		return nil
+	}
 	stored := r.wanted.NewRule(table)
 	if misplaced := r.misplacedPeriod(s, stored); misplaced != "" {
 		return refusef("%s, where the rule of %s does not put it; give the rule periods", misplaced, s.name)
@@ -134,12 +140,14 @@ func (r *Resolver) surveyRecorded(t *netloop.Task, s *survey, live []heldRecord)
 	switch {
 	case s.wanted == nil:
 		s.pending = fmt.Sprintf("%s has no rule in the configuration, and is served as it is stored: %s", s.name, describe(table))
-	case samePlacement(table, s.wanted.Table):
-	case r.mayExtend(t, s, live[0]):
-		s.write = &s.wanted.Table
-		return nil
-	default:
+	case !samePlacement(table, s.wanted.Table):
 		s.pending = fmt.Sprintf("%s is served as it is stored: %s. Its rule in the configuration is not in effect: %s", s.name, describe(table), describe(s.wanted.Table))
+	}
+	if !stored.IsCopy() && slices.Contains(s.tables[r.wanted.Default], s.name.Table) {
+		plain, _ := r.firstWithRows(t, []shard.Shard{stored.Named(r.wanted.Default, shard.Unnumbered, s.name.Table)})
+		if plain != nil {
+			s.pending = fmt.Sprintf("%s is served from its shards, so the rows of the plain table of that name on the default node are not read", s.name)
+		}
 	}
 	for _, node := range stored.On {
 		isComplete := func(h heldRecord) bool { return r.sameServer(h.holder, node) && h.rule != "" }
@@ -153,12 +161,8 @@ func (r *Resolver) surveyRecorded(t *netloop.Task, s *survey, live []heldRecord)
 }
 
 // mayExtend reports whether a dated table can take the file's nodes and periods, because those move no shard that exists.
-func (r *Resolver) mayExtend(t *netloop.Task, s *survey, h heldRecord) bool {
-	if !s.wanted.Dated() || !h.describes(s.wanted.Table) || r.firstFailure(s, s.wanted) != nil || r.misplacedPeriod(s, s.wanted) != "" {
-		return false
-	}
-	// A proxy that lacks a node would have to refuse the table, so the last proxy to be reloaded makes the change.
-	return r.watchers[h.node].allProxiesKnow(t, s.wanted.Nodes)
+func (r *Resolver) mayExtend(s *survey, h heldRecord) bool {
+	return s.wanted.Dated() && h.describes(s.wanted.Table) && r.firstFailure(s, s.wanted) == nil && r.misplacedPeriod(s, s.wanted) == ""
 }
 
 // misplacedPeriod describes a shard of a dated table that is on one of a rule's nodes, but not where the rule puts it.

@@ -20,6 +20,8 @@ const (
 	leaseTime = 2 * time.Second
 	// The records are read in full this often, even if their version stays. That finds changes that were made by hand.
 	fullReadInterval = 5 * time.Second
+	// briefWait is how long a statement waits for a read that it can do without.
+	briefWait = 500 * time.Millisecond
 	// stopTimeout keeps a server that hangs from holding up a shutdown or a reload.
 	stopTimeout = time.Second
 )
@@ -45,6 +47,8 @@ type Watcher struct {
 	contents  atomic.Pointer[contents]
 	leaseEnds atomic.Int64 // on the loops' clock
 	failure   atomic.Pointer[error]
+	// overdue is set from when a read has taken longer than briefWait until one succeeds.
+	overdue atomic.Bool
 	// Reads are numbered as they begin. latestRead is the number of the latest that has succeeded.
 	reads, latestRead atomic.Uint64
 
@@ -115,7 +119,9 @@ func (w *Watcher) renew(t *netloop.Task) {
 	if found.hasRecords && !found.registered {
 		// A change may be published between the read above and the registration, so the records are read again.
 		err := w.register(t)
-		if backend.IsDemoted(err) { // Nothing is written through a read-only server, so it needs no registration.
+		// Nothing is written through a read-only server. An account that may only read the records has the signal of
+		// package fleet, which lasts for several reads.
+		if backend.IsDemoted(err) || ledger.IsDenied(err) {
 			w.leaseEnds.Store(int64(asked + leaseTime))
 		}
 		if err != nil || w.readNow(t, false) != nil {
@@ -149,6 +155,24 @@ func (w *Watcher) readNow(t *netloop.Task, full bool) error {
 	return w.read(t, full)
 }
 
+// readBriefly is readNow that gives up on a server which is slow or has failed, and leaves that to the next renewal.
+func (w *Watcher) readBriefly(t *netloop.Task) {
+	if w.overdue.Load() || w.failed() != nil {
+		return
+	}
+	done := false
+	t.Loop().Go(netloop.JobFunc(func(reader *netloop.Task) {
+		_ = w.readNow(reader, false) // The watcher keeps the error.
+		done = true
+		t.Wake()
+	}))
+	for deadline := t.Loop().Now() + briefWait; !done && t.ParkUntil(deadline); {
+	}
+	if !done {
+		w.overdue.Store(true)
+	}
+}
+
 // read is readNow that waits for a failover. Those who wait for the connection together share one read.
 func (w *Watcher) read(t *netloop.Task, full bool) error {
 	begunBefore := w.reads.Load()
@@ -163,6 +187,7 @@ func (w *Watcher) read(t *netloop.Task, full bool) error {
 			if err == nil {
 				w.store(found)
 				w.latestRead.Store(number)
+				w.overdue.Store(false)
 			}
 			return err
 		})

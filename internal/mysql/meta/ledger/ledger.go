@@ -45,6 +45,9 @@ var schemaStatements = []string{
 // A Ledger is shared by every loop. It serves one configuration.
 type Ledger struct {
 	*Memory
+	// HoldRule runs work while no proxy can change a dated table's rule. It must be set before CreatePeriods is called.
+	HoldRule func(t *netloop.Task, rule *shard.Rule, work func() error) error
+
 	nodes  []*cluster.Node
 	states []nodeState
 }

@@ -105,7 +105,14 @@ func (l *Ledger) CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int)
 		}
 		missing = append(missing, s)
 	}
-	for _, s := range missing {
+	if missing == nil {
+		return nil
+	}
+	return l.HoldRule(t, rule, func() error { return l.createShards(t, rule, missing) })
+}
+
+func (l *Ledger) createShards(t *netloop.Task, rule *shard.Rule, shards []shard.Shard) error {
+	for _, s := range shards {
 		err := l.Clone(t, rule, rule.Model, s)
 		if backend.IsGone(err) {
 			return err

@@ -52,10 +52,10 @@ type Rule struct {
 	// Model is on the default node, and has the table's definition.
 	Model Shard
 
-	// Stored is set if the servers' records have this rule. Otherwise the table does not exist yet, or Refusal says
-	// why it cannot be served.
-	Stored  bool
-	Refusal error
+	// RecordedOn are the nodes whose records have this rule. If there are none, the table does not exist yet, or Refusal
+	// says why it cannot be served.
+	RecordedOn []int
+	Refusal    error
 }
 
 // A Shard is one physical table, in a database of the logical one's name.
@@ -156,6 +156,9 @@ func (l *Layout) NodesOf(database string, foldCase bool) []int {
 }
 
 func (r *Rule) String() string { return r.FullName() }
+
+// Stored reports whether the rule is the one that its table was created with.
+func (r *Rule) Stored() bool { return r.RecordedOn != nil }
 
 // IsCopy reports whether every node has the whole table.
 func (r *Rule) IsCopy() bool { return r.By == config.ByCopy }

@@ -69,7 +69,7 @@ func (b *Budget) Charge(bytes int) error {
 	}
 	if !m.claim.Use(bytes) {
 		m.refused = true
-		return wire.Errorf(wire.CodeOutOfResources, "carpool: there is no memory for more of the statement's rows; all work together may have %d MiB (memory_limit)",
+		return wire.Errorf(wire.CodeOutOfResources, "carpool: there is no memory for more of the statement's rows; it may have %d MiB (memory_limit)",
 			m.claim.Budget.Largest()>>20)
 	}
 	m.charged += bytes
@@ -82,8 +82,13 @@ func (b *Budget) Exceeded() bool { return b.rows > b.MaxRows || b.bytes > b.MaxB
 // RanOutOfMemory reports whether the process could not spare what the statement needed. b may be nil.
 func (b *Budget) RanOutOfMemory() bool { return b != nil && b.memory != nil && b.memory.refused }
 
-// Charged is the memory that has been taken from the claim.
-func (b *Budget) Charged() int { return b.memory.charged }
+// Charged is the memory that has been taken from the claim. b may be nil.
+func (b *Budget) Charged() int {
+	if b == nil || b.memory == nil {
+		return 0
+	}
+	return b.memory.charged
+}
 
 // MostMemory is what the rows take at the statement's own limits.
 func (b *Budget) MostMemory() int {
