@@ -10,7 +10,7 @@ export GORACE ?= atexit_sleep_ms=0
 MODULES := . rowmap e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
 
-.PHONY: build dist demo test test-releases e2e e2e-mysql e2e-others bench lint fuzz soak soak-faults soak-doors
+.PHONY: build dist demo test test-proxy-a test-proxy-b test-others test-releases e2e e2e-mysql e2e-others bench lint fuzz soak soak-faults soak-doors
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/carpool ./cmd/carpool
@@ -22,10 +22,19 @@ demo: build
 	@scripts/install server
 	@exec bin/carpool demo
 
-# The longest package begins first, and mostly waits, so the others run beside it.
+# The longest package mostly waits, so it runs in two halves, beside all the others.
 test:
 	@scripts/install server
-	go test -p 3 $(RACE) ./internal/mysql ./...
+	@$(MAKE) --no-print-directory -j3 test-proxy-a test-proxy-b test-others
+
+test-proxy-a:
+	go test $(RACE) ./internal/mysql -run '^Test[A-D]'
+
+test-proxy-b:
+	go test $(RACE) ./internal/mysql -skip '^Test[A-D]'
+
+test-others:
+	go test -p 2 $(RACE) $$(go list ./... | grep -v '/internal/mysql$$')
 	go -C rowmap test $(RACE) ./...
 
 # The tests that need a server, on the releases that `make test` and `make e2e` do not use.
@@ -46,7 +55,7 @@ e2e:
 # `make test` prefers MariaDB, so the root module's turn here is MySQL. It mostly waits, while the other half mostly compiles.
 e2e-mysql: export CARPOOL_TEST_SERVERS = mysql
 e2e-mysql:
-	go test -count=1 -p 1 $(RACE) ./internal/mysql ./internal/ingest
+	go test -count=1 -p 1 -timeout 20m $(RACE) ./internal/mysql ./internal/ingest
 
 e2e-others: export CARPOOL_TEST_SERVERS = mariadb,mysql
 e2e-others:

@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -69,13 +68,9 @@ func (p *Pool) leaveAccount(c *Conn) {
 // to learn whether the server still allows that.
 func (a *account) read(t *netloop.Task, c *Conn, want Want) error {
 	passwordChanges := c.Server.globals.passwordChanges.Load()
-	var definition string
-	for _, sql := range []string{"SHOW GRANTS", "SHOW CREATE USER CURRENT_USER"} {
-		rows, err := c.show(t, sql)
-		if err != nil {
-			return err
-		}
-		definition += fmt.Sprintf("%s", rows.Values)
+	definition, err := c.showAll(t, "SHOW GRANTS", "SHOW CREATE USER CURRENT_USER")
+	if err != nil {
+		return err
 	}
 	before := a.definitions.Of(c.Identity)
 	changed := *before != "" && definition != *before

@@ -1,9 +1,10 @@
 package backend
 
 import (
-	"fmt"
+	"cmp"
 	"sync/atomic"
 
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -28,30 +29,37 @@ type serverGlobals struct {
 
 // read retires the server's connections if a variable that they copied has changed.
 func (g *globals) read(t *netloop.Task, c *Conn) error {
-	// The positions change with every commit.
-	rows, err := c.show(t, "SHOW GLOBAL VARIABLES WHERE LEFT(Variable_name,5)<>'gtid_'")
-	if err != nil || rows.Values == nil {
-		return err
-	}
 	seen := g.seen.Of(c.Identity)
-	variables := make(map[string]string, len(rows.Values))
-	for i := range rows.Values {
-		name, value := rows.Text(i, 0), rows.Text(i, 1)
-		variables[name] = value
-		if before, known := seen.variables[name]; !known || before == value {
-			continue
+	var changed []string
+	if seen.variables == nil {
+		seen.variables = map[string]string{}
+	}
+	// The positions change with every commit.
+	err := c.show(t, "SHOW GLOBAL VARIABLES WHERE LEFT(Variable_name,5)<>'gtid_'", func(row []byte) {
+		fields := wire.NewReader(row)
+		name := fields.Counted()
+		value := fields.Nullable()
+		before, known := seen.variables[string(name)]
+		if known && before == string(value) {
+			return
 		}
+		seen.variables[string(name)] = string(value)
+		if known {
+			changed = append(changed, string(name))
+		}
+	})
+	g.snapshotIsolation.Store(seen.variables[varSnapshotIsolation] == "ON")
+	for _, name := range changed {
 		// A variable that has no session value applies to the open connections already.
-		own, err := c.show(t, "SELECT @@SESSION."+scan.QuoteName(name))
-		if err != nil {
-			return err
-		}
-		if own.Values != nil || name == "init_connect" {
+		own, failure := c.showAll(t, "SELECT @@SESSION."+scan.QuoteName(name))
+		if own != "" || name == "init_connect" || failure != nil {
 			c.Server.RetireConns()
 		}
+		err = cmp.Or(err, failure)
 	}
-	seen.variables = variables
-	g.snapshotIsolation.Store(variables[varSnapshotIsolation] == "ON")
+	if err != nil {
+		return err
+	}
 	if c.Initial.Mode.MariaDB {
 		return nil
 	}
@@ -60,12 +68,11 @@ func (g *globals) read(t *netloop.Task, c *Conn) error {
 
 // countPasswordChanges is for MySQL, which does not show an account the hash of its own password.
 func (g *globals) countPasswordChanges(t *netloop.Task, c *Conn) error {
-	rows, err := c.show(t, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_alter_user','Com_set_password','Com_flush')")
+	counters, err := c.showAll(t, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_alter_user','Com_set_password','Com_flush')")
 	if err != nil {
 		return err
 	}
 	seen := g.seen.Of(c.Identity)
-	counters := fmt.Sprintf("%s", rows.Values)
 	changed := seen.counters != "" && counters != seen.counters
 	// A statement is counted when it begins, so it may take effect only after this check.
 	if changed || seen.countersChanged {

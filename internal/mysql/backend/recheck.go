@@ -1,9 +1,11 @@
 package backend
 
 import (
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -67,19 +69,42 @@ func (c *Conn) recheck(t *netloop.Task, want Want, isNew bool) error {
 	return nil
 }
 
-// show runs a SHOW statement under the settings that c began with, since a client's could change its output. If the
-// server refuses the statement, the rows are empty.
-func (c *Conn) show(t *netloop.Task, sql string) (Rows, error) {
+// show runs a SHOW statement under the settings that c began with, since a client's could change its output. It passes
+// each row to visit, which must not keep it. If the server refuses the statement, there are no rows.
+func (c *Conn) show(t *netloop.Task, sql string, visit func(row []byte)) error {
 	c.stream.SetTimeout(ownTimeout)
 	defer c.stream.SetTimeout(0)
 	if err := c.Restore(t, Want{Settings: c.Initial.With(Variable{varSelectLimit, noSelectLimit})}); err != nil {
-		return Rows{}, err
+		return err
 	}
-	rows, err := c.Query(t, BackgroundComment+sql)
+	c.Send(wire.ComQuery, []byte(BackgroundComment+sql))
+	columns, err := c.ReadHead(t)
+	for i := 0; i < columns && err == nil; i++ {
+		_, err = c.ReadPacket(t)
+	}
+	for more := columns > 0; more && err == nil; {
+		var row []byte
+		row, err = c.ReadRow(t)
+		more = row != nil
+		if more {
+			visit(row)
+		}
+	}
 	if c.Lost() {
-		return rows, err
+		return err
 	}
-	return rows, nil
+	return nil
+}
+
+// showAll returns the undecoded rows of some SHOW statements, for comparing with an earlier time's.
+func (c *Conn) showAll(t *netloop.Task, statements ...string) (string, error) {
+	var all strings.Builder
+	for _, sql := range statements {
+		if err := c.show(t, sql, func(row []byte) { all.Write(row) }); err != nil {
+			return "", err
+		}
+	}
+	return all.String(), nil
 }
 
 // PerServer keeps a T for each server that an address has led to, since a load balancer's servers differ.
