@@ -2,8 +2,8 @@ package check
 
 import (
 	"github.com/carpooldb/carpool/internal/config"
-	"github.com/carpooldb/carpool/internal/mysql"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/nodeset"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -38,7 +38,7 @@ func checkLayout(cfg *config.MySQL) (report Report) {
 		return Report{{Level: Failure, Message: err.Error()}}
 	}
 	defer loops.Close()
-	review := mysql.ReviewLayout(loops.Loops()[0], cfg)
+	review := nodeset.Review(loops.Loops()[0], cfg)
 	for _, refusal := range review.Refusals {
 		report = append(report, Finding{Level: Failure, Message: refusal.Error()})
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
 	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/nodeset"
 	"github.com/carpooldb/carpool/internal/mysql/observe"
 	"github.com/carpooldb/carpool/internal/mysql/observe/querylog"
 	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
@@ -36,7 +37,7 @@ type Door struct {
 	stopped   chan struct{}
 	memory    *ledger.Memory
 	proxy     *layouts.Proxy
-	nodes     nodeSet
+	nodes     nodeset.Set
 	recovery  *xa.Recovery
 	listeners []listener
 }
@@ -59,8 +60,8 @@ func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, er
 	d.host = session.NewHost(group, &d.fleet, &d.observer)
 	d.memory = ledger.NewMemory(&d.fleet.Schema)
 	d.proxy = layouts.NewProxy(&d.fleet)
-	d.nodes = configureNodes(cfg, nodeSet{}, d.home, d.proxy, log)
-	servers := d.nodes.newCluster(cfg, d.proxy, d.memory, log)
+	d.nodes = nodeset.Configure(cfg, nodeset.Set{}, d.home, d.proxy, log)
+	servers := d.nodes.NewCluster(cfg, d.proxy, d.memory, log)
 	var review layouts.Review
 	<-d.home.Spawn(func(t *netloop.Task) { review = servers.Layouts.Review(t) })
 	err = errors.Join(review.Refusals...)
@@ -70,7 +71,7 @@ func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, er
 		d.listeners, err = d.listen(cfg.Listen)
 	}
 	if err != nil {
-		d.nodes.close(nodeSet{})
+		d.nodes.Close(nodeset.Set{})
 		d.observer.QueryLog.Close()
 		return nil, err
 	}
@@ -81,7 +82,7 @@ func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, er
 
 // Reload applies another configuration and drops no client. If it fails, nothing has changed.
 func (d *Door) Reload(cfg *config.MySQL) error {
-	review := reviewLayout(d.home, cfg, d.proxy)
+	review := nodeset.Review(d.home, cfg)
 	if review.Refusals != nil {
 		return errors.Join(review.Refusals...)
 	}
@@ -97,21 +98,21 @@ func (d *Door) Reload(cfg *config.MySQL) error {
 	d.observer.QueryLog.Switch(file)
 	d.observer.Configure(cfg)
 	formerNodes := d.nodes
-	d.nodes = configureNodes(cfg, formerNodes, d.home, d.proxy, d.log)
-	servers := d.nodes.newCluster(cfg, d.proxy, d.memory, d.log)
+	d.nodes = nodeset.Configure(cfg, formerNodes, d.home, d.proxy, d.log)
+	servers := d.nodes.NewCluster(cfg, d.proxy, d.memory, d.log)
 	d.host.Configure(cfg, servers)
 	d.adoptLayout(servers, review)
 	d.startRecovery(cfg, servers)
 	closeListeners(d.listeners, listeners)
 	d.listeners = listeners
-	formerNodes.close(d.nodes)
+	formerNodes.Close(d.nodes)
 	return nil
 }
 
 // Adjust is a Reload that keeps every cache. Only the rules, the log's settings and the nodes' servers may differ.
 func (d *Door) Adjust(cfg *config.MySQL) {
 	d.observer.Configure(cfg)
-	configureNodes(cfg, d.nodes, d.home, d.proxy, d.log)
+	nodeset.Configure(cfg, d.nodes, d.home, d.proxy, d.log)
 }
 
 // Connect returns a connection for another door. It takes any user's name without a password, or none for the nodes' own accounts.
@@ -162,7 +163,7 @@ func (d *Door) Shutdown(ctx context.Context) error {
 	err := d.host.Drain(ctx)
 	d.stopRecovery()
 	d.fleet.SetNode(nil)
-	d.nodes.close(nodeSet{})
+	d.nodes.Close(nodeset.Set{})
 	d.stopOnce.Do(func() {
 		close(d.stopped)
 		d.observer.QueryLog.Close()

@@ -103,7 +103,8 @@ func (c *Claim) Use(n int) bool {
 // A task that holds memory waits only if it could go on without what other waiting tasks hold. So the last to wait can
 // always go on, and there is no deadlock.
 func (c *Claim) Reserve(t *Task, deadline time.Duration, least, most int) (reserved bool) {
-	b, held := c.Budget, int64(c.size)
+	b := c.Budget
+	held := int64(c.size)
 	if c.used+most <= c.size || held > 0 && c.grow(c.used+most) {
 		return true
 	}
@@ -127,7 +128,8 @@ func (c *Claim) Reserve(t *Task, deadline time.Duration, least, most int) (reser
 }
 
 func (c *Claim) grow(size int) bool {
-	b, more := c.Budget, int64(size-c.size)
+	b := c.Budget
+	more := int64(size - c.size)
 	for {
 		taken := b.taken.Load()
 		if taken+more > int64(b.capacityFor(size)) {

@@ -99,7 +99,8 @@ func (e *executor) routingBytes() int { return bytesPerRoutedToken * min(e.token
 // awaitRoutingMemory scans the statement again, once there is memory for that and for its routing. It holds only the
 // command meanwhile, so that statements which wait leave room for the one whose turn it is.
 func (e *executor) awaitRoutingMemory() error {
-	s, request := e.session, e.text.Request()
+	s := e.session
+	request := e.text.Request()
 	e.text.Statement = scan.Statement{Text: request.SQL}
 	s.memory.Set(s.commandBytes)
 	if err := s.takeMemory(e.task, e.scanBytes+e.routingBytes(), memoryWait); err != nil {

@@ -1,0 +1,92 @@
+// Package nodeset makes the nodes of a configuration, and carries them over to the next. The MySQL door serves from
+// them, and carpool check makes a set of its own to judge a file as the door would. A loop must not call it.
+package nodeset
+
+import (
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// A Set is the nodes of one configuration, and the watcher of each one's stored layout.
+type Set struct {
+	nodes    []*cluster.Node
+	watchers []*layouts.Watcher
+}
+
+// Configure returns the file's nodes, which are the former ones where the names match.
+func Configure(cfg *config.MySQL, former Set, home *netloop.Loop, proxy *layouts.Proxy, log *slog.Logger) (set Set) {
+	for i, listed := range cfg.Nodes {
+		if at := slices.IndexFunc(former.nodes, func(n *cluster.Node) bool { return n.Name == listed.Name }); at >= 0 {
+			set.nodes = append(set.nodes, former.nodes[at])
+			set.watchers = append(set.watchers, former.watchers[at])
+		} else {
+			node := cluster.NewNode(listed.Name, home, log)
+			if former.nodes != nil {
+				node.AssumeWritten()
+			}
+			set.nodes = append(set.nodes, node)
+			set.watchers = append(set.watchers, proxy.Watch(node))
+		}
+		set.nodes[i].Configure(cfg, &cfg.Nodes[i])
+	}
+	return set
+}
+
+// Close ends the nodes that are not also in kept.
+func (set Set) Close(kept Set) {
+	var leaving sync.WaitGroup
+	for _, w := range set.watchers {
+		if !slices.Contains(kept.watchers, w) {
+			leaving.Go(w.Stop)
+		}
+	}
+	leaving.Wait()
+	for _, node := range set.nodes {
+		if !slices.Contains(kept.nodes, node) {
+			node.Close()
+		}
+	}
+}
+
+// NewCluster returns what clients need of the nodes under one configuration.
+func (set Set) NewCluster(cfg *config.MySQL, proxy *layouts.Proxy, memory *ledger.Memory, log *slog.Logger) *txn.Cluster {
+	wanted := shard.NewLayout(cfg)
+	records := ledger.New(set.nodes, memory)
+	resolver := proxy.NewResolver(wanted, set.watchers, records, log)
+	records.HoldRule = resolver.HoldRule
+	return &txn.Cluster{
+		Topology:    wanted.Topology,
+		Coordinator: &xa.Coordinator{Nodes: set.nodes, Ledger: records, Log: log},
+		Layouts:     resolver,
+		LockWait:    cfg.CrossNodeLockWait,
+	}
+}
+
+// Start keeps this proxy registered on each node, and its copy of the stored layout up to date.
+func (set Set) Start(home *netloop.Loop) {
+	for _, w := range set.watchers {
+		w.Start(home)
+	}
+}
+
+// Review compares a configuration with what is stored on its nodes. It uses connections of its own, and changes nothing.
+func Review(loop *netloop.Loop, cfg *config.MySQL) (review layouts.Review) {
+	proxy := layouts.NewProxy(&fleet.Fleet{})
+	silent := slog.New(slog.DiscardHandler)
+	trial := Configure(cfg, Set{}, loop, proxy, silent)
+	defer trial.Close(Set{})
+	resolver := trial.NewCluster(cfg, proxy, nil, silent).Layouts
+	<-loop.Spawn(func(t *netloop.Task) { review = resolver.Review(t) })
+	return review
+}
