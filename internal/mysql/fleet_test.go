@@ -2,10 +2,12 @@ package mysql_test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 func TestEveryProxySeesDDLAtOnce(t *testing.T) {
@@ -67,5 +69,43 @@ func TestADeadlockAcrossNodesEnds(t *testing.T) {
 		}
 		first.run("ROLLBACK")
 		first.expect("SELECT @@innodb_lock_wait_timeout", "100000")
+	})
+}
+
+// Each client visits the three nodes in another order, so every pool fills with transactions that wait for another.
+func TestPoolsDoNotDeadlock(t *testing.T) {
+	const clients, transfers = 24, 3
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		p := c.proxy(t, setup{tables: "{name: shop.t, key: id, shards: 3}", nodes: []string{c.n1.Addr, c.n2.Addr, c.plain.Addr},
+			node: "max_connections: 3", mysql: "pool_wait_timeout: 20s", network: netloop.Options{Loops: 2}})
+		app := connect(t, p.addr, inShop)
+		app.run("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
+		for id := range 3 * clients {
+			app.run(fmt.Sprintf("INSERT INTO t VALUES (%d, 0)", id))
+		}
+		var all []*client
+		for range clients {
+			all = append(all, connect(t, p.addr, inShop))
+		}
+		var running sync.WaitGroup
+		for i, one := range all {
+			running.Go(func() {
+				for range transfers {
+					one.run("BEGIN")
+					for step := range 3 {
+						one.run(fmt.Sprintf("UPDATE t SET v = v + 1 WHERE id = %d", 3*i+(i+step)%3))
+						time.Sleep(5 * time.Millisecond)
+					}
+					one.run("COMMIT")
+				}
+			})
+		}
+		running.Wait()
+		app.expect("SELECT MIN(v), MAX(v) FROM t", fmt.Sprintf("%d,%[1]d", transfers))
+		for _, pool := range p.Pools() {
+			if pool.InUse+pool.Idle > pool.Limit || pool.Timeouts > 0 {
+				t.Errorf("afterwards a pool is %+v", pool)
+			}
+		}
 	})
 }

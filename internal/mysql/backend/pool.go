@@ -12,7 +12,8 @@ import (
 	"github.com/carpooldb/carpool/internal/status"
 )
 
-// Waiters are served in order, with one exception that saves logins: a released connection may pass over waiters
+// Waiters that hold a connection to another node are served first, since finishing their work frees that too. Otherwise
+// waiters are served in order, with one exception that saves logins: a released connection may pass over waiters
 // who could not use it and would have to open another. These bound how many it passes, and for how long.
 const (
 	maxPassedOver  = 32
@@ -22,7 +23,7 @@ const (
 // quitTimeout is how long a server may take to close a connection that is being replaced.
 const quitTimeout = time.Second
 
-// A Pool holds at most limit connections to one server. Every loop shares it.
+// A Pool holds at most limit connections to one server, and one more for an Overdraft. Every loop shares it.
 //
 // The limit counts slots. A borrower first claims a slot, which may come with an idle connection. If it has none, or
 // one that does not suit, the borrower opens a connection in that slot. No connection is idle while a borrower waits.
@@ -50,6 +51,8 @@ type Want struct {
 	LoggedInAt    time.Duration // when its client logged in to the proxy
 	// Mark says which writes the server must have, if it is a replica. Package cluster defines it.
 	Mark uint64
+	// Holder is nil unless the client holds a connection to another node.
+	Holder *Holder
 	// KeepsDiagnostics is set if the statement reads what the connection's previous one left, so nothing may run in between.
 	KeepsDiagnostics bool
 	// AnyDatabase is set if the session has no database, but its statement does not depend on that, as with USE.
@@ -219,9 +222,23 @@ func (p *Pool) claim(t *netloop.Task, want Want, wait time.Duration) (*Conn, err
 func (p *Pool) awaitSlot(t *netloop.Task, want Want, wait time.Duration) (*Conn, error) {
 	p.waits++
 	w := &waiter{want: want, task: t, arrived: t.Loop().Now()}
-	p.waiters = append(p.waiters, w)
-	for inTime := true; inTime && !w.granted && t.Interrupt == nil; {
-		inTime = p.parkUnlocked(t, w.arrived+wait)
+	position := len(p.waiters)
+	if want.Holder != nil {
+		position = p.countHolders()
+	}
+	p.waiters = slices.Insert(p.waiters, position, w)
+	deadline := w.arrived + wait
+	for now := w.arrived; now < deadline && !w.granted && t.Interrupt == nil; now = t.Loop().Now() {
+		mayOverdraw := want.Holder.hasOverdraft() || want.Holder != nil && now >= w.arrived+overdraftDelay
+		switch {
+		case mayOverdraw && p.open <= p.limit && want.Holder.takeOverdraft():
+			p.open++
+			p.grant(slices.Index(p.waiters, w), nil, t.Loop())
+		case want.Holder != nil:
+			p.parkUnlocked(t, min(now+overdraftDelay, deadline))
+		default:
+			p.parkUnlocked(t, deadline)
+		}
 	}
 	if w.granted {
 		return w.conn, nil
@@ -236,6 +253,14 @@ func (p *Pool) awaitSlot(t *netloop.Task, want Want, wait time.Duration) (*Conn,
 		"carpool: the pool of %s is full: all %d connections stayed busy for %v (max_connections, pool_wait_timeout)", p.server, p.limit, wait)}
 }
 
+// countHolders counts the first waiters, which hold a connection to another node. The caller holds the lock.
+func (p *Pool) countHolders() (n int) {
+	for n < len(p.waiters) && p.waiters[n].want.Holder != nil {
+		n++
+	}
+	return n
+}
+
 type poolFullError struct{ error }
 
 func (e poolFullError) Unwrap() error { return e.error }
@@ -243,10 +268,10 @@ func (e poolFullError) Unwrap() error { return e.error }
 // IsPoolFull reports that the proxy's own limit was reached, and not a server's, which has the same error code.
 func IsPoolFull(err error) bool { return errors.As(err, new(poolFullError)) }
 
-func (p *Pool) parkUnlocked(t *netloop.Task, deadline time.Duration) bool {
+func (p *Pool) parkUnlocked(t *netloop.Task, deadline time.Duration) {
 	p.mu.Unlock()
 	defer p.mu.Lock()
-	return t.ParkUntil(deadline)
+	t.ParkUntil(deadline)
 }
 
 // bestIdle prefers a connection that needs no SET, and then one on this loop. It returns -1 if none suits.
@@ -324,7 +349,7 @@ func (p *Pool) put(c *Conn, loop *netloop.Loop) bool {
 		return true
 	}
 	next := 0
-	if loop.Now()-p.waiters[0].arrived < maxPassingTime {
+	if first := p.waiters[0]; first.want.Holder == nil && loop.Now()-first.arrived < maxPassingTime {
 		near := p.waiters[:min(len(p.waiters), maxPassedOver)]
 		next = max(slices.IndexFunc(near, func(w *waiter) bool { return c.suits(w.want) }), 0)
 	}

@@ -60,7 +60,8 @@ func newClient(t *testing.T) *client {
 	servers.Layouts = proxy.NewResolver(servers.Unsharded(0), watchers, nil, nil)
 	profile := unique.Make(backend.Login{User: "alice"})
 	c.Session = &state.Session{Profiles: []backend.Profile{profile, profile}}
-	c.Conns = &txn.Conns{Session: c.Session, Cluster: servers}
+	c.Conns = &txn.Conns{Session: c.Session}
+	c.Conns.MoveTo(servers)
 	c.Conns.Router.Consistency = config.Primary
 	c.Txn = &txn.Transaction{Session: c.Session, Conns: c.Conns}
 	c.Fleet = proxies

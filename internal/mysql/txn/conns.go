@@ -21,7 +21,8 @@ type Cluster struct {
 	*xa.Coordinator
 	Layouts *layouts.Resolver
 	// LockWait bounds a wait for a row in a transaction across nodes.
-	LockWait time.Duration
+	LockWait  time.Duration
+	Overdraft backend.Overdraft
 }
 
 // A Use says what a connection is wanted for.
@@ -46,6 +47,7 @@ type Conns struct {
 	Cluster *Cluster
 	Router  Router
 
+	holder                                     backend.Holder
 	held                                       []*backend.Conn // by node
 	forReplica, withLockWait, withoutSnapshots derivedSettings
 }
@@ -64,6 +66,7 @@ func (d *derivedSettings) get(from *backend.Settings, derive func(*backend.Setti
 func (c *Conns) MoveTo(to *Cluster) {
 	c.Cluster = to
 	c.held = nil
+	c.holder = backend.Holder{Overdraft: &to.Overdraft}
 	c.withLockWait = derivedSettings{}
 }
 
@@ -93,6 +96,9 @@ func (c *Conns) OnReplica(node int) bool {
 
 func (c *Conns) want(node int, onReplica bool) backend.Want {
 	want := backend.Want{Profile: c.Session.Profiles[node], Settings: c.Session.Settings, DatabaseSince: c.Session.DatabaseSince, LoggedInAt: c.Session.LoggedInAt}
+	if c.Any() {
+		want.Holder = &c.holder
+	}
 	if onReplica {
 		want.Mark = c.Router.mark
 		want.Settings = c.forReplica.get(want.Settings, (*backend.Settings).ForReplica)
@@ -220,6 +226,9 @@ func (c *Conns) ReleaseIdle(tx *Transaction) (intact bool) {
 			conn.Release()
 		}
 	}
+	if tx.state != CrossNode {
+		c.holder.Finished()
+	}
 	return intact
 }
 
@@ -257,6 +266,7 @@ func (c *Conns) ReleaseAll(t *netloop.Task, tx *Transaction) {
 		c.held[node] = nil
 		conn.Release()
 	}
+	c.holder.Finished()
 	tx.current = current{}
 	c.Session.Pins = nil
 }
