@@ -11,7 +11,7 @@ import (
 
 // The error codes that this package acts on.
 const (
-	codeLockWait      = 1205 // which also ends a deadlock across Carpool's nodes
+	codeLockWait      = 1205 // which can also end a deadlock across Carpool's nodes
 	codeDeadlock      = 1213
 	codeRolledBack    = 1402
 	codeOverflow      = 1690

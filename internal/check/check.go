@@ -177,6 +177,9 @@ func (c *nodeCheck) checkNodeAccount(ctx context.Context, own *account) {
 	if len(c.cfg.Nodes) > 1 {
 		c.checkRecovery(ctx)
 	}
+	if len(c.cfg.Nodes) > 1 && len(c.cfg.Tables) > 0 {
+		c.checkLockWaits(ctx, c.primary)
+	}
 }
 
 func (c *nodeCheck) checkUser(ctx context.Context, user config.User, primary string) {

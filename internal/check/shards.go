@@ -10,6 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/txn/deadlock"
 	"github.com/carpooldb/carpool/internal/sqlclient"
 )
 
@@ -91,4 +92,19 @@ func (c *nodeCheck) checkKeys(ctx context.Context, own *account) error {
 		}
 	}
 	return nil
+}
+
+// checkLockWaits tries the query by which the proxy finds deadlocks across nodes.
+func (c *nodeCheck) checkLockWaits(ctx context.Context, s *server) {
+	const consequence = "so a deadlock across nodes ends only after cross_node_lock_wait, which also cuts other waits short"
+	isMariaDB := s.dialect() == mariaDB
+	_, _, err := sqlclient.Query(ctx, s.own.db, deadlock.WaitsSQL(isMariaDB))
+	switch {
+	case sqlclient.ServerCode(err) == codeTableDenied:
+		c.add(Warning, "the node's account %s cannot see who waits for locks, %s: GRANT SELECT ON performance_schema.data_lock_waits TO %s", s.own.name, consequence, s.own.grantee)
+	case err != nil:
+		c.add(Warning, "the node's account %s cannot see who waits for locks, %s: GRANT PROCESS ON *.* TO %s", s.own.name, consequence, s.own.grantee)
+	case !isMariaDB && !s.on("performance_schema"):
+		c.add(Warning, "%s has performance_schema off, %s; start it with performance_schema=ON", s.address, consequence)
+	}
 }

@@ -15,7 +15,7 @@ func (d *Door) adoptLayout(servers *txn.Cluster, review layouts.Review) {
 	}
 	d.fleet.SetNode(servers.Nodes[servers.Default])
 	<-d.home.Spawn(func(t *netloop.Task) { servers.Layouts.Apply(t, review) })
-	d.nodes.Start(d.home)
+	d.nodes.Start()
 }
 
 // startRecovery points the recovery at a cluster. With one node there is no transaction to recover. With several there
@@ -24,7 +24,10 @@ func (d *Door) startRecovery(cfg *config.MySQL, servers *txn.Cluster) {
 	d.stopRecovery()
 	if len(servers.Nodes) > 1 {
 		d.recovery = &xa.Recovery{Coordinator: servers.Coordinator, Interval: cfg.RecoveryInterval, Retention: cfg.DecisionRetention}
-		d.home.Call(func() { d.recovery.Start(d.home) })
+		d.home.Call(func() {
+			d.recovery.Start(d.home)
+			servers.Deadlocks.Probe(d.home.Now())
+		})
 	}
 }
 

@@ -29,9 +29,13 @@ func TestMain(m *testing.M) {
 	var started []*testbed.Server
 	for _, flavor := range flavors {
 		c := &cluster{flavor: flavor}
+		args := []string{"--local-infile=1"}
+		if !c.mariaDB() {
+			args = append(args, "--performance-schema=ON") // It has the waits for locks.
+		}
 		for _, server := range []**testbed.Server{&c.n1, &c.n2, &c.plain} {
 			if err == nil {
-				*server, err = testbed.Start(context.Background(), flavor, testbed.Options{Args: []string{"--local-infile=1"}})
+				*server, err = testbed.Start(context.Background(), flavor, testbed.Options{Args: args})
 			}
 			if err == nil {
 				started = append(started, *server)

@@ -53,12 +53,62 @@ func TestEveryProxySeesDDLAtOnce(t *testing.T) {
 	})
 }
 
-func TestADeadlockAcrossNodesEnds(t *testing.T) {
+// deadlockPair gives two clients, of two proxies, a row each on another node.
+func deadlockPair(t *testing.T, c *cluster, s setup) (first, second *client) {
+	s.tables = twoWays
+	first, second = connect(t, c.proxy(t, s).addr, inShop), connect(t, c.proxy(t, s).addr, inShop)
+	first.run("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (0, 0), (1, 0), (2, 0)")
+	for _, one := range []*client{first, second} {
+		one.run("SET innodb_lock_wait_timeout = 100000")
+	}
+	return first, second
+}
+
+func TestADeadlockAcrossNodesHasOneVictim(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
-		s := setup{tables: twoWays, mysql: "cross_node_lock_wait: 1s"}
-		p := c.proxy(t, s)
-		first, second := connect(t, p.addr, inShop), connect(t, p.addr, inShop)
-		first.run("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (0, 0), (2, 0)", "SET innodb_lock_wait_timeout = 100000")
+		first, second := deadlockPair(t, c, setup{mysql: "cross_node_lock_wait: 1h"})
+		for round, wait := range []string{"UPDATE t SET v = v + 1 WHERE id = %d", "SELECT v FROM t WHERE id = %d FOR UPDATE", "SELECT v FROM t WHERE id + 0 = %d FOR UPDATE",
+			"SELECT v FROM t WHERE id = %d LOCK IN SHARE MODE"} {
+			first.run("BEGIN", "UPDATE t SET v = v + 10 WHERE id = 0")
+			second.run("BEGIN", "UPDATE t SET v = v + 10 WHERE id = 2")
+			began := time.Now()
+			first.send(fmt.Sprintf(wait, 2))
+			second.send(fmt.Sprintf(wait, 0))
+			var failures []*wire.Error
+			for _, one := range []*client{first, second} {
+				if err := one.answer(false).err; err != nil {
+					failures = append(failures, err)
+				}
+				one.run("COMMIT") // The victim has nothing left to commit.
+			}
+			t.Logf("%s: it took %v", wait, time.Since(began))
+			if len(failures) != 1 || failures[0].Code != wire.CodeDeadlock || failures[0].State != "40001" {
+				t.Fatalf("%s: got %v", wait, failures)
+			}
+			first.expect("SELECT SUM(v) FROM t", fmt.Sprint(11+10*round))
+		}
+	})
+}
+
+func TestALongWaitAcrossNodesIsNotCutShort(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		first, second := deadlockPair(t, c, setup{mysql: "cross_node_lock_wait: 1s"})
+		first.run("BEGIN", "UPDATE t SET v = 1 WHERE id IN (1, 2)")
+		second.run("BEGIN", "UPDATE t SET v = 2 WHERE id = 0")
+		second.send("UPDATE t SET v = v + 2 WHERE id = 2")
+		time.Sleep(2 * time.Second) // A server looks for timeouts about once a second.
+		first.run("COMMIT")
+		must(t, asError(second.answer(false).err))
+		second.run("COMMIT")
+		first.expect("SELECT v FROM t ORDER BY id", "2; 1; 3")
+	})
+}
+
+func TestWithoutTheGrantADeadlockEndsByTimeout(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		c.addUser(t, "keeper", "ALL ON shop.*")
+		c.everywhere(t, "GRANT ALL ON _carpool.* TO keeper WITH GRANT OPTION")
+		first, second := deadlockPair(t, c, setup{mysql: "cross_node_lock_wait: 1s", node: "user: keeper, password: keeper"})
 		first.run("BEGIN", "UPDATE t SET v = 1 WHERE id = 0")
 		second.run("BEGIN", "UPDATE t SET v = 2 WHERE id = 2")
 		first.send("UPDATE t SET v = 1 WHERE id = 2")

@@ -76,9 +76,8 @@ func TestEachConnectionIsJudgedByTheServerItReached(t *testing.T) {
 				})
 			}
 			running.Wait()
-			if balancer.logins("app") == 0 {
-				t.Errorf("%s: the balancer got no read", consistency)
-			}
+			idle := connect(t, p.addr, as("app"))
+			eventually(t, "a read through the balancer", func() bool { return idle.readers(1) != nil && balancer.logins("app") > 0 })
 		}
 
 		// Even a client that needs no write is kept from a server that is further behind than max_lag.

@@ -24,6 +24,7 @@ func TestAutocommitWritesDoNotConflictUnderSnapshotIsolation(t *testing.T) {
 			{"INSERT INTO t SELECT id, 1, 0 FROM u ORDER BY id ON DUPLICATE KEY UPDATE v = t.v + 1", "t"},
 			{"UPDATE k SET v = v + 1", "k"},
 			{"UPDATE k SET v = v + 1, r = RAND()", "k"},
+			{"UPDATE t SET v = v + 1 WHERE id IN (SELECT id FROM u)", "t"},
 		} {
 			app.run("UPDATE " + test.table + " SET v = 0")
 			var running sync.WaitGroup

@@ -161,6 +161,23 @@ func (t *Task) Wake() {
 	}
 }
 
+// Each runs work for each index below n, side by side on tasks of t's loop, and waits for them all.
+func (t *Task) Each(n int, work func(t *Task, i int)) {
+	running := n
+	for i := range n {
+		t.loop.Go(JobFunc(func(other *Task) {
+			defer func() {
+				running--
+				t.Wake()
+			}()
+			work(other, i)
+		}))
+	}
+	for running > 0 {
+		t.Park()
+	}
+}
+
 // Offload runs fn on a goroutine and waits for it: for work that blocks or
 // takes long enough to delay the loop. A panic in fn becomes the task's.
 func (t *Task) Offload(fn func()) {

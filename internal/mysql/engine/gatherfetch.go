@@ -39,7 +39,10 @@ type Fetch struct {
 
 // all returns the rows of each ref, or nil for a table that Node reads where it is.
 func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
-	p := &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true, ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables}}
+	p := &plan.Plan{Traits: plan.Traits{
+		Reads: true, UsesTables: true, LocksRows: f.Plan.LocksRows || !f.Plan.Reads,
+		ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables,
+	}}
 	fetched := make([]*transfer, len(f.Plan.Sharded.Refs))
 	for _, i := range f.order() {
 		rows := f.newTransfer(i)

@@ -60,6 +60,7 @@ func (g *Gateway) exchange(t *netloop.Task, conn *backend.Conn, p *plan.Plan, q 
 		return answer{failure: err}
 	}
 	got = answer{sent: true, sentAt: t.Loop().Now()}
+	g.watchForDeadlock(t, conn)
 	if q.Cursor != nil {
 		err = q.Cursor.open(t, conn, request, g.reading)
 	} else {
@@ -90,6 +91,7 @@ func (g *Gateway) exchange(t *netloop.Task, conn *backend.Conn, p *plan.Plan, q 
 	g.okBytes = append(append(g.okBytes[:0], got.ok.Info...), got.ok.Changes...)
 	got.ok.Changes = g.okBytes[len(got.ok.Info):]
 	got.ok.Info = g.okBytes[:len(got.ok.Info)]
+	got.failure = g.watch.End(t, got.failure)
 	return got
 }
 

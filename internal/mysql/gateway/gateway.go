@@ -16,6 +16,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/mysql/txn/deadlock"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -30,6 +31,8 @@ type Gateway struct {
 	reading  *backend.Settings
 	activity Activity
 	running  []*backend.Conn // those that have one of the statement's queries now
+
+	watch deadlock.Watch
 
 	// These are kept so that a statement allocates nothing.
 	rendering Rendering
@@ -73,6 +76,13 @@ func (g *Gateway) beginQuery(t *netloop.Task, conn *backend.Conn, q *Query) erro
 	g.activity.Sent = true
 	g.activity.Shards += q.Tables.Shards
 	return nil
+}
+
+// watchForDeadlock is for a query that runs while the client's other connections are idle. g.watch.End must follow.
+func (g *Gateway) watchForDeadlock(t *netloop.Task, conn *backend.Conn) {
+	if detector := g.Conns.Cluster.Deadlocks; detector != nil && g.Txn.State() == txn.CrossNode {
+		g.watch.Begin(t.Loop(), detector, conn, g.Conns.All())
+	}
 }
 
 // endQuery waits until no cancellation can hit the connection's next query.

@@ -15,7 +15,8 @@ import (
 )
 
 // Run sends several queries within the client's transaction, and passes all their rows to one sink. A node's queries
-// go in turn, on one connection. The nodes work side by side if p only reads. The first failure stops the rest.
+// go in turn, on one connection. The nodes work side by side if p only reads and takes no locks. So two statements take
+// their locks in the same order, and a transaction waits for a lock on only one node at a time. The first failure stops the rest.
 func (g *Gateway) Run(t *netloop.Task, p *plan.Plan, queries []Query, sink reply.RowSink) (state.Result, error) {
 	// Connections are taken in the order of the nodes, so that two statements never wait for each other's.
 	var nodes []int
@@ -32,8 +33,9 @@ func (g *Gateway) Run(t *netloop.Task, p *plan.Plan, queries []Query, sink reply
 
 	r := &run{gateway: g, main: t, plan: p, queries: queries, rows: rowFeed{sink: sink, mayCancel: p.Reads}}
 	r.result.PerQuery = make([]wire.OK, len(queries))
+	r.sideBySide = p.Reads && !g.mayLockRows(p) && len(nodes) > 1
 	for i, node := range nodes {
-		if p.Reads && i < len(nodes)-1 {
+		if r.sideBySide && i < len(nodes)-1 {
 			r.startNode(node)
 		} else {
 			r.runNode(t, node)
@@ -51,11 +53,15 @@ func (g *Gateway) Run(t *netloop.Task, p *plan.Plan, queries []Query, sink reply
 	return r.result, r.rows.finish()
 }
 
+// mayLockRows is for a statement that only reads.
+func (g *Gateway) mayLockRows(p *plan.Plan) bool { return p.LocksRows || g.Txn.IsSerializable() }
+
 // A run is one call of Run.
 type run struct {
 	gateway    *Gateway
 	main       *netloop.Task // the client's, which alone can be interrupted
 	otherTasks int           // that are still working
+	sideBySide bool
 	plan       *plan.Plan
 	queries    []Query
 	rows       rowFeed
@@ -97,6 +103,9 @@ func (r *run) runQuery(t *netloop.Task, conn *backend.Conn, i int, rendering *Re
 	}
 	request, renames := rendering.Render(q)
 	got := answer{sentAt: t.Loop().Now()}
+	if !r.sideBySide {
+		g.watchForDeadlock(t, conn)
+	}
 	got.failure = conn.Start(t, &request, g.reading)
 	if got.failure == nil {
 		got.failure = r.rows.read(t, conn, i, q.Binary, renames)
@@ -105,6 +114,7 @@ func (r *run) runQuery(t *netloop.Task, conn *backend.Conn, i int, rendering *Re
 	got.ok.Info = bytes.Clone(conn.End.Info)
 	got.ok.Changes = nil
 	r.result.PerQuery[i] = got.ok
+	got.failure = g.watch.End(t, got.failure)
 	g.endQuery(t, conn)
 	if r.plan.ChangesServer {
 		g.Conns.Cluster.Nodes[q.Node].RetireConns()

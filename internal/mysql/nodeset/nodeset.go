@@ -14,18 +14,21 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/mysql/txn/deadlock"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 // A Set is the nodes of one configuration, and the watcher of each one's stored layout.
 type Set struct {
+	home     *netloop.Loop
 	nodes    []*cluster.Node
 	watchers []*layouts.Watcher
 }
 
 // Configure returns the file's nodes, which are the former ones where the names match.
 func Configure(cfg *config.MySQL, former Set, home *netloop.Loop, proxy *layouts.Proxy, log *slog.Logger) (set Set) {
+	set.home = home
 	for i, listed := range cfg.Nodes {
 		if at := slices.IndexFunc(former.nodes, func(n *cluster.Node) bool { return n.Name == listed.Name }); at >= 0 {
 			set.nodes = append(set.nodes, former.nodes[at])
@@ -69,14 +72,15 @@ func (set Set) NewCluster(cfg *config.MySQL, proxy *layouts.Proxy, memory *ledge
 		Topology:    wanted.Topology,
 		Coordinator: &xa.Coordinator{Nodes: set.nodes, Ledger: records, Log: log},
 		Layouts:     resolver,
+		Deadlocks:   deadlock.NewDetector(set.home, set.nodes),
 		LockWait:    cfg.CrossNodeLockWait,
 	}
 }
 
 // Start keeps this proxy registered on each node, and its copy of the stored layout up to date.
-func (set Set) Start(home *netloop.Loop) {
+func (set Set) Start() {
 	for _, w := range set.watchers {
-		w.Start(home)
+		w.Start(set.home)
 	}
 }
 

@@ -90,6 +90,11 @@ func (b *builder) isLocal(t *syntax.Table) bool {
 	return slices.Contains(localDatabases, strings.ToLower(b.databaseOf(t)))
 }
 
+// locksAt reports whether a clause that makes a query lock its rows starts at token i.
+func (b *builder) locksAt(i int) bool {
+	return b.Is(i, "FOR") && b.Is(i+1, "UPDATE", "SHARE") || b.Phrase(i, "LOCK", "IN")
+}
+
 func (b *builder) needsPrimary(i int) bool {
 	switch kind := b.At(i).Kind; {
 	case kind == scan.SystemVar:
@@ -101,7 +106,7 @@ func (b *builder) needsPrimary(i int) bool {
 		name := strings.ToUpper(b.Name(i))
 		return slices.Contains(localFunctions, name) || slices.ContainsFunc(commandPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 	}
-	locks := b.Is(i, "FOR") && b.Is(i+1, "UPDATE", "SHARE") || b.Phrase(i, "LOCK", "IN")
+	locks := b.locksAt(i)
 	readsSequence := b.Phrase(i-1, "VALUE", "FOR") || b.Phrase(i-1, ".", "CURRVAL")
 	return locks || readsSequence || b.Is(i, "INTO")
 }

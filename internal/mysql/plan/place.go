@@ -79,6 +79,9 @@ func (b *builder) routeToShards(rule *shard.Rule) error {
 		s.Refs = append(s.Refs, ref)
 	}
 	p.Sharded = s
+	for i := range b.Tokens {
+		p.LocksRows = p.LocksRows || b.locksAt(i)
+	}
 	p.Size += refBytes*len(s.Refs) + tokenBytes*len(b.Tokens)
 	a := &analysis{builder: b, route: s}
 	var err error

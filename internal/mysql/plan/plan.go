@@ -91,6 +91,7 @@ type TableName struct{ Database, Table string }
 type Traits struct {
 	// These concern data and transactions.
 	Reads      bool // changes no data
+	LocksRows  bool // has FOR UPDATE or the like
 	AnyServer  bool // is a query that a replica could answer
 	UsesTables bool // can start a transaction
 	Savepoint  bool // sets, releases or rolls back to a savepoint

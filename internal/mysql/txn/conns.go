@@ -11,6 +11,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/mysql/txn/deadlock"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -19,8 +20,9 @@ import (
 type Cluster struct {
 	shard.Topology
 	*xa.Coordinator
-	Layouts *layouts.Resolver
-	// LockWait bounds a wait for a row in a transaction across nodes.
+	Layouts   *layouts.Resolver
+	Deadlocks *deadlock.Detector
+	// LockWait bounds a wait for a row in a transaction across nodes, unless Deadlocks works.
 	LockWait  time.Duration
 	Overdraft backend.Overdraft
 }
@@ -29,7 +31,7 @@ type Cluster struct {
 type Use struct {
 	// InTransaction is set if some server has the client's transaction.
 	InTransaction bool
-	// BoundLockWaits ends the deadlocks across nodes, which no server can see.
+	// BoundLockWaits is set if the transaction could be in a deadlock across nodes, which no server can see.
 	BoundLockWaits bool
 	// AnyDatabase is set for a statement that cannot tell which database its connection is in.
 	AnyDatabase bool
@@ -78,6 +80,9 @@ func (c *Conns) Conn(node int) Conn { return c.held[node] }
 
 // Held returns the client's connection to a node, or nil.
 func (c *Conns) Held(node int) *backend.Conn { return c.held[node] }
+
+// All returns the client's connections by node, with nil where it has none.
+func (c *Conns) All() []*backend.Conn { return c.held }
 
 // Any reports whether the client holds a connection.
 func (c *Conns) Any() bool {
@@ -136,7 +141,7 @@ func (c *Conns) Acquire(t *netloop.Task, node int, use Use) (err error) {
 	want := c.want(node, false)
 	want.AnyDatabase = use.AnyDatabase
 	want.KeepsDiagnostics = use.KeepsDiagnostics
-	if use.BoundLockWaits {
+	if use.BoundLockWaits && !c.Cluster.Deadlocks.Works(t.Loop().Now()) {
 		want.Settings = c.withLockWait.get(want.Settings, func(s *backend.Settings) *backend.Settings { return s.WithLockWait(c.Cluster.LockWait) })
 	}
 	if conn != nil {

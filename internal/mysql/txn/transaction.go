@@ -13,6 +13,8 @@ package txn
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
@@ -168,6 +170,15 @@ func (tx *Transaction) Branches(names []string) (nodes []string, xid string) {
 // ReadOnly reports whether a statement could not write now.
 func (tx *Transaction) ReadOnly() bool {
 	return tx.Open() && tx.status.Has(wire.StatusInReadOnly) || tx.characteristics.readOnly(tx.Session.Settings.ReadOnly)
+}
+
+// IsSerializable reports whether the client's transaction may be one in which plain reads lock rows. The server's default
+// is not considered.
+func (tx *Transaction) IsSerializable() bool {
+	asksFor := func(text string) bool { return strings.Contains(strings.ToUpper(text), "SERIALIZABLE") }
+	settings := tx.Session.Settings
+	return asksFor(settings.Value("transaction_isolation")) || asksFor(settings.Value("tx_isolation")) ||
+		slices.ContainsFunc(tx.characteristics.applied, asksFor)
 }
 
 // NoteTemporaryTable records that a gather has made a temporary table.

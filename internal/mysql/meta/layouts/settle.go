@@ -76,23 +76,11 @@ func (r *Resolver) Apply(t *netloop.Task, review Review) {
 
 // readAll reads every node's records side by side. It passes over a node that failed the last time.
 func (r *Resolver) readAll(t *netloop.Task) {
-	reading := 0
-	for _, w := range r.watchers {
-		if w.failed() != nil {
-			continue
-		}
-		reading++
-		t.Loop().Go(netloop.JobFunc(func(reader *netloop.Task) {
-			defer func() {
-				reading--
-				t.Wake()
-			}()
+	t.Each(len(r.watchers), func(reader *netloop.Task, node int) {
+		if w := r.watchers[node]; w.failed() == nil {
 			_ = w.readNow(reader, true) // The watcher keeps the error.
-		}))
-	}
-	for reading > 0 {
-		t.Park()
-	}
+		}
+	})
 }
 
 func (r *Resolver) ensureSchema(t *netloop.Task, node int) error {

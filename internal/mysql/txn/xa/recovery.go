@@ -70,25 +70,15 @@ func (r *Recovery) search(t *netloop.Task, node int) (failure error) {
 		_ = r.Ledger.Identify(t, node)
 	}
 	branches, err := orphans(t, server)
-	working := min(len(branches), finishersPerNode)
-	for range working {
-		t.Loop().Go(netloop.JobFunc(func(finisher *netloop.Task) {
-			defer func() {
-				working--
-				t.Wake()
-			}()
-			for len(branches) > 0 && !r.stopped {
-				b := branches[0]
-				branches = branches[1:]
-				if err := r.recover(finisher, node, b); err != nil {
-					failure = fmt.Errorf("%s: %w", b, err)
-				}
+	t.Each(min(len(branches), finishersPerNode), func(finisher *netloop.Task, _ int) {
+		for len(branches) > 0 && !r.stopped {
+			b := branches[0]
+			branches = branches[1:]
+			if err := r.recover(finisher, node, b); err != nil {
+				failure = fmt.Errorf("%s: %w", b, err)
 			}
-		}))
-	}
-	for working > 0 {
-		t.Park()
-	}
+		}
+	})
 	return errors.Join(err, failure)
 }
 
