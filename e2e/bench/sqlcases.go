@@ -51,7 +51,7 @@ var sqlCases = []sqlCase{
 		about: fmt.Sprintf("Carpool has the table in %d shards on two servers, whose CPU time is summed. Direct is one unsharded server.", shardCount),
 	},
 	{
-		name: "replicas", sysbench: lookups, clients: []int{1, 64}, setUp: (*rig).setUpReplica,
+		name: "replicas", sysbench: lookups, clients: []int{1, 64}, rounds: 21, setUp: (*rig).setUpReplica,
 		about: "A primary has one replica, and nothing is written. Their CPU time is summed. Session is Carpool with `consistency: session`.",
 	},
 	{

@@ -101,7 +101,7 @@ func testReplicas(t *testing.T, flavor testbed.Flavor) {
 	args := []string{"--rpl-semi-sync-slave-enabled=ON"}
 	semiSync, privilege := "rpl_semi_sync_master_enabled", "SLAVE MONITOR"
 	if flavor == testbed.MySQL {
-		args = []string{"--plugin-load-add=semisync_source.so", "--plugin-load-add=semisync_replica.so", "--rpl-semi-sync-replica-enabled=ON"}
+		args = []string{"--plugin-load-add=semisync_source.so", "--plugin-load-add=semisync_replica.so", "--rpl-semi-sync-replica-enabled=ON", "--performance-schema=ON"}
 		semiSync, privilege = "rpl_semi_sync_source_enabled", "REPLICATION CLIENT"
 	}
 	set, err := testbed.StartReplicated(t.Context(), flavor, 1, testbed.Options{Args: slices.Concat(durable, args)})
@@ -123,11 +123,16 @@ func testReplicas(t *testing.T, flavor testbed.Flavor) {
 	r.expectOK("replica " + a.Addr + " is replicating, within max_lag")
 
 	sharded := "nodes: [" + r.node("n1") + ", " + r.node("n2") + "], tables: [{name: shop.orders, key: id, shards: 2}]"
-	if flavor == testbed.MySQL {
+	mendBothNodes := func(problems ...string) {
 		report := r.run(sharded)
-		expectProblems(t, report, slices.Repeat([]string{"failure...GRANT XA_RECOVER_ADMIN ON *.* TO 'keeper'@'%'"}, 4)...)
+		expectProblems(t, report, slices.Repeat(problems, 2)...)
 		r.mend(report)
 	}
+	if flavor == testbed.MySQL {
+		const recovery = "failure...GRANT XA_RECOVER_ADMIN ON *.* TO 'keeper'@'%'"
+		mendBothNodes(recovery, recovery, "warning...GRANT SELECT ON performance_schema.data_lock_waits TO 'keeper'@'%'")
+	}
+	mendBothNodes("warning...GRANT PROCESS ON *.* TO 'keeper'@'%'")
 	expectProblems(t, r.run(sharded))
 
 	if flavor == testbed.MySQL {

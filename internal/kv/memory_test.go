@@ -8,8 +8,8 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// smallProcess leaves about 27 MiB for large requests and replies.
-var smallProcess = netloop.Options{MemoryLimit: 96 << 20}
+// smallProcess leaves 14 MiB for large requests and replies.
+var smallProcess = netloop.Options{MemoryLimit: 48 << 20}
 
 func TestRepliesShareTheProcesssMemory(t *testing.T) {
 	d := start(t, "", smallProcess)
@@ -30,13 +30,13 @@ func TestRepliesShareTheProcesssMemory(t *testing.T) {
 
 	// One client's unread reply leaves no room for another's, until it has been read.
 	slow := dial(t, d.addr)
-	transaction(slow, 13)
-	eventually(t, "a refusal", func() bool { return strings.HasPrefix(c.do("MGET big big big"), "-OOM") })
+	transaction(slow, 7)
+	eventually(t, "a refusal", func() bool { return strings.HasPrefix(c.do("MGET big big"), "-OOM") })
 	c.expect("STRLEN big", "2000000")
-	if got := slow.read().String(); len(got) < 13*2000000 {
+	if got := slow.read().String(); len(got) < 7*2000000 {
 		t.Errorf("the slow client got %.80s", got)
 	}
-	eventually(t, "room", func() bool { return !strings.HasPrefix(c.do("MGET big big big"), "-OOM") })
+	eventually(t, "room", func() bool { return !strings.HasPrefix(c.do("MGET big big"), "-OOM") })
 }
 
 func TestRequestsShareTheProcesssMemory(t *testing.T) {
@@ -53,7 +53,7 @@ func TestRequestsShareTheProcesssMemory(t *testing.T) {
 	c.expect("EXISTS k", "0")
 
 	// The rest of the value is never sent, so the refusal comes before it has all been read.
-	go fmt.Fprintf(c.conn, "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$400000000\r\n%s", make([]byte, 30<<20))
+	go fmt.Fprintf(c.conn, "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$400000000\r\n%s", make([]byte, 16<<20))
 	expectStart(t, c.read().String(), "-OOM")
 	dial(t, d.addr).expect("PING", "+PONG")
 }
