@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
@@ -19,6 +20,7 @@ type tap struct {
 	close func()
 	gate  sync.RWMutex
 	mute  atomic.Pointer[string]
+	hold  atomic.Pointer[held]
 
 	mu       sync.Mutex
 	commands []string // each with its first byte
@@ -78,6 +80,26 @@ func (m *mutable) Write(p []byte) (int, error) {
 // muteAt drops all replies on the next connection that sends these words.
 func (tp *tap) muteAt(words string) { tp.mute.Store(&words) }
 
+type held struct {
+	words             string
+	reached, released chan struct{}
+}
+
+// holdAt keeps back the next command that has these words. It returns once send has led to one.
+func (tp *tap) holdAt(t *testing.T, words string, send func()) (release func()) {
+	h := &held{words, make(chan struct{}), make(chan struct{})}
+	tp.hold.Store(h)
+	release = sync.OnceFunc(func() { close(h.released) })
+	t.Cleanup(release)
+	send()
+	select {
+	case <-h.reached:
+	case <-time.After(stallLimit):
+		t.Fatalf("no command had %s", words)
+	}
+	return release
+}
+
 func (tp *tap) forward(from, to net.Conn, replies *mutable) {
 	defer to.Close()
 	for {
@@ -101,6 +123,10 @@ func (tp *tap) forward(from, to net.Conn, replies *mutable) {
 		tp.mu.Unlock()
 		if words := tp.mute.Load(); words != nil && bytes.Contains(packet, []byte(*words)) && tp.mute.CompareAndSwap(words, nil) {
 			replies.muted.Store(true)
+		}
+		if h := tp.hold.Load(); h != nil && bytes.Contains(packet, []byte(h.words)) && tp.hold.CompareAndSwap(h, nil) {
+			close(h.reached)
+			<-h.released
 		}
 		tp.gate.RLock()
 		_, err := to.Write(packet)

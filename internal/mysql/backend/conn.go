@@ -6,6 +6,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -30,12 +31,15 @@ type Conn struct {
 	// InsertID is the value of LAST_INSERT_ID(), unless InsertIDUnknown.
 	InsertID        uint64
 	InsertIDUnknown bool
+	// MayRecordCommits is set once its account has turned out to have the grants for a commit across nodes.
+	MayRecordCommits bool
 
 	stream    stream.Stream
-	commands  uint64 // the number sent so far
-	maxPacket int    // the length of the shortest command that makes the server disconnect
-	pending   int    // the replies that have not been read to their end
-	pipelined int    // how many of those, which come first, are to statements of Pipeline
+	mode      scan.Mode // of its server, before any setting
+	commands  uint64    // the number sent so far
+	maxPacket int       // the length of the shortest command that makes the server disconnect
+	pending   int       // the replies that have not been read to their end
+	pipelined int       // how many of those, which come first, are to statements of Pipeline
 	cancel    *cancellation
 
 	defaults map[string]string // the literal that each variable had before it was first changed

@@ -75,6 +75,7 @@ func (c *Conn) setUp(t *netloop.Task, mode scan.Mode) error {
 	}
 	c.Identity = unique.Make(rows.Text(0, 2))
 	mode.FoldsNames = rows.Text(0, 0) != "0"
+	c.mode = mode
 	c.maxPacket, err = strconv.Atoi(rows.Text(0, 1))
 	if err != nil {
 		return wire.ErrMalformed

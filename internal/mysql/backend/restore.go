@@ -84,10 +84,20 @@ func (c *Conn) set(t *netloop.Task, names []string, want *Settings) error {
 		names = WithSideEffects(slices.Replace(names, i, i+1, varClientCharset, varCollation))
 	}
 	for _, name := range names {
-		assignments = append(assignments, "@@SESSION."+name+"="+value(name))
+		assignments = append(assignments, "@@SESSION."+c.spell(name)+"="+value(name))
 	}
 	_, err := c.Query(t, "SET "+strings.Join(assignments, ","))
 	return err
+}
+
+// spell returns the name by which the connection's server knows a variable. A client's settings pass between servers
+// of different versions, so they always have the newer name.
+func (c *Conn) spell(name string) string {
+	const mariaDBRenamed = 110100
+	if mode := c.mode; mode.MariaDB && mode.Version < mariaDBRenamed && (name == varIsolation || name == varReadOnly) {
+		return "tx_" + strings.TrimPrefix(name, "transaction_")
+	}
+	return name
 }
 
 // WithSideEffects adds the variables that setting these also changes, in an order fit for SET.
@@ -124,7 +134,7 @@ func (c *Conn) ReadVariables(t *netloop.Task, names []string) ([]Variable, error
 	// Each variable gets one column for its type, and one for its bytes, which character_set_results cannot convert.
 	columns := make([]string, len(names))
 	for i, name := range names {
-		columns[i] = fmt.Sprintf("@@SESSION.%[1]s,CAST(@@SESSION.%[1]s AS BINARY)", name)
+		columns[i] = fmt.Sprintf("@@SESSION.%[1]s,CAST(@@SESSION.%[1]s AS BINARY)", c.spell(name))
 	}
 	rows, err := c.Query(t, "SELECT "+strings.Join(columns, ",")+" LIMIT 1")
 	if err != nil {

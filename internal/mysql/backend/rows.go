@@ -2,6 +2,8 @@ package backend
 
 import (
 	"bytes"
+	"fmt"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
@@ -30,6 +32,14 @@ func (r Rows) Text(row, column int) string {
 func (c *Conn) Query(t *netloop.Task, sql string) (Rows, error) {
 	c.Send(wire.ComQuery, []byte(sql))
 	return c.ReadAll(t)
+}
+
+// SelectWithin returns a SELECT with the given rest, which the server stops after a time, also in a wait for a lock.
+func (c *Conn) SelectWithin(limit time.Duration, rest string) string {
+	if c.mode.MariaDB {
+		return fmt.Sprintf("SET STATEMENT max_statement_time=%.3f FOR SELECT %s", limit.Seconds(), rest)
+	}
+	return fmt.Sprintf("SELECT /*+ MAX_EXECUTION_TIME(%d) */ %s", limit.Milliseconds(), rest)
 }
 
 // ReadAll reads one text result.

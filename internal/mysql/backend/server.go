@@ -145,6 +145,22 @@ func (s *Server) WithOwnConn(t *netloop.Task, work func(*Conn) error) error {
 	return s.own.withConn(t, Want{Profile: s.ownProfile(), Settings: ownSettings}, ownTimeout, work)
 }
 
+// BorrowOwnConn is WithOwnConn for work on several servers at once. The caller must bound that work, and call Release.
+func (s *Server) BorrowOwnConn(t *netloop.Task) (*Conn, error) {
+	want := Want{Profile: s.ownProfile(), Settings: ownSettings}
+	c, err := s.own.Get(t, want)
+	if err != nil {
+		return nil, err
+	}
+	c.stream.SetTimeout(ownTimeout)
+	defer c.stream.SetTimeout(0)
+	if err := c.Restore(t, want); err != nil {
+		c.Release()
+		return nil, err
+	}
+	return c, nil
+}
+
 // WithHealthConn is WithOwnConn on one connection that is kept for short checks, which no other work can delay.
 func (s *Server) WithHealthConn(t *netloop.Task, work func(*Conn) error) error {
 	return s.watch.withConn(t, Want{Profile: s.ownProfile(), Settings: watchSettings}, s.node.Load().ConnectTimeout, work)

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
@@ -23,11 +24,13 @@ const (
 	varLockWait          = "innodb_lock_wait_timeout"
 	varBufferResult      = "sql_buffer_result"
 	varSnapshotIsolation = "innodb_snapshot_isolation"
+	varIsolation         = "transaction_isolation"
+	varReadOnly          = "transaction_read_only"
 )
 
 // baseVariables names the variables that the settings of every client have.
 var baseVariables = []string{varAutocommit, varSQLMode, varClientCharset, varResultsCharset, varCollation,
-	varSelectLimit, varCompletion, varAutoIsNull, varBufferResult, varLockWait, "auto_increment_increment", "auto_increment_offset"}
+	varSelectLimit, varCompletion, varAutoIsNull, varBufferResult, varLockWait, varIsolation, "auto_increment_increment", "auto_increment_offset"}
 
 // These and the database decide what a statement's text means.
 var readingVariables = [...]string{varSQLMode, varClientCharset, varCollation}
@@ -46,6 +49,7 @@ type Settings struct {
 	ReadingID    unique.Handle[string] // equal for settings under which a statement's text means the same
 	Mode         scan.Mode
 	Autocommit   bool
+	Isolation    plan.Isolation
 	ReadOnly     bool
 	PlainCommit  bool // COMMIT neither chains nor disconnects
 	AutoIsNull   bool // IS NULL can read the last insert id
@@ -88,7 +92,8 @@ func (s *Settings) With(variables ...Variable) *Settings {
 		}
 	}
 	next.Autocommit = next.Value(varAutocommit) == "1"
-	next.ReadOnly = next.Value("tx_read_only") == "1" || next.Value("transaction_read_only") == "1"
+	next.Isolation = plan.ParseIsolation(next.Text(varIsolation))
+	next.ReadOnly = next.Value(varReadOnly) == "1"
 	next.PlainCommit = next.Text(varCompletion) == "NO_CHAIN"
 	next.AutoIsNull = next.Value(varAutoIsNull) == "1"
 	next.Unlogged = next.Value("sql_log_bin") != "" || next.Value("skip_replication") != ""
@@ -108,12 +113,7 @@ func (s *Settings) WithAutocommit(on bool) *Settings {
 }
 
 // ForReplica returns s with writes refused. A replica's read_only is not enough, since some accounts override it.
-func (s *Settings) ForReplica() *Settings {
-	if s.Mode.MariaDB {
-		return s.With(Variable{"tx_read_only", "1"})
-	}
-	return s.With(Variable{"transaction_read_only", "1"})
-}
+func (s *Settings) ForReplica() *Settings { return s.With(Variable{varReadOnly, "1"}) }
 
 // WithLockWait returns s with waits for row locks no longer than limit.
 func (s *Settings) WithLockWait(limit time.Duration) *Settings {

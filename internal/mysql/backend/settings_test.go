@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
 var plain = new(Settings).With(Variable{varAutocommit, "1"}, Variable{varBufferResult, "0"}, Variable{varLockWait, "50"})
@@ -51,12 +52,14 @@ func TestSettingsThatPreventMerging(t *testing.T) {
 	}
 }
 
-func TestForReplicaUsesEachServersVariable(t *testing.T) {
-	for mariaDB, name := range map[bool]string{true: "tx_read_only", false: "transaction_read_only"} {
-		s := *plain
-		s.Mode.MariaDB = mariaDB
-		if replica := s.ForReplica(); !replica.ReadOnly || replica.Value(name) != "1" {
-			t.Errorf("got %v, want %s", replica.Names(), name)
+func TestEachServerGetsItsOwnNameForAVariable(t *testing.T) {
+	for mode, want := range map[scan.Mode]string{
+		{MariaDB: true, Version: 101119}: "tx_read_only",
+		{MariaDB: true, Version: 110809}: "transaction_read_only",
+		{Version: 80402}:                 "transaction_read_only",
+	} {
+		if got := (&Conn{mode: mode}).spell(varReadOnly); got != want || plain.ForReplica().Value(varReadOnly) != "1" {
+			t.Errorf("%+v: got %s, want %s", mode, got, want)
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 		r.SQL = fmt.Appendf(r.SQL, " LIMIT %d", rowsPerShard)
 		scatter.Lock.Append(r, &s.Text.Args, nil)
 	})
-	var op Operator = &Scatter{Plan: s.Plan, Queries: queries}
+	var op Operator = &Scatter{Plan: s.Plan, Queries: queries, Scope: b.readScope()}
 
 	layout, err := b.newRowLayout(scatter)
 	if err != nil {
@@ -112,6 +112,8 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 	}
 	return op, nil
 }
+
+func (b *Binder) readScope() ReadScope { return ReadScope{Txn: b.Txn, Budget: b.statementBudget()} }
 
 // readLimit reports false if the query's LIMIT has a parameter that is no whole number, which only a server can read.
 func (b *Binder) readLimit(s Statement) (*Limit, bool) {
@@ -151,6 +153,7 @@ func (b *Binder) bindGather(s Statement, to *targets, finish func(gateway.Query)
 		Plan: s.Plan, Args: &s.Text.Args, Shards: to.shards, Keys: to.keys, Placer: b.Placer, Budget: b.statementBudget(),
 		DefaultNode: services.Topology.Default, Node: services.Topology.Default, Inline: b.Txn.ReadOnly(), Pinned: b.Session.Pins.Any(),
 	}
+	fetch.LocksAll = route.Writes && (b.Txn.Isolation() >= plan.RepeatableRead || slices.ContainsFunc(route.Refs, isReadInPlace))
 	// MySQL allows no temporary table inside XA, and only the transaction's first node is outside it.
 	if !s.Text.Mode.MariaDB && s.Plan.Reads && !needsDefaultNode(route) {
 		fetch.Node = b.Txn.FirstNode()
@@ -159,5 +162,5 @@ func (b *Binder) bindGather(s Statement, to *targets, finish func(gateway.Query)
 		services.temporaryTables++
 		return fmt.Sprintf("carpool_%d_rows", services.temporaryTables)
 	}
-	return &Gather{Fetch: fetch, Txn: b.Txn, Finish: finish, NewTableName: newTableName}, nil
+	return &Gather{Fetch: fetch, Txn: b.Txn, Scope: b.readScope(), Finish: finish, NewTableName: newTableName}, nil
 }

@@ -19,7 +19,7 @@ func (b *Binder) commitsFirst(s Statement) (bool, error) {
 	switch {
 	case !b.Txn.Open():
 		return false, nil
-	case p.Kind == plan.FanOut || p.Kind == plan.LockShards || b.decidesLayout(s),
+	case p.Kind == plan.FanOut || p.Kind == plan.LockShards || b.decidesLayout(s) || b.beginsSnapshots(s),
 		p.Commits && s.isHinted() && s.Text.Hints.Node != defaultNode,
 		b.Session.LockedShards && slices.Contains(p.Unpins, tableLocks):
 		return true, nil
@@ -35,6 +35,11 @@ func (b *Binder) commitsFirst(s Statement) (bool, error) {
 	return p.Commits || p.Kind == plan.Begin || slices.Contains(p.Pins, tableLocks), nil
 }
 
+// beginsSnapshots reports whether a statement asks for a snapshot that several nodes must give.
+func (b *Binder) beginsSnapshots(s Statement) bool {
+	return s.Plan.Transaction.Snapshot && s.Plan.Kind == plan.Begin && b.Txn.Conns.KeepsDigests()
+}
+
 // asSent returns the client's statement, unchanged, for the transaction's first node.
 func (b *Binder) asSent(s Statement) gateway.Query {
 	return gateway.ClientQuery(b.Txn.FirstNode(), &s.Text.Args, nil, gateway.Tables{})
@@ -48,6 +53,10 @@ func (b *Binder) bindTransactionControl(s Statement) Operator {
 	pinned := session.Pins.Any()
 	switch s.Plan.Kind {
 	case plan.Begin:
+		// At any other level a server ignores the clause, and warns.
+		if b.beginsSnapshots(s) && tx.Isolation() == plan.RepeatableRead && !session.Pins.Has(tableLocks) {
+			return &BeginSnapshots{Txn: tx, Command: command}
+		}
 		// The servers differ in what a second BEGIN keeps of the first, so that is left to them.
 		if command.Simple && !tx.Open() && !pinned {
 			return &Local{"BEGIN", func(*state.Result) { tx.Defer(command.ReadOnly) }}

@@ -35,7 +35,7 @@ func (b *Binder) bindInsert(s Statement) Operator {
 	if route.ReadsClock && (insert.Select != nil || len(insert.Rows) > 1 || table.Rule.Dated()) {
 		op = &FixedTime{op}
 	}
-	if insert.Select != nil {
+	if insert.Select != nil || len(route.Refs) > 1 { // The locks on what it reads must last until it has written.
 		op = &Atomic{op}
 	}
 	return op
@@ -114,7 +114,8 @@ func (b *Binder) valueReader(outer Statement) ValueReader {
 		return op.Execute(t, servers, sink)
 	}
 	strict := strings.Contains(b.Session.Settings.Text("sql_mode"), "STRICT_")
-	return ValueReader{RunStep: runStep, Budget: b.statementBudget(), Strict: strict}
+	locks := len(outer.Plan.Sharded.Refs) > 1 && b.Txn.Isolation() >= plan.RepeatableRead
+	return ValueReader{RunStep: runStep, Budget: b.statementBudget(), Strict: strict, Locks: locks, Mode: outer.Text.Mode}
 }
 
 // bindStep is Bind for a step of the client's statement: a query for values, or a change of rows that such a query has

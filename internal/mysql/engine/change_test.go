@@ -52,8 +52,10 @@ func TestFindAndChangeLocksRowsAndChangesThemByKey(t *testing.T) {
 	got := c.run("DELETE FROM orders ORDER BY id LIMIT 2").succeeds().sends(`
 		atomically {
 			with character_set_results,sql_select_limit {
-				n1: SELECT orders.id,orders.id,... FROM orders_0000 AS orders ORDER BY id LIMIT 2 FOR UPDATE
-				n2: SELECT orders.id,orders.id,... FROM orders_0001 AS orders ORDER BY id LIMIT 2 FOR UPDATE
+				consistently {
+					n1: SELECT orders.id,orders.id,... FROM orders_0000 AS orders ORDER BY id LIMIT 2 FOR UPDATE
+					n2: SELECT orders.id,orders.id,... FROM orders_0001 AS orders ORDER BY id LIMIT 2 FOR UPDATE
+				}
 			}
 			atomically {
 				n1: DELETE FROM orders_0000 WHERE id IN (2,3) AND (id) IN ((2),(3))...

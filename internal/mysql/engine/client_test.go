@@ -127,7 +127,7 @@ func (c *client) logIn(user string) {
 	c.set("sql_buffer_result", "0")
 	c.set("sql_mode", "'STRICT_TRANS_TABLES'")
 	c.set("sql_select_limit", "18446744073709551615")
-	c.Txn = &txn.Transaction{Session: c.Session, Conns: fakeNodes{c}}
+	c.Txn = &txn.Transaction{Session: c.Session, Conns: fakeNodes{c: c}}
 }
 
 func (c *client) set(name, value string) {

@@ -23,6 +23,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/mysql/txn/snapshot"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -204,7 +205,7 @@ func (s fakeServers) Atomically(_ *netloop.Task, steps func() error) error {
 	return s.scope("atomically", steps)
 }
 
-func (s fakeServers) Consistently(_ *netloop.Task, steps func() error) error {
+func (s fakeServers) Consistently(_ *netloop.Task, _ *plan.Plan, _ []int, steps func() error) error {
 	return s.scope("consistently", steps)
 }
 
@@ -221,7 +222,14 @@ func (s fakeServers) WithVariables(variables []backend.Variable, steps func() er
 }
 
 // fakeNodes implements txn.Nodes.
-type fakeNodes struct{ c *client }
+type fakeNodes struct {
+	c                  *client
+	txn.SnapshotSource // which no test reaches, beyond the methods below
+}
+
+func (fakeNodes) MaySpread() bool          { return true }
+func (fakeNodes) KeepsDigests() bool       { return false }
+func (fakeNodes) Shapes() *snapshot.Shapes { return &snapshot.Shapes{} }
 
 func (fakeNodes) Default() int                                 { return 0 }
 func (fakeNodes) Count() int                                   { return 2 }

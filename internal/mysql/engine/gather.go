@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
@@ -23,6 +24,7 @@ var errNoTemporaryTables = errors.New("the account cannot create temporary table
 type Gather struct {
 	Fetch Fetch
 	Txn   *txn.Transaction
+	Scope ReadScope
 	// Finish returns the operator that runs the rewritten statement on that node.
 	Finish func(gateway.Query) Operator
 	// NewTableName returns a name for a temporary table, without its database.
@@ -31,31 +33,70 @@ type Gather struct {
 
 func (op *Gather) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	defer func() { result.Tier = plan.Gathered }()
+	p := op.Fetch.Plan
+	route := p.Sharded
+	switch {
+	case route.Writes: // The locks on the rows that it reads must last until it has written.
+		err = servers.Atomically(t, func() (err error) {
+			result, err = op.run(t, servers, sink, op.fetchInScope(t, servers))
+			return err
+		})
+		return result, err
+	case op.Txn.Autocommits() && !p.LocksRows && !route.DefaultNodeOnly && !slices.ContainsFunc(route.Refs, isReadInPlace):
+		return op.run(t, servers, sink, op.fetchInScope(t, servers))
+	}
+	// The last statement reads stored rows too, or belongs to the client's transaction. So all is one scope.
+	servers.UsePrimaries()
+	return op.Scope.run(t, servers, p, op.Fetch.nodes(op.Fetch.Node), sink, func(watched Servers, sink reply.RowSink) (state.Result, error) {
+		return op.run(t, servers, sink, func(fetch *Fetch) ([]*transfer, error) { return fetch.all(t, watched) })
+	})
+}
+
+// isReadInPlace reports whether a gather's last statement reads a ref's own table, and not fetched rows.
+func isReadInPlace(ref *plan.Ref) bool { return ref.Key == nil && !ref.Written }
+
+// A fetcher returns what Fetch.all does.
+type fetcher func(*Fetch) ([]*transfer, error)
+
+// fetchInScope returns a fetcher whose reads see the data of one moment.
+func (op *Gather) fetchInScope(t *netloop.Task, servers Servers) fetcher {
+	return func(fetch *Fetch) (fetched []*transfer, err error) {
+		if fetch.LocksAll {
+			return fetch.all(t, servers)
+		}
+		p := *fetch.Plan
+		p.Reads = true
+		p.ReadsSnapshot = true
+		_, err = op.Scope.run(t, servers, &p, fetch.nodes(), reply.Discard, func(watched Servers, _ reply.RowSink) (_ state.Result, err error) {
+			fetched, err = fetch.all(t, watched)
+			return state.Result{}, err
+		})
+		return fetched, err
+	}
+}
+
+func (op *Gather) run(t *netloop.Task, servers Servers, sink reply.RowSink, fetchAll fetcher) (state.Result, error) {
 	fetch := op.Fetch
-	if op.Txn.Open() || !op.Txn.Session.Settings.Autocommit {
+	if !op.Txn.Autocommits() {
 		// This makes the gather's node the transaction's first node, if it has none yet. MySQL allows no temporary table inside
 		// XA, and only the first node is outside it.
 		if err := runOwn(t, servers, ownRead, fetch.Node, "DO 0"); err != nil {
-			return result, err
+			return state.Result{}, err
 		}
-		fetch.Inline = fetch.Inline || !fetch.Args.Mode.MariaDB && op.Txn.FirstNode() != fetch.Node
+		fetch.Inline = fetch.Inline || !fetch.Args.Mode.MariaDB && op.Txn.IsXAOn(fetch.Node)
 	}
 	unspent := *fetch.Budget
-	result, err = op.attempt(t, servers, &fetch, sink)
+	result, err := op.attempt(t, servers, &fetch, sink, fetchAll)
 	if errors.Is(err, errNoTemporaryTables) {
 		fetch.Inline = true
 		*fetch.Budget = unspent
-		return op.attempt(t, servers, &fetch, sink)
+		return op.attempt(t, servers, &fetch, sink, fetchAll)
 	}
 	return result, err
 }
 
-func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink reply.RowSink) (state.Result, error) {
-	var fetched []*transfer
-	err := servers.Consistently(t, func() (err error) {
-		fetched, err = fetch.all(t, servers)
-		return err
-	})
+func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink reply.RowSink, fetchAll fetcher) (state.Result, error) {
+	fetched, err := fetchAll(fetch)
 	if err != nil {
 		return state.Result{}, err
 	}

@@ -33,19 +33,22 @@ type Fetch struct {
 	DefaultNode, Node int
 	// Inline is set if Node can make no temporary table.
 	Inline bool
+	// LocksAll is set if the statement writes, and must lock all that it reads.
+	LocksAll bool
 	// Pinned is set if the client may have a temporary table of its own, which hides a stored one.
 	Pinned bool
 }
 
 // all returns the rows of each ref, or nil for a table that Node reads where it is.
 func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
-	p := &plan.Plan{Traits: plan.Traits{
-		Reads: true, UsesTables: true, LocksRows: f.Plan.LocksRows || !f.Plan.Reads,
-		ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables,
-	}}
 	fetched := make([]*transfer, len(f.Plan.Sharded.Refs))
 	for _, i := range f.order() {
 		rows := f.newTransfer(i)
+		locks := rows.ref.Locked || f.LocksAll
+		p := &plan.Plan{Traits: plan.Traits{
+			Reads: true, UsesTables: true, LocksRows: locks, ReadsSnapshot: !locks,
+			ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables,
+		}}
 		_, err := servers.Run(t, p, f.queries(i, rows, fetched), &rows.buffer)
 		// A table that was read only for its keys can stay where it is, if it has too many.
 		tooManyKeys := rows.ref.Key == nil && rows.buffer.Budget.Exceeded()
@@ -56,6 +59,31 @@ func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
 		}
 	}
 	return fetched, nil
+}
+
+// nodes returns the given nodes, and then any other that the fetch may read from.
+func (f *Fetch) nodes(first ...int) []int {
+	nodes := first
+	for _, i := range f.order() {
+		for _, from := range f.sources(i) {
+			if !slices.Contains(nodes, from.Node) {
+				nodes = append(nodes, from.Node)
+			}
+		}
+	}
+	slices.Sort(nodes[len(first):])
+	return nodes
+}
+
+// sources returns the physical tables that the rows of ref i come from.
+func (f *Fetch) sources(i int) []shard.Shard {
+	switch ref := f.Plan.Sharded.Refs[i]; {
+	case ref.Rule == nil:
+		return []shard.Shard{{Node: f.DefaultNode, Quoted: ref.Quoted()}}
+	case ref.Key == nil:
+		return []shard.Shard{ref.Rule.CopyOn(f.Node)}
+	}
+	return f.Shards[i]
 }
 
 // narrowsOthers reports whether a table that need not move is worth reading first, for its keys.
@@ -113,14 +141,9 @@ func (f *Fetch) newTransfer(i int) *transfer {
 
 // queries returns those for the rows of ref i, given the tables that have been fetched so far.
 func (f *Fetch) queries(i int, rows *transfer, fetched []*transfer) (queries []gateway.Query) {
-	ref, shards := rows.ref, f.Shards[i]
-	if ref.Rule == nil {
-		shards = []shard.Shard{{Node: f.DefaultNode, Quoted: ref.Quoted()}}
-	} else if ref.Key == nil {
-		shards = []shard.Shard{ref.Rule.CopyOn(f.Node)}
-	}
+	ref := rows.ref
 	selectList, filters := rows.selectList(), f.joinFilters(ref, fetched)
-	for _, from := range shards {
+	for _, from := range f.sources(i) {
 		if slices.ContainsFunc(filters, func(filter joinFilter) bool { return filter.literalsFor(from.Number) == nil }) {
 			continue
 		}
@@ -134,6 +157,9 @@ func (f *Fetch) queries(i int, rows *transfer, fetched []*transfer) (queries []g
 			}
 			r.SQL = fmt.Appendf(r.SQL, " LIMIT %d", rows.buffer.Budget.MaxRows+1)
 			ref.Lock.Append(r, f.Args, nil)
+			if f.LocksAll && !ref.Locked {
+				r.SQL = append(r.SQL, plan.ShareLock...)
+			}
 		}
 		queries = append(queries, q)
 	}

@@ -60,7 +60,7 @@ type Sender interface {
 // Scopes make several steps act as one statement would.
 type Scopes interface {
 	Atomically(t *netloop.Task, steps func() error) error
-	Consistently(t *netloop.Task, steps func() error) error
+	Consistently(t *netloop.Task, p *plan.Plan, nodes []int, steps func() error) error
 	WithFixedTime(t *netloop.Task, steps func() error) error
 	WithVariables(variables []backend.Variable, steps func() error) error
 }

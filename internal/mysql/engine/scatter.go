@@ -12,33 +12,22 @@ import (
 type Scatter struct {
 	Plan    *plan.Plan
 	Queries []gateway.Query
+	Scope   ReadScope
 }
 
 func (op *Scatter) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
-	run := func() (err error) {
-		result, err = servers.Run(t, op.Plan, op.Queries, sink)
-		return err
+	run := func(servers Servers, sink reply.RowSink) (state.Result, error) {
+		return servers.Run(t, op.Plan, op.Queries, sink)
 	}
-	if op.repeatsNode() {
-		err = servers.Consistently(t, run)
+	if len(op.Queries) > 1 {
+		result, err = op.Scope.run(t, servers, op.Plan, gateway.NodesOf(op.Queries), sink, run)
 	} else {
-		err = run() // One query has one snapshot anyway, so this spares a transaction.
+		result, err = run(servers, sink) // One query has one snapshot anyway, so this spares a transaction.
 	}
 	// A sort has all its rows by now, so a client that reads them slowly need hold no connection.
 	servers.ReleaseIdle()
 	result.Tier = plan.Combined
 	return result, err
-}
-
-func (op *Scatter) repeatsNode() bool {
-	seen := map[int]bool{}
-	for i := range op.Queries {
-		if seen[op.Queries[i].Node] {
-			return true
-		}
-		seen[op.Queries[i].Node] = true
-	}
-	return false
 }
 
 func (op *Scatter) Describe(*netloop.Task) (Description, error) {

@@ -15,8 +15,10 @@ func TestScatterPassesOnEveryShardsRows(t *testing.T) {
 	c.on("orders_0000", rows("4", "2"))
 	c.on("orders_0001", rows("3"))
 	got := c.run("SELECT id FROM orders FOR UPDATE").returns("4", "2", "3").sends(`
-		n1: SELECT id FROM orders_0000 AS orders LIMIT 18446744073709551615 FOR UPDATE
-		n2: SELECT id FROM orders_0001 AS orders LIMIT 18446744073709551615 FOR UPDATE`)
+		consistently {
+			n1: SELECT id FROM orders_0000 AS orders LIMIT 18446744073709551615 FOR UPDATE
+			n2: SELECT id FROM orders_0001 AS orders LIMIT 18446744073709551615 FOR UPDATE
+		}`)
 	expect(t, "tier", got.Tier, plan.Combined)
 	expect(t, "early releases", c.releases, 1)
 }
@@ -32,8 +34,10 @@ func TestScatterTakesOneSnapshotForANodesShards(t *testing.T) {
 func TestAllShardsReadOneTime(t *testing.T) {
 	newClient(t).run("SELECT NOW() FROM orders").succeeds().sends(`
 		at one time {
-			n1: SELECT NOW() FROM orders_0000 ...
-			n2: SELECT NOW() FROM orders_0001 ...
+			consistently {
+				n1: SELECT NOW() FROM orders_0000 ...
+				n2: SELECT NOW() FROM orders_0001 ...
+			}
 		}`)
 }
 
@@ -54,7 +58,7 @@ func TestMergeSortAndLimit(t *testing.T) {
 		c.on("orders_0000", rows("a 2", "d 10"))
 		c.on("orders_0001", rows("b 3", "c 9"))
 		got := c.run("SELECT name FROM orders ORDER BY id LIMIT " + test.limit).returns(test.want...)
-		got.sends("n1: ... ORDER BY id LIMIT " + test.perShard + "\nn2: ... ORDER BY id LIMIT " + test.perShard)
+		got.sends("consistently {\nn1: ... ORDER BY id LIMIT " + test.perShard + "\nn2: ... ORDER BY id LIMIT " + test.perShard + "\n}")
 		expect(t, "columns", len(got.rows.Header.Columns), 1)
 		expect(t, "FOUND_ROWS() after LIMIT "+test.limit, got.FoundRows, test.foundRows)
 		expect(t, "HasFoundRows", got.HasFoundRows, true)
@@ -98,8 +102,10 @@ func TestAggregateAddsUpGroupsBeforeTheLimit(t *testing.T) {
 	c.on("orders_0000", rows("a 2 a", "b 1 b"))
 	c.on("orders_0001", rows("c 3 c", "b 4 b"))
 	got := c.run("SELECT name, COUNT(*) FROM orders GROUP BY name ORDER BY 2 DESC LIMIT 2").returns("b 5", "c 3").sends(`
-		n1: SELECT name, COUNT(*),... GROUP BY name LIMIT 101
-		n2: SELECT name, COUNT(*),... GROUP BY name LIMIT 101`)
+		consistently {
+			n1: SELECT name, COUNT(*),... GROUP BY name LIMIT 101
+			n2: SELECT name, COUNT(*),... GROUP BY name LIMIT 101
+		}`)
 	expect(t, "columns", len(got.rows.Header.Columns), 2)
 }
 
@@ -126,4 +132,16 @@ func TestColumnsThatOnlyAServerCanCombineAreGathered(t *testing.T) {
 		got := c.run(sql).returns("exact")
 		expect(t, "tier", got.Tier, plan.Gathered)
 	}
+}
+
+func TestAReadIsRepeatedWhereEachQueryHasASnapshotOfItsOwn(t *testing.T) {
+	c := newClient(t)
+	c.set("transaction_isolation", "'READ-COMMITTED'")
+	c.given("BEGIN", "DELETE FROM orders WHERE id = 2")
+	c.on("SELECT .*orders_0001", rows("3"))
+	changing := rows("1")
+	changing.effect = func() { c.on("SELECT .*orders_0000", rows("2")) }
+	c.on("SELECT .*orders_0000", changing)
+	got := c.run("SELECT id FROM orders").returns("2", "3")
+	expect(t, "reads of the first shard", got.count("FROM orders_0000"), 4)
 }

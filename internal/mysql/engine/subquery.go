@@ -5,9 +5,11 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -24,6 +26,9 @@ type ValueReader struct {
 	Budget  *reply.Budget
 	// Strict is set if the session's sql_mode makes errors of the warnings in a write.
 	Strict bool
+	// Locks is set if the write reads other tables, and a server would lock those rows. Mode is how its text is read.
+	Locks bool
+	Mode  scan.Mode
 }
 
 // These make a server send every row, in UTF-8.
@@ -43,6 +48,9 @@ type valueRows struct {
 
 // query fails for a warning that would fail the write, unless that is lenient, as with IGNORE.
 func (r ValueReader) query(t *netloop.Task, servers Servers, sql string, lenient bool) (*valueRows, error) {
+	if r.Locks {
+		sql = plan.WithShareLocks(sql, r.Mode)
+	}
 	found := &valueRows{rows: reply.Buffer{Budget: r.Budget}}
 	err := servers.WithVariables(valueSettings, func() error {
 		result, err := r.RunStep(t, servers, wire.Request{SQL: []byte(sql)}, &found.rows)

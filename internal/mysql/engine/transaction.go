@@ -27,6 +27,20 @@ func (op *Local) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: "Local " + op.Name}, nil
 }
 
+// BeginSnapshots runs START TRANSACTION WITH CONSISTENT SNAPSHOT on every node.
+type BeginSnapshots struct {
+	Txn     *txn.Transaction
+	Command plan.Transaction
+}
+
+func (op *BeginSnapshots) Execute(t *netloop.Task, _ Servers, _ reply.RowSink) (state.Result, error) {
+	return state.Result{}, op.Txn.BeginSnapshots(t, op.Command)
+}
+
+func (op *BeginSnapshots) Describe(*netloop.Task) (Description, error) {
+	return Description{Name: "BeginSnapshots"}, nil
+}
+
 // EndTransaction commits or rolls back for the servers, where sending the client's own statement to one would not do.
 type EndTransaction struct {
 	Txn     *txn.Transaction

@@ -41,6 +41,7 @@ func (g *Gateway) Forward(t *netloop.Task, p *plan.Plan, q *Query, sink reply.Ro
 	result := track.follow(&got, renames)
 	g.Txn.Observe(t, q.Node, p, conn.End.Status, got.failure)
 	g.Session.LastCommand = conn.CommandMark()
+	result.OK.Status = g.Txn.HideOwn(result.OK.Status)
 
 	if backend.IsGone(got.failure) && got.sent {
 		return result, describeLoss(p, wasInTransaction, got.failure)

@@ -12,6 +12,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
@@ -162,9 +163,9 @@ func (g *Gateway) Atomically(t *netloop.Task, steps func() error) error {
 	return g.Txn.Atomically(t, steps)
 }
 
-// Consistently gives the steps of one read a single snapshot on each node.
-func (g *Gateway) Consistently(t *netloop.Task, steps func() error) error {
-	return g.Txn.Consistently(t, steps)
+// Consistently runs the steps of one query on some nodes, so that they see the data of one moment.
+func (g *Gateway) Consistently(t *netloop.Task, p *plan.Plan, nodes []int, steps func() error) error {
+	return g.Txn.Consistently(t, p, nodes, steps)
 }
 
 // WithVariables runs steps with some of the session's variables changed.

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"slices"
+
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
@@ -45,6 +47,17 @@ func ClientQuery(node int, args *plan.Args, template *plan.Template, tables Tabl
 // OwnQuery returns a statement that the proxy has written for its own purposes.
 func OwnQuery(node int, sql string) Query {
 	return Query{Node: node, Silent: true, Write: func(r *wire.Request) { r.SQL = append(r.SQL, sql...) }}
+}
+
+// NodesOf returns the nodes of some queries, in order.
+func NodesOf(queries []Query) (nodes []int) {
+	for i := range queries {
+		if !slices.Contains(nodes, queries[i].Node) {
+			nodes = append(nodes, queries[i].Node)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
 }
 
 // A Rendering is reusable room for the text of a query.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
@@ -19,12 +18,7 @@ import (
 // their locks in the same order, and a transaction waits for a lock on only one node at a time. The first failure stops the rest.
 func (g *Gateway) Run(t *netloop.Task, p *plan.Plan, queries []Query, sink reply.RowSink) (state.Result, error) {
 	// Connections are taken in the order of the nodes, so that two statements never wait for each other's.
-	var nodes []int
-	for i := range queries {
-		nodes = append(nodes, queries[i].Node)
-	}
-	slices.Sort(nodes)
-	nodes = slices.Compact(nodes)
+	nodes := NodesOf(queries)
 	for _, node := range nodes {
 		if _, err := g.join(t, p, node, plan.KeepsID); err != nil {
 			return state.Result{}, err
@@ -54,7 +48,9 @@ func (g *Gateway) Run(t *netloop.Task, p *plan.Plan, queries []Query, sink reply
 }
 
 // mayLockRows is for a statement that only reads.
-func (g *Gateway) mayLockRows(p *plan.Plan) bool { return p.LocksRows || g.Txn.IsSerializable() }
+func (g *Gateway) mayLockRows(p *plan.Plan) bool {
+	return p.LocksRows || g.Txn.Isolation() == plan.Serializable
+}
 
 // A run is one call of Run.
 type run struct {

@@ -15,6 +15,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/mysql/txn/deadlock"
+	"github.com/carpooldb/carpool/internal/mysql/txn/snapshot"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -68,9 +69,11 @@ func (set Set) NewCluster(cfg *config.MySQL, proxy *layouts.Proxy, memory *ledge
 	records := ledger.New(set.nodes, memory)
 	resolver := proxy.NewResolver(wanted, set.watchers, records, log)
 	records.HoldRule = resolver.HoldRule
+	coordinator := &xa.Coordinator{Nodes: set.nodes, Ledger: records, Log: log}
 	return &txn.Cluster{
 		Topology:    wanted.Topology,
-		Coordinator: &xa.Coordinator{Nodes: set.nodes, Ledger: records, Log: log},
+		Coordinator: coordinator,
+		Gate:        snapshot.NewGate(set.home, coordinator),
 		Layouts:     resolver,
 		Deadlocks:   deadlock.NewDetector(set.home, set.nodes),
 		LockWait:    cfg.CrossNodeLockWait,

@@ -30,6 +30,7 @@ type builder struct {
 	firstByte int32 // where the text for the server begins, after any EXPLAIN ROUTE
 
 	isDML         bool // the statement is SELECT, INSERT, UPDATE or DELETE
+	isQuery       bool // it is SELECT
 	storesBody    bool // its expressions are stored or are a program's body, and are not simply evaluated
 	callsFunction bool // it calls a stored routine directly, and not through a trigger or view
 
@@ -76,6 +77,7 @@ func (b *builder) build() (*Plan, error) {
 	if err := b.findPrograms(); err != nil {
 		return nil, err
 	}
+	b.Work(b.findReadKind)
 	if err := b.place(); err != nil {
 		return nil, err
 	}

@@ -90,11 +90,6 @@ func (b *builder) isLocal(t *syntax.Table) bool {
 	return slices.Contains(localDatabases, strings.ToLower(b.databaseOf(t)))
 }
 
-// locksAt reports whether a clause that makes a query lock its rows starts at token i.
-func (b *builder) locksAt(i int) bool {
-	return b.Is(i, "FOR") && b.Is(i+1, "UPDATE", "SHARE") || b.Phrase(i, "LOCK", "IN")
-}
-
 func (b *builder) needsPrimary(i int) bool {
 	switch kind := b.At(i).Kind; {
 	case kind == scan.SystemVar:

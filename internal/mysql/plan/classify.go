@@ -90,6 +90,7 @@ func (b *builder) query() {
 	b.isDML = true
 	write := b.find(b.start, "UPDATE", "DELETE")
 	writes := write < len(b.Tokens) && !b.Is(write-1, "FOR")
+	b.isQuery = !writes
 	b.plan.Reads = !writes && !b.has("OUTFILE", "DUMPFILE")
 	b.plan.UsesTables = writes || b.Is(b.start, "TABLE")
 	limit := b.find(b.start, "LIMIT")

@@ -70,7 +70,7 @@ func (b *builder) routeToShards(rule *shard.Rule) error {
 		return wire.Refusef("a statement on the sharded table %s can name at most %d variables", rule, maxUserVariables)
 	}
 	makesState := p.LocksChange || slices.ContainsFunc(p.Pins, func(pin Pin) bool { return pin.Reason != StoredProgram })
-	s := &ShardRoute{Driving: -1, DefaultNodeOnly: b.callsFunction || makesState}
+	s := &ShardRoute{Driving: -1, Writes: !b.isQuery, DefaultNodeOnly: b.callsFunction || makesState}
 	for _, t := range b.tables {
 		ref, err := b.newRef(t)
 		if err != nil {
@@ -79,9 +79,6 @@ func (b *builder) routeToShards(rule *shard.Rule) error {
 		s.Refs = append(s.Refs, ref)
 	}
 	p.Sharded = s
-	for i := range b.Tokens {
-		p.LocksRows = p.LocksRows || b.locksAt(i)
-	}
 	p.Size += refBytes*len(s.Refs) + tokenBytes*len(b.Tokens)
 	a := &analysis{builder: b, route: s}
 	var err error

@@ -90,12 +90,13 @@ type TableName struct{ Database, Table string }
 // Traits are what a statement does besides answering. Each comment completes "the statement...".
 type Traits struct {
 	// These concern data and transactions.
-	Reads      bool // changes no data
-	LocksRows  bool // has FOR UPDATE or the like
-	AnyServer  bool // is a query that a replica could answer
-	UsesTables bool // can start a transaction
-	Savepoint  bool // sets, releases or rolls back to a savepoint
-	Commits    bool // implicitly commits the open transaction
+	Reads         bool // changes no data
+	LocksRows     bool // has FOR UPDATE or the like
+	ReadsSnapshot bool // may read rows without locking them, and so from a snapshot
+	AnyServer     bool // is a query that a replica could answer
+	UsesTables    bool // can start a transaction
+	Savepoint     bool // sets, releases or rolls back to a savepoint
+	Commits       bool // implicitly commits the open transaction
 
 	// These concern the session's state.
 	Variables          []string      // sets these system variables, which can be set again on another connection

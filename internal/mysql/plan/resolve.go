@@ -102,24 +102,9 @@ func (a *analysis) query(q *syntax.Query, outer *block) *block {
 		}
 	}
 	if !q.Lock.Empty() {
-		lock := a.lockOf(q.Lock)
-		for _, ref := range a.route.Refs {
-			if q.Contains(ref.syntax.Span) {
-				ref.Lock = lock
-			}
-		}
+		a.applyLock(q)
 	}
 	return here
-}
-
-// lockOf returns a locking clause for reading one table. It leaves out OF, which may name other tables.
-func (a *analysis) lockOf(lock syntax.Span) *Template {
-	t := newTemplate(" ")
-	if of := a.findIn(lock, "OF"); of < lock.To {
-		rest := a.findIn(tokens(of, lock.To), "NOWAIT", "SKIP")
-		return t.add(a.part(tokens(lock.From, of))).text(" ").add(a.part(tokens(rest, lock.To)))
-	}
-	return t.add(a.part(lock))
 }
 
 func (a *analysis) block(from *syntax.From, where *syntax.Expr, outer *block) *block {

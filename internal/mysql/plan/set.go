@@ -40,6 +40,7 @@ func (b *builder) set() {
 	case b.Is(i, "TRANSACTION") && b.characteristics(i+1) != nil:
 		p.Kind = NextTransaction
 		p.Transaction = Transaction{ReadOnly: b.has("ONLY"), ReadWrite: b.has("WRITE")}
+		p.Transaction.Isolation, _ = b.isolationAt(b.find(i, "ISOLATION"))
 	case b.Is(i, "SESSION", "LOCAL") && b.Is(i+1, "TRANSACTION") && b.characteristics(i+2) != nil:
 		p.Variables = b.characteristics(i + 2)
 	default:
@@ -99,7 +100,7 @@ func (b *builder) assignment(i int, value Operand, global bool) string {
 		}
 		global = scope != "" && scope != "session" && scope != "local"
 	}
-	name = b.canonical(name)
+	name = canonical(name)
 	switch {
 	case global:
 		p.ChangesServer = true
@@ -127,8 +128,7 @@ func systemVariable(text string) (scope, name string) {
 }
 
 // canonical chooses one of the names that a server has for the same setting.
-func (b *builder) canonical(name string) string {
-	const mariaDBRenamed = 110100 // the version in which tx_isolation became transaction_isolation
+func canonical(name string) string {
 	switch {
 	case name == "character_set_connection":
 		return "collation_connection"
@@ -138,8 +138,5 @@ func (b *builder) canonical(name string) string {
 		return name
 	}
 	_, what, _ := strings.Cut(name, "_")
-	if b.Mode.MariaDB && b.Mode.Version < mariaDBRenamed {
-		return "tx_" + what
-	}
 	return "transaction_" + what
 }

@@ -44,7 +44,7 @@ func (b *builder) findSetup() {
 			if scope != "" && scope != "session" && scope != "local" || strings.HasSuffix(name, "_database") {
 				return
 			}
-			setup.Reads = append(setup.Reads, b.canonical(name))
+			setup.Reads = append(setup.Reads, canonical(name))
 			readsSession = true
 		case kind.IsName() && b.Is(i+1, "("):
 			if !setupFunctions[word] {

@@ -31,6 +31,8 @@ type ShardRoute struct {
 	ReadsClock      bool // it may read the time
 	Volatile        bool // two runs can differ even at the same time
 
+	// Writes is set for INSERT, UPDATE and DELETE.
+	Writes bool
 	// One of these is set for a write to a table with a rule.
 	Insert *Insert
 	Change *Change
@@ -59,6 +61,8 @@ type Ref struct {
 	Starred bool             // it reads every visible column, with * or a natural join
 	Indexed []*schema.Column // those that it joins by
 	Lock    *Template        // FOR UPDATE or the like; it may be empty
+
+	Locked, LockedForUpdate bool // Lock is not empty, and it is exclusive
 }
 
 // A Link says that a row is needed only if its Column equals OtherColumn in a row of another ref.

@@ -11,7 +11,11 @@ type Transaction struct {
 	// Simple is set if the proxy knows every word, and so may answer for a server.
 	Simple              bool
 	ReadOnly, ReadWrite bool
-	Rollback, Chain     bool
+	// Isolation is the level that SET TRANSACTION gives, or 0.
+	Isolation Isolation
+	// Snapshot is set for START TRANSACTION WITH CONSISTENT SNAPSHOT, if the proxy knows its other words.
+	Snapshot        bool
+	Rollback, Chain bool
 	// Release is set if the server will disconnect.
 	Release bool
 }
@@ -36,6 +40,8 @@ func (b *builder) transaction() {
 		p.Kind = Begin
 		p.Unpins = []Pin{{Reason: TableLocks}}
 		p.Transaction.ReadOnly = b.has("ONLY")
+		p.Transaction.ReadWrite = b.has("WRITE")
+		p.Transaction.Snapshot = b.startsSnapshot(b.start + 2)
 		next = b.skip(b.start+2, "READ", "ONLY")
 	case b.Is(b.start, "START"):
 		return
@@ -51,6 +57,19 @@ func (b *builder) transaction() {
 		return
 	}
 	p.Transaction.Simple = next == len(b.Tokens) && b.start == 0
+}
+
+// startsSnapshot reports whether the rest is WITH CONSISTENT SNAPSHOT, with perhaps an access mode on either side.
+func (b *builder) startsSnapshot(i int) bool {
+	const accessLength = 3 // with its comma
+	isAccess := func(at int) bool { return b.Is(at, "READ") && b.Is(at+1, "ONLY", "WRITE") }
+	end := len(b.Tokens)
+	if isAccess(i) && b.Is(i+2, ",") {
+		i += accessLength
+	} else if isAccess(end-2) && b.Is(end-accessLength, ",") {
+		end -= accessLength
+	}
+	return i < end && b.skip(i, "WITH", "CONSISTENT", "SNAPSHOT") == end
 }
 
 func (b *builder) savepoint() {
@@ -87,15 +106,11 @@ func (b *builder) characteristics(i int) (variables []string) {
 
 // characteristic returns the variable that the words at token i set, and the token after them, or i if they set none.
 func (b *builder) characteristic(i int) (variable string, next int) {
-	if b.Phrase(i, "ISOLATION", "LEVEL") {
-		for _, level := range [][]string{{"READ", "COMMITTED"}, {"READ", "UNCOMMITTED"}, {"REPEATABLE", "READ"}, {"SERIALIZABLE"}} {
-			if b.Phrase(i+2, level...) {
-				return b.canonical("transaction_isolation"), i + 2 + len(level)
-			}
-		}
+	if level, next := b.isolationAt(i); level != 0 {
+		return "transaction_isolation", next
 	}
 	if b.Is(i, "READ") && b.Is(i+1, "ONLY", "WRITE") {
-		return b.canonical("transaction_read_only"), i + 2
+		return "transaction_read_only", i + 2
 	}
 	return "", i
 }

@@ -244,6 +244,7 @@ func (e *executor) plan(prepared *preparedStatement, isClients bool) (*plan.Plan
 		}
 	}
 	e.ended.Shape = planned.Shape
+	e.session.txn.Shape = planned.Shape.ID
 	if prepared != nil && planned.Cached() {
 		prepared.planned = planned
 	}

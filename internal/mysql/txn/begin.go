@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"crypto/rand"
 	"slices"
 
@@ -33,7 +34,7 @@ func (tx *Transaction) Defer(readOnly bool) {
 func (tx *Transaction) PrepareChain() func() {
 	readOnly, before := tx.ReadOnly(), tx.characteristics
 	return func() {
-		tx.characteristics = characteristics{pending: append(before.applied, before.pending...), access: before.access}
+		tx.characteristics = before.forNext()
 		tx.Defer(readOnly)
 	}
 }
@@ -51,6 +52,30 @@ func (tx *Transaction) use(node int) Use {
 // Join makes a node's connection ready for a statement, as a part of the client's transaction if it has one.
 // Observe must follow the statement.
 func (tx *Transaction) Join(t *netloop.Task, node int, p *plan.Plan) error {
+	switch {
+	case !p.ReadsSnapshot || tx.Conns.Count() == 1 || !tx.keepsSnapshots():
+		return tx.join(t, node, p)
+	case p.Program >= schema.MayCommit && p.MultiResult:
+		return tx.joinForProgram(t, node, p)
+	}
+	if err := tx.useSnapshots(t, p, node); err != nil {
+		return err
+	}
+	return tx.join(t, node, p)
+}
+
+// joinForProgram is for a procedure that may commit, and so can have only one node.
+func (tx *Transaction) joinForProgram(t *netloop.Task, node int, p *plan.Plan) error {
+	tx.dropSpareBranches(t)
+	err := tx.join(t, node, p)
+	if b := tx.branch(node); err == nil && b != nil {
+		b.snapshot = usedSnapshot
+	}
+	return err
+}
+
+// join is Join that leaves the snapshots to its caller.
+func (tx *Transaction) join(t *netloop.Task, node int, p *plan.Plan) error {
 	if err := tx.beginWherePinned(t, node, p); err != nil {
 		return err
 	}
@@ -75,11 +100,22 @@ func (tx *Transaction) Join(t *netloop.Task, node int, p *plan.Plan) error {
 	} else if p.UsesTables && tx.branch(node) == nil {
 		err = tx.joinLater(t, node)
 	}
-	if err == nil && !p.Reads && p.UsesTables && !p.Savepoint {
-		tx.noteWrite(node)
+	b := tx.branch(node)
+	if err != nil || b == nil || !p.UsesTables || p.Savepoint {
+		return err
 	}
-	return err
+	if !p.Reads {
+		tx.noteWrite(b)
+	}
+	if !p.Reads || p.LocksRows {
+		tx.holdsRows = true
+		b.snapshot.noteUse()
+	}
+	return nil
 }
+
+// anyRead is the plan for making a node a part of the transaction, before any statement is sent there.
+var anyRead = &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}
 
 // startsWith reports whether a statement would be the first of a transaction.
 func (tx *Transaction) startsWith(p *plan.Plan) bool {
@@ -92,8 +128,7 @@ func (tx *Transaction) beginWherePinned(t *netloop.Task, node int, p *plan.Plan)
 	if !tx.Session.Pins.Any() || !tx.startsWith(p) || node == tx.Conns.Default() {
 		return nil
 	}
-	read := &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}
-	if err := tx.Join(t, tx.Conns.Default(), read); err != nil {
+	if err := tx.join(t, tx.Conns.Default(), anyRead); err != nil {
 		return err
 	}
 	return tx.Conns.Conn(tx.Conns.Default()).AwaitPipelined(t)
@@ -118,7 +153,7 @@ func (tx *Transaction) checkPrimaries(t *netloop.Task, node int, p *plan.Plan) e
 // joinFirst goes to OneNode, if the statement starts a transaction.
 func (tx *Transaction) joinFirst(t *netloop.Task, node int, p *plan.Plan) error {
 	if tx.state == Deferred || p.UsesTables || p.Kind == plan.Begin || p.Kind == plan.End {
-		if err := tx.run(t, node, tx.characteristics.pending...); err != nil {
+		if err := tx.prepareNode(t, node, tx.characteristics.pending); err != nil {
 			return err
 		}
 		tx.characteristics.sent = tx.characteristics.pending != nil
@@ -135,13 +170,32 @@ func (tx *Transaction) joinFirst(t *netloop.Task, node int, p *plan.Plan) error 
 		}
 	}
 	tx.enterOneNode(node)
+	return tx.prepareNode(t, node, tx.savepointStatements())
+}
+
+// prepareNode runs the statements that begin a node's part. A read of the proxy's own does not wait for them, since its
+// client loses nothing with the connection.
+func (tx *Transaction) prepareNode(t *netloop.Task, node int, statements []string) error {
+	if !tx.snapshotOnly {
+		return tx.run(t, node, statements...)
+	}
+	for _, sql := range statements {
+		tx.Conns.Conn(node).Pipeline(sql)
+	}
 	return nil
+}
+
+func (tx *Transaction) savepointStatements() (statements []string) {
+	for _, name := range tx.savepoints {
+		statements = append(statements, "SAVEPOINT "+name)
+	}
+	return statements
 }
 
 func (tx *Transaction) enterOneNode(node int) {
 	tx.state = OneNode
 	tx.branches = append(tx.branches, branch{node: node})
-	tx.characteristics.apply()
+	tx.characteristics.apply(tx.Isolation())
 }
 
 // joinLater goes to CrossNode. The new node gets the transaction's isolation level and savepoints too.
@@ -159,11 +213,12 @@ func (tx *Transaction) joinLater(t *netloop.Task, node int) error {
 		joined.xid = joined.name.String()
 		begin = "XA START " + joined.xid
 	}
-	statements := append(slices.Clone(tx.characteristics.applied), begin)
-	for _, name := range tx.savepoints {
-		statements = append(statements, "SAVEPOINT "+name)
+	statements := slices.Clone(tx.characteristics.applied)
+	if statements == nil && tx.Isolation() != cmp.Or(tx.Session.Settings.Isolation, tx.Isolation()) { // The session's level has changed since.
+		statements = []string{tx.Isolation().SetSQL()}
+		tx.characteristics.applied = statements
 	}
-	if err := tx.run(t, node, statements...); err != nil {
+	if err := tx.prepareNode(t, node, slices.Concat(statements, []string{begin}, tx.savepointStatements())); err != nil {
 		return err
 	}
 	tx.state = CrossNode
@@ -171,49 +226,10 @@ func (tx *Transaction) joinLater(t *netloop.Task, node int) error {
 	return nil
 }
 
-func (tx *Transaction) noteWrite(node int) {
-	b := tx.branch(node)
-	if b == nil {
-		return
-	}
+func (tx *Transaction) noteWrite(b *branch) {
 	b.wrote = true
 	if tx.atomic && !b.marked {
 		b.marked = true
-		tx.Conns.Conn(node).Pipeline("SAVEPOINT " + statementSavepoint)
+		tx.Conns.Conn(b.node).Pipeline("SAVEPOINT " + statementSavepoint)
 	}
-}
-
-// There are only so many different SET TRANSACTION statements, however they are spelled.
-const maxCharacteristics = 8
-
-// characteristics are the isolation level and access mode that SET TRANSACTION gave to one transaction. The proxy
-// keeps the statements, for whichever connections come to run that transaction.
-type characteristics struct {
-	// pending are for the next transaction, and applied are those of the one that a server has.
-	pending, applied []string
-	// sent is set once a connection has been given pending.
-	sent bool
-	// access is the latest of the statements that gave an access mode.
-	access plan.Transaction
-}
-
-// SetNext keeps a SET TRANSACTION for the next transaction. The state must be Idle.
-func (tx *Transaction) SetNext(sql string, command plan.Transaction) {
-	c := &tx.characteristics
-	if command.ReadOnly || command.ReadWrite || c.pending == nil {
-		c.access = command
-	}
-	c.pending = slices.DeleteFunc(c.pending, func(earlier string) bool { return earlier == sql })
-	c.pending = append(c.pending, sql)
-	c.pending = c.pending[max(len(c.pending)-maxCharacteristics, 0):]
-}
-
-func (c *characteristics) apply() { *c = characteristics{applied: c.pending, access: c.access} }
-
-// readOnly returns the transaction's access mode, given the session's.
-func (c *characteristics) readOnly(session bool) bool {
-	if c.pending == nil && c.applied == nil {
-		return session
-	}
-	return c.access.ReadOnly || session && !c.access.ReadWrite
 }

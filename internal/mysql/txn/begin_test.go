@@ -183,7 +183,7 @@ func TestSetTransactionLastsUntilAnAutocommitStatementSucceeds(t *testing.T) {
 
 func TestSetTransactionOverridesTheSessionsAccessMode(t *testing.T) {
 	c := newClient(t)
-	c.Session.Settings = c.Session.Settings.With(backend.Variable{Name: "tx_read_only", Value: "1"})
+	c.Session.Settings = c.Session.Settings.With(backend.Variable{Name: "transaction_read_only", Value: "1"})
 	c.SetNext("SET SERIALIZABLE", plan.Transaction{})
 	c.check("an isolation level leaves the mode", c.ReadOnly())
 	c.SetNext("SET READ WRITE", plan.Transaction{ReadWrite: true})

@@ -48,6 +48,11 @@ func (tx *Transaction) Commit(t *netloop.Task) error {
 		return xa.RolledBack(err)
 	}
 
+	if writers == nil && tx.snapshotOnly {
+		tx.endSnapshots(t)
+		return nil
+	}
+
 	var err error
 	if len(writers) > 1 && writers[1].xid != "" {
 		// The first node commits the decision, even if it has only read.
@@ -71,6 +76,17 @@ func (tx *Transaction) Commit(t *netloop.Task) error {
 	}
 	tx.current = current{}
 	return err
+}
+
+// endSnapshots ends a read of the proxy's own on all its nodes side by side. The read is complete whatever they answer.
+func (tx *Transaction) endSnapshots(t *netloop.Task) {
+	for _, b := range tx.branches {
+		tx.Conns.Conn(b.node).Pipeline(xa.PlainCommit)
+	}
+	for _, b := range tx.branches {
+		_ = tx.Conns.Conn(b.node).AwaitPipelined(t) // If this fails, the connection is closed.
+	}
+	tx.current = current{}
 }
 
 // checkBranches fails if a node has dropped its part of the transaction, or must not commit it.

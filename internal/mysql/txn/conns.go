@@ -12,6 +12,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn/deadlock"
+	"github.com/carpooldb/carpool/internal/mysql/txn/snapshot"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -22,6 +23,8 @@ type Cluster struct {
 	*xa.Coordinator
 	Layouts   *layouts.Resolver
 	Deadlocks *deadlock.Detector
+	Gate      *snapshot.Gate
+	Shapes    snapshot.Shapes
 	// LockWait bounds a wait for a row in a transaction across nodes, unless Deadlocks works.
 	LockWait  time.Duration
 	Overdraft backend.Overdraft
@@ -216,6 +219,8 @@ func (c *Conns) CommitInTwoPhases(t *netloop.Task, secret string, first int, oth
 	}
 	return c.Cluster.Commit(t, secret, xa.Participant{Node: first, Conn: c.held[first]}, others)
 }
+
+func (c *Conns) MaySpread() bool { return c.Count() > 1 || c.Cluster.Layouts.InUse() }
 
 // ReleaseIdle gives back the connections that neither the transaction nor a pin needs. It reports false if a needed
 // one has been lost, in which case the client cannot go on.

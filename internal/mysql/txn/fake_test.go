@@ -6,25 +6,29 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/mysql/txn/snapshot"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 var (
 	read     = &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}
+	query    = &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true, ReadsSnapshot: true}}
 	write    = &plan.Plan{Traits: plan.Traits{UsesTables: true}}
 	noTable  = &plan.Plan{Traits: plan.Traits{Reads: true}}
 	ddl      = &plan.Plan{Traits: plan.Traits{UsesTables: true, Commits: true}}
 	call     = &plan.Plan{Traits: plan.Traits{UsesTables: true, MultiResult: true, Program: schema.MayCommit}}
 	commit   = &plan.Plan{Kind: plan.End}
-	labels   = map[*plan.Plan]string{read: "read", write: "write", noTable: "no table", ddl: "DDL", call: "CALL", commit: "client's COMMIT"}
+	labels   = map[*plan.Plan]string{read: "read", query: "query", write: "write", noTable: "no table", ddl: "DDL", call: "CALL", commit: "client's COMMIT"}
 	errLost  = wire.Errorf(wire.CodeConnectionLost, "lost")
 	errOther = wire.Errorf(wire.CodeDuplicate, "failed")
 )
@@ -39,6 +43,9 @@ type client struct {
 	// failures gives the error for some lines.
 	failures map[string]error
 	xids     []string
+	// disagreements is how many of the next comparisons of snapshots fail.
+	disagreements int
+	shapes        snapshot.Shapes
 }
 
 func newClient(t *testing.T) *client {
@@ -91,7 +98,7 @@ func (c *client) try(node int, p *plan.Plan, flags wire.Status, failure error) e
 func (c *client) run(node int, p *plan.Plan) {
 	c.t.Helper()
 	flags := c.Status()
-	if !c.Session.Settings.Autocommit && p.UsesTables {
+	if c.Open() || !c.Session.Settings.Autocommit && p.UsesTables {
 		flags |= wire.StatusInTransaction
 	}
 	c.succeeds(c.try(node, p, flags, nil))
@@ -132,6 +139,30 @@ func (c *client) Count() int                         { return len(c.conns) }
 func (c *client) Conn(node int) txn.Conn             { return &c.conns[node] }
 func (c *client) NoteWrite(node int)                 { c.conns[node].written = true }
 func (c *client) Identity(*netloop.Task, int) uint64 { return 1 }
+
+func (c *client) MaySpread() bool                                   { return true }
+func (c *client) KeepsDigests() bool                                { return true }
+func (c *client) Serves(node int) bool                              { return c.conns[node].unreachable == nil }
+func (c *client) Shapes() *snapshot.Shapes                          { return &c.shapes }
+func (c *client) LeaveReplicas(*txn.Transaction) bool               { return false }
+func (c *client) RequestPause() txn.Pause                           { return fakePause{c} }
+func (c *client) MetadataLockWait(*netloop.Task, int) time.Duration { return time.Minute }
+
+func (c *client) SnapshotsAgree(_ *netloop.Task, nodes []int, _ []*shard.Rule) (bool, error) {
+	c.log = append(c.log, fmt.Sprint("compare ", nodes))
+	c.disagreements--
+	return c.disagreements < 0, nil
+}
+
+type fakePause struct{ c *client }
+
+func (p fakePause) Await(*netloop.Task, time.Duration) bool {
+	p.c.log = append(p.c.log, "pause")
+	return true
+}
+
+func (p fakePause) Drained() bool       { return true }
+func (p fakePause) Leave(*netloop.Task) { p.c.log = append(p.c.log, "resume") }
 
 func (c *client) Acquire(_ *netloop.Task, node int, use txn.Use) error {
 	c.conns[node].use = use

@@ -43,6 +43,11 @@ func (tx *Transaction) observeFirstNode(t *netloop.Task, node int, p *plan.Plan,
 	if wasOnServer && restarted {
 		tx.savepoints = nil
 		tx.branches[0].marked = false
+		tx.branches[0].snapshot = noSnapshot
+		tx.holdsRows = false
+		if p.Kind == plan.Begin && tx.characteristics.applied == nil {
+			tx.characteristics.isolation = tx.Session.Settings.Isolation
+		}
 	}
 	// Without autocommit a table's lock lasts until COMMIT, even if the server's flag is off.
 	ended := failure == nil && (p.Commits || p.Kind == plan.End)
@@ -52,6 +57,7 @@ func (tx *Transaction) observeFirstNode(t *netloop.Task, node int, p *plan.Plan,
 			tx.enterOneNode(node)
 			tx.branches[0].wrote = p.UsesTables && !p.Reads
 			tx.branches[0].active = true
+			tx.holdsRows = p.UsesTables
 		}
 		tx.status = flags & transactionFlags
 		return
@@ -60,7 +66,8 @@ func (tx *Transaction) observeFirstNode(t *netloop.Task, node int, p *plan.Plan,
 	before := tx.characteristics
 	tx.current = current{branches: tx.branches[:0]}
 	if !before.sent || failure != nil {
-		tx.characteristics = characteristics{pending: before.pending, access: before.access}
+		before.applied = nil
+		tx.characteristics = before.forNext()
 	}
 	// Only COMMIT and ROLLBACK are sure to clear a transaction's isolation level and access mode.
 	if before.sent || wasOnServer && p.Kind != plan.End {

@@ -17,7 +17,8 @@ var (
 	errTablesLocked = wire.Errorf(wire.CodeNotLocked, "carpool: a statement across shards cannot run under LOCK TABLES")
 )
 
-func (tx *Transaction) autocommits() bool { return tx.state == Idle && tx.Session.Settings.Autocommit }
+// Autocommits reports whether a statement would be a transaction by itself.
+func (tx *Transaction) Autocommits() bool { return tx.state == Idle && tx.Session.Settings.Autocommit }
 
 // Atomically runs the steps of one statement so that all take effect, or none.
 func (tx *Transaction) Atomically(t *netloop.Task, steps func() error) error {
@@ -26,7 +27,7 @@ func (tx *Transaction) Atomically(t *netloop.Task, steps func() error) error {
 		return steps()
 	case tx.Session.Pins.Has(tableLocks):
 		return errTablesLocked
-	case tx.autocommits():
+	case tx.Autocommits():
 		return tx.inOwnTransaction(t, steps)
 	}
 	tx.atomic = true
@@ -42,16 +43,65 @@ func (tx *Transaction) Atomically(t *netloop.Task, steps func() error) error {
 	return err
 }
 
-// Consistently gives the steps of one read a single snapshot on each node.
-func (tx *Transaction) Consistently(t *netloop.Task, steps func() error) error {
+// Consistently runs the steps of one query on some nodes, so that they see the data of one moment. The first of the
+// nodes becomes the transaction's first, if it has none yet.
+func (tx *Transaction) Consistently(t *netloop.Task, p *plan.Plan, nodes []int, steps func() error) error {
+	level := tx.Isolation()
 	switch {
-	case !tx.autocommits():
-		return steps()
 	case tx.Session.Pins.Has(tableLocks):
 		return errTablesLocked
+	case tx.Autocommits() && p.ReadsSnapshot && level != plan.ReadUncommitted:
+		return tx.inOwnSnapshots(t, p, nodes, steps)
+	case tx.Autocommits() && p.LocksRows: // The locks must last until all have been taken.
+		return tx.inOwnTransaction(t, steps)
+	case !p.ReadsSnapshot:
+	case level == plan.ReadCommitted && !tx.LacksSnapshots(p):
+		return tx.interrupt(t, func() error { return tx.inOwnSnapshots(t, p, nodes, steps) })
+	case level == plan.RepeatableRead:
+		if err := tx.useSnapshots(t, p, nodes...); err != nil {
+			return err
+		}
+	}
+	return steps()
+}
+
+// LacksSnapshots reports whether Consistently cannot do its work for a query. In READ COMMITTED each of its steps gets
+// a snapshot of its own, and a transaction that has rows cannot make way for another.
+func (tx *Transaction) LacksSnapshots(p *plan.Plan) bool {
+	return p.ReadsSnapshot && tx.Isolation() == plan.ReadCommitted && !tx.Autocommits() && (tx.holdsRows || !p.Reads || p.LocksRows)
+}
+
+// inOwnSnapshots is inOwnTransaction for a query. It runs in REPEATABLE READ, which keeps a snapshot between statements.
+func (tx *Transaction) inOwnSnapshots(t *netloop.Task, p *plan.Plan, nodes []int, steps func() error) error {
+	if tx.Isolation() != plan.RepeatableRead {
+		tx.SetNext(plan.RepeatableRead.SetSQL(), plan.Transaction{Isolation: plan.RepeatableRead})
 	}
 	tx.snapshotOnly = true
-	return tx.inOwnTransaction(t, steps)
+	return tx.inOwnTransaction(t, func() error {
+		if err := tx.useSnapshots(t, p, nodes...); err != nil {
+			return err
+		}
+		return steps()
+	})
+}
+
+// interrupt takes a transaction that holds no rows off its servers, so that work can have their connections. The
+// transaction's next statement begins it there again.
+func (tx *Transaction) interrupt(t *netloop.Task, work func() error) error {
+	before := tx.current
+	readOnly := tx.ReadOnly()
+	tx.Rollback(t)
+	tx.outerStatus = before.status | wire.StatusInTransaction
+	if before.own {
+		tx.outerStatus = before.outerStatus
+	}
+	err := work()
+	tx.current = current{
+		characteristics: before.characteristics.forNext(), savepoints: before.savepoints,
+		own: before.own, outerStatus: before.outerStatus, atomic: before.atomic,
+	}
+	tx.Defer(readOnly)
+	return err
 }
 
 func (tx *Transaction) inOwnTransaction(t *netloop.Task, steps func() error) error {
@@ -95,7 +145,7 @@ func (tx *Transaction) Rewind(t *netloop.Task, c *Checkpoint) {
 	tx.current = c.before
 }
 
-// With several nodes, savepoints are remembered for the nodes that join later. These are the limits of that.
+// With tables that have rules, savepoints are remembered for the servers that join later. These are the limits of that.
 const (
 	maxSavepoints    = 16384
 	maxSavepointName = 1024
@@ -104,7 +154,7 @@ const (
 // CheckSavepoint refuses a savepoint that could not be remembered.
 func (tx *Transaction) CheckSavepoint(s plan.Savepoint) error {
 	switch {
-	case s.Verb != plan.SetSavepoint || tx.Conns.Count() == 1:
+	case s.Verb != plan.SetSavepoint || !tx.Conns.MaySpread():
 	case len(tx.savepoints) >= maxSavepoints:
 		return wire.Refusef("a transaction can have %d savepoints; release some", maxSavepoints)
 	case len(s.Name) > maxSavepointName:
@@ -116,7 +166,7 @@ func (tx *Transaction) CheckSavepoint(s plan.Savepoint) error {
 // RepeatSavepoint takes a savepoint statement that the first node has run. It repeats that on the other nodes, and
 // remembers it for those to come.
 func (tx *Transaction) RepeatSavepoint(t *netloop.Task, s plan.Savepoint) {
-	if !tx.onServer() || tx.Conns.Count() == 1 {
+	if !tx.onServer() || !tx.Conns.MaySpread() {
 		return
 	}
 	i := slices.IndexFunc(tx.savepoints, func(name string) bool { return strings.EqualFold(name, s.Name) })

@@ -62,26 +62,11 @@ func TestAtomicallyUndoesOnlyItsOwnWritesInATransaction(t *testing.T) {
 	c.expect(txn.CrossNode, "1"+mark, "1 write", "1"+undo, "1 not reused", "1 aborted")
 }
 
-func TestConsistentlyReadsInPlainTransactions(t *testing.T) {
-	c := newClient(t)
-	c.succeeds(c.Consistently(nil, c.steps(nil, read, 0, 1, 0)))
-	c.expect(txn.Idle, "0 BEGIN pipelined", "0 read", "1 BEGIN", "1 read", "0 read", "0 COMMIT", "1 COMMIT")
-	c.check("lock waits are as usual", !c.conns[1].use.BoundLockWaits)
-
-	c.fails(c.Consistently(nil, c.steps(errOther, read, 0)), errOther.Code)
-	c.expect(txn.Idle, "0 BEGIN pipelined", "0 read", "0 ROLLBACK")
-	c.check("a read is not undone", !c.Undone())
-
-	c.Defer(false)
-	c.succeeds(c.Consistently(nil, c.steps(nil, read, 0, 1)))
-	c.expect(txn.CrossNode, "0 BEGIN pipelined", "0 read", "1 XA START x1", "1 read")
-}
-
 func TestNoTransactionIsBegunUnderLockTables(t *testing.T) {
 	c := newClient(t)
 	c.Session.Pins.Add(plan.Pin{Reason: plan.TableLocks})
 	c.fails(c.Atomically(nil, c.steps(nil, write, 0)), wire.CodeNotLocked)
-	c.fails(c.Consistently(nil, c.steps(nil, read, 0)), wire.CodeNotLocked)
+	c.fails(c.Consistently(nil, query, []int{0}, c.steps(nil, query, 0)), wire.CodeNotLocked)
 	c.expect(txn.Idle)
 }
 

@@ -8,13 +8,13 @@
 // state back to Idle. The first node runs a plain transaction, so one that stays there costs nothing extra. Later
 // nodes join by XA, and package xa commits them together.
 //
+// Reads on several nodes use snapshots that show every other transaction whole. snapshots.go opens those.
+//
 // A connection whose part in the transaction is not known for certain is closed, which rolls that part back.
 package txn
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
@@ -46,6 +46,8 @@ type Connections interface {
 	// Default returns the node that has the tables without a rule, and Count the number of nodes.
 	Default() int
 	Count() int
+	// MaySpread reports whether a statement may become several, on shards or on other nodes.
+	MaySpread() bool
 	// Acquire makes the client hold a connection to a node, and Conn returns that.
 	Acquire(t *netloop.Task, node int, use Use) error
 	Conn(node int) Conn
@@ -57,6 +59,7 @@ type Connections interface {
 	Identity(t *netloop.Task, node int) uint64
 	// CommitInTwoPhases prepares the others, and commits them together with the first node's plain transaction.
 	CommitInTwoPhases(t *netloop.Task, secret string, first int, others []xa.Participant) error
+	SnapshotSource
 }
 
 // Conn is what a Transaction needs of a *backend.Conn.
@@ -75,6 +78,8 @@ type Conn interface {
 type Transaction struct {
 	Session *state.Session
 	Conns   Connections
+	// Shape identifies that of the running statement.
+	Shape uint64
 	current
 	// undone is set if the running statement had a transaction of its own, which was rolled back.
 	undone bool
@@ -92,9 +97,14 @@ type current struct {
 	// characteristics are those of SET TRANSACTION. They are kept even while Idle, for the next transaction.
 	characteristics characteristics
 	savepoints      []string
+	// firstRead is the shape of the statement that opened its first snapshot.
+	firstRead uint64
+	// holdsRows is set once a statement may have written or locked a row.
+	holdsRows bool
 
-	// own is set for a transaction that the proxy began for one statement.
-	own bool
+	// own is set for a transaction that the proxy began for one statement. The client is shown outerStatus meanwhile.
+	own         bool
+	outerStatus wire.Status
 	// snapshotOnly is set if that statement is a read. Every node then runs a plain one.
 	snapshotOnly bool
 	// atomic is set while a statement of several steps runs, which must be undone as a whole if one fails.
@@ -116,6 +126,8 @@ type branch struct {
 	wrote, active bool
 	// marked is set once the running atomic statement has its savepoint here.
 	marked bool
+	// snapshot is none unless the transaction keeps its snapshots in step.
+	snapshot snapshotUse
 }
 
 func (tx *Transaction) State() State { return tx.state }
@@ -147,6 +159,12 @@ func (tx *Transaction) FirstNode() int {
 	return tx.Conns.Default()
 }
 
+// IsXAOn reports whether a node's part of the transaction is an XA branch.
+func (tx *Transaction) IsXAOn(node int) bool {
+	b := tx.branch(node)
+	return b != nil && b.xid != ""
+}
+
 // NodeFor returns the node for a statement that names no table with a rule.
 func (tx *Transaction) NodeFor(p *plan.Plan) int {
 	controlsTransaction := p.Savepoint || p.Kind == plan.End || p.Kind == plan.Begin
@@ -172,13 +190,9 @@ func (tx *Transaction) ReadOnly() bool {
 	return tx.Open() && tx.status.Has(wire.StatusInReadOnly) || tx.characteristics.readOnly(tx.Session.Settings.ReadOnly)
 }
 
-// IsSerializable reports whether the client's transaction may be one in which plain reads lock rows. The server's default
-// is not considered.
-func (tx *Transaction) IsSerializable() bool {
-	asksFor := func(text string) bool { return strings.Contains(strings.ToUpper(text), "SERIALIZABLE") }
-	settings := tx.Session.Settings
-	return asksFor(settings.Value("transaction_isolation")) || asksFor(settings.Value("tx_isolation")) ||
-		slices.ContainsFunc(tx.characteristics.applied, asksFor)
+// Isolation returns the level of the transaction that is open, or else of the next.
+func (tx *Transaction) Isolation() plan.Isolation {
+	return cmp.Or(tx.characteristics.isolation, tx.Session.Settings.Isolation, plan.RepeatableRead)
 }
 
 // NoteTemporaryTable records that a gather has made a temporary table.
@@ -195,6 +209,9 @@ func (tx *Transaction) Status() wire.Status {
 		return wire.StatusAutocommit
 	}
 	flags := tx.status
+	if tx.own {
+		flags = tx.outerStatus
+	}
 	if settings.Autocommit {
 		flags |= wire.StatusAutocommit
 	}
@@ -205,6 +222,14 @@ func (tx *Transaction) Status() wire.Status {
 		flags |= wire.StatusANSIQuotes
 	}
 	return flags
+}
+
+// HideOwn takes a transaction of the proxy's own out of a server's flags.
+func (tx *Transaction) HideOwn(flags wire.Status) wire.Status {
+	if !tx.own {
+		return flags
+	}
+	return flags&^transactionFlags | tx.outerStatus&transactionFlags
 }
 
 // run sends statements to a node that the client holds. If one fails, the connection is not reused.

@@ -24,18 +24,25 @@ const purgeBatch = 1000
 
 // Decide records the decision to commit, inside the transaction that c has open on node.
 func (l *Ledger) Decide(t *netloop.Task, node int, c *backend.Conn, secret string) error {
-	call := "CALL _carpool.decide(" + scan.QuoteText(secret) + ")"
-	_, err := c.Query(t, call)
-	if IsMissing(err) { // This transaction's metadata lock blocks creating the schema now, so the next commit will.
-		l.states[node].ready.Store(false)
-	}
-	if wire.HasCode(err, wire.CodeRoutineDenied) {
-		err = l.grant(t, node, c)
+	// The procedure gives the account no way to read or forge a decision.
+	_, err := l.QueryAsClient(t, node, c, "CALL _carpool.decide("+scan.QuoteText(secret)+")", "EXECUTE ON PROCEDURE _carpool.decide")
+	return err
+}
+
+// QueryAsClient runs a statement on the schema through a client's connection, and so within its transaction. If the
+// client's account lacks the privilege for that, it is granted first.
+func (l *Ledger) QueryAsClient(t *netloop.Task, node int, c *backend.Conn, sql, privilege string) (backend.Rows, error) {
+	rows, err := c.Query(t, sql)
+	if wire.HasCode(err, wire.CodeRoutineDenied) || IsDenied(err) {
+		err = l.grant(t, node, c, privilege)
 		if err == nil {
-			_, err = c.Query(t, call)
+			rows, err = c.Query(t, sql)
 		}
 	}
-	return err
+	if IsMissing(err) { // This transaction's metadata lock blocks creating the schema now, so a later one will.
+		l.NoteMissing(node)
+	}
+	return rows, err
 }
 
 // Grantee returns c's account, as GRANT spells it.
@@ -45,15 +52,14 @@ func Grantee(t *netloop.Task, c *backend.Conn) (string, error) {
 	return scan.QuoteName(rows.Text(0, 0)) + "@" + scan.QuoteName(rows.Text(0, 1)), err
 }
 
-// grant lets c's account call the procedure, which gives it no way to read or forge a decision.
-func (l *Ledger) grant(t *netloop.Task, node int, c *backend.Conn) error {
+func (l *Ledger) grant(t *netloop.Task, node int, c *backend.Conn, privilege string) error {
 	grantee, err := Grantee(t, c)
 	if err != nil {
 		return err
 	}
-	grant := "GRANT EXECUTE ON PROCEDURE _carpool.decide TO " + grantee
+	grant := "GRANT " + privilege + " TO " + grantee
 	if _, err := l.exec(t, node, grant); err != nil {
-		return wire.Refusef("a transaction across nodes needs %s on %s: %v", grant, l.nodes[node], err)
+		return wire.Refusef("work across nodes needs %s on %s: %v", grant, l.nodes[node], err)
 	}
 	return nil
 }
@@ -75,6 +81,12 @@ func (l *Ledger) AbortUnlessCommitted(t *netloop.Task, node int, id string) (com
 		return err
 	})
 	return committed, err
+}
+
+// ShowsCommitted reports whether a decision to commit is visible on a node. It does not wait for one that is being made.
+func (l *Ledger) ShowsCommitted(t *netloop.Task, node int, id string) (bool, error) {
+	rows, err := l.nodes[node].Query(t, cluster.Maintenance, "SELECT committed FROM _carpool.decisions WHERE id="+scan.QuoteText(id))
+	return rows.Text(0, 0) == "1", err
 }
 
 // ExpiredDecisions lists the oldest decisions of a node that are past their retention.

@@ -1,5 +1,5 @@
 // Package ledger keeps what proxies share, in the _carpool schema on each node: each table's next id, and the
-// decisions of commits across nodes. It also lists and creates dated shards. Package layouts keeps the tables' rules there.
+// decisions and digests of commits across nodes. It also lists and creates dated shards. Package layouts keeps the tables' rules there.
 //
 // The schema is created on first use, and is a stored format. Every write is safe to repeat, since a failover can
 // make it run twice. No id is given out twice, but ids may be skipped.
@@ -39,6 +39,7 @@ var schemaStatements = []string{
 	// A transaction's name is the hash of a secret, so seeing the name is not enough to decide it.
 	"CREATE PROCEDURE IF NOT EXISTS _carpool.decide(secret VARBINARY(64)) MODIFIES SQL DATA SQL SECURITY DEFINER " +
 		"INSERT INTO _carpool.decisions VALUES (LEFT(SHA2(secret, 256), 32), TRUE, UTC_TIMESTAMP())",
+	createCommits,
 	"INSERT IGNORE INTO _carpool.version VALUES (" + version + ")",
 }
 
@@ -55,6 +56,8 @@ type Ledger struct {
 type nodeState struct {
 	identity atomic.Uint64 // 0 until it is known
 	ready    atomic.Bool
+	// hasCommits is set once _carpool.commits is known to exist. Schemas that the first release made lack it.
+	hasCommits atomic.Bool
 }
 
 // Memory is the part of a ledger that outlasts a reload.
@@ -62,9 +65,10 @@ type Memory struct {
 	self   string // a random name for this process
 	schema *atomic.Uint64
 
-	mu       sync.Mutex
-	counters map[tableName]*counter
-	periods  map[tableName]listing
+	mu        sync.Mutex
+	counters  map[tableName]*counter
+	periods   map[tableName]listing
+	freeSlots []uint64 // of _carpool.commits
 }
 
 type tableName struct{ database, name string }
@@ -114,7 +118,7 @@ func (l *Ledger) Identify(t *netloop.Task, node int) error {
 	identity, _ := scan.ParseUint([]byte(rows.Text(0, 1)))
 	switch found := rows.Text(0, 0); {
 	case IsMissing(err):
-		l.states[node].ready.Store(false)
+		l.NoteMissing(node)
 	case IsDenied(err):
 		return wire.Refusef("cannot use the _carpool schema on %s: %v; see carpool check", l.nodes[node], err)
 	case found != "" && found != version:
@@ -148,9 +152,15 @@ func (l *Ledger) exec(t *netloop.Task, node int, sql string) (end wire.OK, err e
 		if !IsMissing(err) {
 			break
 		}
-		l.states[node].ready.Store(false)
+		l.NoteMissing(node)
 	}
 	return end, err
+}
+
+// NoteMissing makes the next use of a node's schema create whatever it lacks.
+func (l *Ledger) NoteMissing(node int) {
+	l.states[node].ready.Store(false)
+	l.states[node].hasCommits.Store(false)
 }
 
 // IsDenied reports whether an error means that the account lacks a privilege on a table or its database.

@@ -165,6 +165,14 @@ func (r *Rule) IsCopy() bool { return r.By == config.ByCopy }
 
 func (r *Rule) CopyOn(node int) Shard { return r.Shards[slices.Index(r.On, node)] }
 
+// FirstOn returns the first of the physical tables that are sure to exist on a node. It reports false if there is none.
+func (r *Rule) FirstOn(node int) (Shard, bool) {
+	if i := slices.IndexFunc(r.Shards, func(s Shard) bool { return s.Node == node }); i >= 0 {
+		return r.Shards[i], true
+	}
+	return r.Model, r.Model.Node == node
+}
+
 // Suffix is added to the names that must differ between the shards in one database.
 func (r *Rule) Suffix(s Shard) string {
 	if s == r.Model || r.IsCopy() {

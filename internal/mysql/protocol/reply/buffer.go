@@ -11,7 +11,7 @@ type Buffer struct {
 	// Header is nil until there has been a result with columns.
 	Header *Header
 	Rows   [][]byte
-	// Sources has the source of each row.
+	// Sources has the source of each row, or is nil if all have source 0.
 	Sources []int
 	Budget  *Budget
 }
@@ -45,7 +45,11 @@ func (b *Buffer) WriteTo(t *netloop.Task, sink RowSink) error {
 	}
 	err := sink.Begin(b.Header)
 	for i := 0; i < len(b.Rows) && err == nil; i++ {
-		err = sink.Row(t, 0, b.Rows[i])
+		source := 0
+		if b.Sources != nil {
+			source = b.Sources[i]
+		}
+		err = sink.Row(t, source, b.Rows[i])
 	}
 	return UnlessEnough(err)
 }

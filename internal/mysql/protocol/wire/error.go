@@ -28,6 +28,7 @@ const (
 	CodeTableDenied            Code = 1142
 	CodeDefinitionChanged      Code = 1412
 	CodeDeadlock               Code = 1213
+	CodeLockWaitTimeout        Code = 1205
 	CodeCommitUnknown          Code = 1180
 	CodeRoutineDenied          Code = 1370
 	CodeDatabaseDenied         Code = 1044
@@ -69,6 +70,7 @@ const (
 var sqlStates = map[Code]string{
 	CodeTooManyConnections: "08004",
 	CodeDuplicate:          "23000",
+	CodeDeadlock:           "40001",
 	CodeValueCount:         "21S01",
 	CodeBadHandshake:       "08S01",
 	CodeAccessDenied:       "28000",

@@ -35,6 +35,9 @@ func (p *parser) query() *Query {
 			p.take("ALL", "DISTINCT")
 			q.Parts = append(q.Parts, p.queryPart())
 		}
+		for _, part := range q.Parts {
+			part.BareOperand = part.Parts == nil
+		}
 	}
 	q.With = with
 	q.OrderBy = p.orderBy()
@@ -93,6 +96,7 @@ func (p *parser) queryPart() *Query {
 
 func (p *parser) selectBlock(q *Query) {
 	p.expect("SELECT")
+	p.Blocks = append(p.Blocks, q)
 	options := p.at
 	for p.sees("ALL", "DISTINCT", "DISTINCTROW", "HIGH_PRIORITY", "STRAIGHT_JOIN", "SQL_SMALL_RESULT", "SQL_BIG_RESULT",
 		"SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_NO_CACHE", "SQL_CALC_FOUND_ROWS") {

@@ -26,6 +26,8 @@ type Statement struct {
 	// Tables and Columns list every reference, at any depth. Common table expressions are not tables.
 	Tables  []*Table
 	Columns []*Expr
+	// Blocks lists every SELECT, at any depth.
+	Blocks []*Query
 }
 
 // A Query is one SELECT block, or, if it has Parts, a parenthesised query or a set operation.
@@ -33,6 +35,8 @@ type Query struct {
 	Span
 	With  []CTE
 	Parts []*Query
+	// BareOperand is set for a block that is a part of a set operation, without parentheses of its own.
+	BareOperand bool
 
 	Distinct bool
 	Options  Span // SQL_NO_CACHE and the like
@@ -99,6 +103,11 @@ type From struct {
 
 	Derived *Query
 	Alias   string // of what is neither a table nor a join
+}
+
+// NamesTable reports whether f has a stored table outside its derived tables. f may be nil.
+func (f *From) NamesTable() bool {
+	return f != nil && (f.Table != nil || f.Left.NamesTable() || f.Right.NamesTable())
 }
 
 // A Table is a reference to a stored table.

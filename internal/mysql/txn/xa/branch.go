@@ -42,6 +42,13 @@ func (b Branch) String() string {
 	return fmt.Sprintf("'carpool-%s','%016x-%d',%d", b.ID, b.Decider, b.Number, format)
 }
 
+// token is the number that stands for the whole transaction in the nodes' digests.
+func (b Branch) token() uint64 {
+	const digits = 15 // It must be positive as a signed number too.
+	n, _ := strconv.ParseUint(b.ID[:digits], 16, 64)
+	return n
+}
+
 // lock names the lock that the preparing connection holds, by which recovery tells that the branch has an owner.
 // A connection id would not do: seeing it takes a privilege, and it is reused after a restart or on a replica.
 func (b Branch) lock() string { return fmt.Sprintf("'carpool-%s-%d'", b.ID, b.Number) }

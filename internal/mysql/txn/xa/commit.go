@@ -2,7 +2,9 @@ package xa
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -51,7 +53,8 @@ func Unknown(cause error) error {
 
 // Commit commits on every node or on none. Afterwards each connection is either closed or outside any transaction.
 func (c *Coordinator) Commit(t *netloop.Task, secret string, first Participant, others []Participant) error {
-	if err := c.prepareAndRecord(t, secret, &first, others); err != nil {
+	slot := c.Ledger.TakeSlot()
+	if err := c.prepareAndRecord(t, secret, slot, &first, others); err != nil {
 		_ = first.end(t, PlainRollback) // if this fails the connection is closed, which also rolls back
 		c.endBranches(t, others, false)
 		return RolledBack(err)
@@ -71,6 +74,10 @@ func (c *Coordinator) Commit(t *netloop.Task, secret string, first Participant, 
 		}
 	}
 	c.endBranches(t, others, committed)
+	// A slot whose rows may still be locked is not used again.
+	if !first.Lost() && !slices.ContainsFunc(others, func(p Participant) bool { return p.Lost() }) {
+		c.Ledger.FreeSlot(slot)
+	}
 	if !committed {
 		return RolledBack(failure)
 	}
@@ -87,13 +94,19 @@ func anyPrepared(t *netloop.Task, parts []Participant) bool {
 }
 
 // prepareAndRecord does all that comes before the commit point: it prepares the branches and inserts the decision.
-func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, first *Participant, others []Participant) error {
+func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, slot uint64, first *Participant, others []Participant) error {
 	began := time.Now()
-	err := c.Ledger.EnsureSchema(t, first.Node)
+	record := ledger.Commit{Slot: slot, Token: others[0].Branch.token(), Nodes: []int{first.Node}}
+	err := cmp.Or(c.Ledger.EnsureSchema(t, first.Node), c.Ledger.EnsureCommits(t, first.Node), first.saveTimeout(t))
 	for i := range others {
-		err = cmp.Or(err, others[i].saveTimeout(t))
+		record.Nodes = append(record.Nodes, others[i].Node)
+		err = cmp.Or(err, c.Ledger.EnsureCommits(t, others[i].Node), others[i].saveTimeout(t))
 	}
-	err = cmp.Or(err, first.saveTimeout(t))
+	for _, p := range others {
+		if err == nil {
+			err = c.Ledger.RecordCommit(t, p.Node, p.Conn, record)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -111,6 +124,10 @@ func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, first *Pa
 	if err != nil {
 		return err
 	}
+	first.Pipeline(awaitGate(c.Nodes[first.Node]))
+	if err := c.Ledger.RecordCommit(t, first.Node, first.Conn, record); err != nil {
+		return err
+	}
 	switch err := c.Ledger.Decide(t, first.Node, first.Conn, secret); {
 	case wire.HasCode(err, wire.CodeDuplicate):
 		return errors.New("recovery had given it up")
@@ -122,6 +139,16 @@ func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, first *Pa
 		return errors.New("the commit took too long")
 	}
 	return c.Nodes[first.Node].CheckStillPrimary(first.Server, true)
+}
+
+// GateLock names the lock that holds back a node's decisions for a moment. Package snapshot takes it.
+func GateLock(node *cluster.Node) string {
+	return fmt.Sprintf("'carpool-gate-%.8x'", sha256.Sum256([]byte(node.Name)))
+}
+
+// awaitGate returns the statement that waits while that lock is taken, and goes on after a second in any case.
+func awaitGate(node *cluster.Node) string {
+	return fmt.Sprintf("DO IF(IS_FREE_LOCK(%s),0,GET_LOCK(%[1]s,1) AND RELEASE_LOCK(%[1]s))", GateLock(node))
 }
 
 // endBranches commits or rolls back the branches. If a branch's own connection fails, another one commits it.

@@ -95,6 +95,25 @@ func (c *Coordinator) InDoubt(t *netloop.Task, node int) (rows []status.Transact
 	return rows
 }
 
+// MayAwaitCommit reports whether any of some nodes may have a prepared branch whose transaction has committed.
+func (c *Coordinator) MayAwaitCommit(t *netloop.Task, primaries []*backend.Server) bool {
+	for _, server := range primaries {
+		branches, err := prepared(t, server)
+		if err != nil || slices.ContainsFunc(branches, func(b Branch) bool { return c.mayBeDecided(t, b) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Coordinator) mayBeDecided(t *netloop.Task, b Branch) bool {
+	deciders, err := c.deciders(t, b)
+	return err != nil || slices.ContainsFunc(deciders, func(node int) bool {
+		committed, err := c.Ledger.ShowsCommitted(t, node, b.ID)
+		return committed || err != nil
+	})
+}
+
 // orphans lists the prepared branches that have no connection. server is a node's primary, or nil if it has none.
 func orphans(t *netloop.Task, server *backend.Server) ([]Branch, error) {
 	if server == nil {
@@ -137,18 +156,18 @@ func (r *Recovery) recover(t *netloop.Task, node int, b Branch) error {
 }
 
 // deciders returns the nodes that may hold a branch's decision. Nodes cloned from one another share an identity.
-func (r *Recovery) deciders(t *netloop.Task, b Branch) (nodes []int, err error) {
-	for node, n := range r.Nodes {
-		known := r.Ledger.Identity(node)
+func (c *Coordinator) deciders(t *netloop.Task, b Branch) (nodes []int, err error) {
+	for node, n := range c.Nodes {
+		known := c.Ledger.Identity(node)
 		if known != 0 && known != b.Decider {
 			continue
 		}
 		err = errNoPrimary
 		if n.Current(cluster.Maintenance) != nil {
-			err = r.Ledger.Identify(t, node)
+			err = c.Ledger.Identify(t, node)
 		}
 		switch {
-		case err == nil && b.Decider != 0 && r.Ledger.Identity(node) == b.Decider:
+		case err == nil && b.Decider != 0 && c.Ledger.Identity(node) == b.Decider:
 			nodes = append(nodes, node)
 		case err != nil && !ledger.IsMissing(err):
 			return nil, fmt.Errorf("its decision may be on %s: %w", n, err)
@@ -165,6 +184,9 @@ func (r *Recovery) deciders(t *netloop.Task, b Branch) (nodes []int, err error) 
 func (r *Recovery) purge(t *netloop.Task, node int) error {
 	if r.Ledger.Identify(t, node) != nil || r.Ledger.Identity(node) == 0 {
 		return nil // it has no decisions that this proxy could read
+	}
+	if err := r.Ledger.FoldIdleSlots(t, node); err != nil {
+		return err
 	}
 	for !r.stopped {
 		ids, more, err := r.Ledger.ExpiredDecisions(t, node, r.Retention)

@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
+)
+
+// ShareLock is the clause by which a query locks what a write would, if that read the same rows.
+const ShareLock = " LOCK IN SHARE MODE"
+
+// locksAt reports whether a clause that makes a query lock its rows starts at token i.
+func (b *builder) locksAt(i int) bool {
+	return b.Is(i, "FOR") && b.Is(i+1, "UPDATE", "SHARE") || b.Phrase(i, "LOCK", "IN")
+}
+
+// findReadKind says how the statement reads rows: by locking them, from a snapshot, or both.
+func (b *builder) findReadKind() {
+	p := b.plan
+	for i := b.start; i < len(b.Tokens) && b.isDML; i++ {
+		p.LocksRows = p.LocksRows || b.locksAt(i)
+	}
+	locksAll := p.LocksRows && b.tree != nil && !slices.ContainsFunc(b.tree.Blocks, lacksLock)
+	namesData := slices.ContainsFunc(b.tables, func(t *syntax.Table) bool { return !b.isLocal(t) })
+	// A stored program may run any query.
+	p.ReadsSnapshot = b.isQuery && namesData && !locksAll || p.MultiResult || b.callsFunction
+}
+
+// lacksLock reports whether a block reads a table without locking it. A locking clause covers only its own block.
+func lacksLock(block *syntax.Query) bool { return block.From.NamesTable() && block.Lock.Empty() }
+
+// WithShareLocks returns a query that locks every row that it reads. It returns any other text as it is.
+func WithShareLocks(sql string, mode scan.Mode) string {
+	source, err := syntax.Tokenize([]byte(sql), mode)
+	if err != nil {
+		return sql
+	}
+	tree, err := syntax.Parse(source, 0)
+	if err != nil {
+		return sql
+	}
+	type insertion struct {
+		at   int32
+		text string
+	}
+	var insertions []insertion
+	for _, block := range tree.Blocks {
+		end := source.At(block.To - 1).End
+		switch {
+		case !lacksLock(block):
+		case block.BareOperand: // Without parentheses, the clause is an error or belongs to the whole.
+			insertions = append(insertions, insertion{source.At(block.Span.From).Start, "("}, insertion{end, ShareLock + ")"})
+		default:
+			insertions = append(insertions, insertion{end, ShareLock})
+		}
+	}
+	slices.SortStableFunc(insertions, func(a, b insertion) int { return cmp.Compare(a.at, b.at) })
+	var locking []byte
+	copied := int32(0)
+	for _, one := range insertions {
+		locking = append(locking, sql[copied:one.at]...)
+		locking = append(locking, one.text...)
+		copied = one.at
+	}
+	return string(locking) + sql[copied:]
+}
+
+// applyLock gives a query's locking clause to the refs that it covers: those of its FROM, unless it names others with
+// OF or they have a clause of their own.
+func (a *analysis) applyLock(q *syntax.Query) {
+	of := a.findIn(q.Lock, "OF")
+	rest := a.findIn(tokens(of, q.Lock.To), "NOWAIT", "SKIP")
+	// The clause is for reading one table, so it leaves out OF.
+	lock := newTemplate(" ").add(a.part(tokens(q.Lock.From, of))).text(" ").add(a.part(tokens(rest, q.Lock.To)))
+	for _, ref := range a.route.Refs {
+		covered := q.Parts != nil && q.Contains(ref.syntax.Span) || q.From != nil && q.From.Contains(ref.syntax.Span)
+		named := of == q.Lock.To
+		for i := of + 1; i < rest; i++ {
+			named = named || a.folded(a.Name(i)) == a.folded(ref.Label)
+		}
+		if covered && named && !ref.Locked {
+			ref.Lock = lock
+			ref.Locked = true
+			ref.LockedForUpdate = a.Is(q.Lock.From+1, "UPDATE")
+		}
+	}
+}
