@@ -103,14 +103,19 @@ func (tr transfer) begin(ctx context.Context, db *sql.DB) (*sql.Conn, error) {
 	insert := fmt.Sprintf("INSERT INTO transfers (id, payer, payee, amount) VALUES (%d, %d, %d, %d)", tr.id, tr.payer, tr.payee, tr.amount)
 	for _, statement := range []string{"BEGIN", lower, higher, insert} {
 		if _, err := conn.ExecContext(ctx, statement); err != nil {
-			if _, err := conn.ExecContext(ctx, "ROLLBACK"); err != nil {
-				_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // which keeps it out of the pool
-			}
-			conn.Close()
+			abandon(ctx, conn)
 			return nil, err
 		}
 	}
 	return conn, nil
+}
+
+// abandon rolls a transaction back, and returns the session to its pool if that worked.
+func abandon(ctx context.Context, conn *sql.Conn) {
+	if _, err := conn.ExecContext(ctx, "ROLLBACK"); err != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // which keeps it out of the pool
+	}
+	conn.Close()
 }
 
 // finish runs a statement that commits, and returns the session to its pool.

@@ -15,12 +15,15 @@ var (
 	full       = flag.Bool("full", false, "kill the group's primary at every step of the crash matrix")
 	faultCount = flag.Int("faults", len(faultKinds), "how many faults strike in the soak")
 	seed       = flag.Uint64("seed", 1, "chooses the soak's faults and transfers")
+	pace       = flag.Duration("pace", 0, "how long the soak's workers and readers rest between turns, so that several soaks can share a machine")
 )
 
 const (
 	// timeout bounds one wait. Only a hang comes near it.
 	timeout      = time.Minute
 	pollInterval = 20 * time.Millisecond
+
+	clockFormat = "15:04:05.000"
 )
 
 var must = harness.Must

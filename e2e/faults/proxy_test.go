@@ -52,7 +52,7 @@ func newProxy(t *testing.T, c *cluster, settings ...string) *proxy {
 	connector, err := mysql.NewConnector(client)
 	must(t, err)
 	p.db = sql.OpenDB(connector)
-	p.db.SetMaxIdleConns(workerCount)
+	p.db.SetMaxIdleConns(2 * workerCount) // enough for the readers too
 	t.Cleanup(func() { p.db.Close() })
 	return p
 }

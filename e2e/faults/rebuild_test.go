@@ -82,8 +82,10 @@ func rebuildReplica(t *testing.T, n *node) {
 		for i, row := range rows {
 			values[i] = "('" + strings.Join(row, "','") + "')" // none has a quote or a NULL
 		}
-		if statements = append(statements, "DELETE FROM "+table); len(rows) > 0 {
-			statements = append(statements, "INSERT INTO "+table+" VALUES "+strings.Join(values, ","))
+		statements = append(statements, "DELETE FROM "+table)
+		// After a long soak, one INSERT of all the rows could exceed max_allowed_packet.
+		for chunk := range slices.Chunk(values, 10_000) {
+			statements = append(statements, "INSERT INTO "+table+" VALUES "+strings.Join(chunk, ","))
 		}
 	}
 	position, err := query(ctx, source, "SELECT @@gtid_binlog_pos")

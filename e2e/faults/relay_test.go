@@ -148,6 +148,9 @@ func (l *link) carryCommands(r *relay) {
 
 func (l *link) carryAnswers() {
 	defer l.cut()
+	// A write for each row of a large result would take more CPU time than the proxy itself does.
+	out := bufio.NewWriter(l.proxy)
+	defer out.Flush()
 	var previous byte
 	for in := bufio.NewReader(l.server); ; {
 		packet, sequence, err := readPacket(in)
@@ -159,11 +162,17 @@ func (l *link) carryAnswers() {
 		if previous = sequence; starts {
 			var tr *trap
 			if l.update(func() { tr, l.atAnswer = l.atAnswer, nil }); tr != nil {
+				_ = out.Flush() // Only this answer is held back. An error comes again at the next write.
 				tr.spring(l)
 			}
 		}
-		if _, err := l.proxy.Write(packet); err != nil {
+		if _, err := out.Write(packet); err != nil {
 			return
+		}
+		if starts || in.Buffered() == 0 {
+			if err := out.Flush(); err != nil {
+				return
+			}
 		}
 		if starts {
 			l.update(func() { l.unanswered-- })

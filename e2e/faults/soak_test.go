@@ -46,33 +46,39 @@ func TestBankSoak(t *testing.T) {
 	t.Parallel()
 	harness.EachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {
 		s := &soak{cluster: startCluster(t, flavor), random: rand.New(rand.NewPCG(*seed, 0))}
-		for range 2 {
+		for range proxyCount {
 			p := newProxy(t, s.cluster, "recovery_interval: 200ms", "decision_retention: 5s", "cross_node_lock_wait: 2s")
 			p.start()
 			s.proxies = append(s.proxies, p)
 		}
 		openBank(t, s.cluster, s.proxies[0], soakAccounts)
-		s.workload = startWorkload(t, s.proxies)
+		s.workload = startWorkload(t, s.proxies, readKinds(t, s.cluster))
 		s.workload.awaitProgress(t)
 
 		// Dealt like cards, so that even a short run has every kind.
 		var deck []int
+		spent := map[string]time.Duration{}
 		for i := range *faultCount {
 			if s.round = i / len(faultKinds); len(deck) == 0 {
 				deck = s.random.Perm(len(faultKinds))
 			}
+			s.workload.rush()
 			kind, began := faultKinds[deck[0]], time.Now()
 			deck = deck[1:]
-			t.Logf("fault %d of seed %d at %s: %s", i+1, *seed, began.Format("15:04:05.000"), kind.name)
+			t.Logf("fault %d of seed %d at %s: %s", i+1, *seed, began.Format(clockFormat), kind.name)
 			kind.strike(s, t)
 			s.workload.awaitProgress(t)
+			spent[kind.name] += time.Since(began).Round(100 * time.Millisecond)
 		}
+		t.Logf("time spent on each kind of fault: %v", spent)
 		s.check(t)
 	})
 }
 
 func (s *soak) check(t *testing.T) {
+	s.workload.awaitDumps(t)
 	attempts := s.workload.stop(t)
+	s.workload.logReads(t)
 	s.settle(t)
 	b := readBooks(t, s.cluster)
 	answers, codes, applied := map[answer]int{}, map[string]int{}, 0
