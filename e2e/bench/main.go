@@ -102,6 +102,9 @@ func allCases() (all []benchCase) {
 	for _, c := range sqlCases {
 		all = append(all, benchCase{c.name, max(c.rounds, manyRounds), c.run})
 	}
+	for _, c := range accountsCases {
+		all = append(all, benchCase{c.name, manyRounds, c.run})
+	}
 	all = append(all, benchCase{"wordpress", manyRounds, runWordPressCase})
 	for _, c := range kvCases {
 		all = append(all, benchCase{c.name, max(c.rounds, fewRounds), c.run})

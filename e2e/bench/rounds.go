@@ -37,6 +37,9 @@ type sample struct {
 	// These are for the wordpress case.
 	logins, statements float64 // that reach the server, per page
 	mergedShare        float64 // of the SELECTs
+
+	// These are for the transfers case.
+	sumsPerSecond, wrongSumShare float64
 }
 
 func rate(s sample) float64      { return s.perSecond }
