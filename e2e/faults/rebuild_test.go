@@ -75,7 +75,7 @@ func rebuildReplica(t *testing.T, n *node) {
 	defer func() { must(t, finish(ctx, source, "UNLOCK TABLES")) }()
 
 	statements := []string{unlogged}
-	for _, table := range slices.Concat(n.shards("accounts"), n.shards("transfers"), []string{"_carpool.decisions"}) {
+	for _, table := range slices.Concat(n.shards("accounts"), n.shards("transfers"), []string{"_carpool.decisions", "_carpool.commits"}) {
 		rows, err := query(ctx, source, "SELECT * FROM "+table)
 		must(t, err)
 		values := make([]string, len(rows))

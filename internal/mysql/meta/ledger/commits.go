@@ -72,9 +72,9 @@ func (l *Ledger) FreeSlot(slot uint64) {
 	l.freeSlots = append(l.freeSlots, slot)
 }
 
-// RecordCommit adds a transaction to a node's digests, inside its part that c has open there. It may only send the
-// statement, in which case a failure ends the connection.
-func (l *Ledger) RecordCommit(t *netloop.Task, node int, c *backend.Conn, commit Commit) error {
+// RecordCommit adds a transaction to a node's digests, inside its part that c has open there. If that is not expected
+// to fail, it instead returns the statement, which the caller can send together with the next.
+func (l *Ledger) RecordCommit(t *netloop.Task, node int, c *backend.Conn, commit Commit) (unsent []string, err error) {
 	var rows []string
 	for _, peer := range commit.Nodes {
 		if peer != node {
@@ -85,13 +85,12 @@ func (l *Ledger) RecordCommit(t *netloop.Task, node int, c *backend.Conn, commit
 	if c.Server.HasSnapshotIsolation(c.Settings) { // The slot's last commit may be newer than this transaction's snapshot.
 		sql = "SET STATEMENT innodb_snapshot_isolation=0 FOR " + sql
 	}
-	if c.MayRecordCommits && l.states[node].hasCommits.Load() {
-		c.Pipeline(sql)
-		return nil
+	if c.MayRecordCommits {
+		return []string{sql}, nil
 	}
-	_, err := l.QueryAsClient(t, node, c, sql, "SELECT, INSERT, UPDATE ON _carpool.commits")
+	_, err = l.QueryAsClient(t, node, c, sql, "SELECT, INSERT, UPDATE ON _carpool.commits")
 	c.MayRecordCommits = err == nil
-	return err
+	return nil, err
 }
 
 // addToDigests returns the statement that adds a token to some rows, each given as the values of its primary key.

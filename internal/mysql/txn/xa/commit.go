@@ -57,6 +57,11 @@ func (c *Coordinator) Commit(t *netloop.Task, secret string, first Participant, 
 	if err := c.prepareAndRecord(t, secret, slot, &first, others); err != nil {
 		_ = first.end(t, PlainRollback) // if this fails the connection is closed, which also rolls back
 		c.endBranches(t, others, false)
+		// The schema or a grant may be gone, so the next commit looks again.
+		for _, p := range append(others, first) {
+			c.Ledger.NoteMissing(p.Node)
+			p.MayRecordCommits = false
+		}
 		return RolledBack(err)
 	}
 	failure := first.end(t, PlainCommit)
@@ -102,31 +107,20 @@ func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, slot uint
 		record.Nodes = append(record.Nodes, others[i].Node)
 		err = cmp.Or(err, c.Ledger.EnsureCommits(t, others[i].Node), others[i].saveTimeout(t))
 	}
-	for _, p := range others {
-		if err == nil {
-			err = c.Ledger.RecordCommit(t, p.Node, p.Conn, record)
-		}
-	}
 	if err != nil {
 		return err
 	}
-	preparing := func(b Branch) []string {
-		return []string{"DO GET_LOCK(" + b.lock() + ",0)", shortenTimeout, "XA END " + b.String(), "XA PREPARE " + b.String()}
-	}
 	first.Pipeline(shortenTimeout)
-	for _, p := range others {
-		p.send(preparing(p.Branch)...)
-	}
-	for _, p := range others {
-		// A prepare can succeed just after read_only is set, and then the next primary may not have it.
-		err = cmp.Or(err, p.read(t, len(preparing(p.Branch))), c.checkPrimary(t, p))
-	}
-	if err != nil {
+	if err := c.prepare(t, others, record); err != nil {
 		return err
 	}
 	first.Pipeline(awaitGate(c.Nodes[first.Node]))
-	if err := c.Ledger.RecordCommit(t, first.Node, first.Conn, record); err != nil {
+	unsent, err := c.Ledger.RecordCommit(t, first.Node, first.Conn, record)
+	if err != nil {
 		return err
+	}
+	for _, sql := range unsent {
+		first.Pipeline(sql)
 	}
 	switch err := c.Ledger.Decide(t, first.Node, first.Conn, secret); {
 	case wire.HasCode(err, wire.CodeDuplicate):
@@ -139,6 +133,26 @@ func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, slot uint
 		return errors.New("the commit took too long")
 	}
 	return c.Nodes[first.Node].CheckStillPrimary(first.Server, true)
+}
+
+// prepare prepares the branches side by side.
+func (c *Coordinator) prepare(t *netloop.Task, parts []Participant, record ledger.Commit) (err error) {
+	statements := make([][]string, len(parts))
+	for i, p := range parts {
+		statements[i], err = c.Ledger.RecordCommit(t, p.Node, p.Conn, record)
+		if err != nil {
+			return err
+		}
+		statements[i] = append(statements[i], "DO GET_LOCK("+p.Branch.lock()+",0)", shortenTimeout, "XA END "+p.Branch.String(), "XA PREPARE "+p.Branch.String())
+	}
+	for i, p := range parts {
+		p.send(statements[i]...)
+	}
+	for i, p := range parts {
+		// A prepare can succeed just after read_only is set, and then the next primary may not have it.
+		err = cmp.Or(err, p.read(t, len(statements[i])), c.checkPrimary(t, p))
+	}
+	return err
 }
 
 // GateLock names the lock that holds back a node's decisions for a moment. Package snapshot takes it.
