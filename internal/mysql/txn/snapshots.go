@@ -171,12 +171,7 @@ func (tx *Transaction) openSnapshots(t *netloop.Task, tables []*shard.Rule, need
 	case isOnServer:
 		err = tx.InPause(t, func() error { return tx.requireAgreement(t, nodes) })
 	default:
-		err = tx.retryUntilAgreed(t, tables, nodes, func() error {
-			tx.Rollback(t)
-			tx.current = before
-			tx.Conns.LeaveReplicas(tx)
-			return tx.joinAll(t, nodes)
-		})
+		err = tx.retryUntilAgreed(t, tables, nodes, before)
 	}
 	for _, node := range nodes {
 		if b := tx.branch(node); b != nil && err == nil {
@@ -202,38 +197,43 @@ func (tx *Transaction) joinWithSpares(t *netloop.Task, needed []int, withSpares 
 	return nodes, nil
 }
 
-// retryUntilAgreed calls restart after each try that fails.
-func (tx *Transaction) retryUntilAgreed(t *netloop.Task, tables []*shard.Rule, nodes []int, restart func() error) error {
+// retryUntilAgreed takes the transaction back to how it was before, after each try that fails.
+func (tx *Transaction) retryUntilAgreed(t *netloop.Task, tables []*shard.Rule, nodes []int, before current) error {
+	try := func() (bool, error) {
+		if err := tx.joinAll(t, nodes); err != nil {
+			return false, err
+		}
+		return tx.Conns.SnapshotsAgree(t, nodes, tables)
+	}
 	began := t.Loop().Now()
 	disagreeSince := began
-	wait := firstRetry
-	agree, err := tx.Conns.SnapshotsAgree(t, nodes, tables)
-	for !agree {
+	agree, err := try()
+	for wait := firstRetry; !agree; wait = min(2*wait, lastRetry) {
 		now := t.Loop().Now()
 		isBusy := errors.Is(err, ErrTablesBusy)
-		switch {
-		case t.Interrupt != nil || err != nil && !isBusy:
-			return cmp.Or(t.Interrupt, err)
-		case isBusy && now-began >= tx.Conns.MetadataLockWait(t, nodes[0]):
-			return cmp.Or(restart(), err)
-		case !isBusy && now-disagreeSince >= maxSnapshotWait:
-			tx.Rollback(t)
-			return errNeverWhole
-		}
-		// This also gives up the tables on the other nodes, which a LOCK TABLES may be waiting for.
-		if err := restart(); err != nil {
+		if err != nil && !isBusy {
 			return err
 		}
-		if isBusy {
+		timedOut := isBusy && now-began >= tx.Conns.MetadataLockWait(t, nodes[0])
+		// This also gives up the tables on the other nodes, which a LOCK TABLES may be waiting for.
+		tx.Rollback(t)
+		if !isBusy && now-disagreeSince >= maxSnapshotWait {
+			return errNeverWhole
+		}
+		tx.current = before
+		if timedOut || t.Interrupt != nil {
+			return cmp.Or(t.Interrupt, err)
+		}
+		leftReplicas := tx.Conns.LeaveReplicas(tx)
+		if isBusy || leftReplicas {
 			disagreeSince = now
-			agree, err = tx.Conns.SnapshotsAgree(t, nodes, tables)
+			agree, err = try()
 			continue
 		}
 		pause := tx.Conns.RequestPause()
 		pause.Await(t, now+wait)
-		agree, err = tx.Conns.SnapshotsAgree(t, nodes, tables)
+		agree, err = try()
 		pause.Leave(t)
-		wait = min(2*wait, lastRetry)
 	}
 	return nil
 }

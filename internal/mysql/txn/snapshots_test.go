@@ -28,7 +28,7 @@ func TestAnAutocommitReadTriesUntilItsSnapshotsAgree(t *testing.T) {
 	c.disagreements = 1
 	c.succeeds(c.readAcross(0, 1))
 	c.expect(txn.Idle, "0 BEGIN pipelined", "1 BEGIN pipelined", "compare [0 1]", "0 ROLLBACK", "1 ROLLBACK",
-		"0 BEGIN pipelined", "1 BEGIN pipelined", "pause", "compare [0 1]", "resume",
+		"pause", "0 BEGIN pipelined", "1 BEGIN pipelined", "compare [0 1]", "resume",
 		"0 query", "1 query", "0 COMMIT AND NO CHAIN NO RELEASE pipelined", "1 COMMIT AND NO CHAIN NO RELEASE pipelined")
 	c.check("lock waits are as usual", !c.conns[1].use.BoundLockWaits)
 
