@@ -60,6 +60,7 @@ func Start(group *netloop.Group, cfg *config.MySQL, log *slog.Logger) (*Door, er
 	d.host = session.NewHost(group, &d.fleet, &d.observer)
 	d.memory = ledger.NewMemory(&d.fleet.Schema)
 	d.proxy = layouts.NewProxy(&d.fleet)
+	d.proxy.BeforeAcknowledging = d.memory.AwaitOlderClaims
 	d.nodes = nodeset.Configure(cfg, nodeset.Set{}, d.home, d.proxy, log)
 	servers := d.nodes.NewCluster(cfg, d.proxy, d.memory, log)
 	var review layouts.Review

@@ -31,8 +31,8 @@ type Conn struct {
 	// InsertID is the value of LAST_INSERT_ID(), unless InsertIDUnknown.
 	InsertID        uint64
 	InsertIDUnknown bool
-	// MayRecordCommits is set once its account has turned out to have the grants for a commit across nodes.
-	MayRecordCommits bool
+	// These are set once its account has turned out to have the grants on _carpool for them.
+	MayRecordCommits, MayLockPeriods bool
 
 	stream    stream.Stream
 	mode      scan.Mode // of its server, before any setting

@@ -104,6 +104,10 @@ func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
 }
 
 func (b *Binder) bindAfterCommit(t *netloop.Task, s Statement) (Operator, error) {
+	if b.endsLocks(s.Plan) {
+		next := func() (Operator, error) { return b.bindByKind(t, s) }
+		return &ReleaseLocks{Session: b.Session, All: slices.Contains(s.Plan.Unpins, readLock), Statement: b.asSent(s), Next: next}, nil
+	}
 	if !b.decidesLayout(s) {
 		return b.bindByKind(t, s)
 	}
@@ -126,8 +130,10 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	p, args := s.Plan, &s.Text.Args
 	services := b.Services
 	switch p.Kind {
-	case plan.Begin, plan.End, plan.Autocommit, plan.NextTransaction, plan.LockShards:
+	case plan.Begin, plan.End, plan.Autocommit, plan.NextTransaction:
 		return b.bindTransactionControl(s), nil
+	case plan.LockShards:
+		return b.lockTables(p.LockList), nil
 	case plan.Warnings:
 		return &ShowWarnings{Warnings: b.Session.Warnings, Listing: p.WarningsRange, Args: args, Node: b.Txn.NodeFor(p)}, nil
 	case plan.Kill:
@@ -150,6 +156,8 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	switch {
 	case p.Lookup != nil:
 		return b.bindLookup(s, whole, &whole.Query, 0), nil
+	case b.locksServers(s):
+		return b.bindLockServers(s), nil
 	case p.Savepoint:
 		return &Savepoint{Txn: b.Txn, Command: p.SavepointCommand, Input: whole}, nil
 	case p.ShowsModels:

@@ -17,22 +17,44 @@ import (
 // bindSharded chooses the cheapest tree that is exact for a statement on tables with rules.
 func (b *Binder) bindSharded(t *netloop.Task, s Statement) (Operator, error) {
 	route := s.Plan.Sharded
+	if err := b.checkLocked(route); err != nil {
+		return nil, err
+	}
 	if op := b.bindByExactKey(s); op != nil {
 		return op, nil
 	}
 	if route.Insert != nil {
 		return b.holdReturned(route, b.bindInsert(s)), nil
 	}
-	to, err := findShards(t, s, b.Services.Topology.Default, b.Services.Ledger, b.Placer)
-	switch {
-	case err != nil:
-		return nil, err
-	case route.Change != nil:
-		return b.bindChange(s, to)
-	case to.whole != nil:
-		return b.bindRoute(s, *to.whole, to.onlyShard()), nil
+	return b.withPeriodLocks(t, s, func(to *targets) (Operator, error) {
+		switch {
+		case route.Change != nil:
+			return b.bindChange(s, to)
+		case to.whole != nil && !b.locksCopies(route):
+			return b.bindRoute(s, *to.whole, to.onlyShard()), nil
+		}
+		whole, err := b.bindAcrossShards(s, to, func(q gateway.Query) Operator { return &Route{Plan: s.Plan, Query: q} })
+		if err != nil || route.SkipLocked == nil || b.Txn.Autocommits() || b.Txn.UnderTableLocks() {
+			return whole, err
+		}
+		return b.bindSkipLocked(s, whole), nil
+	})
+}
+
+// bindSkipLocked returns whole if the LIMIT has a parameter that only a server can read.
+func (b *Binder) bindSkipLocked(s Statement, whole Operator) Operator {
+	route := s.Plan.Sharded
+	count, countOK := s.Text.Count(route.SkipLocked.Count)
+	offset, offsetOK := s.Text.Count(route.SkipLocked.Offset)
+	if most := uint64(b.Services.Config.GatherMaxRows); !countOK || !offsetOK && route.SkipLocked.Offset.Valid() || count > most || offset > most {
+		return whole
 	}
-	return b.bindAcrossShards(s, to, func(q gateway.Query) Operator { return &Route{Plan: s.Plan, Query: q} })
+	return &SkipLocked{Query: route.SkipLocked, Table: route.Refs[0], Args: &s.Text.Args, Rows: int(count + offset), Values: b.valueReader(s), Placer: b.Placer, Whole: whole}
+}
+
+// locksCopies reports whether a query locks rows of a copy for update, which it must do on every node.
+func (b *Binder) locksCopies(route *plan.ShardRoute) bool {
+	return route.Gather != nil && slices.ContainsFunc(route.Refs, isLockedCopy)
 }
 
 // bindByExactKey is the short way for a statement on one table whose shard key has one value. Otherwise it returns nil.
@@ -65,7 +87,7 @@ func (b *Binder) bindRoute(s Statement, q gateway.Query, only *shard.Shard) Oper
 // bindAcrossShards is for a statement that reads from more than one shard. finish runs it on a gather's node.
 func (b *Binder) bindAcrossShards(s Statement, to *targets, finish func(gateway.Query) Operator) (op Operator, err error) {
 	newGather := func() (Operator, error) { return b.bindGather(s, to, finish) }
-	if s.Plan.Sharded.Scatter != nil {
+	if s.Plan.Sharded.Scatter != nil && !b.locksCopies(s.Plan.Sharded) {
 		op, err = b.bindScatter(s, to, newGather)
 	} else {
 		op, err = newGather()
@@ -88,11 +110,21 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 	if scatter.Regroups {
 		rowsPerShard = uint64(cfg.GatherMaxRows) + 1
 	}
-	queries := to.forEachShard(scatter.Query, func(r *wire.Request) {
-		r.SQL = fmt.Appendf(r.SQL, " LIMIT %d", rowsPerShard)
-		scatter.Lock.Append(r, &s.Text.Args, nil)
-	})
-	var op Operator = &Scatter{Plan: s.Plan, Queries: queries, Scope: b.readScope()}
+	queriesFor := func(rows func() uint64) []gateway.Query {
+		return to.forEachShard(scatter.Query, func(r *wire.Request) {
+			r.SQL = fmt.Appendf(r.SQL, " LIMIT %d", rows())
+			scatter.Lock.Append(r, &s.Text.Args, nil)
+		})
+	}
+	queries := queriesFor(func() uint64 { return rowsPerShard })
+	var check ColumnCheck
+	if scatter.DependsOnTypes {
+		check = ColumnCheck{Tables: b.Services.Tables, Refs: s.Plan.Sharded.Refs}
+	}
+	var op Operator = &Scatter{Plan: s.Plan, Queries: queries, Scope: b.readScope(), Check: check}
+	if s.Plan.LocksRows && scatter.Count.Valid() && !scatter.Regroups && scatter.Order == nil {
+		op = &ScatterUntil{Plan: s.Plan, Rows: rowsPerShard, QueriesFor: queriesFor}
+	}
 
 	layout, err := b.newRowLayout(scatter)
 	if err != nil {
@@ -150,12 +182,12 @@ func (b *Binder) bindGather(s Statement, to *targets, finish func(gateway.Query)
 		return nil, wire.Refusef("%s works only where the statement needs one shard; give the shard key a value", route.Ungatherable)
 	}
 	fetch := Fetch{
-		Plan: s.Plan, Args: &s.Text.Args, Shards: to.shards, Keys: to.keys, Placer: b.Placer, Budget: b.statementBudget(),
+		Plan: s.Plan, Args: &s.Text.Args, Shards: to.shards, Keys: to.keys, Placer: b.Placer, Budget: b.statementBudget(), Tables: services.Tables,
 		DefaultNode: services.Topology.Default, Node: services.Topology.Default, Inline: b.Txn.ReadOnly(), Pinned: b.Session.Pins.Any(),
 	}
 	fetch.LocksAll = route.Writes && (b.Txn.Isolation() >= plan.RepeatableRead || slices.ContainsFunc(route.Refs, isReadInPlace))
 	// MySQL allows no temporary table inside XA, and only the transaction's first node is outside it.
-	if !s.Text.Mode.MariaDB && s.Plan.Reads && !needsDefaultNode(route) {
+	if !s.Text.Mode.MariaDB && s.Plan.Reads && !needsDefaultNode(route) && !b.locksCopies(route) {
 		fetch.Node = b.Txn.FirstNode()
 	}
 	newTableName := func() string {

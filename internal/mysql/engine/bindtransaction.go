@@ -10,8 +10,6 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/txn"
 )
 
-var tableLocks = plan.Pin{Reason: plan.TableLocks}
-
 // commitsFirst reports whether a statement would commit the open transaction on one server, and the proxy must do
 // that because the server that gets the statement does not have all of the transaction.
 func (b *Binder) commitsFirst(s Statement) (bool, error) {
@@ -21,7 +19,7 @@ func (b *Binder) commitsFirst(s Statement) (bool, error) {
 		return false, nil
 	case p.Kind == plan.FanOut || p.Kind == plan.LockShards || b.decidesLayout(s) || b.beginsSnapshots(s),
 		p.Commits && s.isHinted() && s.Text.Hints.Node != defaultNode,
-		b.Session.LockedShards && slices.Contains(p.Unpins, tableLocks):
+		b.endsTableLocks(p) || b.locksServers(s):
 		return true, nil
 	case b.Txn.State() != txn.CrossNode && b.Txn.FirstNode() == defaultNode:
 		return false, nil
@@ -54,7 +52,7 @@ func (b *Binder) bindTransactionControl(s Statement) Operator {
 	switch s.Plan.Kind {
 	case plan.Begin:
 		// At any other level a server ignores the clause, and warns.
-		if b.beginsSnapshots(s) && tx.Isolation() == plan.RepeatableRead && !session.Pins.Has(tableLocks) {
+		if b.beginsSnapshots(s) && tx.Isolation() == plan.RepeatableRead && !tx.UnderTableLocks() {
 			return &BeginSnapshots{Txn: tx, Command: command}
 		}
 		// The servers differ in what a second BEGIN keeps of the first, so that is left to them.
@@ -75,12 +73,6 @@ func (b *Binder) bindTransactionControl(s Statement) Operator {
 			sql := string(s.Text.Text)
 			return &Local{"SET TRANSACTION", func(*state.Result) { tx.SetNext(sql, command) }}
 		}
-	case plan.LockShards:
-		// Dumps need this to be accepted, but a server's table locks cannot be had together with XA.
-		return &Local{"LOCK TABLES", func(result *state.Result) {
-			session.LockedShards = true
-			result.Warnings.Warn("LOCK TABLES takes no lock when it names a sharded or copied table; use a transaction")
-		}}
 	}
 	return b.bindPassThrough(s)
 }

@@ -24,18 +24,22 @@ func (b *Binder) holdReturned(route *plan.ShardRoute, write Operator) Operator {
 func (b *Binder) bindInsert(s Statement) Operator {
 	route, services := s.Plan.Sharded, b.Services
 	insert, table := route.Insert, route.Refs[0]
+	// The locks on what it reads must last until it has written.
+	needsAtomic := insert.Select != nil || len(route.Refs) > 1
 	var op Operator = &Insert{
-		Plan:   s.Plan,
-		Source: RowSource{Insert: insert, Table: table, Args: &s.Text.Args, Values: b.valueReader(s), Placer: b.Placer},
-		IDs:    IDAssigner{Ledger: services.Ledger, Settings: b.Session.Settings},
-		Grants: GrantCheck{Cache: &services.grants, Session: b.Session},
-		Ledger: services.Ledger,
-		Copies: b.copyWrite(s, table, !insert.VolatileTail),
+		Plan:     s.Plan,
+		Source:   RowSource{Insert: insert, Table: table, Args: &s.Text.Args, Values: b.valueReader(s), Placer: b.Placer},
+		IDs:      IDAssigner{Ledger: services.Ledger, Settings: b.Session.Settings},
+		Grants:   GrantCheck{Cache: &services.grants, Session: b.Session},
+		Ledger:   services.Ledger,
+		Copies:   b.copyWrite(s, table, !insert.VolatileTail),
+		Periods:  PeriodCreator{Ledger: services.Ledger, Txn: b.Txn, DefaultNode: services.Topology.Default},
+		InAtomic: needsAtomic,
 	}
 	if route.ReadsClock && (insert.Select != nil || len(insert.Rows) > 1 || table.Rule.Dated()) {
 		op = &FixedTime{op}
 	}
-	if insert.Select != nil || len(route.Refs) > 1 { // The locks on what it reads must last until it has written.
+	if needsAtomic {
 		op = &Atomic{op}
 	}
 	return op
@@ -114,7 +118,7 @@ func (b *Binder) valueReader(outer Statement) ValueReader {
 		return op.Execute(t, servers, sink)
 	}
 	strict := strings.Contains(b.Session.Settings.Text("sql_mode"), "STRICT_")
-	locks := len(outer.Plan.Sharded.Refs) > 1 && b.Txn.Isolation() >= plan.RepeatableRead
+	locks := outer.Plan.Sharded.Writes && len(outer.Plan.Sharded.Refs) > 1 && b.Txn.Isolation() >= plan.RepeatableRead
 	return ValueReader{RunStep: runStep, Budget: b.statementBudget(), Strict: strict, Locks: locks, Mode: outer.Text.Mode}
 }
 
@@ -129,10 +133,12 @@ func (b *Binder) bindStep(t *netloop.Task, s Statement) (Operator, error) {
 	if p.Sharded == nil {
 		return onOneNode(gateway.ClientQuery(b.Txn.NodeFor(p), &s.Text.Args, p.Rewrite, gateway.Tables{})), nil
 	}
-	to, err := findShards(t, s, b.Services.Topology.Default, b.Services.Ledger, b.Placer)
+	return b.withPeriodLocks(t, s, func(to *targets) (Operator, error) { return b.bindShardedStep(s, to, onOneNode) })
+}
+
+func (b *Binder) bindShardedStep(s Statement, to *targets, onOneNode func(gateway.Query) Operator) (Operator, error) {
+	p := s.Plan
 	switch change := p.Sharded.Change; {
-	case err != nil:
-		return nil, err
 	case change == nil && to.whole != nil:
 		return onOneNode(*to.whole), nil
 	case change == nil:

@@ -23,6 +23,9 @@ type CopySync struct {
 var noForeignKeyChecks = []backend.Variable{{Name: "foreign_key_checks", Value: "0"}}
 
 func (s CopySync) makeEqual(t *netloop.Task, servers Servers, table *plan.Ref, from, to int) error {
+	if err := s.Tables.Verify(t, table, table.Rule.CopyOn(from)); err != nil {
+		return err
+	}
 	source, err := s.read(t, servers, table, from)
 	if err != nil {
 		return err

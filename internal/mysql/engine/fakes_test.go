@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/batch"
@@ -186,6 +187,40 @@ func (s fakeServers) Exec(_ *netloop.Task, node int, sql string) (*reply.Header,
 	return a.header(), a.err
 }
 
+func (s fakeServers) ReadLatest(_ *netloop.Task, node int, sql string) (found [][][]byte, err error) {
+	a := s.ask("n%d latest: %s", node+1, sql)
+	for _, row := range a.rows {
+		found = append(found, bytes.Fields([]byte(row)))
+	}
+	return found, a.err
+}
+
+func (s fakeServers) LockInTurn(_ *netloop.Task, queries []gateway.Query, _ time.Duration) (err error) {
+	for i := range queries {
+		err = cmp.Or(err, s.ask("n%d: %s", queries[i].Node+1, textOf(&queries[i])).err)
+	}
+	return err
+}
+
+func (s fakeServers) LockServers(t *netloop.Task, queries []gateway.Query) error {
+	return s.LockInTurn(t, queries, 0)
+}
+func (s fakeServers) ReleaseTables(_ *netloop.Task, nodes []int) {
+	s.log("release tables on %v", nodes)
+}
+func (s fakeServers) ReleaseAllLocks(_ *netloop.Task, nodes []int) {
+	s.log("release all locks on %v", nodes)
+}
+
+func (s fakeServers) LockPeriods(_ *netloop.Task, rule *shard.Rule, exclusive bool) error {
+	return s.ask("lock periods of %s, exclusive: %t", rule.Name, exclusive).err
+}
+
+func (s fakeServers) ReadingUncommitted(_ *netloop.Task, steps func() error) error {
+	return s.scope("uncommitted", steps)
+}
+
+func (s fakeServers) Cancel()       {}
 func (s fakeServers) ReleaseIdle()  { s.releases++ }
 func (s fakeServers) UsePrimaries() { s.log("use primaries") }
 
@@ -227,7 +262,10 @@ type fakeNodes struct {
 	txn.SnapshotSource // which no test reaches, beyond the methods below
 }
 
-func (fakeNodes) MaySpread() bool          { return true }
+func (fakeNodes) MaySpread() bool { return true }
+func (fakeNodes) HideFromSnapshots(_ *netloop.Task, _ []int, commit func() error) error {
+	return commit()
+}
 func (fakeNodes) KeepsDigests() bool       { return false }
 func (fakeNodes) Shapes() *snapshot.Shapes { return &snapshot.Shapes{} }
 
@@ -259,6 +297,8 @@ func (fakeConn) Lost() bool                         { return false }
 func (fakeConn) Check() error                       { return nil }
 func (fakeConn) NoReuse(string)                     {}
 func (fakeConn) Abort(error)                        {}
+
+func (fakeCatalog) Verify(*netloop.Task, *plan.Ref, shard.Shard) error { return nil }
 
 // fakeCatalog implements engine.Planner, engine.Tables, plan.Catalog and shard.Weigher.
 type fakeCatalog struct{ c *client }
@@ -306,21 +346,33 @@ func (l *fakeLedger) Shards(_ *netloop.Task, rule *shard.Rule, set shard.Set) ([
 	return set.Of([]shard.Shard{january, february}), err
 }
 
-func (l *fakeLedger) CreatePeriods(_ *netloop.Task, _ *shard.Rule, numbers []int) error {
-	return l.ask("ledger: create %v", numbers).err
+// CreatePeriods takes the periods of 2026 to exist.
+func (l *fakeLedger) CreatePeriods(_ *netloop.Task, rule *shard.Rule, numbers []int, underLock func([]shard.Shard, func() error) error) error {
+	create := func() error { return l.ask("ledger: create %v", numbers).err }
+	if numbers[0]/100 == 2026 {
+		return create()
+	}
+	missing, _ := rule.Shard(numbers[0])
+	return underLock([]shard.Shard{missing}, create)
 }
 
-func (l *fakeLedger) Generate(_ *netloop.Task, _ *shard.Rule, _ *schema.Column, n uint64, series ledger.Series) (uint64, error) {
+func (l *fakeLedger) Generate(_ *netloop.Task, _ ledger.IDTable, n uint64, series ledger.Series, _ *ledger.Claim) (uint64, error) {
 	first := l.next
 	l.next += n * series.Step
 	return first, l.ask("ledger: generate %d", n).err
 }
 
-func (l *fakeLedger) Observe(_ *netloop.Task, _ *shard.Rule, _ *schema.Column, id uint64) (uint64, error) {
-	unusedFrom := l.next
-	l.next = max(l.next, id+1)
-	return unusedFrom, l.ask("ledger: observe %d", id).err
+func (l *fakeLedger) Observe(_ *netloop.Task, _ ledger.IDTable, ids []uint64, _ *ledger.Claim) ([]uint64, error) {
+	unused, _ := slices.BinarySearch(ids, l.next)
+	l.next = max(l.next, slices.Max(ids)+1)
+	return ids[:unused], l.ask("ledger: observe %d", slices.Max(ids)).err
 }
+
+func (l *fakeLedger) Settle(_ *netloop.Task, _ ledger.IDTable, ids []uint64, _ func([]uint64) (bool, error)) error {
+	return l.ask("ledger: settle %v", ids).err
+}
+
+func (l *fakeLedger) Release(*netloop.Task, *ledger.Claim) {}
 
 func (l *fakeLedger) Emptied(*netloop.Task, *shard.Rule) error { return l.ask("ledger: emptied").err }
 func (l *fakeLedger) ForgetShards(*shard.Rule)                 {}

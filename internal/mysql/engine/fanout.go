@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
@@ -129,7 +130,7 @@ func (op *FanOut) runTable(t *netloop.Task, servers Servers, ddl *plan.DDL, sink
 	if repeated != nil {
 		result.Warnings = state.Warnings{}
 	}
-	return result, op.record(t, ddl, isNew, &result.Warnings)
+	return result, op.record(t, servers, ddl, isNew, &result.Warnings)
 }
 
 func (op *FanOut) runStep(t *netloop.Task, servers Servers, q gateway.Query, isFirst bool, sink reply.RowSink) (state.Result, error) {
@@ -173,7 +174,7 @@ func (op *FanOut) acceptModel(t *netloop.Task, servers Servers, ddl *plan.DDL) e
 }
 
 // record brings the ledger up to date. The DDL itself is done, so most failures here are only warnings.
-func (op *FanOut) record(t *netloop.Task, ddl *plan.DDL, isNew bool, warnings *state.Warnings) (err error) {
+func (op *FanOut) record(t *netloop.Task, servers Servers, ddl *plan.DDL, isNew bool, warnings *state.Warnings) (err error) {
 	rule := ddl.Rule
 	if rule == nil {
 		return nil
@@ -192,7 +193,7 @@ func (op *FanOut) record(t *netloop.Task, ddl *plan.DDL, isNew bool, warnings *s
 	op.Tables.Invalidate()
 	table, err := op.Tables.Model(t, rule)
 	if table != nil && table.AutoIncrement() != nil {
-		_, err = op.Ledger.Observe(t, rule, table.AutoIncrement(), ddl.NextID-1)
+		_, err = op.Ledger.Observe(t, ledger.IDTable{Rule: rule, Column: table.AutoIncrement(), Read: servers.ReadLatest}, []uint64{ddl.NextID - 1}, nil)
 	}
 	return err
 }

@@ -2,15 +2,12 @@ package engine
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
-	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -28,12 +25,6 @@ type FindAndChange struct {
 	NewShard int
 	Values   ValueReader
 	Placer   Placer
-}
-
-// A foundRow holds the literals that name a row.
-type foundRow struct {
-	shard         int
-	key, identity string
 }
 
 func (op *FindAndChange) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
@@ -57,11 +48,7 @@ func (op *FindAndChange) Execute(t *netloop.Task, servers Servers, sink reply.Ro
 }
 
 func (op *FindAndChange) findSQL() string {
-	var items []string
-	for _, column := range slices.Concat([]*schema.Column{op.Target.Key.Column}, op.Target.Table.Identity()) {
-		items = append(items, scan.QuoteName(op.Target.Label)+"."+scan.QuoteName(column.Name))
-	}
-	return "SELECT " + strings.Join(items, ",") + op.Change.Find.Text(op.Args) + " FOR UPDATE"
+	return "SELECT " + identifyingColumns(op.Target) + op.Change.Find.Text(op.Args) + " FOR UPDATE"
 }
 
 func (op *FindAndChange) find(t *netloop.Task, servers Servers) (found []foundRow, warnings state.Warnings, err error) {
@@ -75,11 +62,7 @@ func (op *FindAndChange) find(t *netloop.Task, servers Servers) (found []foundRo
 		if op.NewShard >= 0 && (err != nil || number != op.NewShard) {
 			return op.Target.ErrKeyChange()
 		}
-		literals := make([]string, len(values))
-		for i, v := range values {
-			literals[i] = op.Placer.literal(v)
-		}
-		row := foundRow{shard: number, key: literals[0], identity: "(" + strings.Join(literals[1:], ",") + ")"}
+		row := newFoundRow(op.Placer, number, values)
 		if !seen[row] { // A join can find a row twice, and it must change once.
 			seen[row] = true
 			found = append(found, row)
@@ -99,19 +82,8 @@ func (op *FindAndChange) conditions(found []foundRow) (conditions []string) {
 		size = rowsPerStatement
 		slices.SortStableFunc(found, func(a, b foundRow) int { return a.shard - b.shard })
 	}
-	key := scan.QuoteName(op.Target.Key.Column.Name)
 	for rows := range slices.Chunk(found, size) {
-		var keys, identities []string
-		for _, row := range rows {
-			keys = append(keys, row.key)
-			identities = append(identities, row.identity)
-		}
-		// The condition on the shard key is what chooses the shards.
-		byKey := key + " IN (" + strings.Join(keys, ",") + ")"
-		if slices.Contains(keys, "NULL") {
-			byKey = "(" + byKey + " OR " + key + " IS NULL)"
-		}
-		conditions = append(conditions, byKey+" AND ("+quoteColumns(op.Target.Table.Identity())+") IN ("+strings.Join(identities, ",")+")")
+		conditions = append(conditions, conditionFor(op.Target, "", rows))
 	}
 	return conditions
 }

@@ -132,7 +132,11 @@ func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink r
 		}
 		tables.Names = append(tables.Names, name)
 	}
-	return op.finish(tables).Execute(t, servers, sink)
+	result, err := op.finish(tables).Execute(t, servers, sink)
+	if err != nil {
+		return result, err
+	}
+	return result, fetch.lockOtherCopies(t, servers, fetched)
 }
 
 func (op *Gather) create(t *netloop.Task, servers Servers, name string, rows *transfer) error {
@@ -167,6 +171,9 @@ func (op *Gather) finish(tables gateway.Tables) Operator {
 func (op *Gather) Describe(t *netloop.Task) (Description, error) {
 	route := op.Fetch.Plan.Sharded
 	reason := cmp.Or(route.WhyGathered, "its LIMIT is not a whole number")
+	if slices.ContainsFunc(route.Refs, isLockedCopy) {
+		reason = "it locks rows of a copy, which every node has"
+	}
 	description := Description{Name: "Gather", Reason: "gathered: " + reason}
 	var tables gateway.Tables
 	for _, ref := range route.Refs {

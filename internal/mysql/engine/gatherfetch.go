@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -28,6 +29,7 @@ type Fetch struct {
 	Keys   plan.KeySplit
 	Placer Placer
 	Budget *reply.Budget
+	Tables Tables
 
 	// Node is where the rows are brought, and where the statement will run.
 	DefaultNode, Node int
@@ -49,7 +51,9 @@ func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
 			Reads: true, UsesTables: true, LocksRows: locks, ReadsSnapshot: !locks,
 			ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables,
 		}}
-		_, err := servers.Run(t, p, f.queries(i, rows, fetched), &rows.buffer)
+		queries := f.queries(i, rows, fetched)
+		result, err := servers.Run(t, p, queries, &rows.buffer)
+		err = ColumnCheck{Tables: f.Tables, Refs: []*plan.Ref{rows.ref}}.after(t, queries, result, err)
 		// A table that was read only for its keys can stay where it is, if it has too many.
 		tooManyKeys := rows.ref.Key == nil && rows.buffer.Budget.Exceeded()
 		if err == nil {
@@ -140,10 +144,14 @@ func (f *Fetch) newTransfer(i int) *transfer {
 }
 
 // queries returns those for the rows of ref i, given the tables that have been fetched so far.
-func (f *Fetch) queries(i int, rows *transfer, fetched []*transfer) (queries []gateway.Query) {
+func (f *Fetch) queries(i int, rows *transfer, fetched []*transfer) []gateway.Query {
+	return f.queriesFrom(f.sources(i), rows, fetched)
+}
+
+func (f *Fetch) queriesFrom(sources []shard.Shard, rows *transfer, fetched []*transfer) (queries []gateway.Query) {
 	ref := rows.ref
 	selectList, filters := rows.selectList(), f.joinFilters(ref, fetched)
-	for _, from := range f.sources(i) {
+	for _, from := range sources {
 		if slices.ContainsFunc(filters, func(filter joinFilter) bool { return filter.literalsFor(from.Number) == nil }) {
 			continue
 		}
@@ -164,6 +172,42 @@ func (f *Fetch) queries(i int, rows *transfer, fetched []*transfer) (queries []g
 		queries = append(queries, q)
 	}
 	return queries
+}
+
+func isLockedCopy(ref *plan.Ref) bool {
+	return ref.LockedForUpdate && ref.Rule != nil && ref.Rule.IsCopy() && len(ref.Rule.On) > 1
+}
+
+// lockOtherCopies locks on the other nodes what the statement has locked of a copy on its own. A join or a foreign key
+// there reads that node's copy.
+func (f *Fetch) lockOtherCopies(t *netloop.Task, servers Servers, fetched []*transfer) error {
+	route := f.Plan.Sharded
+	var queries []gateway.Query
+	for i, ref := range route.Refs {
+		if !isLockedCopy(ref) {
+			continue
+		}
+		others := slices.DeleteFunc(slices.Clone(ref.Rule.Shards), func(s shard.Shard) bool { return s.Node == f.Node })
+		if len(route.Refs) > 1 || route.Volatile {
+			rows := f.newTransfer(i)
+			rows.buffer.Budget = f.Budget.Another(math.MaxInt32) // The rows are not kept.
+			queries = append(queries, f.queriesFrom(others, rows, fetched)...)
+			continue
+		}
+		for _, other := range others { // The same statement locks no more there, even with a LIMIT.
+			q := gateway.ClientQuery(other.Node, f.Args, f.Plan.Rewrite, tablesOf(route.Refs, other))
+			q.Silent = true
+			queries = append(queries, q)
+		}
+	}
+	p := *f.Plan
+	p.ReadsSnapshot = false
+	for i := range queries { // Their columns may differ, so each is run alone.
+		if _, err := servers.Run(t, &p, queries[i:i+1], reply.Discard); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A joinFilter holds, as literals, the only values of a column that can join a table that has been fetched.

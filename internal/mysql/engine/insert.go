@@ -29,7 +29,10 @@ type Insert struct {
 	Grants GrantCheck
 	Ledger Ledger
 	// Copies is how the rows reach a table that every node has. It lacks only First and QueriesFor.
-	Copies CopyWrite
+	Copies  CopyWrite
+	Periods PeriodCreator
+	// InAtomic is set if an Atomic is above it, so that it cannot undo its own rows alone.
+	InAtomic bool
 }
 
 func (op *Insert) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
@@ -41,7 +44,9 @@ func (op *Insert) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 	if err != nil {
 		return state.Result{}, err
 	}
-	unusedFrom, err := op.IDs.assign(t, table, rows)
+	claim, release := op.IDs.newClaim(t, servers)
+	defer release()
+	doubtful, err := op.IDs.assign(t, servers, table, rows, claim)
 	if err != nil {
 		return state.Result{}, err
 	}
@@ -49,15 +54,15 @@ func (op *Insert) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 	if table.Key == nil {
 		write = op.toCopies(rows, warnings)
 	} else {
-		if err := op.place(t, rows, true); err != nil {
+		if err := op.place(t, servers, rows); err != nil {
 			return state.Result{}, err
 		}
-		if err := op.IDs.checkUnique(t, servers, &op.Source, rows, unusedFrom); err != nil {
-			return state.Result{}, err
-		}
-		servers.ReleaseIdle()
 		write = op.toShards(rows, warnings)
 	}
+	if table.Table.AutoIncrement() != nil && slices.ContainsFunc(rows, func(row newRow) bool { return !row.generated }) {
+		write = &uniqueIDs{Input: write, Source: &op.Source, Rows: rows, Doubtful: doubtful, Ledger: op.Ledger, CanUndo: !op.InAtomic}
+	}
+	servers.ReleaseIdle()
 	return write.Execute(t, servers, sink)
 }
 
@@ -82,8 +87,8 @@ func (op *Insert) toCopies(rows []newRow, warnings state.Warnings) Operator {
 	return atomically(&write, writeReadsClock(op.Plan.Sharded))
 }
 
-// place sets each row's shard. It finds them all before it creates any of a dated table.
-func (op *Insert) place(t *netloop.Task, rows []newRow, create bool) (err error) {
+// place sets each row's shard. It finds them all before it creates any of a dated table, and creates none if servers is nil.
+func (op *Insert) place(t *netloop.Task, servers Servers, rows []newRow) (err error) {
 	rule := op.Source.Table.Rule
 	numbers := make([]int, len(rows))
 	for i := range rows {
@@ -93,8 +98,8 @@ func (op *Insert) place(t *netloop.Task, rows []newRow, create bool) (err error)
 		}
 	}
 	distinct := slices.Compact(slices.Sorted(slices.Values(numbers)))
-	if rule.Dated() && create {
-		if err := op.Ledger.CreatePeriods(t, rule, distinct); err != nil {
+	if rule.Dated() && servers != nil {
+		if err := op.Periods.create(t, servers, rule, distinct); err != nil {
 			return err
 		}
 	}
@@ -152,7 +157,7 @@ func (op *Insert) Describe(t *netloop.Task) (Description, error) {
 		return key.IsDefault || key.value.Kind == shard.Null || shard.IsZero(key.value)
 	}
 	keyIsGenerated := table.Key.Column.AutoIncrement && slices.ContainsFunc(rows, lacksKey)
-	if source.Insert.Select != nil || expressions != nil || keyIsGenerated || op.place(t, rows, false) != nil {
+	if source.Insert.Select != nil || expressions != nil || keyIsGenerated || op.place(t, nil, rows) != nil {
 		return unplaced, nil
 	}
 	return describeOver(t, "Insert", op.toShards(rows, state.Warnings{}))

@@ -39,7 +39,7 @@ func TestWhichValuesGetAnID(t *testing.T) {
 		{"NULL", "''", "ledger: generate 1\nn1: ... VALUES (10,'a')", 10},
 		{"DEFAULT", "''", "ledger: generate 1\nn1: ... VALUES (10,'a')", 10},
 		{"0", "''", "ledger: generate 1\nn1: ... VALUES (10,'a')", 10},
-		{"0", "'NO_AUTO_VALUE_ON_ZERO'", "n1: ... VALUES (0,'a')", 0},
+		{"0", "'NO_AUTO_VALUE_ON_ZERO'", "ledger: observe 0\nledger: settle [0]\nn1: ... VALUES (0,'a')", 0},
 		{"21", "''", "ledger: observe 21\nn2: ... VALUES (21,'a')", 0},
 	} {
 		c := newInsertingClient(t)
@@ -110,6 +110,7 @@ func TestAServerComputesAKeyOnce(t *testing.T) {
 			n1: SELECT 3 + 4 AS v
 		}
 		ledger: observe 7
+		ledger: settle [7]
 		n2: INSERT INTO orders_0001 (id,name) VALUES (7,'a')`)
 }
 
@@ -134,9 +135,10 @@ func TestInsertSelect(t *testing.T) {
 	got := c.run(sql).succeeds().sends(`
 		atomically {
 			with character_set_results,sql_select_limit {
-				n1: SELECT id, name FROM users...
+				n1: SELECT id, name FROM users LOCK IN SHARE MODE
 			}
 			ledger: observe 5
+			ledger: settle [3 5]
 			n2: INSERT INTO orders_0001 (id,name) VALUES (3,'a'),(5,'b')
 		}`)
 	expect(t, "message", string(got.OK.Info), "Records: 2  Duplicates: 0  Warnings: 0")
@@ -152,10 +154,21 @@ func TestInsertSelect(t *testing.T) {
 
 func TestAnIDMustBeUniqueAcrossShards(t *testing.T) {
 	c := newInsertingClient(t)
-	c.on("SELECT .* FROM items_000", noRowsLike("5 2"))
-	c.on("SELECT .* FROM items_0002", rows("5 2"))
-	got := c.run("INSERT INTO items VALUES (5, 1)").fails(wire.CodeDuplicate, "Duplicate entry '5' for key 'PRIMARY'")
-	expect(t, "inserts", got.count("INSERT"), 0)
+	c.on("n2 latest", rows("0 5"))
+	c.on("FROM items_0002 WHERE id IN .5. LIMIT 1 LOCK", rows("5"))
+	c.run("INSERT INTO items VALUES (5, 1)").fails(wire.CodeDuplicate, "Duplicate entry '5' for key 'PRIMARY'").sends(`
+		ledger: observe 5
+		ledger: settle [5]
+		atomically {
+			n1: INSERT INTO items_0001 (id,order_id) VALUES (5,1)
+			n1 latest: ... FROM items_0000 WHERE id IN (5)) UNION ALL ... FROM items_0001 WHERE id IN (5)) ...
+			n2 latest: ... FROM items_0002 WHERE id IN (5)) UNION ALL ... FROM items_0003 WHERE id IN (5)) ...
+			n2: SELECT ... FROM items_0002 WHERE id IN (5) LIMIT 1 LOCK IN SHARE MODE
+		} failed`)
+
+	// The row in the later shard is taken back before the wait for the other.
+	got := c.run("INSERT INTO items VALUES (5, 3)").fails(wire.CodeDuplicate, "'5'")
+	expect(t, "the last but one step", got.sent[len(got.sent)-2], "} failed")
 
 	c.run("REPLACE INTO items VALUES (5, 1)").fails(wire.CodeNotSupported, "a row cannot move")
 	c.run("REPLACE INTO items VALUES (5, 2)").succeeds()

@@ -42,6 +42,7 @@ type Operator interface {
 type Servers interface {
 	Sender
 	Scopes
+	Locker
 }
 
 // A Sender sends queries on the client's connections.
@@ -52,6 +53,10 @@ type Sender interface {
 	// Check only prepares a query, and Exec runs a statement of the proxy's outside the transaction.
 	Check(t *netloop.Task, q *gateway.Query) error
 	Exec(t *netloop.Task, node int, sql string) (*reply.Header, error)
+	// ReadLatest runs a query outside the transaction, and finds uncommitted rows too.
+	ReadLatest(t *netloop.Task, node int, sql string) ([][][]byte, error)
+	// Cancel stops the queries that are running.
+	Cancel()
 	// ReleaseIdle gives back connections early, and UsePrimaries also ends the statement's use of replicas.
 	ReleaseIdle()
 	UsePrimaries()
@@ -61,6 +66,7 @@ type Sender interface {
 type Scopes interface {
 	Atomically(t *netloop.Task, steps func() error) error
 	Consistently(t *netloop.Task, p *plan.Plan, nodes []int, steps func() error) error
+	ReadingUncommitted(t *netloop.Task, steps func() error) error
 	WithFixedTime(t *netloop.Task, steps func() error) error
 	WithVariables(variables []backend.Variable, steps func() error) error
 }
@@ -87,8 +93,9 @@ func describeOver(t *netloop.Task, name string, input Operator) (Description, er
 
 // These are the plans of statements that the proxy sends for its own purposes, within the client's transaction.
 var (
-	ownRead  = &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}
-	ownWrite = &plan.Plan{Traits: plan.Traits{UsesTables: true}}
+	ownRead        = &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true}}
+	ownLockingRead = &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true, LocksRows: true}}
+	ownWrite       = &plan.Plan{Traits: plan.Traits{UsesTables: true}}
 )
 
 // runOwn runs one such statement.
@@ -108,10 +115,12 @@ func withFixedTimeIf(needed bool, t *netloop.Task, servers Servers, steps func()
 // Ledger is what operators need of the records in _carpool. *ledger.Ledger implements it, and documents each method.
 type Ledger interface {
 	Shards(t *netloop.Task, rule *shard.Rule, set shard.Set) ([]shard.Shard, error)
-	CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int) error
+	CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int, underLock func(missing []shard.Shard, create func() error) error) error
 
-	Generate(t *netloop.Task, rule *shard.Rule, column *schema.Column, n uint64, series ledger.Series) (first uint64, err error)
-	Observe(t *netloop.Task, rule *shard.Rule, column *schema.Column, id uint64) (unusedFrom uint64, err error)
+	Generate(t *netloop.Task, table ledger.IDTable, n uint64, series ledger.Series, claim *ledger.Claim) (first uint64, err error)
+	Observe(t *netloop.Task, table ledger.IDTable, ids []uint64, claim *ledger.Claim) (doubtful []uint64, err error)
+	Settle(t *netloop.Task, table ledger.IDTable, ids []uint64, allExist func(ids []uint64) (bool, error)) error
+	Release(t *netloop.Task, claim *ledger.Claim)
 
 	Emptied(t *netloop.Task, rule *shard.Rule) error
 	ForgetShards(rule *shard.Rule)
@@ -127,6 +136,7 @@ type Layouts interface {
 // Tables is what operators need of the tables' definitions. *planner.Planner implements it, and documents each method.
 type Tables interface {
 	Model(t *netloop.Task, rule *shard.Rule) (*schema.Table, error)
+	Verify(t *netloop.Task, ref *plan.Ref, physical shard.Shard) error
 	ReferencedColumns(t *netloop.Task, node int, database, table string) ([]string, error)
 	Invalidate()
 	Announce(t *netloop.Task)

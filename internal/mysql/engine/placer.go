@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"strings"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
@@ -44,6 +43,7 @@ func (p Placer) literal(v shard.Value) string {
 
 // tablesOf takes a shard for each ref, which counts only if the ref has a rule.
 func tablesOf(refs []*plan.Ref, shards ...shard.Shard) (tables gateway.Tables) {
+	tables.Physical = shards
 	for i, ref := range refs {
 		if ref.Rule == nil {
 			tables.Names = append(tables.Names, ref.Quoted())
@@ -56,13 +56,7 @@ func tablesOf(refs []*plan.Ref, shards ...shard.Shard) (tables gateway.Tables) {
 	return tables
 }
 
-func quoteColumns(columns []*schema.Column) string {
-	names := make([]string, len(columns))
-	for i, column := range columns {
-		names[i] = scan.QuoteName(column.Name)
-	}
-	return strings.Join(names, ",")
-}
+func quoteColumns(columns []*schema.Column) string { return qualify("", columns) }
 
 // sketch stands in a Description for queries whose text or node is known only when they run. node may be noNode.
 func sketch(node int, table, sql string) gateway.Query {

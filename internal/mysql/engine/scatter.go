@@ -13,6 +13,7 @@ type Scatter struct {
 	Plan    *plan.Plan
 	Queries []gateway.Query
 	Scope   ReadScope
+	Check   ColumnCheck
 }
 
 func (op *Scatter) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
@@ -27,9 +28,50 @@ func (op *Scatter) Execute(t *netloop.Task, servers Servers, sink reply.RowSink)
 	// A sort has all its rows by now, so a client that reads them slowly need hold no connection.
 	servers.ReleaseIdle()
 	result.Tier = plan.Combined
-	return result, err
+	return result, op.Check.after(t, op.Queries, result, err)
 }
 
 func (op *Scatter) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: "Scatter", Tier: "merge", Queries: op.Queries}, nil
+}
+
+// ScatterUntil is Scatter for a locking query with a LIMIT and no order. It asks one shard after another for the rows
+// that are still missing, and so locks no others.
+type ScatterUntil struct {
+	Plan *plan.Plan
+	Rows uint64
+	// QueriesFor returns the queries. Each takes its LIMIT from rows, when it is sent.
+	QueriesFor func(rows func() uint64) []gateway.Query
+
+	sink reply.RowSink
+	sent uint64
+}
+
+func (op *ScatterUntil) queries() []gateway.Query {
+	return op.QueriesFor(func() uint64 { return op.Rows - op.sent })
+}
+
+func (op *ScatterUntil) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
+	op.sink = sink
+	queries := op.queries()
+	err = servers.Consistently(t, op.Plan, gateway.NodesOf(queries), func() (err error) {
+		result, err = servers.Run(t, op.Plan, queries, op)
+		return err
+	})
+	result.Tier = plan.Combined
+	return result, err
+}
+
+func (op *ScatterUntil) Begin(header *reply.Header) error { return op.sink.Begin(header) }
+
+func (op *ScatterUntil) Row(t *netloop.Task, source int, row []byte) error {
+	op.sent++
+	if err := op.sink.Row(t, source, row); err != nil || op.sent < op.Rows {
+		return err
+	}
+	return reply.ErrEnough
+}
+
+func (op *ScatterUntil) Describe(*netloop.Task) (Description, error) {
+	return Description{Name: "ScatterUntil", Tier: "merge", Queries: op.queries()}, nil
 }

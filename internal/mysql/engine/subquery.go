@@ -73,11 +73,14 @@ func (r ValueReader) query(t *netloop.Task, servers Servers, sql string, lenient
 }
 
 // each visits the rows. visit may keep the values, but not their slice.
-func (v *valueRows) each(visit func(values []shard.Value) error) (err error) {
-	values := make([]shard.Value, len(v.columns))
+func (v *valueRows) each(visit func(values []shard.Value) error) error { return v.eachFrom(0, visit) }
+
+// eachFrom is each without the first columns.
+func (v *valueRows) eachFrom(first int, visit func(values []shard.Value) error) (err error) {
+	values := make([]shard.Value, len(v.columns)-first)
 	for row := range v.rows.Rows {
-		for i, data := range v.rows.Values(row) {
-			values[i], err = gateway.ValueOf(&v.columns[i], data)
+		for i, data := range v.rows.Values(row)[first:] {
+			values[i], err = gateway.ValueOf(&v.columns[first+i], data)
 			if err != nil {
 				return err
 			}

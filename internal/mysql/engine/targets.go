@@ -16,6 +16,8 @@ type targets struct {
 	args  *plan.Args
 	// shards has, for each ref with a key, the shards that may have its rows.
 	shards [][]shard.Shard
+	// lackShards are the refs of dated tables whose rows could also be in periods that have no shard.
+	lackShards []int
 	// whole is the statement for a node that has all those rows, or nil if no node has.
 	whole *gateway.Query
 	// keys says which of a long list of keys each shard needs.
@@ -30,6 +32,9 @@ func findShards(t *netloop.Task, s Statement, defaultNode int, records Ledger, p
 			to.shards[i], err = records.Shards(t, ref.Rule, set)
 			if err != nil {
 				return nil, err
+			}
+			if ref.Rule.Dated() && ref.Rule.HasOtherPeriods(set, to.shards[i]) {
+				to.lackShards = append(to.lackShards, i)
 			}
 		}
 	}

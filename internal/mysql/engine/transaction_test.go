@@ -24,10 +24,6 @@ func TestLocalStatementsNeedNoServer(t *testing.T) {
 
 	c.run("SET TRANSACTION READ ONLY").succeeds().sendsNothing()
 	expect(t, "read-only", c.Txn.ReadOnly(), true)
-
-	got := c.run("LOCK TABLES orders READ").succeeds().sendsNothing()
-	expect(t, "locked", c.Session.LockedShards, true)
-	expect(t, "warnings", got.Warnings.Total, 1)
 }
 
 func TestEndTransactionAcrossNodes(t *testing.T) {

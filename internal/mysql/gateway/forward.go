@@ -31,7 +31,7 @@ func (g *Gateway) Forward(t *netloop.Task, p *plan.Plan, q *Query, sink reply.Ro
 	knowsDefaults := len(p.Variables) > 0 && conn.LearnDefaults(t, backend.WithSideEffects(p.Variables)) == nil
 	wasInTransaction := g.Txn.Open()
 
-	request, renames := g.rendering.Render(q)
+	request, renames := g.render(&g.rendering, q)
 	got := g.exchange(t, conn, p, q, request, renames, sink)
 	g.noteServerChanges(t, p, q.Node, got.failure)
 	track := g.newTracker(t, p, q.Node)

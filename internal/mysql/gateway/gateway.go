@@ -128,7 +128,7 @@ func (g *Gateway) Check(t *netloop.Task, q *Query) error {
 	if err != nil {
 		return err
 	}
-	request, renames := g.rendering.Render(q)
+	request, renames := g.render(&g.rendering, q)
 	description, err := conn.Prepare(t, request.SQL, g.reading)
 	if err != nil {
 		return renames.Error(err)
@@ -147,7 +147,7 @@ func (g *Gateway) Describe(t *netloop.Task, q *Query) (*backend.Description, err
 	if err := g.beginQuery(t, conn, q); err != nil {
 		return nil, err
 	}
-	request, renames := g.rendering.Render(q)
+	request, renames := g.render(&g.rendering, q)
 	description, err := conn.Describe(t, request.SQL)
 	if err != nil {
 		return nil, renames.Error(err)
@@ -166,6 +166,14 @@ func (g *Gateway) Atomically(t *netloop.Task, steps func() error) error {
 // Consistently runs the steps of one query on some nodes, so that they see the data of one moment.
 func (g *Gateway) Consistently(t *netloop.Task, p *plan.Plan, nodes []int, steps func() error) error {
 	return g.Txn.Consistently(t, p, nodes, steps)
+}
+
+// ReadingUncommitted runs steps outside the client's transaction, on other connections, where they see every change
+// that has been made so far.
+func (g *Gateway) ReadingUncommitted(t *netloop.Task, steps func() error) error {
+	// DDL may be waiting for the client's transaction, and the steps would wait behind that.
+	variables := []backend.Variable{{Name: "autocommit", Value: "1"}, {Name: "transaction_isolation", Value: "'READ-UNCOMMITTED'"}, {Name: "lock_wait_timeout", Value: "1"}}
+	return g.WithVariables(variables, func() error { return g.Conns.SetAside(t, g.Txn, steps) })
 }
 
 // WithVariables runs steps with some of the session's variables changed.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
@@ -33,6 +34,8 @@ type Query struct {
 type Tables struct {
 	// Names are for the templates: one for each table that the client's statement mentions.
 	Names []string
+	// Physical has the shard behind each of Names, if the query may need a ColumnCheck.
+	Physical []shard.Shard
 	// Renames put the client's names back into column definitions and messages.
 	Renames reply.Renames
 	// Shards counts those of Names that belong to a table with a rule.

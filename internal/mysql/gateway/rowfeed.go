@@ -19,6 +19,8 @@ type rowFeed struct {
 	header *reply.Header // of the first result
 	begun  bool          // the sink has the header
 	count  uint64
+	// widths gets a checksum of the sizes of each source's columns, unless it is nil.
+	widths []uint32
 	// err ends the feed: a query's failure, or the sink's refusal.
 	err error
 }
@@ -35,6 +37,9 @@ func (f *rowFeed) read(t *netloop.Task, conn *backend.Conn, source int, binary b
 	header := &reply.Header{Format: wire.RowFormat{Binary: binary}}
 	if err := conn.ReadHeader(t, header, renames); err != nil || len(header.Columns) == 0 {
 		return err
+	}
+	for i := 0; i < len(header.Columns) && f.widths != nil; i++ {
+		f.widths[source] = f.widths[source]*31 + header.Columns[i].Length + uint32(header.Columns[i].Decimals)<<24
 	}
 	if f.header == nil {
 		f.header = header

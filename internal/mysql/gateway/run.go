@@ -27,6 +27,8 @@ func (g *Gateway) Run(t *netloop.Task, p *plan.Plan, queries []Query, sink reply
 
 	r := &run{gateway: g, main: t, plan: p, queries: queries, rows: rowFeed{sink: sink, mayCancel: p.Reads}}
 	r.result.PerQuery = make([]wire.OK, len(queries))
+	r.result.Widths = make([]uint32, len(queries))
+	r.rows.widths = r.result.Widths
 	r.sideBySide = p.Reads && !g.mayLockRows(p) && len(nodes) > 1
 	for i, node := range nodes {
 		if r.sideBySide && i < len(nodes)-1 {
@@ -97,7 +99,7 @@ func (r *run) runQuery(t *netloop.Task, conn *backend.Conn, i int, rendering *Re
 	if err := g.beginQuery(r.main, conn, q); err != nil {
 		return err
 	}
-	request, renames := rendering.Render(q)
+	request, renames := g.render(rendering, q)
 	got := answer{sentAt: t.Loop().Now()}
 	if !r.sideBySide {
 		g.watchForDeadlock(t, conn)

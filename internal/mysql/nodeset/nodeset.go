@@ -69,6 +69,7 @@ func (set Set) NewCluster(cfg *config.MySQL, proxy *layouts.Proxy, memory *ledge
 	records := ledger.New(set.nodes, memory)
 	resolver := proxy.NewResolver(wanted, set.watchers, records, log)
 	records.HoldRule = resolver.HoldRule
+	records.Announce = resolver.AnnounceOrFail
 	coordinator := &xa.Coordinator{Nodes: set.nodes, Ledger: records, Log: log}
 	return &txn.Cluster{
 		Topology:    wanted.Topology,

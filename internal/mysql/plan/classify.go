@@ -221,6 +221,7 @@ func (b *builder) lock(verb string) {
 		b.pin(OtherState, "LOCK INSTANCE")
 	case verb == "FLUSH" && b.has("LOCK", "EXPORT"):
 		b.pin(ReadLock, "")
+		b.plan.LocksServer = b.Phrase(b.find(b.start, "TABLE", "TABLES")+1, "WITH", "READ", "LOCK")
 	case verb == "FLUSH":
 		b.plan.Commits = true
 		b.plan.ChangesServer = b.has("PRIVILEGES")

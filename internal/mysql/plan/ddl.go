@@ -69,8 +69,7 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 	case b.Is(b.start, "CREATE", "DROP") && b.find(b.start, "INDEX") <= object+1:
 		err = b.alterTable(rule, b.TableAt(b.find(b.start, "ON")+1))
 	case b.Is(b.start, "LOCK"):
-		p.Kind = LockShards
-		p.Traits = Traits{Commits: true}
+		err = b.lockTables()
 	default:
 		return wire.Refusef("%s cannot use %s, which is spread over the nodes: it would see only one server", b.upper(b.start), rule)
 	}

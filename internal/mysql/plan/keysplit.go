@@ -10,7 +10,8 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A list of fewer keys than this goes whole to each shard, which keeps the number of prepared statements small.
+// A list of fewer keys than this goes whole to each shard, which keeps the number of prepared statements small. A
+// statement that locks rows is the exception: a shard would lock a gap for each key that it does not have.
 const minSplitKeys = 64
 
 // A keyList is the values of key IN (...), in a condition that every row must meet.
@@ -30,7 +31,9 @@ type ShardKeys struct {
 
 // addKeyList makes templates leave a slot for a long list, which each shard's own keys will fill.
 func (a *analysis) addKeyList(key *shard.Key, values []Operand, at syntax.Span) {
-	if len(values) < minSplitKeys || key.Dated() || slices.ContainsFunc(values, func(o Operand) bool { return o.form != holeOperand || o.binary }) {
+	locks := a.plan.LocksRows || !a.isQuery
+	worthSplitting := len(values) >= minSplitKeys || len(values) > 1 && locks
+	if !worthSplitting || key.Dated() || slices.ContainsFunc(values, func(o Operand) bool { return o.form != holeOperand || o.binary }) {
 		return
 	}
 	list := &keyList{key, values}

@@ -87,3 +87,50 @@ func (a *analysis) applyLock(q *syntax.Query) {
 		}
 	}
 }
+
+// A SkipLocked is a query with ORDER BY, LIMIT and SKIP LOCKED, taken apart so that the rows of its first table can be
+// locked one by one. Its templates have logical names, and each begins with a space, except Select.
+type SkipLocked struct {
+	Select *Template // up to the end of the select list
+	// From is as the client wrote it. FromByKey reads the first table through the key that tells its rows apart.
+	From, FromByKey *Template
+	Where           *Template // always there, so that AND can follow
+	OrderBy         *Template
+	Limit, Lock     *Template
+	Count, Offset   Operand
+}
+
+func (a *analysis) planSkipLocked(q *syntax.Query) {
+	first := a.route.Refs[0]
+	skips := !q.Lock.Empty() && a.Phrase(q.Lock.To-2, "SKIP", "LOCKED")
+	if !skips || q.Limit == nil || q.OrderBy == nil || q.From == nil || q.With != nil || q.Unusual || a.has("SQL_CALC_FOUND_ROWS") {
+		return
+	}
+	groups := q.Distinct || q.GroupBy != nil || q.Having != nil || slices.ContainsFunc(itemExprs(q.Items), hasAggregate)
+	readsSession := a.route.DefaultNodeOnly || a.plan.UserVariables != nil
+	if groups || readsSession || first.Key == nil || !first.Locked || first.Table.Identity() == nil || !slices.Contains(a.preserved(q.From), 0) {
+		return
+	}
+	clause := func(words string, s syntax.Span) *Template { return newTemplate(" " + words).add(a.part(s)) }
+	table := first.syntax
+	beforeHints := table.To
+	if !table.Hints.Empty() {
+		beforeHints = table.Hints.From
+	}
+	plan := &SkipLocked{
+		Select:    a.part(tokens(0, q.Items[len(q.Items)-1].To)),
+		From:      clause("FROM ", q.From.Span),
+		FromByKey: clause("FROM ", tokens(q.From.From, beforeHints)),
+		Where:     newTemplate(" WHERE TRUE"),
+		OrderBy:   clause("ORDER BY ", tokens(q.OrderBy[0].From, q.OrderBy[len(q.OrderBy)-1].To)),
+		Limit:     clause("", q.Limit.Span),
+		Lock:      clause("", q.Lock),
+		Count:     a.operand(q.Limit.Count),
+		Offset:    a.operand(q.Limit.Offset),
+	}
+	plan.FromByKey.text(" FORCE INDEX (" + scan.QuoteName(first.Table.IdentityIndex().Name) + ") ").add(a.part(tokens(table.To, q.From.To)))
+	if q.Where != nil {
+		plan.Where = clause("WHERE (", q.Where.Span).text(")")
+	}
+	a.route.SkipLocked = plan
+}

@@ -28,7 +28,7 @@ func (b *builder) place() error {
 	case b.tree == nil && rule != nil:
 		return wire.Refusef("cannot route a statement on the sharded table %s: %v", rule, b.parseErr)
 	case b.tree == nil:
-	case rule != nil && (b.tree.Query == nil || b.namesSharded()): // The default node can answer a query on copies.
+	case rule != nil && (b.tree.Query == nil || b.namesSharded() || b.plan.LocksRows): // The default node can answer a plain query on copies.
 		return b.routeToShards(rule)
 	case b.namesCatalog():
 		return b.rewriteCatalogQuery()
@@ -136,6 +136,9 @@ func (a *analysis) run() (err error) {
 	}
 	if in := a.tree.Insert; in != nil && a.route.Refs[0].Rule != nil {
 		return a.planInsert(in)
+	}
+	if q := a.tree.Query; q != nil {
+		a.planSkipLocked(q)
 	}
 	a.rename()
 	a.plan.Rewrite = a.whole()

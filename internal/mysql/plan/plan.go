@@ -81,6 +81,7 @@ type Plan struct {
 	WarningsRange    WarningsRange // Warnings
 	DDL              []DDL         // FanOut
 	Dropped          []*shard.Rule // FanOut: the rules whose tables it drops
+	LockList         LockList      // LockShards
 	Explained        *Plan         // Explain
 }
 
@@ -102,6 +103,7 @@ type Traits struct {
 	Variables          []string      // sets these system variables, which can be set again on another connection
 	Pins, Unpins       []Pin         // creates and ends this state; Unpins take effect first
 	Locks              []Operand     // gives these names to GET_LOCK
+	LocksServer        bool          // is FLUSH TABLES WITH READ LOCK, for all tables
 	LocksChange        bool          // takes or releases named locks
 	Renames            bool          // may rename a temporary table
 	Program            schema.Effect // may run stored programs with this effect

@@ -22,6 +22,8 @@ type Scatter struct {
 	Hidden        int       // the number of hidden columns, which the client does not get
 	Count, Offset Operand   // of the client's LIMIT
 	Order         []SortKey
+	// DependsOnTypes is set if a hidden column would be wrong for another type, and its rows would not show that.
+	DependsOnTypes bool
 
 	// Regroups is set if rows with equal Groups become one row, with the values of Aggregates.
 	Regroups   bool
@@ -286,6 +288,9 @@ func (s *scatterPlanner) addSortKey(e, typed *syntax.Expr) (SortKey, bool) {
 		after = ")+0"
 	default:
 		return SortKey{}, false
+	}
+	if before != "(" || after != ")" || weighs != nil {
+		s.scatter.DependsOnTypes = true
 	}
 	return SortKey{Hidden: s.addHidden(before, e.Span, after), WeightsOf: weighs}, true
 }

@@ -21,10 +21,12 @@ type ShardRoute struct {
 	lists    []*keyList
 
 	// Driving is a ref whose rows join only rows of copies, or of shards with the same number. It is -1 if none does.
-	Driving      int
-	Scatter      *Scatter
-	WhyGathered  string // why Scatter is nil
-	Gather       *Template
+	Driving     int
+	Scatter     *Scatter
+	WhyGathered string // why Scatter is nil
+	Gather      *Template
+	// SkipLocked is set for a query that takes the first few rows that no other transaction has locked.
+	SkipLocked   *SkipLocked
 	Ungatherable string // the feature that makes Gather nil
 
 	DefaultNodeOnly bool // the statement must run on the default node, for its session state or its stored functions

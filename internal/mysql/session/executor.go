@@ -26,6 +26,9 @@ const (
 	maxSpareBuffer    = 16 << 10
 )
 
+// maxReplans is how often a statement is planned again because its tables were altered meanwhile.
+const maxReplans = 4
+
 // An executor takes one client's statements through their steps: scan, plan, bind, execute and finish. It holds all
 // that an idle client can do without, and goes back to its loop when the client has no more commands.
 type executor struct {
@@ -184,6 +187,7 @@ func (e *executor) execute(prepared *preparedStatement, sink reply.RowSink) (*pl
 	}
 	e.retries.start(s)
 	awaitedMemory := false
+	replans := 0
 	for {
 		p, result, err := e.attempt(prepared, sink)
 		if err == nil {
@@ -195,6 +199,10 @@ func (e *executor) execute(prepared *preparedStatement, sink reply.RowSink) (*pl
 			if err = e.awaitRowMemory(p, had, err); err == nil {
 				continue
 			}
+		}
+		if errors.Is(err, planner.ErrStalePlan) && replans < maxReplans && e.retries.rewind(e.task, s) {
+			replans++
+			continue
 		}
 		if result.Disconnect != nil || !e.retries.again(e.task, s, p, e.gateway.Activity(), err) {
 			return p, result, e.clarify(p, err)

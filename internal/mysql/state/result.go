@@ -21,6 +21,8 @@ type Result struct {
 	FromServer bool
 	// PerQuery has the OK of each query, where several ran together.
 	PerQuery []wire.OK
+	// Widths has, for each of those queries, a number that is equal if their columns have the same sizes.
+	Widths   []uint32
 	Warnings Warnings
 
 	// FoundRows is the new value of FOUND_ROWS(), if HasFoundRows. Otherwise that is the number of rows sent.

@@ -34,9 +34,8 @@ type Session struct {
 	DatabaseSince time.Duration
 	Pins          Pins
 	// Role is the text of the latest SET ROLE, which outlasts a reset.
-	Role string
-	// LockedShards is set after a LOCK TABLES that no server saw.
-	LockedShards bool
+	Role  string
+	Locks Locks
 
 	// These are the values of LAST_INSERT_ID(), ROW_COUNT(), FOUND_ROWS() and SHOW WARNINGS.
 	InsertID  uint64
@@ -45,6 +44,15 @@ type Session struct {
 	Warnings  Warnings
 	// LastCommand is where the latest statement left its connection. GET DIAGNOSTICS works only if that has not moved.
 	LastCommand backend.CommandMark
+}
+
+// Locks are the client's table locks, or its global read lock, where those may be on several nodes. It has a pin for
+// them too.
+type Locks struct {
+	// Nodes are those whose connections hold locks.
+	Nodes []int
+	// Tables is nil unless they are the locks of LOCK TABLES.
+	Tables []plan.TableLock
 }
 
 // Reset keeps only who the client is.
@@ -73,9 +81,6 @@ func (s *Session) RecordSuccess(p *plan.Plan, result *Result, sent reply.Counts)
 		s.FoundRows = result.FoundRows
 	} else if sent.Columns > 0 && !p.Diagnostic {
 		s.FoundRows = sent.Rows
-	}
-	if s.LockedShards && slices.Contains(p.Unpins, plan.Pin{Reason: plan.TableLocks}) {
-		s.LockedShards = false
 	}
 	if result.GeneratedID != 0 {
 		s.InsertID = result.GeneratedID

@@ -52,14 +52,10 @@ func TestRowCountAndFoundRows(t *testing.T) {
 	}
 }
 
-func TestTheInsertIDAndLockedShardsLastUntilChanged(t *testing.T) {
-	s := state.Session{Settings: &backend.Settings{}, LockedShards: true}
+func TestTheInsertIDLastsUntilAnotherIsGenerated(t *testing.T) {
+	s := state.Session{Settings: &backend.Settings{}}
 	s.RecordSuccess(&plan.Plan{}, &state.Result{GeneratedID: 7}, reply.Counts{})
-	expect(t, "locked", s.LockedShards, true)
-
-	unlock := &plan.Plan{Traits: plan.Traits{Unpins: []plan.Pin{{Reason: plan.TableLocks}}}}
-	s.RecordSuccess(unlock, &state.Result{OK: wire.OK{InsertID: 8}}, reply.Counts{})
-	expect(t, "locked", s.LockedShards, false)
+	s.RecordSuccess(&plan.Plan{}, &state.Result{OK: wire.OK{InsertID: 8}}, reply.Counts{})
 	expect(t, "id", s.InsertID, uint64(7))
 }
 

@@ -46,7 +46,10 @@ func (tx *Transaction) Acquire(t *netloop.Task, node int) error {
 
 func (tx *Transaction) use(node int) Use {
 	spansNodes := tx.state == CrossNode || tx.state == OneNode && node != tx.FirstNode()
-	return Use{InTransaction: tx.onServer(), BoundLockWaits: spansNodes && !tx.snapshotOnly, StandsForAutocommit: tx.own}
+	return Use{
+		InTransaction: tx.onServer(), BoundLockWaits: spansNodes && !tx.snapshotOnly,
+		StandsForAutocommit: tx.own, WithoutAutocommit: tx.own && tx.UnderTableLocks(),
+	}
 }
 
 // Join makes a node's connection ready for a statement, as a part of the client's transaction if it has one.
@@ -161,9 +164,11 @@ func (tx *Transaction) joinFirst(t *netloop.Task, node int, p *plan.Plan) error 
 	if !tx.startsWith(p) {
 		return nil
 	}
-	if tx.state == Deferred && p.Reads {
+	switch {
+	case tx.state != Deferred || tx.UnderTableLocks():
+	case p.Reads:
 		tx.Conns.Conn(node).Pipeline(tx.begin)
-	} else if tx.state == Deferred {
+	default:
 		// A write must wait for the answer, because behind a BEGIN that failed it would commit.
 		if err := tx.run(t, node, tx.begin); err != nil {
 			return err
@@ -201,24 +206,28 @@ func (tx *Transaction) enterOneNode(node int) {
 // joinLater goes to CrossNode. The new node gets the transaction's isolation level and savepoints too.
 func (tx *Transaction) joinLater(t *netloop.Task, node int) error {
 	joined := branch{node: node}
-	begin := "BEGIN"
-	if tx.ReadOnly() {
-		begin = beginReadOnly
-	} else if !tx.snapshotOnly {
+	var begin []string
+	switch {
+	case tx.UnderTableLocks(): // A server refuses XA then. The connection has autocommit off.
+	case tx.ReadOnly():
+		begin = []string{beginReadOnly}
+	case tx.snapshotOnly:
+		begin = []string{"BEGIN"}
+	default:
 		if tx.secret == "" {
 			tx.secret = rand.Text()
 			tx.decider = tx.Conns.Identity(t, tx.FirstNode())
 		}
 		joined.name = xa.NewBranch(tx.secret, tx.decider, len(tx.branches))
 		joined.xid = joined.name.String()
-		begin = "XA START " + joined.xid
+		begin = []string{"XA START " + joined.xid}
 	}
 	statements := slices.Clone(tx.characteristics.applied)
 	if statements == nil && tx.Isolation() != cmp.Or(tx.Session.Settings.Isolation, tx.Isolation()) { // The session's level has changed since.
 		statements = []string{tx.Isolation().SetSQL()}
 		tx.characteristics.applied = statements
 	}
-	if err := tx.prepareNode(t, node, slices.Concat(statements, []string{begin}, tx.savepointStatements())); err != nil {
+	if err := tx.prepareNode(t, node, slices.Concat(statements, begin, tx.savepointStatements())); err != nil {
 		return err
 	}
 	tx.state = CrossNode

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -54,11 +56,14 @@ func (tx *Transaction) Commit(t *netloop.Task) error {
 	}
 
 	var err error
-	if len(writers) > 1 && writers[1].xid != "" {
+	switch {
+	case len(writers) > 1 && writers[1].xid != "":
 		// The first node commits the decision, even if it has only read.
 		readers = slices.DeleteFunc(readers, func(b branch) bool { return b.node == tx.FirstNode() })
 		err = tx.commitInTwoPhases(t, writers)
-	} else {
+	case len(writers) > 1 && tx.UnderTableLocks():
+		err = tx.commitSideBySide(t, writers)
+	default:
 		for _, b := range writers {
 			err = cmp.Or(err, tx.commitInOnePhase(t, b))
 		}
@@ -113,6 +118,24 @@ func (tx *Transaction) commitInOnePhase(t *netloop.Task, b branch) error {
 		return xa.Unknown(err)
 	}
 	return err
+}
+
+// commitSideBySide is for a client with table locks, which a server does not allow together with XA. Every node is sent
+// its COMMIT before any has answered, so only the failure of a node at that moment can leave a part undone.
+func (tx *Transaction) commitSideBySide(t *netloop.Task, writers []branch) error {
+	nodes := config.Map(writers, func(b branch) int { return b.node })
+	return tx.Conns.HideFromSnapshots(t, nodes, func() (failure error) {
+		for _, node := range nodes {
+			tx.Conns.Conn(node).Pipeline(xa.PlainCommit)
+		}
+		for _, node := range nodes {
+			failure = cmp.Or(failure, tx.Conns.Conn(node).AwaitPipelined(t))
+		}
+		if failure != nil {
+			return wire.Errorf(wire.CodeCommitUnknown, "carpool: a commit under LOCK TABLES may have taken effect on only some nodes: %v", failure)
+		}
+		return nil
+	})
 }
 
 func (tx *Transaction) commitInTwoPhases(t *netloop.Task, writers []branch) error {

@@ -41,6 +41,8 @@ type Use struct {
 	// StandsForAutocommit is set if the transaction is the proxy's own, around the steps of one statement. Alone on a
 	// server, that statement would lock the latest rows, and never fail for having an older snapshot.
 	StandsForAutocommit bool
+	// WithoutAutocommit is set if that transaction must do without BEGIN, which would release the client's table locks.
+	WithoutAutocommit bool
 	// KeepsDiagnostics is set for a statement that reads those of the connection's previous one.
 	KeepsDiagnostics bool
 }
@@ -52,8 +54,10 @@ type Conns struct {
 	Cluster *Cluster
 	Router  Router
 
-	holder                                     backend.Holder
-	held                                       []*backend.Conn // by node
+	holder backend.Holder
+	held   []*backend.Conn // by node
+	// hasSetAside is set while the client holds further connections, which SetAside has taken out of held.
+	hasSetAside                                bool
 	forReplica, withLockWait, withoutSnapshots derivedSettings
 }
 
@@ -104,7 +108,7 @@ func (c *Conns) OnReplica(node int) bool {
 
 func (c *Conns) want(node int, onReplica bool) backend.Want {
 	want := backend.Want{Profile: c.Session.Profiles[node], Settings: c.Session.Settings, DatabaseSince: c.Session.DatabaseSince, LoggedInAt: c.Session.LoggedInAt}
-	if c.Any() {
+	if c.Any() || c.hasSetAside {
 		want.Holder = &c.holder
 	}
 	if onReplica {
@@ -146,6 +150,9 @@ func (c *Conns) Acquire(t *netloop.Task, node int, use Use) (err error) {
 	want.KeepsDiagnostics = use.KeepsDiagnostics
 	if use.BoundLockWaits && !c.Cluster.Deadlocks.Works(t.Loop().Now()) {
 		want.Settings = c.withLockWait.get(want.Settings, func(s *backend.Settings) *backend.Settings { return s.WithLockWait(c.Cluster.LockWait) })
+	}
+	if use.WithoutAutocommit {
+		want.Settings = want.Settings.WithAutocommit(false)
 	}
 	if conn != nil {
 		return c.reuse(t, node, c.adapt(want, conn.Server, use), use)
@@ -222,6 +229,27 @@ func (c *Conns) CommitInTwoPhases(t *netloop.Task, secret string, first int, oth
 
 func (c *Conns) MaySpread() bool { return c.Count() > 1 || c.Cluster.Layouts.InUse() }
 
+func (c *Conns) HideFromSnapshots(t *netloop.Task, nodes []int, commit func() error) error {
+	return c.Cluster.Ledger.DisagreeDuring(t, nodes, commit)
+}
+
+// SetAside runs work as if the client had no transaction, pin or connection.
+func (c *Conns) SetAside(t *netloop.Task, tx *Transaction, work func() error) error {
+	held, transaction := c.held, tx.current
+	pins, locks := c.Session.Pins, c.Session.Locks
+	c.hasSetAside = c.Any()
+	c.held = make([]*backend.Conn, c.Count())
+	tx.current = current{}
+	c.Session.Pins = nil
+	defer func() {
+		c.ReleaseAll(t, tx)
+		c.hasSetAside = false
+		c.held, tx.current = held, transaction
+		c.Session.Pins, c.Session.Locks = pins, locks
+	}()
+	return work()
+}
+
 // ReleaseIdle gives back the connections that neither the transaction nor a pin needs. It reports false if a needed
 // one has been lost, in which case the client cannot go on.
 func (c *Conns) ReleaseIdle(tx *Transaction) (intact bool) {
@@ -242,7 +270,9 @@ func (c *Conns) ReleaseIdle(tx *Transaction) (intact bool) {
 	return intact
 }
 
-func (c *Conns) pinnedTo(node int) bool { return c.Session.Pins.Any() && node == c.Default() }
+func (c *Conns) pinnedTo(node int) bool {
+	return c.Session.Pins.Any() && (node == c.Default() || slices.Contains(c.Session.Locks.Nodes, node))
+}
 
 // EndStatement is ReleaseIdle for a statement that has ended. It must come before the client is told of a write, so
 // that whoever hears of the write also reads it.
@@ -279,6 +309,7 @@ func (c *Conns) ReleaseAll(t *netloop.Task, tx *Transaction) {
 	c.holder.Finished()
 	tx.current = current{}
 	c.Session.Pins = nil
+	c.Session.Locks = state.Locks{}
 }
 
 // AbortAll closes the client's connections, whose state is no longer known.

@@ -148,6 +148,11 @@ func (c *client) LeaveReplicas(*txn.Transaction) bool               { return fal
 func (c *client) RequestPause() txn.Pause                           { return fakePause{c} }
 func (c *client) MetadataLockWait(*netloop.Task, int) time.Duration { return time.Minute }
 
+func (c *client) HideFromSnapshots(_ *netloop.Task, nodes []int, commit func() error) error {
+	c.log = append(c.log, fmt.Sprint("hide ", nodes))
+	return commit()
+}
+
 func (c *client) SnapshotsAgree(_ *netloop.Task, nodes []int, _ []*shard.Rule) (bool, error) {
 	c.log = append(c.log, fmt.Sprint("compare ", nodes))
 	c.disagreements--

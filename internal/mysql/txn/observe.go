@@ -45,13 +45,14 @@ func (tx *Transaction) observeFirstNode(t *netloop.Task, node int, p *plan.Plan,
 		tx.branches[0].marked = false
 		tx.branches[0].snapshot = noSnapshot
 		tx.holdsRows = false
+		tx.lockedPeriods = nil
 		if p.Kind == plan.Begin && tx.characteristics.applied == nil {
 			tx.characteristics.isolation = tx.Session.Settings.Isolation
 		}
 	}
 	// Without autocommit a table's lock lasts until COMMIT, even if the server's flag is off.
 	ended := failure == nil && (p.Commits || p.Kind == plan.End)
-	holdsLocks := wasOnServer && !ended && !tx.Session.Settings.Autocommit
+	holdsLocks := wasOnServer && !ended && (!tx.Session.Settings.Autocommit || tx.own && tx.UnderTableLocks())
 	if (flags.Has(wire.StatusInTransaction) || holdsLocks) && !tx.Conns.Conn(node).Lost() {
 		if !wasOnServer {
 			tx.enterOneNode(node)

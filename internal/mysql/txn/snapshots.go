@@ -79,7 +79,7 @@ func (s *snapshotUse) noteUse() {
 }
 
 func (tx *Transaction) keepsSnapshots() bool {
-	return !tx.Autocommits() && tx.Isolation() == plan.RepeatableRead && !tx.Session.Pins.Has(tableLocks)
+	return !tx.Autocommits() && tx.Isolation() == plan.RepeatableRead && !tx.UnderTableLocks()
 }
 
 func (tx *Transaction) snapshotOn(node int) snapshotUse {

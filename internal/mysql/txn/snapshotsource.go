@@ -30,7 +30,7 @@ func (c *Conns) SnapshotsAgree(t *netloop.Task, nodes []int, tables []*shard.Rul
 	for i, node := range nodes {
 		conns[i] = c.held[node]
 		if !c.OnReplica(node) {
-			_ = records.EnsureCommits(t, node) // A primary without the table shows no commit.
+			_ = records.EnsureAdditions(t, node) // A primary without the table shows no commit.
 		}
 	}
 	opening := make([]bool, len(nodes))

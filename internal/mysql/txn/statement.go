@@ -12,10 +12,10 @@ import (
 // statementSavepoint is where a statement of several steps returns to, if it fails inside the client's transaction.
 const statementSavepoint = "carpool_statement"
 
-var (
-	tableLocks      = plan.Pin{Reason: plan.TableLocks}
-	errTablesLocked = wire.Errorf(wire.CodeNotLocked, "carpool: a statement across shards cannot run under LOCK TABLES")
-)
+// UnderTableLocks reports whether the client has run LOCK TABLES.
+func (tx *Transaction) UnderTableLocks() bool {
+	return tx.Session.Pins.Has(plan.Pin{Reason: plan.TableLocks})
+}
 
 // Autocommits reports whether a statement would be a transaction by itself.
 func (tx *Transaction) Autocommits() bool { return tx.state == Idle && tx.Session.Settings.Autocommit }
@@ -25,8 +25,6 @@ func (tx *Transaction) Atomically(t *netloop.Task, steps func() error) error {
 	switch {
 	case tx.atomic:
 		return steps()
-	case tx.Session.Pins.Has(tableLocks):
-		return errTablesLocked
 	case tx.Autocommits():
 		return tx.inOwnTransaction(t, steps)
 	}
@@ -48,8 +46,7 @@ func (tx *Transaction) Atomically(t *netloop.Task, steps func() error) error {
 func (tx *Transaction) Consistently(t *netloop.Task, p *plan.Plan, nodes []int, steps func() error) error {
 	level := tx.Isolation()
 	switch {
-	case tx.Session.Pins.Has(tableLocks):
-		return errTablesLocked
+	case tx.UnderTableLocks(): // No other client can change the rows.
 	case tx.Autocommits() && p.ReadsSnapshot && level != plan.ReadUncommitted:
 		return tx.inOwnSnapshots(t, p, nodes, steps)
 	case tx.Autocommits() && p.LocksRows: // The locks must last until all have been taken.
@@ -68,7 +65,10 @@ func (tx *Transaction) Consistently(t *netloop.Task, p *plan.Plan, nodes []int, 
 // LacksSnapshots reports whether Consistently cannot do its work for a query. In READ COMMITTED each of its steps gets
 // a snapshot of its own, and a transaction that has rows cannot make way for another.
 func (tx *Transaction) LacksSnapshots(p *plan.Plan) bool {
-	return p.ReadsSnapshot && tx.Isolation() == plan.ReadCommitted && !tx.Autocommits() && (tx.holdsRows || !p.Reads || p.LocksRows)
+	if !p.ReadsSnapshot || tx.Isolation() != plan.ReadCommitted || tx.Autocommits() || tx.UnderTableLocks() {
+		return false
+	}
+	return tx.holdsRows || !p.Reads || p.LocksRows
 }
 
 // inOwnSnapshots is inOwnTransaction for a query. It runs in REPEATABLE READ, which keeps a snapshot between statements.

@@ -62,12 +62,18 @@ func TestAtomicallyUndoesOnlyItsOwnWritesInATransaction(t *testing.T) {
 	c.expect(txn.CrossNode, "1"+mark, "1 write", "1"+undo, "1 not reused", "1 aborted")
 }
 
-func TestNoTransactionIsBegunUnderLockTables(t *testing.T) {
+func TestUnderLockTablesAStatementHasNeitherBeginNorXA(t *testing.T) {
 	c := newClient(t)
 	c.Session.Pins.Add(plan.Pin{Reason: plan.TableLocks})
-	c.fails(c.Atomically(nil, c.steps(nil, write, 0)), wire.CodeNotLocked)
-	c.fails(c.Consistently(nil, query, []int{0}, c.steps(nil, query, 0)), wire.CodeNotLocked)
-	c.expect(txn.Idle)
+	c.succeeds(c.Atomically(nil, c.steps(nil, write, 0, 1)))
+	c.expect(txn.Idle, "0 write", "1 write", "hide [0 1]", "0 COMMIT AND NO CHAIN NO RELEASE pipelined", "1 COMMIT AND NO CHAIN NO RELEASE pipelined")
+	c.check("autocommit was off", c.conns[0].use.WithoutAutocommit && c.conns[1].use.WithoutAutocommit)
+
+	c.fails(c.Atomically(nil, c.steps(errOther, write, 0, 1)), errOther.Code)
+	c.expect(txn.Idle, "0 write", "1 write", "0 ROLLBACK", "1 ROLLBACK")
+
+	c.succeeds(c.Consistently(nil, query, []int{0, 1}, c.steps(nil, query, 0, 1)))
+	c.expect(txn.Idle, "0 query", "1 query")
 }
 
 func TestRewindLetsAFirstStatementBeginAgainElsewhere(t *testing.T) {

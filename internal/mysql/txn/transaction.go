@@ -15,9 +15,11 @@ package txn
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
@@ -59,6 +61,8 @@ type Connections interface {
 	Identity(t *netloop.Task, node int) uint64
 	// CommitInTwoPhases prepares the others, and commits them together with the first node's plain transaction.
 	CommitInTwoPhases(t *netloop.Task, secret string, first int, others []xa.Participant) error
+	// HideFromSnapshots keeps snapshots from seeing half of a commit that cannot change the digests itself.
+	HideFromSnapshots(t *netloop.Task, nodes []int, commit func() error) error
 	SnapshotSource
 }
 
@@ -99,6 +103,8 @@ type current struct {
 	savepoints      []string
 	// firstRead is the shape of the statement that opened its first snapshot.
 	firstRead uint64
+	// lockedPeriods are the dated tables whose missing shards it has locked.
+	lockedPeriods []*shard.Rule
 	// holdsRows is set once a statement may have written or locked a row.
 	holdsRows bool
 
@@ -159,6 +165,12 @@ func (tx *Transaction) FirstNode() int {
 	return tx.Conns.Default()
 }
 
+// WroteOn reports whether the transaction may have changed rows on a node.
+func (tx *Transaction) WroteOn(node int) bool {
+	b := tx.branch(node)
+	return b != nil && b.wrote
+}
+
 // IsXAOn reports whether a node's part of the transaction is an XA branch.
 func (tx *Transaction) IsXAOn(node int) bool {
 	b := tx.branch(node)
@@ -195,6 +207,15 @@ func (tx *Transaction) Isolation() plan.Isolation {
 	return cmp.Or(tx.characteristics.isolation, tx.Session.Settings.Isolation, plan.RepeatableRead)
 }
 
+// NoteLockedPeriods records that the transaction has locked the shards that a dated table lacks.
+func (tx *Transaction) NoteLockedPeriods(rule *shard.Rule) {
+	tx.lockedPeriods = append(tx.lockedPeriods, rule)
+}
+
+func (tx *Transaction) HasLockedPeriods(rule *shard.Rule) bool {
+	return slices.ContainsFunc(tx.lockedPeriods, func(locked *shard.Rule) bool { return locked.String() == rule.String() })
+}
+
 // NoteTemporaryTable records that a gather has made a temporary table.
 func (tx *Transaction) NoteTemporaryTable() { tx.hasTemporary = tx.Open() }
 
@@ -229,7 +250,8 @@ func (tx *Transaction) HideOwn(flags wire.Status) wire.Status {
 	if !tx.own {
 		return flags
 	}
-	return flags&^transactionFlags | tx.outerStatus&transactionFlags
+	const own = transactionFlags | wire.StatusAutocommit
+	return flags&^own | tx.Status()&own
 }
 
 // run sends statements to a node that the client holds. If one fails, the connection is not reused.

@@ -15,6 +15,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -85,6 +86,9 @@ func (p *Planner) find(t *netloop.Task, text *Text, previous *Planned) (*Planned
 	}
 	planned, err := p.build(t, text)
 	for tries := 1; errors.Is(err, layouts.ErrOutdated) && tries < maxBuilds; tries++ {
+		planned, err = p.build(t, text)
+	}
+	if wire.HasCode(err, wire.CodeValueCount) && p.anyHasChanged(t, planned) {
 		planned, err = p.build(t, text)
 	}
 	// A table that has no record may be created at any time, and by another rule.

@@ -3,7 +3,8 @@
 // Each loop has its own Catalog, so there are no locks. A description goes out of date in two ways. DDL through this
 // proxy advances a shared generation, and a description of an earlier generation is never returned. Other DDL is
 // found by age: an old description is still returned while it is reloaded in the background. A reload that finds no
-// change keeps the same pointers, so the plans that were made from them stay valid.
+// change keeps the same pointers, so the plans that were made from them stay valid. A statement whose answer depends on
+// the columns' types cannot wait for that, and asks with Fresh.
 package catalog
 
 import (
@@ -59,6 +60,7 @@ type entry struct {
 	loaded     bool
 	loading    bool
 	waiters    []*netloop.Task
+	checks     checks
 }
 
 // A Description is empty if its subject is missing or not yet known.
@@ -74,6 +76,9 @@ type Snapshot struct {
 	Description
 	entry *entry
 }
+
+// Name returns what the snapshot describes.
+func (s Snapshot) Name() Name { return s.entry.name }
 
 // New returns an empty catalog. Adding to generation, which loops share, outdates all of it.
 func New(loop *netloop.Loop, generation *atomic.Uint64, log *slog.Logger) *Catalog {
@@ -182,6 +187,7 @@ func (c *Catalog) store(e *entry, generation uint64, known Description, err erro
 	c.warned = e.err != nil
 	if !reflect.DeepEqual(known, e.known) { // Plans stay valid for as long as the pointers stay the same.
 		e.known = known
+		e.checks.fingerprint = 0
 	}
 	e.loaded = true
 	e.generation = generation

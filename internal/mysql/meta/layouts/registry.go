@@ -90,6 +90,9 @@ func (w *Watcher) acknowledge(t *netloop.Task, found *contents) bool {
 	if !found.registered || found.acknowledged == found.version && found.registeredNodes == nodes {
 		return found.registered
 	}
+	if w.proxy.BeforeAcknowledging != nil {
+		w.proxy.BeforeAcknowledging(t)
+	}
 	end, err := w.write(t, fmt.Sprintf("UPDATE _carpool.proxies SET acknowledged=%d, nodes=%s%s", found.version, scan.QuoteText(nodes), w.whereSelf()))
 	return err == nil && end.AffectedRows > 0 || backend.IsDemoted(err)
 }

@@ -234,14 +234,20 @@ func (r *Resolver) Confirm(t *netloop.Task, rules []*shard.Rule, namesPlainTable
 
 // Announce outdates what every proxy knows of the tables' definitions, and waits until they have noticed.
 func (r *Resolver) Announce(t *netloop.Task) {
+	_ = r.AnnounceOrFail(t) // The proxies also read the definitions again by themselves.
+}
+
+// AnnounceOrFail is Announce for a caller that cannot go on unless all have noticed.
+func (r *Resolver) AnnounceOrFail(t *netloop.Task) error {
 	w := r.watchers[r.wanted.Default]
 	if !w.contents.Load().hasRegistry || w.failed() != nil {
 		r.proxy.fleet.Announce(t)
-		return
+		return w.failed()
 	}
 	published, err := w.publish(t)
 	r.proxy.fleet.Announce(t) // This reaches the proxies whose accounts cannot register.
 	if err == nil {
 		published.await(t)
 	}
+	return err
 }

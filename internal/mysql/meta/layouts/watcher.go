@@ -28,6 +28,9 @@ const (
 
 // A Proxy is what one process's watchers share, across reloads.
 type Proxy struct {
+	// BeforeAcknowledging, unless it is nil, is called between noticing a new version and saying so.
+	BeforeAcknowledging func(*netloop.Task)
+
 	id    string
 	fleet *fleet.Fleet
 	// changes increases whenever a watcher's records do.

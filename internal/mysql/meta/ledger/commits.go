@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
@@ -35,21 +36,6 @@ type Commit struct {
 	Slot, Token uint64
 	// Nodes are those that take part. The first makes the decision.
 	Nodes []int
-}
-
-// EnsureCommits makes the table of digests on a node, unless it is there.
-func (l *Ledger) EnsureCommits(t *netloop.Task, node int) error {
-	if l.states[node].hasCommits.Load() {
-		return nil
-	}
-	// Asking first spares a server that is read-only or locked for a backup.
-	rows, err := l.nodes[node].Query(t, cluster.Describing,
-		backend.BackgroundComment+"SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA='_carpool' AND TABLE_NAME='commits'")
-	if err == nil && len(rows.Values) == 0 {
-		_, err = l.exec(t, node, createCommits)
-	}
-	l.states[node].hasCommits.Store(err == nil)
-	return err
 }
 
 // TakeSlot returns a slot that no other commit of any proxy has.
@@ -171,11 +157,29 @@ func (l *Ledger) CorrectDigest(t *netloop.Task, c *backend.Conn, node, peer int,
 	if err := c.CheckWritable(t); err != nil {
 		return err
 	}
-	if err := l.EnsureCommits(t, node); err != nil {
+	if err := l.EnsureAdditions(t, node); err != nil {
 		return err
 	}
 	_, err := c.Query(t, addToDigests([]string{sharedKey(l.quotedName(node), l.quotedName(peer))}, difference))
 	return err
+}
+
+// DisagreeDuring makes the digests of some nodes disagree while commit runs, and for a moment before and after. Each
+// node first adds a token of its own, and afterwards that of each peer. If that fails, a pause corrects them later.
+func (l *Ledger) DisagreeDuring(t *netloop.Task, nodes []int, commit func() error) error {
+	tokens := config.Map(nodes, func(int) uint64 { return uint64(rand.Int64()) })
+	add := func(tokenFor func(i, j int) uint64) {
+		t.Each(len(nodes), func(t *netloop.Task, i int) {
+			for j, peer := range nodes {
+				if primary := l.nodes[nodes[i]].Current(cluster.Maintenance); j != i && primary != nil {
+					_, _ = primary.Query(t, addToDigests([]string{sharedKey(l.quotedName(nodes[i]), l.quotedName(peer))}, tokenFor(i, j)))
+				}
+			}
+		})
+	}
+	add(func(i, _ int) uint64 { return tokens[i] })
+	defer add(func(_, j int) uint64 { return tokens[j] })
+	return commit()
 }
 
 func sharedKey(node, peer string) string {
@@ -185,7 +189,7 @@ func sharedKey(node, peer string) string {
 // FoldIdleSlots moves the rows that no commit has used for an hour into the shared slot, which changes no digest.
 // Otherwise the table would grow with each start of a proxy.
 func (l *Ledger) FoldIdleSlots(t *netloop.Task, node int) error {
-	if err := l.EnsureCommits(t, node); err != nil {
+	if err := l.EnsureAdditions(t, node); err != nil {
 		return err
 	}
 	idle, err := l.nodes[node].Query(t, cluster.Maintenance, fmt.Sprintf("%sSELECT decides, slot, node, peer, digest FROM _carpool.commits"+

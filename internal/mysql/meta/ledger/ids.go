@@ -2,8 +2,11 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -19,8 +22,23 @@ const (
 // Explicit ids above maxObserved are ignored, so that the counter cannot overflow.
 const maxObserved = 1<<63 - 1<<32
 
-// A counter holds the ids that this proxy may give out for a table, from next up to end, and the size of its next block.
-type counter struct{ next, end, block uint64 }
+// A counter is what this proxy knows of a table's ids.
+type counter struct {
+	// The ids from next up to end are this proxy's to give out, and no row has one. block is the size of its next block.
+	next, end, block uint64
+	// No other proxy has had a block with an id from ownFrom up to end.
+	ownFrom uint64
+	// settled is the floor of that name, as it was last read. schema is the schema counter when the floors were.
+	settled, schema uint64
+}
+
+// An IDTable is a table with a rule and an AUTO_INCREMENT column.
+type IDTable struct {
+	Rule   *shard.Rule
+	Column *schema.Column
+	// Read runs a query on a node's shards, as ReadLatest does. It is needed while a client has those locked.
+	Read func(t *netloop.Task, node int, sql string) ([][][]byte, error)
+}
 
 // A Series is a session's auto_increment_increment and auto_increment_offset.
 type Series struct{ Step, Offset uint64 }
@@ -54,89 +72,181 @@ func (c *counter) take(n uint64, series Series) uint64 {
 	return first
 }
 
-// Generate returns the first of n consecutive ids that no proxy will give again.
-func (l *Ledger) Generate(t *netloop.Task, rule *shard.Rule, column *schema.Column, n uint64, series Series) (first uint64, err error) {
+// withBlock runs fn as withCounter does, once the block is known not to have been taken back.
+func (l *Ledger) withBlock(t *netloop.Task, rule *shard.Rule, fn func(*counter)) error {
+	for {
+		done := false
+		l.withCounter(rule, func(c *counter) {
+			if c.next >= c.end {
+				c.schema = l.schema.Load() // It has no ids to lose.
+			}
+			done = c.schema == l.schema.Load()
+			if done {
+				fn(c)
+			}
+		})
+		if done {
+			return nil
+		}
+		if err := l.readFloors(t, rule); err != nil {
+			return err
+		}
+	}
+}
+
+// Generate returns the first of n consecutive ids that no proxy will give again, and adds them to a claim.
+func (l *Ledger) Generate(t *netloop.Task, table IDTable, n uint64, series Series, claim *Claim) (first uint64, err error) {
 	for first == 0 && err == nil {
-		l.withCounter(rule, func(c *counter) { first = c.take(n, series) })
-		if first == 0 {
-			err = l.reserve(t, rule, column, 1, n*series.Step)
+		err = l.withBlock(t, table.Rule, func(c *counter) {
+			first = c.take(n, series)
+			if first != 0 {
+				claim.firstGenerated = first
+				claim.afterGenerated = c.next
+				l.register(claim, table.Rule, c)
+			}
+		})
+		if first == 0 && err == nil {
+			err = l.reserve(t, table, 1, n*series.Step)
 		}
 	}
 	return first, err
 }
 
-// Observe makes later ids greater than an explicit one. It returns the least id that is known to have been unused.
-func (l *Ledger) Observe(t *netloop.Task, rule *shard.Rule, column *schema.Column, id uint64) (unusedFrom uint64, err error) {
-	covered := false
-	l.withCounter(rule, func(c *counter) {
-		unusedFrom = c.next
-		covered = id < c.end
-		if covered {
-			c.next = max(c.next, id+1)
-		}
-	})
-	switch {
-	case id > maxObserved:
-		return id + 1, nil
-	case covered:
-		return unusedFrom, nil
+// Observe makes later ids greater than some explicit ones, which must be in order. It adds to a claim, unless that is
+// nil, those that are known to be unused. It returns the others, for Settle.
+func (l *Ledger) Observe(t *netloop.Task, table IDTable, ids []uint64, claim *Claim) (doubtful []uint64, err error) {
+	counted, _ := slices.BinarySearch(ids, maxObserved+1)
+	if counted == 0 {
+		return ids, nil
 	}
-	return id + 1, l.reserve(t, rule, column, id+1, 0)
+	greatest := ids[counted-1]
+	for covered := false; !covered && err == nil; {
+		err = l.withBlock(t, table.Rule, func(c *counter) {
+			covered = greatest < c.end
+			if !covered {
+				return
+			}
+			unused, _ := slices.BinarySearch(ids, c.next)
+			doubtful = slices.Concat(ids[:unused], ids[counted:])
+			c.next = max(c.next, greatest+1)
+			if claim != nil && unused < counted {
+				claim.explicit = ids[unused:counted]
+				l.register(claim, table.Rule, c)
+			}
+		})
+		if !covered && err == nil {
+			err = l.reserve(t, table, greatest+1, 0)
+		}
+	}
+	return doubtful, err
 }
 
-// reserve takes a block of at least n ids, none of them below floor.
-func (l *Ledger) reserve(t *netloop.Task, rule *shard.Rule, column *schema.Column, floor, n uint64) error {
-	var reached uint64 // the end of the last block, which a promoted replica may not have received
-	l.withCounter(rule, func(c *counter) {
-		reached = c.end
-		n += c.block
-		c.block = min(2*c.block, maxBlock)
+// reserve takes a block that has at least n ids from floor on.
+func (l *Ledger) reserve(t *netloop.Task, table IDTable, floor, n uint64) error {
+	schema := l.schema.Load()
+	l.withCounter(table.Rule, func(c *counter) {
+		floor = max(floor, c.next, c.end) // A promoted replica may not have received the last block.
+		n += c.grow()
 	})
-	// holder names the only proxy that has had blocks, and becomes empty when a second one takes a block.
-	update := fmt.Sprintf("UPDATE _carpool.ids SET next_id=LAST_INSERT_ID(GREATEST(next_id,%d)+%d), holder=IF(holder=%s,holder,'')%s",
-		max(floor, reached), n, scan.QuoteText(l.self), whereTable(rule))
-	end, err := l.exec(t, rule.On[0], update)
-	if err == nil && end.AffectedRows == 0 {
-		err = l.startCounter(t, rule, column)
-		if err == nil {
-			end, err = l.exec(t, rule.On[0], update)
-		}
-	}
-	if err != nil || end.AffectedRows == 0 {
+	start, err := l.advance(t, table, floor, n)
+	if err != nil {
 		return err
 	}
-	l.withCounter(rule, func(c *counter) {
-		if start := end.InsertID - n; start > c.end { // the ids in between are another proxy's
-			c.next = start
+	l.withCounter(table.Rule, func(c *counter) {
+		if start > c.end { // The ids in between are another proxy's.
+			c.next = max(c.next, start)
+			c.ownFrom = start
 		}
-		c.next = max(c.next, floor)
-		c.end = max(c.end, end.InsertID)
+		c.end = max(c.end, max(start, floor)+n)
+		c.schema = min(c.schema, schema) // The block may have been taken back while it was on its way.
 	})
 	return nil
 }
 
+// grow returns the size of the next block.
+func (c *counter) grow() uint64 {
+	size := c.block
+	c.block = min(2*c.block, maxBlock)
+	return size
+}
+
+// advance moves a table's shared counter to n past floor or its present value, and returns that value.
+func (l *Ledger) advance(t *netloop.Task, table IDTable, floor, n uint64) (start uint64, err error) {
+	rule := table.Rule
+	// holder names the only proxy that has had blocks, and becomes empty when a second one takes a block.
+	update := fmt.Sprintf("UPDATE _carpool.ids SET next_id=GREATEST(LAST_INSERT_ID(next_id),%d)+%d, holder=IF(holder=%s,holder,'')%s",
+		floor, n, scan.QuoteText(l.self), whereTable(rule))
+	for {
+		end, err := l.exec(t, rule.On[0], update)
+		if err != nil || end.AffectedRows > 0 {
+			return end.InsertID, err
+		}
+		if err := l.startCounter(t, table); err != nil {
+			return 0, err
+		}
+	}
+}
+
 // startCounter creates a table's row in _carpool.ids, starting above the greatest id that its shards hold.
-func (l *Ledger) startCounter(t *netloop.Task, rule *shard.Rule, column *schema.Column) error {
+func (l *Ledger) startCounter(t *netloop.Task, table IDTable) error {
+	rule := table.Rule
 	shards, err := l.Shards(t, rule, shard.All())
 	if err != nil {
 		return err
 	}
 	var greatest uint64
 	for _, s := range shards {
-		rows, err := l.nodes[s.Node].Query(t, cluster.Serving, fmt.Sprintf("SELECT MAX(%s) FROM %s WHERE %[1]s<=%[3]d", scan.QuoteName(column.Name), s.Quoted, uint64(maxObserved)))
+		rows, err := table.Read(t, s.Node, fmt.Sprintf("SELECT CAST(MAX(%s) AS BINARY) FROM %s WHERE %[1]s<=%[3]d LIMIT 1",
+			scan.QuoteName(table.Column.Name), s.Quoted, uint64(maxObserved)))
 		if err != nil {
 			return err
 		}
-		id, _ := scan.ParseUint([]byte(rows.Text(0, 0)))
-		greatest = max(greatest, id)
+		for _, row := range rows {
+			id, _ := scan.ParseUint(row[0])
+			greatest = max(greatest, id)
+		}
 	}
-	_, err = l.exec(t, rule.On[0], fmt.Sprintf("INSERT IGNORE INTO _carpool.ids VALUES (%s,%d,%s)", keyOf(rule), greatest+1, scan.QuoteText(l.self)))
+	end, err := l.exec(t, rule.On[0], fmt.Sprintf("INSERT IGNORE INTO _carpool.ids VALUES (%s,%d,%s)", keyOf(rule), greatest+1, scan.QuoteText(l.self)))
+	l.withCounter(rule, func(c *counter) {
+		if end.AffectedRows > 0 && c.end == 0 { // No proxy has had any of the ids below.
+			c.next = greatest + 1
+			c.end = greatest + 1
+		}
+	})
 	return err
+}
+
+// ReadLatest runs a query as the proxy's own account, and returns the rows that it finds with uncommitted changes,
+// followed by those that it finds without. So it misses no row that any open transaction may leave behind.
+func (l *Ledger) ReadLatest(t *netloop.Task, node int, sql string) (rows [][][]byte, err error) {
+	err = l.nodes[node].Try(t, cluster.Serving, func(server *backend.Server) error {
+		rows = nil
+		return server.WithOwnConn(t, func(c *backend.Conn) error {
+			for _, level := range []plan.Isolation{plan.ReadUncommitted, plan.ReadCommitted} {
+				c.Pipeline(level.SetSQL())
+				found, err := c.Query(t, sql)
+				if err != nil {
+					c.NoReuse("it may still have that isolation level")
+					return err
+				}
+				rows = append(rows, found.Values...)
+			}
+			return nil
+		})
+	})
+	return rows, err
 }
 
 // Emptied starts a table's ids again, unless another proxy may still have a block of them.
 func (l *Ledger) Emptied(t *netloop.Task, rule *shard.Rule) error {
 	l.withCounter(rule, func(c *counter) { *c = counter{block: firstBlock} })
-	_, err := l.exec(t, rule.On[0], "DELETE FROM _carpool.ids"+whereTable(rule)+" AND holder="+scan.QuoteText(l.self))
+	end, err := l.exec(t, rule.On[0], "DELETE FROM _carpool.ids"+whereTable(rule)+" AND holder="+scan.QuoteText(l.self))
+	if err != nil || end.AffectedRows == 0 {
+		return err
+	}
+	if err := l.EnsureAdditions(t, rule.On[0]); err != nil {
+		return err
+	}
+	_, err = l.exec(t, rule.On[0], "DELETE FROM _carpool.id_floors"+whereTable(rule))
 	return err
 }

@@ -39,7 +39,7 @@ var schemaStatements = []string{
 	// A transaction's name is the hash of a secret, so seeing the name is not enough to decide it.
 	"CREATE PROCEDURE IF NOT EXISTS _carpool.decide(secret VARBINARY(64)) MODIFIES SQL DATA SQL SECURITY DEFINER " +
 		"INSERT INTO _carpool.decisions VALUES (LEFT(SHA2(secret, 256), 32), TRUE, UTC_TIMESTAMP())",
-	createCommits,
+	createCommits, createIDFloors, createPeriodLocks,
 	"INSERT IGNORE INTO _carpool.version VALUES (" + version + ")",
 }
 
@@ -48,6 +48,9 @@ type Ledger struct {
 	*Memory
 	// HoldRule runs work while no proxy can change a dated table's rule. It must be set before CreatePeriods is called.
 	HoldRule func(t *netloop.Task, rule *shard.Rule, work func() error) error
+	// Announce waits until every proxy has advanced its schema counter, and has called AwaitOlderClaims. It must be
+	// set before Settle is called.
+	Announce func(t *netloop.Task) error
 
 	nodes  []*cluster.Node
 	states []nodeState
@@ -56,8 +59,8 @@ type Ledger struct {
 type nodeState struct {
 	identity atomic.Uint64 // 0 until it is known
 	ready    atomic.Bool
-	// hasCommits is set once _carpool.commits is known to exist. Schemas that the first release made lack it.
-	hasCommits atomic.Bool
+	// hasAdditions is set once the tables of EnsureAdditions are known to exist.
+	hasAdditions atomic.Bool
 }
 
 // Memory is the part of a ledger that outlasts a reload.
@@ -65,10 +68,12 @@ type Memory struct {
 	self   string // a random name for this process
 	schema *atomic.Uint64
 
-	mu        sync.Mutex
-	counters  map[tableName]*counter
-	periods   map[tableName]listing
-	freeSlots []uint64 // of _carpool.commits
+	mu         sync.Mutex
+	counters   map[tableName]*counter
+	periods    map[tableName]listing
+	freeSlots  []uint64 // of _carpool.commits
+	claims     map[*Claim]bool
+	claimEnded netloop.Signal
 }
 
 type tableName struct{ database, name string }
@@ -77,7 +82,7 @@ func nameOf(rule *shard.Rule) tableName { return tableName{rule.Database, rule.N
 
 // NewMemory returns an empty Memory. Its lists of shards become stale whenever the schema counter changes.
 func NewMemory(schema *atomic.Uint64) *Memory {
-	return &Memory{self: rand.Text(), schema: schema, counters: map[tableName]*counter{}, periods: map[tableName]listing{}}
+	return &Memory{self: rand.Text(), schema: schema, counters: map[tableName]*counter{}, periods: map[tableName]listing{}, claims: map[*Claim]bool{}}
 }
 
 func New(nodes []*cluster.Node, memory *Memory) *Ledger {
@@ -110,6 +115,24 @@ func (l *Ledger) CreateSchema(t *netloop.Task, node int) error {
 		}
 	}
 	return l.Identify(t, node)
+}
+
+// EnsureAdditions makes the tables that a schema of the first release lacks, unless they are there.
+func (l *Ledger) EnsureAdditions(t *netloop.Task, node int) error {
+	if l.states[node].hasAdditions.Load() {
+		return nil
+	}
+	// Asking first spares a server that is read-only or locked for a backup.
+	rows, err := l.nodes[node].Query(t, cluster.Describing, backend.BackgroundComment+
+		"SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA='_carpool' AND TABLE_NAME IN ('commits','id_floors','period_locks')")
+	additions := []string{createCommits, createIDFloors, createPeriodLocks}
+	for _, sql := range additions {
+		if err == nil && len(rows.Values) < len(additions) {
+			_, err = l.exec(t, node, sql)
+		}
+	}
+	l.states[node].hasAdditions.Store(err == nil)
+	return err
 }
 
 // Identify reads the version and identity of a node's schema, and makes nothing.
@@ -160,7 +183,7 @@ func (l *Ledger) exec(t *netloop.Task, node int, sql string) (end wire.OK, err e
 // NoteMissing makes the next use of a node's schema create whatever it lacks.
 func (l *Ledger) NoteMissing(node int) {
 	l.states[node].ready.Store(false)
-	l.states[node].hasCommits.Store(false)
+	l.states[node].hasAdditions.Store(false)
 }
 
 // IsDenied reports whether an error means that the account lacks a privilege on a table or its database.

@@ -62,16 +62,26 @@ func TestABlockGivesNoIDTwiceOrPastItsEnd(t *testing.T) {
 func TestGeneratedIDsFollowExplicitOnes(t *testing.T) {
 	l, rule := New(nil, NewMemory(new(atomic.Uint64))), newRule()
 	l.withCounter(rule, func(c *counter) { c.next, c.end = 10, 100 })
-	for _, step := range []struct{ explicit, unusedFrom, generated uint64 }{
-		{50, 10, 51},
-		{20, 52, 52},
-		{maxObserved + 1, maxObserved + 2, 53},
+	table := IDTable{Rule: rule}
+	for _, step := range []struct {
+		explicit, doubtful []uint64
+		generated          uint64
+	}{
+		{[]uint64{9, 10, 50}, []uint64{9}, 51},
+		{[]uint64{20}, []uint64{20}, 52},
+		{[]uint64{53, maxObserved + 1}, []uint64{maxObserved + 1}, 54},
 	} {
-		if got, err := l.Observe(nil, rule, nil, step.explicit); got != step.unusedFrom || err != nil {
-			t.Errorf("observing %d: got %d, %v; want %d", step.explicit, got, err, step.unusedFrom)
+		claim := &Claim{}
+		if got, err := l.Observe(nil, table, step.explicit, claim); !slices.Equal(got, step.doubtful) || err != nil {
+			t.Errorf("observing %d: got %d, %v; want %d", step.explicit, got, err, step.doubtful)
 		}
-		if got, err := l.Generate(nil, rule, nil, 1, Series{1, 1}); got != step.generated || err != nil {
+		if got, err := l.Generate(nil, table, 1, Series{1, 1}, claim); got != step.generated || err != nil {
 			t.Errorf("after %d: generated %d, %v; want %d", step.explicit, got, err, step.generated)
+		}
+		for _, id := range append(step.explicit, step.generated) {
+			if claim.has(id) == slices.Contains(step.doubtful, id) {
+				t.Errorf("after %d: it is %t that the claim has %d", step.explicit, claim.has(id), id)
+			}
 		}
 	}
 }

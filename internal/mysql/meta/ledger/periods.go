@@ -80,8 +80,8 @@ func (l *Ledger) listOn(t *netloop.Task, rule *shard.Rule, node int) (shards []s
 }
 
 // CreatePeriods makes those of a dated table's shards that are missing, outside any client's transaction.
-// If the rule refuses any of them, none is made. numbers must be in order.
-func (l *Ledger) CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int) error {
+// If the rule refuses any of them, none is made. numbers must be in order. It gives the work to underLock.
+func (l *Ledger) CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int, underLock func(missing []shard.Shard, create func() error) error) error {
 	set := make(shard.Set, len(numbers))
 	for i, number := range numbers {
 		set[i] = shard.Run{First: number, Last: number}
@@ -108,7 +108,41 @@ func (l *Ledger) CreatePeriods(t *netloop.Task, rule *shard.Rule, numbers []int)
 	if missing == nil {
 		return nil
 	}
-	return l.HoldRule(t, rule, func() error { return l.createShards(t, rule, missing) })
+	return underLock(missing, func() error {
+		return l.HoldRule(t, rule, func() error { return l.createShards(t, rule, missing) })
+	})
+}
+
+// A dated table's row here stands for the shards that it does not have yet, where a server would lock a gap.
+const createPeriodLocks = "CREATE TABLE IF NOT EXISTS _carpool.period_locks (" + TableKey + ") ENGINE=InnoDB"
+
+// PeriodLockSQL returns the query that finds a dated table's row on its first node. A locking clause may follow.
+func PeriodLockSQL(rule *shard.Rule) string {
+	return "SELECT 1 FROM _carpool.period_locks" + whereTable(rule) + " LIMIT 1"
+}
+
+// PreparePeriodLock makes sure that there is such a row, and that the account of a client's connection can lock it.
+func (l *Ledger) PreparePeriodLock(t *netloop.Task, rule *shard.Rule, c *backend.Conn) error {
+	node := rule.On[0]
+	if err := l.EnsureAdditions(t, node); err != nil {
+		return err
+	}
+	rows, err := l.nodes[node].Query(t, cluster.Maintenance, PeriodLockSQL(rule))
+	if IsMissing(err) {
+		l.NoteMissing(node)
+	}
+	if err == nil && len(rows.Values) == 0 {
+		_, err = l.exec(t, node, "INSERT IGNORE INTO _carpool.period_locks VALUES ("+keyOf(rule)+")")
+	}
+	if err != nil || c.MayLockPeriods {
+		return err
+	}
+	_, err = l.QueryAsClient(t, node, c, "SELECT 1 FROM _carpool.period_locks LIMIT 0 FOR UPDATE", "SELECT, UPDATE ON _carpool.period_locks")
+	c.MayLockPeriods = err == nil || wire.HasCode(err, wire.CodeReadOnlyTransaction)
+	if c.MayLockPeriods {
+		return nil
+	}
+	return err
 }
 
 func (l *Ledger) createShards(t *netloop.Task, rule *shard.Rule, shards []shard.Shard) error {

@@ -108,6 +108,17 @@ func (t *Table) Column(name string) *Column {
 	return nil
 }
 
+// Some servers show an integer's display width, which changes no value.
+var displayWidth = regexp.MustCompile(`(int|year)\(\d+\)`)
+
+// HasColumnsOf reports whether two tables store the same columns in the same way.
+func (t *Table) HasColumnsOf(other *Table) bool {
+	return slices.EqualFunc(t.Columns, other.Columns, func(a, b *Column) bool {
+		sameType := a.Definition == b.Definition || displayWidth.ReplaceAllString(a.Definition, "$1") == displayWidth.ReplaceAllString(b.Definition, "$1")
+		return a.Name == b.Name && sameType && a.Collation == b.Collation && a.Nullable == b.Nullable && a.Invisible == b.Invisible
+	})
+}
+
 // Identity returns the columns of a key that tells every row apart, or nil.
 func (t *Table) Identity() []*Column { return t.IdentityIndex().Columns }
 

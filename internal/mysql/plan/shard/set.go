@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -97,4 +98,24 @@ func (k *Key) bound(operator string, v Value, server Weigher) (int, bool) {
 		n.magnitude--
 	}
 	return int(min(n.magnitude/uint64(k.Width), beyond)), ok
+}
+
+// HasOtherPeriods reports whether a set of a dated table's numbers has a period besides those of some shards, which
+// must be in order.
+func (r *Rule) HasOtherPeriods(s Set, shards []Shard) bool {
+	for _, run := range s {
+		found := Set{run}.Of(shards)
+		if run.First == 0 || run.Last == beyond {
+			return true
+		}
+		// Not every number is a period: a year has no month 13.
+		for number := run.First; number <= run.Last; number++ {
+			if len(found) > 0 && found[0].Number == number {
+				found = found[1:]
+			} else if _, err := time.Parse(r.DateLayout(), strconv.Itoa(number)); err == nil {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -20,6 +20,7 @@ const (
 	CodeUnknownCommand         Code = 1047
 	CodeUnknownDatabase        Code = 1049
 	CodeShuttingDown           Code = 1053
+	CodeUnknownColumn          Code = 1054
 	CodeSyntax                 Code = 1064
 	CodeDuplicate              Code = 1062
 	CodeNotLocked              Code = 1100

@@ -19,8 +19,9 @@ import (
 const (
 	// A server refreshes its list of transactions only when nobody has read it for 100 ms. So the proxies take turns
 	// by a named lock, and each keeps that for a little longer after it has read.
-	takeTurn = "SELECT GET_LOCK('carpool-lock-waits',1), @@performance_schema+0"
-	endTurn  = "DO SLEEP(0.11), RELEASE_LOCK('carpool-lock-waits')"
+	takeTurn     = "SELECT GET_LOCK('carpool-lock-waits',1), @@performance_schema+0, IS_USED_LOCK(" + LockingFlag + ")"
+	tableWaiters = "SELECT ID FROM information_schema.PROCESSLIST WHERE STATE LIKE 'Waiting for table%lock'"
+	endTurn      = "DO SLEEP(0.11), RELEASE_LOCK('carpool-lock-waits')"
 	// roundPause lets another proxy have a turn, and bounds the rate of rounds that fail.
 	roundPause = 30 * time.Millisecond
 	// probeInterval is how often a node whose waits could not be read is tried again.
@@ -28,6 +29,10 @@ const (
 	// maxWaits bounds the pairs of a waiting and a holding thread that are read from one server.
 	maxWaits = 10_000
 )
+
+// LockingFlag is the named lock that a LOCK TABLES holds on one node while it has long waited on another. It may be
+// waiting for any transaction across nodes that waits for a table on the first, so those become victims.
+const LockingFlag = "'carpool-locking-tables'"
 
 // WaitsSQL returns the query for each pair of a thread that waits for a row, and one that it waits for.
 func WaitsSQL(mariaDB bool) string {
@@ -117,7 +122,7 @@ func (d *Detector) run(t *netloop.Task) {
 			d.readLinks(t, g)
 		}
 		for _, w := range waits {
-			isVictim := g.isVictim(w.thread)
+			isVictim := g.isVictim(w.thread) || g.blockLockTables[w.thread]
 			if isVictim && w.suspected {
 				w.stop()
 			}
@@ -154,6 +159,12 @@ func (d *Detector) readWaits(t *netloop.Task) *graph {
 		}
 		for i := range rows.Values {
 			g.addWait(threadAt(c, rows.Values[i][0]), threadAt(c, rows.Values[i][1]))
+		}
+		if turn.Text(0, 2) != "" {
+			waiters, _ := c.Query(t, backend.BackgroundComment+tableWaiters)
+			for _, row := range waiters.Values {
+				g.blockLockTables[threadAt(c, row[0])] = true
+			}
 		}
 		if _, err := c.Query(t, backend.BackgroundComment+endTurn); err != nil {
 			c.NoReuse("it may hold a lock")

@@ -34,9 +34,13 @@ type graph struct {
 	waitsFor map[Thread][]Thread
 	// linked are the waiting threads whose transactions have a thread on another server too.
 	linked map[Thread]bool
+	// blockLockTables are the threads that wait for a table on a server with the LockingFlag.
+	blockLockTables map[Thread]bool
 }
 
-func newGraph() *graph { return &graph{waitsFor: map[Thread][]Thread{}, linked: map[Thread]bool{}} }
+func newGraph() *graph {
+	return &graph{waitsFor: map[Thread][]Thread{}, linked: map[Thread]bool{}, blockLockTables: map[Thread]bool{}}
+}
 
 func (g *graph) addWait(waiter, holder Thread) {
 	g.waitsFor[waiter] = append(g.waitsFor[waiter], holder)

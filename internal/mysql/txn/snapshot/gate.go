@@ -41,9 +41,12 @@ type Gate struct {
 	running bool
 	changed netloop.Signal
 
-	// Only the home loop uses these. debtEnds and leftOutUntil are on its clock.
+	// Only the home loop uses these. The times are on its clock.
 	debtEnds     time.Duration
 	leftOutUntil []time.Duration // by node, after it has failed in a pause
+	// differences are those that the latest pause could not wait out.
+	differences []uint64
+	differSince time.Duration
 }
 
 // NewGate returns one whose work runs on home.

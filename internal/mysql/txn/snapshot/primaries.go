@@ -127,7 +127,7 @@ func (p *primaries) drain(t *netloop.Task, deadline time.Duration) bool {
 // repair makes the digests agree if no prepared branch is going to, as after a failover that lost a commit or the
 // restore of one node. Otherwise no read across those nodes would ever succeed again.
 func (p *primaries) repair(t *netloop.Task, before ledger.Digests) bool {
-	if p.MayAwaitCommit(t, config.Map(p.conns, func(c *backend.Conn) *backend.Server { return c.Server })) {
+	if !p.hasLasted(t, before) || p.MayAwaitCommit(t, config.Map(p.conns, func(c *backend.Conn) *backend.Server { return c.Server })) {
 		return false
 	}
 	// A branch that was not listed may have committed just before that.
@@ -150,6 +150,22 @@ func (p *primaries) repair(t *netloop.Task, before ledger.Digests) bool {
 		}
 	}
 	return true
+}
+
+// hasLasted reports whether the same differences were seen a while ago. A commit under LOCK TABLES makes brief ones.
+func (p *primaries) hasLasted(t *netloop.Task, digests ledger.Digests) bool {
+	const lasting = 2 * time.Second
+	var differences []uint64
+	for i := range digests {
+		for j := range i {
+			differences = append(differences, digests.Difference(i, j))
+		}
+	}
+	if !slices.Equal(differences, p.differences) {
+		p.differences = differences
+		p.differSince = t.Loop().Now()
+	}
+	return t.Loop().Now()-p.differSince >= lasting
 }
 
 // release ends the turn, and gives the connections back as they were.

@@ -102,10 +102,10 @@ func anyPrepared(t *netloop.Task, parts []Participant) bool {
 func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, slot uint64, first *Participant, others []Participant) error {
 	began := time.Now()
 	record := ledger.Commit{Slot: slot, Token: others[0].Branch.token(), Nodes: []int{first.Node}}
-	err := cmp.Or(c.Ledger.EnsureSchema(t, first.Node), c.Ledger.EnsureCommits(t, first.Node), first.saveTimeout(t))
+	err := cmp.Or(c.Ledger.EnsureSchema(t, first.Node), c.Ledger.EnsureAdditions(t, first.Node), first.saveTimeout(t))
 	for i := range others {
 		record.Nodes = append(record.Nodes, others[i].Node)
-		err = cmp.Or(err, c.Ledger.EnsureCommits(t, others[i].Node), others[i].saveTimeout(t))
+		err = cmp.Or(err, c.Ledger.EnsureAdditions(t, others[i].Node), others[i].saveTimeout(t))
 	}
 	if err != nil {
 		return err

@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+const (
+	// These bound the ids of one search, and the shards and the text of one query.
+	idsPerSearch   = 10_000
+	shardsPerQuery = 64
+	maxSearchBytes = 1 << 20
+	// Up to smallSearch ids times shards, or maxRanges ids, every shard is simply sent the whole list.
+	smallSearch = 16_000
+	maxRanges   = 4
+)
+
+// An idSearch finds which shards have which of some ids, in committed rows or not.
+type idSearch struct {
+	servers Servers
+	column  string // quoted
+}
+
+// everywhere does not send each shard all the ids, which must be in order. It asks for the ids that the shard has
+// within a few ranges. Only a shard that has more of those than there are to look for gets the list.
+func (s idSearch) everywhere(t *netloop.Task, shards []shard.Shard, all []uint64) (map[shard.Shard][]uint64, error) {
+	found := map[shard.Shard][]uint64{}
+	for ids := range slices.Chunk(all, idsPerSearch) {
+		crowded := shards
+		if len(ids) > maxRanges && len(ids)*len(shards) > smallSearch {
+			condition := fmt.Sprintf("%s LIMIT %d", s.isNear(ids), len(ids))
+			near, err := s.ask(t, shards, func(shard.Shard) string { return condition })
+			if err != nil {
+				return nil, err
+			}
+			crowded = nil
+			for _, one := range shards {
+				if len(near[one]) >= len(ids) {
+					crowded = append(crowded, one)
+				} else if shared := intersect(near[one], ids); shared != nil {
+					found[one] = append(found[one], shared...)
+				}
+			}
+		}
+		condition := s.isAmong(ids)
+		listed, err := s.ask(t, crowded, func(shard.Shard) string { return condition })
+		if err != nil {
+			return nil, err
+		}
+		for one, some := range listed {
+			found[one] = append(found[one], some...)
+		}
+	}
+	return found, nil
+}
+
+// each looks in each shard for ids of its own.
+func (s idSearch) each(t *netloop.Task, wanted map[shard.Shard][]uint64) (map[shard.Shard][]uint64, error) {
+	return s.ask(t, slices.Collect(maps.Keys(wanted)), func(one shard.Shard) string { return s.isAmong(wanted[one]) })
+}
+
+func intersect(a, sorted []uint64) (both []uint64) {
+	for _, id := range a {
+		if _, ok := slices.BinarySearch(sorted, id); ok {
+			both = append(both, id)
+		}
+	}
+	return both
+}
+
+func (s idSearch) isAmong(ids []uint64) string {
+	list := make([]string, len(ids))
+	for i, id := range ids {
+		list[i] = strconv.FormatUint(id, 10)
+	}
+	return s.column + " IN (" + strings.Join(list, ",") + ")"
+}
+
+// isNear returns a condition for a few ranges that cover the ids. It leaves out the widest gaps between them.
+func (s idSearch) isNear(ids []uint64) string {
+	var starts []int // of the ranges after the first
+	for i := 1; i < len(ids); i++ {
+		if ids[i] > ids[i-1]+1 {
+			starts = append(starts, i)
+		}
+	}
+	slices.SortFunc(starts, func(a, b int) int { return cmp.Compare(ids[b]-ids[b-1], ids[a]-ids[a-1]) })
+	starts = starts[:min(len(starts), maxRanges-1)]
+	slices.Sort(starts)
+	var ranges []string
+	first := 0
+	for _, next := range append(starts, len(ids)) {
+		ranges = append(ranges, fmt.Sprintf("%s BETWEEN %d AND %d", s.column, ids[first], ids[next-1]))
+		first = next
+	}
+	return strings.Join(ranges, " OR ")
+}
+
+// ask returns, in order, the distinct ids of each shard's rows that meet its condition. The nodes work side by side.
+func (s idSearch) ask(t *netloop.Task, shards []shard.Shard, conditionFor func(shard.Shard) string) (map[shard.Shard][]uint64, error) {
+	byNode := map[int][]shard.Shard{}
+	for _, one := range shards {
+		byNode[one.Node] = append(byNode[one.Node], one)
+	}
+	nodes := slices.Sorted(maps.Keys(byNode))
+	found := map[shard.Shard][]uint64{}
+	var failure error
+	t.Each(len(nodes), func(t *netloop.Task, i int) {
+		for rest := byNode[nodes[i]]; len(rest) > 0 && failure == nil; {
+			sql, asked := s.query(rest, conditionFor)
+			rows, err := s.servers.ReadLatest(t, nodes[i], sql)
+			failure = cmp.Or(failure, err)
+			for _, row := range rows {
+				position, _ := scan.ParseUint(row[0])
+				id, _ := scan.ParseUint(row[1])
+				found[rest[position]] = append(found[rest[position]], id)
+			}
+			rest = rest[asked:]
+		}
+	})
+	for one, ids := range found {
+		slices.Sort(ids)
+		found[one] = slices.Compact(ids)
+	}
+	return found, failure
+}
+
+// query returns one for as many of a node's shards as fit. Its rows are a shard's position among those, and an id.
+func (s idSearch) query(shards []shard.Shard, conditionFor func(shard.Shard) string) (sql string, asked int) {
+	var parts []string
+	for size := 0; len(parts) < min(len(shards), shardsPerQuery) && size < maxSearchBytes; size += len(parts[len(parts)-1]) {
+		one := shards[len(parts)]
+		parts = append(parts, fmt.Sprintf("(SELECT _binary'%d',CAST(%s AS BINARY) FROM %s WHERE %s)", len(parts), s.column, one.Quoted, conditionFor(one)))
+	}
+	if len(parts) == 1 { // A further LIMIT would replace its own.
+		return parts[0] + " UNION ALL (SELECT NULL,NULL LIMIT 0) LIMIT " + noLimit, 1
+	}
+	return strings.Join(parts, " UNION ALL ") + " LIMIT " + noLimit, len(parts)
+}

@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/state"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/netloop"
+)
+
+// LockPeriods runs a statement that locks a range of a dated table, which reaches periods that have no shard yet. No
+// other client can create those until the transaction ends, as none could insert into a gap that a server has locked.
+type LockPeriods struct {
+	Rules []*shard.Rule
+	Txn   *txn.Transaction
+	// Next returns the statement's own operator, which depends on the shards that exist once the lock is held.
+	Next func() (Operator, error)
+}
+
+func (op *LockPeriods) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
+	for _, rule := range op.Rules {
+		if err := servers.LockPeriods(t, rule, false); err != nil {
+			return state.Result{}, err
+		}
+		op.Txn.NoteLockedPeriods(rule)
+	}
+	next, err := op.Next()
+	if err != nil {
+		return state.Result{}, err
+	}
+	return next.Execute(t, servers, sink)
+}
+
+func (op *LockPeriods) Describe(t *netloop.Task) (Description, error) {
+	next, err := op.Next()
+	if err != nil {
+		return Description{}, err
+	}
+	return describeOver(t, "LockPeriods", next)
+}
+
+// withPeriodLocks returns what bind does, under a LockPeriods if the statement needs one.
+func (b *Binder) withPeriodLocks(t *netloop.Task, s Statement, bind func(*targets) (Operator, error)) (Operator, error) {
+	find := func() (*targets, error) {
+		return findShards(t, s, b.Services.Topology.Default, b.Services.Ledger, b.Placer)
+	}
+	to, err := find()
+	if err != nil {
+		return nil, err
+	}
+	var rules []*shard.Rule
+	route := s.Plan.Sharded
+	for _, i := range to.lackShards {
+		ref := route.Refs[i]
+		locksGaps := (ref.Locked || route.Writes) && b.Txn.Isolation() >= plan.RepeatableRead || b.Txn.Isolation() == plan.Serializable
+		if locksGaps && !b.Txn.Autocommits() && !b.Txn.UnderTableLocks() && !b.Txn.HasLockedPeriods(ref.Rule) {
+			rules = append(rules, ref.Rule)
+		}
+	}
+	if rules == nil {
+		return bind(to)
+	}
+	return &LockPeriods{Rules: rules, Txn: b.Txn, Next: func() (Operator, error) {
+		to, err := find()
+		if err != nil {
+			return nil, err
+		}
+		return bind(to)
+	}}, nil
+}
+
+// A PeriodCreator makes the shards of a dated table that an INSERT needs, once no other client has them locked.
+type PeriodCreator struct {
+	Ledger      Ledger
+	Txn         *txn.Transaction
+	DefaultNode int
+}
+
+func (c PeriodCreator) create(t *netloop.Task, servers Servers, rule *shard.Rule, numbers []int) error {
+	return c.Ledger.CreatePeriods(t, rule, numbers, func(missing []shard.Shard, create func() error) error {
+		if c.Txn.UnderTableLocks() {
+			return c.createUnderTableLocks(t, servers, missing, create)
+		}
+		return servers.Atomically(t, func() error {
+			if err := servers.LockPeriods(t, rule, true); err != nil {
+				return err
+			}
+			if err := create(); err != nil || !c.Txn.HasLockedPeriods(rule) {
+				return err
+			}
+			// The client's lock on the missing shards passes to those that it has made.
+			var queries []gateway.Query
+			for _, s := range missing {
+				queries = append(queries, gateway.OwnQuery(s.Node, "SELECT COUNT(*) FROM "+s.Quoted+" LIMIT 1"+plan.ShareLock))
+			}
+			_, err := servers.Run(t, ownLockingRead, queries, reply.Discard)
+			return err
+		})
+	})
+}
+
+func (c PeriodCreator) createUnderTableLocks(t *netloop.Task, servers Servers, missing []shard.Shard, create func() error) error {
+	locks := &LockTables{List: plan.LockList{Tables: c.Txn.Session.Locks.Tables}, Txn: c.Txn, Ledger: c.Ledger, DefaultNode: c.DefaultNode}
+	if err := locks.checkExtensible(missing); err != nil {
+		return err
+	}
+	if err := create(); err != nil {
+		return err
+	}
+	return locks.extendTo(t, servers, missing)
+}
