@@ -7,6 +7,7 @@ clients=${cache:?}/clients
 
 install_clients() {
 	install_mariadb_dump
+	install_mydumper
 	install_connector_c
 	install_pinned python "$apps/requirements.txt"
 	install_pinned node "$apps"/sequelize/package{,-lock}.json
@@ -21,6 +22,14 @@ install_mariadb_dump() {
 	have_apt || fail "found no apt: install mariadb-dump, then try again"
 	apt_unpack mariadb-client
 	wrap_unpacked bin/mariadb-dump
+}
+
+install_mydumper() {
+	if have mydumper && have myloader; then return; fi
+	have_apt || fail "found no apt: install mydumper, then try again"
+	apt_unpack mydumper
+	wrap_unpacked bin/mydumper
+	wrap_unpacked bin/myloader
 }
 
 # Connector/C 3.4 is the library of MariaDB's clients from 11.4, which insist on TLS and verify the certificate.

@@ -37,13 +37,17 @@ func client(t *testing.T, to target, input string, args ...string) *exec.Cmd {
 
 func dumper(t *testing.T, to target, args ...string) *exec.Cmd {
 	name := map[testbed.Flavor]string{testbed.MariaDB: "mariadb-dump", testbed.MySQL: "mysqldump"}[to.servers[0].Flavor]
+	return tool(t, to, findProgram(t, to, name), args...)
+}
+
+func findProgram(t *testing.T, to target, name string) string {
 	for _, dir := range []string{filepath.Dir(to.servers[0].Client()), filepath.Join(harness.ToolsCache(t), "bin"), ""} {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
-			return tool(t, to, path, args...)
+			return path
 		}
 	}
 	t.Fatalf("%s is not installed: run scripts/install clients", name)
-	return nil
+	return ""
 }
 
 func script(t *testing.T, name string) string {

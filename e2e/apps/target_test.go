@@ -44,8 +44,8 @@ func startProxied(t *testing.T, flavor testbed.Flavor, layout layout, databases 
 	return target{name: "the proxy", addr: proxy.Addr, servers: nodes}
 }
 
-func startServer(t *testing.T, flavor testbed.Flavor, databases []string) *testbed.Server {
-	server, err := testbed.Start(t.Context(), flavor, testbed.Options{})
+func startServer(t *testing.T, flavor testbed.Flavor, databases []string, args ...string) *testbed.Server {
+	server, err := testbed.Start(t.Context(), flavor, testbed.Options{Args: args})
 	must(t, err)
 	t.Cleanup(server.Stop)
 	setup := []string{fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", appUser, appPassword)}

@@ -146,9 +146,10 @@ func TestStatementsWorkUnderLockTables(t *testing.T) {
 			"INSERT INTO fresh VALUES (7, 1), (9, 2)", "INSERT INTO fresh (k) SELECT id FROM customers WHERE id < 4 ORDER BY id",
 			"INSERT INTO fresh VALUES (7, 3) => 1062", "INSERT INTO fresh VALUES (8, 0), (9, 2) => 1062", "SELECT * FROM fresh ORDER BY id",
 			"ALTER TABLE fresh ADD v INT", "TRUNCATE fresh", "INSERT INTO fresh (k) VALUES (1), (2)",
-			"INSERT INTO events (id, at, kind) VALUES (990, '2026-03-05', 'view'), (991, '2026-04-05', 'view')", "SELECT id FROM events WHERE id >= 990 ORDER BY id",
 			"SET autocommit = 0", "UPDATE customers SET name = 'gone'", "ROLLBACK", "UPDATE orders SET qty = 2", "COMMIT", "SET autocommit = 1",
 			"UPDATE items SET price = 0 WHERE id = 150 => 1099", "SELECT * FROM customers c WHERE id = 6 => 1100",
+			"LOCK TABLES events WRITE", "ALTER TABLE events DISABLE KEYS", "INSERT INTO events (id, at, kind) VALUES (990, '2026-03-05', 'view')",
+			"INSERT INTO events (id, at, kind) VALUES (991, '2026-04-05', 'view')", "SELECT id FROM events WHERE id >= 990 ORDER BY id",
 			"LOCK TABLES notes READ", "SELECT * FROM customers WHERE id = 6 => 1100", "UNLOCK TABLES",
 			"LOCK TABLES customers READ, missing READ => 1146", "LOCK TABLES customers => 1064",
 			"SELECT * FROM orders ORDER BY id", "SELECT * FROM customers ORDER BY id", "SELECT * FROM notes",
@@ -159,6 +160,10 @@ func TestStatementsWorkUnderLockTables(t *testing.T) {
 				t.Errorf("%s: %s", sql, problem)
 			}
 		}
+		w.proxied.run("LOCK TABLES events WRITE", "SELECT MAX(id) FROM events")
+		w.proxied.query("INSERT INTO events (id, at, kind) VALUES (992, '2026-05-05', 'view')").expectError(t, wire.CodeNotSupported, "events_202605 does not exist yet")
+		expectBlocked(t, p, "SELECT * FROM events WHERE at = '2026-04-05'")
+		w.proxied.run("UNLOCK TABLES")
 	})
 }
 

@@ -43,7 +43,7 @@ func (b *Binder) lockTables(list plan.LockList) *LockTables {
 }
 
 // checkLocked refuses, as a server does, a table that is not among the client's locked ones. A node where the client
-// has no lock would allow it.
+// has no lock would allow it. It also notes whether the statement relies on the locks.
 func (b *Binder) checkLocked(route *plan.ShardRoute) error {
 	if !b.Txn.UnderTableLocks() {
 		return nil
@@ -55,6 +55,9 @@ func (b *Binder) checkLocked(route *plan.ShardRoute) error {
 		if ref.Rule != nil && !slices.ContainsFunc(b.Session.Locks.Tables, isLocked) {
 			return wire.Errorf(wire.CodeNotLocked, "Table '%s' was not locked with LOCK TABLES", ref.Label)
 		}
+	}
+	if route.Insert == nil || len(route.Refs) > 1 {
+		b.Session.Locks.ReliedOn = true
 	}
 	return nil
 }

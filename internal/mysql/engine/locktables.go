@@ -6,12 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
-	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
@@ -113,33 +111,6 @@ func (op *LockTables) queries(t *netloop.Task) (queries []gateway.Query, named m
 		queries = append(queries, q)
 	}
 	return queries, named, nil
-}
-
-// checkExtensible fails if extendTo would commit a part of the client's transaction.
-func (op *LockTables) checkExtensible(added []shard.Shard) error {
-	for _, s := range added {
-		if op.Txn.WroteOn(s.Node) {
-			return wire.Refusef("%s is new, and cannot be locked in the middle of a transaction; commit first, or leave out LOCK TABLES", s.Table)
-		}
-	}
-	return nil
-}
-
-// extendTo also locks some shards that the client's INSERT has just created. A server cannot add to a client's locks,
-// so this takes all those of their nodes again.
-func (op *LockTables) extendTo(t *netloop.Task, servers Servers, added []shard.Shard) error {
-	nodes := config.Map(added, func(s shard.Shard) int { return s.Node })
-	queries, _, err := op.queries(t)
-	if err != nil {
-		return err
-	}
-	queries = slices.DeleteFunc(queries, func(q gateway.Query) bool { return !slices.Contains(nodes, q.Node) })
-	if err := servers.LockInTurn(t, queries, -1); err != nil {
-		op.Txn.Conns.Conn(op.DefaultNode).Abort(err) // The client must not go on without its locks.
-		return err
-	}
-	op.record(nodes)
-	return nil
 }
 
 func (op *LockTables) Describe(t *netloop.Task) (Description, error) {

@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -101,13 +104,19 @@ func (c PeriodCreator) create(t *netloop.Task, servers Servers, rule *shard.Rule
 	})
 }
 
+// createUnderTableLocks gives up the client's locks and takes them again, since a server cannot add one. That is only
+// for a client that loads a table, as a dump does. It has read nothing that another client's turn could make untrue.
 func (c PeriodCreator) createUnderTableLocks(t *netloop.Task, servers Servers, missing []shard.Shard, create func() error) error {
-	locks := &LockTables{List: plan.LockList{Tables: c.Txn.Session.Locks.Tables}, Txn: c.Txn, Ledger: c.Ledger, DefaultNode: c.DefaultNode}
-	if err := locks.checkExtensible(missing); err != nil {
+	held := c.Txn.Session.Locks
+	if len(held.Tables) > 1 || held.ReliedOn || slices.ContainsFunc(held.Nodes, c.Txn.WroteOn) {
+		return wire.Refusef("%s does not exist yet, and cannot be added to these locks; leave out LOCK TABLES, or first insert a row of that period", missing[0].Table)
+	}
+	servers.ReleaseTables(t, held.Nodes)
+	failure := create()
+	again := &LockTables{List: plan.LockList{Tables: held.Tables}, Txn: c.Txn, Ledger: c.Ledger, DefaultNode: c.DefaultNode}
+	if _, err := again.Execute(t, servers, reply.Discard); err != nil {
+		c.Txn.Conns.Conn(c.DefaultNode).Abort(err) // The client must not go on without its locks.
 		return err
 	}
-	if err := create(); err != nil {
-		return err
-	}
-	return locks.extendTo(t, servers, missing)
+	return failure
 }

@@ -27,6 +27,8 @@ const (
 	longPatience = 2 * time.Second
 	// The patience of FLUSH TABLES doubles up to this, since flushing can itself take long.
 	maxPatience = time.Minute
+	// maxSettling is the most time that other clients' transactions are given to end before a try.
+	maxSettling = 500 * time.Millisecond
 )
 
 var errTryAgain = errors.New("the locks must be given up and taken again")
@@ -43,7 +45,7 @@ func (g *Gateway) LockInTurn(t *netloop.Task, queries []Query, maxWait time.Dura
 	}
 	deadline := t.Loop().Now() + maxWait
 	for tries := 0; ; tries++ {
-		err := g.tryInTurn(t, queries, tries >= gentleTries)
+		err := g.withFewerWriters(t, nodes, tries, func() error { return g.tryInTurn(t, queries, tries >= gentleTries) })
 		if err == nil {
 			return nil
 		}
@@ -55,6 +57,17 @@ func (g *Gateway) LockInTurn(t *netloop.Task, queries []Query, maxWait time.Dura
 			return txn.ErrTablesBusy
 		}
 	}
+}
+
+// withFewerWriters makes a try at the locks. If earlier ones have failed, it first holds back each client that commits
+// across nodes, and gives the transactions under way a moment to end.
+func (g *Gateway) withFewerWriters(t *netloop.Task, nodes []int, earlierTries int, try func() error) error {
+	if earlierTries > 0 {
+		g.runOnEach(t, nodes, "DO GET_LOCK("+xa.RestLock+",0)")
+		defer g.runOnEach(t, nodes, "DO RELEASE_LOCK("+xa.RestLock+")")
+		t.Sleep(min(time.Duration(earlierTries)*firstPatience, maxSettling))
+	}
+	return try()
 }
 
 func (g *Gateway) tryInTurn(t *netloop.Task, queries []Query, insist bool) error {
@@ -85,8 +98,12 @@ func (g *Gateway) LockServers(t *netloop.Task, queries []Query) error {
 		return err
 	}
 	deadline := t.Loop().Now() + g.Conns.MetadataLockWait(t, nodes[0])
-	for patience := firstPatience; ; patience = min(2*patience, maxPatience) {
-		err := g.Txn.InPause(t, func() error { return g.lockSideBySide(t, queries, patience) })
+	patience := firstPatience
+	for tries := 0; ; tries++ {
+		err := g.withFewerWriters(t, nodes, tries, func() error {
+			return g.Txn.InPause(t, func() error { return g.lockSideBySide(t, queries, patience) })
+		})
+		patience = min(2*patience, maxPatience)
 		whole := false
 		if err == nil {
 			whole, err = g.showWholeCommits(t, nodes)

@@ -53,6 +53,8 @@ type Locks struct {
 	Nodes []int
 	// Tables is nil unless they are the locks of LOCK TABLES.
 	Tables []plan.TableLock
+	// ReliedOn is set once a statement under them has done more to a table with a rule than insert given rows.
+	ReliedOn bool
 }
 
 // Reset keeps only who the client is.

@@ -228,8 +228,9 @@ func NumberOf(table config.Table, name string) (number int, ok bool) {
 	return int(parsed), parsed < config.MaxShards // So orders_2024 was never a hash or range shard.
 }
 
-// NamesShard returns SQL that is true if column holds the name of one of a logical table's shards.
+// NamesShard returns SQL that is true if column holds the name of one of a logical table's shards. The pattern has a
+// character set of its own, because MySQL refuses a binary one, which a client's SET NAMES could make it.
 func NamesShard(column, table string) string {
 	n := utf8.RuneCountInString(table) + 1
-	return fmt.Sprintf("(LEFT(%s,%d)=%s AND SUBSTRING(%[1]s,%[2]d+1) REGEXP '^[0-9]{4,8}$')", column, n, scan.QuoteText(table+"_"))
+	return fmt.Sprintf("(LEFT(%s,%d)=%s AND SUBSTRING(%[1]s,%[2]d+1) REGEXP _ascii'^[0-9]{4,8}$')", column, n, scan.QuoteText(table+"_"))
 }

@@ -114,7 +114,7 @@ func (c *Coordinator) prepareAndRecord(t *netloop.Task, secret string, slot uint
 	if err := c.prepare(t, others, record); err != nil {
 		return err
 	}
-	first.Pipeline(awaitGate(c.Nodes[first.Node]))
+	first.Pipeline("DO " + awaitFree(GateLock(c.Nodes[first.Node])))
 	unsent, err := c.Ledger.RecordCommit(t, first.Node, first.Conn, record)
 	if err != nil {
 		return err
@@ -160,15 +160,23 @@ func GateLock(node *cluster.Node) string {
 	return fmt.Sprintf("'carpool-gate-%.8x'", sha256.Sum256([]byte(node.Name)))
 }
 
-// awaitGate returns the statement that waits while that lock is taken, and goes on after a second in any case.
-func awaitGate(node *cluster.Node) string {
-	return fmt.Sprintf("DO IF(IS_FREE_LOCK(%s),0,GET_LOCK(%[1]s,1) AND RELEASE_LOCK(%[1]s))", GateLock(node))
+// RestLock names the lock that keeps a client from going on after its commit across nodes. A client that wants table
+// locks takes it, so that the transactions in its way end and no new ones follow at once.
+const RestLock = "'carpool-rest'"
+
+// awaitFree returns an expression that waits while a named lock is taken, and goes on after a second in any case.
+func awaitFree(lock string) string {
+	return fmt.Sprintf("IF(IS_FREE_LOCK(%s),0,GET_LOCK(%[1]s,1) AND RELEASE_LOCK(%[1]s))", lock)
 }
 
 // endBranches commits or rolls back the branches. If a branch's own connection fails, another one commits it.
 func (c *Coordinator) endBranches(t *netloop.Task, parts []Participant, commit bool) {
 	var failed []Participant
-	for _, p := range parts {
+	for i, p := range parts {
+		cleanup := "DO RELEASE_LOCK(" + p.Branch.lock() + ")"
+		if commit && i == len(parts)-1 {
+			cleanup += "," + awaitFree(RestLock)
+		}
 		if !commit {
 			_, _ = p.Query(t, "XA END "+p.Branch.String()) // this fails harmlessly if the branch is already prepared
 		}
@@ -176,7 +184,7 @@ func (c *Coordinator) endBranches(t *netloop.Task, parts []Participant, commit b
 		if err := c.checkPrimary(t, p); err != nil {
 			p.Abort(err)
 		}
-		if p.end(t, verb(commit)+p.Branch.String(), "DO RELEASE_LOCK("+p.Branch.lock()+")") != nil || c.checkPrimary(t, p) != nil {
+		if p.end(t, verb(commit)+p.Branch.String(), cleanup) != nil || c.checkPrimary(t, p) != nil {
 			failed = append(failed, p)
 		}
 	}
