@@ -2,6 +2,7 @@ FUZZTIME   ?= 10s
 BENCHFLAGS ?=
 SEED       ?= 1
 SOAKTIME   ?= 30m
+FAULTS     ?= 200
 # The race detector needs a C compiler.
 RACE       ?= $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env CC) >/dev/null && echo -race)
 # Or else every program with the race detector takes a second to exit.
@@ -90,7 +91,8 @@ soak-faults:
 	@scripts/install mariadb mysql
 	go test ./internal/mysql -v -count=1 -timeout 2h -run '^TestNoReadIsStale$$' -pairs 100000
 	go -C e2e test ./faults -v -count=1 -timeout 1h -run CrashMatrix -full
-	go -C e2e test ./faults -v -count=1 -timeout 2h -run BankSoak -faults 200 -seed $(SEED)
+	go -C e2e test ./faults -v -count=1 -timeout 0 -run BankSoak -faults $(FAULTS) -seed $(SEED)
+	go -C e2e test ./histories -v -count=1 -timeout 1h -run Cluster -for 5m -seed $(SEED)
 
 soak-doors:
 	@scripts/install server
