@@ -210,5 +210,8 @@ func query(ctx context.Context, db querier, statement string) (result [][]string
 		}
 		result = append(result, row)
 	}
-	return result, rows.Err()
+	if err := rows.Err(); err != nil {
+		return nil, err // The rows that came before it are no answer.
+	}
+	return result, nil
 }

@@ -196,11 +196,26 @@ func (s *soak) switchOver(t *testing.T) {
 	for {
 		select {
 		case err := <-done:
+			if err != nil {
+				logLastEvents(t, from)
+			}
 			must(t, err)
 			return
 		case <-time.After(time.Second):
 			unblockReadOnly(t, from)
 		}
+	}
+}
+
+// logLastEvents shows what a former primary has written last, which its successor may lack.
+func logLastEvents(t *testing.T, server *testbed.Server) {
+	const shown = 25
+	logs, err := query(t.Context(), server.DB(), "SHOW BINARY LOGS")
+	must(t, err)
+	events, err := query(t.Context(), server.DB(), "SHOW BINLOG EVENTS IN '"+logs[len(logs)-1][0]+"'")
+	must(t, err)
+	for _, event := range events[max(0, len(events)-shown):] {
+		t.Log(event)
 	}
 }
 

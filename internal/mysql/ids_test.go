@@ -128,3 +128,51 @@ func TestExplicitIDsAreNotSentToEveryShard(t *testing.T) {
 		app.query("INSERT INTO t VALUES "+numbered(1, 400, "(%d08, 1)")+", (19991, 1)").expectError(t, wire.CodeDuplicate, "'19991'")
 	})
 }
+
+func TestAProxyTakesBackItsOwnIDsToo(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		s := setup{tables: idRules}
+		p := c.proxy(t, s)
+		waiting, taking, other := connect(t, p.addr, inShop), connect(t, p.addr, inShop), connect(t, c.proxy(t, s).addr, inShop)
+		other.run("CREATE TABLE t"+idColumns, "INSERT INTO t (k) VALUES (0)")
+		waiting.run("INSERT INTO t (k) VALUES (0)")
+		next := waiting.run("SELECT MAX(id) + 1 FROM t")
+		blocker := connect(t, c.n2.Addr, inShop)
+		blocker.run("BEGIN", "SELECT * FROM t_0002 FOR UPDATE")
+		waiting.send("INSERT INTO t (k) VALUES (2)")
+		connect(t, c.n2.Addr, inShop).await("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE INFO LIKE 'INSERT%'", "1")
+		taking.run("INSERT INTO t VALUES (2, 1), (NULL, 1)")
+		other.run("INSERT INTO t VALUES (" + next + ", 1)")
+		blocker.run("COMMIT")
+		waiting.answer(false).expectError(t, wire.CodeLockWaitTimeout, "needed its ids")
+		other.expect("SELECT COUNT(*), COUNT(DISTINCT id) FROM t", "5,5")
+	})
+}
+
+func TestAnIDIsNotFreeWhileItsRowMayComeBack(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		p := c.proxy(t, setup{tables: idRules})
+		one, other := connect(t, p.addr, inShop), connect(t, p.addr, inShop)
+		one.run("CREATE TABLE t"+idColumns, "BEGIN", "INSERT INTO t VALUES (7, 0)", "SAVEPOINT s", "DELETE FROM t WHERE id = 7 AND k = 0")
+		other.send("INSERT INTO t VALUES (7, 3)")
+		connect(t, c.n1.Addr, inShop).await("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE INFO LIKE 'SELECT CAST%SHARE MODE'", "1")
+		one.run("ROLLBACK TO s", "COMMIT")
+		other.answer(false).expectError(t, wire.CodeDuplicate, "'7'")
+
+		one.query("INSERT IGNORE INTO t VALUES (9999999999, 0)").expectError(t, wire.CodeNotSupported, "too great")
+	})
+}
+
+func TestTheSearchForAnIDDoesNotWaitBehindAnAlter(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		p := c.proxy(t, setup{tables: idRules})
+		one, altering := connect(t, p.addr, inShop), connect(t, p.addr, inShop)
+		one.run("CREATE TABLE t"+idColumns, "INSERT INTO t VALUES (10, 0)", "BEGIN", "INSERT INTO t (k) VALUES (0)")
+		altering.send("ALTER TABLE t ADD z INT")
+		connect(t, c.n1.Addr, inShop).await("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE STATE LIKE '%metadata lock'", "1")
+		one.run("INSERT INTO t (id, k) VALUES (5, 1)", "COMMIT")
+		if a := altering.answer(false); a.err != nil {
+			t.Error(a.err)
+		}
+	})
+}

@@ -73,6 +73,7 @@ func TestLocksHoldOnEveryNode(t *testing.T) {
 			{"LOCK TABLES accounts WRITE, shop.fees AS f WRITE, vault READ", "BEGIN", append(reads, writes...)},
 			{"FLUSH TABLES WITH READ LOCK", "UNLOCK TABLES", writes},
 			{"LOCK TABLE accounts WRITE", "LOCK TABLES vault READ", reads},
+			{"LOCK TABLES accounts WRITE", "COMMIT AND CHAIN", reads},
 			{"LOCK TABLES accounts WRITE", "!reset", []string{"LOCK TABLES accounts READ"}},
 		} {
 			holder := connect(t, p.addr, inShop)
@@ -84,6 +85,31 @@ func TestLocksHoldOnEveryNode(t *testing.T) {
 			impatient(t, other).run(append(test.blocked, "UNLOCK TABLES")...)
 			holder.run("UNLOCK TABLES", "COMMIT")
 		}
+	})
+}
+
+func TestLocksOutlastTheIdleTimeout(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		p, _ := openBank(t, c, setup{})
+		holder := connect(t, p.addr, as("app"))
+		holder.run("SET wait_timeout = 1", "LOCK TABLES accounts WRITE", "DO SLEEP(1.2)")
+		expectBlocked(t, p, addToAccount(2, 1))
+		holder.run("UNLOCK TABLES")
+		holder.expect("SELECT @@wait_timeout", "1")
+	})
+}
+
+func TestEarlierLocksDoNotWeakenLaterStatements(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		p, _ := openBank(t, c, setup{})
+		holder, other := connect(t, p.addr, inShop), connect(t, p.addr, inShop)
+		holder.run("LOCK TABLES vault READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT")
+		other.run(addToAccount(2, 1))
+		holder.expect("SELECT balance FROM accounts WHERE id = 2", "100")
+
+		holder.run("COMMIT", "FLUSH TABLES vault WITH READ LOCK", "LOCK TABLES accounts READ", "BEGIN", "COMMIT", "FLUSH TABLES WITH READ LOCK")
+		expectBlocked(t, p, addToAccount(2, 1))
+		holder.run("UNLOCK TABLES")
 	})
 }
 
@@ -130,7 +156,8 @@ func TestLockTablesEndsADeadlockThatNoServerSees(t *testing.T) {
 
 func TestStatementsWorkUnderLockTables(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
-		p := c.proxy(t, setup{tables: fixtureRules(4) + ", {name: shop.fresh, key: k, shards: 4}"})
+		c.addUser(t, "app", "ALL ON shop.*")
+		p := c.proxy(t, setup{tables: fixtureRules(4) + ", {name: shop.fresh, key: k, shards: 4}", users: "{name: app, password: app}"})
 		loadFixture(t, c, p)
 		w := c.twin(t, p, inShop)
 		for _, sql := range []string{
@@ -142,6 +169,9 @@ func TestStatementsWorkUnderLockTables(t *testing.T) {
 			"SELECT o.id, countries.name, items.title FROM orders o, items, countries WHERE items.id = o.item_id AND o.id < 4 AND countries.code = 'NZ' ORDER BY o.id",
 			"UPDATE orders o SET o.qty = o.qty + 1 WHERE o.id < 20", "DELETE FROM orders ORDER BY id LIMIT 3",
 			"DELETE o FROM orders o JOIN customers ON customers.id = o.customer_id WHERE customers.id IN (1, 6)",
+			"DELETE FROM o USING orders o JOIN customers ON customers.id = o.customer_id WHERE customers.id = 2",
+			"DELETE IGNORE o FROM orders o JOIN customers ON customers.id = o.customer_id WHERE customers.id = 4",
+			"SELECT customers.id FROM (SELECT id FROM customers WHERE id = 2) customers", "SELECT o.id FROM (SELECT o.id FROM orders o WHERE o.customer_id = 7) AS o ORDER BY 1",
 			"UPDATE countries SET name = UPPER(name)", "UPDATE notes SET customer_id = (SELECT MAX(id) FROM customers) WHERE id = 1",
 			"INSERT INTO fresh VALUES (7, 1), (9, 2)", "INSERT INTO fresh (k) SELECT id FROM customers WHERE id < 4 ORDER BY id",
 			"INSERT INTO fresh VALUES (7, 3) => 1062", "INSERT INTO fresh VALUES (8, 0), (9, 2) => 1062", "SELECT * FROM fresh ORDER BY id",
@@ -150,6 +180,8 @@ func TestStatementsWorkUnderLockTables(t *testing.T) {
 			"UPDATE items SET price = 0 WHERE id = 150 => 1099", "SELECT * FROM customers c WHERE id = 6 => 1100",
 			"LOCK TABLES events WRITE", "ALTER TABLE events DISABLE KEYS", "INSERT INTO events (id, at, kind) VALUES (990, '2026-03-05', 'view')",
 			"INSERT INTO events (id, at, kind) VALUES (991, '2026-04-05', 'view')", "SELECT id FROM events WHERE id >= 990 ORDER BY id",
+			"LOCK TABLES customers WRITE", "COMMIT AND CHAIN", "UPDATE customers SET name = 'one' WHERE id = 1", "UPDATE customers SET name = 'six' WHERE id = 6", "ROLLBACK",
+			"LOCK TABLES notes READ", "LOCK TABLES missing READ => 1146", "SELECT COUNT(*) FROM customers",
 			"LOCK TABLES notes READ", "SELECT * FROM customers WHERE id = 6 => 1100", "UNLOCK TABLES",
 			"LOCK TABLES customers READ, missing READ => 1146", "LOCK TABLES customers => 1064",
 			"SELECT * FROM orders ORDER BY id", "SELECT * FROM customers ORDER BY id", "SELECT * FROM notes",
@@ -228,6 +260,13 @@ func TestLockingReadsLockWhatOneServerWould(t *testing.T) {
 				[]string{customer + "2", customer + "6"},
 				[]string{"BEGIN", "INSERT INTO customers (id, name) VALUES (-4, 'in no gap')", "ROLLBACK"},
 			},
+			{
+				[]string{"SELECT c.id FROM customers c JOIN countries k ON k.code = 'NZ' WHERE c.id IN (6, 7) ORDER BY c.id LIMIT 1 FOR UPDATE SKIP LOCKED"},
+				[]string{"SELECT k.code FROM customers c JOIN countries k ON k.code = 'NZ' WHERE c.id = 1 LOCK IN SHARE MODE", customer + "6"},
+				[]string{customer + "7"},
+			},
+			{[]string{"SAVEPOINT s", march, "ROLLBACK TO s", march}, []string{newEvent}, nil},
+			{[]string{strings.Replace(newEvent, "-03-", "-07-", 1)}, nil, []string{strings.Replace(newEvent, "-03-", "-08-", 1)}},
 			{[]string{"DELETE FROM events WHERE at > '2026-02-01'"}, []string{newEvent}, nil},
 			{[]string{march, strings.Replace(newEvent, "990", "991", 1)}, []string{newEvent}, nil},
 		} {
@@ -237,6 +276,11 @@ func TestLockingReadsLockWhatOneServerWould(t *testing.T) {
 			expectBlocked(t, p, test.blocked...)
 			holder.run("ROLLBACK")
 		}
+
+		holder.run("BEGIN")
+		taken := holder.run("SELECT c.id FROM customers c JOIN countries k ON k.code = 'NZ' WHERE c.id IN (4, 6) LIMIT 1 FOR UPDATE SKIP LOCKED")
+		impatient(t, p).expect("SELECT 10 - id FROM customers WHERE id IN (4, 6) FOR UPDATE SKIP LOCKED", taken)
+		holder.run("ROLLBACK")
 
 		holder.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "BEGIN", "INSERT INTO report SELECT id FROM customers", "SELECT id FROM events WHERE at > '2026-05-01' FOR UPDATE")
 		impatient(t, p).run(customer+"6", strings.Replace(newEvent, "-03-", "-05-", 1))

@@ -256,3 +256,44 @@ func TestAFrozenProxyLosesItsPause(t *testing.T) {
 		other.run("COMMIT")
 	})
 }
+
+func TestSnapshotsOutlastARollbackToASavepoint(t *testing.T) {
+	const sum = "SELECT SUM(balance) FROM accounts"
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		p, _ := openBank(t, c, setup{})
+		reader, writer := connect(t, p.addr, as("app")), connect(t, p.addr, as("app"))
+		for _, statements := range [][]string{
+			{"SELECT balance FROM accounts WHERE id = 0", "SAVEPOINT s", sum, "ROLLBACK TO s"},
+			{"SAVEPOINT s", sum, "ROLLBACK TO s", "SELECT balance FROM accounts WHERE id = 0"},
+			{"UPDATE accounts SET balance = balance WHERE id = 3", "SAVEPOINT s", sum, "ROLLBACK TO s"},
+			{"SAVEPOINT r", "SELECT balance FROM accounts WHERE id = 2", "SAVEPOINT s", sum, "ROLLBACK TO s", "ROLLBACK TO r"},
+		} {
+			writer.run("UPDATE accounts SET balance = 100")
+			reader.run(append([]string{"BEGIN"}, statements...)...)
+			writer.beginTransfer(0, 2, 5)
+			writer.run("COMMIT")
+			reader.expect("SELECT balance FROM accounts WHERE id IN (0, 2)", "100; 100")
+			reader.run("COMMIT")
+		}
+	})
+}
+
+func TestAGatherInReadCommittedSeesWholeCommits(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		first := newTap(t, c.n1.Addr)
+		p, s := openBank(t, c, setup{nodes: []string{first.addr, c.n2.Addr}})
+		s.nodes = nil
+		writer, reader := connect(t, p.addr, as("app")), connect(t, c.proxy(t, s).addr, as("app"))
+		reader.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "BEGIN", addToAccount(1, 0))
+		writer.run("BEGIN", addToAccount(2, -5), "UPDATE vault SET balance = balance + 5")
+		release := first.holdAt(t, "XA COMMIT", func() { writer.send("COMMIT") })
+		reader.send("SELECT (SELECT SUM(balance) FROM accounts) + (SELECT balance FROM vault) + SLEEP(0.5)")
+		connect(t, c.n1.Addr, inShop).await("SELECT COUNT(*) > 0 FROM information_schema.PROCESSLIST WHERE STATE = 'User sleep' AND INFO LIKE '%vault%'"+
+			" OR ID = IS_USED_LOCK('carpool-gate-turn')", "1")
+		release()
+		if a := reader.answer(false); a.rows() != bankTotal {
+			t.Errorf("got %v", a)
+		}
+		reader.run("COMMIT")
+	})
+}

@@ -35,9 +35,10 @@ func (testCatalog) Known(_, _ string) *schema.Table {
 	return table
 }
 
-func (c testCatalog) Table(_, _ string) (*schema.Table, error) { return c.Known("", ""), nil }
-func (testCatalog) Sharded(*shard.Rule) (*schema.Table, error) { return nil, nil }
-func (testCatalog) Programs(string) (*schema.Programs, error)  { return &schema.Programs{}, nil }
+func (c testCatalog) Table(_, _ string) (*schema.Table, error)    { return c.Known("", ""), nil }
+func (testCatalog) Sharded(*shard.Rule) (*schema.Table, error)    { return nil, nil }
+func (testCatalog) Sizes([]*shard.Rule) map[*shard.Rule]plan.Size { return nil }
+func (testCatalog) Programs(string) (*schema.Programs, error)     { return &schema.Programs{}, nil }
 
 // lookups returns a request for each WHERE condition.
 func lookups(t testing.TB, conditions ...string) (requests []*Request) {

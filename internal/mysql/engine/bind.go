@@ -92,6 +92,9 @@ func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
 	if err := b.checkHint(s); err != nil {
 		return nil, err
 	}
+	if s.Plan.MultiResult && s.Plan.Program >= schema.MayCommit && b.Session.Locks.Tables != nil {
+		return nil, wire.Refusef("a procedure or EXECUTE, which may end the table locks on one node, cannot run while a table with a rule is locked")
+	}
 	commits, err := b.commitsFirst(s)
 	if err != nil {
 		return nil, err
@@ -106,7 +109,7 @@ func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
 func (b *Binder) bindAfterCommit(t *netloop.Task, s Statement) (Operator, error) {
 	if b.endsLocks(s.Plan) {
 		next := func() (Operator, error) { return b.bindByKind(t, s) }
-		return &ReleaseLocks{Session: b.Session, All: slices.Contains(s.Plan.Unpins, readLock), Statement: b.asSent(s), Next: next}, nil
+		return &ReleaseLocks{Txn: b.Txn, All: slices.Contains(s.Plan.Unpins, readLock), Statement: b.asSent(s), Next: next}, nil
 	}
 	if !b.decidesLayout(s) {
 		return b.bindByKind(t, s)
@@ -164,7 +167,7 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 		for _, rule := range p.Layout.Rules {
 			whole.Query.Tables.Renames = append(whole.Query.Tables.Renames, reply.Rename{Sent: rule.Model.Table, Asked: rule.Name})
 		}
-		return &LogicalNames{Input: whole, Rules: p.Layout.Rules}, nil
+		return &LogicalNames{Input: whole, Rules: p.Layout.Rules, NextID: p.NextID}, nil
 	case b.isCacheableSetup(s):
 		return &CachedSetup{Cache: &services.Setups, Session: b.Session, Input: whole}, nil
 	}

@@ -9,9 +9,12 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
-// endsTableLocks reports whether a statement ends a LOCK TABLES that names a table with a rule.
+// holdsTableLocks reports whether the client has run LOCK TABLES where that matters to more than one server's statements.
+func (b *Binder) holdsTableLocks() bool { return b.Txn.UnderTableLocks() && b.Txn.Conns.MaySpread() }
+
+// endsTableLocks reports whether a statement ends such locks before it does anything else.
 func (b *Binder) endsTableLocks(p *plan.Plan) bool {
-	return b.Session.Locks.Tables != nil && (slices.Contains(p.Unpins, tableLocks) || slices.Contains(p.Pins, tableLocks))
+	return b.holdsTableLocks() && (slices.Contains(p.Unpins, tableLocks) || slices.Contains(p.Pins, tableLocks))
 }
 
 // endsLocks reports whether a statement ends any locks that may be on several nodes.

@@ -34,7 +34,8 @@ func (b *Binder) bindSharded(t *netloop.Task, s Statement) (Operator, error) {
 			return b.bindRoute(s, *to.whole, to.onlyShard()), nil
 		}
 		whole, err := b.bindAcrossShards(s, to, func(q gateway.Query) Operator { return &Route{Plan: s.Plan, Query: q} })
-		if err != nil || route.SkipLocked == nil || b.Txn.Autocommits() || b.Txn.UnderTableLocks() {
+		stopsEarly := route.Scatter != nil && route.Scatter.Order == nil && !b.locksCopies(route) // as a ScatterUntil
+		if err != nil || route.SkipLocked == nil || stopsEarly || b.Txn.Autocommits() || b.Txn.UnderTableLocks() {
 			return whole, err
 		}
 		return b.bindSkipLocked(s, whole), nil

@@ -61,7 +61,7 @@ func (b *Binder) bindTransactionControl(s Statement) Operator {
 		}
 	case plan.End:
 		noServerKnows := tx.State() <= txn.Deferred && command.Simple && !pinned && session.Settings.PlainCommit
-		if noServerKnows || tx.State() == txn.CrossNode || tx.HasTemporaryTable() {
+		if noServerKnows || tx.State() == txn.CrossNode || tx.HasTemporaryTable() || b.holdsTableLocks() {
 			return &EndTransaction{Txn: tx, Command: command, Statement: b.asSent(s)}
 		}
 	case plan.Autocommit:

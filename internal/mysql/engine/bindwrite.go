@@ -26,10 +26,11 @@ func (b *Binder) bindInsert(s Statement) Operator {
 	insert, table := route.Insert, route.Refs[0]
 	// The locks on what it reads must last until it has written.
 	needsAtomic := insert.Select != nil || len(route.Refs) > 1
+	values := b.valueReader(s)
 	var op Operator = &Insert{
 		Plan:     s.Plan,
-		Source:   RowSource{Insert: insert, Table: table, Args: &s.Text.Args, Values: b.valueReader(s), Placer: b.Placer},
-		IDs:      IDAssigner{Ledger: services.Ledger, Settings: b.Session.Settings},
+		Source:   RowSource{Insert: insert, Table: table, Args: &s.Text.Args, Values: values, Placer: b.Placer, CallsFunction: route.DefaultNodeOnly},
+		IDs:      IDAssigner{Ledger: services.Ledger, Settings: b.Session.Settings, Clips: insert.Ignores || !values.Strict},
 		Grants:   GrantCheck{Cache: &services.grants, Session: b.Session},
 		Ledger:   services.Ledger,
 		Copies:   b.copyWrite(s, table, !insert.VolatileTail),
@@ -139,7 +140,7 @@ func (b *Binder) bindStep(t *netloop.Task, s Statement) (Operator, error) {
 func (b *Binder) bindShardedStep(s Statement, to *targets, onOneNode func(gateway.Query) Operator) (Operator, error) {
 	p := s.Plan
 	switch change := p.Sharded.Change; {
-	case change == nil && to.whole != nil:
+	case change == nil && to.whole != nil && !b.locksCopies(p.Sharded):
 		return onOneNode(*to.whole), nil
 	case change == nil:
 		return b.bindAcrossShards(s, to, onOneNode)

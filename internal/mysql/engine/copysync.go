@@ -35,6 +35,11 @@ func (s CopySync) makeEqual(t *netloop.Task, servers Servers, table *plan.Ref, f
 		return err
 	}
 	gone, changed, missing := compareCopies(source, stale)
+	for _, row := range missing {
+		if err := source.checkJSON(row); err != nil {
+			return err
+		}
+	}
 	if len(missing) > 0 && len(gone)+len(changed) > 0 {
 		if err := s.checkChildren(t, source, stale, to); err != nil {
 			return err
@@ -66,7 +71,7 @@ func (s CopySync) makeEqual(t *netloop.Task, servers Servers, table *plan.Ref, f
 // read locks and returns all the rows of a node's copy.
 func (s CopySync) read(t *netloop.Task, servers Servers, table *plan.Ref, node int) (*transfer, error) {
 	stored := slices.DeleteFunc(slices.Clone(table.Table.Columns), func(column *schema.Column) bool { return column.Generated })
-	rows := &transfer{ref: table, columns: stored, buffer: reply.Buffer{Budget: s.Budget.Another(s.Budget.MaxRows)}}
+	rows := &transfer{ref: table, columns: stored, needsJSONTypes: true, buffer: reply.Buffer{Budget: s.Budget.Another(s.Budget.MaxRows)}}
 	sql := fmt.Sprintf("SELECT %s FROM %s LIMIT %d FOR UPDATE", rows.selectList(), table.Quoted(), s.Budget.MaxRows+1)
 	_, err := servers.Run(t, ownRead, []gateway.Query{gateway.OwnQuery(node, sql)}, &rows.buffer)
 	return rows, err

@@ -216,7 +216,7 @@ func (s fakeServers) LockPeriods(_ *netloop.Task, rule *shard.Rule, exclusive bo
 	return s.ask("lock periods of %s, exclusive: %t", rule.Name, exclusive).err
 }
 
-func (s fakeServers) ReadingUncommitted(_ *netloop.Task, steps func() error) error {
+func (s fakeServers) BesideTransaction(_ *netloop.Task, steps func() error) error {
 	return s.scope("uncommitted", steps)
 }
 
@@ -266,8 +266,9 @@ func (fakeNodes) MaySpread() bool { return true }
 func (fakeNodes) HideFromSnapshots(_ *netloop.Task, _ []int, commit func() error) error {
 	return commit()
 }
-func (fakeNodes) KeepsDigests() bool       { return false }
-func (fakeNodes) Shapes() *snapshot.Shapes { return &snapshot.Shapes{} }
+func (fakeNodes) OpenAnyTable(*netloop.Task, int) {}
+func (fakeNodes) KeepsDigests() bool              { return false }
+func (fakeNodes) Shapes() *snapshot.Shapes        { return &snapshot.Shapes{} }
 
 func (fakeNodes) Default() int                                 { return 0 }
 func (fakeNodes) Count() int                                   { return 2 }
@@ -316,6 +317,7 @@ func (f fakeCatalog) Plan(_ *netloop.Task, text *planner.Text, _ *planner.Planne
 func (f fakeCatalog) Known(_, name string) *schema.Table           { return f.c.tables[name] }
 func (f fakeCatalog) Table(_, name string) (*schema.Table, error)  { return f.c.tables[name], nil }
 func (f fakeCatalog) Sharded(r *shard.Rule) (*schema.Table, error) { return f.c.tables[r.Name], nil }
+func (fakeCatalog) Sizes([]*shard.Rule) map[*shard.Rule]plan.Size  { return nil }
 func (fakeCatalog) Programs(string) (*schema.Programs, error)      { return &schema.Programs{}, nil }
 func (fakeCatalog) TimeZone() string                               { return "" }
 func (f fakeCatalog) Invalidate()                                  { f.c.invalidations++ }
@@ -325,6 +327,10 @@ func (fakeCatalog) Weigh(_ *schema.Column, text []byte, _ int) ([]byte, error) {
 
 func (f fakeCatalog) Model(_ *netloop.Task, rule *shard.Rule) (*schema.Table, error) {
 	return f.Sharded(rule)
+}
+
+func (f fakeCatalog) Constraints(_ *netloop.Task, _ string, table shard.Shard) ([]string, error) {
+	return f.c.ask("constraints of %s", table.Table).rows, nil
 }
 
 func (f fakeCatalog) ReferencedColumns(_ *netloop.Task, _ int, _, table string) ([]string, error) {
@@ -368,7 +374,7 @@ func (l *fakeLedger) Observe(_ *netloop.Task, _ ledger.IDTable, ids []uint64, _ 
 	return ids[:unused], l.ask("ledger: observe %d", slices.Max(ids)).err
 }
 
-func (l *fakeLedger) Settle(_ *netloop.Task, _ ledger.IDTable, ids []uint64, _ func([]uint64) (bool, error)) error {
+func (l *fakeLedger) Settle(_ *netloop.Task, _ ledger.IDTable, ids []uint64, _ *ledger.Claim, _ func([]uint64) (bool, error)) error {
 	return l.ask("ledger: settle %v", ids).err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -70,21 +71,47 @@ func (op *FanOut) targets(t *netloop.Task, ddl *plan.DDL) (targets []shard.Shard
 	return append([]shard.Shard{ddl.Rule.Model}, others...), err
 }
 
-func (op *FanOut) query(ddl *plan.DDL, to shard.Shard) gateway.Query {
+func (op *FanOut) query(t *netloop.Task, ddl *plan.DDL, to shard.Shard) (gateway.Query, error) {
 	var tables gateway.Tables
 	if rule := ddl.Rule; rule != nil {
 		tables = gateway.Tables{Names: []string{to.Quoted, rule.Suffix(to)}, Renames: reply.Renames{{Sent: to.Table, Asked: rule.Name}}, Shards: 1}
 	}
-	for _, parent := range ddl.Parents { // A foreign key goes to the parent's shard of the same number.
-		referenced := parent.Model
-		if to.Number >= 0 {
-			referenced = parent.Shards[to.Number]
+	for _, mention := range ddl.Mentions {
+		name, err := op.nameOf(t, mention, ddl.Rule, to)
+		if err != nil {
+			return gateway.Query{}, err
 		}
-		tables.Names = append(tables.Names, referenced.Quoted)
+		tables.Names = append(tables.Names, name)
 	}
 	q := gateway.ClientQuery(to.Node, op.Args, ddl.SQL, tables)
 	q.Binary = q.Binary && ddl.ReturnsRows
-	return q
+	return q, nil
+}
+
+// nameOf returns the quoted name that something has for one shard of a rule.
+func (op *FanOut) nameOf(t *netloop.Task, mention plan.Mention, rule *shard.Rule, to shard.Shard) (string, error) {
+	switch {
+	case mention.Parent != nil && to.Number >= 0: // A foreign key goes to the parent's shard of the same number.
+		return mention.Parent.Shards[to.Number].Quoted, nil
+	case mention.Parent != nil:
+		return mention.Parent.Model.Quoted, nil
+	}
+	// A name that the client gave has got the shard's suffix. One that a server made up begins with the name of the
+	// shard, or with that of the model which the shard was cloned from.
+	asked := mention.Constraint
+	spellings := []string{asked + rule.Suffix(to)}
+	for _, infix := range plan.GeneratedInfixes {
+		if table, number, ok := strings.Cut(asked, infix); ok && (table == rule.Name || table == rule.Model.Table) {
+			spellings = append(spellings, to.Table+infix+number, rule.Model.Table+infix+number+rule.Suffix(to))
+		}
+	}
+	existing, err := op.Tables.Constraints(t, rule.Database, to)
+	for _, spelling := range spellings {
+		if slices.ContainsFunc(existing, func(name string) bool { return strings.EqualFold(name, spelling) }) {
+			return scan.QuoteName(spelling), nil
+		}
+	}
+	return scan.QuoteName(asked), err
 }
 
 // runTable runs the statement for one table or database.
@@ -105,7 +132,7 @@ func (op *FanOut) runTable(t *netloop.Task, servers Servers, ddl *plan.DDL, sink
 	var repeated error
 	for i, to := range targets {
 		name := strings.TrimSuffix(op.NodeNames[to.Node]+"."+to.Table, ".")
-		step, err := op.runStep(t, servers, op.query(ddl, to), i == 0, sink)
+		step, err := op.runStep(t, servers, ddl, to, i == 0, sink)
 		if err == nil && i == 0 && isNew {
 			err = op.acceptModel(t, servers, ddl)
 		}
@@ -133,8 +160,12 @@ func (op *FanOut) runTable(t *netloop.Task, servers Servers, ddl *plan.DDL, sink
 	return result, op.record(t, servers, ddl, isNew, &result.Warnings)
 }
 
-func (op *FanOut) runStep(t *netloop.Task, servers Servers, q gateway.Query, isFirst bool, sink reply.RowSink) (state.Result, error) {
+func (op *FanOut) runStep(t *netloop.Task, servers Servers, ddl *plan.DDL, to shard.Shard, isFirst bool, sink reply.RowSink) (state.Result, error) {
 	defer servers.ReleaseIdle()
+	q, err := op.query(t, ddl, to)
+	if err != nil {
+		return state.Result{}, err
+	}
 	if !isFirst {
 		q.Silent = true
 		sink = reply.Discard
@@ -206,7 +237,11 @@ func (op *FanOut) Describe(t *netloop.Task) (Description, error) {
 			return description, err
 		}
 		for _, to := range targets {
-			description.Queries = append(description.Queries, op.query(&op.Plan.DDL[i], to))
+			q, err := op.query(t, &op.Plan.DDL[i], to)
+			if err != nil {
+				return description, err
+			}
+			description.Queries = append(description.Queries, q)
 		}
 	}
 	return description, nil

@@ -47,8 +47,15 @@ func (op *Gather) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 	}
 	// The last statement reads stored rows too, or belongs to the client's transaction. So all is one scope.
 	servers.UsePrimaries()
-	return op.Scope.run(t, servers, p, op.Fetch.nodes(op.Fetch.Node), sink, func(watched Servers, sink reply.RowSink) (state.Result, error) {
-		return op.run(t, servers, sink, func(fetch *Fetch) ([]*transfer, error) { return fetch.all(t, watched) })
+	nodes := op.Fetch.nodes(op.Fetch.Node)
+	return op.Scope.run(t, servers, p, nodes, sink, func(watched Servers, sink reply.RowSink) (state.Result, error) {
+		return op.run(t, servers, sink, func(fetch *Fetch) ([]*transfer, error) {
+			fetched, err := fetch.all(t, watched)
+			if err == nil && slices.ContainsFunc(route.Refs, isReadInPlace) {
+				err = op.Scope.checkMidway(t, p, nodes)
+			}
+			return fetched, err
+		})
 	})
 }
 

@@ -53,13 +53,18 @@ func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
 		}}
 		queries := f.queries(i, rows, fetched)
 		result, err := servers.Run(t, p, queries, &rows.buffer)
-		err = ColumnCheck{Tables: f.Tables, Refs: []*plan.Ref{rows.ref}}.after(t, queries, result, err)
+		err = ColumnCheck{Tables: f.Tables, Refs: []*plan.Ref{rows.ref}}.verifyAfter(t, queries, result, err)
 		// A table that was read only for its keys can stay where it is, if it has too many.
 		tooManyKeys := rows.ref.Key == nil && rows.buffer.Budget.Exceeded()
 		if err == nil {
 			fetched[i] = rows
 		} else if !tooManyKeys {
 			return nil, err
+		}
+		for row := 0; rows.needsJSONTypes && row < len(rows.buffer.Rows); row++ {
+			if err := rows.checkJSON(row); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return fetched, nil
@@ -137,6 +142,7 @@ func (f *Fetch) newTransfer(i int) *transfer {
 	rows := &transfer{ref: ref, columns: ref.Columns, buffer: reply.Buffer{Budget: f.Budget}}
 	// MySQL cannot open a temporary table twice, as each use of a CTE would.
 	rows.inline = f.Inline || ref.InCTE && !f.Args.Mode.MariaDB
+	rows.needsJSONTypes = ref.Key != nil && (f.Plan.Sharded.ExaminesJSON || f.Plan.Sharded.Writes)
 	if ref.Key == nil {
 		rows.buffer.Budget = f.Budget.Another(maxJoinKeys)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -27,13 +28,19 @@ const (
 type idSearch struct {
 	servers Servers
 	column  string // quoted
+	// noWait is the clause by which a query fails for a row that another transaction has locked.
+	noWait string
 }
 
-// everywhere does not send each shard all the ids, which must be in order. It asks for the ids that the shard has
-// within a few ranges. Only a shard that has more of those than there are to look for gets the list.
-func (s idSearch) everywhere(t *netloop.Task, shards []shard.Shard, all []uint64) (map[shard.Shard][]uint64, error) {
+// elsewhere finds ids, which must be in order, in other shards than their homes. It does not send each shard all of many
+// ids, but asks for those that the shard has within a few ranges. Only a shard that has more of those than there are to
+// look for gets the list.
+func (s idSearch) elsewhere(t *netloop.Task, shards []shard.Shard, all []uint64, homes map[uint64]shard.Shard) (map[shard.Shard][]uint64, error) {
 	found := map[shard.Shard][]uint64{}
 	for ids := range slices.Chunk(all, idsPerSearch) {
+		foreignTo := func(one shard.Shard) []uint64 {
+			return slices.DeleteFunc(slices.Clone(ids), func(id uint64) bool { return homes[id] == one })
+		}
 		crowded := shards
 		if len(ids) > maxRanges && len(ids)*len(shards) > smallSearch {
 			condition := fmt.Sprintf("%s LIMIT %d", s.isNear(ids), len(ids))
@@ -45,13 +52,13 @@ func (s idSearch) everywhere(t *netloop.Task, shards []shard.Shard, all []uint64
 			for _, one := range shards {
 				if len(near[one]) >= len(ids) {
 					crowded = append(crowded, one)
-				} else if shared := intersect(near[one], ids); shared != nil {
-					found[one] = append(found[one], shared...)
+					continue
 				}
+				shared := slices.DeleteFunc(intersect(near[one], ids), func(id uint64) bool { return homes[id] == one })
+				found[one] = append(found[one], shared...)
 			}
 		}
-		condition := s.isAmong(ids)
-		listed, err := s.ask(t, crowded, func(shard.Shard) string { return condition })
+		listed, err := s.storedOrLocked(t, crowded, foreignTo)
 		if err != nil {
 			return nil, err
 		}
@@ -60,6 +67,31 @@ func (s idSearch) everywhere(t *netloop.Task, shards []shard.Shard, all []uint64
 		}
 	}
 	return found, nil
+}
+
+// storedOrLocked asks each shard for some ids. A shard where one of them is locked is taken to have them all, since a
+// row that has been deleted there may come back.
+func (s idSearch) storedOrLocked(t *netloop.Task, shards []shard.Shard, idsFor func(shard.Shard) []uint64) (map[shard.Shard][]uint64, error) {
+	found, err := s.ask(t, shards, func(one shard.Shard) string { return s.isAmong(idsFor(one)) + s.noWait })
+	switch {
+	case !isLocked(err):
+		return found, err
+	case len(shards) == 1:
+		return map[shard.Shard][]uint64{shards[0]: idsFor(shards[0])}, nil
+	}
+	found = map[shard.Shard][]uint64{}
+	for half := range slices.Chunk(shards, (len(shards)+1)/2) {
+		part, err := s.storedOrLocked(t, half, idsFor)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(found, part)
+	}
+	return found, nil
+}
+
+func isLocked(err error) bool {
+	return wire.HasCode(err, wire.CodeLockWaitTimeout) || wire.HasCode(err, wire.CodeLockNotFree)
 }
 
 // each looks in each shard for ids of its own.
@@ -77,6 +109,9 @@ func intersect(a, sorted []uint64) (both []uint64) {
 }
 
 func (s idSearch) isAmong(ids []uint64) string {
+	if len(ids) == 0 {
+		return "FALSE"
+	}
 	list := make([]string, len(ids))
 	for i, id := range ids {
 		list[i] = strconv.FormatUint(id, 10)

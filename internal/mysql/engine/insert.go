@@ -9,6 +9,7 @@ import (
 	"github.com/carpooldb/carpool/internal/bounded"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
@@ -44,6 +45,16 @@ func (op *Insert) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 	if err != nil {
 		return state.Result{}, err
 	}
+	for {
+		result, err := op.write(t, servers, rows, warnings, sink)
+		if !errors.Is(err, ledger.ErrClaimLost) { // That happens once, since the explicit ids are then in no block.
+			return result, err
+		}
+	}
+}
+
+func (op *Insert) write(t *netloop.Task, servers Servers, rows []newRow, warnings state.Warnings, sink reply.RowSink) (state.Result, error) {
+	table := op.Source.Table
 	claim, release := op.IDs.newClaim(t, servers)
 	defer release()
 	doubtful, err := op.IDs.assign(t, servers, table, rows, claim)
@@ -60,7 +71,7 @@ func (op *Insert) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 		write = op.toShards(rows, warnings)
 	}
 	if table.Table.AutoIncrement() != nil && slices.ContainsFunc(rows, func(row newRow) bool { return !row.generated }) {
-		write = &uniqueIDs{Input: write, Source: &op.Source, Rows: rows, Doubtful: doubtful, Ledger: op.Ledger, CanUndo: !op.InAtomic}
+		write = &uniqueIDs{Input: write, Source: &op.Source, Rows: rows, Doubtful: doubtful, Claim: claim, Ledger: op.Ledger, CanUndo: !op.InAtomic}
 	}
 	servers.ReleaseIdle()
 	return write.Execute(t, servers, sink)

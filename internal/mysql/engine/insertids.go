@@ -17,6 +17,8 @@ import (
 type IDAssigner struct {
 	Ledger   Ledger
 	Settings *backend.Settings
+	// Clips is set if a server would change a value that is out of range, and not fail.
+	Clips bool
 }
 
 var errIDsTakenBack = wire.Errorf(wire.CodeLockWaitTimeout, "carpool: while the INSERT waited, another proxy needed its ids; run it again")
@@ -60,11 +62,14 @@ func (a IDAssigner) assign(t *netloop.Task, servers Servers, table *plan.Ref, ro
 		id, isWhole := shard.StoredUint(c.value)
 		isNegative := id == 0 && !shard.IsZero(c.value)
 		rows[i].id = id
-		rows[i].generated = c.IsDefault || c.value.Kind == shard.Null || shard.IsZero(c.value) && !zeroIsValue
+		rows[i].generated = rows[i].generated || c.IsDefault || c.value.Kind == shard.Null || shard.IsZero(c.value) && !zeroIsValue
 		if rows[i].generated {
 			wanted++
 		} else if !isWhole || isNegative && table.Key != nil && !c.IsKey {
 			return nil, wire.Refusef("%s of %s must be a whole number above zero, or NULL to generate one", column.Name, table.Rule)
+		}
+		if !rows[i].generated && id > maxID && a.Clips {
+			return nil, wire.Refusef("%d is too great for %s of %s, and a server would store another id", id, column.Name, table.Rule)
 		}
 		if !rows[i].generated && !isNegative && id <= maxID {
 			explicit = append(explicit, id)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
@@ -25,6 +26,8 @@ type RowSource struct {
 	Args   *plan.Args
 	Values ValueReader
 	Placer Placer
+	// CallsFunction is set if computing the values may have an effect.
+	CallsFunction bool
 }
 
 // A newRow is a row that is about to be inserted.
@@ -72,7 +75,8 @@ func (s *RowSource) read(t *netloop.Task, servers Servers) (rows []newRow, warni
 	rows = s.addMissingCells(rows)
 	cells, expressions := s.expressions(rows)
 	for some := range slices.Chunk(expressions, valuesPerQuery) {
-		computed, err := s.Values.query(t, servers, "SELECT "+strings.Join(some, " AS v,")+" AS v", s.Insert.Ignores)
+		targets := config.Map(cells[:len(some)], func(c *cell) *schema.Column { return c.Target })
+		computed, err := s.query(t, servers, "SELECT "+strings.Join(some, " AS v,")+" AS v", targets)
 		if err != nil {
 			return nil, warnings, err
 		}
@@ -106,16 +110,11 @@ func (s *RowSource) literalRows() []newRow {
 }
 
 func (s *RowSource) selectedRows(t *netloop.Task, servers Servers) (rows []newRow, warnings state.Warnings, err error) {
-	selected, err := s.Values.query(t, servers, s.Insert.Select.Text(s.Args), s.Insert.Ignores)
+	selected, err := s.query(t, servers, s.Insert.Select.Text(s.Args), s.Insert.Targets[:s.Insert.Width])
 	if err != nil {
 		return nil, warnings, err
 	}
 	err = selected.each(func(values []shard.Value) error {
-		if rows == nil {
-			if err := s.checkColumns(selected.columns); err != nil {
-				return err
-			}
-		}
 		var cells []cell
 		for i, v := range values {
 			switch last := len(cells) - 1; {
@@ -133,16 +132,21 @@ func (s *RowSource) selectedRows(t *netloop.Task, servers Servers) (rows []newRo
 	return rows, selected.warnings, err
 }
 
-func (s *RowSource) checkColumns(columns []wire.Column) error {
-	if len(columns) != s.Insert.Width {
-		return wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row 1")
+// query computes values for some columns, and refuses those that would change on their way as text.
+func (s *RowSource) query(t *netloop.Task, servers Servers, sql string, targets []*schema.Column) (*valueRows, error) {
+	found, err := s.Values.query(t, servers, sql, s.Insert.Ignores)
+	if err != nil || len(found.rows.Rows) == 0 {
+		return found, err
 	}
-	for i := range columns {
-		if target := s.Insert.Targets[i]; target != nil && s.changesAsText(&columns[i], target) {
-			return wire.Refusef("%s would not reach %s as it does on one server; CAST it to %s", columns[i].Name, target.Name, target.Definition)
+	if len(found.columns) != len(targets) {
+		return nil, wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row 1")
+	}
+	for i, target := range targets {
+		if target != nil && s.changesAsText(&found.columns[i], target) {
+			return nil, wire.Refusef("the value for %s would not reach it as it does on one server; CAST it to %s", target.Name, target.Definition)
 		}
 	}
-	return nil
+	return found, s.checkJSON(t, servers, sql, found.columns, targets)
 }
 
 // changesAsText reports whether a selected value's text is not what a server would store in a numeric column.

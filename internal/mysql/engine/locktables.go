@@ -40,7 +40,7 @@ type LockTables struct {
 
 func (op *LockTables) Execute(t *netloop.Task, servers Servers, _ reply.RowSink) (state.Result, error) {
 	maxWait := time.Duration(-1)
-	if op.List.Limit != "" {
+	if op.List.WaitClause != "" {
 		maxWait = op.List.MaxWait
 	}
 	queries, shards, err := op.queries(t)
@@ -51,9 +51,12 @@ func (op *LockTables) Execute(t *netloop.Task, servers Servers, _ reply.RowSink)
 		// A dated table may have got another shard during the wait. It can get none now.
 		nodes, locked := gateway.NodesOf(queries), shards
 		queries, shards, err = op.queries(t)
+		if err == nil {
+			err = op.awaitOrphans(t)
+		}
 		if err == nil && maps.Equal(locked, shards) {
 			op.record(nodes)
-			return state.Result{Tier: plan.FannedOut}, op.awaitOrphans(t)
+			return state.Result{Tier: plan.FannedOut}, nil
 		}
 		servers.ReleaseTables(t, nodes)
 	}
@@ -71,7 +74,7 @@ func (op *LockTables) awaitOrphans(t *netloop.Task) error {
 func (op *LockTables) record(nodes []int) {
 	session := op.Txn.Session
 	session.Pins.Add(tableLocks)
-	session.Locks = state.Locks{Nodes: union(session.Locks.Nodes, nodes), Tables: op.List.Tables}
+	session.Locks = state.Locks{Nodes: union(session.Locks.Nodes, nodes), Tables: op.List.Tables, Global: session.Locks.Global}
 }
 
 func union(a, b []int) []int {
@@ -106,7 +109,7 @@ func (op *LockTables) queries(t *netloop.Task) (queries []gateway.Query, named m
 		}
 	}
 	for _, node := range slices.Sorted(maps.Keys(entries)) {
-		q := gateway.OwnQuery(node, "LOCK TABLES "+strings.Join(entries[node], ",")+op.List.Limit)
+		q := gateway.OwnQuery(node, "LOCK TABLES "+strings.Join(entries[node], ",")+op.List.WaitClause)
 		q.Tables = tables[node]
 		queries = append(queries, q)
 	}
@@ -125,14 +128,14 @@ type LockServers struct {
 }
 
 func (op *LockServers) Execute(t *netloop.Task, servers Servers, _ reply.RowSink) (state.Result, error) {
-	if op.Session.Pins.Has(readLock) && op.Session.Locks.Nodes != nil {
+	if op.Session.Locks.Global {
 		return state.Result{}, nil
 	}
 	if err := servers.LockServers(t, op.Queries); err != nil {
 		return state.Result{}, err
 	}
 	op.Session.Pins.Add(readLock)
-	op.Session.Locks.Nodes = gateway.NodesOf(op.Queries)
+	op.Session.Locks = state.Locks{Nodes: gateway.NodesOf(op.Queries), Global: true}
 	return state.Result{Tier: plan.FannedOut}, nil
 }
 
@@ -142,7 +145,7 @@ func (op *LockServers) Describe(*netloop.Task) (Description, error) {
 
 // ReleaseLocks ends a client's locks on several nodes, before a statement that would do so on one server.
 type ReleaseLocks struct {
-	Session *state.Session
+	Txn *txn.Transaction
 	// All is set for UNLOCK TABLES, which also ends a global read lock.
 	All bool
 	// Statement is the client's, for the default node.
@@ -155,19 +158,7 @@ func (op *ReleaseLocks) Execute(t *netloop.Task, servers Servers, sink reply.Row
 	if err := checkSyntax(t, servers, &op.Statement); err != nil {
 		return state.Result{}, err
 	}
-	session := op.Session
-	nodes := session.Locks.Nodes
-	if op.All {
-		servers.ReleaseAllLocks(t, nodes)
-		delete(session.Pins, readLock)
-	} else {
-		servers.ReleaseTables(t, nodes)
-	}
-	delete(session.Pins, tableLocks)
-	session.Locks = state.Locks{}
-	if session.Pins.Has(readLock) {
-		session.Locks.Nodes = nodes
-	}
+	releaseLocks(t, servers, op.Txn, op.All)
 	next, err := op.Next()
 	if err != nil {
 		return state.Result{}, err
@@ -181,4 +172,22 @@ func (op *ReleaseLocks) Describe(t *netloop.Task) (Description, error) {
 		return Description{}, err
 	}
 	return describeOver(t, "ReleaseLocks", next)
+}
+
+// releaseLocks ends the client's table locks, and with all its global read lock too.
+func releaseLocks(t *netloop.Task, servers Servers, tx *txn.Transaction, all bool) {
+	session := tx.Session
+	nodes := union(session.Locks.Nodes, []int{tx.Conns.Default()})
+	kept := state.Locks{}
+	if all {
+		servers.ReleaseAllLocks(t, nodes)
+		delete(session.Pins, readLock)
+	} else {
+		servers.ReleaseTables(t, nodes)
+	}
+	if session.Locks.Global && !all {
+		kept = state.Locks{Nodes: nodes, Global: true}
+	}
+	delete(session.Pins, tableLocks)
+	session.Locks = kept
 }

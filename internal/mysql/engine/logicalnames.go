@@ -2,7 +2,10 @@ package engine
 
 import (
 	"bytes"
+	"fmt"
+	"regexp"
 
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
@@ -15,6 +18,8 @@ import (
 type LogicalNames struct {
 	Input Operator
 	Rules []*shard.Rule
+	// NextID replaces the model's AUTO_INCREMENT, if it is more than 1.
+	NextID uint64
 
 	sink   reply.RowSink
 	format wire.RowFormat
@@ -40,8 +45,13 @@ func (op *LogicalNames) Row(t *netloop.Task, source int, row []byte) error {
 			values[i] = withLogicalName(value, rule)
 		}
 	}
+	if last := len(values) - 1; op.NextID > 1 {
+		values[last] = engineOption.ReplaceAll(values[last], fmt.Appendf(nil, "${1} AUTO_INCREMENT=%d", op.NextID))
+	}
 	return op.sink.Row(t, source, op.format.Append(nil, values))
 }
+
+var engineOption = regexp.MustCompile(`(\n\)(?: /\*.*\*/)? ENGINE=\w+)(?: AUTO_INCREMENT=\d+)?`)
 
 func withLogicalName(value []byte, rule *shard.Rule) []byte {
 	model := rule.Model.Table
@@ -53,6 +63,9 @@ func withLogicalName(value []byte, rule *shard.Rule) []byte {
 	case bytes.HasPrefix(value, []byte("CREATE ")):
 		for _, quote := range []string{"`", `"`, " "} {
 			value = bytes.ReplaceAll(value, []byte(quote+model+quote), []byte(quote+rule.Name+quote))
+			for _, infix := range plan.GeneratedInfixes {
+				value = bytes.ReplaceAll(value, []byte(quote+model+infix), []byte(quote+rule.Name+infix))
+			}
 		}
 	}
 	return value

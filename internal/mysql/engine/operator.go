@@ -66,7 +66,7 @@ type Sender interface {
 type Scopes interface {
 	Atomically(t *netloop.Task, steps func() error) error
 	Consistently(t *netloop.Task, p *plan.Plan, nodes []int, steps func() error) error
-	ReadingUncommitted(t *netloop.Task, steps func() error) error
+	BesideTransaction(t *netloop.Task, steps func() error) error
 	WithFixedTime(t *netloop.Task, steps func() error) error
 	WithVariables(variables []backend.Variable, steps func() error) error
 }
@@ -119,7 +119,7 @@ type Ledger interface {
 
 	Generate(t *netloop.Task, table ledger.IDTable, n uint64, series ledger.Series, claim *ledger.Claim) (first uint64, err error)
 	Observe(t *netloop.Task, table ledger.IDTable, ids []uint64, claim *ledger.Claim) (doubtful []uint64, err error)
-	Settle(t *netloop.Task, table ledger.IDTable, ids []uint64, allExist func(ids []uint64) (bool, error)) error
+	Settle(t *netloop.Task, table ledger.IDTable, ids []uint64, own *ledger.Claim, allExist func(ids []uint64) (bool, error)) error
 	Release(t *netloop.Task, claim *ledger.Claim)
 
 	Emptied(t *netloop.Task, rule *shard.Rule) error
@@ -137,6 +137,7 @@ type Layouts interface {
 type Tables interface {
 	Model(t *netloop.Task, rule *shard.Rule) (*schema.Table, error)
 	Verify(t *netloop.Task, ref *plan.Ref, physical shard.Shard) error
+	Constraints(t *netloop.Task, database string, table shard.Shard) ([]string, error)
 	ReferencedColumns(t *netloop.Task, node int, database, table string) ([]string, error)
 	Invalidate()
 	Announce(t *netloop.Task)

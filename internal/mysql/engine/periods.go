@@ -58,7 +58,7 @@ func (b *Binder) withPeriodLocks(t *netloop.Task, s Statement, bind func(*target
 	for _, i := range to.lackShards {
 		ref := route.Refs[i]
 		locksGaps := (ref.Locked || route.Writes) && b.Txn.Isolation() >= plan.RepeatableRead || b.Txn.Isolation() == plan.Serializable
-		if locksGaps && !b.Txn.Autocommits() && !b.Txn.UnderTableLocks() && !b.Txn.HasLockedPeriods(ref.Rule) {
+		if locksGaps && !b.Txn.Autocommits() && !b.Txn.UnderTableLocks() { // It locks again each time, since ROLLBACK TO may have released the lock.
 			rules = append(rules, ref.Rule)
 		}
 	}
@@ -86,22 +86,31 @@ func (c PeriodCreator) create(t *netloop.Task, servers Servers, rule *shard.Rule
 		if c.Txn.UnderTableLocks() {
 			return c.createUnderTableLocks(t, servers, missing, create)
 		}
-		return servers.Atomically(t, func() error {
-			if err := servers.LockPeriods(t, rule, true); err != nil {
-				return err
-			}
-			if err := create(); err != nil || !c.Txn.HasLockedPeriods(rule) {
-				return err
-			}
-			// The client's lock on the missing shards passes to those that it has made.
-			var queries []gateway.Query
-			for _, s := range missing {
-				queries = append(queries, gateway.OwnQuery(s.Node, "SELECT COUNT(*) FROM "+s.Quoted+" LIMIT 1"+plan.ShareLock))
-			}
-			_, err := servers.Run(t, ownLockingRead, queries, reply.Discard)
-			return err
-		})
+		locking := func() error {
+			return servers.Atomically(t, func() error { return c.createLocked(t, servers, rule, missing, create) })
+		}
+		// Within the client's transaction the lock would last until that ends. So it is first tried beside it, with short waits.
+		if !c.Txn.Autocommits() && !c.Txn.HasLockedPeriods(rule) && servers.BesideTransaction(t, locking) == nil {
+			return nil
+		}
+		return locking()
 	})
+}
+
+func (c PeriodCreator) createLocked(t *netloop.Task, servers Servers, rule *shard.Rule, missing []shard.Shard, create func() error) error {
+	if err := servers.LockPeriods(t, rule, true); err != nil {
+		return err
+	}
+	if err := create(); err != nil || !c.Txn.HasLockedPeriods(rule) {
+		return err
+	}
+	// The client's lock on the missing shards passes to those that it has made.
+	var queries []gateway.Query
+	for _, s := range missing {
+		queries = append(queries, gateway.OwnQuery(s.Node, "SELECT COUNT(*) FROM "+s.Quoted+" LIMIT 1"+plan.ShareLock))
+	}
+	_, err := servers.Run(t, ownLockingRead, queries, reply.Discard)
+	return err
 }
 
 // createUnderTableLocks gives up the client's locks and takes them again, since a server cannot add one. That is only

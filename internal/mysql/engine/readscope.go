@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"hash/maphash"
 	"slices"
 	"time"
@@ -56,6 +57,10 @@ func (s ReadScope) runUntilSteady(t *netloop.Task, servers Servers, p *plan.Plan
 		held = &reply.Buffer{Budget: s.Budget.Remainder()}
 		recorder := &readRecorder{Servers: servers}
 		result, err = steps(recorder, held)
+		if errors.Is(err, errHalfSeen) {
+			steady = false
+			return nil
+		}
 		if err == nil {
 			steady, err = s.Txn.ShowWholeCommits(t, nodes)
 		}
@@ -78,6 +83,21 @@ func (s ReadScope) runUntilSteady(t *netloop.Task, servers Servers, p *plan.Plan
 		return result, errKeepsChanging
 	}
 	return result, held.WriteTo(t, sink)
+}
+
+var errHalfSeen = errors.New("the nodes show half of a commit")
+
+// checkMidway is for steps whose last query cannot be asked again. It comes before that query, which then sees every
+// commit that the earlier ones saw.
+func (s ReadScope) checkMidway(t *netloop.Task, p *plan.Plan, nodes []int) error {
+	if !s.Txn.LacksSnapshots(p) {
+		return nil
+	}
+	whole, err := s.Txn.ShowWholeCommits(t, nodes)
+	if err == nil && !whole {
+		return errHalfSeen
+	}
+	return err
 }
 
 // A readRecorder keeps the queries that read from a snapshot, and a checksum of their rows.

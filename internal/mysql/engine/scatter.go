@@ -28,7 +28,7 @@ func (op *Scatter) Execute(t *netloop.Task, servers Servers, sink reply.RowSink)
 	// A sort has all its rows by now, so a client that reads them slowly need hold no connection.
 	servers.ReleaseIdle()
 	result.Tier = plan.Combined
-	return result, op.Check.after(t, op.Queries, result, err)
+	return result, op.Check.verifyAfter(t, op.Queries, result, err)
 }
 
 func (op *Scatter) Describe(*netloop.Task) (Description, error) {

@@ -62,7 +62,7 @@ func (op *SkipLocked) lock(t *netloop.Task, servers Servers) (locked []foundRow,
 	for wanted := op.Rows + spareCandidates; len(locked) < op.Rows; wanted *= 4 {
 		var listed []foundRow
 		// A snapshot would miss the newest rows, and other connections would miss the client's own.
-		err := servers.ReadingUncommitted(t, func() (err error) {
+		err := servers.BesideTransaction(t, func() (err error) {
 			listed, err = op.read(t, servers, fmt.Sprintf("%s,%s%s%s%s LIMIT %d",
 				q.Select.Text(op.Args), identifyingColumns(op.Table), q.From.Text(op.Args), q.Where.Text(op.Args), q.OrderBy.Text(op.Args), wanted))
 			return err

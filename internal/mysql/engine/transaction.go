@@ -64,6 +64,9 @@ func (op *EndTransaction) Execute(t *netloop.Task, servers Servers, _ reply.RowS
 	} else if err := op.Txn.Commit(t); err != nil {
 		return result, err
 	}
+	if command.Chain && op.Txn.UnderTableLocks() { // The new transaction ends them, as BEGIN does.
+		releaseLocks(t, servers, op.Txn, false)
+	}
 	if command.Chain {
 		chain()
 	}
@@ -125,12 +128,16 @@ type Savepoint struct {
 }
 
 func (op *Savepoint) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
-	if err := op.Txn.CheckSavepoint(op.Command); err != nil {
+	wasOpen := op.Txn.Open()
+	if err := op.Txn.PrepareSavepoint(t, op.Command); err != nil {
 		return state.Result{}, err
 	}
 	result, err := op.Input.Execute(t, servers, sink)
 	if err == nil {
 		op.Txn.RepeatSavepoint(t, op.Command)
+	}
+	if !wasOpen { // Without autocommit, a server reports a transaction only once the client has used a table.
+		result.OK.Status &^= wire.StatusInTransaction
 	}
 	return result, err
 }

@@ -33,6 +33,8 @@ type transfer struct {
 	buffer  reply.Buffer
 	// inline is set if the rows will travel inside a statement of the client's, and not by INSERT.
 	inline bool
+	// needsJSONTypes is set if the rows' JSON values will be stored or examined, and not just shown.
+	needsJSONTypes bool
 }
 
 var (
@@ -67,6 +69,8 @@ func (tr *transfer) selectList() string {
 			items[i] = name + "+0e0" // MySQL's CAST would cut its last digits.
 		case kind == shard.Number:
 			items[i] = "CAST(" + name + "+0 AS BINARY)"
+		case tr.marksJSON(c):
+			items[i] = fmt.Sprintf("CONCAT(IF(%s,_binary'',_binary'%s'),CAST(CONVERT(%s USING utf8mb4) AS BINARY))", keepsTypesSQL(name), typedJSONMark, name)
 		case kind == shard.String:
 			items[i] = "CAST(CONVERT(" + name + " USING utf8mb4) AS BINARY)"
 		default:

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
+	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
@@ -33,6 +34,7 @@ type uniqueIDs struct {
 	Rows   []newRow
 	// Doubtful are, in order, the ids that are not known to be unused.
 	Doubtful []uint64
+	Claim    *ledger.Claim
 	Ledger   Ledger
 	CanUndo  bool
 
@@ -53,7 +55,7 @@ func (op *uniqueIDs) Execute(t *netloop.Task, servers Servers, sink reply.RowSin
 	}
 	if len(op.Doubtful) > 0 {
 		allExist := func(ids []uint64) (bool, error) { return op.existInOwnShards(t, servers, ids) }
-		if err := op.Ledger.Settle(t, idTableOf(table, servers), op.Doubtful, allExist); err != nil {
+		if err := op.Ledger.Settle(t, idTableOf(table, servers), op.Doubtful, op.Claim, allExist); err != nil {
 			return state.Result{}, err
 		}
 	}
@@ -101,7 +103,11 @@ func (op *uniqueIDs) duplicate(id uint64) error {
 }
 
 func (op *uniqueIDs) search(servers Servers) idSearch {
-	return idSearch{servers: servers, column: scan.QuoteName(op.Source.Table.Table.AutoIncrement().Name)}
+	noWait := " FOR SHARE NOWAIT"
+	if op.Source.Args.Mode.MariaDB {
+		noWait = plan.ShareLock + " NOWAIT"
+	}
+	return idSearch{servers: servers, noWait: noWait, column: scan.QuoteName(op.Source.Table.Table.AutoIncrement().Name)}
 }
 
 func (op *uniqueIDs) existInOwnShards(t *netloop.Task, servers Servers, ids []uint64) (bool, error) {
@@ -110,6 +116,9 @@ func (op *uniqueIDs) existInOwnShards(t *netloop.Task, servers Servers, ids []ui
 		wanted[op.shardOf[id]] = append(wanted[op.shardOf[id]], id)
 	}
 	found, err := op.search(servers).each(t, wanted)
+	if isLocked(err) {
+		return false, nil
+	}
 	count := 0
 	for _, some := range found {
 		count += len(some)
@@ -143,11 +152,7 @@ func (op *uniqueIDs) findRivals(t *netloop.Task, servers Servers) (map[shard.Sha
 	if err != nil {
 		return nil, err
 	}
-	found, err := op.search(servers).everywhere(t, shards, op.Doubtful)
-	for s, ids := range found {
-		found[s] = slices.DeleteFunc(ids, func(id uint64) bool { return op.shardOf[id] == s })
-	}
-	return found, err
+	return op.search(servers).elsewhere(t, shards, op.Doubtful, op.shardOf)
 }
 
 // confirm fails if a rival row is still there for the client, once any transaction that has changed it has ended.

@@ -18,9 +18,9 @@ type ColumnCheck struct {
 	Refs []*plan.Ref
 }
 
-// after takes the outcome of the queries, and fails if the definitions were out of date. It asks about the last
+// verifyAfter takes the outcome of the queries, and fails if the definitions were out of date. It asks about the last
 // query's tables, and about those of any whose columns came back different.
-func (c ColumnCheck) after(t *netloop.Task, queries []gateway.Query, result state.Result, failure error) error {
+func (c ColumnCheck) verifyAfter(t *netloop.Task, queries []gateway.Query, result state.Result, failure error) error {
 	if c.Tables == nil || len(queries) == 0 || failure != nil && !wire.HasCode(failure, wire.CodeUnknownColumn) {
 		return failure
 	}

@@ -182,9 +182,10 @@ func (testCatalog) Known(_, _ string) *schema.Table {
 	return &schema.Table{InnoDB: true, Columns: []*schema.Column{{Name: "id", DataType: "int", AutoIncrement: true}}}
 }
 
-func (c testCatalog) Table(_, _ string) (*schema.Table, error)   { return c.Known("", ""), nil }
-func (c testCatalog) Sharded(*shard.Rule) (*schema.Table, error) { return c.Known("", ""), nil }
-func (testCatalog) Programs(string) (*schema.Programs, error)    { return &schema.Programs{}, nil }
+func (c testCatalog) Table(_, _ string) (*schema.Table, error)    { return c.Known("", ""), nil }
+func (c testCatalog) Sharded(*shard.Rule) (*schema.Table, error)  { return c.Known("", ""), nil }
+func (testCatalog) Sizes([]*shard.Rule) map[*shard.Rule]plan.Size { return nil }
+func (testCatalog) Programs(string) (*schema.Programs, error)     { return &schema.Programs{}, nil }
 
 var layout = shard.NewLayout(&config.MySQL{
 	Nodes: []config.Node{{Name: "n1"}}, DefaultNode: "n1",

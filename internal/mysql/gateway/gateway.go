@@ -168,11 +168,14 @@ func (g *Gateway) Consistently(t *netloop.Task, p *plan.Plan, nodes []int, steps
 	return g.Txn.Consistently(t, p, nodes, steps)
 }
 
-// ReadingUncommitted runs steps outside the client's transaction, on other connections, where they see every change
+// BesideTransaction runs steps outside the client's transaction, on other connections, where they see every change
 // that has been made so far.
-func (g *Gateway) ReadingUncommitted(t *netloop.Task, steps func() error) error {
-	// DDL may be waiting for the client's transaction, and the steps would wait behind that.
-	variables := []backend.Variable{{Name: "autocommit", Value: "1"}, {Name: "transaction_isolation", Value: "'READ-UNCOMMITTED'"}, {Name: "lock_wait_timeout", Value: "1"}}
+func (g *Gateway) BesideTransaction(t *netloop.Task, steps func() error) error {
+	// Another client may be waiting for this one's transaction, and the steps would wait behind that one.
+	variables := []backend.Variable{
+		{Name: "autocommit", Value: "1"}, {Name: "transaction_isolation", Value: "'READ-UNCOMMITTED'"},
+		{Name: "lock_wait_timeout", Value: "1"}, {Name: "innodb_lock_wait_timeout", Value: "1"},
+	}
 	return g.WithVariables(variables, func() error { return g.Conns.SetAside(t, g.Txn, steps) })
 }
 

@@ -55,9 +55,8 @@ func useLockedAliases(sql []byte, mode scan.Mode, locked []plan.TableLock, renam
 	var rewritten []byte
 	copied := int32(0)
 	for i, token := range source.Tokens {
-		// A label is used before a column, and in the list of a DELETE that has several tables.
-		isUse := source.Is(i+1, ".") && !source.Is(i-1, ".") && shardAt(i+2) < 0 || source.Is(i-1, "DELETE", "OF")
-		if !token.Kind.IsName() || !declared[i] && !isUse || aliases[source.Name(i)] == "" {
+		qualifiesColumn := source.Is(i+1, ".") && !source.Is(i-1, ".") && shardAt(i+2) < 0
+		if !token.Kind.IsName() || !declared[i] && !qualifiesColumn && !standsForTable(source, i) || aliases[source.Name(i)] == "" {
 			continue
 		}
 		alias := aliases[source.Name(i)]
@@ -71,4 +70,32 @@ func useLockedAliases(sql []byte, mode scan.Mode, locked []plan.TableLock, renam
 		renames = append(slices.Clip(renames), reply.Rename{Sent: alias, Asked: label})
 	}
 	return append(rewritten, sql[copied:]...), renames
+}
+
+// standsForTable reports whether the name at token i is a label by itself: in the list of a DELETE or of FOR UPDATE OF,
+// or as that of a derived table, whose columns are qualified in the same way.
+func standsForTable(source *syntax.Source, i int) bool {
+	first := i
+	for source.Is(first-1, ",") && source.At(first-2).Kind.IsName() {
+		first -= 2
+	}
+	if source.Is(first-1, "FROM") {
+		first--
+	}
+	for source.Is(first-1, "IGNORE", "QUICK", "LOW_PRIORITY") {
+		first--
+	}
+	if source.Is(first-1, "DELETE", "OF") && !source.Is(i+1, ".") {
+		return true
+	}
+	closing := i - 1
+	if source.Is(closing, "AS") {
+		closing--
+	}
+	for opening := 0; source.Is(closing, ")") && opening < closing; opening++ {
+		if source.Is(opening, "(") && source.Is(opening+1, "SELECT", "WITH", "(") && source.Closing(opening) == closing {
+			return source.Is(opening-1, "FROM", "JOIN", "LATERAL", ",")
+		}
+	}
+	return false
 }

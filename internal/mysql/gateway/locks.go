@@ -22,11 +22,10 @@ import (
 // no server can see. So such a wait is stopped after a time, and the client gives up all its locks and begins again.
 const (
 	firstPatience = 50 * time.Millisecond
-	// LOCK TABLES tries this often before it has such transactions rolled back. It then gives that longPatience.
+	// LOCK TABLES makes gentleTries before it has such transactions rolled back, and then waits longPatience in each try.
+	// The patience of FLUSH TABLES doubles up to the same. While it waits, no other client can write.
 	gentleTries  = 3
 	longPatience = 2 * time.Second
-	// The patience of FLUSH TABLES doubles up to this, since flushing can itself take long.
-	maxPatience = time.Minute
 	// maxSettling is the most time that other clients' transactions are given to end before a try.
 	maxSettling = 500 * time.Millisecond
 )
@@ -47,6 +46,7 @@ func (g *Gateway) LockInTurn(t *netloop.Task, queries []Query, maxWait time.Dura
 	for tries := 0; ; tries++ {
 		err := g.withFewerWriters(t, nodes, tries, func() error { return g.tryInTurn(t, queries, tries >= gentleTries) })
 		if err == nil {
+			g.keepOpen(t, nodes)
 			return nil
 		}
 		g.ReleaseTables(t, nodes)
@@ -63,8 +63,8 @@ func (g *Gateway) LockInTurn(t *netloop.Task, queries []Query, maxWait time.Dura
 // across nodes, and gives the transactions under way a moment to end.
 func (g *Gateway) withFewerWriters(t *netloop.Task, nodes []int, earlierTries int, try func() error) error {
 	if earlierTries > 0 {
-		g.runOnEach(t, nodes, "DO GET_LOCK("+xa.RestLock+",0)")
-		defer g.runOnEach(t, nodes, "DO RELEASE_LOCK("+xa.RestLock+")")
+		g.runOnEach(t, nodes, "DO GET_LOCK("+xa.BackOffLock+",0)")
+		defer g.runOnEach(t, nodes, "DO RELEASE_LOCK("+xa.BackOffLock+")")
 		t.Sleep(min(time.Duration(earlierTries)*firstPatience, maxSettling))
 	}
 	return try()
@@ -103,12 +103,13 @@ func (g *Gateway) LockServers(t *netloop.Task, queries []Query) error {
 		err := g.withFewerWriters(t, nodes, tries, func() error {
 			return g.Txn.InPause(t, func() error { return g.lockSideBySide(t, queries, patience) })
 		})
-		patience = min(2*patience, maxPatience)
+		patience = min(2*patience, longPatience)
 		whole := false
 		if err == nil {
 			whole, err = g.showWholeCommits(t, nodes)
 		}
 		if whole {
+			g.keepOpen(t, nodes)
 			return nil
 		}
 		g.runOnEach(t, nodes, "UNLOCK TABLES")
@@ -173,13 +174,35 @@ func (g *Gateway) lockWithin(client, t *netloop.Task, q *Query, patience time.Du
 	return renames.Error(err)
 }
 
+// keepOpen stops the servers from closing connections that hold locks, while the client is busy on another node.
+func (g *Gateway) keepOpen(t *netloop.Task, nodes []int) {
+	const longest = "31536000"
+	for _, node := range nodes {
+		_, _ = g.Conns.Held(node).Variable(t, "wait_timeout") // The connection remembers its own, for restoreTimeouts.
+	}
+	g.runOnEach(t, nodes, "SET SESSION wait_timeout="+longest)
+}
+
+func (g *Gateway) restoreTimeouts(t *netloop.Task, nodes []int) {
+	for _, node := range nodes {
+		conn := g.Conns.Held(node)
+		if seconds, err := conn.Variable(t, "wait_timeout"); err == nil {
+			conn.Pipeline("SET SESSION wait_timeout=" + seconds)
+		}
+	}
+}
+
 // ReleaseTables ends LOCK TABLES on some nodes, and keeps a global read lock. The client must have no transaction.
 func (g *Gateway) ReleaseTables(t *netloop.Task, nodes []int) {
+	if !g.Session.Locks.Global {
+		g.restoreTimeouts(t, nodes)
+	}
 	g.runOnEach(t, nodes, "BEGIN", xa.PlainRollback)
 }
 
 // ReleaseAllLocks runs UNLOCK TABLES on some nodes.
 func (g *Gateway) ReleaseAllLocks(t *netloop.Task, nodes []int) {
+	g.restoreTimeouts(t, nodes)
 	g.runOnEach(t, nodes, "UNLOCK TABLES")
 }
 

@@ -22,12 +22,15 @@ var (
 func (a *analysis) findCalls() {
 	a.route.Volatile = a.route.DefaultNodeOnly || a.plan.AssignsID()
 	for i, t := range a.Tokens {
+		a.route.ExaminesJSON = a.route.ExaminesJSON || a.Is(i, "->", "MEMBER", "JSON")
 		if t.Kind != scan.Word {
 			continue
 		}
 		word := a.upper(i)
 		called := a.Is(i+1, "(")
 		switch {
+		case called && strings.HasPrefix(word, "JSON_"):
+			a.route.ExaminesJSON = true
 		case clockCalls[word]:
 			a.route.ReadsClock = true
 		case volatileCalls[word] && (called || word == "CURRENT_USER"):

@@ -18,9 +18,9 @@ type DDL struct {
 	Rule  *shard.Rule
 	Nodes []int
 
-	// SQL takes these names: the shard's, its suffix, and that of the matching shard of each of Parents.
-	SQL     *Template
-	Parents []*shard.Rule // the sharded tables that its foreign keys refer to
+	// SQL takes these names: the shard's, its suffix, and one for each of Mentions.
+	SQL      *Template
+	Mentions []Mention
 
 	Creates, Empties bool   // what it does to the table of Rule; DROP empties it too
 	MayExist         bool   // it has IF NOT EXISTS
@@ -28,11 +28,28 @@ type DDL struct {
 	NextID           uint64 // the value that it gives to AUTO_INCREMENT, or 0
 }
 
+// A Mention is something that has another name for each shard. One of its fields is set.
+type Mention struct {
+	// Parent is a sharded table that a foreign key refers to.
+	Parent *shard.Rule
+	// Constraint is one that exists already, as the client names it.
+	Constraint string
+}
+
+// GeneratedInfixes come between a table's name and a number, in the name that a server makes up for a constraint.
+var GeneratedInfixes = []string{"_ibfk_", "_chk_"}
+
+// mention adds one to a statement, and returns the slot for its name.
+func (ddl *DDL) mention(m Mention) *Template {
+	ddl.Mentions = append(ddl.Mentions, m)
+	return new(Template).name(firstMention + len(ddl.Mentions) - 1)
+}
+
 // These are the positions of the names that DDL.SQL takes.
 const (
 	shardName = iota
 	shardSuffix
-	firstParentName
+	firstMention
 )
 
 // placeDDL places DDL, and every other statement that is not DML. rule is that of its first table with one, or nil.
@@ -42,10 +59,15 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 	switch {
 	case b.Is(b.start, "CREATE", "DROP", "ALTER") && b.Is(object, "DATABASE", "SCHEMA"):
 		name := b.Name(b.skip(b.skip(object+1, "IF", "NOT", "EXISTS"), "IF", "EXISTS"))
+		if b.Is(b.start, "ALTER") && b.Is(object+1, "DEFAULT", "CHARACTER", "CHARSET", "CHAR", "COLLATE", "COMMENT", "ENCRYPTION", "READ") {
+			name = b.Database
+			b.replace(tokens(object, object+1), newTemplate("DATABASE "+scan.QuoteName(name)))
+		}
 		if b.Layout.RulesOf(name, b.Mode.FoldsNames) != nil {
 			nodes := b.Layout.NodesOf(name, b.Mode.FoldsNames)
 			p.DDL = []DDL{{Nodes: nodes, SQL: b.whole()}}
 		}
+		b.edits = nil // The plan needs no Rewrite.
 		if b.Is(b.start, "DROP") {
 			p.Dropped = b.Layout.RulesOf(name, b.Mode.FoldsNames)
 		}
@@ -214,8 +236,16 @@ func (b *builder) define(t *syntax.Table, ddl DDL) error {
 	foreign := 0 // the token of the latest FOREIGN KEY, or 0 if REFERENCES would be part of a column's definition
 	for i := t.To; i < len(b.Tokens); i++ {
 		switch {
-		case b.namesDatabaseWideConstraint(i):
+		case b.Is(i-1, "DROP", "ALTER") && b.Is(i, "FOREIGN", "CHECK", "CONSTRAINT"):
 			name := b.skip(b.skip(i+1, "KEY"), "IF", "EXISTS")
+			if len(ddl.Mentions) >= maxRefs {
+				return wire.Refusef("a definition of %s can name at most %d constraints", ddl.Rule, maxRefs)
+			}
+			if b.At(name).Kind.IsName() {
+				b.replace(tokens(name, name+1), ddl.mention(Mention{Constraint: b.Name(name)}))
+			}
+		case b.namesDatabaseWideConstraint(i):
+			name := i + 1
 			unclosed := strings.TrimSuffix(scan.QuoteName(b.Name(name)), "`")
 			b.replace(tokens(name, name+1), newTemplate(unclosed).name(shardSuffix).text("`"))
 		case b.Is(i, "FOREIGN"):
@@ -244,9 +274,7 @@ func (b *builder) define(t *syntax.Table, ddl DDL) error {
 // namesDatabaseWideConstraint reports whether token i introduces a name that must be unique in its database, and so
 // needs the shard's suffix. The names of foreign keys must be, and on MySQL those of checks too.
 func (b *builder) namesDatabaseWideConstraint(i int) bool {
-	foreignKey := b.Is(i, "CONSTRAINT") && b.Is(i+2, "FOREIGN") || b.Phrase(i-1, "DROP", "FOREIGN")
-	check := b.Is(i, "CONSTRAINT") && b.Is(i+2, "CHECK") || b.Is(i-1, "DROP", "ALTER") && b.Is(i, "CHECK")
-	return foreignKey || check && !b.Mode.MariaDB
+	return b.Is(i, "CONSTRAINT") && (b.Is(i+2, "FOREIGN") || b.Is(i+2, "CHECK") && !b.Mode.MariaDB)
 }
 
 // foreignKey accepts a reference to t only if the parent row is always on the child's node, and no action of the
@@ -271,8 +299,7 @@ func (b *builder) foreignKey(ddl *DDL, foreign int, t *syntax.Table) error {
 		b.replace(t.NameSpan, newTemplate(parent.Model.Quoted))
 		return nil
 	case !child.IsCopy() && child.Alike(parent) && foreign > 0 && keyAt >= 0 && keyAt == b.positionInList(parent.Key, t.To) && !setsValue:
-		b.replace(t.NameSpan, new(Template).name(firstParentName+len(ddl.Parents)))
-		ddl.Parents = append(ddl.Parents, parent)
+		b.replace(t.NameSpan, ddl.mention(Mention{Parent: parent}))
 		return nil
 	}
 	return wire.Refusef("a foreign key of %s must refer to a copy, or from its shard key to that of a table sharded alike", child)

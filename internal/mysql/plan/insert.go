@@ -18,8 +18,8 @@ type Insert struct {
 	// The rows are either Rows or the result of Select.
 	Rows    []Row
 	Select  *Template
-	Targets []*schema.Column // the column that each value of Select goes to
-	Divides bool             // Select may compute more digits than its result shows
+	Targets []*schema.Column // the column that each value goes to
+	Divides bool             // Select or a value of Rows may compute more digits than its result shows
 
 	Width           int    // the number of values in each row
 	Key, ID         int    // the positions of the shard key and the generated id among them, or -1
@@ -43,6 +43,8 @@ type Cell struct {
 	IsDefault   bool
 	// Evaluate is set if the value must be computed first, because it decides the shard or can differ between servers.
 	Evaluate bool
+	// Target is the column that such a value goes to.
+	Target *schema.Column
 }
 
 func (a *analysis) planInsert(in *syntax.Insert) error {
@@ -60,10 +62,10 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	columns := plan.locateKeys(ref, insertedColumns(in, ref.Table))
 	if in.Query != nil {
 		plan.Select = a.part(in.Query.Span)
-		plan.Divides = slices.ContainsFunc(a.Tokens[in.Body.From:in.Body.To], func(t syntax.Token) bool { return t.IsAny(a.SQL, "/", "AVG") })
-		for _, name := range columns {
-			plan.Targets = append(plan.Targets, ref.Table.Column(name))
-		}
+	}
+	plan.Divides = slices.ContainsFunc(a.Tokens[in.Body.From:in.Body.To], func(t syntax.Token) bool { return t.IsAny(a.SQL, "/", "AVG") })
+	for _, name := range columns {
+		plan.Targets = append(plan.Targets, ref.Table.Column(name))
 	}
 	if err := a.planRows(in, plan); err != nil {
 		return err
@@ -191,6 +193,7 @@ func (a *analysis) planRow(row []syntax.Span, plan *Insert, exprs map[int]*synta
 	for i, value := range row {
 		cell := Cell{IsKey: i == plan.Key, IsID: i == plan.ID, Operand: a.operand(value), IsDefault: a.isDefault(value)}
 		if e := exprs[value.From]; e != nil && !cell.Operand.Valid() && !cell.IsDefault {
+			cell.Target = plan.Targets[i]
 			cell.Evaluate = cell.IsKey || cell.IsID || !a.isDeterministic(e)
 			if cell.Evaluate && e.Has(func(e *syntax.Expr) bool { return e.Kind == syntax.Column }) {
 				return nil, wire.Refusef("in an INSERT into %s, the value %.60q cannot refer to a column", a.route.Refs[0].Rule, a.Text(value))

@@ -88,7 +88,7 @@ func (a *analysis) applyLock(q *syntax.Query) {
 	}
 }
 
-// A SkipLocked is a query with ORDER BY, LIMIT and SKIP LOCKED, taken apart so that the rows of its first table can be
+// A SkipLocked is a query with LIMIT and SKIP LOCKED, taken apart so that the rows of its first table can be
 // locked one by one. Its templates have logical names, and each begins with a space, except Select.
 type SkipLocked struct {
 	Select *Template // up to the end of the select list
@@ -103,7 +103,7 @@ type SkipLocked struct {
 func (a *analysis) planSkipLocked(q *syntax.Query) {
 	first := a.route.Refs[0]
 	skips := !q.Lock.Empty() && a.Phrase(q.Lock.To-2, "SKIP", "LOCKED")
-	if !skips || q.Limit == nil || q.OrderBy == nil || q.From == nil || q.With != nil || q.Unusual || a.has("SQL_CALC_FOUND_ROWS") {
+	if !skips || q.Limit == nil || q.From == nil || q.With != nil || q.Unusual || a.has("SQL_CALC_FOUND_ROWS") {
 		return
 	}
 	groups := q.Distinct || q.GroupBy != nil || q.Having != nil || slices.ContainsFunc(itemExprs(q.Items), hasAggregate)
@@ -122,13 +122,16 @@ func (a *analysis) planSkipLocked(q *syntax.Query) {
 		From:      clause("FROM ", q.From.Span),
 		FromByKey: clause("FROM ", tokens(q.From.From, beforeHints)),
 		Where:     newTemplate(" WHERE TRUE"),
-		OrderBy:   clause("ORDER BY ", tokens(q.OrderBy[0].From, q.OrderBy[len(q.OrderBy)-1].To)),
+		OrderBy:   &Template{},
 		Limit:     clause("", q.Limit.Span),
 		Lock:      clause("", q.Lock),
 		Count:     a.operand(q.Limit.Count),
 		Offset:    a.operand(q.Limit.Offset),
 	}
 	plan.FromByKey.text(" FORCE INDEX (" + scan.QuoteName(first.Table.IdentityIndex().Name) + ") ").add(a.part(tokens(table.To, q.From.To)))
+	if q.OrderBy != nil {
+		plan.OrderBy = clause("ORDER BY ", tokens(q.OrderBy[0].From, q.OrderBy[len(q.OrderBy)-1].To))
+	}
 	if q.Where != nil {
 		plan.Where = clause("WHERE (", q.Where.Span).text(")")
 	}

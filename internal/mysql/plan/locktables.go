@@ -12,9 +12,9 @@ import (
 // A LockList is what LOCK TABLES asks for.
 type LockList struct {
 	Tables []TableLock
-	// Limit is MariaDB's WAIT n or NOWAIT as it was written, or "". MaxWait is its time.
-	Limit   string
-	MaxWait time.Duration
+	// WaitClause is MariaDB's WAIT n or NOWAIT as it was written, or "". MaxWait is its time.
+	WaitClause string
+	MaxWait    time.Duration
 }
 
 // A TableLock is one entry of a LockList.
@@ -55,7 +55,7 @@ func (b *builder) lockTables() error {
 		p.LockList.Tables = append(p.LockList.Tables, lock)
 		i = next
 		more = b.Is(i, ",")
-		if !more && b.readLockLimit(i) {
+		if !more && b.readWaitClause(i) {
 			return nil
 		}
 	}
@@ -83,8 +83,8 @@ func (b *builder) tableLockAt(i int) (lock TableLock, next int) {
 	return lock, i
 }
 
-// readLockLimit reports whether the statement ends at token i, perhaps with a limit on its wait.
-func (b *builder) readLockLimit(i int) bool {
+// readWaitClause reports whether the statement ends at token i, perhaps with a limit on its wait.
+func (b *builder) readWaitClause(i int) bool {
 	list := &b.plan.LockList
 	seconds, isNumber := scan.ParseUint(b.At(i + 1).In(b.SQL))
 	switch remaining := len(b.Tokens) - i; {
@@ -96,6 +96,6 @@ func (b *builder) readLockLimit(i int) bool {
 	case remaining != 1 || !b.Is(i, "NOWAIT"):
 		return false
 	}
-	list.Limit = " " + string(b.Text(b.rest(i)))
+	list.WaitClause = " " + string(b.Text(b.rest(i)))
 	return true
 }

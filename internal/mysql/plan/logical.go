@@ -1,8 +1,10 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
@@ -29,8 +31,8 @@ func (b *builder) isCatalogView(t *syntax.Table) bool {
 func (b *builder) namesCatalog() bool { return slices.ContainsFunc(b.tables, b.isCatalogView) }
 
 // logicalView returns a derived table to use in place of a view of information_schema. In it each model has the name
-// of its logical table, and the other shards are absent.
-func (b *builder) logicalView(name string) (string, error) {
+// of its logical table, and the other shards are absent. The models of measured have the sizes of all their shards.
+func (b *builder) logicalView(name string, measured []*shard.Rule) (string, error) {
 	view, err := b.Catalog.Table(catalogDatabase, name)
 	if err != nil || view == nil || view.Column("TABLE_NAME") == nil {
 		return catalogDatabase + "." + name, err
@@ -45,8 +47,16 @@ func (b *builder) logicalView(name string) (string, error) {
 		model := scan.QuoteText(rule.Model.Table)
 		hidden = append(hidden, " AND NOT ("+inDatabase+" AND TABLE_NAME<>"+model+" AND "+shard.NamesShard("TABLE_NAME", rule.Name)+")")
 		for _, column := range []string{"TABLE_NAME", "REFERENCED_TABLE_NAME"} {
-			cases[column] = append(cases[column], " WHEN "+inDatabase+" AND "+column+"="+model+" THEN "+scan.QuoteText(rule.Name))
+			cases[column] = append(cases[column], " WHEN "+isModelRow(catalogViews[name], column, rule)+" THEN "+scan.QuoteText(rule.Name))
 		}
+		for _, infix := range GeneratedInfixes {
+			prefix := rule.Model.Table + infix
+			cases["CONSTRAINT_NAME"] = append(cases["CONSTRAINT_NAME"], fmt.Sprintf(" WHEN %s AND LEFT(CONSTRAINT_NAME,%d)=%s THEN CONCAT(%s,SUBSTRING(CONSTRAINT_NAME,%[2]d+1))",
+				inDatabase, utf8.RuneCountInString(prefix), scan.QuoteText(prefix), scan.QuoteText(rule.Name+infix)))
+		}
+	}
+	if name == "TABLES" {
+		b.sizeCases(cases, measured)
 	}
 	for _, c := range view.Columns {
 		item := scan.QuoteName(c.Name)
@@ -58,15 +68,23 @@ func (b *builder) logicalView(name string) (string, error) {
 	return "(SELECT " + strings.Join(items, ",") + " FROM " + catalogDatabase + "." + name + " WHERE 1" + strings.Join(hidden, "") + ")", nil
 }
 
+func isModelRow(databaseColumn, tableColumn string, rule *shard.Rule) string {
+	return databaseColumn + "=" + scan.QuoteText(rule.Database) + " AND " + tableColumn + "=" + scan.QuoteText(rule.Model.Table)
+}
+
 func (b *builder) rewriteCatalogQuery() error {
 	if len(b.tables) > maxRefs {
 		return wire.Refusef("where tables have rules, a statement on %s can name at most %d tables", catalogDatabase, maxRefs)
+	}
+	var measured []*shard.Rule
+	if b.readsSizes() {
+		measured = b.Layout.Rules
 	}
 	for _, t := range b.tables {
 		if !b.isCatalogView(t) {
 			continue
 		}
-		view, err := b.logicalView(strings.ToUpper(t.Name))
+		view, err := b.logicalView(strings.ToUpper(t.Name), measured)
 		if err != nil {
 			return err
 		}
@@ -114,7 +132,10 @@ func (b *builder) rewriteShow(rule *shard.Rule) error {
 		return b.listTables(i+1, false)
 	case show && b.Phrase(i, "TABLE", "STATUS"):
 		return b.listTables(i+2, true)
-	case show && (b.Is(i, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS") || b.Phrase(i, "CREATE", "TABLE")):
+	case show && b.Phrase(i, "CREATE", "TABLE"):
+		b.findNextID(b.TableAt(i + 2))
+		return b.describeModel(b.TableAt(i + 2))
+	case show && b.Is(i, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS"):
 		return b.describeModel(b.TableAt(i + 2))
 	case show || rule == nil:
 		return nil
@@ -157,7 +178,14 @@ func (b *builder) listTables(i int, status bool) error {
 	if b.Layout.RulesOf(database, b.Mode.FoldsNames) == nil || i < len(b.Tokens) && !like && !b.Is(i, "WHERE") {
 		return nil
 	}
-	view, err := b.logicalView("TABLES")
+	var measured []*shard.Rule
+	if status {
+		measured = b.Layout.RulesOf(database, b.Mode.FoldsNames)
+	}
+	if like {
+		measured = b.mayMatch(measured, i+1)
+	}
+	view, err := b.logicalView("TABLES", measured)
 	if err != nil {
 		return err
 	}

@@ -117,7 +117,7 @@ func (b *builder) findPrograms() error {
 		b.pin(StoredProgram, "")
 		p.ExpectsStateChange = len(p.Variables) > 0 // An unexpected report makes the proxy read the settings again.
 	}
-	return nil
+	return b.checkReach(loaded)
 }
 
 func (b *builder) addRoutineEffects(loaded map[string]*schema.Programs) error {

@@ -71,6 +71,7 @@ type Plan struct {
 	Unmerged    MergeStatus // why Lookup is nil
 	Setup       *Setup      // nil unless the statement's answer and effect can be remembered
 	ShowsModels bool        // its rows name models, which the client must see as logical tables
+	NextID      uint64      // the AUTO_INCREMENT that SHOW CREATE TABLE must show, or 0
 	offset      Operand     // of a query whose FOUND_ROWS() can be worked out from its offset
 
 	// Each of these belongs to certain kinds of statement.
@@ -159,6 +160,8 @@ type Catalog interface {
 	Table(database, name string) (*schema.Table, error)
 	// Sharded describes a rule's model, or returns nil if that is missing.
 	Sharded(rule *shard.Rule) (*schema.Table, error)
+	// Sizes asks the nodes about some sharded tables. It leaves out those for which that fails.
+	Sizes(rules []*shard.Rule) map[*shard.Rule]Size
 	// Programs describes a database's stored programs, or returns nil if they cannot be read.
 	Programs(database string) (*schema.Programs, error)
 }

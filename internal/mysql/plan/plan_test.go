@@ -45,6 +45,7 @@ func (c testCatalog) Table(_, _ string) (*schema.Table, error) { return c.Known(
 
 func (c testCatalog) Sharded(*shard.Rule) (*schema.Table, error) { return c.Known("", ""), nil }
 
+func (testCatalog) Sizes([]*shard.Rule) map[*shard.Rule]Size { return nil }
 func (testCatalog) Programs(string) (*schema.Programs, error) {
 	return &schema.Programs{Routines: map[string]schema.Effect{"pure": schema.NoState}, Triggers: map[string]schema.Effect{"audited": schema.LeavesState}}, nil
 }

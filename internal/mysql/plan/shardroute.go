@@ -31,6 +31,7 @@ type ShardRoute struct {
 
 	DefaultNodeOnly bool // the statement must run on the default node, for its session state or its stored functions
 	ReadsClock      bool // it may read the time
+	ExaminesJSON    bool // it may tell the types inside a JSON value apart
 	Volatile        bool // two runs can differ even at the same time
 
 	// Writes is set for INSERT, UPDATE and DELETE.

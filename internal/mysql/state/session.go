@@ -53,6 +53,8 @@ type Locks struct {
 	Nodes []int
 	// Tables is nil unless they are the locks of LOCK TABLES.
 	Tables []plan.TableLock
+	// Global is set while the client has a global read lock on all of them.
+	Global bool
 	// ReliedOn is set once a statement under them has done more to a table with a rule than insert given rows.
 	ReliedOn bool
 }

@@ -227,7 +227,13 @@ func (tx *Transaction) joinLater(t *netloop.Task, node int) error {
 		statements = []string{tx.Isolation().SetSQL()}
 		tx.characteristics.applied = statements
 	}
-	if err := tx.prepareNode(t, node, slices.Concat(statements, begin, tx.savepointStatements())); err != nil {
+	if err := tx.prepareNode(t, node, slices.Concat(statements, begin)); err != nil {
+		return err
+	}
+	if len(tx.savepoints) > 0 {
+		tx.enterEngine(t, &joined)
+	}
+	if err := tx.prepareNode(t, node, tx.savepointStatements()); err != nil {
 		return err
 	}
 	tx.state = CrossNode
@@ -239,6 +245,7 @@ func (tx *Transaction) noteWrite(b *branch) {
 	b.wrote = true
 	if tx.atomic && !b.marked {
 		b.marked = true
+		b.snapshotAtMark = b.snapshot
 		tx.Conns.Conn(b.node).Pipeline("SAVEPOINT " + statementSavepoint)
 	}
 }

@@ -124,7 +124,9 @@ func (tx *Transaction) commitInOnePhase(t *netloop.Task, b branch) error {
 // its COMMIT before any has answered, so only the failure of a node at that moment can leave a part undone.
 func (tx *Transaction) commitSideBySide(t *netloop.Task, writers []branch) error {
 	nodes := config.Map(writers, func(b branch) int { return b.node })
-	return tx.Conns.HideFromSnapshots(t, nodes, func() (failure error) {
+	sent := false
+	err := tx.Conns.HideFromSnapshots(t, nodes, func() (failure error) {
+		sent = true
 		for _, node := range nodes {
 			tx.Conns.Conn(node).Pipeline(xa.PlainCommit)
 		}
@@ -136,6 +138,13 @@ func (tx *Transaction) commitSideBySide(t *netloop.Task, writers []branch) error
 		}
 		return nil
 	})
+	if sent {
+		return err
+	}
+	for _, b := range writers {
+		tx.rollBackBranch(t, b)
+	}
+	return xa.RolledBack(err)
 }
 
 func (tx *Transaction) commitInTwoPhases(t *netloop.Task, writers []branch) error {

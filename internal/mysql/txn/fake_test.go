@@ -148,6 +148,10 @@ func (c *client) LeaveReplicas(*txn.Transaction) bool               { return fal
 func (c *client) RequestPause() txn.Pause                           { return fakePause{c} }
 func (c *client) MetadataLockWait(*netloop.Task, int) time.Duration { return time.Minute }
 
+func (c *client) OpenAnyTable(_ *netloop.Task, node int) {
+	c.log = append(c.log, fmt.Sprint("open a table on ", node))
+}
+
 func (c *client) HideFromSnapshots(_ *netloop.Task, nodes []int, commit func() error) error {
 	c.log = append(c.log, fmt.Sprint("hide ", nodes))
 	return commit()

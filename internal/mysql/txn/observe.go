@@ -19,6 +19,7 @@ func (tx *Transaction) Observe(t *netloop.Task, node int, p *plan.Plan, flags wi
 	if b := tx.branch(node); b != nil {
 		dropped = b.active && !inTransaction
 		b.active = inTransaction
+		b.inEngine = b.inEngine || failure == nil && p.Writes() && !tx.atomic
 	}
 	switch {
 	case tx.onServer() && tx.Conns.Conn(node).Lost():
@@ -43,6 +44,7 @@ func (tx *Transaction) observeFirstNode(t *netloop.Task, node int, p *plan.Plan,
 	if wasOnServer && restarted {
 		tx.savepoints = nil
 		tx.branches[0].marked = false
+		tx.branches[0].inEngine = false
 		tx.branches[0].snapshot = noSnapshot
 		tx.holdsRows = false
 		tx.lockedPeriods = nil

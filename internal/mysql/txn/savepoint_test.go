@@ -26,7 +26,7 @@ func TestALaterNodeGetsTheSavepointsThatRemain(t *testing.T) {
 			c.savepoint(statement)
 			c.expect(txn.CrossNode, "1 "+statement)
 		}
-		lines := []string{"2 XA START x2"}
+		lines := []string{"2 XA START x2", "open a table on 2"}
 		for name := range strings.FieldsSeq(want) {
 			lines = append(lines, "2 SAVEPOINT "+name)
 		}

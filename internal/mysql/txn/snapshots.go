@@ -46,6 +46,8 @@ type SnapshotSource interface {
 	// SnapshotsAgree opens a snapshot on each of the held connections that has none, and compares them all.
 	// It first takes the metadata locks of some tables, as a server does, and fails with ErrTablesBusy if that takes long.
 	SnapshotsAgree(t *netloop.Task, nodes []int, tables []*shard.Rule) (bool, error)
+	// OpenAnyTable makes InnoDB take part in the transaction of a held connection, without a snapshot or a row lock.
+	OpenAnyTable(t *netloop.Task, node int)
 	// MetadataLockWait is the session's lock_wait_timeout.
 	MetadataLockWait(t *netloop.Task, node int) time.Duration
 	// LeaveReplicas sends the rest of the statement to the primaries, and reports whether that changes anything.

@@ -70,6 +70,10 @@ func openTables(conn *backend.Conn, node int, rules []*shard.Rule) bool {
 	return tests != nil
 }
 
+func (c *Conns) OpenAnyTable(t *netloop.Task, node int) {
+	c.Cluster.Ledger.OpenDigests(t, node, c.held[node])
+}
+
 func (c *Conns) MetadataLockWait(t *netloop.Task, node int) time.Duration {
 	value, _ := c.held[node].Variable(t, "lock_wait_timeout") // If this fails, so does the wait.
 	seconds, _ := strconv.Atoi(value)

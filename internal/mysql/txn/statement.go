@@ -1,9 +1,6 @@
 package txn
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -36,6 +33,9 @@ func (tx *Transaction) Atomically(t *netloop.Task, steps func() error) error {
 		if b.marked && err != nil && tx.run(t, b.node, "ROLLBACK TO "+statementSavepoint) != nil {
 			tx.Conns.Conn(b.node).Abort(err) // The transaction must not commit with half a statement.
 		}
+		if b.marked && err != nil { // A snapshot that the statement opened may be gone, so it must be compared again.
+			b.snapshot = b.snapshotAtMark
+		}
 		b.marked = false
 	}
 	return err
@@ -53,7 +53,7 @@ func (tx *Transaction) Consistently(t *netloop.Task, p *plan.Plan, nodes []int, 
 		return tx.inOwnTransaction(t, steps)
 	case !p.ReadsSnapshot:
 	case level == plan.ReadCommitted && !tx.LacksSnapshots(p):
-		return tx.interrupt(t, func() error { return tx.inOwnSnapshots(t, p, nodes, steps) })
+		return tx.suspend(t, func() error { return tx.inOwnSnapshots(t, p, nodes, steps) })
 	case level == plan.RepeatableRead:
 		if err := tx.useSnapshots(t, p, nodes...); err != nil {
 			return err
@@ -85,9 +85,9 @@ func (tx *Transaction) inOwnSnapshots(t *netloop.Task, p *plan.Plan, nodes []int
 	})
 }
 
-// interrupt takes a transaction that holds no rows off its servers, so that work can have their connections. The
+// suspend takes a transaction that holds no rows off its servers, so that work can have their connections. The
 // transaction's next statement begins it there again.
-func (tx *Transaction) interrupt(t *netloop.Task, work func() error) error {
+func (tx *Transaction) suspend(t *netloop.Task, work func() error) error {
 	before := tx.current
 	readOnly := tx.ReadOnly()
 	tx.Rollback(t)
@@ -143,46 +143,4 @@ func (tx *Transaction) CanRewind(c *Checkpoint) bool { return c.noServers && !tx
 func (tx *Transaction) Rewind(t *netloop.Task, c *Checkpoint) {
 	tx.Rollback(t)
 	tx.current = c.before
-}
-
-// With tables that have rules, savepoints are remembered for the servers that join later. These are the limits of that.
-const (
-	maxSavepoints    = 16384
-	maxSavepointName = 1024
-)
-
-// CheckSavepoint refuses a savepoint that could not be remembered.
-func (tx *Transaction) CheckSavepoint(s plan.Savepoint) error {
-	switch {
-	case s.Verb != plan.SetSavepoint || !tx.Conns.MaySpread():
-	case len(tx.savepoints) >= maxSavepoints:
-		return wire.Refusef("a transaction can have %d savepoints; release some", maxSavepoints)
-	case len(s.Name) > maxSavepointName:
-		return wire.Refusef("a savepoint's name can have %d bytes", maxSavepointName)
-	}
-	return nil
-}
-
-// RepeatSavepoint takes a savepoint statement that the first node has run. It repeats that on the other nodes, and
-// remembers it for those to come.
-func (tx *Transaction) RepeatSavepoint(t *netloop.Task, s plan.Savepoint) {
-	if !tx.onServer() || !tx.Conns.MaySpread() {
-		return
-	}
-	i := slices.IndexFunc(tx.savepoints, func(name string) bool { return strings.EqualFold(name, s.Name) })
-	switch {
-	case s.Verb == plan.SetSavepoint && i >= 0:
-		tx.savepoints = append(slices.Delete(tx.savepoints, i, i+1), s.Name)
-	case s.Verb == plan.SetSavepoint:
-		tx.savepoints = append(tx.savepoints, s.Name)
-	case i >= 0 && s.Verb == plan.ReleaseSavepoint:
-		tx.savepoints = tx.savepoints[:i]
-	case i >= 0:
-		tx.savepoints = tx.savepoints[:i+1]
-	}
-	for _, b := range tx.branches[1:] {
-		if err := tx.run(t, b.node, s.Verb+" "+s.Name); err != nil {
-			tx.Conns.Conn(b.node).Abort(err)
-		}
-	}
 }

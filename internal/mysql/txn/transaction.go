@@ -82,7 +82,7 @@ type Conn interface {
 type Transaction struct {
 	Session *state.Session
 	Conns   Connections
-	// Shape identifies that of the running statement.
+	// Shape identifies the shape of the running statement.
 	Shape uint64
 	current
 	// undone is set if the running statement had a transaction of its own, which was rolled back.
@@ -130,8 +130,11 @@ type branch struct {
 	xid  string // name as SQL, or "" for a plain transaction
 	// wrote is set once a write has been sent, and active while the server reports a transaction.
 	wrote, active bool
-	// marked is set once the running atomic statement has its savepoint here.
-	marked bool
+	// marked is set once the running atomic statement has its savepoint here, and snapshotAtMark is as it was then.
+	marked         bool
+	snapshotAtMark snapshotUse
+	// inEngine is set once InnoDB is known to have the transaction. See savepoints.go.
+	inEngine bool
 	// snapshot is none unless the transaction keeps its snapshots in step.
 	snapshot snapshotUse
 }
@@ -209,7 +212,9 @@ func (tx *Transaction) Isolation() plan.Isolation {
 
 // NoteLockedPeriods records that the transaction has locked the shards that a dated table lacks.
 func (tx *Transaction) NoteLockedPeriods(rule *shard.Rule) {
-	tx.lockedPeriods = append(tx.lockedPeriods, rule)
+	if !tx.HasLockedPeriods(rule) {
+		tx.lockedPeriods = append(tx.lockedPeriods, rule)
+	}
 }
 
 func (tx *Transaction) HasLockedPeriods(rule *shard.Rule) bool {

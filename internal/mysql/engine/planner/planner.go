@@ -148,10 +148,21 @@ func (p *Planner) Invalidate() { p.fleet.Schema.Add(1) }
 func (p *Planner) Announce(t *netloop.Task) { p.cluster.Layouts.Announce(t) }
 
 // ReferencedColumns names the columns of a node's table that foreign keys refer to.
-func (p *Planner) ReferencedColumns(t *netloop.Task, node int, database, table string) (names []string, err error) {
-	rows, err := p.cluster.Nodes[node].Query(t, cluster.Describing,
-		"SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
-			scan.QuoteText(database)+" AND REFERENCED_TABLE_NAME="+scan.QuoteText(table))
+func (p *Planner) ReferencedColumns(t *netloop.Task, node int, database, table string) ([]string, error) {
+	return p.listNames(t, node, "SELECT REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA="+
+		scan.QuoteText(database)+" AND REFERENCED_TABLE_NAME="+scan.QuoteText(table))
+}
+
+// Constraints names those of a physical table.
+func (p *Planner) Constraints(t *netloop.Task, database string, table shard.Shard) ([]string, error) {
+	// An account that may only read does not see MariaDB's TABLE_CONSTRAINTS, but it sees the foreign keys' columns.
+	where := " WHERE TABLE_SCHEMA=" + scan.QuoteText(database) + " AND TABLE_NAME=" + scan.QuoteText(table.Table)
+	return p.listNames(t, table.Node, "SELECT CONSTRAINT_NAME FROM information_schema.TABLE_CONSTRAINTS"+where+
+		" UNION SELECT CONSTRAINT_NAME FROM information_schema.KEY_COLUMN_USAGE"+where)
+}
+
+func (p *Planner) listNames(t *netloop.Task, node int, sql string) (names []string, err error) {
+	rows, err := p.cluster.Nodes[node].Query(t, cluster.Describing, sql)
 	for i := range rows.Values {
 		names = append(names, rows.Text(i, 0))
 	}

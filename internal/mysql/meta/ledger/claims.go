@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,9 +15,11 @@ import (
 )
 
 // A proxy stores the ids of its own block without looking for them first. So before an explicit id from another's block
-// is used, all blocks are taken back. That raises the table's floor named wanted, and announces a change. Each proxy
-// then drops its ids below that floor, and acknowledges once the INSERTs that have such ids have run. Lastly the floor
-// named settled is raised. An id below that is either in a shard, or will be looked for by whoever wants it.
+// is used, all blocks are taken back. A table has two floors for that, each of which is an id:
+//
+//  1. The proxy raises the floor "wanted" above every block, and announces a change.
+//  2. Each proxy drops its ids below that floor, and acknowledges once the INSERTs that have such ids have run.
+//  3. The proxy raises the floor "settled". An id below that is either in a shard, or will be looked for by whoever wants it.
 const createIDFloors = "CREATE TABLE IF NOT EXISTS _carpool.id_floors (" + TableKey +
 	", wanted BIGINT UNSIGNED NOT NULL, settled BIGINT UNSIGNED NOT NULL) ENGINE=InnoDB"
 
@@ -130,9 +133,13 @@ func (l *Ledger) readFloors(t *netloop.Task, rule *shard.Rule) error {
 	return err
 }
 
+// ErrClaimLost says that an INSERT must get its ids again.
+var ErrClaimLost = errors.New("the INSERT's ids have been taken back")
+
 // Settle returns once no INSERT of any proxy will store one of some ids without looking for it. The ids are those
-// that Observe has returned. allExist is asked before blocks are taken back, since an id that a row has is in none.
-func (l *Ledger) Settle(t *netloop.Task, table IDTable, ids []uint64, allExist func(ids []uint64) (bool, error)) error {
+// that Observe has returned. allExist is asked before blocks are taken back, since an id that is stored already is in no
+// proxy's block. If they are, the caller loses its own claim too, and gets ErrClaimLost.
+func (l *Ledger) Settle(t *netloop.Task, table IDTable, ids []uint64, own *Claim, allExist func(ids []uint64) (bool, error)) error {
 	rule := table.Rule
 	sharesAnID := func(claim *Claim) bool {
 		return nameOf(claim.rule) == nameOf(rule) && slices.ContainsFunc(ids, claim.has)
@@ -153,7 +160,8 @@ func (l *Ledger) Settle(t *netloop.Task, table IDTable, ids []uint64, allExist f
 	if exist, err := allExist(ids); err != nil || exist {
 		return err
 	}
-	return l.takeBackBlocks(t, table)
+	l.Release(t, own)
+	return cmp.Or(l.takeBackBlocks(t, table), ErrClaimLost)
 }
 
 // unsettled returns those of some ids that may be in another proxy's block.
@@ -192,6 +200,8 @@ func (l *Ledger) takeBackBlocks(t *netloop.Task, table IDTable) error {
 	if err := l.Announce(t); err != nil {
 		return err
 	}
+	l.schema.Add(1) // This proxy acknowledges too.
+	l.AwaitOlderClaims(t)
 	if _, err := l.exec(t, node, fmt.Sprintf("UPDATE _carpool.id_floors SET settled=GREATEST(settled,%d)%s", floor, whereTable(rule))); err != nil {
 		return err
 	}

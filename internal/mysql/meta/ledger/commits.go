@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -140,6 +141,13 @@ func (l *Ledger) ReadDigests(t *netloop.Task, nodes []int, conns []*backend.Conn
 	return digests, nil
 }
 
+// OpenDigests opens their table through a client's connection, and reads nothing. If that fails, so will reading them.
+func (l *Ledger) OpenDigests(t *netloop.Task, node int, c *backend.Conn) {
+	if l.EnsureAdditions(t, node) == nil {
+		_, _ = l.QueryAsClient(t, node, c, "SELECT 1 FROM _carpool.commits LIMIT 0", "SELECT ON _carpool.commits")
+	}
+}
+
 // selectDigests may run under any client's settings.
 func (l *Ledger) selectDigests(node int, peers []int) []byte {
 	items := make([]string, len(peers))
@@ -165,20 +173,26 @@ func (l *Ledger) CorrectDigest(t *netloop.Task, c *backend.Conn, node, peer int,
 }
 
 // DisagreeDuring makes the digests of some nodes disagree while commit runs, and for a moment before and after. Each
-// node first adds a token of its own, and afterwards that of each peer. If that fails, a pause corrects them later.
+// node first adds a token of its own, and afterwards that of each peer. If the second step fails, a pause corrects them
+// later. If the first does, commit is not called.
 func (l *Ledger) DisagreeDuring(t *netloop.Task, nodes []int, commit func() error) error {
 	tokens := config.Map(nodes, func(int) uint64 { return uint64(rand.Int64()) })
-	add := func(tokenFor func(i, j int) uint64) {
+	add := func(tokenFor func(i, j int) uint64) (failure error) {
 		t.Each(len(nodes), func(t *netloop.Task, i int) {
 			for j, peer := range nodes {
-				if primary := l.nodes[nodes[i]].Current(cluster.Maintenance); j != i && primary != nil {
-					_, _ = primary.Query(t, addToDigests([]string{sharedKey(l.quotedName(nodes[i]), l.quotedName(peer))}, tokenFor(i, j)))
+				if j != i {
+					sql := addToDigests([]string{sharedKey(l.quotedName(nodes[i]), l.quotedName(peer))}, tokenFor(i, j))
+					_, err := l.exec(t, nodes[i], sql)
+					failure = cmp.Or(failure, err)
 				}
 			}
 		})
+		return failure
 	}
-	add(func(i, _ int) uint64 { return tokens[i] })
-	defer add(func(_, j int) uint64 { return tokens[j] })
+	defer func() { _ = add(func(_, j int) uint64 { return tokens[j] }) }()
+	if err := add(func(i, _ int) uint64 { return tokens[i] }); err != nil {
+		return err
+	}
 	return commit()
 }
 

@@ -28,7 +28,7 @@ type counter struct {
 	next, end, block uint64
 	// No other proxy has had a block with an id from ownFrom up to end.
 	ownFrom uint64
-	// settled is the floor of that name, as it was last read. schema is the schema counter when the floors were.
+	// settled is the floor of that name, as it was last read. schema is the value that the schema counter had then.
 	settled, schema uint64
 }
 
@@ -217,11 +217,13 @@ func (l *Ledger) startCounter(t *netloop.Task, table IDTable) error {
 }
 
 // ReadLatest runs a query as the proxy's own account, and returns the rows that it finds with uncommitted changes,
-// followed by those that it finds without. So it misses no row that any open transaction may leave behind.
+// followed by those that it finds without. It misses only a row that one open transaction has both inserted and deleted.
 func (l *Ledger) ReadLatest(t *netloop.Task, node int, sql string) (rows [][][]byte, err error) {
 	err = l.nodes[node].Try(t, cluster.Serving, func(server *backend.Server) error {
 		rows = nil
 		return server.WithOwnConn(t, func(c *backend.Conn) error {
+			// DDL may be waiting for the client's transaction, and the query would wait behind that.
+			c.Pipeline("SET SESSION lock_wait_timeout=1")
 			for _, level := range []plan.Isolation{plan.ReadUncommitted, plan.ReadCommitted} {
 				c.Pipeline(level.SetSQL())
 				found, err := c.Query(t, sql)
@@ -231,7 +233,8 @@ func (l *Ledger) ReadLatest(t *netloop.Task, node int, sql string) (rows [][][]b
 				}
 				rows = append(rows, found.Values...)
 			}
-			return nil
+			_, err := c.Query(t, "SET SESSION lock_wait_timeout=DEFAULT")
+			return err
 		})
 	})
 	return rows, err

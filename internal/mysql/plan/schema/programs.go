@@ -24,6 +24,8 @@ type Programs struct {
 	Routines, Triggers map[string]Effect
 	// Views holds the names of the views that may call a stored function.
 	Views map[string]bool
+	// OfCall is the reach of each routine. OfWrite is that of a write to each table with triggers, and to each view.
+	OfCall, OfWrite map[string]Reach
 }
 
 // A Program is a routine or trigger as the server lists it.
@@ -37,12 +39,17 @@ type Program struct {
 // NewPrograms works out the effects of a database's programs. A program gets the effect of every routine that it
 // mentions, and of the triggers of every table that it mentions. Only names are compared, so an effect may be overstated.
 func NewPrograms(database string, programs []Program) *Programs {
-	p := &Programs{Routines: map[string]Effect{}, Triggers: map[string]Effect{}}
+	p := &Programs{Routines: map[string]Effect{}, Triggers: map[string]Effect{}, OfCall: map[string]Reach{}, OfWrite: map[string]Reach{}}
 	mentions := make([]map[string]bool, len(programs))
 	for i, program := range programs {
 		var effect Effect
 		effect, mentions[i] = BodyEffect(database, program.Body, program.Mode)
 		p.raise(program, effect)
+		reaches, name := p.OfCall, strings.ToLower(program.Name)
+		if program.Trigger {
+			reaches = p.OfWrite
+		}
+		reaches[name] = reaches[name].with(ReachOf(database, program.Body, program.Mode))
 	}
 	for raised := true; raised; {
 		raised = false
@@ -62,6 +69,7 @@ func (p *Programs) AddViews(definitions map[string]string) {
 	p.Views = map[string]bool{}
 	var calling []string
 	for name, text := range definitions {
+		p.OfWrite[strings.ToLower(name)] = reachOfView(text)
 		if strings.Contains(text, "`(") || text == "" && len(p.Routines) > 0 {
 			calling = append(calling, name)
 			delete(definitions, name)

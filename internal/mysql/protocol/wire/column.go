@@ -21,6 +21,7 @@ const (
 	TypeYear       Type = 0x0D
 	TypeVarchar    Type = 0x0F
 	TypeBit        Type = 0x10
+	TypeJSON       Type = 0xF5
 	TypeDecimal    Type = 0xF6
 	TypeTinyBlob   Type = 0xF9
 	TypeBlob       Type = 0xFC

@@ -30,6 +30,7 @@ const (
 	CodeDefinitionChanged      Code = 1412
 	CodeDeadlock               Code = 1213
 	CodeLockWaitTimeout        Code = 1205
+	CodeLockNotFree            Code = 3572
 	CodeCommitUnknown          Code = 1180
 	CodeRoutineDenied          Code = 1370
 	CodeDatabaseDenied         Code = 1044

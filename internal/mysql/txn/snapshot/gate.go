@@ -130,10 +130,10 @@ func (g *Gate) run(t *netloop.Task) {
 // pause keeps the turn while it rests, so that no other proxy pauses the commits then.
 func (g *Gate) pause(t *netloop.Task, held *primaries) {
 	began := t.Loop().Now()
-	held.close(t)
+	held.holdCommits(t)
 	drained := held.drain(t, began+maxDrain)
 	g.begin(t, drained)
-	delayedCommits := held.open(t)
+	delayedCommits := held.resumeCommits(t)
 
 	now := t.Loop().Now()
 	if delayedCommits || !drained {

@@ -89,16 +89,16 @@ func (p *primaries) readDigests(t *netloop.Task) (ledger.Digests, error) {
 
 func (p *primaries) lockOf(i int) string { return xa.GateLock(p.Nodes[p.nodes[i]]) }
 
-// close makes further commits wait before their decision.
-func (p *primaries) close(t *netloop.Task) {
+// holdCommits makes further commits wait before their decision.
+func (p *primaries) holdCommits(t *netloop.Task) {
 	for _, c := range p.conns[1:] {
 		c.Pipeline(shortenTimeout)
 	}
 	p.ask(t, func(i int) string { return "DO GET_LOCK(" + p.lockOf(i) + ",1)" })
 }
 
-// open lets the commits go on, and reports whether any is under way. Such a one has prepared its branches.
-func (p *primaries) open(t *netloop.Task) (delayedCommits bool) {
+// resumeCommits lets the commits go on, and reports whether any is under way. Such a one has prepared its branches.
+func (p *primaries) resumeCommits(t *netloop.Task) (delayedCommits bool) {
 	for i, c := range p.conns {
 		c.Pipeline("DO RELEASE_LOCK(" + p.lockOf(i) + ")")
 	}

@@ -160,9 +160,9 @@ func GateLock(node *cluster.Node) string {
 	return fmt.Sprintf("'carpool-gate-%.8x'", sha256.Sum256([]byte(node.Name)))
 }
 
-// RestLock names the lock that keeps a client from going on after its commit across nodes. A client that wants table
+// BackOffLock names the lock that keeps a client from going on after its commit across nodes. A client that wants table
 // locks takes it, so that the transactions in its way end and no new ones follow at once.
-const RestLock = "'carpool-rest'"
+const BackOffLock = "'carpool-back-off'"
 
 // awaitFree returns an expression that waits while a named lock is taken, and goes on after a second in any case.
 func awaitFree(lock string) string {
@@ -175,7 +175,7 @@ func (c *Coordinator) endBranches(t *netloop.Task, parts []Participant, commit b
 	for i, p := range parts {
 		cleanup := "DO RELEASE_LOCK(" + p.Branch.lock() + ")"
 		if commit && i == len(parts)-1 {
-			cleanup += "," + awaitFree(RestLock)
+			cleanup += "," + awaitFree(BackOffLock)
 		}
 		if !commit {
 			_, _ = p.Query(t, "XA END "+p.Branch.String()) // this fails harmlessly if the branch is already prepared
