@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -157,8 +158,9 @@ func (op *uniqueIDs) findRivals(t *netloop.Task, servers Servers) (map[shard.Sha
 
 // confirm fails if a rival row is still there for the client, once any transaction that has changed it has ended.
 func (op *uniqueIDs) confirm(t *netloop.Task, servers Servers, rivals map[shard.Shard][]uint64) error {
-	for s, ids := range rivals {
-		for some := range slices.Chunk(ids, rowsPerStatement) {
+	inOrder := slices.SortedFunc(maps.Keys(rivals), func(a, b shard.Shard) int { return a.Number - b.Number })
+	for _, s := range inOrder {
+		for some := range slices.Chunk(rivals[s], rowsPerStatement) {
 			search := op.search(servers)
 			q := gateway.OwnQuery(s.Node, "SELECT CAST("+search.column+" AS BINARY) FROM "+s.Quoted+" WHERE "+search.isAmong(some)+" LIMIT 1"+plan.ShareLock)
 			rows := &reply.Buffer{Budget: op.Source.Values.Budget.Remainder()}
