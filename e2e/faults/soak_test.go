@@ -53,6 +53,7 @@ func TestBankSoak(t *testing.T) {
 		}
 		openBank(t, s.cluster, s.proxies[0], soakAccounts)
 		s.workload = startWorkload(t, s.proxies, readKinds(t, s.cluster))
+		defer s.diagnose(t)
 		s.workload.awaitProgress(t)
 
 		// Dealt like cards, so that even a short run has every kind.

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -116,7 +117,7 @@ func (w *workload) awaitProgress(t *testing.T) {
 	must(t, poll(t.Context(), func(context.Context) error {
 		for i := range w.workers {
 			if w.workers[i].isBehind() {
-				return fmt.Errorf("worker %d makes no progress; its last failure: %+v", i, w.workers[i].lastFailure.Load())
+				return fmt.Errorf("worker %d makes no progress; its last failure: %v", i, cmp.Or(w.workers[i].lastFailure.Load(), &attempt{}).err)
 			}
 		}
 		for _, r := range w.readers {
