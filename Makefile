@@ -11,7 +11,7 @@ export GORACE ?= atexit_sleep_ms=0
 MODULES := . rowmap e2e
 TOOLS   := $(shell scripts/cache-dir)/bin
 
-.PHONY: build dist demo test test-proxy-a test-proxy-b test-others test-releases e2e e2e-mysql e2e-others bench lint fuzz soak soak-faults soak-doors
+.PHONY: build dist demo test test-proxy-a test-proxy-b test-proxy-c test-others test-releases e2e e2e-mysql e2e-others bench lint fuzz soak soak-faults soak-doors
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/carpool ./cmd/carpool
@@ -23,16 +23,19 @@ demo: build
 	@scripts/install server
 	@exec bin/carpool demo
 
-# The longest package mostly waits, so it runs in two halves, beside all the others.
+# The longest package mostly waits, so it runs in three parts, beside all the others.
 test:
 	@scripts/install server
-	@$(MAKE) --no-print-directory -j3 test-proxy-a test-proxy-b test-others
+	@$(MAKE) --no-print-directory -j4 test-proxy-a test-proxy-b test-proxy-c test-others
 
 test-proxy-a:
 	go test $(RACE) ./internal/mysql -run '^Test[A-D]'
 
 test-proxy-b:
-	go test $(RACE) ./internal/mysql -skip '^Test[A-D]'
+	go test $(RACE) ./internal/mysql -run '^Test[E-Q]'
+
+test-proxy-c:
+	go test $(RACE) ./internal/mysql -skip '^Test[A-Q]'
 
 test-others:
 	go test -p 2 $(RACE) $$(go list ./... | grep -v '/internal/mysql$$')

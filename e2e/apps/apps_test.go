@@ -36,6 +36,7 @@ var apps = []app{
 	{"sequelize", sequelize.transcript},
 	{"jdbc_client_prepare", jdbc("useServerPrepStmts=false").transcript},
 	{"jdbc_server_prepare", jdbc("useServerPrepStmts=true").transcript},
+	{"flyway", flyway.transcript},
 	{"gorm", gorm.transcript},
 	{"cli", typeSession},
 	{"cli_interrupt", interruptQuery},

@@ -66,7 +66,7 @@ func TestBackupsUnderWrites(t *testing.T) {
 				output(t, restored, client(t, restored, dump, restored.database))
 			})
 		}
-		for _, flags := range []string{"--threads=4", "--trx-consistency-only", "--less-locking"} {
+		for _, flags := range []string{"--rows=20", "--threads=4", "--trx-consistency-only", "--less-locking"} {
 			check("mydumper "+flags, func(t *testing.T) {
 				dir := t.TempDir()
 				runMydumper(t, bank, "mydumper", append(strings.Fields(flags), "--outputdir="+dir)...)

@@ -39,11 +39,14 @@ func python(script string) program {
 	}
 }
 
-func jdbc(option string) program {
+func jdbc(option string) program { return java("jdbc/App.java", option) }
+
+var flyway = java("jdbc/Migrate.java")
+
+func java(args ...string) program {
 	return func(t *testing.T) *exec.Cmd {
 		jars := filepath.Join(harness.Installed(t, "java", "jdbc/pom.xml"), "lib", "*")
-		return bounded(t, "java", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8",
-			"-cp", jars, "jdbc/App.java", option)
+		return bounded(t, "java", append([]string{"-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8", "-cp", jars}, args...)...)
 	}
 }
 

@@ -193,7 +193,9 @@ func (s *soak) switchOver(t *testing.T) {
 	n := s.replicatedNode()
 	from, to := n.primary(t), pick(s, n.replicas(t))
 	done := make(chan error, 1)
-	go func() { done <- n.set.Switchover(t.Context(), to) }()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute) // A group's election can hang.
+	defer cancel()
+	go func() { done <- n.set.Switchover(ctx, to) }()
 	for {
 		select {
 		case err := <-done:

@@ -90,6 +90,8 @@ type MySQL struct {
 	StatementTimeout       time.Duration `key:"statement_timeout" default:"0s" range:"0s to 8760h"`        // 0 is no limit
 	IdleTransactionTimeout time.Duration `key:"idle_transaction_timeout" default:"0s" range:"0s to 8760h"` // 0 is no limit
 	GatherMaxRows          int           `key:"gather_max_rows" default:"250000" range:"1 to 100000000"`
+	GatherMaxBytes         int           `key:"gather_max_bytes" default:"1GiB" type:"size" range:"1KiB to 1024GiB"`
+	UnreadMaxDisk          int           `key:"unread_max_disk" default:"16GiB" type:"size" range:"0B to 1024GiB"`
 	SortMaxDisk            int           `key:"sort_max_disk" default:"16GiB" type:"size" range:"0B to 1024GiB"`
 	HealthInterval         time.Duration `key:"health_interval" default:"500ms" range:"10ms to 1m"`
 	FailoverTimeout        time.Duration `key:"failover_timeout" default:"10s" range:"0s to 1h"`

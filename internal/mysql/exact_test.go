@@ -75,3 +75,34 @@ func TestAProgramCannotWriteOneCopy(t *testing.T) {
 		app.expect("SELECT log.id FROM log JOIN kept USING (id)", "1; 1")
 	})
 }
+
+func TestExplainCoversEveryShard(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		w := c.twin(t, c.proxy(t, setup{tables: twoWays}), inShop)
+		for _, one := range []*client{w.proxied, w.plain} {
+			one.run("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "CREATE TABLE u (id INT PRIMARY KEY)", "INSERT INTO t VALUES "+numbered(1, 43, "(%d, 1)"), "ANALYZE TABLE t")
+		}
+		for _, sql := range []string{"EXPLAIN SELECT * FROM t", "DESCRIBE SELECT v FROM t WHERE id = 7", "EXPLAIN DELETE FROM t WHERE v = 3"} {
+			for _, prepared := range []bool{false, true} {
+				q := trial{sql: sql, prepared: prepared}
+				if got, want := q.on(w.proxied), q.on(w.plain); got.rows() != want.rows() || got.err != nil {
+					t.Errorf("%v: got %v, want %v", q, got, want)
+				}
+			}
+		}
+		w.proxied.run("EXPLAIN FORMAT=JSON SELECT * FROM t JOIN u ON u.id = t.v", "EXPLAIN INSERT INTO t VALUES (1, 1)")
+		w.proxied.expect("SELECT COUNT(*) FROM t", "43")
+
+		if got := w.proxied.ask(wire.ComRefresh, []byte{0x14}); got.err != nil {
+			t.Errorf("COM_REFRESH: %v", got.err)
+		}
+	})
+}
+
+func TestAutoIsNullIsRefusedOnShards(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		app := connect(t, c.proxy(t, setup{tables: twoWays}).addr, inShop)
+		app.run("CREATE TABLE t"+idColumns, "SELECT * FROM t WHERE id IS NULL", "SET sql_auto_is_null = 1", "INSERT INTO t (k) VALUES (1)", "SELECT * FROM t WHERE k IS NULL")
+		app.query("SELECT * FROM t WHERE id IS NULL").expectError(t, wire.CodeNotSupported, "LAST_INSERT_ID()")
+	})
+}

@@ -26,12 +26,16 @@ func (s rowSource) selecting(list string) string {
 
 func (g *generator) read() trial {
 	switch n := g.IntN(100); {
+	case n < 6:
+		return g.pageOfJoin()
+	case n < 10:
+		return g.overShardedDerived()
 	case n < 42:
 		return g.plainRows(g.source())
 	case n < 56:
 		s := g.source()
 		return trial{sql: s.selecting(commaList(g.several(4, func() string { return g.aggregate(s.scope) }))) +
-			g.maybe(10, " HAVING COUNT(*) > "+bindable(g.IntN(20)))}
+			g.maybe(10, " HAVING COUNT(*) > "+bindable(g.IntN(20))) + g.maybe(10, " ORDER BY "+g.column(s.scope).name)}
 	case n < 78:
 		return g.groups(g.source())
 	case n < 85:
@@ -40,6 +44,52 @@ func (g *generator) read() trial {
 		return g.windows(g.source())
 	}
 	return g.union()
+}
+
+// pageOfJoin sorts by one table alone, whose rows the rest of the statement may drop and cannot repeat.
+func (g *generator) pageOfJoin() trial {
+	first := g.use(g.table())
+	s := rowSource{from: first.String(), scope: []tableUse{first}}
+	p := g.pathFrom(first.fixtureTable)
+	second := g.use(p.to)
+	join := fmt.Sprintf("%s%v ON %s.%s = %s.%s", g.pick(" JOIN | LEFT JOIN "), second, first.alias, p.left, second.alias, p.right)
+	items, groupBy := first.column(0).name, ""
+	switch {
+	case g.chance(25):
+		s.conditions = []string{g.subquery(first, p)}
+	case second.columns[0].name == p.right:
+		s.from += join
+		s.scope = append(s.scope, second)
+		items += ", " + g.column(s.scope).name
+	case first.columns[0].primary:
+		s.from += join
+		s.scope = append(s.scope, second)
+		items += ", " + g.aggregate(s.scope)
+		groupBy = " GROUP BY " + first.column(0).name
+	}
+	if g.chance(60) {
+		s.conditions = append(s.conditions, g.predicate(s.scope, 1))
+	}
+	return trial{sql: s.selecting(items) + groupBy + g.totalOrder(s.scope[:1]) + g.limit(), ordered: true}
+}
+
+// overShardedDerived aggregates a derived table whose rows each come from one shard, or seem to.
+func (g *generator) overShardedDerived() trial {
+	inner := g.use(anyOf(g, []*fixtureTable{customersTable, ordersTable, eventsTable}))
+	scope := []tableUse{inner}
+	key, number := inner.column(inner.key).name, g.numericColumn(scope)
+	if g.chance(25) {
+		key = g.column(scope).name
+	}
+	from := fmt.Sprintf(" FROM %v%s", inner, g.where(50, inner))
+	body := anyOf(g, []string{
+		"SELECT " + number + " AS n" + from,
+		"SELECT COUNT(*) AS n" + from + " GROUP BY " + key + g.maybe(40, " HAVING n > "+bindable(g.IntN(4))),
+		"SELECT SUM(" + number + ") AS n" + from + " GROUP BY " + key + g.maybe(40, " ORDER BY n DESC LIMIT "+bindable(g.IntN(9))),
+		"SELECT ROW_NUMBER() OVER (PARTITION BY " + key + " ORDER BY " + inner.column(0).name + ") AS n" + from,
+	})
+	outer := g.pick("SELECT COUNT(*), SUM(n), MAX(n) FROM (#) d|SELECT n, COUNT(*) FROM (#) d GROUP BY n|WITH d AS (#) SELECT AVG(n) FROM d WHERE n > 1")
+	return trial{sql: strings.Replace(outer, "#", body, 1)}
 }
 
 func (g *generator) source() (s rowSource) {
@@ -209,7 +259,14 @@ func (g *generator) groups(s rowSource) trial {
 			}
 		}
 	}
-	items = append(items, g.several(3, func() string { return g.aggregate(s.scope) })...)
+	items = append(items, g.several(3, func() string {
+		total := g.aggregate(s.scope)
+		// Depending on its plan, MariaDB's totals ignore DISTINCT, or have NULL for a GROUP_CONCAT.
+		for rollup && g.mariaDB && (strings.Contains(total, "DISTINCT") || strings.HasPrefix(total, "GROUP_CONCAT")) {
+			total = g.aggregate(s.scope)
+		}
+		return total
+	})...)
 	list, aliases := labelled(items)
 	sql := s.selecting(list) + " GROUP BY " + commaList(keys)
 	if rollup {

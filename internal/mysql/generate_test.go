@@ -21,6 +21,8 @@ type generator struct {
 	inTransaction bool
 	savepoints    int
 
+	rounded bool // the statement compares a column with a value that it cannot hold
+	counted bool // the latest statement had SQL_CALC_FOUND_ROWS
 	aliases int
 	// Strict mode turns a write's conversion warning into an error, but only if the plan reaches a row.
 	writing bool
@@ -28,6 +30,10 @@ type generator struct {
 
 func (g *generator) next() trial {
 	g.aliases, g.writing = 0, false
+	if g.counted {
+		g.counted = false
+		return trial{sql: "SELECT FOUND_ROWS()", anyWidth: true}
+	}
 	if sql := g.transactionControl(); sql != "" {
 		return trial{sql: sql}
 	}
@@ -35,7 +41,17 @@ func (g *generator) next() trial {
 	if g.writing = g.chance(25) || g.inTransaction && g.chance(30); g.writing {
 		compose = g.write
 	}
+	g.rounded = false
 	q := compose()
+	// MariaDB can round such a value when it takes a MIN or a MAX from an index.
+	for g.rounded && (strings.Contains(q.sql, "MIN(") || strings.Contains(q.sql, "MAX(")) {
+		g.rounded = false
+		q = compose()
+	}
+	if rest, ok := strings.CutPrefix(q.sql, "SELECT "); ok && q.ordered && !strings.Contains(rest, "UNION") && g.chance(8) {
+		q.sql = "SELECT SQL_CALC_FOUND_ROWS " + rest
+		g.counted = true
+	}
 	q.prepared, q.anyWidth = g.chance(33), true
 	q.sql = markedLiteral.ReplaceAllStringFunc(q.sql, func(marked string) string {
 		literal := strings.Trim(marked, "«»")
@@ -181,6 +197,8 @@ func (g *generator) expression(c fixtureColumn) string {
 func (g *generator) comparand(c fixtureColumn) string {
 	literal := anyOf(g, c.values)
 	switch {
+	case !g.mariaDB && strings.HasSuffix(c.name, "lead_time"): // In a write, MySQL finds no TIME in a list that has a parameter.
+		return literal
 	case g.chance(75):
 	case g.chance(8):
 		literal = "NULL"
@@ -227,6 +245,7 @@ func (g *generator) comparison(c fixtureColumn) string {
 // unstorableComparison uses a value that c cannot hold. Some index lookups round or wrap such a value
 // and find rows that a scan does not, so only a whole primary key is tested for equality with it.
 func (g *generator) unstorableComparison(c fixtureColumn) string {
+	g.rounded = true
 	operator := g.pick(" < | <= | > | >= ")
 	if c.kind == dateKind {
 		return c.name + operator + bindable(g.pick("'2025-01-31 23:59:59.5'|'2025-02-01 00:00:00.0004'"))
@@ -262,7 +281,14 @@ func (g *generator) subquery(outer tableUse, p joinPath) string {
 	left, right, scope := outer.alias+"."+p.left, inner.alias+"."+p.right, []tableUse{inner}
 	correlated := fmt.Sprintf("FROM %v WHERE %s = %s%s", inner, right, left, g.maybe(50, " AND ("+g.predicate(scope, 1)+")"))
 	free := fmt.Sprintf("FROM %v%s", inner, g.where(80, inner))
-	switch g.IntN(7) {
+	switch g.IntN(9) {
+	case 7:
+		// An index lookup rounds a fraction, and so finds a row that a scan does not. The sum keeps the server from using one.
+		return fmt.Sprintf("%s + 0 %s (SELECT %s(%s) %s)", g.numericColumn([]tableUse{outer}), g.pick("=|<|>="), g.pick("AVG|SUM|COUNT"), g.numericColumn(scope), free)
+	case 8:
+		if c := g.exactColumn(scope); inner.fixtureTable == outer.fixtureTable && c.kind != otherKind {
+			return fmt.Sprintf("%s %s (SELECT %s(%s) %s)", strings.Replace(c.name, inner.alias, outer.alias, 1), g.pick("=|<|>="), g.pick("MIN|MAX"), c.name, free)
+		}
 	case 0, 1:
 		return fmt.Sprintf("%sEXISTS (SELECT 1 %s)", g.maybe(40, "NOT "), correlated)
 	case 2:

@@ -231,13 +231,47 @@ func (g *generator) update(table *fixtureTable) trial {
 	case table.key > 0 && g.chance(2): // ids from 1000 belong to insertSelect
 		key := table.columns[table.key]
 		return trial{sql: fmt.Sprintf("UPDATE %s SET %s = %s WHERE id = %s", table.name, key.name, bindable(g.storable(key)), bindable(g.storable(table.columns[0])))}
+	case table != countriesTable && table != notesTable && g.chance(10):
+		return g.updateFromOther(table)
+	case table == ordersTable && g.chance(10): // An id keeps its key for an INSERT that repeats it, and ids from 1000 are insertSelect's.
+		target := tableUse{fixtureTable: table}
+		value := anyOf(g, []string{bindable(g.storable(table.columns[1])), "(customer_id + 3) % 58", "customer_id + 0", "item_id % 50"})
+		return trial{sql: "UPDATE orders SET id = " + g.pick("id|id + 0") + ", customer_id = " + value + " WHERE id < 1000 AND (" + g.predicate([]tableUse{target}, 1) + ") ORDER BY id LIMIT 9"}
 	case table == ordersTable && g.chance(20):
 		return trial{sql: "UPDATE orders SET " + g.pick("qty = 11 - qty|total = 500 - total|item_id = 199 - item_id") + g.where(90, tableUse{fixtureTable: table})}
 	}
 	return trial{sql: "UPDATE " + table.name + " SET " + commaList(g.several(2, func() string { return g.assignment(g.payloadColumn(table)) })) + g.fewRows(table)}
 }
 
+// joinToOne joins a table to one in which each of its rows finds at most one, and keeps a few of them.
+func (g *generator) joinToOne(table *fixtureTable) (target, other tableUse, from, where string) {
+	p := g.pathFrom(table)
+	for p.to == table || p.right != p.to.columns[0].name {
+		p = g.pathFrom(table)
+	}
+	target, other = g.use(table), g.use(p.to)
+	from = fmt.Sprintf("%v%s%v ON %s.%s = %s.%s", target, g.pick(" JOIN | LEFT JOIN "), other, target.alias, p.left, other.alias, p.right)
+	id := target.column(0)
+	return target, other, from, " WHERE " + id.name + " IN (" + commaList(g.several(4, func() string { return g.comparand(id) })) + ")"
+}
+
+// updateFromOther takes a value from a second table, and may change that too.
+func (g *generator) updateFromOther(table *fixtureTable) trial {
+	target, other, from, where := g.joinToOne(table)
+	column := map[*fixtureTable]string{customersTable: "referrer", ordersTable: "qty", itemsTable: "weight", eventsTable: "customer_id"}[table]
+	set := fmt.Sprintf("%s.%s = LENGTH(%s) + %s", target.alias, column, other.column(0).name, bindable(g.IntN(9)))
+	if g.chance(30) {
+		c := other.column(len(other.columns) - 1)
+		set += ", " + c.name + " = " + bindable(g.storable(c))
+	}
+	return trial{sql: "UPDATE " + from + " SET " + set + where}
+}
+
 func (g *generator) delete(table *fixtureTable, stored map[string]string) trial {
+	if table != countriesTable && table != notesTable && g.chance(10) {
+		target, other, from, where := g.joinToOne(table)
+		return trial{sql: "DELETE " + target.alias + g.maybe(50, ", "+other.alias) + " FROM " + from + where}
+	}
 	returning := g.returning(table)
 	if returning == "" {
 		return trial{sql: "DELETE FROM " + table.name + g.fewRows(table)}

@@ -18,7 +18,7 @@ func TestHazardsAreRefused(t *testing.T) {
 		const both = "UPDATE t SET v = 1"
 		for _, statements := range [][]string{
 			{"UPDATE k SET c = 2 LIMIT 1"},
-			{"PREPARE p FROM 'COMMIT'", "BEGIN", both, "EXECUTE p"},
+			{"PREPARE p FROM 'CREATE DATABASE IF NOT EXISTS mysql'", "BEGIN", both, "EXECUTE p"},
 			{"XA START 'z'", both},
 			{"CREATE TABLE log (at DATETIME DEFAULT NOW() ON UPDATE NOW())"},
 			{"CREATE TABLE fresh (id INT, FOREIGN KEY (id) REFERENCES k (c) ON UPDATE CASCADE)"},

@@ -41,7 +41,7 @@ func compareRandom(t *testing.T, c *cluster, w twin, stream uint64, statements i
 	w.say("SET group_concat_max_len = 1000000", false)
 
 	for done < statements && wrong < maxFailures {
-		if done%tablesEvery == 0 {
+		if done%tablesEvery == 0 && !g.counted {
 			compareTables(t, w)
 		}
 		q := g.next()
@@ -49,12 +49,14 @@ func compareRandom(t *testing.T, c *cluster, w twin, stream uint64, statements i
 		got := q.on(w.proxied)
 		if got.isRefusal() { // it must have changed nothing, so the plain server skips it too
 			refused++
+			g.counted = false
 			refusals[got.err.Message] = append(refusals[got.err.Message], q)
 			continue
 		}
 		want := q.on(w.plain)
 		if want.err != nil {
 			invalid++
+			g.counted = false
 		}
 		if d := q.mismatch(got, want); d != "" {
 			wrong++

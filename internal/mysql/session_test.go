@@ -334,3 +334,15 @@ func TestManyClientsShareFewConnections(t *testing.T) {
 		}
 	})
 }
+
+func TestReportedFaults(t *testing.T) {
+	for _, form := range []string{"text", "prepared"} {
+		t.Run(form, func(t *testing.T) {
+			eachFlavor(t, func(t *testing.T, c *cluster) {
+				p := c.proxy(t, setup{node: "max_connections: 3", tables: fixtureRules(8)})
+				loadFixture(t, c, p)
+				converse(t, c, p, "reports.txt", form == "prepared")
+			})
+		})
+	}
+}

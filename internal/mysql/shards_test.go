@@ -14,25 +14,27 @@ const twoWays = "{name: shop.t, key: id, shards: 4}, {name: shop.u, key: id, sha
 
 func TestRefusalsSayWhyAndWriteNothing(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, c *cluster) {
-		p := c.proxy(t, setup{mysql: "gather_max_rows: 100, sort_max_disk: 0", tables: fixtureRules(4) + ", {name: shop.fresh, key: id, shards: 2}"})
+		p := c.proxy(t, setup{mysql: "gather_max_rows: 100, gather_max_bytes: 1KiB, sort_max_disk: 0", tables: fixtureRules(4) + ", {name: shop.fresh, key: id, shards: 2}"})
 		w := c.twin(t, p, inShop)
 		loadFixture(t, c, p)
 		for sql, words := range map[string]string{
 			"INSERT INTO items (id, title, price) VALUES (3, '', 1), (200, '', 1)":                  "which hold 0 to 199",
 			"INSERT INTO events VALUES (900, '2025-01-01', 1, ''), (901, '2999-01-01', 1, '')":      "window",
 			"INSERT INTO customers (id, name, tier) VALUES (900, '', 'gold'), ('9x', '', 'gold')":   "no shard for a row",
-			"UPDATE orders SET customer_id = 1 WHERE id < 9":                                        "cannot be changed",
-			"UPDATE orders SET id = id + 1000":                                                      "cannot be changed",
+			"UPDATE IGNORE orders SET customer_id = 1 WHERE id < 9":                                 "leave out IGNORE",
+			"UPDATE items SET id = id + 190 WHERE id IN (9, 10)":                                    "which hold 0 to 199",
+			"UPDATE orders SET id = id + 1000 WHERE id < 9":                                         "cannot be changed",
 			"REPLACE orders VALUES (1, 0, 1, 1, 1, '', '2025-01-01')":                               "cannot move",
-			"UPDATE orders o JOIN items i ON i.id = o.item_id SET o.total = i.price":                "come from the row itself",
-			"SELECT ROW_NUMBER() OVER () FROM orders":                                               "gather_max_rows",
+			"UPDATE orders o JOIN items i ON i.id = o.item_id SET qty = 1, total = qty * i.price":   "earlier assignment to qty",
+			"SELECT ROW_NUMBER() OVER (), placed FROM orders":                                       "gather_max_bytes",
+			"DELETE FROM orders LIMIT 101":                                                          "gather_max_rows",
 			"SELECT REPEAT('x', 50000) FROM orders ORDER BY id":                                     "sort_max_disk",
 			"SELECT " + strings.Repeat("(", 200) + "id" + strings.Repeat(")", 200) + " FROM orders": "nested",
-			"CREATE VIEW v AS SELECT * FROM orders":                                                 "only one server",
+			"CREATE VIEW fresh AS SELECT 1":                                                         "has a rule",
 			"CREATE TRIGGER g BEFORE INSERT ON countries FOR EACH ROW SET NEW.name = ''":            "only one server",
-			"PREPARE p FROM 'DELETE FROM countries'":                                                "only one server",
-			"RENAME TABLE notes TO fresh":                                                           "only one server",
-			"CREATE TABLE child (id BIGINT, FOREIGN KEY (id) REFERENCES customers (id))":            "cannot copy or refer",
+			"RENAME TABLE notes TO fresh":                                                           "cannot take the name",
+			"RENAME TABLE orders TO o, events TO e":                                                 "cannot be renamed",
+			"CREATE TABLE child (id BIGINT, FOREIGN KEY (id) REFERENCES customers (id))":            "cannot have a foreign key",
 			"ALTER TABLE orders ADD FOREIGN KEY (item_id) REFERENCES items (id)":                    "foreign key",
 			"ALTER TABLE customers ADD UNIQUE (code)":                                               "allow_unique",
 			"ALTER TABLE orders MODIFY customer_id VARCHAR(9)":                                      "placed by its key",

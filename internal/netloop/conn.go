@@ -70,6 +70,7 @@ type Conn struct {
 	wireSent int
 	writer   *Task
 	sending  bool // the driver will report on wire
+	holding  bool // out is not to be sent
 
 	unsentQueued bool
 	refeedQueued bool

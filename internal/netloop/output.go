@@ -1,5 +1,7 @@
 package netloop
 
+import "time"
+
 // maxBacklog is the unsent output past which a connection is congested.
 const maxBacklog = 256 << 10
 
@@ -55,6 +57,37 @@ func (c *Conn) Drain(t *Task) error {
 	return c.err
 }
 
+// DrainUntil is Drain with a deadline on the loop's clock. It reports false if c is still congested then.
+func (c *Conn) DrainUntil(t *Task, deadline time.Duration) bool {
+	c.writer = t
+	defer func() { c.writer = nil }()
+	for c.err == nil && c.Congested() {
+		if !t.ParkUntil(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// HoldOutput stops or resumes the sending of output that has not begun to be sent.
+func (c *Conn) HoldOutput(hold bool) {
+	c.holding = hold
+	if c.state == open {
+		c.queueSend()
+	}
+}
+
+// TakeOutput removes and returns the output that is held, if that is at least n bytes.
+func (c *Conn) TakeOutput(n int) []byte {
+	if len(c.out) < n {
+		return nil
+	}
+	taken := c.out
+	c.handed += len(taken)
+	c.out = nil
+	return taken
+}
+
 func (c *Conn) queueSend() {
 	if !c.unsentQueued {
 		c.unsentQueued = true
@@ -65,7 +98,7 @@ func (c *Conn) queueSend() {
 // prepareSend reports whether the driver has bytes to send now.
 func (c *Conn) prepareSend() bool {
 	c.unsentQueued = false
-	if c.state >= aborted || c.sending {
+	if c.state >= aborted || c.sending || c.holding {
 		return false
 	}
 	if c.wire == nil {

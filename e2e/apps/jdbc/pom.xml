@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Only fetches the driver: java runs App.java from source. -->
+<!-- Only fetches the driver and Flyway: java runs the programs from source. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>carpool</groupId>
@@ -12,6 +12,17 @@
       <groupId>com.mysql</groupId>
       <artifactId>mysql-connector-j</artifactId>
       <version>9.4.0</version>
+      <exclusions>
+        <exclusion>
+          <groupId>com.google.protobuf</groupId>
+          <artifactId>protobuf-java</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.flywaydb</groupId>
+      <artifactId>flyway-mysql</artifactId>
+      <version>13.13.0</version>
     </dependency>
   </dependencies>
 
@@ -22,7 +33,6 @@
         <artifactId>maven-dependency-plugin</artifactId>
         <version>3.8.1</version>
         <configuration>
-          <excludeTransitive>true</excludeTransitive>
           <outputDirectory>${project.basedir}/lib</outputDirectory>
         </configuration>
       </plugin>

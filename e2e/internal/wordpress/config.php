@@ -26,4 +26,15 @@ $wp_filter = [
     'pre_wp_mail' => [10 => [['accepted_args' => 0, 'function' => fn() => true]]],
 ];
 
+// Whoever asks for an admin's page is the first user.
+function auth_redirect() {}
+if (defined('WP_ADMIN')) {
+    $wp_filter['determine_current_user'] = [99 => [['accepted_args' => 0, 'function' => fn() => 1]]];
+}
+
 require_once ABSPATH . 'wp-settings.php';
+
+// An admin's page would ask for updates, and log that HTTP is off.
+foreach (['core', 'plugins', 'themes'] as $kind) {
+    remove_action('admin_init', "_maybe_update_$kind");
+}

@@ -29,3 +29,10 @@ func (h *Holder) Finished() {
 		h.Overdraft.owner.Store(nil)
 	}
 }
+
+// IsAwaited reports whether a client is waiting for a connection of c's pool.
+func (c *Conn) IsAwaited() bool {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	return len(c.pool.waiters) > 0
+}

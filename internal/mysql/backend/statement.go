@@ -128,7 +128,12 @@ func (c *Conn) CloseStatement(id uint32) {
 // Prepare makes a statement that the caller must close.
 func (c *Conn) Prepare(t *netloop.Task, sql []byte, reading *Settings) (d *Description, err error) {
 	if current := c.Settings; current.ReadingID != reading.ReadingID {
-		if err := c.Restore(t, Want{Settings: current.readAs(reading)}); err != nil {
+		wanted := current.readAs(reading)
+		err = c.Restore(t, Want{Settings: wanted})
+		if wire.HasCode(err, wire.CodeUnknownDatabase) && current.Database == "" { // Not every node has the client's database.
+			err = c.Restore(t, Want{Settings: wanted.WithDatabase("")})
+		}
+		if err != nil {
 			return nil, err
 		}
 		defer func() {

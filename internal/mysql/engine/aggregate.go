@@ -10,7 +10,7 @@ import (
 )
 
 // Aggregate adds up the rows that several shards have for the same group, and sorts the groups. It fails with
-// combine.ErrUnsuited, before any row, if only a server can add up their columns exactly.
+// combine.ErrUnsuited, before any row, if only a server can add up their columns exactly, or hold so many groups.
 type Aggregate struct {
 	Input  Operator
 	Layout combine.RowLayout
@@ -38,9 +38,13 @@ func (op *Aggregate) Begin(header *reply.Header) (err error) {
 
 func (op *Aggregate) Row(_ *netloop.Task, _ int, row []byte) error {
 	isNew, err := op.groups.Add(row)
-	if isNew {
-		// A group has a key and a sort key beside its row.
-		return cmp.Or(op.Budget.Spend(len(row)), op.Budget.Charge(len(row)))
+	if !isNew {
+		return err
+	}
+	// A group has a key and a sort key beside its row.
+	err = cmp.Or(op.Budget.Spend(len(row)), op.Budget.Charge(len(row)))
+	if op.Budget.Exceeded() {
+		return combine.ErrUnsuited
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"slices"
 
@@ -92,6 +93,13 @@ func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
 	if err := b.checkHint(s); err != nil {
 		return nil, err
 	}
+	if s.Plan.Indirect != nil {
+		return b.bindIndirect(t, s)
+	}
+	return b.bindDirect(t, s)
+}
+
+func (b *Binder) bindDirect(t *netloop.Task, s Statement) (Operator, error) {
 	if s.Plan.MultiResult && s.Plan.Program >= schema.MayCommit && b.Session.Locks.Tables != nil {
 		return nil, wire.Refusef("a procedure or EXECUTE, which may end the table locks on one node, cannot run while a table with a rule is locked")
 	}
@@ -137,6 +145,10 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 		return b.bindTransactionControl(s), nil
 	case plan.LockShards:
 		return b.lockTables(p.LockList), nil
+	case plan.LoadShards:
+		return b.bindLoad(s)
+	case plan.RenameShards:
+		return &RenameTable{Rename: p.ShardRename, Topology: services.Topology, Layouts: services.Layouts, Ledger: services.Ledger, Tables: services.Tables}, nil
 	case plan.Warnings:
 		return &ShowWarnings{Warnings: b.Session.Warnings, Listing: p.WarningsRange, Args: args, Node: b.Txn.NodeFor(p)}, nil
 	case plan.Kill:
@@ -144,11 +156,13 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	case plan.FanOut:
 		fanOut := &FanOut{Plan: p, Args: args, NodeNames: services.Topology.NodeNames, Layouts: services.Layouts, Ledger: services.Ledger, Tables: services.Tables, Log: services.Log}
 		if p.DDL[0].ReturnsRows {
-			return &LogicalNames{Input: fanOut, Rules: p.Layout.Rules}, nil
+			return &TableReport{Shards: fanOut, Budget: b.statementBudget()}, nil
 		}
 		return fanOut, nil
 	case plan.Explain:
 		return b.bindExplain(t, s)
+	case plan.ExplainOnShards:
+		return b.bindServerExplain(t, s)
 	case plan.Admin:
 		return &Admin{Console: services.Console(), User: b.Session.User, Request: args.Request(), Mode: args.Mode, Capabilities: b.Capabilities}, nil
 	}
@@ -255,8 +269,11 @@ func (b *Binder) bindExplain(t *netloop.Task, s Statement) (Operator, error) {
 // the logical table.
 func (b *Binder) ModelQuery(s Statement) *gateway.Query {
 	p := s.Plan
+	if p.Kind == plan.ExplainOnShards {
+		p = p.Explained
+	}
 	q := gateway.ClientQuery(b.nodeFor(s), &s.Text.Args, nil, gateway.Tables{})
-	if p.Sharded != nil || p.ShowsModels {
+	if p.Sharded != nil || p.ShowsModels || p.Indirect != nil {
 		q.Template = p.Rewrite
 	}
 	if p.Sharded != nil {
@@ -271,10 +288,17 @@ func (b *Binder) ModelQuery(s Statement) *gateway.Query {
 	return &q
 }
 
+// newTableName returns a name for a temporary table, without its database.
+func (s *Services) newTableName() string {
+	s.temporaryTables++
+	return fmt.Sprintf("carpool_%d_rows", s.temporaryTables)
+}
+
 // statementBudget is shared by all the operators of a statement.
 func (b *Binder) statementBudget() *reply.Budget {
 	if b.budget == nil {
 		b.budget = reply.NewBudget(b.Services.Config.GatherMaxRows)
+		b.budget.MaxSpooled = b.Services.Config.GatherMaxBytes
 		if b.Memory != nil {
 			b.budget.ChargeTo(b.Memory, b.rowCost)
 		}

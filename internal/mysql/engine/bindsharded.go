@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/engine/combine"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
@@ -20,11 +21,14 @@ func (b *Binder) bindSharded(t *netloop.Task, s Statement) (Operator, error) {
 	if err := b.checkLocked(route); err != nil {
 		return nil, err
 	}
+	if route.TestsNullID && b.Session.Settings.AutoIsNull {
+		return nil, wire.Refusef("sql_auto_is_null does not work on a table with a rule; compare the id with LAST_INSERT_ID()")
+	}
 	if op := b.bindByExactKey(s); op != nil {
 		return op, nil
 	}
 	if route.Insert != nil {
-		return b.holdReturned(route, b.bindInsert(s)), nil
+		return b.holdReturned(route, b.bindInsert(s, false)), nil
 	}
 	return b.withPeriodLocks(t, s, func(to *targets) (Operator, error) {
 		switch {
@@ -61,7 +65,7 @@ func (b *Binder) locksCopies(route *plan.ShardRoute) bool {
 // bindByExactKey is the short way for a statement on one table whose shard key has one value. Otherwise it returns nil.
 func (b *Binder) bindByExactKey(s Statement) Operator {
 	route := s.Plan.Sharded
-	if !route.ExactKey.Valid() || route.DefaultNodeOnly || route.Change != nil && route.Change.SetsKey || route.Refs[0].Rule.Dated() {
+	if !route.ExactKey.Valid() || route.DefaultNodeOnly || route.Change != nil && (route.Change.SetsKey || route.Change.NeedsRows) || route.Refs[0].Rule.Dated() {
 		return nil
 	}
 	ref := route.Refs[0]
@@ -87,13 +91,21 @@ func (b *Binder) bindRoute(s Statement, q gateway.Query, only *shard.Shard) Oper
 
 // bindAcrossShards is for a statement that reads from more than one shard. finish runs it on a gather's node.
 func (b *Binder) bindAcrossShards(s Statement, to *targets, finish func(gateway.Query) Operator) (op Operator, err error) {
+	route := s.Plan.Sharded
 	newGather := func() (Operator, error) { return b.bindGather(s, to, finish) }
-	if s.Plan.Sharded.Scatter != nil && !b.locksCopies(s.Plan.Sharded) {
-		op, err = b.bindScatter(s, to, newGather)
-	} else {
+	// Only a snapshot lets queries that are planned apart see the same rows.
+	mayTakeSteps := !b.Txn.LacksSnapshots(s.Plan)
+	switch {
+	case route.Scatter != nil && !b.locksCopies(route):
+		op, err = b.bindLocated(s, to, func(to *targets) (Operator, error) { return b.bindScatter(s, to, newGather) })
+	case route.Counted != nil && mayTakeSteps:
+		op = &CountedPage{Steps: b.querySteps(s, to), Query: route.Counted}
+	case route.SubqueriesFirst != nil && mayTakeSteps && to.hasManyShards():
+		op = &SubqueriesFirst{Steps: b.querySteps(s, to), Query: route.SubqueriesFirst, NewGather: newGather}
+	default:
 		op, err = newGather()
 	}
-	if err == nil && s.Plan.Sharded.ReadsClock {
+	if err == nil && route.ReadsClock {
 		op = &FixedTime{op}
 	}
 	return op, err
@@ -109,7 +121,7 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 	// One shard may hold the whole page, and none knows how many of its rows come before it.
 	rowsPerShard := limit.Count + min(limit.Offset, math.MaxUint64-limit.Count)
 	if scatter.Regroups {
-		rowsPerShard = uint64(cfg.GatherMaxRows) + 1
+		rowsPerShard = uint64(cfg.GatherMaxRows) + 1 // More than that are gathered.
 	}
 	queriesFor := func(rows func() uint64) []gateway.Query {
 		return to.forEachShard(scatter.Query, func(r *wire.Request) {
@@ -118,6 +130,9 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 		})
 	}
 	queries := queriesFor(func() uint64 { return rowsPerShard })
+	for i := range queries {
+		queries[i].MayBeNeedless = !scatter.Regroups && scatter.Order == nil && limit.Count < math.MaxUint64
+	}
 	var check ColumnCheck
 	if scatter.DependsOnTypes {
 		check = ColumnCheck{Tables: b.Services.Tables, Refs: s.Plan.Sharded.Refs}
@@ -132,7 +147,7 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 		return nil, err
 	}
 	if scatter.Regroups {
-		op = &Aggregate{Input: op, Layout: layout, Budget: b.statementBudget()}
+		op = &Aggregate{Input: op, Layout: layout, Budget: b.statementBudget().Remainder()}
 	} else if scatter.Order != nil {
 		op = &MergeSort{Input: op, Layout: layout, Sources: len(queries), MaxDisk: int64(cfg.SortMaxDisk), Budget: b.statementBudget()}
 	}
@@ -144,6 +159,18 @@ func (b *Binder) bindScatter(s Statement, to *targets, newGather func() (Operato
 		op = &GatherIfUnsuited{Input: op, NewGather: newGather}
 	}
 	return op, nil
+}
+
+func (b *Binder) querySteps(s Statement, to *targets) QuerySteps {
+	// A step may gather, which it does on the default node or else on the transaction's first.
+	nodes := []int{b.Services.Topology.Default}
+	for _, one := range slices.Concat(to.shards...) {
+		if !slices.Contains(nodes, one.Node) {
+			nodes = append(nodes, one.Node)
+		}
+	}
+	slices.Sort(nodes[1:])
+	return QuerySteps{Plan: s.Plan, Args: &s.Text.Args, Nodes: nodes, Values: b.valueReader(s)}
 }
 
 func (b *Binder) readScope() ReadScope { return ReadScope{Txn: b.Txn, Budget: b.statementBudget()} }
@@ -191,9 +218,16 @@ func (b *Binder) bindGather(s Statement, to *targets, finish func(gateway.Query)
 	if !s.Text.Mode.MariaDB && s.Plan.Reads && !needsDefaultNode(route) && !b.locksCopies(route) {
 		fetch.Node = b.Txn.FirstNode()
 	}
-	newTableName := func() string {
-		services.temporaryTables++
-		return fmt.Sprintf("carpool_%d_rows", services.temporaryTables)
+	hasOddLimit := func(r *plan.Reduction) bool {
+		_, ok := rowsFor(r, fetch.Args)
+		return !ok
 	}
-	return &Gather{Fetch: fetch, Txn: b.Txn, Scope: b.readScope(), Finish: finish, NewTableName: newTableName}, nil
+	fetch.Reduces = route.Reduced != nil && !slices.ContainsFunc(route.Reductions, hasOddLimit)
+	var err error
+	fetch.Prefix, err = b.bindPrefix(s)
+	gather := &Gather{Fetch: fetch, Txn: b.Txn, Scope: b.readScope(), Finish: finish, NewTableName: services.newTableName}
+	if fetch.Reduces && strings.Contains(s.Text.Reading.Text("sql_mode")+b.Session.Settings.Text("sql_mode"), "ONLY_FULL_GROUP_BY") {
+		gather.CheckGrouping = b.ModelQuery(s)
+	}
+	return gather, err
 }

@@ -17,7 +17,7 @@ func (b *Binder) commitsFirst(s Statement) (bool, error) {
 	switch {
 	case !b.Txn.Open():
 		return false, nil
-	case p.Kind == plan.FanOut || p.Kind == plan.LockShards || b.decidesLayout(s) || b.beginsSnapshots(s),
+	case p.Kind == plan.FanOut && p.Commits || p.Kind == plan.LockShards || p.Kind == plan.RenameShards || b.decidesLayout(s) || b.beginsSnapshots(s),
 		p.Commits && s.isHinted() && s.Text.Hints.Node != defaultNode,
 		b.endsTableLocks(p) || b.locksServers(s):
 		return true, nil

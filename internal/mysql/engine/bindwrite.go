@@ -21,21 +21,25 @@ func (b *Binder) holdReturned(route *plan.ShardRoute, write Operator) Operator {
 	return write
 }
 
-func (b *Binder) bindInsert(s Statement) Operator {
+// bindInsert takes isStep for an INSERT that is a step of a statement, which is atomic as a whole.
+func (b *Binder) bindInsert(s Statement, isStep bool) Operator {
 	route, services := s.Plan.Sharded, b.Services
 	insert, table := route.Insert, route.Refs[0]
 	// The locks on what it reads must last until it has written.
 	needsAtomic := insert.Select != nil || len(route.Refs) > 1
 	values := b.valueReader(s)
 	var op Operator = &Insert{
-		Plan:     s.Plan,
-		Source:   RowSource{Insert: insert, Table: table, Args: &s.Text.Args, Values: values, Placer: b.Placer, CallsFunction: route.DefaultNodeOnly},
+		Plan: s.Plan,
+		Source: RowSource{
+			Insert: insert, Table: table, Args: &s.Text.Args, Values: values, Placer: b.Placer,
+			CallsFunction: route.DefaultNodeOnly, ReadsOtherCharsets: namesOtherCharsets(route.Refs[1:]),
+		},
 		IDs:      IDAssigner{Ledger: services.Ledger, Settings: b.Session.Settings, Clips: insert.Ignores || !values.Strict},
 		Grants:   GrantCheck{Cache: &services.grants, Session: b.Session},
 		Ledger:   services.Ledger,
 		Copies:   b.copyWrite(s, table, !insert.VolatileTail),
 		Periods:  PeriodCreator{Ledger: services.Ledger, Txn: b.Txn, DefaultNode: services.Topology.Default},
-		InAtomic: needsAtomic,
+		InAtomic: needsAtomic || isStep,
 	}
 	if route.ReadsClock && (insert.Select != nil || len(insert.Rows) > 1 || table.Rule.Dated()) {
 		op = &FixedTime{op}
@@ -58,32 +62,29 @@ func (b *Binder) bindChange(s Statement, to *targets) (Operator, error) {
 	route, args := s.Plan.Sharded, &s.Text.Args
 	change := route.Change
 	table := route.Refs[change.Target]
-	if table.Key == nil {
+	if table.Key == nil && !change.NeedsRows {
 		return b.bindCopyChange(s, to)
 	}
-	newShard := -1
+	needsRows := change.NeedsRows
 	if change.SetsKey {
-		var err error
-		newShard, err = b.Placer.place(table.Key, args.Value(change.NewKey), shard.Stored)
-		if err != nil {
-			return nil, table.ErrKeyChange()
-		}
+		newShard, err := b.Placer.place(table.Key, args.Value(change.NewKey), shard.Stored)
+		needsRows = needsRows || err != nil || slices.ContainsFunc(to.shards[change.Target], func(s shard.Shard) bool { return s.Number != newShard })
 	}
-	mayMove := newShard >= 0 && slices.ContainsFunc(to.shards[change.Target], func(s shard.Shard) bool { return s.Number != newShard })
 	switch {
-	case !mayMove && to.whole != nil:
+	case !needsRows && to.whole != nil:
 		return b.bindRoute(s, *to.whole, nil), nil
-	case !mayMove && to.changesInParts():
+	case !needsRows && to.changesInParts():
 		return b.holdReturned(route, newShardWrite(s.Plan, to.forEachShard(s.Plan.Rewrite, nil))), nil
-	case change.Find == nil || table.Table.Identity() == nil:
-		return nil, errCannotChange(table)
+	case change.Find == nil:
+		return nil, errCannotChange(route)
 	}
-	op := &FindAndChange{Change: change, Target: table, Args: args, NewShard: newShard, Values: b.valueReader(s), Placer: b.Placer}
+	op := &FindAndChange{Route: route, Args: args, Values: b.valueReader(s), Placer: b.Placer, Tables: b.Services.Tables}
 	return b.holdReturned(route, atomically(op, writeReadsClock(route))), nil
 }
 
-func errCannotChange(table *plan.Ref) error {
-	return wire.Refusef("this change of %s needs a primary key, and new values that come from the row itself; or give the shard key one value", table.Rule)
+func errCannotChange(route *plan.ShardRoute) error {
+	change := route.Change
+	return wire.Refusef("this change of %s must first find its rows in the shards, and cannot, since %s", route.Refs[change.Target].Rule, change.WhyOneStep)
 }
 
 func (b *Binder) bindCopyChange(s Statement, to *targets) (_ Operator, err error) {
@@ -119,20 +120,24 @@ func (b *Binder) valueReader(outer Statement) ValueReader {
 		return op.Execute(t, servers, sink)
 	}
 	strict := strings.Contains(b.Session.Settings.Text("sql_mode"), "STRICT_")
-	locks := outer.Plan.Sharded.Writes && len(outer.Plan.Sharded.Refs) > 1 && b.Txn.Isolation() >= plan.RepeatableRead
+	route := outer.Plan.Sharded
+	locks := route != nil && route.Writes && len(route.Refs) > 1 && b.Txn.Isolation() >= plan.RepeatableRead
 	return ValueReader{RunStep: runStep, Budget: b.statementBudget(), Strict: strict, Locks: locks, Mode: outer.Text.Mode}
 }
 
-// bindStep is Bind for a step of the client's statement: a query for values, or a change of rows that such a query has
+// bindStep is Bind for a step of the client's statement: a query, or a write of rows that such a query has
 // checked. A step is never forwarded, since its answer is not the client's.
 func (b *Binder) bindStep(t *netloop.Task, s Statement) (Operator, error) {
 	p := s.Plan
-	onOneNode := func(q gateway.Query) Operator { return &Scatter{Plan: p, Queries: []gateway.Query{q}} }
+	onOneNode := func(q gateway.Query) Operator { return &SendQueries{Plan: p, Queries: []gateway.Query{q}} }
 	if len(p.Pins) > 0 || p.LocksChange {
-		return nil, wire.Refusef("a write across shards cannot also assign variables, take locks or use sequences")
+		return nil, wire.Refusef("a statement that the proxy runs in steps, such as a write across shards, cannot also assign variables, take locks or use sequences")
 	}
 	if p.Sharded == nil {
 		return onOneNode(gateway.ClientQuery(b.Txn.NodeFor(p), &s.Text.Args, p.Rewrite, gateway.Tables{})), nil
+	}
+	if p.Sharded.Insert != nil {
+		return b.bindInsert(s, true), nil
 	}
 	return b.withPeriodLocks(t, s, func(to *targets) (Operator, error) { return b.bindShardedStep(s, to, onOneNode) })
 }
@@ -144,10 +149,12 @@ func (b *Binder) bindShardedStep(s Statement, to *targets, onOneNode func(gatewa
 		return onOneNode(*to.whole), nil
 	case change == nil:
 		return b.bindAcrossShards(s, to, onOneNode)
+	case p.Sharded.Refs[change.Target].Key == nil:
+		return b.bindCopyChange(s, to)
 	case to.whole != nil:
 		return newShardWrite(p, []gateway.Query{*to.whole}), nil
 	case to.changesInParts():
 		return newShardWrite(p, to.forEachShard(p.Rewrite, nil)), nil
 	}
-	return nil, errCannotChange(p.Sharded.Refs[p.Sharded.Change.Target])
+	return nil, errCannotChange(p.Sharded)
 }

@@ -70,7 +70,7 @@ func TestFindAndChangeChangesARowOnce(t *testing.T) {
 	c.on("SELECT", noRowsLike("2 2"))
 	c.on("SELECT .*orders_0000", rows("2 2", "2 2"))
 	got := c.run("UPDATE orders SET name = 'a' LIMIT 5").succeeds()
-	expect(t, "updates", got.count("UPDATE orders_0000 AS orders SET name = 'a' WHERE id IN (2) AND (id) IN ((2))"), 1)
+	expect(t, "updates", got.count("UPDATE orders_0000 AS orders SET name='a' WHERE id IN (2) AND (id) IN ((2))"), 1)
 }
 
 func TestFindAndChangeLetsAServerCheckAStatementThatFindsNothing(t *testing.T) {
@@ -80,13 +80,16 @@ func TestFindAndChangeLetsAServerCheckAStatementThatFindsNothing(t *testing.T) {
 	c.run("UPDATE orders SET name = 'a' LIMIT 5").fails(wire.CodeTableDenied, "")
 }
 
-func TestAKeyMayChangeOnlyWithinItsShard(t *testing.T) {
+func TestARowMovesOnlyIfItsNewKeyIsInAnotherShard(t *testing.T) {
 	c := newClient(t)
-	c.on("SELECT", noRowsLike("2 2"))
-	c.on("SELECT .*items_0002", rows("2 50"))
+	c.on("SELECT", noRowsLike("2 2 2"))
+	c.on("SELECT .*items_0002", rows("2 50 6"))
 	got := c.run("UPDATE items SET order_id = 6 WHERE id = 50").succeeds()
-	expect(t, "updates", got.count("UPDATE items_0002 AS items SET order_id = 6 WHERE order_id IN (2) AND (id) IN ((50))"), 1)
+	expect(t, "updates", got.count("UPDATE items_0002 AS items SET order_id=6 WHERE order_id IN (2) AND (id) IN ((50))"), 1)
+	expect(t, "deletes", got.count("DELETE"), 0)
 
-	got = c.run("UPDATE items SET order_id = 7 WHERE id = 50").fails(wire.CodeNotSupported, "cannot be changed")
-	expect(t, "updates", got.count("SET order_id"), 0)
+	c.on("SELECT .*items_0002", rows("2 50 7"))
+	c.on("SELECT CAST.*items_0002", noRowsLike("50 7"))
+	got = c.run("UPDATE items SET order_id = 7 WHERE id = 50").fails(wire.CodeNotSupported, "is not stored as it is given")
+	expect(t, "deletes of a row that was not read back", got.count("DELETE"), 0)
 }

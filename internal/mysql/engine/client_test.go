@@ -35,7 +35,7 @@ import (
 func newConfig() *config.MySQL {
 	both := []string{"n1", "n2"}
 	return &config.MySQL{
-		Nodes: []config.Node{{Name: "n1"}, {Name: "n2"}}, DefaultNode: "n1", MergeReads: true, GatherMaxRows: 100,
+		Nodes: []config.Node{{Name: "n1"}, {Name: "n2"}}, DefaultNode: "n1", MergeReads: true, GatherMaxRows: 100, GatherMaxBytes: 1 << 20,
 		Tables: []config.Table{
 			{Database: "shop", Name: "orders", Key: "id", By: config.ByHash, Nodes: both, Shards: []int{1, 1}},
 			{Database: "shop", Name: "items", Key: "order_id", By: config.ByHash, Nodes: both, Shards: []int{2, 2}},

@@ -35,11 +35,6 @@ func (s CopySync) makeEqual(t *netloop.Task, servers Servers, table *plan.Ref, f
 		return err
 	}
 	gone, changed, missing := compareCopies(source, stale)
-	for _, row := range missing {
-		if err := source.checkJSON(row); err != nil {
-			return err
-		}
-	}
 	if len(missing) > 0 && len(gone)+len(changed) > 0 {
 		if err := s.checkChildren(t, source, stale, to); err != nil {
 			return err
@@ -63,30 +58,45 @@ func (s CopySync) makeEqual(t *netloop.Task, servers Servers, table *plan.Ref, f
 			if err := remove(changed); err != nil {
 				return err
 			}
-			return source.insertInto(table.Quoted(), missing, run)
+			source.rows = &reply.Buffer{Rows: missing}
+			return source.insertInto(t, table.Quoted(), run)
 		})
 	})
 }
 
-// read locks and returns all the rows of a node's copy.
-func (s CopySync) read(t *netloop.Task, servers Servers, table *plan.Ref, node int) (*transfer, error) {
-	stored := slices.DeleteFunc(slices.Clone(table.Table.Columns), func(column *schema.Column) bool { return column.Generated })
-	rows := &transfer{ref: table, columns: stored, needsJSONTypes: true, buffer: reply.Buffer{Budget: s.Budget.Another(s.Budget.MaxRows)}}
-	sql := fmt.Sprintf("SELECT %s FROM %s LIMIT %d FOR UPDATE", rows.selectList(), table.Quoted(), s.Budget.MaxRows+1)
-	_, err := servers.Run(t, ownRead, []gateway.Query{gateway.OwnQuery(node, sql)}, &rows.buffer)
-	return rows, err
+// A wholeCopy is all the rows of one node's copy.
+type wholeCopy struct {
+	transfer
+	buffer     reply.Buffer
+	identities []string // of each row
 }
 
-// compareCopies returns conditions for the stale rows that the source lacks or has changed, and the numbers of the
-// source's rows to insert. In a table without a key, no row counts as unchanged.
-func compareCopies(source, stale *transfer) (gone, changed []string, missing []int) {
+// read locks and returns a node's copy.
+func (s CopySync) read(t *netloop.Task, servers Servers, table *plan.Ref, node int) (*wholeCopy, error) {
+	stored := slices.DeleteFunc(slices.Clone(table.Table.Columns), func(column *schema.Column) bool { return column.Generated })
+	whole := &wholeCopy{transfer: transfer{ref: table, columns: stored, needsJSONTypes: true}, buffer: reply.Buffer{Budget: s.Budget.Another(s.Budget.MaxRows)}}
+	sql := fmt.Sprintf("SELECT %s FROM %s LIMIT %d FOR UPDATE", strings.Join(whole.selectItems(""), ","), table.Quoted(), s.Budget.MaxRows+1)
+	if _, err := servers.Run(t, ownRead, []gateway.Query{gateway.OwnQuery(node, sql)}, &whole.buffer); err != nil {
+		return nil, err
+	}
+	whole.rows = &whole.buffer
+	whole.format = whole.buffer.Header.Format
+	return whole, whole.each(t, func(values [][]byte) error {
+		whole.identities = append(whole.identities, whole.identityOf(values))
+		return nil
+	})
+}
+
+// compareCopies returns conditions for the stale rows that the source lacks or has changed, and the source's rows to
+// insert. In a table without a key, no row counts as unchanged.
+func compareCopies(source, stale *wholeCopy) (gone, changed []string, missing [][]byte) {
 	hasKey := source.ref.Table.Identity() != nil
 	wanted, present := map[string]bool{}, map[string]bool{}
-	for i, identity := range source.identities() {
+	for i, identity := range source.identities {
 		wanted[string(source.buffer.Rows[i])] = true
 		present[identity] = true
 	}
-	for i, identity := range stale.identities() {
+	for i, identity := range stale.identities {
 		row := string(stale.buffer.Rows[i])
 		switch {
 		case hasKey && wanted[row]:
@@ -97,9 +107,9 @@ func compareCopies(source, stale *transfer) (gone, changed []string, missing []i
 			gone = append(gone, identity)
 		}
 	}
-	for i, row := range source.buffer.Rows {
+	for _, row := range source.buffer.Rows {
 		if wanted[string(row)] {
-			missing = append(missing, i)
+			missing = append(missing, row)
 		}
 	}
 	return gone, changed, missing
@@ -107,17 +117,17 @@ func compareCopies(source, stale *transfer) (gone, changed []string, missing []i
 
 // checkChildren refuses to replay a change of a referenced value as a delete and an insert, since a foreign key
 // would treat those otherwise than an update.
-func (s CopySync) checkChildren(t *netloop.Task, source, stale *transfer, node int) error {
+func (s CopySync) checkChildren(t *netloop.Task, source, stale *wholeCopy, node int) error {
 	table := source.ref
 	referenced, err := s.Tables.ReferencedColumns(t, node, table.Database, table.Name)
 	if err != nil || len(referenced) == 0 {
 		return err
 	}
 	// keysOf gives each row's identity together with its referenced values.
-	keysOf := func(rows *transfer) []string {
-		keys := rows.identities()
+	keysOf := func(rows *wholeCopy) []string {
+		keys := slices.Clone(rows.identities)
 		for row := range keys {
-			values := rows.values(row)
+			values := rows.buffer.Values(row)
 			for _, name := range referenced {
 				if at := slices.Index(rows.columns, table.Table.Column(name)); at >= 0 {
 					keys[row] += fmt.Sprintf("%q", values[at])

@@ -256,6 +256,10 @@ func (s fakeServers) WithVariables(variables []backend.Variable, steps func() er
 	return s.scope("with "+strings.Join(names, ","), steps)
 }
 
+func (s fakeServers) WithLooseGrouping(steps func() error) error {
+	return s.scope("loose grouping", steps)
+}
+
 // fakeNodes implements txn.Nodes.
 type fakeNodes struct {
 	c                  *client
@@ -423,4 +427,8 @@ func (b *fakeBatcher) Submit(_ *netloop.Task, r *batch.Request) (plan.MergeStatu
 func (b *fakeBatcher) Deliver(t *netloop.Task, _ *batch.Request, sink reply.RowSink) (wire.Status, error) {
 	a := b.ask("deliver")
 	return wire.StatusAutocommit, cmp.Or(sink.Begin(a.header()), a.writeRows(t, 0, sink))
+}
+
+func (fakeLayouts) Rename(_ *netloop.Task, _, _ *shard.Rule, rename func() error) error {
+	return rename()
 }

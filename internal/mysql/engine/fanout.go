@@ -23,7 +23,7 @@ import (
 var alreadyDone = []wire.Code{1007, 1008, 1050, 1051, 1054, 1060, 1061, 1068, 1091, 1121, 1176, 1826, 3821, 3822, 3940}
 
 // FanOut runs DDL on each shard of a table, or on each node of a database, in turn. It cannot be atomic, so an error
-// says how far it got. The rows and warnings of the answer are those of the first shard.
+// says how far it got. The warnings of the answer are those of the first shard.
 type FanOut struct {
 	Plan      *plan.Plan
 	Args      *plan.Args
@@ -34,7 +34,7 @@ type FanOut struct {
 	Log       *slog.Logger
 }
 
-func (op *FanOut) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
+func (op *FanOut) Execute(t *netloop.Task, servers Servers, _ reply.RowSink) (state.Result, error) {
 	defer op.Tables.Invalidate()
 	result := state.Result{Tier: plan.FannedOut}
 	var firstFailure error
@@ -43,7 +43,7 @@ func (op *FanOut) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 		ddl := &op.Plan.DDL[i]
 		// ALTER TABLE may fill a new column with the time.
 		err := withFixedTimeIf(ddl.Rule != nil && !ddl.Creates && !ddl.Empties, t, servers, func() error {
-			one, err := op.runTable(t, servers, ddl, sink)
+			one, err := op.runTable(t, servers, ddl)
 			result.OK.AffectedRows = max(result.OK.AffectedRows, one.OK.AffectedRows)
 			result.Warnings.Add(one.Warnings)
 			return err
@@ -115,7 +115,7 @@ func (op *FanOut) nameOf(t *netloop.Task, mention plan.Mention, rule *shard.Rule
 }
 
 // runTable runs the statement for one table or database.
-func (op *FanOut) runTable(t *netloop.Task, servers Servers, ddl *plan.DDL, sink reply.RowSink) (result state.Result, err error) {
+func (op *FanOut) runTable(t *netloop.Task, servers Servers, ddl *plan.DDL) (result state.Result, err error) {
 	targets, err := op.targets(t, ddl)
 	if err != nil {
 		return result, err
@@ -132,7 +132,7 @@ func (op *FanOut) runTable(t *netloop.Task, servers Servers, ddl *plan.DDL, sink
 	var repeated error
 	for i, to := range targets {
 		name := strings.TrimSuffix(op.NodeNames[to.Node]+"."+to.Table, ".")
-		step, err := op.runStep(t, servers, ddl, to, i == 0, sink)
+		step, err := op.runStep(t, servers, ddl, to, i == 0, reply.Discard)
 		if err == nil && i == 0 && isNew {
 			err = op.acceptModel(t, servers, ddl)
 		}
@@ -166,11 +166,8 @@ func (op *FanOut) runStep(t *netloop.Task, servers Servers, ddl *plan.DDL, to sh
 	if err != nil {
 		return state.Result{}, err
 	}
-	if !isFirst {
-		q.Silent = true
-		sink = reply.Discard
-	}
-	traits := plan.Traits{Commits: true, ChangesServer: op.Plan.ChangesServer, ChangesDatabase: op.Plan.ChangesDatabase}
+	q.Silent = !isFirst
+	traits := plan.Traits{Commits: op.Plan.Commits, ChangesServer: op.Plan.ChangesServer, ChangesDatabase: op.Plan.ChangesDatabase}
 	return servers.Run(t, &plan.Plan{Traits: traits}, []gateway.Query{q}, sink)
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
 
-// A foundRow holds the literals that name a row of a sharded table.
+// A foundRow holds the literals that name a row.
 type foundRow struct {
 	shard         int
 	key, identity string
@@ -19,7 +19,16 @@ type foundRow struct {
 
 // identifyingColumns returns the select list whose values newFoundRow takes.
 func identifyingColumns(table *plan.Ref) string {
-	return qualify(scan.QuoteName(table.Label)+".", slices.Concat([]*schema.Column{table.Key.Column}, table.Table.Identity()))
+	return qualify(scan.QuoteName(table.Label)+".", namingColumns(table))
+}
+
+// namingColumns are the shard key and the primary key. A table that is not sharded has its first column in place of the former.
+func namingColumns(table *plan.Ref) []*schema.Column {
+	identity := table.Table.Identity()
+	if table.Key == nil {
+		return slices.Concat(identity[:1], identity)
+	}
+	return slices.Concat([]*schema.Column{table.Key.Column}, identity)
 }
 
 func qualify(prefix string, columns []*schema.Column) string {
@@ -36,7 +45,7 @@ func conditionFor(table *plan.Ref, prefix string, rows []foundRow) string {
 	keys := config.Map(rows, func(row foundRow) string { return row.key })
 	identities := config.Map(rows, func(row foundRow) string { return row.identity })
 	// The condition on the shard key is what chooses the shards.
-	key := prefix + scan.QuoteName(table.Key.Column.Name)
+	key := prefix + scan.QuoteName(namingColumns(table)[0].Name)
 	byKey := key + " IN (" + strings.Join(keys, ",") + ")"
 	if slices.Contains(keys, "NULL") {
 		byKey = "(" + byKey + " OR " + key + " IS NULL)"

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/mysql/engine/combine"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
-	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
@@ -29,10 +29,28 @@ type Gather struct {
 	Finish func(gateway.Query) Operator
 	// NewTableName returns a name for a temporary table, without its database.
 	NewTableName func() string
+	// CheckGrouping is the statement on the tables' models, if it is reduced while ONLY_FULL_GROUP_BY is on. That mode would
+	// refuse the shards' queries, so a server checks this one first, and the rest runs without it.
+	CheckGrouping *gateway.Query
 }
 
 func (op *Gather) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	defer func() { result.Tier = plan.Gathered }()
+	if op.CheckGrouping == nil {
+		return op.runInScope(t, servers, sink)
+	}
+	if err := servers.Check(t, op.CheckGrouping); err != nil {
+		return result, err
+	}
+	servers.ReleaseIdle()
+	err = servers.WithLooseGrouping(func() (err error) {
+		result, err = op.runInScope(t, servers, sink)
+		return err
+	})
+	return result, err
+}
+
+func (op *Gather) runInScope(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	p := op.Fetch.Plan
 	route := p.Sharded
 	switch {
@@ -49,12 +67,12 @@ func (op *Gather) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 	servers.UsePrimaries()
 	nodes := op.Fetch.nodes(op.Fetch.Node)
 	return op.Scope.run(t, servers, p, nodes, sink, func(watched Servers, sink reply.RowSink) (state.Result, error) {
-		return op.run(t, servers, sink, func(fetch *Fetch) ([]*transfer, error) {
-			fetched, err := fetch.all(t, watched)
+		return op.run(t, servers, sink, func(fetch *Fetch, got *fetched) error {
+			err := fetch.all(t, watched, got)
 			if err == nil && slices.ContainsFunc(route.Refs, isReadInPlace) {
 				err = op.Scope.checkMidway(t, p, nodes)
 			}
-			return fetched, err
+			return err
 		})
 	})
 }
@@ -62,23 +80,22 @@ func (op *Gather) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 // isReadInPlace reports whether a gather's last statement reads a ref's own table, and not fetched rows.
 func isReadInPlace(ref *plan.Ref) bool { return ref.Key == nil && !ref.Written }
 
-// A fetcher returns what Fetch.all does.
-type fetcher func(*Fetch) ([]*transfer, error)
+// A fetcher does what Fetch.all does.
+type fetcher func(*Fetch, *fetched) error
 
 // fetchInScope returns a fetcher whose reads see the data of one moment.
 func (op *Gather) fetchInScope(t *netloop.Task, servers Servers) fetcher {
-	return func(fetch *Fetch) (fetched []*transfer, err error) {
+	return func(fetch *Fetch, got *fetched) error {
 		if fetch.LocksAll {
-			return fetch.all(t, servers)
+			return fetch.all(t, servers, got)
 		}
 		p := *fetch.Plan
 		p.Reads = true
 		p.ReadsSnapshot = true
-		_, err = op.Scope.run(t, servers, &p, fetch.nodes(), reply.Discard, func(watched Servers, _ reply.RowSink) (_ state.Result, err error) {
-			fetched, err = fetch.all(t, watched)
-			return state.Result{}, err
+		_, err := op.Scope.run(t, servers, &p, fetch.nodes(), reply.Discard, func(watched Servers, _ reply.RowSink) (state.Result, error) {
+			return state.Result{}, fetch.all(t, watched, got)
 		})
-		return fetched, err
+		return err
 	}
 }
 
@@ -93,19 +110,29 @@ func (op *Gather) run(t *netloop.Task, servers Servers, sink reply.RowSink, fetc
 		fetch.Inline = fetch.Inline || !fetch.Args.Mode.MariaDB && op.Txn.IsXAOn(fetch.Node)
 	}
 	unspent := *fetch.Budget
-	result, err := op.attempt(t, servers, &fetch, sink, fetchAll)
-	if errors.Is(err, errNoTemporaryTables) {
-		fetch.Inline = true
+	for {
+		result, err := op.attempt(t, servers, &fetch, sink, fetchAll)
+		switch {
+		case errors.Is(err, errNoTemporaryTables):
+			fetch.Inline = true
+		case errors.Is(err, errPrefixTooShort):
+			fetch.Prefix = fetch.Prefix.longer()
+		case errors.Is(err, combine.ErrUnsuited) && fetch.Prefix != nil:
+			fetch.Prefix = nil
+		case errors.Is(err, combine.ErrUnsuited) && fetch.Reduces:
+			fetch.Reduces = false
+		default:
+			return result, err
+		}
 		*fetch.Budget = unspent
-		return op.attempt(t, servers, &fetch, sink, fetchAll)
 	}
-	return result, err
 }
 
-func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink reply.RowSink, fetchAll fetcher) (state.Result, error) {
-	fetched, err := fetchAll(fetch)
-	if err != nil {
-		return state.Result{}, err
+func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink reply.RowSink, fetchAll fetcher) (result state.Result, err error) {
+	var got fetched
+	defer got.close()
+	if err := fetchAll(fetch, &got); err != nil {
+		return result, err
 	}
 	// On a replica, a temporary table would be refused, or be logged as a write of the replica's own.
 	servers.UsePrimaries()
@@ -117,61 +144,48 @@ func (op *Gather) attempt(t *netloop.Task, servers Servers, fetch *Fetch, sink r
 		}
 	}()
 	var tables gateway.Tables
-	for i, ref := range fetch.Plan.Sharded.Refs {
+	for i, ref := range fetch.refs() {
 		name := ref.Quoted() // A table that was not fetched is read where it is.
-		switch rows := fetched[i]; {
+		switch rows := got.tables[i]; {
 		case rows != nil && rows.inline:
-			name, err = inlineTable(rows, fetch.Args)
+			name, err = inlineTable(t, rows, fetch.Args)
 		case rows != nil:
 			table := op.NewTableName()
 			name = scan.QuoteName(ref.Database) + "." + table
 			tables.Renames = append(tables.Renames, reply.Rename{Sent: table, Asked: ref.Name})
 			err = servers.WithVariables(transferSettings, func() error {
-				if err := op.create(t, servers, name, rows); err != nil {
+				if err := createTemporary(t, servers, op.Txn, fetch.Node, name, rows); err != nil {
 					return err
 				}
 				temporary = append(temporary, name)
-				return op.fill(t, servers, name, rows)
+				return rows.insertInto(t, name, func(sql string) error { return runOwn(t, servers, ownRead, fetch.Node, sql) })
 			})
 		}
 		if err != nil {
-			return state.Result{}, err
+			return result, err
 		}
 		tables.Names = append(tables.Names, name)
 	}
-	result, err := op.finish(tables).Execute(t, servers, sink)
+	last := op.finish(fetch, tables)
+	if got.partial {
+		result, err = fetch.Prefix.runIfFull(t, servers, last, fetch.Budget, sink)
+	} else {
+		result, err = last.Execute(t, servers, sink)
+	}
 	if err != nil {
 		return result, err
 	}
-	return result, fetch.lockOtherCopies(t, servers, fetched)
+	result.Warnings.Add(got.warnings)
+	result.OK.Warnings = max(result.OK.Warnings, result.Warnings.Count())
+	return result, fetch.lockOtherCopies(t, servers, got.tables)
 }
 
-func (op *Gather) create(t *netloop.Task, servers Servers, name string, rows *transfer) error {
-	head := "CREATE TEMPORARY TABLE " + name
-	err := runOwn(t, servers, ownRead, op.Fetch.Node, head+temporaryDefinition(rows, addedKeyOnMySQL))
-	// MariaDB gets the key only if it insists, because by default it logs statements, for which UUID_SHORT() is unsafe.
-	if wire.HasCode(err, wire.CodePrimaryKeyNeeded) {
-		err = runOwn(t, servers, ownRead, op.Fetch.Node, head+temporaryDefinition(rows, addedKey))
+func (op *Gather) finish(fetch *Fetch, tables gateway.Tables) Operator {
+	sql := fetch.Plan.Sharded.Gather
+	if fetch.Reduces {
+		sql = fetch.Plan.Sharded.Reduced
 	}
-	if wire.HasCode(err, wire.CodeDatabaseDenied) || wire.HasCode(err, wire.CodeUnknownDatabase) {
-		return errNoTemporaryTables
-	}
-	if err == nil {
-		op.Txn.NoteTemporaryTable()
-	}
-	return err
-}
-
-func (op *Gather) fill(t *netloop.Task, servers Servers, name string, rows *transfer) error {
-	all := make([]int, len(rows.buffer.Rows))
-	for i := range all {
-		all[i] = i
-	}
-	return rows.insertInto(name, all, func(sql string) error { return runOwn(t, servers, ownRead, op.Fetch.Node, sql) })
-}
-
-func (op *Gather) finish(tables gateway.Tables) Operator {
-	return op.Finish(gateway.ClientQuery(op.Fetch.Node, op.Fetch.Args, op.Fetch.Plan.Sharded.Gather, tables))
+	return op.Finish(gateway.ClientQuery(fetch.Node, fetch.Args, sql, tables))
 }
 
 // Describe cannot show how the rows of one table narrow the queries for the next.
@@ -186,14 +200,21 @@ func (op *Gather) Describe(t *netloop.Task) (Description, error) {
 	for _, ref := range route.Refs {
 		tables.Names = append(tables.Names, ref.Quoted())
 	}
-	none := make([]*transfer, len(route.Refs))
-	for _, i := range op.Fetch.order() {
-		name := route.Refs[i].Name
-		queries := op.Fetch.queries(i, op.Fetch.newTransfer(i), none)
-		description.Inputs = append(description.Inputs, Description{Name: "Fetch " + name, Tier: "gather", Queries: queries})
-		tables.Names[i] = "<gathered " + name + ">"
+	fetch := &op.Fetch
+	none := &fetched{tables: make([]*transfer, len(route.Refs))}
+	parts := fetch.parts()
+	slices.SortStableFunc(parts, func(a, b int) int { return fetch.rank(b, none, nil) - fetch.rank(a, none, nil) })
+	for n, i := range parts {
+		if !fetch.isNeeded(i, parts[n:]) {
+			continue
+		}
+		part := fetch.newPart(i)
+		description.Inputs = append(description.Inputs, Description{Name: "Fetch " + route.Refs[i].Name, Tier: "gather", Queries: part.queries(fetch.sources(i))})
+		for _, kept := range part.kept {
+			tables.Names[kept] = "<gathered " + route.Refs[kept].Name + ">"
+		}
 	}
-	last, err := op.finish(tables).Describe(t)
+	last, err := op.finish(fetch, tables).Describe(t)
 	last.Tier = "gather, then run"
 	description.Inputs = append(description.Inputs, last)
 	return description, err

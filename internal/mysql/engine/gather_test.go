@@ -25,8 +25,8 @@ func newGatheringClient(t *testing.T) *client {
 func TestGatherRunsTheStatementOnTemporaryTables(t *testing.T) {
 	got := newGatheringClient(t).run(gathered).returns("a,it's").sends(`
 		consistently {
-			n1: SELECT CAST(id+0 AS BINARY),CAST(CONVERT(name USING utf8mb4) AS BINARY) FROM orders_0000 AS orders WHERE TRUE AND (id > 1) LIMIT 101
-			n2: SELECT ... FROM orders_0001 AS orders WHERE TRUE AND (id > 1) LIMIT 101
+			n1: SELECT CAST(id+0 AS BINARY),CAST(CONVERT(name USING utf8mb4) AS BINARY) FROM orders_0000 AS orders WHERE TRUE AND (id > 1) LIMIT 18446744073709551615
+			n2: SELECT ... FROM orders_0001 AS orders WHERE TRUE AND (id > 1) LIMIT 18446744073709551615
 		}
 		use primaries
 		with sql_mode,time_zone {
@@ -56,7 +56,7 @@ func TestGatherDropsExactlyTheTablesThatItMade(t *testing.T) {
 
 func TestGatherInlinesRowsForAnAccountWithoutTemporaryTables(t *testing.T) {
 	c := newGatheringClient(t)
-	c.Services.Config.GatherMaxRows = 2 // The first attempt's rows must not count against the second.
+	c.Services.Config.GatherMaxBytes = 12 // The first attempt's rows must not count against the second.
 	c.on("CREATE TEMPORARY", failure(wire.CodeDatabaseDenied))
 	got := c.run(gathered).returns("a,it's")
 	document := fmt.Sprintf("JSON_TABLE(_utf8mb4 X'%x'", `[["2","a"],["3","it's"]]`)
@@ -77,8 +77,8 @@ func TestGatherInlinesRowsInAReadOnlyTransaction(t *testing.T) {
 
 func TestGatherRefusesTooManyRows(t *testing.T) {
 	c := newGatheringClient(t)
-	c.Services.Config.GatherMaxRows = 1
-	got := c.run(gathered).fails(wire.CodeNotSupported, "gather_max_rows")
+	c.Services.Config.GatherMaxBytes = 10
+	got := c.run(gathered).fails(wire.CodeNotSupported, "gather_max_bytes")
 	expect(t, "temporary tables", got.count("TEMPORARY"), 0)
 }
 
@@ -87,7 +87,7 @@ func TestGatherFetchesOnlyRowsThatCanJoin(t *testing.T) {
 	c.on("FROM users AS u WHERE", rows("3 a", "5 a"))
 	got := c.run("SELECT GROUP_CONCAT(o.name) FROM orders o JOIN users u ON u.id = o.id WHERE u.name = 'a'").returns("a,it's")
 	expect(t, "fetches from the shard without those keys", got.count("orders_0000"), 0)
-	expect(t, "narrowed fetches", got.count("orders_0001 AS o WHERE TRUE AND id IN (3,5)"), 1)
+	expect(t, "narrowed fetches", got.count("orders_0001 AS o WHERE TRUE AND o.id IN (3,5)"), 1)
 }
 
 func TestTheProxyEndsATransactionThatHasGathered(t *testing.T) {

@@ -1,23 +1,24 @@
 package engine
 
 import (
-	"fmt"
-	"math"
+	"errors"
 	"slices"
-	"strings"
 
+	"github.com/carpooldb/carpool/internal/mysql/engine/combine"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
-	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
-	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
-	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// A side of a join with at most so many values narrows what is fetched of the other side.
-const maxJoinKeys = 1000
+// A table that may or may not narrow the others is given up after so many rows. One that need not move at all gets more,
+// if it has a filter.
+const (
+	trialRows         = 1000
+	filteredTrialRows = 20000
+)
 
 // Fetch is the first half of a Gather. It reads, from each table's shards, the rows that meet the statement's
 // conditions on that table. It reads the selective tables first, and then only the rows that can join theirs.
@@ -39,42 +40,202 @@ type Fetch struct {
 	LocksAll bool
 	// Pinned is set if the client may have a temporary table of its own, which hides a stored one.
 	Pinned bool
+	// Reduces is set if the plan's Reductions are used.
+	Reduces bool
+	// Prefix is nil unless the plan's is used.
+	Prefix *PrefixFetch
 }
 
-// all returns the rows of each ref, or nil for a table that Node reads where it is.
-func (f *Fetch) all(t *netloop.Task, servers Servers) ([]*transfer, error) {
-	fetched := make([]*transfer, len(f.Plan.Sharded.Refs))
-	for _, i := range f.order() {
-		rows := f.newTransfer(i)
-		locks := rows.ref.Locked || f.LocksAll
-		p := &plan.Plan{Traits: plan.Traits{
-			Reads: true, UsesTables: true, LocksRows: locks, ReadsSnapshot: !locks,
-			ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables,
-		}}
-		queries := f.queries(i, rows, fetched)
-		result, err := servers.Run(t, p, queries, &rows.buffer)
-		err = ColumnCheck{Tables: f.Tables, Refs: []*plan.Ref{rows.ref}}.verifyAfter(t, queries, result, err)
-		// A table that was read only for its keys can stay where it is, if it has too many.
-		tooManyKeys := rows.ref.Key == nil && rows.buffer.Budget.Exceeded()
-		if err == nil {
-			fetched[i] = rows
-		} else if !tooManyKeys {
-			return nil, err
+// fetched is what a Fetch has read.
+type fetched struct {
+	// tables has the rows of each ref, or nil for one that the gather's node reads where it is, or not at all.
+	tables []*transfer
+	// warnings are those of the expressions that only the shards evaluate.
+	warnings state.Warnings
+	// partial is set if the table of the Prefix may have more rows.
+	partial bool
+	spools  []*reply.Spool
+}
+
+func (got *fetched) close() {
+	for _, spool := range got.spools {
+		spool.Close()
+	}
+}
+
+func (f *Fetch) refs() []*plan.Ref { return f.Plan.Sharded.Refs }
+
+// all replaces what got has.
+func (f *Fetch) all(t *netloop.Task, servers Servers, got *fetched) error {
+	got.close()
+	*got = fetched{tables: make([]*transfer, len(f.refs()))}
+	rest := f.parts()
+	tried := map[int]bool{}
+	for len(rest) > 0 {
+		best := slices.MaxFunc(rest, func(a, b int) int { return f.rank(a, got, tried) - f.rank(b, got, tried) })
+		var err error
+		if f.isNeeded(best, rest) {
+			err = f.read(t, servers, best, f.trialSize(best, rest, got, tried), got)
 		}
-		for row := 0; rows.needsJSONTypes && row < len(rows.buffer.Rows); row++ {
-			if err := rows.checkJSON(row); err != nil {
-				return nil, err
-			}
+		tooMany := errors.Is(err, reply.ErrTooManyRows)
+		if err != nil && !tooMany {
+			return err
+		}
+		tried[best] = true
+		if !tooMany || f.refs()[best].Key == nil { // A table that was read only for its keys can stay where it is.
+			rest = slices.DeleteFunc(rest, func(i int) bool { return i == best })
 		}
 	}
-	return fetched, nil
+	return nil
+}
+
+// parts returns the refs to fetch. Of those that one Reduction covers, that is only the driving one.
+func (f *Fetch) parts() (parts []int) {
+	for i, ref := range f.refs() {
+		if r := f.reductionOf(i); r != nil && r.Driving == i || r == nil && (ref.Key != nil || f.narrowsOthers(i)) {
+			parts = append(parts, i)
+		}
+	}
+	return parts
+}
+
+func (f *Fetch) reductionOf(i int) *plan.Reduction {
+	for _, r := range f.Plan.Sharded.Reductions {
+		if f.Reduces && slices.Contains(r.Covers, i) {
+			return r
+		}
+	}
+	return nil
+}
+
+// narrowsOthers reports whether a table that need not move is worth reading first, for its keys.
+func (f *Fetch) narrowsOthers(i int) bool {
+	ref := f.refs()[i]
+	if !ref.Filtered && ref.Rule != nil || ref.Written || ref.InCTE || ref.Table == nil || !ref.Table.InnoDB || f.Pinned || f.Inline {
+		return false
+	}
+	return slices.ContainsFunc(f.refs(), func(other *plan.Ref) bool { return other.Key != nil && linksTo(other, i) })
+}
+
+// isNeeded is false for a table that need not move, once it can narrow none of the rest.
+func (f *Fetch) isNeeded(i int, rest []int) bool {
+	return f.refs()[i].Key != nil || slices.ContainsFunc(rest, func(other int) bool { return linksTo(f.refs()[other], i) })
+}
+
+func linksTo(ref *plan.Ref, other int) bool {
+	return slices.ContainsFunc(ref.Links, func(link plan.Link) bool { return link.Other == other })
+}
+
+// These rank the tables that are still to be fetched, from those likely to give the most rows to those with the fewest.
+const (
+	wholeTable = iota
+	wholeButGrouped
+	filteredButLarge // a trial has shown that
+	sortedPrefix
+	worthATrial
+	filteredInOneShard
+	narrowedByKeys
+	limitedInEachShard
+)
+
+// rank is higher for a table that is likely to give fewer rows, if it is fetched now.
+func (f *Fetch) rank(i int, got *fetched, tried map[int]bool) int {
+	r := f.reductionOf(i)
+	switch {
+	case r != nil && r.Count.Valid():
+		return limitedInEachShard
+	case f.isNarrowed(i, got):
+		return narrowedByKeys
+	case len(f.Shards[i]) <= 1 && f.refs()[i].Filtered && !tried[i]:
+		return filteredInOneShard
+	case (f.refs()[i].Filtered || f.refs()[i].Key == nil) && !tried[i] && !f.isPrefix(i):
+		return worthATrial
+	case f.isPrefix(i):
+		return sortedPrefix
+	case f.refs()[i].Filtered:
+		return filteredButLarge
+	case r != nil:
+		return wholeButGrouped
+	}
+	return wholeTable
+}
+
+func (f *Fetch) isNarrowed(i int, got *fetched) bool {
+	return slices.ContainsFunc(f.refs()[i].Links, func(link plan.Link) bool {
+		return got.tables[link.Other] != nil && got.tables[link.Other].selective
+	})
+}
+
+func (f *Fetch) isPrefix(i int) bool { return f.Prefix != nil && f.Plan.Sharded.Prefix.Ref == i }
+
+// trialSize returns how many rows of a table are worth taking now, or 0 for all. A filter may leave few rows or most. If
+// it leaves many, it is better to begin with another table that this one joins.
+func (f *Fetch) trialSize(i int, rest []int, got *fetched, tried map[int]bool) uint64 {
+	ref := f.refs()[i]
+	isRival := func(other int) bool {
+		return other != i && linksTo(ref, other) && (f.isPrefix(other) || f.refs()[other].Filtered && !tried[other])
+	}
+	switch {
+	case ref.Key == nil && ref.Filtered && f.Prefix == nil:
+		return filteredTrialRows
+	case ref.Key == nil:
+		return trialRows
+	case tried[i] || f.isPrefix(i) || f.reductionOf(i) != nil || f.LocksAll || ref.Locked:
+		return 0
+	case slices.ContainsFunc(rest, isRival) && (f.Prefix != nil || !f.isNarrowed(i, got)):
+		return trialRows
+	}
+	return 0
+}
+
+// read fetches one part. It fails with reply.ErrTooManyRows past trial rows, unless that is 0.
+func (f *Fetch) read(t *netloop.Task, servers Servers, i int, trial uint64, got *fetched) error {
+	ref := f.refs()[i]
+	filters, err := f.joinFilters(t, ref, got.tables)
+	if err != nil {
+		return err
+	}
+	part := f.newPart(i)
+	part.filters = filters
+	if trial > 0 {
+		part.limit = trial + 1
+	}
+	locks := ref.Locked || f.LocksAll
+	send := &SendQueries{Queries: part.queries(f.sources(i)), Check: ColumnCheck{Tables: f.Tables, Refs: part.refs()}}
+	send.Plan = &plan.Plan{Traits: plan.Traits{
+		Reads: true, UsesTables: true, LocksRows: locks, ReadsSnapshot: !locks,
+		ReadsInsertID: f.Plan.ReadsInsertID, UserVariables: f.Plan.UserVariables,
+	}}
+	var source Operator = send
+	if f.isPrefix(i) && len(send.Queries) > 0 {
+		source = f.Prefix.firstRows(send, f.Budget)
+	}
+	spool := &reply.Spool{Budget: f.Budget, MaxRows: trial}
+	got.spools = append(got.spools, spool)
+	result, err := source.Execute(t, servers, spool)
+	if err != nil {
+		return err
+	}
+	if result.Warnings.Total > 0 && f.Plan.Sharded.Writes { // Only the write itself knows if they are errors.
+		return combine.ErrUnsuited
+	}
+	got.warnings.Add(result.Warnings)
+	got.partial = got.partial || f.isPrefix(i) && spool.Count == f.Prefix.Rows
+	return part.store(spool, got.tables)
 }
 
 // nodes returns the given nodes, and then any other that the fetch may read from.
 func (f *Fetch) nodes(first ...int) []int {
 	nodes := first
-	for _, i := range f.order() {
-		for _, from := range f.sources(i) {
+	for i, ref := range f.refs() {
+		if ref.Key == nil && !f.narrowsOthers(i) {
+			continue
+		}
+		sources := f.sources(i)
+		if r := f.reductionOf(i); r != nil && r.Totals != nil { // If no shard is needed, the model gives the totals' types.
+			sources = append(slices.Clip(sources), ref.Rule.Model)
+		}
+		for _, from := range sources {
 			if !slices.Contains(nodes, from.Node) {
 				nodes = append(nodes, from.Node)
 			}
@@ -86,7 +247,7 @@ func (f *Fetch) nodes(first ...int) []int {
 
 // sources returns the physical tables that the rows of ref i come from.
 func (f *Fetch) sources(i int) []shard.Shard {
-	switch ref := f.Plan.Sharded.Refs[i]; {
+	switch ref := f.refs()[i]; {
 	case ref.Rule == nil:
 		return []shard.Shard{{Node: f.DefaultNode, Quoted: ref.Quoted()}}
 	case ref.Key == nil:
@@ -95,98 +256,13 @@ func (f *Fetch) sources(i int) []shard.Shard {
 	return f.Shards[i]
 }
 
-// narrowsOthers reports whether a table that need not move is worth reading first, for its keys.
-func (f *Fetch) narrowsOthers(i int) bool {
-	refs := f.Plan.Sharded.Refs
-	ref := refs[i]
-	if !ref.Filtered || ref.Written || ref.InCTE || ref.Table == nil || !ref.Table.InnoDB || f.Pinned || f.Inline {
-		return false
-	}
-	return slices.ContainsFunc(refs, func(other *plan.Ref) bool {
-		return other.Key != nil && slices.ContainsFunc(other.Links, func(link plan.Link) bool { return link.Other == i })
-	})
-}
-
-// order returns the refs to fetch. It prefers one that is joined to an earlier one, then one on a single shard, and
-// then one with a filter.
-func (f *Fetch) order() (order []int) {
-	refs := f.Plan.Sharded.Refs
-	var rest []int
-	for i, ref := range refs {
-		if ref.Key != nil || f.narrowsOthers(i) {
-			rest = append(rest, i)
-		}
-	}
-	rank := func(i int) (rank int) {
-		if slices.ContainsFunc(refs[i].Links, func(link plan.Link) bool { return slices.Contains(order, link.Other) }) {
-			rank += 4
-		}
-		if len(f.Shards[i]) <= 1 {
-			rank += 2
-		}
-		if refs[i].Filtered {
-			rank++
-		}
-		return rank
-	}
-	for len(rest) > 0 {
-		best := slices.MaxFunc(rest, func(a, b int) int { return rank(a) - rank(b) })
-		order = append(order, best)
-		rest = slices.DeleteFunc(rest, func(i int) bool { return i == best })
-	}
-	return order
-}
-
-func (f *Fetch) newTransfer(i int) *transfer {
-	ref := f.Plan.Sharded.Refs[i]
-	rows := &transfer{ref: ref, columns: ref.Columns, buffer: reply.Buffer{Budget: f.Budget}}
-	// MySQL cannot open a temporary table twice, as each use of a CTE would.
-	rows.inline = f.Inline || ref.InCTE && !f.Args.Mode.MariaDB
-	rows.needsJSONTypes = ref.Key != nil && (f.Plan.Sharded.ExaminesJSON || f.Plan.Sharded.Writes)
-	if ref.Key == nil {
-		rows.buffer.Budget = f.Budget.Another(maxJoinKeys)
-	}
-	return rows
-}
-
-// queries returns those for the rows of ref i, given the tables that have been fetched so far.
-func (f *Fetch) queries(i int, rows *transfer, fetched []*transfer) []gateway.Query {
-	return f.queriesFrom(f.sources(i), rows, fetched)
-}
-
-func (f *Fetch) queriesFrom(sources []shard.Shard, rows *transfer, fetched []*transfer) (queries []gateway.Query) {
-	ref := rows.ref
-	selectList, filters := rows.selectList(), f.joinFilters(ref, fetched)
-	for _, from := range sources {
-		if slices.ContainsFunc(filters, func(filter joinFilter) bool { return filter.literalsFor(from.Number) == nil }) {
-			continue
-		}
-		q := gateway.ClientQuery(from.Node, f.Args, nil, tablesOf([]*plan.Ref{ref}, from))
-		q.Silent = true
-		q.Write = func(r *wire.Request) {
-			r.SQL = fmt.Appendf(r.SQL, "SELECT %s FROM %s AS %s WHERE TRUE", selectList, from.Quoted, scan.QuoteName(ref.Label))
-			ref.Filters.AppendFor(r, f.Args, nil, plan.ShardKeys{Split: f.Keys, Shard: from.Number})
-			for _, filter := range filters {
-				r.SQL = fmt.Appendf(r.SQL, " AND %s IN (%s)", scan.QuoteName(filter.column.Name), strings.Join(filter.literalsFor(from.Number), ","))
-			}
-			r.SQL = fmt.Appendf(r.SQL, " LIMIT %d", rows.buffer.Budget.MaxRows+1)
-			ref.Lock.Append(r, f.Args, nil)
-			if f.LocksAll && !ref.Locked {
-				r.SQL = append(r.SQL, plan.ShareLock...)
-			}
-		}
-		queries = append(queries, q)
-	}
-	return queries
-}
-
 func isLockedCopy(ref *plan.Ref) bool {
 	return ref.LockedForUpdate && ref.Rule != nil && ref.Rule.IsCopy() && len(ref.Rule.On) > 1
 }
 
 // lockOtherCopies locks on the other nodes what the statement has locked of a copy on its own. A join or a foreign key
 // there reads that node's copy.
-func (f *Fetch) lockOtherCopies(t *netloop.Task, servers Servers, fetched []*transfer) error {
+func (f *Fetch) lockOtherCopies(t *netloop.Task, servers Servers, tables []*transfer) (err error) {
 	route := f.Plan.Sharded
 	var queries []gateway.Query
 	for i, ref := range route.Refs {
@@ -195,9 +271,12 @@ func (f *Fetch) lockOtherCopies(t *netloop.Task, servers Servers, fetched []*tra
 		}
 		others := slices.DeleteFunc(slices.Clone(ref.Rule.Shards), func(s shard.Shard) bool { return s.Node == f.Node })
 		if len(route.Refs) > 1 || route.Volatile {
-			rows := f.newTransfer(i)
-			rows.buffer.Budget = f.Budget.Another(math.MaxInt32) // The rows are not kept.
-			queries = append(queries, f.queriesFrom(others, rows, fetched)...)
+			part := f.newPart(i)
+			part.filters, err = f.joinFilters(t, ref, tables)
+			if err != nil {
+				return err
+			}
+			queries = append(queries, part.queries(others)...)
 			continue
 		}
 		for _, other := range others { // The same statement locks no more there, even with a LIMIT.
@@ -214,56 +293,4 @@ func (f *Fetch) lockOtherCopies(t *netloop.Task, servers Servers, fetched []*tra
 		}
 	}
 	return nil
-}
-
-// A joinFilter holds, as literals, the only values of a column that can join a table that has been fetched.
-type joinFilter struct {
-	column *schema.Column
-	all    []string
-	// byShard is nil unless the column is the shard key, and each value is known to be in one shard.
-	byShard map[int][]string
-}
-
-// literalsFor returns nil for a shard that has no row that can join.
-func (j joinFilter) literalsFor(shard int) []string {
-	if j.byShard != nil {
-		return j.byShard[shard]
-	}
-	return j.all
-}
-
-func (f *Fetch) joinFilters(ref *plan.Ref, fetched []*transfer) (filters []joinFilter) {
-	for _, link := range ref.Links {
-		class := link.Column.Class()
-		comparesAlike := class == link.OtherColumn.Class() && link.Column.Collation == link.OtherColumn.Collation
-		if fetched[link.Other] == nil || !comparesAlike || class != schema.Integer && class != schema.Text {
-			continue
-		}
-		if values, ok := fetched[link.Other].distinct(link.OtherColumn, maxJoinKeys); ok {
-			filters = append(filters, f.newJoinFilter(ref, link.Column, values))
-		}
-	}
-	return filters
-}
-
-func (f *Fetch) newJoinFilter(ref *plan.Ref, column *schema.Column, values []shard.Value) joinFilter {
-	filter := joinFilter{column: column}
-	if ref.Key != nil && column == ref.Key.Column {
-		filter.byShard = map[int][]string{}
-	}
-	if len(values) == 0 && ref.Key == nil {
-		filter.all = []string{"NULL"} // The query is still sent, so that the server checks the client's grant.
-	}
-	for _, v := range values {
-		literal := string(plan.AppendLiteral(nil, v))
-		filter.all = append(filter.all, literal)
-		if filter.byShard == nil || !scan.IsASCII(v.Data) {
-			filter.byShard = nil
-		} else if number, err := f.Placer.place(ref.Key, v, shard.Compared); err == nil {
-			filter.byShard[number] = append(filter.byShard[number], literal)
-		} else {
-			filter.byShard = nil
-		}
-	}
-	return filter
 }

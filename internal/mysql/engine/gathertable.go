@@ -13,6 +13,8 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/mysql/txn"
+	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 // maxInlineBytes bounds the rows that travel inside a statement.
@@ -33,6 +35,26 @@ const (
 	addedKeyOnMySQL = " /*!80023 " + addedKey + " */"
 )
 
+func createTemporary(t *netloop.Task, servers Servers, tx *txn.Transaction, node int, name string, rows *transfer) error {
+	return createWithKeyIfNeeded(t, servers, tx, node, func(key string) string { return "CREATE TEMPORARY TABLE " + name + temporaryDefinition(rows, key) })
+}
+
+// createWithKeyIfNeeded runs the statement for a temporary table, which sql returns given what to add if that has no primary key.
+func createWithKeyIfNeeded(t *netloop.Task, servers Servers, tx *txn.Transaction, node int, sql func(key string) string) error {
+	err := runOwn(t, servers, ownRead, node, sql(addedKeyOnMySQL))
+	// MariaDB gets the key only if it insists, because by default it logs statements, for which UUID_SHORT() is unsafe.
+	if wire.HasCode(err, wire.CodePrimaryKeyNeeded) {
+		err = runOwn(t, servers, ownRead, node, sql(addedKey))
+	}
+	if wire.HasCode(err, wire.CodeDatabaseDenied) || wire.HasCode(err, wire.CodeUnknownDatabase) {
+		return errNoTemporaryTables
+	}
+	if err == nil {
+		tx.NoteTemporaryTable()
+	}
+	return err
+}
+
 // temporaryDefinition returns what follows the name in CREATE TEMPORARY TABLE for gathered rows.
 func temporaryDefinition(rows *transfer, keyIfNone string) string {
 	hasVisible := slices.ContainsFunc(rows.columns, func(c *schema.Column) bool { return !c.Invisible })
@@ -45,10 +67,11 @@ func temporaryDefinition(rows *transfer, keyIfNone string) string {
 		// An invisible column must have a default, and NULL is the only one that suits every type.
 		invisible := c.Invisible && hasVisible
 		needsNull := invisible && kindOf(c) != shard.Number && !slices.Contains(rows.ref.Table.Identity(), c)
+		nullable := c.Nullable || rows.optional && c != rowNumber
 		switch {
-		case c.Nullable && invisible || needsNull:
+		case nullable && invisible || needsNull:
 			text += " NULL INVISIBLE"
-		case c.Nullable:
+		case nullable:
 			text += " NULL"
 		case invisible:
 			text += " NOT NULL INVISIBLE DEFAULT 0"
@@ -72,8 +95,11 @@ func temporaryKeys(rows *transfer) (keys []string) {
 	ref := rows.ref
 	isLeftOut := func(c *schema.Column) bool { return !slices.Contains(rows.columns, c) }
 	var indexed []*schema.Column
+	if rows.numbered {
+		keys = append(keys, "PRIMARY KEY ("+rowNumber.Name+")")
+	}
 	for _, index := range ref.Table.Unique {
-		if !index.Seekable || ref.Key != nil && !ref.Key.EnforcesUnique(index) || slices.ContainsFunc(index.Columns, isLeftOut) {
+		if rows.reduced || !index.Seekable || ref.Key != nil && !ref.Key.EnforcesUnique(index) || slices.ContainsFunc(index.Columns, isLeftOut) {
 			continue
 		}
 		kind := "UNIQUE"
@@ -84,7 +110,7 @@ func temporaryKeys(rows *transfer) (keys []string) {
 		indexed = append(indexed, index.Columns[0])
 	}
 	for _, c := range ref.Indexed[:min(len(ref.Indexed), maxIndexes)] {
-		if c.Class() != schema.Other && c.Length <= maxIndexedText && !slices.Contains(indexed, c) {
+		if c.Class() != schema.Other && c.Length <= maxIndexedText && !slices.Contains(indexed, c) && !isLeftOut(c) {
 			keys = append(keys, "KEY ("+scan.QuoteName(c.Name)+")")
 		}
 	}
@@ -97,7 +123,7 @@ const inlineAdvice = "grant CREATE TEMPORARY TABLES, and run it outside a read-o
 var buildsJSON = regexp.MustCompile(`(?i)json_(array|object|set|insert|replace)`)
 
 // inlineTable returns a subquery that holds gathered rows, for where no temporary table can. args is the statement.
-func inlineTable(rows *transfer, args *plan.Args) (string, error) {
+func inlineTable(t *netloop.Task, rows *transfer, args *plan.Args) (string, error) {
 	var items, columns []string
 	for i, c := range rows.columns {
 		name := scan.QuoteName(c.Name)
@@ -125,33 +151,38 @@ func inlineTable(rows *transfer, args *plan.Args) (string, error) {
 		items = append(items, item+" AS "+name)
 		columns = append(columns, fmt.Sprintf("%s %s PATH '$[%d]' ERROR ON ERROR", name, declared, i))
 	}
-	document, err := inlineDocument(rows)
+	document, err := inlineDocument(t, rows)
 	// The LIMIT makes the server store the rows once, and index them as it needs.
 	return fmt.Sprintf("(SELECT %s FROM JSON_TABLE(_utf8mb4 X'%x','$[*]' COLUMNS(%s)) j LIMIT %s)",
 		strings.Join(items, ","), document, strings.Join(columns, ","), noLimit), err
 }
 
 // inlineDocument returns the rows as a JSON array of arrays of strings.
-func inlineDocument(rows *transfer) ([]byte, error) {
-	document := make([][]any, len(rows.buffer.Rows))
+func inlineDocument(t *netloop.Task, rows *transfer) ([]byte, error) {
+	document := [][]any{}
 	size := 0
-	for row := range document {
-		size += len(rows.buffer.Rows[row])
-		if size > maxInlineBytes {
-			return nil, wire.Refusef("so many rows of %s can be gathered only into a temporary table; filter them, or %s", rows.ref.Name, inlineAdvice)
-		}
-		for at, data := range rows.values(row) {
-			var value any = string(data)
+	err := rows.each(t, func(values [][]byte) error {
+		row := make([]any, len(values))
+		for at, data := range values {
+			size += len(data) + 1
 			switch column := rows.columns[at]; {
 			case data == nil:
-				value = nil
 			case kindOf(column) == shard.Binary:
-				value = hex.EncodeToString(data)
+				row[at] = hex.EncodeToString(data)
 			case column.DataType == "year" && string(data) == "0":
-				value = "0000" // As text, "0" means the year 2000.
+				row[at] = "0000" // As text, "0" means the year 2000.
+			default:
+				row[at] = string(data)
 			}
-			document[row] = append(document[row], value)
 		}
+		if size > maxInlineBytes {
+			return wire.Refusef("so many rows of %s can be gathered only into a temporary table; filter them, or %s", rows.ref.Name, inlineAdvice)
+		}
+		document = append(document, row)
+		return rows.checkJSON(values)
+	})
+	if err != nil {
+		return nil, err
 	}
 	return json.Marshal(document)
 }

@@ -30,6 +30,8 @@ type idSearch struct {
 	column  string // quoted
 	// noWait is the clause by which a query fails for a row that another transaction has locked.
 	noWait string
+	// hint keeps a server from scanning a small shard, where it would meet the locks of rows with other ids.
+	hint string
 }
 
 // elsewhere finds ids, which must be in order, in other shards than their homes. It does not send each shard all of many
@@ -69,15 +71,16 @@ func (s idSearch) elsewhere(t *netloop.Task, shards []shard.Shard, all []uint64,
 	return found, nil
 }
 
-// storedOrLocked asks each shard for some ids. A shard where one of them is locked is taken to have them all, since a
-// row that has been deleted there may come back.
+// storedOrLocked asks each shard for some ids. One that is locked counts as stored, since a row that has been deleted may come
+// back. Others may then be counted too.
 func (s idSearch) storedOrLocked(t *netloop.Task, shards []shard.Shard, idsFor func(shard.Shard) []uint64) (map[shard.Shard][]uint64, error) {
 	found, err := s.ask(t, shards, func(one shard.Shard) string { return s.isAmong(idsFor(one)) + s.noWait })
 	switch {
 	case !isLocked(err):
 		return found, err
 	case len(shards) == 1:
-		return map[shard.Shard][]uint64{shards[0]: idsFor(shards[0])}, nil
+		ids, err := s.inLockedShard(t, shards[0], idsFor(shards[0]))
+		return map[shard.Shard][]uint64{shards[0]: ids}, err
 	}
 	found = map[shard.Shard][]uint64{}
 	for half := range slices.Chunk(shards, (len(shards)+1)/2) {
@@ -88,6 +91,25 @@ func (s idSearch) storedOrLocked(t *netloop.Task, shards []shard.Shard, idsFor f
 		maps.Copy(found, part)
 	}
 	return found, nil
+}
+
+// inLockedShard is storedOrLocked for a shard where the search has met a lock. A server may scan a small shard for a list,
+// and so meet the lock of another row. So this halves the list until the lock is gone, or is sure to be on one of the ids.
+func (s idSearch) inLockedShard(t *netloop.Task, one shard.Shard, ids []uint64) (stored []uint64, err error) {
+	if len(ids) <= 1 {
+		return ids, nil
+	}
+	for half := range slices.Chunk(ids, (len(ids)+1)/2) {
+		found, err := s.storedOrLocked(t, []shard.Shard{one}, func(shard.Shard) []uint64 { return half })
+		if err != nil {
+			return nil, err
+		}
+		if len(found[one]) == len(half) {
+			return slices.Concat(stored, ids[slices.Index(ids, half[0]):]), nil // Looking further would only find more of the same.
+		}
+		stored = append(stored, found[one]...)
+	}
+	return stored, nil
 }
 
 func isLocked(err error) bool {
@@ -173,7 +195,7 @@ func (s idSearch) query(shards []shard.Shard, conditionFor func(shard.Shard) str
 	var parts []string
 	for size := 0; len(parts) < min(len(shards), shardsPerQuery) && size < maxSearchBytes; size += len(parts[len(parts)-1]) {
 		one := shards[len(parts)]
-		parts = append(parts, fmt.Sprintf("(SELECT _binary'%d',CAST(%s AS BINARY) FROM %s WHERE %s)", len(parts), s.column, one.Quoted, conditionFor(one)))
+		parts = append(parts, fmt.Sprintf("(SELECT _binary'%d',CAST(%s AS BINARY) FROM %s WHERE %s)", len(parts), s.column, one.Quoted+s.hint, conditionFor(one)))
 	}
 	if len(parts) == 1 { // A further LIMIT would replace its own.
 		return parts[0] + " UNION ALL (SELECT NULL,NULL LIMIT 0) LIMIT " + noLimit, 1

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,6 +35,8 @@ type Insert struct {
 	Periods PeriodCreator
 	// InAtomic is set if an Atomic is above it, so that it cannot undo its own rows alone.
 	InAtomic bool
+
+	knowsID bool // an earlier batch has given the id to report
 }
 
 func (op *Insert) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
@@ -41,16 +44,19 @@ func (op *Insert) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) 
 	if err := op.Grants.check(t, servers, table); err != nil {
 		return state.Result{}, err
 	}
-	rows, warnings, err := op.Source.read(t, servers)
-	if err != nil {
-		return state.Result{}, err
-	}
-	for {
+	var total state.Result
+	err := op.Source.each(t, servers, func(rows []newRow, warnings state.Warnings) error {
 		result, err := op.write(t, servers, rows, warnings, sink)
-		if !errors.Is(err, ledger.ErrClaimLost) { // That happens once, since the explicit ids are then in no block.
-			return result, err
+		for errors.Is(err, ledger.ErrClaimLost) { // That happens once, since the explicit ids are then in no block.
+			result, err = op.write(t, servers, rows, warnings, sink)
 		}
-	}
+		total.Add(result)
+		total.GeneratedID = cmp.Or(total.GeneratedID, result.GeneratedID)
+		total.OK.InsertID = cmp.Or(total.GeneratedID, total.OK.InsertID)
+		op.knowsID = total.GeneratedID != 0
+		return err
+	})
+	return total, err
 }
 
 func (op *Insert) write(t *netloop.Task, servers Servers, rows []newRow, warnings state.Warnings, sink reply.RowSink) (state.Result, error) {
@@ -74,11 +80,21 @@ func (op *Insert) write(t *netloop.Task, servers Servers, rows []newRow, warning
 		write = &uniqueIDs{Input: write, Source: &op.Source, Rows: rows, Doubtful: doubtful, Claim: claim, Ledger: op.Ledger, CanUndo: !op.InAtomic}
 	}
 	servers.ReleaseIdle()
-	return write.Execute(t, servers, sink)
+	if table.Key == nil || op.IDs.Settings.Value("unique_checks") != "0" {
+		return write.Execute(t, servers, sink)
+	}
+	// Without unique checks, MariaDB locks an empty table whole until the commit. Clients that restore a dump
+	// side by side would each lock some of the shards, and deadlock. The setting only permits a server to skip checks.
+	var result state.Result
+	err = servers.WithVariables([]backend.Variable{{Name: "unique_checks", Value: "1"}}, func() error {
+		result, err = write.Execute(t, servers, sink)
+		return err
+	})
+	return result, err
 }
 
 func (op *Insert) toShards(rows []newRow, warnings state.Warnings) *insertRows {
-	return &insertRows{plan: op.Plan, source: &op.Source, rows: rows, warnings: warnings}
+	return &insertRows{plan: op.Plan, source: &op.Source, rows: rows, warnings: warnings, knowsID: op.knowsID}
 }
 
 func (op *Insert) toCopies(rows []newRow, warnings state.Warnings) Operator {

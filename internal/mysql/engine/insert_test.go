@@ -154,16 +154,16 @@ func TestInsertSelect(t *testing.T) {
 
 func TestAnIDMustBeUniqueAcrossShards(t *testing.T) {
 	c := newInsertingClient(t)
-	c.on("n2 latest.*items_0002 WHERE id", rows("0 5"))
-	c.on("FROM items_0002 WHERE id IN .5. LIMIT 1 LOCK", rows("5"))
+	c.on("n2 latest.*items_0002 FORCE INDEX .PRIMARY. WHERE id", rows("0 5"))
+	c.on("FROM items_0002 FORCE INDEX .PRIMARY. WHERE id IN .5. LIMIT 1 LOCK", rows("5"))
 	c.run("INSERT INTO items VALUES (5, 1)").fails(wire.CodeDuplicate, "Duplicate entry '5' for key 'PRIMARY'").sends(`
 		ledger: observe 5
 		ledger: settle [5]
 		atomically {
 			n1: INSERT INTO items_0001 (id,order_id) VALUES (5,1)
-			n1 latest: ... FROM items_0000 WHERE id IN (5) LOCK IN SHARE MODE NOWAIT) UNION ALL ... FROM items_0001 WHERE FALSE ...
-			n2 latest: ... FROM items_0002 WHERE id IN (5) ... UNION ALL ... FROM items_0003 WHERE id IN (5) ...
-			n2: SELECT ... FROM items_0002 WHERE id IN (5) LIMIT 1 LOCK IN SHARE MODE
+			n1 latest: ... FROM items_0000 FORCE INDEX (PRIMARY) WHERE id IN (5) LOCK IN SHARE MODE NOWAIT) UNION ALL ... FROM items_0001 FORCE INDEX (PRIMARY) WHERE FALSE ...
+			n2 latest: ... FROM items_0002 FORCE INDEX (PRIMARY) WHERE id IN (5) ... UNION ALL ... FROM items_0003 FORCE INDEX (PRIMARY) WHERE id IN (5) ...
+			n2: SELECT ... FROM items_0002 FORCE INDEX (PRIMARY) WHERE id IN (5) LIMIT 1 LOCK IN SHARE MODE
 		} failed`)
 
 	// The row in the later shard is taken back before the wait for the other.

@@ -20,6 +20,7 @@ type insertRows struct {
 	source   *RowSource
 	rows     []newRow
 	warnings state.Warnings // of working out the rows
+	knowsID  bool
 }
 
 func (op *insertRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
@@ -49,7 +50,8 @@ func (op *insertRows) Describe(t *netloop.Task) (Description, error) {
 func (op *insertRows) queries() (queries []gateway.Query, rowsOf [][]int) {
 	insert := op.source.Insert
 	// Where a row may not be inserted, and the client must be told which were, each goes alone.
-	singly := insert.MaySkipRows && (insert.Returns || slices.ContainsFunc(op.rows, func(row newRow) bool { return row.generated }))
+	singly := insert.MaySkipRows && (insert.Returns || !op.knowsID && slices.ContainsFunc(op.rows, func(row newRow) bool { return row.generated }))
+	singly = singly || insert.MaySkipRows && op.plan.AssignsID()
 	var tuples []*wire.Request
 	latest := map[int]int{} // the query of each shard that takes further rows
 	for i := range op.rows {
@@ -89,7 +91,7 @@ func (op *insertRows) report(result *state.Result, oks []wire.OK, rowsOf [][]int
 	for _, query := range returned.Sources {
 		returnedRow[query] = true
 	}
-	var duplicates, idOfLastRow uint64
+	var duplicates, idOfLastRow, assignedID uint64
 	for query, ok := range oks {
 		// Only a statement of several rows has the message "Records: 3  Duplicates: 1  Warnings: 0".
 		if counts := state.InfoCounts(ok.Info); len(counts) > 1 {
@@ -104,11 +106,15 @@ func (op *insertRows) report(result *state.Result, oks []wire.OK, rowsOf [][]int
 			if row.generated && inserted && (result.GeneratedID == 0 || row.id < result.GeneratedID) {
 				result.GeneratedID = row.id
 			}
+			if op.plan.AssignsID() && ok.AffectedRows != 1 { // Each row has a query, and those are in the rows' order.
+				assignedID = ok.InsertID
+			}
 			if i == len(op.rows)-1 {
 				idOfLastRow = ok.InsertID
 			}
 		}
 	}
+	result.GeneratedID = cmp.Or(result.GeneratedID, assignedID)
 	result.OK.InsertID = cmp.Or(result.GeneratedID, idOfLastRow, result.OK.InsertID)
 	if len(op.rows) > 1 || insert.Select != nil {
 		result.OK.Info = fmt.Appendf(nil, "Records: %d  Duplicates: %d  Warnings: %d", len(op.rows), duplicates, result.Warnings.Count())

@@ -2,7 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
-	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -10,6 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -17,6 +18,13 @@ import (
 
 // valuesPerQuery is how many of an INSERT's expressions one query computes.
 const valuesPerQuery = 500
+
+// The rows of a SELECT are written in batches that take about selectedBatchMemory. The first is short, because its rows may
+// have to go one by one until one has been inserted.
+const (
+	selectedBatchMemory = 8 << 20
+	firstSelectedBatch  = 500
+)
 
 // A RowSource works out the rows of an INSERT, from its VALUES or its SELECT, as far as the proxy must know them: the
 // shard key, the id, and any value that a shard could not compute or that copies would compute differently.
@@ -28,6 +36,8 @@ type RowSource struct {
 	Placer Placer
 	// CallsFunction is set if computing the values may have an effect.
 	CallsFunction bool
+	// ReadsOtherCharsets is as namesOtherCharsets says.
+	ReadsOtherCharsets bool
 }
 
 // A newRow is a row that is about to be inserted.
@@ -63,20 +73,33 @@ func (c *cell) set(value shard.Value) {
 	c.IsDefault = false
 }
 
-func (s *RowSource) read(t *netloop.Task, servers Servers) (rows []newRow, warnings state.Warnings, err error) {
+func (s *RowSource) values() valueSource {
+	return valueSource{Values: s.Values, Rule: s.Table.Rule, Ignores: s.Insert.Ignores, Divides: s.Insert.Divides, CallsFunction: s.CallsFunction, ReadsOtherCharsets: s.ReadsOtherCharsets}
+}
+
+// each passes the rows to write, in at least one batch. A batch comes with the warnings of working it out.
+func (s *RowSource) each(t *netloop.Task, servers Servers, write func([]newRow, state.Warnings) error) error {
+	finish := func(rows []newRow, earlier state.Warnings) error {
+		rows, warnings, err := s.complete(t, servers, rows)
+		if err != nil {
+			return err
+		}
+		earlier.Add(warnings)
+		return write(rows, earlier)
+	}
 	if s.Insert.Select == nil {
-		rows = s.literalRows()
-	} else {
-		rows, warnings, err = s.selectedRows(t, servers)
+		return finish(s.literalRows(), state.Warnings{})
 	}
-	if err != nil {
-		return nil, warnings, err
-	}
+	return s.eachSelected(t, servers, finish)
+}
+
+// complete computes the values that the proxy must know.
+func (s *RowSource) complete(t *netloop.Task, servers Servers, rows []newRow) (_ []newRow, warnings state.Warnings, _ error) {
 	rows = s.addMissingCells(rows)
 	cells, expressions := s.expressions(rows)
 	for some := range slices.Chunk(expressions, valuesPerQuery) {
 		targets := config.Map(cells[:len(some)], func(c *cell) *schema.Column { return c.Target })
-		computed, err := s.query(t, servers, "SELECT "+strings.Join(some, " AS v,")+" AS v", targets)
+		computed, err := s.values().query(t, servers, "SELECT "+strings.Join(some, " AS v,")+" AS v", targets)
 		if err != nil {
 			return nil, warnings, err
 		}
@@ -109,11 +132,47 @@ func (s *RowSource) literalRows() []newRow {
 	return rows
 }
 
-func (s *RowSource) selectedRows(t *netloop.Task, servers Servers) (rows []newRow, warnings state.Warnings, err error) {
-	selected, err := s.query(t, servers, s.Insert.Select.Text(s.Args), s.Insert.Targets[:s.Insert.Width])
+// eachSelected reads the whole SELECT first, since its shards may be those that the rows go to.
+func (s *RowSource) eachSelected(t *netloop.Task, servers Servers, write func([]newRow, state.Warnings) error) error {
+	spool := &reply.Spool{Budget: s.Values.Budget}
+	defer spool.Close()
+	sql := s.Insert.Select.Text(s.Args)
+	warnings, err := s.Values.run(t, servers, sql, s.Insert.Ignores, spool)
 	if err != nil {
-		return nil, warnings, err
+		return err
 	}
+	if spool.Count == 0 {
+		return write(nil, warnings)
+	}
+	if err := s.values().check(t, servers, sql, spool.Header.Columns, s.Insert.Targets[:s.Insert.Width]); err != nil {
+		return err
+	}
+	batch := &valueRows{columns: spool.Header.Columns, rows: reply.Buffer{Header: spool.Header}}
+	left, size, charged, most := spool.Count, 0, 0, firstSelectedBatch
+	return spool.Each(t, func(row []byte) error {
+		batch.rows.Rows = append(batch.rows.Rows, row)
+		size += reply.WriteCost.Copies*len(row) + reply.WriteCost.Overhead
+		left--
+		if left > 0 && len(batch.rows.Rows) < most && size < selectedBatchMemory {
+			return nil
+		}
+		if err := s.Values.Budget.Charge(max(size-charged, 0)); err != nil {
+			return err
+		}
+		rows, err := s.selectedRows(batch)
+		if err == nil {
+			err = write(rows, warnings)
+		}
+		warnings = state.Warnings{}
+		batch.rows.Rows = nil
+		charged = max(charged, size)
+		size = 0
+		most = math.MaxInt
+		return err
+	})
+}
+
+func (s *RowSource) selectedRows(selected *valueRows) (rows []newRow, err error) {
 	err = selected.each(func(values []shard.Value) error {
 		var cells []cell
 		for i, v := range values {
@@ -129,40 +188,7 @@ func (s *RowSource) selectedRows(t *netloop.Task, servers Servers) (rows []newRo
 		rows = append(rows, newRow{cells: cells})
 		return nil
 	})
-	return rows, selected.warnings, err
-}
-
-// query computes values for some columns, and refuses those that would change on their way as text.
-func (s *RowSource) query(t *netloop.Task, servers Servers, sql string, targets []*schema.Column) (*valueRows, error) {
-	found, err := s.Values.query(t, servers, sql, s.Insert.Ignores)
-	if err != nil || len(found.rows.Rows) == 0 {
-		return found, err
-	}
-	if len(found.columns) != len(targets) {
-		return nil, wire.Errorf(wire.CodeValueCount, "Column count doesn't match value count at row 1")
-	}
-	for i, target := range targets {
-		if target != nil && s.changesAsText(&found.columns[i], target) {
-			return nil, wire.Refusef("the value for %s would not reach it as it does on one server; CAST it to %s", target.Name, target.Definition)
-		}
-	}
-	return found, s.checkJSON(t, servers, sql, found.columns, targets)
-}
-
-// changesAsText reports whether a selected value's text is not what a server would store in a numeric column.
-func (s *RowSource) changesAsText(source *wire.Column, target *schema.Column) bool {
-	const enumOrSet = 0x100 | 0x800
-	kind := kindOf(target)
-	switch {
-	case kind != shard.Number && kind != shard.Float || source.Type == wire.TypeNull || source.Type == wire.TypeYear || target.DataType == "bit":
-		return false
-	case source.Type == wire.TypeDecimal:
-		// A quotient has more digits than it shows.
-		var precision, scale int
-		_, _ = fmt.Sscanf(target.Definition, "decimal(%d,%d)", &precision, &scale) // Any other type leaves scale at 0.
-		return s.Insert.Divides && source.Decimals > 0 && len(source.OrgTable) == 0 && (kind == shard.Float || scale > int(source.Decimals))
-	}
-	return !source.Type.IsNumber() && (source.Flags&enumOrSet != 0 || source.Collation == wire.CollationBinary)
+	return rows, err
 }
 
 // addMissingCells gives each row the id and the shard key, if the statement leaves them to their defaults.
@@ -204,17 +230,12 @@ func (s *RowSource) expression(c *cell) (sql string) {
 	if _, err := s.Placer.place(s.Table.Key, c.value, shard.Stored); err == nil {
 		return ""
 	}
-	// Only a server knows every way to write a date, and how it rounds.
 	if c.computed {
 		sql = s.Placer.literal(c.value)
 	} else if sql == "" {
 		sql = c.SQL.Text(s.Args)
 	}
-	keyType, _, _ := strings.Cut(s.Table.Key.Column.Definition, " ")
-	if strings.Contains(keyType, "int") { // The key is in Unix seconds, whose fraction a column rounds.
-		return "CAST(" + sql + " AS DECIMAL(20))"
-	}
-	return "CAST(" + sql + " AS " + strings.Replace(keyType, "timestamp", "datetime", 1) + ")"
+	return asStoredKey(s.Table.Key.Column, sql)
 }
 
 // appendRow writes a row's values in parentheses.

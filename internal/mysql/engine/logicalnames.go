@@ -13,7 +13,7 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// LogicalNames rewrites the rows of SHOW CREATE TABLE, ANALYZE TABLE and the like. Its input asked about a rule's
+// LogicalNames rewrites the rows of SHOW CREATE TABLE, SHOW INDEX and the like. Its input asked about a rule's
 // model, which is a physical table, and the client must see the logical table's name instead.
 type LogicalNames struct {
 	Input Operator
@@ -40,6 +40,11 @@ func (op *LogicalNames) Row(t *netloop.Task, source int, row []byte) error {
 	if err != nil {
 		return err
 	}
+	for i, value := range values {
+		if bytes.HasPrefix(value, []byte("CREATE ")) {
+			values[i] = plan.WithLogicalTables(value, op.Rules)
+		}
+	}
 	for _, rule := range op.Rules {
 		for i, value := range values {
 			values[i] = withLogicalName(value, rule)
@@ -58,8 +63,6 @@ func withLogicalName(value []byte, rule *shard.Rule) []byte {
 	switch {
 	case string(value) == model:
 		return []byte(rule.Name)
-	case string(value) == rule.Database+"."+model:
-		return []byte(rule.String())
 	case bytes.HasPrefix(value, []byte("CREATE ")):
 		for _, quote := range []string{"`", `"`, " "} {
 			value = bytes.ReplaceAll(value, []byte(quote+model+quote), []byte(quote+rule.Name+quote))

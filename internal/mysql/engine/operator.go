@@ -69,6 +69,7 @@ type Scopes interface {
 	BesideTransaction(t *netloop.Task, steps func() error) error
 	WithFixedTime(t *netloop.Task, steps func() error) error
 	WithVariables(variables []backend.Variable, steps func() error) error
+	WithLooseGrouping(steps func() error) error
 }
 
 // A Description is an operator as EXPLAIN ROUTE shows it.
@@ -131,6 +132,7 @@ type Layouts interface {
 	InUse() bool
 	Create(t *netloop.Task, name layouts.Name, create func() error) error
 	Dropped(t *netloop.Task, rules []*shard.Rule)
+	Rename(t *netloop.Task, from, to *shard.Rule, rename func() error) error
 }
 
 // Tables is what operators need of the tables' definitions. *planner.Planner implements it, and documents each method.

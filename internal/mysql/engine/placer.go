@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
@@ -35,7 +36,7 @@ func (p Placer) placeStored(key *shard.Key, v shard.Value) (int, error) {
 
 // literal writes a value that a server gave, if possible in a form that place can read.
 func (p Placer) literal(v shard.Value) string {
-	if v.Kind == shard.String && scan.IsASCII(v.Data) {
+	if v.Kind == shard.String && scan.IsASCII(v.Data) && !bytes.ContainsRune(v.Data, '\\') { // A backslash depends on the mode.
 		return string(p.Mode.AppendQuoted(nil, v.Data))
 	}
 	return string(plan.AppendLiteral(nil, v))

@@ -35,6 +35,22 @@ func (op *Scatter) Describe(*netloop.Task) (Description, error) {
 	return Description{Name: "Scatter", Tier: "merge", Queries: op.Queries}, nil
 }
 
+// SendQueries is Scatter for an operator that has its own ReadScope, and needs its connections afterwards.
+type SendQueries struct {
+	Plan    *plan.Plan
+	Queries []gateway.Query
+	Check   ColumnCheck
+}
+
+func (op *SendQueries) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
+	result, err := servers.Run(t, op.Plan, op.Queries, sink)
+	return result, op.Check.verifyAfter(t, op.Queries, result, err)
+}
+
+func (op *SendQueries) Describe(*netloop.Task) (Description, error) {
+	return Description{Name: "SendQueries", Tier: "merge", Queries: op.Queries}, nil
+}
+
 // ScatterUntil is Scatter for a locking query with a LIMIT and no order. It asks one shard after another for the rows
 // that are still missing, and so locks no others.
 type ScatterUntil struct {

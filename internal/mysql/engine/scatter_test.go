@@ -117,7 +117,9 @@ func TestAggregateCountsOnlyNewGroupsAgainstItsBudget(t *testing.T) {
 	c.run(sql).returns("a 2", "b 2")
 
 	c.on("orders_0001", rows("c 1 c c"))
-	c.run(sql).fails(wire.CodeNotSupported, "gather_max_rows")
+	c.on("CREATE TEMPORARY", failure(wire.CodeOutOfResources))
+	c.on("SELECT CAST", noRowsLike("a 1"))
+	c.run(sql).fails(wire.CodeOutOfResources, "") // More groups than that are left to a server.
 }
 
 func TestColumnsThatOnlyAServerCanCombineAreGathered(t *testing.T) {

@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
@@ -93,24 +94,33 @@ func (to *targets) onlyShard() *shard.Shard {
 	return &to.shards[0][0]
 }
 
+// hasManyShards is false if the first table of the statement's own FROM needs one shard, and so may have few rows.
+func (to *targets) hasManyShards() bool {
+	first := slices.IndexFunc(to.route.Refs, func(ref *plan.Ref) bool { return ref.InOutermost })
+	return first < 0 || len(to.shards[first]) != 1
+}
+
 // changesInParts reports whether each shard can run an UPDATE or a DELETE for itself.
 func (to *targets) changesInParts() bool { return to.route.Driving >= 0 && !to.route.Change.Limited }
 
 // tablesBeside names the tables that go with one shard of the driving table: copies on its node, and the shards of
 // the same number.
 func (to *targets) tablesBeside(driving shard.Shard) gateway.Tables {
-	shards := make([]shard.Shard, len(to.route.Refs))
-	for i, ref := range to.route.Refs {
-		switch {
-		case ref.Rule.IsCopy():
-			shards[i] = ref.Rule.CopyOn(driving.Node)
-		case i == to.route.Driving:
-			shards[i] = driving
-		default:
-			shards[i] = ref.Rule.Shards[driving.Number]
-		}
+	refs := to.route.Refs
+	return tablesOf(refs, config.Map(refs, func(ref *plan.Ref) shard.Shard { return shardBeside(ref, refs[max(to.route.Driving, 0)], driving) })...)
+}
+
+// shardBeside returns the table of ref that goes with a shard of the driving table.
+func shardBeside(ref, driving *plan.Ref, of shard.Shard) shard.Shard {
+	switch {
+	case ref.Rule != nil && ref.Rule.IsCopy():
+		return ref.Rule.CopyOn(of.Node)
+	case ref == driving:
+		return of
+	case of == driving.Rule.Model:
+		return ref.Rule.Model
 	}
-	return tablesOf(to.route.Refs, shards...)
+	return ref.Rule.Shards[of.Number]
 }
 
 // forEachShard returns a query for each shard of the driving table. appendRest, which may be nil, adds what follows sql.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
@@ -15,26 +16,41 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
+	"github.com/carpooldb/carpool/internal/netloop"
 )
 
 // An INSERT of this many bytes stays well within a server's default max_allowed_packet, even in hexadecimal.
 const maxInsertBytes = 512 << 10
 
 // Under these settings, whatever one server has stored another will store alike.
-var transferSettings = []backend.Variable{
-	{Name: "sql_mode", Value: "'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'"},
-	{Name: "time_zone", Value: "'+00:00'"},
-}
+var (
+	transferMode     = backend.Variable{Name: "sql_mode", Value: "'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'"}
+	transferSettings = []backend.Variable{transferMode, {Name: "time_zone", Value: "'+00:00'"}}
+)
 
 // A transfer is a table's rows on their way between servers, in a form that no setting of the client's can change.
 type transfer struct {
 	ref     *plan.Ref
 	columns []*schema.Column
-	buffer  reply.Buffer
+	rows    storedRows
+	format  wire.RowFormat
+	// first is the position of its first column in rows, which may have other tables' columns too.
+	first int
+	// numbered is set if the last of columns is not in rows, and holds the row's number.
+	numbered bool
+	// reduced is set if rows may repeat, and optional if they may be all NULL.
+	reduced, optional bool
+	// selective is set if the rows are probably a small part of the table.
+	selective bool
 	// inline is set if the rows will travel inside a statement of the client's, and not by INSERT.
 	inline bool
 	// needsJSONTypes is set if the rows' JSON values will be stored or examined, and not just shown.
 	needsJSONTypes bool
+}
+
+// storedRows are a *reply.Buffer or a *reply.Spool.
+type storedRows interface {
+	Each(t *netloop.Task, visit func(row []byte) error) error
 }
 
 var (
@@ -57,42 +73,71 @@ func kindOf(c *schema.Column) shard.ValueKind {
 // inSeconds reports whether a column travels as Unix time, since two times in an hour that the clocks repeat print alike.
 func (tr *transfer) inSeconds(c *schema.Column) bool { return c.DataType == "timestamp" && !tr.inline }
 
-// selectList returns the items of the query that fetches the rows.
-func (tr *transfer) selectList() string {
-	items := make([]string, len(tr.columns))
-	for i, c := range tr.columns {
-		name := scan.QuoteName(c.Name)
-		switch kind := kindOf(c); {
-		case tr.inSeconds(c):
-			items[i] = "CAST(UNIX_TIMESTAMP(" + name + ") AS BINARY)"
-		case kind == shard.Float:
-			items[i] = name + "+0e0" // MySQL's CAST would cut its last digits.
-		case kind == shard.Number:
-			items[i] = "CAST(" + name + "+0 AS BINARY)"
-		case tr.marksJSON(c):
-			items[i] = fmt.Sprintf("CONCAT(IF(%s,_binary'',_binary'%s'),CAST(CONVERT(%s USING utf8mb4) AS BINARY))", keepsTypesSQL(name), typedJSONMark, name)
-		case kind == shard.String:
-			items[i] = "CAST(CONVERT(" + name + " USING utf8mb4) AS BINARY)"
-		default:
-			items[i] = "CAST(" + name + " AS BINARY)"
-		}
-	}
-	return strings.Join(items, ",")
+// selectItems returns those of the query that fetches the rows. prefix goes before each column's name.
+func (tr *transfer) selectItems(prefix string) []string {
+	return config.Map(tr.columns, func(c *schema.Column) string { return tr.selectItem(c, prefix+scan.QuoteName(c.Name)) })
 }
 
-// values returns a row as text.
-func (tr *transfer) values(row int) [][]byte {
-	values, format := tr.buffer.Values(row), tr.buffer.Header.Format
-	for i, data := range values {
-		switch {
-		case format.Types[i] != wire.TypeDouble || data == nil:
-		case format.Binary:
-			values[i] = strconv.AppendFloat(nil, math.Float64frombits(wire.Integer(data, true)), 'e', -1, 64)
-		default:
-			values[i] = bytes.ReplaceAll(data, []byte{0}, nil) // The zeros are there if the client wants results in UTF-16.
-		}
+// selectItem returns what to select for an expression that has a column's type.
+func (tr *transfer) selectItem(c *schema.Column, value string) string {
+	switch kind := kindOf(c); {
+	case tr.inSeconds(c):
+		return "CAST(UNIX_TIMESTAMP(" + value + ") AS BINARY)"
+	case kind == shard.Float:
+		return value + "+0e0" // MySQL's CAST would cut its last digits.
+	case kind == shard.Number:
+		return "CAST(" + value + "+0 AS BINARY)"
+	case tr.marksJSON(c):
+		return fmt.Sprintf("CONCAT(IF(%s,_binary'',_binary'%s'),CAST(CONVERT(%s USING utf8mb4) AS BINARY))", keepsTypesSQL(value), typedJSONMark, value)
+	case kind == shard.String:
+		return "CAST(CONVERT(" + value + " USING utf8mb4) AS BINARY)"
 	}
-	return values
+	return "CAST(" + value + " AS BINARY)"
+}
+
+// selectExtreme is selectItem for a MIN or MAX. MariaDB gives no Unix time for one that is the zero date.
+func (tr *transfer) selectExtreme(c *schema.Column, value string) string {
+	if tr.inSeconds(c) {
+		return fmt.Sprintf("IFNULL(%s,IF(%s IS NULL,NULL,_binary'0'))", tr.selectItem(c, value), value)
+	}
+	return tr.selectItem(c, value)
+}
+
+// each visits the rows as text. visit may keep the values, but not their slice.
+func (tr *transfer) each(t *netloop.Task, visit func(values [][]byte) error) error {
+	stored := len(tr.columns)
+	if tr.numbered {
+		stored--
+	}
+	var all [][]byte
+	number := uint64(0)
+	return tr.rows.Each(t, func(row []byte) (err error) {
+		all, err = tr.format.Split(all[:0], row)
+		if err != nil {
+			return err
+		}
+		values := all[tr.first : tr.first+stored]
+		for i := range values {
+			values[i] = tr.asText(tr.format.Types[tr.first+i], values[i])
+		}
+		if tr.numbered {
+			number++
+			values = append(values, strconv.AppendUint(nil, number, 10))
+		}
+		return visit(values)
+	})
+}
+
+func (tr *transfer) asText(of wire.Type, data []byte) []byte {
+	switch {
+	case data == nil || !of.IsNumber():
+		return data
+	case tr.format.Binary && of == wire.TypeDouble:
+		return strconv.AppendFloat(nil, math.Float64frombits(wire.Integer(data, true)), 'e', -1, 64)
+	case tr.format.Binary && of.IsInteger():
+		return strconv.AppendUint(nil, wire.Integer(data, true), 10) // It is a count.
+	}
+	return bytes.ReplaceAll(data, []byte{0}, nil) // The zeros are there if the client wants results in UTF-16.
 }
 
 func (tr *transfer) appendLiteral(dst []byte, c *schema.Column, data []byte) []byte {
@@ -111,57 +156,63 @@ func (tr *transfer) appendLiteral(dst []byte, c *schema.Column, data []byte) []b
 	return plan.AppendLiteral(dst, shard.Value{Kind: kindOf(c), Data: data})
 }
 
-// identities returns, for each row, a condition that only it meets.
-func (tr *transfer) identities() []string {
-	conditions := make([]string, len(tr.buffer.Rows))
-	for row := range conditions {
-		tests, values := []string{"TRUE"}, tr.values(row)
-		for _, c := range tr.ref.Table.Identity() {
-			if at := slices.Index(tr.columns, c); at >= 0 {
-				tests = append(tests, scan.QuoteName(c.Name)+"="+string(tr.appendLiteral(nil, c, values[at])))
-			}
+// identityOf returns a condition that only one row meets.
+func (tr *transfer) identityOf(values [][]byte) string {
+	tests := []string{"TRUE"}
+	for _, c := range tr.ref.Table.Identity() {
+		if at := slices.Index(tr.columns, c); at >= 0 {
+			tests = append(tests, scan.QuoteName(c.Name)+"="+string(tr.appendLiteral(nil, c, values[at])))
 		}
-		conditions[row] = strings.Join(tests, " AND ")
 	}
-	return conditions
+	return strings.Join(tests, " AND ")
 }
 
-// distinct returns a column's values other than NULL. It reports false if there are more than limit.
-func (tr *transfer) distinct(c *schema.Column, limit int) (values []shard.Value, ok bool) {
-	at := slices.Index(tr.columns, c)
-	if at < 0 {
-		return nil, false
-	}
+// distinct returns a column's values other than NULL. It fails with reply.ErrTooManyRows if there are more than limit.
+func (tr *transfer) distinct(t *netloop.Task, at, limit int) (values []string, err error) {
 	seen := map[string]bool{}
-	for row := 0; row < len(tr.buffer.Rows) && len(values) <= limit; row++ {
-		if data := tr.values(row)[at]; data != nil && !seen[string(data)] {
-			seen[string(data)] = true
-			values = append(values, shard.Value{Kind: kindOf(c), Data: data})
+	err = tr.each(t, func(row [][]byte) error {
+		if row[at] == nil || seen[string(row[at])] {
+			return nil
 		}
-	}
-	return values, len(values) <= limit
+		if len(values) == limit {
+			return reply.ErrTooManyRows
+		}
+		value := string(row[at])
+		seen[value] = true
+		values = append(values, value)
+		return nil
+	})
+	return values, err
 }
 
-// insertInto passes to run the statements that put the rows of these numbers in a table.
-func (tr *transfer) insertInto(table string, rows []int, run func(sql string) error) error {
+// insertInto passes to run the statements that put the rows in a table.
+func (tr *transfer) insertInto(t *netloop.Task, table string, run func(sql string) error) error {
 	head := fmt.Sprintf("INSERT INTO %s (%s) VALUES ", table, quoteColumns(tr.columns))
 	var tuples []byte
-	for n, row := range rows {
-		if len(tuples) > 0 {
-			tuples = append(tuples, ',')
+	flush := func() error {
+		if len(tuples) == 0 {
+			return nil
 		}
-		tuples = append(tuples, '(')
-		for at, data := range tr.values(row) {
-			tuples = append(tr.appendLiteral(tuples, tr.columns[at], data), ',')
-		}
-		tuples[len(tuples)-1] = ')'
-		if len(tuples) < maxInsertBytes && n < len(rows)-1 {
-			continue
-		}
-		if err := run(head + string(tuples)); err != nil {
+		sql := head + string(tuples[:len(tuples)-1])
+		tuples = tuples[:0]
+		return run(sql)
+	}
+	err := tr.each(t, func(values [][]byte) error {
+		if err := tr.checkJSON(values); err != nil {
 			return err
 		}
-		tuples = tuples[:0]
+		tuples = append(tuples, '(')
+		for at, data := range values {
+			tuples = append(tr.appendLiteral(tuples, tr.columns[at], data), ',')
+		}
+		tuples = append(tuples[:len(tuples)-1], "),"...)
+		if len(tuples) < maxInsertBytes {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
 	}
-	return nil
+	return flush()
 }

@@ -27,9 +27,9 @@ func errTypedJSON(column *schema.Column) error {
 }
 
 // checkJSON refuses a row that has such a value.
-func (tr *transfer) checkJSON(row int) error {
+func (tr *transfer) checkJSON(values [][]byte) error {
 	for at, column := range tr.columns {
-		if tr.marksJSON(column) && bytes.HasPrefix(tr.buffer.Values(row)[at], []byte(typedJSONMark)) {
+		if tr.marksJSON(column) && bytes.HasPrefix(values[at], []byte(typedJSONMark)) {
 			return errTypedJSON(column)
 		}
 	}
@@ -41,7 +41,7 @@ func (tr *transfer) marksJSON(column *schema.Column) bool {
 }
 
 // checkJSON refuses a query that gives such a value for a JSON column. It has to run the query again for that.
-func (s *RowSource) checkJSON(t *netloop.Task, servers Servers, sql string, columns []wire.Column, targets []*schema.Column) error {
+func (s valueSource) checkJSON(t *netloop.Task, servers Servers, sql string, columns []wire.Column, targets []*schema.Column) error {
 	names := make([]string, len(columns))
 	for i := range names {
 		names[i] = fmt.Sprint("c", i)
@@ -51,7 +51,7 @@ func (s *RowSource) checkJSON(t *netloop.Task, servers Servers, sql string, colu
 			continue
 		}
 		if s.CallsFunction {
-			return wire.Refusef("an INSERT into %s cannot both call a stored function and compute the JSON value for %s; CAST that to CHAR", s.Table.Rule, target.Name)
+			return wire.Refusef("an INSERT into %s cannot both call a stored function and compute the JSON value for %s; CAST that to CHAR", s.Rule, target.Name)
 		}
 		values := s.Values
 		values.Budget = values.Budget.Remainder()

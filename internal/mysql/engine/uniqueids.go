@@ -108,7 +108,11 @@ func (op *uniqueIDs) search(servers Servers) idSearch {
 	if op.Source.Args.Mode.MariaDB {
 		noWait = plan.ShareLock + " NOWAIT"
 	}
-	return idSearch{servers: servers, noWait: noWait, column: scan.QuoteName(op.Source.Table.Table.AutoIncrement().Name)}
+	search := idSearch{servers: servers, noWait: noWait, column: scan.QuoteName(op.Source.Table.Table.AutoIncrement().Name)}
+	if op.spansShards() {
+		search.hint = " FORCE INDEX (" + scan.QuoteName(op.index().Name) + ")"
+	}
+	return search
 }
 
 func (op *uniqueIDs) existInOwnShards(t *netloop.Task, servers Servers, ids []uint64) (bool, error) {
@@ -162,7 +166,7 @@ func (op *uniqueIDs) confirm(t *netloop.Task, servers Servers, rivals map[shard.
 	for _, s := range inOrder {
 		for some := range slices.Chunk(rivals[s], rowsPerStatement) {
 			search := op.search(servers)
-			q := gateway.OwnQuery(s.Node, "SELECT CAST("+search.column+" AS BINARY) FROM "+s.Quoted+" WHERE "+search.isAmong(some)+" LIMIT 1"+plan.ShareLock)
+			q := gateway.OwnQuery(s.Node, "SELECT CAST("+search.column+" AS BINARY) FROM "+s.Quoted+search.hint+" WHERE "+search.isAmong(some)+" LIMIT 1"+plan.ShareLock)
 			rows := &reply.Buffer{Budget: op.Source.Values.Budget.Remainder()}
 			_, err := servers.Run(t, ownLockingRead, []gateway.Query{q}, rows)
 			switch {

@@ -8,6 +8,7 @@ package gateway
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/cluster"
@@ -189,6 +190,20 @@ func (g *Gateway) WithVariables(variables []backend.Variable, steps func() error
 	session.Settings = session.Settings.With(variables...)
 	defer func() { session.Settings = session.Settings.With(before...) }()
 	return steps()
+}
+
+// WithLooseGrouping runs steps without ONLY_FULL_GROUP_BY, also where they are prepared.
+func (g *Gateway) WithLooseGrouping(steps func() error) error {
+	loosened := func(settings *backend.Settings) backend.Variable {
+		modes := strings.Split(settings.Text("sql_mode"), ",")
+		// ANSI stands for several modes, which are listed beside it.
+		modes = slices.DeleteFunc(modes, func(mode string) bool { return mode == "ONLY_FULL_GROUP_BY" || mode == "ANSI" })
+		return backend.Variable{Name: "sql_mode", Value: "'" + strings.Join(modes, ",") + "'"}
+	}
+	reading := g.reading
+	g.reading = reading.With(loosened(reading))
+	defer func() { g.reading = reading }()
+	return g.WithVariables([]backend.Variable{loosened(g.Session.Settings)}, steps)
 }
 
 // WithFixedTime gives all the steps the same NOW(), on whichever nodes they run.

@@ -24,6 +24,8 @@ type Query struct {
 
 	// Silent is set for a query whose warnings the client would not have had from one server.
 	Silent bool
+	// MayBeNeedless is set if the queries before it may give enough rows. It is then not sent ahead.
+	MayBeNeedless bool
 	// Cursor is set if the client asks for one. Only Forward opens it.
 	Cursor *Cursor
 	// OnResponse is released by Forward as soon as the server begins to answer, if it is set.

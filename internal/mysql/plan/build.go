@@ -29,19 +29,20 @@ type builder struct {
 	start     int   // the statement's first token, after any SET STATEMENT ... FOR
 	firstByte int32 // where the text for the server begins, after any EXPLAIN ROUTE
 
-	isDML         bool // the statement is SELECT, INSERT, UPDATE or DELETE
-	isQuery       bool // it is SELECT
-	storesBody    bool // its expressions are stored or are a program's body, and are not simply evaluated
-	callsFunction bool // it calls a stored routine directly, and not through a trigger or view
+	isDML           bool // the statement is SELECT, INSERT, UPDATE or DELETE
+	isQuery         bool // it is SELECT
+	storesBody      bool // its expressions are stored or are a program's body, and are not simply evaluated
+	translatesOwner bool // it has an IS_USED_LOCK that has been rewritten
+	callsFunction   bool // it calls a stored routine directly, and not through a trigger or view
 
 	tables   []*syntax.Table   // the names that stand where a table may
 	routines []*syntax.Table   // the names that follow CALL or come before a parenthesis
 	tree     *syntax.Statement // nil if the statement was not parsed
 	parseErr error
 
-	edits  map[int]edit    // the replacements that templates get, by their first token
-	labels map[int]string  // the aliases that templates get, by the token after the expression
-	params map[int32]int32 // the position of each parameter, by its hole
+	edits  map[int]edit      // the replacements that templates get, by their first token
+	labels map[int]*Template // the aliases that templates get, by the token after the expression
+	params map[int32]int32   // the position of each parameter, by its hole
 }
 
 // Build plans a statement. An error is a refusal, or the catalog's.
@@ -103,12 +104,16 @@ func (b *builder) readTokens() {
 	if !b.storesBody {
 		b.findState()
 	}
+	b.readDynamic()
 	// A statement whose plan will not be kept is parsed only if its routing needs the tree.
 	if b.isDML && (b.plan.Reusable || b.firstRule() != nil || b.namesCatalog()) {
 		b.tree, b.parseErr = syntax.Parse(b.Source, b.start)
 		if b.parseErr != nil {
 			b.tree = nil
 		}
+	}
+	if b.translatesOwner && b.tree != nil && b.tree.Query != nil {
+		b.keepLabels(b.tree.Query.Items)
 	}
 }
 
@@ -181,4 +186,19 @@ func explain(source *syntax.Source, scope Scope) (*Plan, error) {
 		explained.Rewrite = b.whole()
 	}
 	return &Plan{Kind: Explain, Explained: explained}, nil
+}
+
+// explainOnShards plans a server's EXPLAIN, whose statement starts at token i. That statement's templates begin with the
+// words before it.
+func (b *builder) explainOnShards(i int) error {
+	inner := *b.Source
+	inner.Tokens = b.Tokens[i:]
+	explained, err := (&builder{Source: &inner, Scope: b.Scope}).build()
+	if err != nil {
+		return err
+	}
+	b.plan.Kind = ExplainOnShards
+	b.plan.Explained = explained
+	b.plan.Reusable = false
+	return nil
 }

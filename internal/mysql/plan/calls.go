@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -107,4 +108,44 @@ func (b *builder) needsPrimary(i int) bool {
 	locks := b.locksAt(i)
 	readsSequence := b.Phrase(i-1, "VALUE", "FOR") || b.Phrase(i-1, ".", "CURRVAL")
 	return locks || readsSequence || b.Is(i, "INTO")
+}
+
+// fixDatabase makes DATABASE() right on a node that lacks the client's database, where the connection has none.
+func (a *analysis) fixDatabase() {
+	if a.Database == "" || len(a.Layout.NodesOf(a.Database, a.Mode.FoldsNames)) == len(a.Layout.NodeNames) {
+		return
+	}
+	for i := range a.Tokens {
+		if a.Is(i, "DATABASE", "SCHEMA") && a.Phrase(i+1, "(", ")") {
+			a.replace(tokens(i, i+3), newTemplate(fmt.Sprintf("IFNULL(DATABASE(),_utf8mb4 X'%x')", a.Database)))
+		}
+	}
+}
+
+// findNullIDTests notes whether the statement asks if a generated id IS NULL.
+func (a *analysis) findNullIDTests() {
+	for _, e := range a.where.Conjuncts() {
+		if e.Kind == syntax.IsNull && !e.Negated {
+			tested := a.columns[e.Args[0]]
+			a.route.TestsNullID = a.route.TestsNullID || tested.column != nil && tested.column.AutoIncrement
+		}
+	}
+}
+
+// isPortable reports whether a span gives the same result on any server, however often it runs.
+func (a *analysis) isPortable(s syntax.Span) bool {
+	if a.callsFunction || a.plan.AssignsID() {
+		return false
+	}
+	isTarget := false // of INTO
+	for i := s.From; i < s.To; i++ {
+		kind := a.At(i).Kind
+		isTarget = a.Is(i, "INTO") || isTarget && (kind == scan.UserVar || a.Is(i, ","))
+		switch {
+		case kind == scan.SystemVar, kind == scan.UserVar && a.route.DefaultNodeOnly && !isTarget,
+			kind == scan.Word && volatileCalls[a.upper(i)] && (a.Is(i+1, "(") || a.Is(i, "CURRENT_USER")), a.Phrase(i, "VALUE", "FOR"):
+			return false
+		}
+	}
+	return true
 }

@@ -12,26 +12,51 @@ import (
 // A Change is an UPDATE or DELETE of a table with a rule. If the shards cannot each run it for themselves, the
 // engine takes two steps: it locks and reads the rows with Find, and then changes them by their primary keys.
 type Change struct {
-	Target   int  // the index in Refs of the table that changes
+	Target   int  // the index in Refs of the first table with a rule that changes
 	Ignores  bool // it has IGNORE
 	returns  bool // it has RETURNING
 	RowByRow bool // it returns its rows in an order, so they must be changed one at a time
 	Limited  bool // it has a LIMIT, or RowByRow is set, so the shards cannot each run it
+	// NeedsRows is set if the proxy must see the rows, even where one server has them all.
+	NeedsRows bool
 
-	SetsKey bool // it assigns the constant NewKey to the shard key
+	SetsKey bool // it assigns the constant NewKey to the shard key of Target
 	NewKey  Operand
 
-	// Find follows the select list of the first step. In the second, Head and Tail go around a condition that
-	// names the rows. All three use logical names, and are nil if two steps could give another result than one.
-	Find, Head, Tail *Template
+	// Find follows the select list of the first step, and Tables has the second. Both use logical names. If two steps
+	// could give another result than one, they are nil and WhyOneStep says why.
+	Find       *Template
+	Tables     []TableChange
+	WhyOneStep string
 }
 
-func errKeyChange(ref *Ref, column *schema.Column) error {
-	return wire.Refusef("%s of %s cannot be changed, since shards depend on it; delete the row and insert it again", column.Name, ref.Rule)
+// A TableChange is the second step for one table.
+type TableChange struct {
+	Ref int
+	// Head and Tail go around a condition that names the rows. Head takes, as names, an expression for each of Values.
+	Head, Tail *Template
+	// Values are computed by the first step, since they need other tables or choose the row's shard.
+	Values []NewValue
+	// NewKey is the index in Values of the shard key's, or -1.
+	NewKey int
+	// KeepsID is nil, or a condition that the generated id gets its own value.
+	KeepsID *Template
+	// Assigned are all the columns that get a value.
+	Assigned []*schema.Column
 }
 
-// ErrKeyChange refuses to move a row to another shard.
-func (r *Ref) ErrKeyChange() error { return errKeyChange(r, r.Key.Column) }
+// A NewValue is the value of one assignment.
+type NewValue struct {
+	SQL    *Template
+	Column *schema.Column
+	// Divides is set if it may have more digits than it shows.
+	Divides bool
+}
+
+// ErrIDChange refuses to give a row another generated id, which another shard may have.
+func (r *Ref) ErrIDChange() error {
+	return wire.Refusef("%s of %s is a generated id, and cannot be changed; delete the row and insert it again", r.Table.AutoIncrement().Name, r.Rule)
+}
 
 // markWritten sets Written for the refs that a change may alter, and counts them.
 func (a *analysis) markWritten(change *syntax.Change) (count int) {
@@ -51,59 +76,57 @@ func (a *analysis) markWritten(change *syntax.Change) (count int) {
 	return count
 }
 
-func (a *analysis) planChange(change *syntax.Change) error {
+func (a *analysis) planChange(change *syntax.Change) {
 	written := a.markWritten(change)
 	target := slices.IndexFunc(a.route.Refs, func(ref *Ref) bool { return ref.Written && ref.Rule != nil })
 	if target < 0 {
-		return nil
+		return
 	}
-	if written > 1 {
-		return wire.Refusef("a statement that changes %s can change no other table", a.route.Refs[target].Rule)
+	plan := &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil}
+	a.route.Change = plan
+	plan.RowByRow = change.Returning != nil && change.OrderBy != nil
+	plan.Limited = change.Limit != nil || plan.RowByRow
+	// Each shard would write a copy or a plain table again.
+	plan.NeedsRows = written > 1 && slices.ContainsFunc(a.route.Refs, func(ref *Ref) bool { return ref.Written && ref.Key == nil })
+	a.findKeyAssignments(change)
+	switch {
+	case a.route.DefaultNodeOnly:
+		plan.WhyOneStep = "it calls a stored function, assigns a variable or takes a named lock"
+	case a.dependsOnEarlierRows():
+		plan.WhyOneStep = "ROWNUM(), RAND(seed) and LAST_INSERT_ID(x) carry a value from row to row"
+	default:
+		a.route.Driving = a.drivingRef(change.From, a.All())
+		plan.WhyOneStep = a.planTwoSteps(change)
 	}
-	a.route.Change = &Change{Target: target, Ignores: change.Ignore, returns: change.Returning != nil}
-	a.route.Change.RowByRow = change.Returning != nil && change.OrderBy != nil
-	a.route.Change.Limited = change.Limit != nil || a.route.Change.RowByRow
-	if err := a.checkKeyAssignments(change); err != nil {
-		return err
-	}
-	if a.route.DefaultNodeOnly || a.dependsOnEarlierRows() {
-		return nil // It works only as one statement on one server.
-	}
-	if slices.Contains(a.preserved(change.From), target) && a.canDrive(target) {
-		a.route.Driving = target
-	}
-	// The second step names only the target, so the new values must not need another table.
-	needsOtherTable := func(set syntax.Assignment) bool {
-		inSubquery := func(other *Ref) bool { return set.Value.Contains(other.syntax.Span) }
-		return !a.usesOnly(set.Value, target) || slices.ContainsFunc(a.route.Refs, inSubquery)
-	}
-	if !slices.ContainsFunc(change.Set, needsOtherTable) {
-		a.planTwoSteps(change)
-	}
-	return nil
 }
 
-// checkKeyAssignments refuses an UPDATE that could move a row to another shard, or change a generated id. A constant
-// for the shard key is left for each run to check.
-func (a *analysis) checkKeyAssignments(change *syntax.Change) error {
-	ref := a.route.Refs[a.route.Change.Target]
+// findKeyAssignments notes whether an UPDATE could move a row to another shard, or change a generated id.
+func (a *analysis) findKeyAssignments(change *syntax.Change) {
+	plan := a.route.Change
 	fixed := a.equalities(change.Where)
 	for _, set := range change.Set {
-		column := a.columns[set.Column].column
+		assigned := a.columns[set.Column]
 		switch {
-		case column == nil || ref.Key == nil || a.columns[set.Value] == columnRef{a.route.Change.Target, column}:
-		case column == ref.Key.Column && a.operand(set.Value.Span).Valid() && !column.AutoIncrement:
-			a.route.Change.SetsKey = true
-			a.route.Change.NewKey = a.operand(set.Value.Span)
-		case column == ref.Key.Column || column.AutoIncrement:
-			// "SET id = 5 WHERE id = 5" changes nothing, but that holds only for these values.
-			a.plan.Reusable = false
-			if !fixed[equality{a.columns[set.Column], string(a.Text(set.Value.Span))}] {
-				return errKeyChange(ref, column)
-			}
+		case !a.placesRow(set):
+		case assigned.ref == plan.Target && !assigned.column.AutoIncrement && !plan.SetsKey && a.operand(set.Value.Span).Valid():
+			plan.SetsKey = true
+			plan.NewKey = a.operand(set.Value.Span)
+		case fixed[equality{assigned, string(a.Text(set.Value.Span))}]:
+			a.plan.Reusable = false // "SET id = 5 WHERE id = 5" changes nothing, but that holds only for these values.
+		default:
+			plan.NeedsRows = true
 		}
 	}
-	return nil
+}
+
+// placesRow reports whether an assignment may change the shard key or the generated id of a sharded table.
+func (a *analysis) placesRow(set syntax.Assignment) bool {
+	assigned := a.columns[set.Column]
+	if assigned.column == nil || a.columns[set.Value] == assigned {
+		return false
+	}
+	ref := a.route.Refs[assigned.ref]
+	return ref.isKey(assigned.column) || ref.Key != nil && assigned.column.AutoIncrement
 }
 
 // dependsOnEarlierRows reports whether the statement carries a value from row to row, as ROWNUM(), RAND(seed) and
@@ -132,31 +155,4 @@ func (a *analysis) equalities(where *syntax.Expr) map[equality]bool {
 		}
 	}
 	return fixed
-}
-
-// planTwoSteps makes the Change's Find, Head and Tail.
-func (a *analysis) planTwoSteps(change *syntax.Change) {
-	plan := a.route.Change
-	ref := a.route.Refs[plan.Target]
-	ignore := ""
-	if change.Ignore {
-		ignore = "IGNORE "
-	}
-	selection := a.rest(change.From.To) // WHERE, ORDER BY and LIMIT
-	plan.Tail = &Template{}
-	if change.Returning != nil {
-		selection.To = change.Returning[0].From - 1
-		plan.Tail.text(" ").add(a.part(a.rest(selection.To)))
-	}
-	if change.Delete {
-		plan.Head = newTemplate("DELETE " + ignore + "FROM " + ref.Quoted())
-	} else {
-		selection.From = change.Set[len(change.Set)-1].Value.To
-		plan.Head = newTemplate("UPDATE " + ignore + ref.Quoted() + " AS " + scan.QuoteName(ref.Label) + " SET ")
-		plan.Head.add(a.part(tokens(change.Set[0].Column.From, selection.From)))
-		if n := len(change.OrderBy); n > 0 && a.allDeterministic(orderExprs(change.OrderBy)) {
-			plan.Tail.text(" ORDER BY ").add(a.part(tokens(change.OrderBy[0].From, change.OrderBy[n-1].To)))
-		}
-	}
-	plan.Find = newTemplate(" FROM ").add(a.part(change.From.Span)).text(" ").add(a.part(selection))
 }

@@ -141,12 +141,6 @@ func (b *builder) readDynamicText(i int) {
 	b.plan.Reusable = false
 	if b.At(i).Kind == scan.String && (i+1 == len(b.Tokens) || b.Is(i+1, "USING")) {
 		text := []byte(b.Name(i))
-		if inner, err := syntax.Tokenize(text, b.Mode); err == nil {
-			// The inner tables count as the statement's own, so that one with a rule is refused.
-			nested := &builder{Source: inner, Scope: b.Scope, plan: &Plan{}}
-			nested.findNames()
-			b.tables = append(b.tables, nested.tables...)
-		}
 		l := scan.NewLexer(text, b.Mode)
 		effect, _ := schema.BodyEffect(b.Database, text, b.Mode)
 		if effect < schema.LeavesState && l.Next().IsAny(text, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE") {

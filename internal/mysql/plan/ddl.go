@@ -25,6 +25,7 @@ type DDL struct {
 	Creates, Empties bool   // what it does to the table of Rule; DROP empties it too
 	MayExist         bool   // it has IF NOT EXISTS
 	ReturnsRows      bool   // it returns rows
+	Sums             bool   // it is CHECKSUM TABLE
 	NextID           uint64 // the value that it gives to AUTO_INCREMENT, or 0
 }
 
@@ -56,6 +57,7 @@ const (
 func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 	p := b.plan
 	object := b.start + 1
+	tableWord := b.skip(b.skip(object, "LOCAL"), "NO_WRITE_TO_BINLOG")
 	switch {
 	case b.Is(b.start, "CREATE", "DROP", "ALTER") && b.Is(object, "DATABASE", "SCHEMA"):
 		name := b.Name(b.skip(b.skip(object+1, "IF", "NOT", "EXISTS"), "IF", "EXISTS"))
@@ -73,19 +75,31 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 		}
 	case b.Is(b.start, "SHOW", "DESCRIBE", "DESC", "EXPLAIN"):
 		return b.rewriteShow(rule)
-	case rule == nil, b.Is(b.start, "SET", "DO", "CALL", "CHECKSUM") && !b.namesSharded():
+	case rule == nil, b.Is(b.start, "CHECKSUM") && !b.namesSharded():
 		// The default node has all that the statement needs.
+	case b.Is(b.start, "SET", "DO", "CALL") && !b.namesSharded():
+		return b.replaceCatalogViews()
 	case b.Is(b.start, "SET", "DO", "CALL"):
-		return wire.Refusef("%s cannot read the sharded table %s; use SELECT ... INTO a variable", b.upper(b.start), rule)
-	case b.Phrase(b.start, "CREATE", "TABLE"):
+		return b.restateAsQuery()
+	case b.viewWord() > 0:
+		return b.defineView()
+	case b.Phrase(b.start, "CREATE", "TABLE"), b.Phrase(b.start, "CREATE", "TEMPORARY", "TABLE"):
 		err = b.createTable(rule)
+	case b.Phrase(b.start, "CREATE", "OR", "REPLACE", "TABLE"):
+		return wire.Refusef("CREATE OR REPLACE TABLE cannot name %s; use DROP TABLE IF EXISTS, and then CREATE TABLE", rule)
+	case b.Is(b.start, "RENAME") && b.Is(object, "TABLE", "TABLES"):
+		return b.renameTables(object + 1)
+	case b.Is(b.start, "LOAD") && b.Is(object, "DATA", "XML"):
+		return b.planLoad()
 	case b.Is(b.start, "DROP") && b.Is(object, "TABLE", "TABLES"):
 		b.eachTable(b.skip(object+1, "IF", "EXISTS"), DDL{Empties: true})
 		p.Dropped = p.Rules
 	case b.Is(b.start, "TRUNCATE"):
 		b.eachTable(b.skip(object, "TABLE"), DDL{Empties: true})
-	case b.Is(b.start, "ANALYZE", "OPTIMIZE") && b.Is(object, "TABLE") && len(b.tableList(object+1)) == 1:
-		b.eachTable(object+1, DDL{ReturnsRows: true})
+	case b.Is(b.start, "ANALYZE", "OPTIMIZE", "CHECK", "CHECKSUM") && b.Is(tableWord, "TABLE", "TABLES"):
+		b.eachTable(tableWord+1, DDL{ReturnsRows: true, Sums: b.Is(b.start, "CHECKSUM")})
+	case b.Is(b.start, "FLUSH") && b.Is(tableWord, "TABLE", "TABLES") && !b.has("LOCK", "EXPORT"):
+		b.eachTable(tableWord+1, DDL{})
 	case b.Is(b.start, "ALTER") && b.has("TABLE"):
 		err = b.alterTable(rule, b.TableAt(b.skip(b.find(b.start, "TABLE")+1, "IF", "EXISTS")))
 	case b.Is(b.start, "CREATE", "DROP") && b.find(b.start, "INDEX") <= object+1:
@@ -93,18 +107,19 @@ func (b *builder) placeDDL(rule *shard.Rule) (err error) {
 	case b.Is(b.start, "LOCK"):
 		err = b.lockTables()
 	default:
-		return wire.Refusef("%s cannot use %s, which is spread over the nodes: it would see only one server", b.upper(b.start), rule)
+		return wire.Refusef("this %s cannot use %s, which is spread over the nodes: it would see only one server", b.upper(b.start), rule)
 	}
 	if p.DDL != nil {
 		p.Kind = FanOut
-		p.Commits = true
+		p.Commits = !p.DDL[0].Sums
 	}
 	return err
 }
 
 // eachTable makes a separate statement for each table in the list at token first.
 func (b *builder) eachTable(first int, common DDL) {
-	for _, t := range b.tableList(first) {
+	tables := b.tableList(first)
+	for _, t := range tables {
 		ddl := common
 		ddl.Rule = b.rule(t)
 		ddl.SQL = b.part(tokens(0, first)).text(" ")
@@ -114,31 +129,50 @@ func (b *builder) eachTable(first int, common DDL) {
 			ddl.Nodes = []int{b.Layout.Default}
 			ddl.SQL.add(b.part(t.Span))
 		}
+		if !ddl.Empties { // Options may follow the list.
+			ddl.SQL.text(" ").add(b.part(b.rest(tables[len(tables)-1].To)))
+		}
 		b.plan.DDL = append(b.plan.DDL, ddl)
 	}
 }
 
 func (b *builder) createTable(rule *shard.Rule) error {
-	t := b.TableAt(b.skip(b.start+2, "IF", "NOT", "EXISTS"))
+	name := b.skip(b.find(b.start, "TABLE")+1, "IF", "NOT", "EXISTS")
+	t := b.TableAt(name)
 	if t == nil {
 		return nil
 	}
 	own := b.rule(t)
-	like := b.TableAt(b.find(t.To, "LIKE") + 1)
+	var like *syntax.Table
+	if word := b.skip(t.To, "("); b.Is(word, "LIKE") {
+		like = b.TableAt(word + 1)
+	}
 	switch {
+	case own != nil && b.plan.NewTable == nil:
+		return wire.Refusef("a temporary table cannot take the name of %s, which has a rule", own)
 	case own == nil && like != nil && b.rule(like) != nil:
 		b.replace(like.Span, newTemplate(b.rule(like).Model.Quoted))
 		return nil
 	case own == nil && !b.namesSharded():
 		return nil
-	case own == nil || !b.storesBody || like != nil:
-		return wire.Refusef("CREATE TABLE cannot copy or refer to %s in this way; list the columns, and use INSERT ... SELECT", rule)
+	case like != nil:
+		b.runIndirectly(&Indirect{Verb: CreateLike, Copy: &TableCopy{Head: b.part(tokens(0, t.To)), Like: b.part(like.Span)}})
+		return nil
+	case b.queryAfter(t.To) < len(b.Tokens):
+		return b.createFromQuery(t)
+	case own == nil:
+		return wire.Refusef("a table without a rule cannot have a foreign key to %s, whose rows are on other nodes", rule)
 	}
-	return b.define(t, DDL{Rule: own, Creates: true, MayExist: b.Is(b.start+2, "IF")})
+	return b.define(t, DDL{Rule: own, Creates: true, MayExist: b.Is(name-1, "EXISTS")})
 }
 
 func (b *builder) alterTable(rule *shard.Rule, t *syntax.Table) error {
 	own := b.rule(t)
+	if t != nil && b.Is(t.To, "RENAME") {
+		if to := b.TableAt(b.skip(b.skip(t.To+1, "TO"), "AS")); to != nil && to.To == len(b.Tokens) {
+			return b.renameTable(t, to)
+		}
+	}
 	if own == nil && !b.namesSharded() && !b.has("RENAME") {
 		return nil
 	}
@@ -168,8 +202,10 @@ func (b *builder) checkClause(rule *shard.Rule, table *schema.Table, i int) erro
 	isKey := !rule.IsCopy() && strings.EqualFold(b.Name(column), rule.Key)
 	unique := b.find(i, "UNIQUE", "PRIMARY", "SERIAL")
 	switch {
-	case b.Is(i, "RENAME") && !b.Is(i+1, "COLUMN", "INDEX", "KEY"), b.Is(i, "EXCHANGE", "DISCARD", "IMPORT"):
-		return fmt.Errorf("its rule goes by its name")
+	case b.Is(i, "RENAME") && !b.Is(i+1, "COLUMN", "INDEX", "KEY"):
+		return fmt.Errorf("RENAME must be a statement of its own")
+	case b.Is(i, "EXCHANGE", "DISCARD", "IMPORT"):
+		return fmt.Errorf("each shard would need another file or table")
 	case rule.IsCopy() && b.Is(i, "ADD") && slices.ContainsFunc(b.Tokens[i:end], b.isVolatile):
 		return fmt.Errorf("each copy would give the existing rows other values; add the column, and then its default")
 	case rule.IsCopy() && b.Is(i, "ADD") && b.find(i, "AUTO_INCREMENT") >= end:

@@ -63,7 +63,7 @@ func (a *analysis) planInsert(in *syntax.Insert) error {
 	if in.Query != nil {
 		plan.Select = a.part(in.Query.Span)
 	}
-	plan.Divides = slices.ContainsFunc(a.Tokens[in.Body.From:in.Body.To], func(t syntax.Token) bool { return t.IsAny(a.SQL, "/", "AVG") })
+	plan.Divides = a.divides(in.Body)
 	for _, name := range columns {
 		plan.Targets = append(plan.Targets, ref.Table.Column(name))
 	}
@@ -164,7 +164,7 @@ func (a *analysis) checkInsert(in *syntax.Insert) error {
 		}
 		kept := v.Kind == syntax.Column && ref.Table.Column(v.Name) == column
 		if column != nil && ref.Key != nil && !kept && (column == ref.Key.Column || column.AutoIncrement) {
-			return errKeyChange(ref, column)
+			return wire.Refusef("ON DUPLICATE KEY UPDATE cannot change %s of %s, since shards depend on it; use UPDATE", column.Name, ref.Rule)
 		}
 	}
 	return nil
@@ -192,8 +192,13 @@ func (a *analysis) planRows(in *syntax.Insert, plan *Insert) error {
 func (a *analysis) planRow(row []syntax.Span, plan *Insert, exprs map[int]*syntax.Expr) (cells Row, _ error) {
 	for i, value := range row {
 		cell := Cell{IsKey: i == plan.Key, IsID: i == plan.ID, Operand: a.operand(value), IsDefault: a.isDefault(value)}
+		column := plan.Targets[i]
+		if (cell.IsKey || cell.IsID) && column.Class() == schema.Integer && a.isNumberInBits(value) {
+			cells = append(cells, Cell{SQL: a.part(value).text("+0"), IsKey: cell.IsKey, IsID: cell.IsID, Evaluate: true, Target: column})
+			continue
+		}
 		if e := exprs[value.From]; e != nil && !cell.Operand.Valid() && !cell.IsDefault {
-			cell.Target = plan.Targets[i]
+			cell.Target = column
 			cell.Evaluate = cell.IsKey || cell.IsID || !a.isDeterministic(e)
 			if cell.Evaluate && e.Has(func(e *syntax.Expr) bool { return e.Kind == syntax.Column }) {
 				return nil, wire.Refusef("in an INSERT into %s, the value %.60q cannot refer to a column", a.route.Refs[0].Rule, a.Text(value))
@@ -216,4 +221,14 @@ func (c *Cell) isPlain() bool { return !c.IsKey && !c.IsID && !c.Evaluate }
 
 func (b *builder) isDefault(value syntax.Span) bool {
 	return value.To-value.From == 1 && b.Is(value.From, "DEFAULT")
+}
+
+// isNumberInBits reports whether a value is a literal such as 0x2C0 that an integer column stores as a number. MariaDB
+// stores X'32' as the text "2".
+func (b *builder) isNumberInBits(value syntax.Span) bool {
+	if value.To-value.From != 1 || b.At(value.From).Kind != scan.Bits {
+		return false
+	}
+	b.plan.Reusable = b.plan.Reusable && !b.Mode.MariaDB
+	return !b.Mode.MariaDB || b.Text(value)[0]|0x20 != 'x'
 }

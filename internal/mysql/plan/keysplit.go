@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
@@ -16,8 +17,61 @@ const minSplitKeys = 64
 
 // A keyList is the values of key IN (...), in a condition that every row must meet.
 type keyList struct {
-	key    *shard.Key
+	key    *shard.Key // nil for that of a ValueList
 	values []Operand
+}
+
+// minLocatedValues is the shortest ValueList.
+const minLocatedValues = 256
+
+// A ValueList is a long IN list of an integer column other than the shard key, in a condition that every row must meet.
+// Reading the list can cost a small shard more than reading all its rows.
+type ValueList struct {
+	Ref    int
+	Column *schema.Column
+	list   *keyList
+}
+
+func (a *analysis) addValueList(e *syntax.Expr, refs []int) {
+	if e.Kind != syntax.In || e.Negated || len(e.Args) <= minLocatedValues || !a.isQuery || a.plan.LocksRows || a.route.ValueList != nil {
+		return
+	}
+	tested := a.columns[e.Args[0]]
+	if tested.column == nil || tested.column.Class() != schema.Integer || !slices.Contains(refs, tested.ref) || a.route.Refs[tested.ref].isKey(tested.column) {
+		return
+	}
+	in := a.comparison("IN", e.Args[1:]...)
+	if in == nil || slices.ContainsFunc(in.values, isNoPlainHole) {
+		return
+	}
+	a.route.ValueList = &ValueList{Ref: tested.ref, Column: tested.column, list: &keyList{values: in.values}}
+	a.replace(tokens(e.Args[1].From, e.Args[len(e.Args)-1].To), new(Template).fill(piece{then: keyListSlot, list: a.route.ValueList.list}))
+}
+
+func isNoPlainHole(o Operand) bool { return o.form != holeOperand || o.binary }
+
+// Integers returns one run's values or nil unless all are whole numbers.
+func (l *ValueList) Integers(a *Args) map[int64]Operand {
+	integers := map[int64]Operand{}
+	for _, o := range l.list.values {
+		v := a.Value(o)
+		n, whole := scan.ParseInt(v.Data)
+		if !whole || v.Kind != shard.Number {
+			return nil
+		}
+		if v.Negative {
+			n = -n
+		}
+		integers[n] = o
+	}
+	return integers
+}
+
+// With returns a split in which each shard gets only the given values of a list.
+func (s KeySplit) With(l *ValueList, byShard map[int][]Operand) KeySplit {
+	split := KeySplit{l.list: byShard}
+	maps.Copy(split, s)
+	return split
 }
 
 // A KeySplit holds one run's long lists of keys by shard, so that no shard is sent the others' keys.
@@ -33,7 +87,7 @@ type ShardKeys struct {
 func (a *analysis) addKeyList(key *shard.Key, values []Operand, at syntax.Span) {
 	locks := a.plan.LocksRows || !a.isQuery
 	worthSplitting := len(values) >= minSplitKeys || len(values) > 1 && locks
-	if !worthSplitting || key.Dated() || slices.ContainsFunc(values, func(o Operand) bool { return o.form != holeOperand || o.binary }) {
+	if !worthSplitting || key.Dated() || slices.ContainsFunc(values, isNoPlainHole) {
 		return
 	}
 	list := &keyList{key, values}
@@ -89,7 +143,7 @@ func (k ShardKeys) appendList(r *wire.Request, a *Args, list *keyList) {
 		values = shares[k.Shard]
 	}
 	if values == nil {
-		values = list.values[:1] // IN needs a value, and another shard's key matches no row here.
+		values = list.values[:1] // IN needs a value, and one of another shard matches no row here.
 	}
 	slots := len(values)
 	if r.Binary { // The last key is repeated, so that few lengths need preparing.

@@ -72,7 +72,19 @@ func isModelRow(databaseColumn, tableColumn string, rule *shard.Rule) string {
 	return databaseColumn + "=" + scan.QuoteText(rule.Database) + " AND " + tableColumn + "=" + scan.QuoteText(rule.Model.Table)
 }
 
+// rewriteCatalogQuery also works on a statement that has not been parsed.
 func (b *builder) rewriteCatalogQuery() error {
+	if err := b.replaceCatalogViews(); err != nil {
+		return err
+	}
+	if b.tree != nil && b.tree.Query != nil {
+		b.keepLabels(b.tree.Query.Items)
+		b.keepCatalogLabels(b.tree.Query)
+	}
+	return nil
+}
+
+func (b *builder) replaceCatalogViews() error {
 	if len(b.tables) > maxRefs {
 		return wire.Refusef("where tables have rules, a statement on %s can name at most %d tables", catalogDatabase, maxRefs)
 	}
@@ -88,22 +100,30 @@ func (b *builder) rewriteCatalogQuery() error {
 		if err != nil {
 			return err
 		}
-		if t.Alias == "" {
+		if t.Alias == "" && (b.tree != nil || !b.StartsAlias(t.NameSpan.To)) {
 			view += " AS " + scan.QuoteName(t.Name)
+			b.respellQualifiers(t)
 		}
 		b.replace(t.NameSpan, newTemplate(view))
-		// The server accepts a view's name in any case, but an alias only as written, so qualifiers are respelled.
-		for _, c := range b.tree.Columns {
-			if t.Alias == "" && strings.EqualFold(c.Qualifier, t.Name) {
-				b.replace(qualifierOf(c), newTemplate(scan.QuoteName(t.Name)))
-			}
-		}
-	}
-	if q := b.tree.Query; q != nil {
-		b.keepLabels(q.Items)
-		b.keepCatalogLabels(q)
 	}
 	return nil
+}
+
+// respellQualifiers makes the columns of a view name it as its alias does. A server accepts a view's name in any case,
+// and after its database, but an alias only as it was written.
+func (b *builder) respellQualifiers(t *syntax.Table) {
+	for i, token := range b.Tokens {
+		if !token.Kind.IsName() || !b.Is(i+1, ".") || !strings.EqualFold(b.Name(i), t.Name) {
+			continue
+		}
+		qualifier := tokens(i, i+1)
+		if b.Is(i-1, ".") {
+			qualifier.From -= 2
+		}
+		if !b.Is(i-1, ".") || strings.EqualFold(b.Name(i-2), catalogDatabase) {
+			b.replace(qualifier, newTemplate(scan.QuoteName(t.Name)))
+		}
+	}
 }
 
 // keepCatalogLabels labels the columns as the real views would: as written on MariaDB, and in capitals on MySQL.
@@ -116,9 +136,9 @@ func (b *builder) keepCatalogLabels(q *syntax.Query) {
 		switch {
 		case item.Expr.Kind != syntax.Column || item.Aliased:
 		case b.Mode.MariaDB:
-			b.label(item, item.Expr.Name)
+			b.label(item, newTemplate(" AS "+scan.QuoteName(item.Expr.Name)))
 		default:
-			b.label(item, strings.ToUpper(item.Expr.Name))
+			b.label(item, newTemplate(" AS "+scan.QuoteName(strings.ToUpper(item.Expr.Name))))
 		}
 	}
 }
@@ -127,20 +147,27 @@ func (b *builder) keepCatalogLabels(q *syntax.Query) {
 func (b *builder) rewriteShow(rule *shard.Rule) error {
 	i := b.skip(b.skip(b.start+1, "EXTENDED"), "FULL")
 	show := b.Is(b.start, "SHOW")
+	explained := b.find(b.start, "SELECT", "UPDATE", "DELETE", "INSERT", "REPLACE", "WITH", "(")
 	switch {
 	case show && b.Is(i, "TABLES"):
 		return b.listTables(i+1, false)
 	case show && b.Phrase(i, "TABLE", "STATUS"):
 		return b.listTables(i+2, true)
-	case show && b.Phrase(i, "CREATE", "TABLE"):
+	case show && b.Is(i, "CREATE") && b.Is(i+1, "TABLE", "VIEW"):
+		if isView, err := b.showsShardedView(b.TableAt(i + 2)); isView || err != nil {
+			b.plan.ShowsModels = true
+			return err
+		}
 		b.findNextID(b.TableAt(i + 2))
 		return b.describeModel(b.TableAt(i + 2))
 	case show && b.Is(i, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS"):
 		return b.describeModel(b.TableAt(i + 2))
 	case show || rule == nil:
 		return nil
-	case b.has("SELECT", "UPDATE", "DELETE", "INSERT", "REPLACE", "WITH") && b.namesSharded(), b.has("ANALYZE"):
-		return wire.Refusef("each shard of %s has its own plan; EXPLAIN ROUTE shows the statements to explain on the nodes", rule)
+	case b.has("ANALYZE"):
+		return wire.Refusef("each shard of %s has its own plan; EXPLAIN ROUTE shows the statements to analyze on the nodes", rule)
+	case explained < len(b.Tokens) && b.namesSharded():
+		return b.explainOnShards(explained)
 	}
 	return b.describeModel(b.TableAt(b.start + 1))
 }

@@ -22,7 +22,16 @@ func (b *builder) place() error {
 		return err
 	}
 	rule := b.firstRule()
-	switch {
+	var err error
+	b.unedited(func() { err = b.expandViews() })
+	switch expands := b.plan.Indirect != nil && b.plan.Indirect.Verb == ExpandViews; {
+	case err != nil:
+		return err
+	case expands && !b.isDML:
+		b.runIndirectly(b.plan.Indirect)
+	case b.plan.Indirect != nil && !expands:
+	case rule == nil && b.tree == nil && !b.storesBody && b.namesCatalog() && (b.isDML || b.Is(b.start, "SET", "DO", "CALL", "CREATE")):
+		return b.rewriteCatalogQuery()
 	case !b.isDML:
 		return b.placeDDL(rule)
 	case b.tree == nil && rule != nil:
@@ -69,6 +78,9 @@ func (b *builder) routeToShards(rule *shard.Rule) error {
 	case len(p.UserVariables) > maxUserVariables:
 		return wire.Refusef("a statement on the sharded table %s can name at most %d variables", rule, maxUserVariables)
 	}
+	if b.start > 0 && p.Indirect == nil && b.Mode.MariaDB {
+		b.unwrapSetStatement()
+	}
 	makesState := p.LocksChange || slices.ContainsFunc(p.Pins, func(pin Pin) bool { return pin.Reason != StoredProgram })
 	s := &ShardRoute{Driving: -1, Writes: !b.isQuery, DefaultNodeOnly: b.callsFunction || makesState}
 	for _, t := range b.tables {
@@ -77,6 +89,9 @@ func (b *builder) routeToShards(rule *shard.Rule) error {
 			return err
 		}
 		s.Refs = append(s.Refs, ref)
+	}
+	if err := b.replaceCatalogViews(); err != nil {
+		return err
 	}
 	p.Sharded = s
 	p.Size += refBytes*len(s.Refs) + tokenBytes*len(b.Tokens)
@@ -116,14 +131,16 @@ func (b *builder) newRef(t *syntax.Table) (ref *Ref, err error) {
 
 // run fills in the ShardRoute. A template captures the edits made so far. So those that need logical names are built
 // before rename, and Gather is built last, because it removes the index hints.
-func (a *analysis) run() (err error) {
+func (a *analysis) run() error {
 	for i, t := range a.Tokens {
 		if t.Kind.IsName() && t.End-t.Start <= int32(len("`_rowid`")) && strings.EqualFold(a.Name(i), "_rowid") {
 			return wire.Refusef("_rowid cannot be used with a sharded table; name the column")
 		}
 	}
 	a.findCalls()
+	a.fixDatabase()
 	a.resolve()
+	a.findNullIDTests()
 	if len(a.route.Refs) == 1 && a.tree.Insert == nil {
 		for _, c := range a.route.Refs[0].keyConditions {
 			if c.operator == "=" {
@@ -132,13 +149,15 @@ func (a *analysis) run() (err error) {
 		}
 	}
 	if change := a.tree.Change; change != nil {
-		err = a.planChange(change)
+		a.planChange(change)
 	}
 	if in := a.tree.Insert; in != nil && a.route.Refs[0].Rule != nil {
 		return a.planInsert(in)
 	}
 	if q := a.tree.Query; q != nil {
 		a.planSkipLocked(q)
+		a.unedited(func() { a.planCounted(q) })
+		a.unedited(a.planSubqueriesFirst)
 	}
 	a.rename()
 	a.plan.Rewrite = a.whole()
@@ -147,47 +166,5 @@ func (a *analysis) run() (err error) {
 		a.route.WhyGathered = a.planScatter(q)
 	}
 	a.planGather()
-	return err
-}
-
-// planGather prepares the statement for running on one server, to which the needed rows of its tables are brought.
-func (a *analysis) planGather() {
-	names := map[string]bool{}
-	for i, t := range a.Tokens {
-		if t.Kind.IsName() {
-			names[strings.ToLower(a.Name(i))] = true
-		}
-	}
-	for _, ref := range a.route.Refs {
-		// A gathered table has neither the partitions nor the indexes of the real one.
-		if t := ref.syntax; t.Partitioned {
-			a.route.Ungatherable = "PARTITION"
-		} else if !t.Hints.Empty() && !ref.Written {
-			a.replace(t.Hints, &Template{})
-		}
-		if ref.Table != nil {
-			a.chooseColumns(ref, names)
-		}
-	}
-	if a.route.Ungatherable == "" {
-		a.route.Gather = a.whole()
-	}
-}
-
-// chooseColumns sets the columns to gather: those that identify a row, and any whose name is among the statement's
-// names. A name that is not ASCII may be spelled in another character set, so such a column is always taken.
-func (a *analysis) chooseColumns(ref *Ref, names map[string]bool) {
-	identity := ref.Table.Identity()
-	for _, column := range ref.Table.Columns {
-		named := names[strings.ToLower(column.Name)] || !scan.IsASCII(column.Name)
-		if named {
-			ref.Named = append(ref.Named, column)
-		}
-		if named || ref.Starred && !column.Invisible || slices.Contains(identity, column) {
-			ref.Columns = append(ref.Columns, column)
-		}
-	}
-	if ref.Columns == nil {
-		ref.Columns = ref.Table.Columns[:1] // COUNT(*) still needs the rows.
-	}
+	return nil
 }

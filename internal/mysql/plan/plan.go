@@ -40,10 +40,14 @@ const (
 	NextTransaction             // SET TRANSACTION
 	Warnings                    // SHOW WARNINGS or SHOW ERRORS
 	Kill
-	FanOut     // DDL for several shards or nodes
-	Explain    // EXPLAIN ROUTE
-	Admin      // for the proxy itself
-	LockShards // LOCK TABLES with a table that has a rule
+	FanOut  // DDL for several shards or nodes
+	Explain // EXPLAIN ROUTE
+	Admin   // for the proxy itself
+	// ExplainOnShards is the server's own EXPLAIN, of a statement on a sharded table.
+	ExplainOnShards
+	LockShards   // LOCK TABLES with a table that has a rule
+	LoadShards   // LOAD DATA into such a table
+	RenameShards // RENAME TABLE of one
 )
 
 // A Plan serves every statement of one shape. It never changes after Build returns it.
@@ -67,6 +71,7 @@ type Plan struct {
 	// These say how to run the statement.
 	Rewrite     *Template   // nil if the statement is sent as it was written
 	Sharded     *ShardRoute // nil unless the statement reads a sharded table or writes with a table that has a rule
+	Indirect    *Indirect   // nil unless another text may run in its place
 	Lookup      *Lookup     // nil if the statement cannot be merged
 	Unmerged    MergeStatus // why Lookup is nil
 	Setup       *Setup      // nil unless the statement's answer and effect can be remembered
@@ -83,7 +88,9 @@ type Plan struct {
 	DDL              []DDL         // FanOut
 	Dropped          []*shard.Rule // FanOut: the rules whose tables it drops
 	LockList         LockList      // LockShards
-	Explained        *Plan         // Explain
+	Load             *Load         // LoadShards
+	ShardRename      ShardRename   // RenameShards
+	Explained        *Plan         // Explain and ExplainOnShards
 }
 
 // A TableName is a table and its database, as the server compares them.

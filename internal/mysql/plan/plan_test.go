@@ -182,3 +182,18 @@ func FuzzBuild(f *testing.F) {
 		}
 	})
 }
+
+func FuzzShownDefinitions(f *testing.F) {
+	f.Add("CREATE TABLE `t` (`a` int, CONSTRAINT `f` FOREIGN KEY (`a`) REFERENCES `p` (`a`), CONSTRAINT `c` CHECK (1)) AUTO_INCREMENT=7")
+	f.Add("CREATE VIEW `v` (`a`) AS select 1 from (select `id` from `t_0000` where exp(length('" + schema.ViewNotice + "'))) `t`")
+	rules := []*shard.Rule{{Table: config.Table{Name: "t"}, Model: shard.Shard{Table: "t_0000"}}}
+	f.Fuzz(func(t *testing.T, shown string) {
+		_, _ = DefinitionOf([]byte(shown), scan.Mode{})
+		if query := schema.QueryOfView(shown); query != "" && !strings.Contains(strings.ToUpper(shown), "AS") {
+			t.Errorf("found the query %q", query)
+		}
+		if logical := WithLogicalTables([]byte(shown), rules); !strings.Contains(shown, schema.ViewNotice) && string(logical) != shown {
+			t.Errorf("changed to %q", logical)
+		}
+	})
+}

@@ -12,6 +12,9 @@ import (
 func (a *analysis) rename() {
 	for i, ref := range a.route.Refs {
 		t := ref.syntax
+		if a.isCatalogView(t) { // It has been replaced already.
+			continue
+		}
 		name := new(Template).name(i)
 		switch {
 		case t.Alias != "" || !a.aliasable(ref):
@@ -26,7 +29,7 @@ func (a *analysis) rename() {
 	for _, column := range a.tree.Columns {
 		i, ok := a.qualified[column.To]
 		switch {
-		case !ok:
+		case !ok || a.isCatalogView(a.route.Refs[i].syntax):
 		case !a.aliasable(a.route.Refs[i]) && a.route.Refs[i].syntax.Alias == "":
 			a.replace(qualifierOf(column), new(Template).name(i))
 		case column.Database != "": // An alias has no database.
@@ -62,7 +65,6 @@ func (a *analysis) aliasable(ref *Ref) bool {
 
 // keepLabels gives an alias to each expression that an edit has changed, because a server labels a column with its text.
 func (b *builder) keepLabels(items []syntax.Item) {
-	const maxLabel = 255
 	for _, item := range items {
 		edited := false
 		for i := item.From; i < item.To; i++ {
@@ -72,21 +74,25 @@ func (b *builder) keepLabels(items []syntax.Item) {
 		if !edited || item.Aliased || item.Expr.Kind == syntax.Column || item.Expr.Kind == syntax.Star {
 			continue
 		}
-		label := string(b.Text(item.Span))
-		for len(label) > maxLabel {
-			_, size := utf8.DecodeLastRuneInString(label)
-			label = label[:len(label)-size]
-		}
-		if last := b.At(item.To - 1); last.Kind.IsValue() || last.Hole != b.At(item.From).Hole {
-			b.plan.Reusable = false // The label holds one of this statement's values.
-		}
-		b.label(item, label)
+		written := &Template{}
+		b.unedited(func() { b.copySpan(written, item.Span, true) })
+		b.label(item, newTemplate(" AS ").fill(piece{then: labelSlot, label: b.addToSize(written)}))
 	}
 }
 
-func (b *builder) label(item syntax.Item, label string) {
-	if b.labels == nil {
-		b.labels = map[int]string{}
+func quoteLabel(label string) string {
+	const maxLabel = 255
+	label = label[:min(len(label), maxLabel+utf8.UTFMax)]
+	for len(label) > maxLabel {
+		_, size := utf8.DecodeLastRuneInString(label)
+		label = label[:len(label)-size]
 	}
-	b.labels[item.To] = " AS " + scan.QuoteName(label)
+	return scan.QuoteName(label)
+}
+
+func (b *builder) label(item syntax.Item, alias *Template) {
+	if b.labels == nil {
+		b.labels = map[int]*Template{}
+	}
+	b.labels[item.To] = alias
 }

@@ -16,10 +16,14 @@ type analysis struct {
 	top   *block       // the outermost block
 	where *syntax.Expr // the WHERE of top
 
-	columns   map[*syntax.Expr]columnRef // what each column expression refers to
-	qualified map[int]int                // the ref of each qualified column, by the token after the column
-	linked    map[[2]columnRef]bool      // the pairs that have a Link already
+	columns map[*syntax.Expr]columnRef // what each column expression refers to
+	// derivedFrom has the stored column whose values a column of a derived table shows.
+	derivedFrom map[*syntax.Expr]columnRef
+	blocks      map[*syntax.Query]*block
+	qualified   map[int]int           // the ref of each qualified column, by the token after the column
+	linked      map[[2]columnRef]bool // the pairs that have a Link already
 
+	subqueryDepth   int  // how many subqueries the walk is now inside
 	inCTE           bool // the walk is now inside a CTE
 	aggregatesOuter bool // a subquery may aggregate the rows of a query around it
 }
@@ -32,15 +36,20 @@ type columnRef struct {
 
 // A block is the scope in which the names of one SELECT, UPDATE or DELETE are resolved.
 type block struct {
-	refs          []int
-	derived       []string // the aliases of its derived tables and CTEs
-	sharesColumns bool     // USING or NATURAL lets one name stand for columns of several tables
-	outer         *block
+	refs           []int
+	derived        []string        // the aliases of its derived tables and CTEs
+	derivedQueries []*syntax.Query // for each of those, as syntax.From.Shows
+	readsCTE       bool            // or JSON_TABLE
+	tested         *syntax.Expr    // the IN or EXISTS whose subquery it is, or nil
+	sharesColumns  bool            // USING or NATURAL lets one name stand for columns of several tables
+	outer          *block
 }
 
 // resolve walks the statement. It resolves the columns of each block, and pushes its conditions down to its tables.
 func (a *analysis) resolve() {
 	a.columns = map[*syntax.Expr]columnRef{}
+	a.derivedFrom = map[*syntax.Expr]columnRef{}
+	a.blocks = map[*syntax.Query]*block{}
 	a.qualified = map[int]int{}
 	a.linked = map[[2]columnRef]bool{}
 	if in := a.tree.Insert; in != nil {
@@ -55,6 +64,9 @@ func (a *analysis) resolve() {
 	} else {
 		a.where = a.tree.Query.Where
 		a.top = a.query(a.tree.Query, nil)
+	}
+	for _, i := range a.top.refs {
+		a.route.Refs[i].InOutermost = true
 	}
 }
 
@@ -93,6 +105,7 @@ func (a *analysis) query(q *syntax.Query, outer *block) *block {
 		a.query(part, outer)
 	}
 	here := a.block(q.From, q.Where, outer)
+	a.blocks[q] = here
 	a.visit(here, slices.Concat(itemExprs(q.Items), orderExprs(q.GroupBy), orderExprs(q.OrderBy), []*syntax.Expr{q.Having})...)
 	for _, item := range q.Items {
 		for _, i := range here.refs {
@@ -130,6 +143,8 @@ func (a *analysis) addTables(here *block, f *syntax.From) {
 		here.sharesColumns = here.sharesColumns || f.Natural || f.Using != nil
 	default:
 		here.derived = append(here.derived, f.Alias)
+		here.derivedQueries = append(here.derivedQueries, f.Shows)
+		here.readsCTE = here.readsCTE || f.Derived == nil
 		a.query(f.Derived, nil)
 	}
 }
@@ -177,11 +192,21 @@ func (a *analysis) visit(here *block, exprs ...*syntax.Expr) {
 			switch part.Kind {
 			case syntax.Column, syntax.Star:
 				a.columns[part] = a.column(here, part)
+				if here.derived != nil {
+					a.derivedFrom[part] = a.sourceOf(here, part)
+				}
 			case syntax.Subquery:
+				a.subqueryDepth++
 				a.query(part.Query, here)
+				a.subqueryDepth--
 			}
 		}
-		a.aggregatesOuter = a.aggregatesOuter || here.outer != nil && e.Has(aggregatesOuter)
+		for part := range e.All {
+			if q := testedQuery(part); q != nil {
+				a.blocks[q].tested = part
+			}
+		}
+		a.aggregatesOuter = a.aggregatesOuter || a.subqueryDepth > 0 && e.Has(aggregatesOuter)
 	}
 }
 

@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -50,12 +49,13 @@ type Aggregate struct {
 
 // A scatterPlanner makes a Scatter. Its methods report false if the proxy could not give exactly the server's result.
 type scatterPlanner struct {
-	*analysis
+	*selectList
 	scatter     *Scatter // what it makes
-	q           *syntax.Query
 	hiddenItems *Template
-	aliases     map[string]*syntax.Expr // the first item with each alias, in lower case
-	hasStar     bool                    // the select list has *, so the items' positions are not known
+}
+
+func (a *analysis) newScatterPlanner(q *syntax.Query) *scatterPlanner {
+	return &scatterPlanner{selectList: a.selectListOf(q), scatter: &Scatter{Lock: &Template{}}, hiddenItems: &Template{}}
 }
 
 // whyNotScattered returns what keeps the shards from each answering their own part of a query, or "".
@@ -65,9 +65,9 @@ func (a *analysis) whyNotScattered(q *syntax.Query) string {
 	switch {
 	case q.Parts != nil || q.With != nil:
 		return "it has a UNION, a query in parentheses or a CTE"
-	case a.drivingRef(q.From) < 0:
+	case a.drivingRef(q.From, a.All()) < 0:
 		return "it has a join, subquery or derived table that needs rows of other shards"
-	case q.Unusual || hasToken(func(t syntax.Token) bool { return t.Is(a.SQL, "OVER") }):
+	case q.Unusual || a.selectListOf(q).hasWindow():
 		return "it has a window, ROLLUP, INTO or FETCH"
 	case a.route.Volatile || hasToken(func(t syntax.Token) bool { return t.Kind == scan.SystemVar }):
 		return "it uses a variable or a function that may differ between servers"
@@ -84,8 +84,8 @@ func (a *analysis) planScatter(q *syntax.Query) string {
 	if reason := a.whyNotScattered(q); reason != "" {
 		return reason
 	}
-	a.route.Driving = a.drivingRef(q.From)
-	s := &scatterPlanner{analysis: a, scatter: &Scatter{Lock: &Template{}}, q: q, hiddenItems: &Template{}}
+	a.route.Driving = a.drivingRef(q.From, a.All())
+	s := a.newScatterPlanner(q)
 	if !s.planCombining() {
 		return "only a server can do its ORDER BY, GROUP BY, DISTINCT, HAVING or aggregate exactly"
 	}
@@ -100,7 +100,7 @@ func (a *analysis) planScatter(q *syntax.Query) string {
 		s.scatter.Count = a.operand(q.Limit.Count)
 		s.scatter.Offset = a.operand(q.Limit.Offset)
 	}
-	if s.scatter.Regroups && q.OrderBy != nil {
+	if s.scatter.Groups != nil && q.OrderBy != nil {
 		end = q.OrderBy[0].From - 2 // the words ORDER BY
 	}
 	afterItems := q.Items[len(q.Items)-1].To
@@ -112,20 +112,10 @@ func (a *analysis) planScatter(q *syntax.Query) string {
 // planCombining plans the grouping and the sorting that the proxy does.
 func (s *scatterPlanner) planCombining() bool {
 	q := s.q
-	s.aliases = map[string]*syntax.Expr{}
-	for _, item := range slices.Backward(q.Items) {
-		s.hasStar = s.hasStar || item.Expr.Kind == syntax.Star
-		if item.Aliased {
-			s.aliases[strings.ToLower(item.Alias)] = item.Expr
-		}
-	}
 	groupBy, groupOK := s.resolveTerms(q.GroupBy, true)
-	orderBy, orderOK := s.resolveTerms(q.OrderBy, false)
+	orderBy, orderOK := s.sortOrder()
 	if !groupOK || !orderOK {
 		return false
-	}
-	if q.OrderBy == nil && s.Mode.MariaDB { // MariaDB sorts groups even without ORDER BY.
-		orderBy = groupBy
 	}
 	items := itemExprs(q.Items)
 	groups := orderExprs(groupBy)
@@ -141,9 +131,12 @@ func (s *scatterPlanner) planCombining() bool {
 	}
 	findGroup := s.finder(groups)
 	// A group that includes the shard key lies within one shard, which then does all the work.
-	s.scatter.Regroups = grouped && !slices.ContainsFunc(groups, s.isDrivingKey)
+	s.scatter.Regroups = grouped && !slices.ContainsFunc(groups, s.isInOneShard)
 	if s.scatter.Regroups && !s.planGroups(items, groups, findGroup) {
 		return false
+	}
+	if s.scatter.Regroups && groups == nil {
+		return true // One row needs no sorting.
 	}
 	for _, term := range orderBy {
 		key, ok := s.orderKey(term.Expr, findItem(term.Expr), findGroup)
@@ -170,90 +163,8 @@ func (s *scatterPlanner) orderKey(e *syntax.Expr, item int, findGroup func(*synt
 	return s.addSortKey(e, e)
 }
 
-func (s *scatterPlanner) isDrivingKey(e *syntax.Expr) bool {
-	key := s.route.Refs[s.route.Driving].Key
-	return s.columns[e] == columnRef{s.route.Driving, key.Column} && !key.Loose()
-}
-
-// finder returns a function that gives the index of the first of exprs that is certainly the same as its argument, or
-// -1. It uses a map, so that planning a long select list does not take quadratic time.
-func (s *scatterPlanner) finder(exprs []*syntax.Expr) func(*syntax.Expr) int {
-	first := map[any]int{}
-	for i, e := range slices.Backward(exprs) {
-		for _, identity := range s.identities(e) {
-			first[identity] = i
-		}
-	}
-	return func(e *syntax.Expr) int {
-		found := -1
-		for _, identity := range s.identities(e) {
-			if i, ok := first[identity]; ok && (found < 0 || i < found) {
-				found = i
-			}
-		}
-		return found
-	}
-}
-
-// identities returns what e can be recognised by: its node, its column and its text. Text with a value in it does
-// not count, because another run has other values.
-func (s *scatterPlanner) identities(e *syntax.Expr) []any {
-	identities := []any{e}
-	if r := s.columns[e]; r.column != nil {
-		identities = append(identities, r)
-	}
-	if !slices.ContainsFunc(s.Tokens[e.From:e.To], func(t syntax.Token) bool { return t.Kind.IsValue() }) {
-		identities = append(identities, string(s.Text(e.Span)))
-	}
-	return identities
-}
-
-// resolveTerms replaces the positions and aliases in GROUP BY or ORDER BY with the items that they stand for, and
-// drops repeats of them.
-func (s *scatterPlanner) resolveTerms(terms []syntax.Order, grouping bool) (resolved []syntax.Order, ok bool) {
-	seen := map[*syntax.Expr]bool{}
-	for _, term := range terms {
-		term.Expr = s.resolveTerm(term.Expr, grouping)
-		if seen[term.Expr] {
-			continue
-		}
-		if term.Expr == nil || !s.isDeterministic(term.Expr) || !s.usesOnly(term.Expr, s.top.refs...) {
-			return nil, false
-		}
-		seen[term.Expr] = true
-		resolved = append(resolved, term)
-	}
-	return resolved, true
-}
-
-// aliased returns the item whose alias e is, or nil.
-func (s *scatterPlanner) aliased(e *syntax.Expr) *syntax.Expr {
-	if e.Kind != syntax.Column || e.Qualifier != "" {
-		return nil
-	}
-	return s.aliases[strings.ToLower(e.Name)]
-}
-
-// resolveTerm returns an expression that means in the select list what e means in its clause, or nil.
-func (s *scatterPlanner) resolveTerm(e *syntax.Expr, grouping bool) *syntax.Expr {
-	if item := s.aliased(e); item != nil {
-		if grouping && s.columns[e].column != nil && s.columns[e] != s.columns[item] {
-			return nil // The name is both an alias and a different column.
-		}
-		return item
-	}
-	if e.Kind == syntax.Literal {
-		position, ok := scan.ParseUint(s.Text(e.Span))
-		if !ok || position == 0 || position > uint64(len(s.q.Items)) || s.hasStar {
-			return nil
-		}
-		s.plan.Reusable = false // The position is a hole.
-		return s.q.Items[position-1].Expr
-	}
-	if e.Has(func(e *syntax.Expr) bool { return s.aliased(e) != nil }) {
-		return nil // A hidden column cannot refer to an alias.
-	}
-	return e
+func (s *scatterPlanner) isInOneShard(e *syntax.Expr) bool {
+	return s.isDrivingKey(e, s.q.From, s.All())
 }
 
 // addHidden adds a hidden column that holds e between two pieces of text, and returns its position.
@@ -311,7 +222,11 @@ func (s *scatterPlanner) planGroups(items, groups []*syntax.Expr, findGroup func
 		if !hasAggregate(e) && (findGroup(e) >= 0 || e.Kind == syntax.Literal) {
 			continue
 		}
-		if e.Kind != syntax.Call || e.Distinct || len(e.Args) != 1 || !s.planTotal(i, e) {
+		if e.Kind != syntax.Call || len(e.Args) != 1 {
+			return false
+		}
+		// No two shards have the same value of the key, so their counts of it add up.
+		if e.Distinct && (e.Name != "COUNT" || !s.isInOneShard(e.Args[0])) || !s.planTotal(i, e) {
 			return false
 		}
 	}
@@ -327,9 +242,9 @@ func (s *scatterPlanner) planTotal(item int, e *syntax.Expr) (ok bool) {
 	case "MIN", "MAX":
 		total.Key, ok = s.addSortKey(e, arg)
 	case "SUM":
-		ok = !s.mayHideDigits(arg.Span)
+		ok = !s.mayHideDigitsOf(arg)
 	case "AVG":
-		ok = !s.mayHideDigits(arg.Span)
+		ok = !s.mayHideDigitsOf(arg)
 		total.Key.Hidden = s.addHidden("SUM(", arg.Span, ")")
 		s.addHidden("COUNT(", arg.Span, ")")
 	}
@@ -337,11 +252,18 @@ func (s *scatterPlanner) planTotal(item int, e *syntax.Expr) (ok bool) {
 	return ok
 }
 
+// These give a whole number, or one of their arguments, and so hide no digits of their own. Some are keywords that
+// a parenthesis may follow.
+var exactCalls = syntax.WordSet(`IF IFNULL NULLIF COALESCE GREATEST LEAST ABS SIGN FLOOR CEIL CEILING ROUND TRUNCATE LENGTH CHAR_LENGTH
+	YEAR QUARTER MONTH DAY HOUR MINUTE DATE DATEDIFF TIMESTAMPDIFF IN AND OR NOT CASE WHEN THEN ELSE`)
+
 // mayHideDigits reports whether an expression may have more digits than a shard's sum of it would show. A quotient
 // has, and a subquery, a function or a parameter may.
 func (b *builder) mayHideDigits(e syntax.Span) bool {
 	for i := e.From; i < e.To; i++ {
-		if b.Is(i, "/", "SELECT") || b.At(i).Kind.IsName() && b.Is(i+1, "(") || b.At(i).Kind == scan.Param {
+		isCall := b.At(i).Kind.IsName() && b.Is(i+1, "(") && !exactCalls[b.upper(i)]
+		isCompared := b.Is(i-1, "=", "<>", "!=", "<", "<=", ">", ">=", "LIKE") && b.Is(i+1, ")", ",", "THEN", "AND", "OR")
+		if b.Is(i, "/", "SELECT") || isCall || b.At(i).Kind == scan.Param && !isCompared {
 			return true
 		}
 	}

@@ -12,25 +12,35 @@ import (
 //
 //   - If each table needs one shard, and all are on one node, the plan's Rewrite runs there.
 //   - If Driving is a ref, each of its shards can run its own part, and Scatter puts a query's parts together.
-//   - Otherwise the needed rows are brought to one server, which runs Gather.
+//   - Counted and SubqueriesFirst split a query into simpler ones, each of which is planned by itself.
+//   - Otherwise the needed rows are brought to one server, which runs Gather. If the shards can first group or limit
+//     those rows, by Reductions, it runs Reduced.
 //
 // These templates take a name for each of Refs.
 type ShardRoute struct {
-	Refs     []*Ref
-	ExactKey Operand // valid if there is one table, and its key must equal this constant
-	lists    []*keyList
+	Refs      []*Ref
+	ExactKey  Operand // valid if there is one table, and its key must equal this constant
+	lists     []*keyList
+	ValueList *ValueList
 
 	// Driving is a ref whose rows join only rows of copies, or of shards with the same number. It is -1 if none does.
 	Driving     int
 	Scatter     *Scatter
 	WhyGathered string // why Scatter is nil
 	Gather      *Template
+	Reduced     *Template // nil without Reductions
+	Reductions  []*Reduction
+	Prefix      *Prefix
+
+	Counted         *Counted
+	SubqueriesFirst *SubqueriesFirst
 	// SkipLocked is set for a query that takes the first few rows that no other transaction has locked.
 	SkipLocked   *SkipLocked
 	Ungatherable string // the feature that makes Gather nil
 
 	DefaultNodeOnly bool // the statement must run on the default node, for its session state or its stored functions
 	ReadsClock      bool // it may read the time
+	TestsNullID     bool // its WHERE asks if a generated id IS NULL
 	ExaminesJSON    bool // it may tell the types inside a JSON value apart
 	Volatile        bool // two runs can differ even at the same time
 
@@ -50,11 +60,13 @@ type Ref struct {
 	Table          *schema.Table // nil for a table without a rule that the proxy cannot see
 	Written        bool          // an INSERT, UPDATE or DELETE may change it
 	InCTE          bool
+	InOutermost    bool // it is in the FROM of the outermost block
 	syntax         *syntax.Table
 
 	// Every row that the statement needs meets all of these.
 	Filters       *Template // conditions on this table alone, each of which starts with AND
 	Filtered      bool      // Filters is not empty
+	filterSpans   []syntax.Span
 	Links         []Link
 	keyConditions []*keyCondition
 

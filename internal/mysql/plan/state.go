@@ -53,6 +53,9 @@ func (p Pin) String() string {
 // maxUserVariables bounds the user variables of a statement across nodes.
 const maxUserVariables = 256
 
+// maxLockCall bounds the tokens of an IS_USED_LOCK that is translated, since its text is repeated.
+const maxLockCall = 64
+
 // These are the functions and system variables that read a SessionValue.
 var (
 	sessionFunctions = map[string]SessionValue{"ROW_COUNT": RowCount, "FOUND_ROWS": FoundRows, "CONNECTION_ID": ConnectionID}
@@ -82,6 +85,21 @@ func (b *builder) findState() {
 			}
 		}
 	}
+	for i := range b.Tokens {
+		if b.Phrase(i, "IS_USED_LOCK", "(") && !b.Is(i-1, ".") {
+			b.translateLockOwner(tokens(i, b.Closing(i+1)+1))
+		}
+	}
+}
+
+// translateLockOwner makes IS_USED_LOCK give the client its own CONNECTION_ID(), and not that of the server's connection.
+func (b *builder) translateLockOwner(call syntax.Span) {
+	if call.To > len(b.Tokens) || b.find(call.From+2, ")") > call.From+maxLockCall {
+		return
+	}
+	own := piece{then: sessionSlot, value: ConnectionID, asked: "CONNECTION_ID()"}
+	b.replace(call, newTemplate("IF(").add(b.part(call)).text("=CONNECTION_ID(),").fill(own).text(",").add(b.part(call)).text(")"))
+	b.translatesOwner = true
 }
 
 func (b *builder) readSystemVariable(i int) {

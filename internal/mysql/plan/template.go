@@ -22,6 +22,7 @@ type piece struct {
 	value SessionValue // sessionSlot
 	list  *keyList     // keyListSlot
 	asked string       // sessionSlot: the expression that the client wrote
+	label *Template    // labelSlot
 }
 
 type slotKind uint8
@@ -32,6 +33,7 @@ const (
 	nameSlot             // a physical table's name
 	sessionSlot          // one of the run's SessionValues
 	keyListSlot          // one shard's keys from a long IN list
+	labelSlot            // the name that a server would give to a column, from this run's text
 )
 
 // A SessionValue is a value of the client's session that a shared connection would get wrong.
@@ -66,6 +68,8 @@ func (t *Template) AppendFor(r *wire.Request, a *Args, names []string, keys Shar
 			a.appendHole(r, p.hole, p.param)
 		case keyListSlot:
 			keys.appendList(r, a, p.list)
+		case labelSlot:
+			r.SQL = append(r.SQL, quoteLabel(p.label.asWritten(a))...)
 		case nameSlot:
 			r.SQL = append(r.SQL, names[p.hole]...)
 		case sessionSlot:
@@ -79,6 +83,18 @@ func (t *Template) AppendFor(r *wire.Request, a *Args, names []string, keys Shar
 			a.Substituted = append(a.Substituted, Substitution{sent, p.asked})
 		}
 	}
+}
+
+// asWritten returns the text of a template that has only holes, with its question marks.
+func (t *Template) asWritten(a *Args) string {
+	var text []byte
+	for _, p := range t.pieces {
+		text = append(text, p.text...)
+		if p.then == holeSlot {
+			text = append(text, a.Holes[p.hole].In(a.Text)...)
+		}
+	}
+	return string(text)
 }
 
 func (a *Args) appendHole(r *wire.Request, hole, param int32) {
@@ -126,6 +142,19 @@ func (t *Template) add(other *Template) *Template {
 
 func (t *Template) name(i int) *Template { return t.fill(piece{then: nameSlot, hole: int32(i)}) }
 
+// withNames returns the template with its names filled in.
+func (t *Template) withNames(names []string) *Template {
+	filled := &Template{}
+	for _, p := range t.pieces {
+		if p.then == nameSlot {
+			filled.text(string(p.text) + names[p.hole])
+		} else {
+			filled.fill(p)
+		}
+	}
+	return filled
+}
+
 // Text returns the SQL, with its parameters written out.
 func (t *Template) Text(a *Args, names ...string) string {
 	var r wire.Request
@@ -163,6 +192,14 @@ func (b *builder) part(s syntax.Span) *Template {
 	return b.addToSize(t)
 }
 
+// unedited calls build with no edits or labels in force, and afterwards drops any that it made.
+func (b *builder) unedited(build func()) {
+	edits, labels := b.edits, b.labels
+	b.edits, b.labels = nil, nil
+	build()
+	b.edits, b.labels = edits, labels
+}
+
 func (b *builder) addToSize(t *Template) *Template {
 	for _, p := range t.pieces {
 		b.plan.Size += pieceBytes + cap(p.text)
@@ -187,7 +224,7 @@ func (b *builder) copySpan(t *Template, s syntax.Span, comments bool) {
 			t.fill(piece{text: token.In(b.SQL)})
 		}
 		if label, ok := b.labels[i+1]; ok {
-			t.text(label)
+			t.add(label)
 		}
 	}
 }

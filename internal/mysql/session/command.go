@@ -89,6 +89,8 @@ func (s *session) dispatch(t *netloop.Task, command wire.Command, argument []byt
 	case wire.ComProcessKill:
 		fields := wire.NewReader(argument)
 		return s.query(t, fmt.Appendf(nil, "KILL %d", fields.Uint32()))
+	case wire.ComRefresh:
+		return s.refresh(t, argument)
 	case wire.ComSetOption:
 		return s.setOption(argument)
 	case wire.ComResetConnection:
@@ -130,5 +132,27 @@ func (s *session) setOption(argument []byte) error {
 		return wire.Errorf(wire.CodeUnknownCommand, "Unknown command")
 	}
 	s.out.End(wire.OK{Status: s.out.Status})
+	return nil
+}
+
+// refresh answers COM_REFRESH with the FLUSH statements that its bits stand for.
+func (s *session) refresh(t *netloop.Task, argument []byte) error {
+	// The host cache and the thread cache have no statement that every server takes, and flushing them changes no answer.
+	statements := []string{"FLUSH PRIVILEGES", "FLUSH LOGS", "FLUSH TABLES", "", "FLUSH STATUS", ""}
+	if len(argument) != 1 || argument[0]>>len(statements) != 0 {
+		return wire.Refusef("COM_REFRESH cannot reset replication; send a statement for that")
+	}
+	if err := s.initialize(t, 0); err != nil {
+		return err
+	}
+	for bit, sql := range statements {
+		if argument[0]&(1<<bit) == 0 || sql == "" {
+			continue
+		}
+		if err := s.executor.runQuietly([]byte(sql)); err != nil {
+			return err
+		}
+	}
+	s.answerOK()
 	return nil
 }

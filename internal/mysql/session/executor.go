@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/engine"
@@ -54,6 +53,8 @@ type executor struct {
 	ended observe.Statement
 	// expendable is set if the running statement can have no lasting effect once its client has gone.
 	expendable bool
+	// borrowsConns is set while a statement runs whose connections go back to their pools when it ends.
+	borrowsConns bool
 	// holdsLongValue is set if the executor may point into a long command or value, which reuse would keep alive.
 	holdsLongValue bool
 }
@@ -150,6 +151,8 @@ func (e *executor) run(prepared *preparedStatement) (reply.Counts, error) {
 	s.host.observer.Tables[s.loop.Index()].Begin()
 	p, result, err := e.execute(prepared, &s.out)
 	disconnect := cmp.Or(result.Disconnect, s.release())
+	s.out.CatchUp(e.task)
+	withLogicalNames(p, result.Warnings.List)
 
 	var sent reply.Counts
 	if err == nil {
@@ -233,7 +236,9 @@ func (e *executor) attempt(prepared *preparedStatement, sink reply.RowSink) (*pl
 	if err != nil {
 		return p, state.Result{}, err
 	}
+	e.borrowsConns = !inTransaction && !s.state.Pins.Any()
 	result, err := tree.Execute(e.task, &e.gateway, sink)
+	e.borrowsConns = false
 	return p, result, err
 }
 
@@ -263,19 +268,6 @@ func (e *executor) plan(prepared *preparedStatement, isClients bool) (*plan.Plan
 		return nil, err
 	}
 	return planned.Plan, nil
-}
-
-// clarify replaces a server's error by the cause that only the proxy knows.
-func (e *executor) clarify(p *plan.Plan, err error) error {
-	isDated := func(ref *plan.Ref) bool { return ref.Rule != nil && ref.Rule.Dated() }
-	switch {
-	case err == nil:
-	case e.task.Interrupt != nil && wire.HasCode(err, wire.CodeInterrupted):
-		return e.task.Interrupt
-	case wire.HasCode(err, wire.CodeDefinitionChanged) && p != nil && p.Sharded != nil && slices.ContainsFunc(p.Sharded.Refs, isDated):
-		return wire.Refusef("a shard is newer than this transaction's snapshot, so it cannot be read; commit first, or use READ COMMITTED")
-	}
-	return err
 }
 
 // observe hands a statement that has ended to the statistics and the log.

@@ -26,6 +26,7 @@ const (
 
 // A Host knows every client of a door. Every loop shares it.
 type Host struct {
+	overflow   overflowUse
 	loops      []*netloop.Loop
 	sessions   *netloop.Registry[*session]
 	observer   *observe.Observer

@@ -101,7 +101,7 @@ func (r *retries) isWorthRetrying(s *session, p *plan.Plan, activity gateway.Act
 
 // hadNoEffect errs towards false, since a write that may have run must never be repeated.
 func (r *retries) hadNoEffect(p *plan.Plan, refusedOrUndone bool) bool {
-	if p.MultiResult || p.Program >= schema.MayCommit || p.LocalFile || p.Kind == plan.FanOut {
+	if p.MultiResult || p.Program >= schema.MayCommit || p.LocalFile || p.Kind == plan.FanOut || p.Kind == plan.RenameShards || p.Indirect != nil && !p.Reads {
 		return false
 	}
 	return refusedOrUndone || p.Reads && !r.hiddenWrite

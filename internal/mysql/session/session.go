@@ -69,7 +69,7 @@ func (h *Host) AcceptInternal(c *netloop.Conn) netloop.Handler { return h.accept
 
 func (h *Host) accept(c *netloop.Conn, internal bool) netloop.Handler {
 	s := &session{host: h, loop: c.Loop(), internal: internal, activeAt: c.Loop().Now()}
-	s.out.Stream = stream.Stream{Conn: c, StallTimeout: stallTimeout}
+	s.out.Stream = stream.Stream{Conn: c, StallTimeout: stallTimeout, Overflow: s}
 	s.conns.Session = &s.state
 	s.txn = txn.Transaction{Session: &s.state, Conns: &s.conns}
 	s.memory.Budget = h.memory

@@ -36,6 +36,8 @@ type Session struct {
 	// Role is the text of the latest SET ROLE, which outlasts a reset.
 	Role  string
 	Locks Locks
+	// Prepared has the statements of PREPARE that the proxy runs itself, by name. One counts only while it has its pin.
+	Prepared map[string]PreparedText
 
 	// These are the values of LAST_INSERT_ID(), ROW_COUNT(), FOUND_ROWS() and SHOW WARNINGS.
 	InsertID  uint64
@@ -44,6 +46,12 @@ type Session struct {
 	Warnings  Warnings
 	// LastCommand is where the latest statement left its connection. GET DIAGNOSTICS works only if that has not moved.
 	LastCommand backend.CommandMark
+}
+
+// A PreparedText is a statement, and the settings under which it was prepared.
+type PreparedText struct {
+	SQL     []byte
+	Reading *backend.Settings
 }
 
 // Locks are the client's table locks, or its global read lock, where those may be on several nodes. It has a pin for

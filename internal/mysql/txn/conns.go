@@ -101,6 +101,11 @@ func (c *Conns) AnyLost() bool {
 	return slices.ContainsFunc(c.held, func(conn *backend.Conn) bool { return conn != nil && conn.Lost() })
 }
 
+// AnyAwaited reports whether another client waits for a pool from which this one has a connection.
+func (c *Conns) AnyAwaited() bool {
+	return slices.ContainsFunc(c.held, func(conn *backend.Conn) bool { return conn != nil && conn.IsAwaited() })
+}
+
 // OnReplica reports whether the client's connection to a node is to one of its replicas.
 func (c *Conns) OnReplica(node int) bool {
 	return c.Router.usedReplica && c.held[node].Settings.ReadOnly

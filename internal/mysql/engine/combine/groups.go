@@ -51,7 +51,7 @@ func NewGroups(layout *RowLayout) (*Groups, error) {
 // Add takes a shard's row, and reports whether its group is new.
 func (gs *Groups) Add(row []byte) (added bool, err error) {
 	s := gs.layout
-	gs.values, err = s.Format.Split(gs.values[:0], row)
+	gs.values, err = s.split(gs.values[:0], row)
 	if err != nil {
 		return false, err
 	}

@@ -19,9 +19,6 @@ import (
 // ErrUnsuited reports column types that cannot be combined exactly. It comes before any row.
 var ErrUnsuited = errors.New("only a server can combine these columns")
 
-// A DOUBLE with fewer decimals than this is rounded when it is sent.
-const unroundedDecimals = 31
-
 // A RowLayout describes the shards' rows.
 type RowLayout struct {
 	*plan.Scatter
@@ -48,11 +45,23 @@ func isDecimal(t wire.Type) bool { return t == wire.TypeDecimal || t == wire.Typ
 func (s *RowLayout) comparable(keys ...plan.SortKey) bool {
 	for _, k := range keys {
 		c := &s.Columns[s.index(k)]
-		if k.WeightsOf == nil && !c.Type.IsInteger() && !isDecimal(c.Type) && (c.Type != wire.TypeDouble || c.Decimals < unroundedDecimals) {
+		if k.WeightsOf == nil && !c.Type.IsInteger() && !isDecimal(c.Type) && (c.Type != wire.TypeDouble || c.Decimals < wire.UnroundedDecimals) {
 			return false
 		}
 	}
 	return true
+}
+
+// split returns a row's values, or ErrUnsuited if the client wants results in UTF-16 or the like, whose digits have zero bytes.
+func (s *RowLayout) split(dst [][]byte, row []byte) ([][]byte, error) {
+	values, err := s.Format.Split(dst, row)
+	for i := 0; i < len(values) && err == nil; i++ {
+		inDigits := isDecimal(s.Columns[i].Type) || s.Columns[i].Type.IsNumber() && !s.Format.Binary
+		if inDigits && bytes.IndexByte(values[i], 0) >= 0 {
+			err = ErrUnsuited
+		}
+	}
+	return values, err
 }
 
 // appendKey encodes values so that their bytes sort as the server sorts them, and are equal if it finds them equal.

@@ -15,7 +15,7 @@ import (
 
 var (
 	integer = wire.Column{Type: wire.TypeLongLong}
-	double  = wire.Column{Type: wire.TypeDouble, Decimals: unroundedDecimals}
+	double  = wire.Column{Type: wire.TypeDouble, Decimals: wire.UnroundedDecimals}
 	text    = wire.Column{Type: wire.TypeVarString}
 
 	padded   = &schema.Column{DataType: "varchar", Collation: "latin1_bin"}

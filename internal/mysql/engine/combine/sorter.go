@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
@@ -72,7 +73,7 @@ func (s *Sorter) Close() {
 
 // Add appends a row to a run. While it is in wait, other tasks may add to other runs.
 func (s *Sorter) Add(index int, row []byte, wait Offload) (err error) {
-	s.values, err = s.layout.Format.Split(s.values[:0], row)
+	s.values, err = s.layout.split(s.values[:0], row)
 	if err != nil {
 		return err
 	}
@@ -107,11 +108,10 @@ func (s *Sorter) spill(data []byte, wait Offload) (at segment, err error) {
 		return at, ErrDiskLimit
 	}
 	if s.file == nil {
-		s.file, err = os.CreateTemp("", "carpool-sort-")
+		s.file, err = stream.TemporaryFile()
 		if err != nil {
 			return at, err
 		}
-		_ = os.Remove(s.file.Name()) // so that not even a crash leaves it behind
 	}
 	wait(func() { _, err = s.file.WriteAt(data, at.offset) })
 	return at, err

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -172,5 +173,25 @@ func loadPrograms(t *netloop.Task, c *backend.Conn, database string) (*schema.Pr
 		all = schema.NewPrograms(database, programs)
 		all.AddViews(definitions)
 	})
-	return all, nil
+	return all, loadExactViews(t, c, database, all.ViewTexts)
+}
+
+// loadExactViews replaces the texts of a database's views, if the proxy may have to run them itself. Those of
+// information_schema lose some characters, and MySQL's lack the names of the columns.
+func loadExactViews(t *netloop.Task, c *backend.Conn, database string, texts map[string]string) error {
+	isSharded := func(text string) bool { return strings.Contains(text, schema.ViewNotice) }
+	if !slices.ContainsFunc(slices.Collect(maps.Values(texts)), isSharded) {
+		return nil
+	}
+	for name, text := range texts {
+		if text == "" {
+			continue
+		}
+		shown, err := c.Query(t, "SHOW CREATE VIEW "+scan.QuoteName(database)+"."+scan.QuoteName(name))
+		if backend.IsGone(err) {
+			return err
+		}
+		texts[name] = schema.QueryOfView(shown.Text(0, 1)) // After an error it is empty, as if the view could not be read.
+	}
+	return nil
 }

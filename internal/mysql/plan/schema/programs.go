@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"maps"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -24,6 +25,8 @@ type Programs struct {
 	Routines, Triggers map[string]Effect
 	// Views holds the names of the views that may call a stored function.
 	Views map[string]bool
+	// ViewTexts has the query of each view, as a server prints it.
+	ViewTexts map[string]string
 	// OfCall is the reach of each routine. OfWrite is that of a write to each table with triggers, and to each view.
 	OfCall, OfWrite map[string]Reach
 }
@@ -67,6 +70,7 @@ func NewPrograms(database string, programs []Program) *Programs {
 // AddViews deletes entries from it.
 func (p *Programs) AddViews(definitions map[string]string) {
 	p.Views = map[string]bool{}
+	p.ViewTexts = maps.Clone(definitions)
 	var calling []string
 	for name, text := range definitions {
 		p.OfWrite[strings.ToLower(name)] = reachOfView(text)

@@ -18,6 +18,9 @@ var (
 type Budget struct {
 	MaxRows, MaxBytes int
 	rows, bytes       int // spent
+	// MaxSpooled bounds the bytes of the rows that wait in a Spool, and so on disk.
+	MaxSpooled int
+	spooled    int
 	// memory is nil if the rows are not counted against the process's budget. Copies of a Budget share it.
 	memory *statementMemory
 }
@@ -59,6 +62,14 @@ func (b *Budget) Spend(bytes int) error {
 		return nil
 	}
 	return b.Charge(b.memory.cost.Copies*bytes + b.memory.cost.Overhead)
+}
+
+func (b *Budget) spool(bytes int) error {
+	b.spooled += bytes
+	if b.spooled > b.MaxSpooled {
+		return wire.Refusef("the statement needs to move more than %d KiB of rows between servers; filter them, or raise gather_max_bytes", b.MaxSpooled>>10)
+	}
+	return nil
 }
 
 // Charge accounts for memory that does not count against the statement's own limits.

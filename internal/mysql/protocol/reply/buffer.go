@@ -38,6 +38,16 @@ func (b *Buffer) Values(row int) [][]byte {
 	return values
 }
 
+// Each visits the rows in order.
+func (b *Buffer) Each(_ *netloop.Task, visit func(row []byte) error) error {
+	for _, row := range b.Rows {
+		if err := visit(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // WriteTo passes the result on, if there is one.
 func (b *Buffer) WriteTo(t *netloop.Task, sink RowSink) error {
 	if b.Header == nil {

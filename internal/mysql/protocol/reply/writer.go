@@ -1,6 +1,8 @@
 package reply
 
 import (
+	"bytes"
+
 	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -53,12 +55,15 @@ func (w *Writer) EndColumns(extra wire.Status) {
 
 // Row writes a row, and waits while the client is too far behind in reading.
 func (w *Writer) Row(t *netloop.Task, _ int, row []byte) error {
-	w.Send(row)
-	w.open.Rows++
+	if w.pacing {
+		row = bytes.Clone(row) // It would not outlast the wait.
+	}
 	for w.pacing {
 		w.waiting = append(w.waiting, t)
 		t.Park()
 	}
+	w.Send(row)
+	w.open.Rows++
 	w.pacing = true
 	err := w.Pace(t)
 	w.pacing = false

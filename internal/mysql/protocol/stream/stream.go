@@ -25,6 +25,9 @@ type Stream struct {
 	Seq byte
 	// StallTimeout is how long the peer may stall within a message or a result. Zero is no limit.
 	StallTimeout time.Duration
+	// Overflow is nil if output never goes to a file.
+	Overflow OverflowPolicy
+	overflow *overflow
 }
 
 // Head waits for the next packet, and returns its length and first byte without taking it.
@@ -157,15 +160,6 @@ func (s *Stream) Await(t *netloop.Task, n int) ([]byte, error) {
 		defer s.SetTimeout(0)
 	}
 	return s.Peek(t, n)
-}
-
-// Pace waits while the peer is too far behind in reading.
-func (s *Stream) Pace(t *netloop.Task) error {
-	if s.Congested() && s.StallTimeout > 0 {
-		s.SetTimeout(s.StallTimeout)
-		defer s.SetTimeout(0)
-	}
-	return s.Drain(t)
 }
 
 // Send writes one message.

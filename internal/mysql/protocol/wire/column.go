@@ -99,3 +99,6 @@ func (c *Column) Append(dst []byte, caps Capability) []byte {
 	dst = appendUint16(append(dst, byte(c.Type)), c.Flags)
 	return append(append(dst, c.Decimals, 0, 0), c.Default...)
 }
+
+// A DOUBLE with fewer Decimals than this is rounded when it is sent as text.
+const UnroundedDecimals = 31

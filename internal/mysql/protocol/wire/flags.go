@@ -65,6 +65,7 @@ const (
 	ComQuery           Command = 0x03
 	ComFieldList       Command = 0x04
 	ComStatistics      Command = 0x09
+	ComRefresh         Command = 0x07
 	ComProcessKill     Command = 0x0C
 	ComPing            Command = 0x0E
 	ComChangeUser      Command = 0x11

@@ -22,7 +22,7 @@ func (p *parser) keywordExpr() *Expr {
 	case p.take("EXISTS"):
 		start := p.at
 		q := p.parenthesisedQuery()
-		return &Expr{Args: []*Expr{{Kind: Subquery, Span: p.since(start), Query: q}}}
+		return &Expr{Kind: Exists, Args: []*Expr{{Kind: Subquery, Span: p.since(start), Query: q}}}
 	case p.take("CASE"):
 		e := &Expr{}
 		p.take("WHEN")

@@ -89,6 +89,7 @@ func (p *parser) test(e *Expr) bool {
 			e.Args = append(e.Args, p.list()...)
 			return true
 		}
+		e.OfQuery = true
 	case p.take("BETWEEN"):
 		e.Kind = Between
 		e.Args = append(e.Args, p.arithmetic())
@@ -149,6 +150,11 @@ func (p *parser) primary() *Expr {
 		return &Expr{Kind: Variable}
 	case p.take("*"):
 		return &Expr{Kind: Star}
+	case p.take("{"): // An ODBC escape, such as {d '2025-03-01'} or {fn NOW()}.
+		p.name()
+		e := &Expr{Kind: Operation, Args: []*Expr{p.expr()}}
+		p.expect("}")
+		return e
 	case p.sees("(") && p.startsQuery(p.at+1):
 		return &Expr{Kind: Subquery, Query: p.parenthesisedQuery()}
 	case p.sees("("):

@@ -12,7 +12,7 @@ type parser struct {
 	*Statement
 	at    int
 	depth int
-	ctes  map[string]int // how many of each name are in scope
+	ctes  map[string][]*Query // the CTEs in scope that have each name, as From.Shows has them
 	err   error
 }
 

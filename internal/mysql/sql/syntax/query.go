@@ -45,7 +45,8 @@ func (p *parser) query() *Query {
 	p.queryTail(q)
 	q.Span = p.since(start)
 	for _, cte := range with {
-		p.ctes[p.cteKey(cte.Name)]--
+		key := p.cteKey(cte.Name)
+		p.ctes[key] = p.ctes[key][:len(p.ctes[key])-1]
 	}
 	return q
 }
@@ -55,21 +56,27 @@ func (p *parser) with() (ctes []CTE) {
 		return nil
 	}
 	if p.ctes == nil {
-		p.ctes = map[string]int{}
+		p.ctes = map[string][]*Query{}
 	}
 	recursive := p.take("RECURSIVE")
 	for more := true; more; more = p.take(",") {
 		name := p.name()
-		if p.sees("(") {
+		key := p.cteKey(name)
+		renames := p.sees("(")
+		if renames {
 			p.names()
 		}
 		p.expect("AS")
 		if recursive {
-			p.ctes[p.cteKey(name)]++
+			p.ctes[key] = append(p.ctes[key], nil)
 		}
-		ctes = append(ctes, CTE{Name: name, Query: p.parenthesisedQuery()})
+		q := p.parenthesisedQuery()
+		ctes = append(ctes, CTE{Name: name, Query: q})
+		if renames {
+			q = nil
+		}
 		if !recursive {
-			p.ctes[p.cteKey(name)]++
+			p.ctes[key] = append(p.ctes[key], q)
 		}
 	}
 	return ctes
@@ -271,6 +278,8 @@ func (p *parser) factor() *From {
 		f.Alias, _ = p.alias()
 		if p.sees("(") {
 			p.names()
+		} else {
+			f.Shows = f.Derived
 		}
 	case p.take("("):
 		f = p.from()
@@ -281,7 +290,9 @@ func (p *parser) factor() *From {
 		p.expect(")")
 		f.Alias, _ = p.alias()
 	default:
-		if t := p.aliasedTable(); t.Database == "" && p.ctes[p.cteKey(t.Name)] > 0 {
+		if t := p.aliasedTable(); t.Database == "" && len(p.ctes[p.cteKey(t.Name)]) > 0 {
+			visible := p.ctes[p.cteKey(t.Name)]
+			f.Shows = visible[len(visible)-1]
 			f.Alias = t.Label()
 		} else {
 			f.Table = t

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 )
@@ -146,4 +147,10 @@ func (s *Source) TableAt(i int) *Table {
 	}
 	t.Span = t.NameSpan
 	return t
+}
+
+// StartsAlias reports whether token i, which follows a table's name, begins its alias.
+func (s *Source) StartsAlias(i int) bool {
+	word := strings.ToUpper(string(s.At(i).In(s.SQL)))
+	return word == "AS" || s.At(i).Kind.IsName() && !reserved[word]
 }

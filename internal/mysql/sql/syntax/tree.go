@@ -102,7 +102,9 @@ type From struct {
 	joins       int // this one and those within
 
 	Derived *Query
-	Alias   string // of what is neither a table nor a join
+	// Shows is Derived, or the query of a CTE, if its select list names the columns. Otherwise it is nil.
+	Shows *Query
+	Alias string // of what is neither a table nor a join
 }
 
 // NamesTable reports whether f has a stored table outside its derived tables. f may be nil.
@@ -167,6 +169,7 @@ const (
 	In      // the first of Args, in the others or in one Subquery
 	Between
 	IsNull
+	Exists // of one Subquery
 )
 
 // An Expr is an expression. Parentheses around it are part of its span only.
@@ -174,6 +177,7 @@ type Expr struct {
 	Span
 	Kind      ExprKind
 	Negated   bool // NOT IN, NOT BETWEEN, IS NOT NULL
+	OfQuery   bool // IN of a Subquery's rows, and not of a list
 	Distinct  bool // in a call
 	Window    bool // a call with OVER
 	Name      string

@@ -46,30 +46,35 @@ type valueRows struct {
 	warnings state.Warnings
 }
 
-// query fails for a warning that would fail the write, unless that is lenient, as with IGNORE.
-func (r ValueReader) query(t *netloop.Task, servers Servers, sql string, lenient bool) (*valueRows, error) {
-	if r.Locks {
-		sql = plan.WithShareLocks(sql, r.Mode)
-	}
+func (r ValueReader) query(t *netloop.Task, servers Servers, sql string, lenient bool) (_ *valueRows, err error) {
 	found := &valueRows{rows: reply.Buffer{Budget: r.Budget}}
-	err := servers.WithVariables(valueSettings, func() error {
-		result, err := r.RunStep(t, servers, wire.Request{SQL: []byte(sql)}, &found.rows)
-		found.warnings = result.Warnings
-		return err
-	})
+	found.warnings, err = r.run(t, servers, sql, lenient, &found.rows)
 	if err != nil {
 		return nil, err
-	}
-	for _, warning := range found.warnings.List {
-		code, _ := strconv.Atoi(warning.Code)
-		if r.Strict && !lenient && warning.Level == state.LevelWarning && strictErrors[code] != "" {
-			return nil, &wire.Error{Code: wire.Code(code), State: strictErrors[code], Message: warning.Message}
-		}
 	}
 	if found.rows.Header != nil {
 		found.columns = found.rows.Header.Columns
 	}
 	return found, nil
+}
+
+// run fails for a warning that would fail the write, unless that is lenient, as with IGNORE.
+func (r ValueReader) run(t *netloop.Task, servers Servers, sql string, lenient bool, sink reply.RowSink) (warnings state.Warnings, err error) {
+	if r.Locks {
+		sql = plan.WithShareLocks(sql, r.Mode)
+	}
+	err = servers.WithVariables(valueSettings, func() error {
+		result, err := r.RunStep(t, servers, wire.Request{SQL: []byte(sql)}, sink)
+		warnings = result.Warnings
+		return err
+	})
+	for _, warning := range warnings.List {
+		code, _ := strconv.Atoi(warning.Code)
+		if err == nil && r.Strict && !lenient && warning.Level == state.LevelWarning && strictErrors[code] != "" {
+			err = &wire.Error{Code: wire.Code(code), State: strictErrors[code], Message: warning.Message}
+		}
+	}
+	return warnings, err
 }
 
 // each visits the rows. visit may keep the values, but not their slice.
