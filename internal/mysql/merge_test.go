@@ -67,20 +67,33 @@ func (d *merger) learn(t *testing.T, sql string) {
 }
 
 // together sends each lookup from three clients while the server is held back, and checks every byte of every answer.
+// A comment tells the three apart, so that they are not identical reads.
 func (d *merger) together(t *testing.T, l login, settings []string, lookups []lookup) commands {
 	t.Helper()
-	clients, ids := make([]*client, 3*len(lookups)), make([]uint32, 3*len(lookups))
+	var copies []lookup
+	for i := range 3 {
+		for _, one := range lookups {
+			copies = append(copies, lookup{strings.Replace(one.sql, " WHERE", fmt.Sprintf(" /* %d */ WHERE", i), 1), one.values})
+		}
+	}
+	return d.atOnce(t, l, settings, copies)
+}
+
+// atOnce sends each lookup from a client of its own.
+func (d *merger) atOnce(t *testing.T, l login, settings []string, lookups []lookup) commands {
+	t.Helper()
+	clients, ids := make([]*client, len(lookups)), make([]uint32, len(lookups))
 	for i := range clients {
 		clients[i] = connect(t, d.addr, l)
 		if clients[i].run(settings...); lookups[0].values != nil {
-			ids[i] = clients[i].mustPrepare(lookups[i%len(lookups)].sql)
+			ids[i] = clients[i].mustPrepare(lookups[i].sql)
 		}
 	}
 	barrier := connect(t, d.addr, l)
 	d.tap.take()
 	d.tap.gate.Lock()
 	for i, c := range clients {
-		if one := lookups[i%len(lookups)]; one.values == nil {
+		if one := lookups[i]; one.values == nil {
 			c.send(one.sql)
 		} else {
 			c.sendExecute(ids[i], one.values...)
@@ -92,7 +105,7 @@ func (d *merger) together(t *testing.T, l login, settings []string, lookups []lo
 	direct := connect(t, d.direct, l)
 	direct.run(settings...)
 	for i, c := range clients {
-		one := lookups[i%len(lookups)]
+		one := lookups[i]
 		if got, want := c.answer(one.values != nil), direct.look(one); !got.identical(want) {
 			t.Errorf("%v: %s", one, got.difference(want))
 		}
@@ -148,7 +161,7 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		{"filters", merged, append(texts("SELECT n FROM t WHERE id = ? AND e = 'a'", 1, 2, 5), texts("SELECT n FROM t WHERE id = ? AND e = 'b'", 1, 2)...), nil},
 		{"two keys that differ", alone, texts("SELECT * FROM t WHERE id = ? AND id = 9", 1, 2), nil},
 		{"composite key", merged, append(texts("SELECT v FROM pair WHERE a = 1 AND b = '?'", "x", "Y", "z"), texts("SELECT v FROM pair WHERE a = 2 AND b = '?'", "x", "y")...), nil},
-		{"half a key, with a LIMIT", alone, texts("SELECT v FROM pair WHERE a = ? LIMIT 1", 1, 2), nil},
+		{"half a key, with a LIMIT", merged, texts("SELECT v FROM pair WHERE a = ? LIMIT 1", 1, 2), nil},
 		{"a table that is scanned", merged, texts("SELECT * FROM two WHERE id = ?", 1, 2), nil},
 		{"ZEROFILL", merged, texts("SELECT * FROM zero WHERE id = ?", 5, "0006", 7), nil},
 		{"unsigned", merged, texts("SELECT * FROM huge WHERE id = ?", 1, uint64(1<<64-1), "18446744073709551616"), nil},
@@ -158,10 +171,10 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		{"LIMIT 0", alone, texts("SELECT n FROM t WHERE id = ? LIMIT 0", 1, 2), nil},
 		{"OFFSET", alone, texts("SELECT n FROM t WHERE id = ? LIMIT 1, 1", 1, 2), nil},
 		{"max_join_size", rerun, texts("SELECT n FROM t WHERE id = ?", 1, 2, 5, 6), []string{"SET max_join_size = 1"}},
-		{"aggregate", alone, texts("SELECT COUNT(*) FROM t WHERE id = ?", 1, 2, 3), nil},
+		{"aggregate", merged, texts("SELECT COUNT(*) FROM t WHERE id = ?", 1, 2, 3), nil},
 		{"RAND", alone, texts("SELECT RAND(1) FROM t WHERE id = ?", 1, 2), nil},
 		{"window", alone, texts("SELECT ROW_NUMBER() OVER () FROM t WHERE id = ?", 1, 2), nil},
-		{"overflow", alone, texts("SELECT n * 4294967299 FROM t WHERE id = ?", 1, 2), nil},
+		{"overflow", rerun, texts("SELECT n * 4294967299 FROM t WHERE id = ?", 1, 2), nil},
 		{"strings that are no integer", alone, texts("SELECT n FROM t WHERE id = '?'", "5x", "abc", "5.4", "", " 5"), nil},
 		{"fractions", alone, texts("SELECT n FROM t WHERE id = ?", "5.4", "5.0"), nil},
 		{"out of range", alone, texts("SELECT v FROM two WHERE id = ?", 4294967297, "99999999999999999999"), nil},
@@ -198,9 +211,29 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		{"a list of mixed types", alone, texts("SELECT n FROM t WHERE id IN (9007199254740993, '?')", 1, 2), nil},
 		{"a list with NULL", alone, texts("SELECT id FROM meta WHERE post IN (NULL, ?)", 3, 10), nil},
 		{"NOT IN", alone, texts("SELECT * FROM two WHERE id NOT IN (?)", 1, 2), nil},
-		{"two lists", alone, texts("SELECT * FROM pair WHERE a IN (?) AND b IN ('x')", 1, 2), nil},
+		{"two lists", merged, texts("SELECT * FROM pair WHERE a IN (?) AND b IN ('x')", 1, 2), nil},
 		{"no index", alone, texts("SELECT id FROM t WHERE n = ?", 2, 5), nil},
 		{"many rows under sql_select_limit", alone, texts("SELECT id FROM meta WHERE post = ?", 3, 10), []string{"SET sql_select_limit = 2"}},
+		{"an expression", merged, texts("SELECT n + 1, CONCAT(email, '!') AS loud, d / 3, j IS NULL FROM t WHERE id = ?", 1, 2, 3), nil},
+		{"a comment in a label", alone, texts("SELECT n + /* one */ 1 FROM t WHERE id = ?", 1, 2), nil},
+		{"a function of the connection", alone, texts("SELECT n, ROW_COUNT() * 0 FROM t WHERE id = ?", 1, 2), nil},
+		{"Django's session", merged, texts("SELECT n FROM t WHERE (at > '2020-01-02 03:04:05.67?' AND email = 'abc') LIMIT 21", 7, 8, 9), nil},
+		{"a condition with OR", merged, texts("SELECT n FROM t WHERE id = ? AND (n > 2 OR e = 'b')", 1, 2, 5), nil},
+		{"a condition that warns", rerun, texts("SELECT n FROM t WHERE n + 'x' > 2 AND id = ?", 1, 2, 5), nil},
+		{"totals", merged, texts("SELECT COUNT(*), COALESCE(SUM(id), -1), AVG(id), MAX(day) FROM meta WHERE post = ?", 3, 10, 99), nil},
+		{"totals by a string", merged, texts("SELECT COUNT(*) FROM meta WHERE kind = '?'", "k1", "K1 ", "k2", "none"), nil},
+		{"the total of a list", alone, texts("SELECT COUNT(*) FROM meta WHERE post IN (3, ?)", 10, 12), nil},
+		{"the greatest string", alone, texts("SELECT MAX(name) FROM meta WHERE post = ?", 3, 10), nil},
+		{"a column beside a total", alone, texts("SELECT COUNT(*), name FROM meta WHERE post = ?", 3, 10), []string{"SET sql_mode = ''"}},
+		{"the latest few", merged, texts("SELECT id FROM meta WHERE post = ? ORDER BY id DESC LIMIT 0, 2", 3, 10, 99), nil},
+		{"tied rows", rerun, texts("SELECT id FROM meta WHERE post = ? ORDER BY state LIMIT 3", 3, 10), nil},
+		{"a join", merged, texts("SELECT m.name, t.email FROM meta m JOIN t ON t.id = m.post WHERE m.id = ?", 14, 28, 3), nil},
+		{"an outer join", merged, texts("SELECT m.id, t.id FROM meta m LEFT JOIN t ON t.id = m.post WHERE m.id = ?", 14, 28, 3), nil},
+		{"a join to many", merged, texts("SELECT t.n, m.id FROM t JOIN meta m ON m.post = t.id WHERE t.id = ?", 1, 2, 3), nil},
+		{"a join with USING", merged, texts("SELECT * FROM meta JOIN links USING (id) WHERE id = ?", 1, 2, 999), nil},
+		{"a join by no index", alone, texts("SELECT m.id FROM meta m JOIN t ON t.n = m.post WHERE m.id = ?", 28, 3), nil},
+		{"prepared totals", merged, bound("SELECT COUNT(*), SUM(id), MIN(day) FROM meta WHERE post = ?", 3, 10, 99), nil},
+		{"prepared limits", merged, bound("SELECT id FROM meta WHERE post = ? AND id > ? LIMIT ?", []any{3, 0, 2}, []any{3, 200, 1}, []any{10, 7, 9}), nil},
 		{"a prepared list", merged, bound("SELECT * FROM meta WHERE post IN (?, ?) ORDER BY id", []any{3, 10}, []any{12, 12}, []any{99, 3}), nil},
 		{"a prepared list of strings", merged, bound("SELECT id FROM meta WHERE kind IN (?, ?) ORDER BY id", []any{"k1", "K1"}, []any{"k2", "k3"}), nil},
 		{"a prepared secondary index", merged, bound("SELECT * FROM meta WHERE post = ?", 3, 10, 12), nil},

@@ -30,8 +30,8 @@ func TestStatisticsByShape(t *testing.T) {
 		for shape, want := range map[string]string{
 			"select v from t where id = ?":             "4 0 2 1 [no other was waiting: 2 in a transaction: 1 a value does not fit its column: 1]",
 			"select v from t where v = ?":              "1 0 1 4 [not by an index: 1]",
-			"select v from t where id > ?":             "1 0 2 4 [a condition other than =, IS NULL or one IN: 1]",
-			"select v + ? from t where id = ?":         "1 0 1 1 [not plain columns of one table, without locks: 1]",
+			"select v from t where id > ?":             "1 0 2 4 [not by an index: 1]",
+			"select v + ? from t where id = ?":         "1 0 1 1 [no other was waiting: 1]",
 			"update t set v = v + ? where id in (...)": "1 0 2 2 [not a query: 1]",
 			"insert into t values (...)":               "1 1 0 1 [not a query: 1]",
 		} {

@@ -41,6 +41,9 @@ type Conn struct {
 	pending   int       // the replies that have not been read to their end
 	pipelined int       // how many of those, which come first, are to statements of Pipeline
 	cancel    *cancellation
+	// unsentEnd is the statement of EndLater until it has been sent, and endedAt is when that was called.
+	unsentEnd string
+	endedAt   time.Duration
 
 	defaults map[string]string // the literal that each variable had before it was first changed
 	usedAt   time.Duration     // when the latest USE was sent
@@ -131,6 +134,7 @@ func (c *Conn) checkSize(argument []byte) error {
 
 // Send writes a command that has a reply.
 func (c *Conn) Send(command wire.Command, argument []byte) {
+	c.sendEnd()
 	c.sendUnanswered(command, argument)
 	c.pending++
 }

@@ -37,6 +37,8 @@ type Pool struct {
 	open    int           // the slots that are taken: by connections in use, idle or being opened
 	idle    []*Conn       // the most recently used is last
 	waiters []*waiter
+	// watchesEnds is set while the task of watchUnsentEnds runs.
+	watchesEnds bool
 	// accounts is nil unless the pool is the clients'.
 	accounts map[Profile]*account
 
@@ -346,6 +348,9 @@ func (p *Pool) put(c *Conn, loop *netloop.Loop) bool {
 	}
 	if len(p.waiters) == 0 {
 		p.idle = append(p.idle, c)
+		if c.unsentEnd != "" {
+			p.watchUnsentEnds(loop)
+		}
 		return true
 	}
 	next := 0

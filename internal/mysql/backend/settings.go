@@ -97,7 +97,7 @@ func (s *Settings) With(variables ...Variable) *Settings {
 	next.PlainCommit = next.Text(varCompletion) == "NO_CHAIN"
 	next.AutoIsNull = next.Value(varAutoIsNull) == "1"
 	next.Unlogged = next.Value("sql_log_bin") != "" || next.Value("skip_replication") != ""
-	next.PlainLookups = next.Autocommit && !next.AutoIsNull && next.Value(varBufferResult) == "0" && next.Value(varSelectLimit) != "0"
+	next.PlainLookups = !next.AutoIsNull && next.Value(varBufferResult) == "0" && next.Value(varSelectLimit) != "0"
 	next.Mode = s.Mode.With(next.Text(varSQLMode), next.Text(varClientCharset), next.Text(varCollation))
 	return next.computeIDs()
 }

@@ -45,7 +45,7 @@ func TestSettingsThatPreventMerging(t *testing.T) {
 	if !plain.PlainLookups {
 		t.Error("plain settings prevent it")
 	}
-	for _, v := range []Variable{{varAutocommit, "0"}, {varAutoIsNull, "1"}, {varBufferResult, "1"}, {varSelectLimit, "0"}} {
+	for _, v := range []Variable{{varAutoIsNull, "1"}, {varBufferResult, "1"}, {varSelectLimit, "0"}} {
 		if plain.With(v).PlainLookups {
 			t.Errorf("%v does not", v)
 		}

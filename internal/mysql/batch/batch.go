@@ -2,6 +2,8 @@ package batch
 
 import (
 	"cmp"
+	"slices"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
@@ -29,6 +31,10 @@ type batch struct {
 	conn    *backend.Conn // while the query runs
 	rows    splitter
 	status  wire.Status
+	// headerKept is set if a sink may still point to the header, so that the batch cannot be reused.
+	headerKept bool
+
+	planned []plan.Member // room to list the members in
 }
 
 func (b *batch) fill(requests []*Request) {
@@ -43,8 +49,18 @@ func (b *batch) fill(requests []*Request) {
 		r.batch = b
 		r.member = i
 	}
-	keys := b.rows.reset(requests)
-	b.lookup.Merge(&b.query, first.Args, first.Names, keys)
+	byMember := slices.ContainsFunc(requests, first.filtersDifferFrom)
+	keys := b.rows.reset(requests, byMember)
+	if !byMember {
+		b.query.MergeKeys(first.Member, first.Names, keys)
+		return
+	}
+	for _, r := range requests {
+		b.planned = append(b.planned, r.Member)
+	}
+	b.query.MergeMembers(b.planned, first.Names)
+	clear(b.planned)
+	b.planned = b.planned[:0]
 }
 
 // remove takes out a request that was cancelled. The query goes on for as long as it has another.
@@ -56,11 +72,21 @@ func (b *batch) remove(member int) {
 	}
 }
 
-// run sends the query, and reads its rows.
-func (b *batch) run(t *netloop.Task, conn *backend.Conn) error {
+// run sends the query, and reads its rows. It returns how long that took, apart from taking samples.
+func (b *batch) run(t *netloop.Task, conn *backend.Conn, known *samples) (time.Duration, error) {
 	b.conn = conn
 	defer conn.AwaitCancel(t)
 	defer func() { b.conn = nil }()
+	started := t.Loop().Now()
+	err := b.runQuery(t, conn)
+	took := t.Loop().Now() - started
+	if err == nil && needsSamples(b.lookup) {
+		err = b.findSamples(t, known)
+	}
+	return took, err
+}
+
+func (b *batch) runQuery(t *netloop.Task, conn *backend.Conn) error {
 	if err := conn.Start(t, &b.query.Request, conn.Settings); err != nil {
 		return err
 	}
@@ -71,20 +97,37 @@ func (b *batch) run(t *netloop.Task, conn *backend.Conn) error {
 	if len(b.rows.header.Columns) == 0 {
 		return errInexact
 	}
-	return b.readRows(t)
+	err := b.readRows(t)
+	for i, r := range b.members {
+		// After a failure, a key may have more rows than were seen.
+		if found := b.rows.answers[i].found; r != nil && (err == nil || found > manyRows) {
+			r.noteFound(found)
+		}
+	}
+	if err == nil {
+		b.rows.finish()
+		b.status = conn.End.Status &^ flagsOfMergedQuery
+	}
+	return err
 }
 
-// answer wakes the members, whose rows are known to be good.
-func (b *batch) answer(status wire.Status) {
-	b.rows.finish()
-	b.status = status &^ flagsOfMergedQuery
+// answer wakes the members whose rows are known to be good, and counts those that need nothing more.
+func (b *batch) answer() (done int) {
 	for i, r := range b.members {
-		if r != nil {
+		switch {
+		case r == nil:
+			done++
+		case b.rows.answers[i].inexact:
+		case b.rows.answers[i].tied:
+			r.outcome = plan.TiedRows
+		default:
 			r.outcome = plan.Merged
 			r.wake(answered)
 			b.members[i] = nil
+			done++
 		}
 	}
+	return done
 }
 
 func (b *batch) readRows(t *netloop.Task) error {
@@ -135,7 +178,8 @@ func (b *batch) finish() {
 
 func (b *batch) release() {
 	b.holders--
-	if b.holders == 0 && cap(b.rows.buffer)+rowOverhead*cap(b.rows.links) <= maxSpareBuffer && len(b.batcher.spare) < maxSpareBatches {
+	isSmall := cap(b.rows.buffer)+rowOverhead*cap(b.rows.links) <= maxSpareBuffer
+	if b.holders == 0 && isSmall && !b.headerKept && len(b.batcher.spare) < maxSpareBatches {
 		b.batcher.spare = append(b.batcher.spare, b)
 	}
 }

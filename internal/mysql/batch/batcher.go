@@ -8,6 +8,8 @@
 //   - The server decides which keys a row equals.
 //   - No client gets a row until the whole result is known to be good. After any surprise, each request runs alone.
 //
+// Reads of other shapes are merged only with identical ones, by a Sharer.
+//
 // Everything here belongs to one loop.
 package batch
 
@@ -27,7 +29,7 @@ const (
 	// Idle queues are dropped whenever there are this many more than before.
 	maxIdleQueues = 4096
 	// A lookup whose other values have more bytes than this is not merged.
-	maxSharedBytes  = 1024
+	maxValueBytes   = 1024
 	maxSpareBatches = 64
 )
 
@@ -52,9 +54,8 @@ type queueKey struct {
 	server   *backend.Server
 	profile  backend.Profile
 	settings unique.Handle[string]
-	shard    int32
 	binary   bool
-	shared   string // the values other than the keys
+	shared   string // the physical tables, and the values that must be equal
 }
 
 // Lookups of many rows have a limiter of their own, so that slow ones do not delay those of a single row.
@@ -75,24 +76,27 @@ func New(loop *netloop.Loop, loops int, sizes *status.Histogram) *Batcher {
 // Submit waits for a request's turn. If it returns plan.Merged, Deliver gives the answer. Otherwise it returns the
 // reason why the caller must run the lookup itself. In every case the caller ends with Request.Release.
 func (b *Batcher) Submit(t *netloop.Task, r *Request) (plan.MergeStatus, error) {
-	b.shared = r.Lookup.AppendShared(b.shared[:0], r.Args, &r.Keys[0])
-	if len(b.shared) > maxSharedBytes {
+	b.shared, r.OwnValues = r.AppendValues(b.shared[:0], r.OwnValues[:0])
+	if len(b.shared)+len(r.OwnValues) > maxValueBytes {
 		b.shared = nil
+		r.OwnValues = nil
 		return plan.OtherValue, nil
 	}
+	for _, name := range r.Names {
+		b.shared = append(b.shared, name...)
+	}
 	// The key is spelled out twice, because only inside an index expression does the string need no allocation.
-	q := b.queues[queueKey{r.Lookup.Form, r.Server, r.Want.Profile, r.Want.Settings.ID, int32(r.Shard), r.Args.Binary, string(b.shared)}]
+	q := b.queues[queueKey{r.Lookup.Form, r.Server, r.Want.Profile, r.Want.Settings.ID, r.Args.Binary, string(b.shared)}]
 	if q == nil {
 		q = b.newQueue(r)
-		b.queues[queueKey{r.Lookup.Form, r.Server, r.Want.Profile, r.Want.Settings.ID, int32(r.Shard), r.Args.Binary, string(b.shared)}] = q
+		b.queues[queueKey{r.Lookup.Form, r.Server, r.Want.Profile, r.Want.Settings.ID, r.Args.Binary, string(b.shared)}] = q
 	}
 	r.progress = progress{task: t, home: q, arrived: b.loop.Now(), outcome: plan.Alone}
-	if !r.Lookup.SingleRow && b.large.hasAny(q, r.Keys) {
+	if !r.Lookup.SingleRow && b.large.hasAny(q, r.Keys, r.arrived) {
 		return plan.ManyRows, nil
 	}
-	if r.arrived < q.pausedUntil {
-		r.outcome = plan.BatchFailed
-		q = q.limiter.retries
+	if q.payoff.isPaused(r.arrived) {
+		return plan.Paused, nil
 	}
 	q.add(r)
 	return r.await()
@@ -108,7 +112,7 @@ func (b *Batcher) newQueue(r *Request) *queue {
 	if b.limiters[key] == nil {
 		b.limiters[key] = newLimiter(b, max(r.Server.Clients.Limit()/poolFraction/b.loops, 1), r.Sharded)
 	}
-	return &queue{batcher: b, limiter: b.limiters[key], maxInFlight: 1, maxRequests: r.Lookup.MaxKeys()}
+	return &queue{batcher: b, limiter: b.limiters[key], maxInFlight: 1, maxRequests: r.Lookup.MaxKeys(), maxKeys: r.Lookup.MaxKeys()}
 }
 
 // newBatch returns a batch that its queue must release.

@@ -202,7 +202,7 @@ func TestLookupsThatDifferInMoreThanTheirKeysAreNotMerged(t *testing.T) {
 		func(c *call) { c.Want.Profile = unique.Make(backend.Login{User: "bob"}) },
 		func(c *call) { c.Want.Settings = c.Want.Settings.WithDatabase("blog") },
 		func(c *call) { c.Server = newServer(r.server.Address) },
-		func(c *call) { c.Shard = 1 },
+		func(c *call) { c.Names = []string{"t_0001"} },
 		func(c *call) { c.Args.Binary = true },
 	} {
 		calls := r.calls("id = 1", "id = 2")
@@ -210,7 +210,7 @@ func TestLookupsThatDifferInMoreThanTheirKeysAreNotMerged(t *testing.T) {
 		r.expect(calls, ranAlone, ranAlone)
 	}
 	r.expect(r.calls("id = 1", "owner = 2"), ranAlone, ranAlone)
-	r.expect(r.calls("id = 1 AND owner = 7", "id = 2 AND owner = 8", "id = 3 AND owner = 7"), "10", ranAlone, "30")
+	r.expect(r.calls("id = 1 AND owner + 1 = 7", "id = 2 AND owner + 1 = 8", "id = 3 AND owner + 1 = 7"), "10", ranAlone, "30")
 }
 
 func TestALookupNeverJoinsAQueryThatHasBeenSent(t *testing.T) {
@@ -247,7 +247,7 @@ func TestAResultThatReachesItsLimitIsNotTrusted(t *testing.T) {
 	r := newRig(t)
 	calls := r.calls("owner = 1", "owner = 2")
 	var query plan.MergedQuery
-	calls[0].Lookup.Merge(&query, calls[0].Args, nil, []*plan.Key{{}})
+	query.MergeKeys(calls[0].Member, nil, []*plan.Key{{}})
 	r.onNextQuery(func() [][]byte { return rowsReply(wire.OK{}, slices.Repeat([]string{"10 1"}, query.Limit)...) })
 	r.expect(calls, retried, retried)
 }
@@ -320,7 +320,7 @@ func TestASlowShardDelaysOthersOnlyBriefly(t *testing.T) {
 	calls := r.calls("id = 1", "id = 2")
 	for number, c := range calls {
 		c.Sharded = true
-		c.Shard = number
+		c.Names = []string{fmt.Sprint("t_", number)}
 	}
 	defer r.hold(calls[0])()
 	r.expect(calls[1:], ranAlone)

@@ -20,16 +20,16 @@ func hotPaths(t testing.TB) map[string]func() {
 			rows = append(rows, mergedRow(s, keys, id, cmp.Or(string(key.Text()), strconv.Itoa(id))))
 		}
 		var query plan.MergedQuery
-		paths["merge "+kind] = func() { requests[0].Lookup.Merge(&query, requests[0].Args, nil, keys) }
+		paths["merge "+kind] = func() { query.MergeKeys(requests[0].Member, nil, keys) }
 		paths["split "+kind] = func() {
-			s.reset(requests)
+			s.reset(requests, false)
 			for _, row := range rows {
 				if err := s.add(row); err != nil {
 					t.Error(err)
 				}
 			}
 			for member := range requests {
-				_, _ = s.writeTo(nil, member, reply.Discard)
+				_ = s.writeTo(nil, member, reply.Discard)
 			}
 		}
 	}

@@ -52,7 +52,8 @@ func lookups(t testing.TB, conditions ...string) (requests []*Request) {
 			t.Fatalf("%s is no lookup: %v", condition, err)
 		}
 		keys, _ := p.Lookup.AppendKeys(nil, args)
-		requests = append(requests, &Request{Lookup: p.Lookup, Args: args, Keys: keys})
+		limit, _ := p.Lookup.Limit(args)
+		requests = append(requests, &Request{Member: plan.Member{Lookup: p.Lookup, Args: args, Keys: keys}, Limit: limit})
 	}
 	return requests
 }

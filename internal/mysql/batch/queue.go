@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
@@ -14,11 +15,11 @@ const (
 	slowRequest = 100 * time.Microsecond
 	// Smaller batches are not split, because a server that is slow from overload needs merging most.
 	minBatch = 4
-	// After so many failed batches in a row, the next would fail too and only add to the server's work. So a queue
-	// then sends its requests alone for a while.
-	maxFailures  = 3
-	failurePause = 2 * time.Second
 )
+
+func isQuick(took time.Duration, requests int) bool {
+	return took < time.Duration(requests+1)*slowRequest
+}
 
 // A queue holds the requests that can share a query.
 type queue struct {
@@ -27,12 +28,13 @@ type queue struct {
 	waiting []*Request
 
 	inFlight, maxInFlight int
-	maxRequests           int // in one batch
+	maxRequests, maxKeys  int // in one batch
 	// scheduled is set from when the queue asks its limiter for a query until that query has taken its requests.
 	scheduled   bool
 	scheduledAt time.Duration
-	failures    int // batches in a row
-	pausedUntil time.Duration
+
+	payoff  payoff
+	samples samples
 }
 
 func (q *queue) add(r *Request) {
@@ -65,7 +67,7 @@ func (q *queue) startOverdue() {
 // adapt sets the number of queries in flight, from how long one took. A server reads one query's keys in turn, so
 // where a key is slow, as on a disk or far away, more queries go side by side.
 func (q *queue) adapt(took time.Duration, requests int) {
-	quick := took < time.Duration(requests+1)*slowRequest
+	quick := isQuick(took, requests)
 	q.limiter.observe(quick)
 	switch {
 	case q == q.limiter.retries:
@@ -107,7 +109,8 @@ func (q *queue) batchSize() int {
 
 // Run makes one query.
 func (q *queue) Run(t *netloop.Task) {
-	if q.batchSize() == 1 {
+	if q.batchSize() == 1 || len(q.waiting) > 0 && q.payoff.needsComparison() {
+		q.payoff.staleness = 0
 		q.waiting[0].started = t.Loop().Now()
 		q.waiting[0].wake(alone) // Its Release finishes this query.
 		q.take(1)
@@ -132,38 +135,46 @@ func (q *queue) Run(t *netloop.Task) {
 	defer b.finish()
 	q.take(n)
 
-	started := t.Loop().Now()
-	err := b.run(t, conn.Conn)
-	took := t.Loop().Now() - started
-	if err == nil && conn.confirm != nil && !conn.confirm() {
+	took, err := b.run(t, conn.Conn, &q.samples)
+	switch {
+	case err == nil && conn.confirm != nil && !conn.confirm():
 		b.requeue(q)
-	} else if err == nil {
-		b.answer(conn.End.Status)
-		q.adapt(took, n)
-		q.batcher.sizes.Size(n)
-		q.maxRequests = min(q.maxRequests+1, b.lookup.MaxKeys())
-		q.failures = 0
-	} else if errors.Is(err, errTooLarge) && n > 2 {
+	case err == nil:
+		q.recordAnswers(b.answer(), n, took)
+	case errors.Is(err, errTooLarge) && n > 2:
 		q.maxRequests = max(n/2, 2)
-	} else {
-		q.failures++
+	default:
+		q.payoff.recordFailure(t.Loop().Now(), took)
 	}
-	if q.failures >= maxFailures {
-		q.pausedUntil = t.Loop().Now() + failurePause
+}
+
+// recordAnswers takes a batch whose query succeeded, and which answered some of its requests.
+func (q *queue) recordAnswers(answered, requests int, took time.Duration) {
+	now := q.batcher.loop.Now()
+	q.adapt(took, requests)
+	q.batcher.sizes.Size(requests)
+	q.maxRequests = min(q.maxRequests+1, q.maxKeys)
+	if 2*answered < requests {
+		q.payoff.recordFailure(now, took)
+	} else {
+		q.payoff.recordBatch(now, took, requests)
 	}
 }
 
 // countJoining returns how many of the first waiting requests can go in a batch on conn.
 func (q *queue) countJoining(conn readyConn) int {
 	size, keys := q.batchSize(), 0
+	filtersDiffer := false
 	for i, r := range q.waiting[:size] {
 		keys += len(r.Keys)
+		filtersDiffer = filtersDiffer || r.filtersDifferFrom(q.waiting[0])
+		full := keys > q.maxKeys || filtersDiffer && i >= plan.MaxMembers
 		// A database can be dropped and created again, and its grants can change. If a client ran USE after this
 		// connection did, the connection may be attached to the old one, so that client waits for the next batch.
 		outdated := conn.Settings.Database != "" && r.Want.DatabaseSince > conn.UsedAt()
 		// A request that came meanwhile may need later writes than conn was checked for, or be a new client's.
 		unchecked := r.Want.Mark > conn.mark || conn.CheckLogin(r.Want) != nil
-		if outdated || unchecked || keys > r.Lookup.MaxKeys() {
+		if full || outdated || unchecked {
 			return i
 		}
 	}

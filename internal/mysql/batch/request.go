@@ -1,7 +1,7 @@
 package batch
 
 import (
-	"hash/maphash"
+	"bytes"
 	"slices"
 	"time"
 
@@ -14,15 +14,16 @@ import (
 
 // A Request is one client's lookup. Its owner may reuse it after Release.
 type Request struct {
-	Lookup *plan.Lookup
-	Args   *plan.Args
-	Keys   []plan.Key
+	plan.Member
+	// Limit is the most rows that it may get.
+	Limit uint64
+	// OwnValues is room that Submit fills with the values of the lookup's filters.
+	OwnValues []byte
 	// Server and Want describe the connection that the lookup would borrow if it ran alone.
 	Server *backend.Server
 	Want   backend.Want
-	// These describe the physical table of a lookup on a sharded one.
+	// These describe the physical tables of a lookup on sharded ones.
 	Sharded bool
-	Shard   int
 	Names   []string
 	Renames reply.Renames
 
@@ -75,6 +76,10 @@ func (r *Request) await() (plan.MergeStatus, error) {
 	return r.outcome, r.err
 }
 
+func (r *Request) filtersDifferFrom(other *Request) bool {
+	return !bytes.Equal(r.OwnValues, other.OwnValues)
+}
+
 func (r *Request) wake(next phase) {
 	r.phase = next
 	r.task.Wake()
@@ -93,15 +98,23 @@ func (r *Request) cancel() {
 // Deliver writes the rows of a merged request, and returns the server's flags. It runs on the request's own task, so
 // a client that reads slowly delays nobody else.
 func (b *Batcher) Deliver(t *netloop.Task, r *Request, sink reply.RowSink) (wire.Status, error) {
-	rows, err := r.batch.rows.writeTo(t, r.member, sink)
-	r.CountRows(rows)
-	return r.batch.status, err
+	_, isClient := sink.(*reply.Writer)
+	r.batch.headerKept = r.batch.headerKept || !isClient
+	return r.batch.status, r.batch.rows.writeTo(t, r.member, sink)
 }
 
-// CountRows says how many rows the lookup found. Later lookups of keys with very many will run alone.
+// CountRows says how many rows the lookup returned when it ran alone.
 func (r *Request) CountRows(rows uint64) {
-	if r.home != nil && !r.Lookup.SingleRow {
-		r.home.batcher.large.record(r.home, r.Keys, rows)
+	mayHaveFoundMore := r.Lookup.Aggregates || rows == r.Limit
+	if r.home != nil && (rows > manyRows || !mayHaveFoundMore) {
+		r.noteFound(rows)
+	}
+}
+
+// noteFound takes the number of rows that the lookup's keys have. Later lookups of keys with very many will run alone.
+func (r *Request) noteFound(rows uint64) {
+	if !r.Lookup.SingleRow {
+		r.home.batcher.large.record(r.home, r.Keys, rows, r.task.Loop().Now())
 	}
 }
 
@@ -112,54 +125,11 @@ func (r *Request) Release() {
 	case answered:
 		r.batch.release()
 	case alone:
-		r.queue.adapt(r.task.Loop().Now()-r.started, 1)
+		took := r.task.Loop().Now() - r.started
+		r.home.payoff.recordAlone(took)
+		r.queue.adapt(took, 1)
 		r.queue.finishQuery()
 	}
 	r.phase = idle
 	r.batch = nil // A request that is kept for reuse must not keep a large batch alive.
-}
-
-const (
-	// A lookup that finds more rows than this gains little from merging, and delays the others in its batch.
-	manyRows     = 1000
-	maxLargeKeys = 8192
-)
-
-// largeKeys remembers the keys of lookups that found very many rows. A key is forgotten when a lookup of it finds few.
-type largeKeys struct {
-	keys map[largeKey]bool
-	seed maphash.Seed
-}
-
-type largeKey struct {
-	queue *queue
-	hash  uint64
-}
-
-func (l *largeKeys) key(q *queue, key *plan.Key) largeKey {
-	return largeKey{q, key.Bits ^ maphash.Bytes(l.seed, key.Text())}
-}
-
-func (l *largeKeys) hasAny(q *queue, keys []plan.Key) bool {
-	for i := 0; i < len(keys) && len(l.keys) > 0; i++ {
-		if l.keys[l.key(q, &keys[i])] {
-			return true
-		}
-	}
-	return false
-}
-
-func (l *largeKeys) record(q *queue, keys []plan.Key, rows uint64) {
-	if rows <= manyRows {
-		for i := 0; i < len(keys) && len(l.keys) > 0; i++ {
-			delete(l.keys, l.key(q, &keys[i]))
-		}
-		return
-	}
-	if l.keys == nil || len(l.keys)+len(keys) > maxLargeKeys {
-		*l = largeKeys{keys: map[largeKey]bool{}, seed: maphash.MakeSeed()}
-	}
-	for i := range keys {
-		l.keys[l.key(q, &keys[i])] = true
-	}
 }

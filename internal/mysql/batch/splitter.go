@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"math/bits"
@@ -25,48 +26,99 @@ var (
 	errInexact  = errors.New("the answer may differ from a lookup's")
 )
 
-// A splitter works out which members of a batch each row of the merged query belongs to. It goes by the row's extra
-// column, which it removes.
-type splitter struct {
-	header    reply.Header
-	byInteger bool
-	singleRow bool
-	room      int // what is left of maxAnswerBytes
+// A tagKind says how the last column of a merged query names the members whose row it is.
+type tagKind uint8
 
-	// slots has an entry for each key of each member, sorted by key. keys has each different key once.
+const (
+	integerKey tagKind = iota // It is the row's key.
+	keyBits                   // It has a bit for each key that the row equals.
+	memberBits                // It has a bit for each member.
+)
+
+// A splitter works out which members of a batch each row of the merged query belongs to. It goes by the row's tag,
+// which it removes together with the hidden columns.
+type splitter struct {
+	lookup *plan.Lookup
+	header reply.Header
+	tags   tagKind
+	room   int // what is left of maxAnswerBytes
+
+	// slots has an entry for each key of each member, or else for each member, sorted by tag. keys has each different key once.
 	slots []slot
 	keys  []*plan.Key
 	// buffer holds the rows. Each member has a linked list of its own, made of links.
-	buffer []byte
-	links  []link
-	lists  []list
-	values [][]byte // room to split a row in
+	buffer  []byte
+	links   []link
+	answers []answer
+	rows    int      // of the merged query, so far
+	values  [][]byte // room to split a row in
 }
 
 type slot struct {
-	key *plan.Key // valid only within reset, since the member may leave
-	// tag is how the extra column names the key: by its value for an integer, and else by its position in keys.
-	tag    uint64
+	key    *plan.Key // valid only within reset, since the member may leave
+	tag    uint64    // the integer key, or the number of the bit
 	member int
 }
 
-// A link is one row in buffer. Links are numbered from 1, so that 0 can end a list.
-type link struct{ from, to, next int32 }
+// A link is one row in buffer, followed up to end by the values that it was sorted by. Links are numbered from 1, so
+// that 0 can end a list.
+type link struct{ from, to, end, next int32 }
 
-type list struct{ first, last int32 }
+// A foundRow is a row of the merged query, and what its hidden columns say.
+type foundRow struct {
+	link
+	count  uint64 // of the table's rows that it stands for
+	misses uint64
+}
 
-// reset starts a batch, and returns the keys for its query.
-func (s *splitter) reset(requests []*Request) []*plan.Key {
-	s.byInteger = requests[0].Lookup.ByInteger()
-	s.singleRow = requests[0].Lookup.SingleRow
+// An answer is what one member will get.
+type answer struct {
+	first, last int32
+	limit       uint64 // of its rows
+	// found counts the rows of its keys, including those that are past the limit or have been aggregated.
+	found uint64
+	// latest is the number of the last row that was its own.
+	latest int
+	// tied is set if its rows could have come in another order, had it run alone.
+	tied bool
+	// inexact is set if it must run alone for another reason.
+	inexact bool
+
+	kind answerKind
+	// sample is nil if the merged query's own columns are right.
+	sample *sample
+}
+
+// reset starts a batch. Unless byMember is set, it returns the keys for the query.
+func (s *splitter) reset(requests []*Request, byMember bool) []*plan.Key {
+	s.lookup = requests[0].Lookup
 	s.room = maxAnswerBytes
+	s.rows = 0
 	s.slots = s.slots[:0]
 	s.keys = s.keys[:0]
 	s.buffer = s.buffer[:0]
 	s.links = append(s.links[:0], link{})
-	s.lists = s.lists[:0]
+	s.answers = s.answers[:0]
+	for _, r := range requests {
+		s.answers = append(s.answers, answer{limit: r.Limit})
+	}
+	if byMember {
+		s.tags = memberBits
+		for member := range requests {
+			s.slots = append(s.slots, slot{tag: uint64(member), member: member})
+		}
+		return nil
+	}
+	s.tags = keyBits
+	if s.lookup.ByInteger() {
+		s.tags = integerKey
+	}
+	s.sortKeys(requests)
+	return s.keys
+}
+
+func (s *splitter) sortKeys(requests []*Request) {
 	for member, r := range requests {
-		s.lists = append(s.lists, list{})
 		for i := range r.Keys {
 			s.slots = append(s.slots, slot{key: &r.Keys[i], tag: r.Keys[i].Bits, member: member})
 		}
@@ -76,67 +128,114 @@ func (s *splitter) reset(requests []*Request) []*plan.Key {
 		if i == 0 || s.slots[i].key.Compare(s.slots[i-1].key) != 0 {
 			s.keys = append(s.keys, s.slots[i].key)
 		}
-		if !s.byInteger {
+		if s.tags == keyBits {
 			s.slots[i].tag = uint64(len(s.keys) - 1)
 		}
 	}
-	return s.keys
 }
 
+// ownColumns counts the columns that the lookups asked for.
+func (s *splitter) ownColumns() int { return len(s.header.Columns) - s.lookup.HiddenColumns() - 1 }
+
 // add takes a row of the merged query.
-func (s *splitter) add(row []byte) (err error) {
-	s.values, err = s.header.Format.Split(s.values[:0], row)
+func (s *splitter) add(data []byte) (err error) {
+	s.values, err = s.header.Format.Split(s.values[:0], data)
 	if err != nil {
 		return err
 	}
-	last := len(s.values) - 1
-	extra, ok := s.readInteger(last)
+	s.rows++
+	own, last := s.ownColumns(), len(s.values)-1
+	tag, ok := s.readInteger(last)
+	row := foundRow{count: 1}
+	if ok && s.lookup.Aggregates {
+		row.count, ok = s.readInteger(own)
+	} else if ok && s.lookup.ShowsMatches {
+		row.misses, ok = s.readInteger(own)
+	}
 	if !ok {
 		return errInexact
 	}
-	start := len(s.buffer)
-	s.buffer = s.header.Format.Append(s.buffer, s.values[:last])
-	kept := link{from: int32(start), to: int32(len(s.buffer))}
+	row.from = int32(len(s.buffer))
+	s.buffer = s.header.Format.Append(s.buffer, s.values[:own])
+	row.to = int32(len(s.buffer))
+	for _, value := range s.values[last-s.lookup.SortColumns : last] {
+		s.buffer = wire.AppendCounted(s.buffer, value)
+	}
+	row.end = int32(len(s.buffer))
 
-	before := len(s.links)
-	if s.byInteger {
-		err = s.assign(kept, extra)
-	} else {
-		// A prepared query repeats its last key to fill its list, and those bits mean nothing new.
-		for mask := extra & (1<<len(s.keys) - 1); mask != 0 && err == nil; mask &= mask - 1 {
-			err = s.assign(kept, uint64(bits.TrailingZeros64(mask)))
-		}
+	links := len(s.links)
+	if err := s.assignByTag(row, tag); err != nil {
+		return err
 	}
-	if err == nil && len(s.links) == before {
-		return errInexact // Nobody asked for this row, so the key's type has changed.
+	if len(s.links) == links { // It is past the limit of everyone who asked for it.
+		s.buffer = s.buffer[:row.from]
 	}
-	return err
+	return nil
 }
 
-// assign gives a row to the members that asked for one key.
-func (s *splitter) assign(row link, tag uint64) error {
-	i, _ := slices.BinarySearchFunc(s.slots, tag, func(s slot, tag uint64) int { return cmp.Compare(s.tag, tag) })
-	for ; i < len(s.slots) && s.slots[i].tag == tag; i++ {
-		rows := &s.lists[s.slots[i].member]
-		next := int32(len(s.links))
-		switch {
-		case rows.first == 0:
-			rows.first = next
-		case s.links[rows.last] == row:
-			continue // The member's list has two keys that equal this row.
-		case s.singleRow:
-			return errInexact // The key is no longer unique.
-		default:
-			s.links[rows.last].next = next
+func (s *splitter) assignByTag(row foundRow, tag uint64) error {
+	if s.tags == integerKey {
+		return s.assign(row, tag)
+	}
+	// A prepared query repeats its last key or member to fill its list, and those bits mean nothing new.
+	highest := s.slots[len(s.slots)-1].tag
+	mask := tag & (2<<highest - 1)
+	if mask == 0 {
+		return errInexact
+	}
+	for ; mask != 0; mask &= mask - 1 {
+		if err := s.assign(row, uint64(bits.TrailingZeros64(mask))); err != nil {
+			return err
 		}
-		rows.last = next
-		s.links = append(s.links, row)
-		s.room -= int(row.to-row.from) + rowOverhead
+	}
+	return nil
+}
+
+// assign gives a row to the members of one tag.
+func (s *splitter) assign(row foundRow, tag uint64) error {
+	i, found := slices.BinarySearchFunc(s.slots, tag, func(s slot, tag uint64) int { return cmp.Compare(s.tag, tag) })
+	if !found {
+		return errInexact // Nobody asked for this row, so the key's type has changed.
+	}
+	for ; i < len(s.slots) && s.slots[i].tag == tag; i++ {
+		a := &s.answers[s.slots[i].member]
+		if a.latest == s.rows {
+			continue // The member's list has two keys that equal this row.
+		}
+		if a.first != 0 && (s.lookup.SingleRow || s.lookup.Aggregates) {
+			return errInexact // The key is no longer unique, or its groups are not those of equal keys.
+		}
+		a.latest = s.rows
+		a.tied = a.tied || a.first != 0 && s.areTied(s.links[a.last], row.link)
+		if a.found < a.limit {
+			s.link(a, row)
+		}
+		a.found += row.count
 	}
 	if s.room < 0 {
 		return errTooLarge
 	}
 	return nil
+}
+
+func (s *splitter) link(a *answer, row foundRow) {
+	next := int32(len(s.links))
+	if a.first == 0 {
+		a.first = next
+		a.kind.hasRows = !s.lookup.Aggregates
+		a.kind.misses = row.misses
+	} else {
+		s.links[a.last].next = next
+	}
+	a.last = next
+	s.links = append(s.links, row.link)
+	s.room -= int(row.end-row.from) + rowOverhead
+}
+
+// areTied reports whether two rows sort alike, and yet a client could tell them apart.
+func (s *splitter) areTied(a, b link) bool {
+	return s.lookup.SortColumns > 0 && bytes.Equal(s.buffer[a.to:a.end], s.buffer[b.to:b.end]) &&
+		!bytes.Equal(s.buffer[a.from:a.to], s.buffer[b.from:b.to])
 }
 
 // readInteger decodes one of the values of the latest row.
@@ -155,15 +254,21 @@ func (s *splitter) readInteger(column int) (uint64, bool) {
 	return uint64(n), ok
 }
 
-// finish follows the last row. It takes the extra column out of the header too.
-func (s *splitter) finish() { s.header = s.header.First(len(s.header.Columns) - 1) }
+// finish follows the last row. It leaves only the lookups' own columns in the header.
+func (s *splitter) finish() { s.header = s.header.First(s.ownColumns()) }
 
-// writeTo writes one member's result, and counts its rows.
-func (s *splitter) writeTo(t *netloop.Task, member int, sink reply.RowSink) (rows uint64, err error) {
-	err = sink.Begin(&s.header)
-	for at := s.lists[member].first; at != 0 && err == nil; at = s.links[at].next {
-		err = sink.Row(t, 0, s.buffer[s.links[at].from:s.links[at].to])
-		rows++
+// writeTo writes one member's result.
+func (s *splitter) writeTo(t *netloop.Task, member int, sink reply.RowSink) error {
+	header, sample, at := &s.header, s.answers[member].sample, s.answers[member].first
+	if sample != nil {
+		header = &sample.header
 	}
-	return rows, reply.UnlessEnough(err)
+	err := sink.Begin(header)
+	if err == nil && at == 0 && s.lookup.Aggregates {
+		err = sink.Row(t, 0, sample.emptyRow)
+	}
+	for ; at != 0 && err == nil; at = s.links[at].next {
+		err = sink.Row(t, 0, s.buffer[s.links[at].from:s.links[at].to])
+	}
+	return reply.UnlessEnough(err)
 }

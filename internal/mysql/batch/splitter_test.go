@@ -23,14 +23,15 @@ func newSplitter(requests []*Request, binary bool, extra wire.Column) (*splitter
 	for _, column := range []wire.Column{wire.TextColumn("id"), extra} {
 		_ = s.header.Add(column.Append(nil, 0), nil, 0)
 	}
-	return s, s.reset(requests)
+	return s, s.reset(requests, false)
 }
 
 var signedColumn = wire.Column{Type: wire.TypeLongLong}
 
 func answerOf(t *testing.T, s *splitter, member int) []string {
 	answer := reply.Buffer{Budget: reply.NewBudget(1000)}
-	count, err := s.writeTo(nil, member, &answer)
+	err := s.writeTo(nil, member, &answer)
+	count := min(s.answers[member].found, s.answers[member].limit)
 	if err != nil || count != uint64(len(answer.Rows)) || len(answer.Header.Columns) != 1 {
 		t.Errorf("%d rows were counted in %+v, with error %v", count, answer, err)
 	}
@@ -50,6 +51,7 @@ func TestSplitter(t *testing.T) {
 		"strings":              {"code = 'y';code = 'x';code = 'y'", "a 1;b 2", "b;a;b", nil},
 		"a row for many keys":  {"code = 'x';code = 'X';code = 'y'", "a 3", "a;a;", nil},
 		"equal keys in a list": {"name IN ('x', 'X');name IN ('y')", "a 3;a 3;b 4", "a a;b", nil},
+		"limits":               {"owner = 1 LIMIT 2;owner = 1 LIMIT 1;owner = 2 LIMIT 5", "a 1;b 1;c 1;d 2", "a b;a;d", nil},
 		"padding bits":         {"code = 'x';code = 'y'", "a 14", ";a", nil},
 
 		"a unique key twice":    {"id = 1;id = 2", "a 1;b 1", "", errInexact},

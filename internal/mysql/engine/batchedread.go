@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/batch"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
@@ -17,31 +19,34 @@ type Batcher interface {
 	Deliver(t *netloop.Task, r *batch.Request, sink reply.RowSink) (wire.Status, error)
 }
 
-// A ServerChooser says where a read on a node would go. *gateway.Gateway implements it.
+// A ServerChooser says where a read on a node would go. *gateway.Gateway implements it, and documents each method.
 type ServerChooser interface {
 	Choose(t *netloop.Task, node int) (*backend.Server, backend.Want, error)
+	MayUseReplicas() bool
+	ReadForOthers()
 }
 
 // NoObstacle is the status of a lookup that may be merged. At worst it will find no other waiting.
 const NoObstacle = plan.Alone
 
-// BatchedRead offers a lookup for merging with those of other clients: by a unique key, by any other index, or by a
-// list of keys. If it is not merged, Alone runs it unchanged.
+// BatchedRead offers a lookup for merging with those of other clients. If it is not merged, it runs unchanged.
 type BatchedRead struct {
 	Batcher Batcher
 	Chooser ServerChooser
 	Request batch.Request
-	// Alone is a PassThrough or a Route, and Query is the one in it.
+	// Alone is a PassThrough or a Route, and Query is the one in it. It runs a lookup whose turn has come.
 	Alone Operator
 	Query *gateway.Query
-	// KeysFit is set if the statement's values allow merging.
-	KeysFit bool
+	// Otherwise runs a lookup that waits in no queue. It is Alone, or a SharedRead over that.
+	Otherwise Operator
+	// ValuesFit is set if the statement's values allow merging.
+	ValuesFit bool
 	// Obstacle is what in the client's session prevents merging, or NoObstacle.
 	Obstacle plan.MergeStatus
 }
 
 func (op *BatchedRead) whyNotMerged() plan.MergeStatus {
-	if op.Obstacle == NoObstacle && !op.KeysFit {
+	if op.Obstacle == NoObstacle && !op.ValuesFit {
 		return plan.OtherValue
 	}
 	return op.Obstacle
@@ -68,22 +73,24 @@ func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowS
 			result.Tier = plan.OneShard
 		}
 		result.OK.Status, err = op.Batcher.Deliver(t, request, sink)
-	default:
+	case outcome == plan.Alone || outcome == plan.BatchFailed || outcome == plan.TiedRows:
 		// The request's place in its queue is freed when the server responds, so that a slow client cannot block the queue.
 		op.Query.OnResponse = request
 		result, err = op.Alone.Execute(t, servers, sink)
-		if offered && err == nil {
-			request.CountRows(result.FoundRows)
-		}
+	default:
+		result, err = op.Otherwise.Execute(t, servers, sink)
 	}
-	result.Merging = outcome
+	if offered && err == nil && outcome != plan.Merged {
+		request.CountRows(result.FoundRows)
+	}
+	result.Merging = cmp.Or(result.Merging, outcome)
 	return result, err
 }
 
 func (op *BatchedRead) Describe(t *netloop.Task) (Description, error) {
 	description, err := describeOver(t, "BatchedRead by "+op.Request.Lookup.KeyName(), op.Alone)
 	description.IsLookup = true
-	if op.KeysFit {
+	if op.ValuesFit {
 		description.Inputs[0].Tier += ", mergeable"
 	}
 	if why := op.whyNotMerged(); why != NoObstacle {

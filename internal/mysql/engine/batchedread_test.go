@@ -16,7 +16,7 @@ func TestAMergedLookupSendsNoQueryOfItsOwn(t *testing.T) {
 	c.on("deliver", rows("a"))
 	got := c.run("SELECT name FROM users WHERE id IN (7, 8)").returns("a").sends(`
 		choose n1
-		submit [7 8] to shard 0 []
+		submit [7 8] to []
 		deliver`)
 	expect(t, "merging", got.Merging, plan.Merged)
 	expect(t, "tier", got.Tier, plan.Unsharded)
@@ -24,14 +24,14 @@ func TestAMergedLookupSendsNoQueryOfItsOwn(t *testing.T) {
 
 	got = c.run("SELECT name FROM orders WHERE id = 9").returns("a").sends(`
 		choose n2
-		submit [9] to shard 1 [orders_0001]
+		submit [9] to [orders_0001]
 		deliver`)
 	expect(t, "tier", got.Tier, plan.OneShard)
 	expect(t, "shards", got.Shards, 1)
 }
 
 func TestALookupThatIsNotMergedRunsUnchanged(t *testing.T) {
-	for _, why := range []plan.MergeStatus{plan.Alone, plan.BatchFailed, plan.ManyRows} {
+	for _, why := range []plan.MergeStatus{plan.Alone, plan.BatchFailed, plan.TiedRows} {
 		c := newClient(t)
 		c.batcher.outcome = why
 		c.on("SELECT", rows("a"))

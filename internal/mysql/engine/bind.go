@@ -35,6 +35,7 @@ type Services struct {
 	Planner  Planner
 	Tables   Tables
 	Batcher  Batcher
+	Sharer   *batch.Sharer
 	Killer   Killer
 	Console  func() Console
 	Log      *slog.Logger
@@ -50,6 +51,8 @@ type Statement struct {
 	Text *planner.Text
 	// Cursor is nil unless the client asks for one.
 	Cursor *gateway.Cursor
+	// isExplained is set if its tree will only be printed.
+	isExplained bool
 }
 
 // A Binder chooses the operators for one client's statements, and gives them their inputs. A tree lasts until the
@@ -72,6 +75,7 @@ type Binder struct {
 	passThrough PassThrough
 	route       Route
 	batchedRead BatchedRead
+	sharedRead  SharedRead
 	shardName   [1]string
 	shardRename [1]reply.Rename
 }
@@ -84,6 +88,15 @@ func (b *Binder) Budget() *reply.Budget { return b.budget }
 
 // Bind returns the tree for a statement, or the reason why the statement is refused.
 func (b *Binder) Bind(t *netloop.Task, s Statement) (Operator, error) {
+	tree, err := b.bindUnshared(t, s)
+	if err != nil {
+		return nil, err
+	}
+	return b.shareIdentical(s, tree), nil
+}
+
+// bindUnshared is Bind for a statement that may be only one step of the client's.
+func (b *Binder) bindUnshared(t *netloop.Task, s Statement) (Operator, error) {
 	b.Start()
 	b.rowCost = reply.WriteCost
 	if s.Plan.Reads {
@@ -172,7 +185,7 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	whole := b.bindPassThrough(s)
 	switch {
 	case p.Lookup != nil:
-		return b.bindLookup(s, whole, &whole.Query, 0), nil
+		return b.bindLookup(s, whole, &whole.Query), nil
 	case b.locksServers(s):
 		return b.bindLockServers(s), nil
 	case p.Savepoint:
@@ -195,36 +208,6 @@ func (b *Binder) bindPassThrough(s Statement) *PassThrough {
 	}
 	b.passThrough = PassThrough{Plan: s.Plan, Query: q}
 	return &b.passThrough
-}
-
-// bindLookup puts a BatchedRead over the operator that would run a lookup alone, whose query is q.
-func (b *Binder) bindLookup(s Statement, alone Operator, q *gateway.Query, shardNumber int) *BatchedRead {
-	lookup, args := s.Plan.Lookup, &s.Text.Args
-	keys, fit := lookup.AppendKeys(b.batchedRead.Request.Keys[:0], args)
-	b.batchedRead = BatchedRead{
-		Batcher: b.Services.Batcher, Chooser: b.Chooser, Alone: alone, Query: q, KeysFit: fit, Obstacle: b.obstacleToMerging(s),
-		Request: batch.Request{
-			Lookup: lookup, Args: args, Keys: keys,
-			Sharded: s.Plan.Sharded != nil, Shard: shardNumber, Names: q.Tables.Names, Renames: q.Tables.Renames,
-		},
-	}
-	return &b.batchedRead
-}
-
-func (b *Binder) obstacleToMerging(s Statement) plan.MergeStatus {
-	settings := b.Session.Settings
-	switch {
-	case !b.Services.Config.MergeReads:
-		return plan.MergingOff
-	case b.Session.Pins.Any():
-		return plan.Pinned
-	case !b.Txn.Stateless() || !settings.Autocommit:
-		return plan.InTransaction
-	case !settings.PlainLookups || s.Text.Reading.ReadingID != settings.ReadingID || s.Cursor != nil,
-		!s.Plan.Lookup.SingleRow && settings.Value("sql_select_limit") != noLimit:
-		return plan.OtherSettings
-	}
-	return NoObstacle
 }
 
 func (b *Binder) isCacheableSetup(s Statement) bool {
@@ -250,13 +233,13 @@ func (b *Binder) bindKill(s Statement) (Operator, error) {
 }
 
 func (b *Binder) bindExplain(t *netloop.Task, s Statement) (Operator, error) {
-	explained := Statement{Plan: s.Plan.Explained, Text: s.Text}
+	explained := Statement{Plan: s.Plan.Explained, Text: s.Text, isExplained: true}
 	input, err := b.Bind(t, explained)
 	if err != nil {
 		return nil, err
 	}
 	explain := &Explain{
-		Input: input, NotMerged: explained.Plan.Unmerged, NodeNames: b.Services.Topology.NodeNames, MaxBytes: b.statementBudget().MaxBytes,
+		Input: input, NotMerged: b.WhyNotMerged(explained), NodeNames: b.Services.Topology.NodeNames, MaxBytes: b.statementBudget().MaxBytes,
 		Binary: s.Text.Binary, Capabilities: b.Capabilities,
 	}
 	if explained.Plan.Sharded != nil {

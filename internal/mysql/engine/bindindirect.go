@@ -69,7 +69,7 @@ func (b *Binder) restater(outer Statement) Restater {
 		planned, err := b.Services.Planner.Plan(t, text, nil)
 		return Statement{Plan: planned.Plan, Text: text}, err
 	}
-	return Restater{Plan: planText, Bind: b.Bind}
+	return Restater{Plan: planText, Bind: b.bindUnshared}
 }
 
 func (b *Binder) checkPreparable(t *netloop.Task, servers Servers, s Statement) error {

@@ -35,7 +35,7 @@ func (b *Binder) bindSharded(t *netloop.Task, s Statement) (Operator, error) {
 		case route.Change != nil:
 			return b.bindChange(s, to)
 		case to.whole != nil && !b.locksCopies(route):
-			return b.bindRoute(s, *to.whole, to.onlyShard()), nil
+			return b.bindRoute(s, *to.whole), nil
 		}
 		whole, err := b.bindAcrossShards(s, to, func(q gateway.Query) Operator { return &Route{Plan: s.Plan, Query: q} })
 		stopsEarly := route.Scatter != nil && route.Scatter.Order == nil && !b.locksCopies(route) // as a ScatterUntil
@@ -77,14 +77,14 @@ func (b *Binder) bindByExactKey(s Statement) Operator {
 	b.shardName[0] = to.Quoted
 	b.shardRename[0] = reply.Rename{Sent: to.Table, Asked: ref.Rule.Name}
 	tables := gateway.Tables{Names: b.shardName[:], Renames: b.shardRename[:], Shards: 1}
-	return b.bindRoute(s, gateway.ClientQuery(to.Node, &s.Text.Args, s.Plan.Rewrite, tables), to)
+	return b.bindRoute(s, gateway.ClientQuery(to.Node, &s.Text.Args, s.Plan.Rewrite, tables))
 }
 
-// bindRoute is for a statement that one node answers whole. only is its one shard, if lookups on that can be merged.
-func (b *Binder) bindRoute(s Statement, q gateway.Query, only *shard.Shard) Operator {
+// bindRoute is for a statement that one node answers whole.
+func (b *Binder) bindRoute(s Statement, q gateway.Query) Operator {
 	b.route = Route{Plan: s.Plan, Query: q}
-	if s.Plan.Lookup != nil && only != nil {
-		return b.bindLookup(s, &b.route, &b.route.Query, only.Number)
+	if s.Plan.Lookup != nil && !readsDated(s.Plan) {
+		return b.bindLookup(s, &b.route, &b.route.Query)
 	}
 	return &b.route
 }

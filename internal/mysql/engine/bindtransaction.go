@@ -60,7 +60,11 @@ func (b *Binder) bindTransactionControl(s Statement) Operator {
 			return &Local{"BEGIN", func(*state.Result) { tx.Defer(command.ReadOnly) }}
 		}
 	case plan.End:
-		noServerKnows := tx.State() <= txn.Deferred && command.Simple && !pinned && session.Settings.PlainCommit
+		isPlain := command.Simple && !pinned && session.Settings.PlainCommit
+		if isPlain && tx.MayEndLater() {
+			return &Local{"end of a transaction that has only read", func(*state.Result) { tx.EndLater(command.Rollback) }}
+		}
+		noServerKnows := isPlain && tx.State() <= txn.Deferred
 		if noServerKnows || tx.State() == txn.CrossNode || tx.HasTemporaryTable() || b.holdsTableLocks() {
 			return &EndTransaction{Txn: tx, Command: command, Statement: b.asSent(s)}
 		}

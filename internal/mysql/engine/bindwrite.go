@@ -72,7 +72,7 @@ func (b *Binder) bindChange(s Statement, to *targets) (Operator, error) {
 	}
 	switch {
 	case !needsRows && to.whole != nil:
-		return b.bindRoute(s, *to.whole, nil), nil
+		return b.bindRoute(s, *to.whole), nil
 	case !needsRows && to.changesInParts():
 		return b.holdReturned(route, newShardWrite(s.Plan, to.forEachShard(s.Plan.Rewrite, nil))), nil
 	case change.Find == nil:

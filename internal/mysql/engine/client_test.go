@@ -13,6 +13,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/batch"
 	"github.com/carpooldb/carpool/internal/mysql/engine"
 	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
@@ -25,6 +26,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/mysql/txn"
 	"github.com/carpooldb/carpool/internal/netloop"
+	"github.com/carpooldb/carpool/internal/status"
 )
 
 // These tests run statements as a session does: they plan, bind and execute each one. Only what lies beyond the
@@ -108,7 +110,7 @@ func newClient(t testing.TB) *client {
 	c.layout = shard.NewLayout(cfg)
 	c.Services = &engine.Services{
 		Config: cfg, Topology: c.layout.Topology, Layouts: fakeLayouts{c}, Ledger: &c.ledger, Planner: fakeCatalog{c}, Tables: fakeCatalog{c},
-		Batcher: &c.batcher, Console: func() engine.Console { return nil }, Log: slog.New(slog.DiscardHandler),
+		Batcher: &c.batcher, Sharer: batch.NewSharer(&status.Histogram{}), Console: func() engine.Console { return nil }, Log: slog.New(slog.DiscardHandler),
 	}
 	c.Services.Setups.Epoch = func() engine.SetupEpoch { return c.epoch }
 	c.Chooser = &c.batcher

@@ -47,7 +47,11 @@ func (op *Explain) Execute(t *netloop.Task, servers Servers, sink reply.RowSink)
 		return state.Result{}, err
 	}
 	if !rows.hasLookup && op.NotMerged != plan.NotQuery {
-		rows.reasons = append(rows.reasons, []string{"why", "", "", "not merged: " + op.NotMerged.String()})
+		verdict := "not merged: "
+		if _, isShared := op.Input.(*SharedRead); isShared {
+			verdict = "not merged, except with identical reads: "
+		}
+		rows.reasons = append(rows.reasons, []string{"why", "", "", verdict + op.NotMerged.String()})
 	}
 	header := reply.TextHeader(plan.ExplainColumns, op.Binary, op.Capabilities)
 	return state.Result{}, reply.WriteText(t, sink, header, slices.Concat(rows.queries, rows.tree, rows.reasons))

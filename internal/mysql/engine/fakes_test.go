@@ -297,6 +297,7 @@ func (f fakeConn) Query(_ *netloop.Task, sql string) (backend.Rows, error) {
 
 func (f fakeConn) Pipeline(sql string)              { f.c.log("n%d: %s", f.node+1, sql) }
 func (fakeConn) AwaitPipelined(*netloop.Task) error { return nil }
+func (fakeConn) EndLater(string)                    {}
 func (fakeConn) Busy() bool                         { return false }
 func (fakeConn) Lost() bool                         { return false }
 func (fakeConn) Check() error                       { return nil }
@@ -416,12 +417,15 @@ func (b *fakeBatcher) Choose(_ *netloop.Task, node int) (*backend.Server, backen
 	return b.server, backend.Want{Settings: b.Session.Settings}, b.ask("choose n%d", node+1).err
 }
 
+func (*fakeBatcher) MayUseReplicas() bool { return false }
+func (*fakeBatcher) ReadForOthers()       {}
+
 func (b *fakeBatcher) Submit(_ *netloop.Task, r *batch.Request) (plan.MergeStatus, error) {
 	var keys []uint64
 	for _, key := range r.Keys {
 		keys = append(keys, key.Bits)
 	}
-	return b.outcome, b.ask("submit %v to shard %d %v", keys, r.Shard, r.Names).err
+	return b.outcome, b.ask("submit %v to %v", keys, r.Names).err
 }
 
 func (b *fakeBatcher) Deliver(t *netloop.Task, _ *batch.Request, sink reply.RowSink) (wire.Status, error) {

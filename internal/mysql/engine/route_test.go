@@ -13,10 +13,10 @@ func TestOneServerAnswersWhole(t *testing.T) {
 		tier      plan.Tiers
 	}{
 		{"SELECT  id+1 FROM users -- as is", "n1: SELECT  id+1 FROM users -- as is", plan.Unsharded},
-		{"/*n2*/ SELECT id+1 FROM orders", "n2: /*n2*/ SELECT id+1 FROM orders", plan.Unsharded},
+		{"/*n2*/ SELECT RAND() FROM orders", "n2: /*n2*/ SELECT RAND() FROM orders", plan.Unsharded},
 		{"SELECT CONNECTION_ID()", "n1: SELECT IF(1,CAST(42 AS UNSIGNED),CONNECTION_ID())", plan.Unsharded},
-		{"SELECT id+1 FROM orders WHERE id = 7", "n2: SELECT id+1 FROM orders_0001 AS orders WHERE id = 7", plan.OneShard},
-		{"SELECT id+1 FROM orders WHERE id IN (2, 4)", "n1: SELECT id+1 FROM orders_0000 AS orders WHERE id IN (2,4)", plan.OneShard},
+		{"SELECT RAND() FROM orders WHERE id = 7", "n2: SELECT RAND() FROM orders_0001 AS orders WHERE id = 7", plan.OneShard},
+		{"SELECT RAND() FROM orders WHERE id IN (2, 4)", "n1: SELECT RAND() FROM orders_0000 AS orders WHERE id IN (2,4)", plan.OneShard},
 	} {
 		c := newClient(t)
 		c.on("SELECT", rows("8").warning("1292"))

@@ -85,15 +85,6 @@ func (to *targets) findOneNode(defaultNode int) (node int, tables gateway.Tables
 	return node, tablesOf(to.route.Refs, chosen...), true
 }
 
-// onlyShard returns the one shard of a statement on one table, or nil. It is also nil for a dated table, whose
-// lookups are not merged.
-func (to *targets) onlyShard() *shard.Shard {
-	if len(to.shards) != 1 || len(to.shards[0]) != 1 || to.route.Refs[0].Rule.Dated() {
-		return nil
-	}
-	return &to.shards[0][0]
-}
-
 // hasManyShards is false if the first table of the statement's own FROM needs one shard, and so may have few rows.
 func (to *targets) hasManyShards() bool {
 	first := slices.IndexFunc(to.route.Refs, func(ref *plan.Ref) bool { return ref.InOutermost })

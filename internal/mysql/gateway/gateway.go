@@ -233,3 +233,9 @@ func (g *Gateway) Choose(t *netloop.Task, node int) (*backend.Server, backend.Wa
 	g.Session.LastCommand = backend.CommandMark{}
 	return g.Conns.Choose(t, node)
 }
+
+// MayUseReplicas reports whether the running statement may.
+func (g *Gateway) MayUseReplicas() bool { return g.Conns.Router.MayUseReplicas() }
+
+// ReadForOthers makes the running statement see all that the user's other clients must see at this moment.
+func (g *Gateway) ReadForOthers() { g.Conns.Router.ReadForOthers() }

@@ -98,7 +98,7 @@ func (b *builder) readTokens() {
 	b.classify()
 	b.findWrapped()
 	if b.isDML && b.plan.Reads {
-		b.plan.Unmerged = NotPlain // until findLookup knows better
+		b.plan.Unmerged = NotPure // until findMerging knows better
 	}
 	b.findNames()
 	if !b.storesBody {

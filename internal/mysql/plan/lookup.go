@@ -5,17 +5,25 @@ import (
 	"unique"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
-	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
-// A Lookup is a SELECT of one table's rows by values of an indexed column, which is called its key. Its form is one
-// that gives the same bytes when it is merged with others: "key = 5" and "key IN (6, 7)" become "key IN (5, 6, 7)".
+// A Lookup is a PureRead that finds its rows by values of an indexed column, which is called its key. It may join
+// other tables to those rows, and sort, limit or aggregate them. Lookups with different keys can be merged:
+// "key = 5" and "key IN (6, 7)" become "key IN (5, 6, 7)".
 type Lookup struct {
-	// Table is the logical table's full name.
+	// Table is the full name of the logical table that has the key.
 	Table string
-	// SingleRow is set if the statement gives one value to every column of a unique key.
+	// SingleRow is set if unique keys allow it only one row.
 	SingleRow bool
+	// Aggregates is set if it has aggregate functions, and so answers with exactly one row.
+	Aggregates bool
+	// Joins is set if it has several tables.
+	Joins bool
+	// ShowsMatches is set if its first hidden column has a bit for each outer join by a unique key that found no row.
+	ShowsMatches bool
+	// SortColumns counts the merged query's hidden columns that are equal in rows which ORDER BY leaves tied.
+	SortColumns int
 	// Form is equal for lookups that can share a query. Lists of different lengths have different plans, but one Form.
 	Form unique.Handle[string]
 
@@ -23,87 +31,124 @@ type Lookup struct {
 	class  schema.Class
 	values []Operand // of the key
 	// list is set if values are those of IN. Otherwise each comes from a "key = value", and they must all be equal.
-	list    bool
-	filters []condition // the other comparisons with a value
-	limit   Operand
+	list          bool
+	filters       []filter // the other conditions
+	limit, offset Operand
 
-	// The merged query is "SELECT items FROM from WHERE column IN (...) rest".
-	items, from, column, rest *Template
+	// The merged query is "SELECT items hidden FROM from WHERE column IN (...) AND filters tail".
+	items, hidden, from, column, tail *Template
+	// shown holds the values in items and from, and whole is the statement for a lookup that runs alone.
+	shown, whole *Template
 }
 
-// A condition is "column = value", "column IN (values)" or, without values, "column IS [NOT] NULL".
-type condition struct {
-	*syntax.Expr
-	column *schema.Column
-	name   syntax.Span
-	values []Operand
+// A lookupAnalysis works out the Lookup of one query.
+type lookupAnalysis struct {
+	*builder
+	query      *syntax.Query
+	tables     []*lookupTable // as FROM lists them
+	conditions []*condition   // of WHERE
+	// keyed is the table that has the key. Once followJoins has succeeded, joined has the others, in the order
+	// in which their rows can be found.
+	keyed  *lookupTable
+	access indexAccess
+	joined []*lookupTable
 }
 
-func (c condition) isEquality() bool { return c.Kind == syntax.Compare }
-func (c condition) isList() bool     { return c.Kind == syntax.In }
-
-// findLookup sets the plan's Lookup, or else says why the statement cannot be merged. It goes by an allowlist, so
-// that whatever it does not know runs alone.
-func (b *builder) findLookup(table *schema.Table) {
-	if !b.isPlainSelect() {
-		return
+// findLookup returns a pure read's Lookup if it has one, and the reason to give where it is not merged. It goes by an
+// allowlist, so that whatever it does not know runs alone.
+func (b *builder) findLookup(definitions []*schema.Table) (*Lookup, MergeStatus) {
+	a := &lookupAnalysis{builder: b, query: b.tree.Query}
+	if !a.isOneBlock() || !a.addTables(a.query.From, definitions) {
+		return nil, NotLookup
 	}
-	if table == nil || !table.InnoDB {
-		b.plan.Unmerged = UnknownTable
-		return
+	for _, e := range a.query.Where.Conjuncts() {
+		a.conditions = append(a.conditions, a.readCondition(e))
 	}
-	q := b.tree.Query
-	var conditions []condition
-	for _, e := range q.Where.Conjuncts() {
-		c, ok := b.condition(e, q.From.Table, table)
-		if !ok || c.isList() && slices.ContainsFunc(conditions, condition.isList) {
-			b.plan.Unmerged = OtherConditions
-			return
-		}
-		conditions = append(conditions, c)
-	}
-	access, ok := b.chooseIndex(table, conditions)
+	aggregates := slices.ContainsFunc(itemExprs(a.query.Items), hasAggregate)
 	switch {
-	case !ok:
-		b.plan.Unmerged = NoIndex
-	case !access.singleRow && q.Limit != nil:
-		b.plan.Unmerged = LimitedRows
-	case !access.singleRow && b.sortsByLongIndexedString(table):
-		b.plan.Unmerged = LongSortKey
-	case slices.ContainsFunc(conditions, func(c condition) bool { return len(c.values) > maxKeys(access.key())/2 }):
-		b.plan.Unmerged = LongList // It would leave little room for others, and is worth a query of its own.
-	default:
-		b.plan.Lookup = b.newLookup(table, access, conditions)
-		b.plan.Unmerged = SeveralShards // This is reported only if the binder makes no BatchedRead.
+	case !a.chooseKey(aggregates):
+		return nil, NoIndex
+	case !a.followJoins():
+		return nil, OtherJoin
+	case aggregates && !a.canAggregateByKey():
+		return nil, OtherAggregate
+	case !aggregates && !a.canSort():
+		return nil, OtherOrder
+	case len(a.access.key.values) > maxKeys(a.access.key.column)/2:
+		return nil, LongList // It would leave little room for others, and is worth a query of its own.
 	}
+	return a.newLookup(aggregates), SeveralShards // This is reported only if the binder makes no BatchedRead.
 }
 
-func (b *builder) newLookup(table *schema.Table, access indexAccess, conditions []condition) *Lookup {
-	q := b.tree.Query
+func (a *lookupAnalysis) isOneBlock() bool {
+	q := a.query
+	if len(a.tree.Blocks) != 1 || q.From == nil || q.With != nil || !q.Options.Empty() || q.GroupBy != nil || q.Having != nil || q.Unusual {
+		return false
+	}
+	isWindow := func(call *syntax.Expr) bool { return call.Window || call.Name == "MATCH" }
+	return !slices.ContainsFunc(a.tree.Calls, isWindow) && !slices.ContainsFunc(q.Items, a.hasCommentInLabel)
+}
+
+// hasCommentInLabel reports whether a comment may be a part of a column's label. The merged query has no comments.
+func (a *lookupAnalysis) hasCommentInLabel(item syntax.Item) bool {
+	if item.Aliased || item.Expr.Kind == syntax.Column || item.Expr.Kind == syntax.Star {
+		return false
+	}
+	isInside := func(comment syntax.Token) bool {
+		return comment.Start > a.At(item.From).Start && comment.Start < a.At(item.To).Start
+	}
+	return slices.ContainsFunc(a.Comments, isInside)
+}
+
+// hasSingleRow reports whether unique keys allow the join of all the tables only one row.
+func (a *lookupAnalysis) hasSingleRow() bool {
+	return !slices.ContainsFunc(a.tables, func(t *lookupTable) bool { return !t.singleRow })
+}
+
+func (a *lookupAnalysis) newLookup(aggregates bool) *Lookup {
+	q, key := a.query, a.access.key
+	items := tokens(q.Items[0].From, q.Items[len(q.Items)-1].To)
 	l := &Lookup{
-		Table:     b.fullName(q.From.Table),
-		SingleRow: access.singleRow,
-		key:       access.key(),
-		class:     access.key().Class(),
-		list:      access.list,
-		items:     b.part(syntax.Span{From: q.Items[0].From, To: q.Items[len(q.Items)-1].To}),
-		from:      b.part(q.From.Span),
-		rest:      &Template{},
+		Table:      a.fullName(a.keyed.syntax),
+		SingleRow:  a.hasSingleRow(),
+		Aggregates: aggregates,
+		Joins:      len(a.tables) > 1,
+		key:        key.column,
+		class:      key.column.Class(),
+		list:       key.isList(),
+		items:      a.part(items),
+		hidden:     &Template{},
+		from:       a.part(q.From.Span),
+		column:     a.part(key.name),
 	}
-	for _, c := range conditions {
-		if c.isList() || !l.list && c.isEquality() && c.column == l.key {
+	a.unedited(func() { l.shown = a.part(items).add(a.part(q.From.Span)) })
+	for _, c := range a.conditions {
+		if c == key || key.isEquality() && c.isEqualityOf(a.keyed, key.column) {
 			l.values = append(l.values, c.values...)
-			l.column = b.part(c.name)
-			continue
+		} else {
+			l.filters = append(l.filters, a.newFilter(c))
 		}
-		if c.isEquality() {
-			l.filters = append(l.filters, c)
-		}
-		l.rest.text(" AND ").add(b.part(c.Span))
 	}
-	l.rest.add(b.mergedOrder(table, access))
+	if aggregates {
+		l.hidden.text(",COUNT(*)")
+		l.tail = newTemplate(" GROUP BY " + a.keyed.nameOf(key.column))
+	} else {
+		l.tail = a.mergedOrder()
+		if misses := a.outerMisses(); misses != "" {
+			l.hidden.text("," + misses)
+			l.ShowsMatches = true
+		}
+		for _, column := range a.tieColumns() {
+			l.hidden.text("," + column + " AS carpool_sort")
+			l.SortColumns++
+		}
+	}
+	if l.Joins && !aggregates {
+		l.whole = a.part(a.All())
+	}
 	if q.Limit != nil {
-		l.limit = b.operand(q.Limit.Count)
+		l.limit = a.operand(q.Limit.Count)
+		l.offset = a.operand(q.Limit.Offset)
 	}
 	l.Form = l.form()
 	return l
@@ -112,10 +157,12 @@ func (b *builder) newLookup(table *schema.Table, access indexAccess, conditions 
 // form spells out everything in the merged query that does not vary from run to run.
 func (l *Lookup) form() unique.Handle[string] {
 	text := []byte(l.Table + " " + l.key.Definition + " " + l.key.Collation)
-	if l.SingleRow {
-		text = append(text, " single"...)
+	text = append(text, boolByte(l.SingleRow), boolByte(l.list))
+	templates := []*Template{l.shown, l.hidden, l.column, l.tail}
+	for _, f := range l.filters {
+		templates = append(templates, f.written)
 	}
-	for _, t := range []*Template{l.items, l.from, l.column, l.rest} {
+	for _, t := range templates {
 		for _, p := range t.pieces {
 			text = append(text, p.text...)
 			text = append(text, 0, byte(p.then))
@@ -124,55 +171,14 @@ func (l *Lookup) form() unique.Handle[string] {
 	return unique.Make(string(text))
 }
 
-func (b *builder) isPlainSelect() bool {
-	q := b.tree.Query
-	if q == nil || b.start > 0 || !b.plan.Reusable || b.Mode.Unusual || q.From == nil || q.From.Table == nil {
-		return false
-	}
-	if t := q.From.Table; !t.Hints.Empty() || t.Partitioned || q.With != nil || !q.Options.Empty() || q.GroupBy != nil ||
-		q.Having != nil || !q.Lock.Empty() || q.Unusual || q.Limit != nil && !q.Limit.Offset.Empty() {
-		return false
-	}
-	return !slices.ContainsFunc(b.Comments, func(t syntax.Token) bool { return t.Kind != scan.Comment }) &&
-		!slices.ContainsFunc(q.OrderBy, func(o syntax.Order) bool { return o.Expr.Kind != syntax.Column }) &&
-		!slices.ContainsFunc(q.Items, func(item syntax.Item) bool { return !b.isPlainItem(item.Expr) })
-}
-
-func (b *builder) isPlainItem(e *syntax.Expr) bool {
-	kind := b.At(e.From).Kind
-	return e.Kind == syntax.Column || e.Kind == syntax.Star || e.To-e.From == 1 && (kind == scan.Integer || kind == scan.String)
-}
-
-// condition reads one of the tests that WHERE joins by AND. It reports false for a kind that a lookup cannot have.
-func (b *builder) condition(e *syntax.Expr, ref *syntax.Table, table *schema.Table) (condition, bool) {
-	isEquality := e.Kind == syntax.Compare && e.Name == "="
-	isList := e.Kind == syntax.In && !e.Negated
-	if !isEquality && !isList && e.Kind != syntax.IsNull {
-		return condition{}, false
-	}
-	name, values := e.Args[0], e.Args[1:]
-	if isEquality && values[0].Kind == syntax.Column {
-		name, values = e.Args[1], e.Args[:1]
-	}
-	c := condition{Expr: e, name: name.Span, column: b.columnOf(name, ref, table)}
-	for _, value := range values {
-		operand := b.operand(value.Span)
-		if !operand.Valid() {
-			return condition{}, false
-		}
-		c.values = append(c.values, operand)
-	}
-	return c, c.column != nil
-}
-
-// columnOf returns the column of a statement's only table that e names, or nil.
-func (b *builder) columnOf(e *syntax.Expr, ref *syntax.Table, table *schema.Table) *schema.Column {
-	if e.Kind != syntax.Column || e.Qualifier != "" && b.folded(e.Qualifier) != b.folded(ref.Label()) ||
-		e.Database != "" && (ref.Alias != "" || b.folded(e.Database) != b.databaseOf(ref)) {
-		return nil
-	}
-	return table.Column(e.Name)
-}
-
 // KeyName returns the name of the key's column.
 func (l *Lookup) KeyName() string { return l.key.Name }
+
+// HiddenColumns counts the merged query's columns between the lookup's own and the tag. For aggregates that is only the
+// number of rows in the group. Otherwise the SortColumns come last.
+func (l *Lookup) HiddenColumns() int {
+	if l.Aggregates || l.ShowsMatches {
+		return 1 + l.SortColumns
+	}
+	return l.SortColumns
+}

@@ -3,6 +3,7 @@ package plan
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -43,16 +44,24 @@ func (k *Key) Compare(other *Key) int {
 	return bytes.Compare(k.Text(), other.Text())
 }
 
+// Limit returns the most rows that one run may get. It reports false if the run cannot be merged, because it skips rows,
+// wants none, or has a parameter that only a server can read.
+func (l *Lookup) Limit(a *Args) (uint64, bool) {
+	if !l.limit.Valid() {
+		return math.MaxUint64, true
+	}
+	if skipped, ok := a.Count(l.offset); l.offset.Valid() && (!ok || skipped > 0) {
+		return 0, false
+	}
+	n, ok := a.Count(l.limit)
+	return n, ok && n > 0
+}
+
 // AppendKeys appends the keys that one run asks for. It reports false if this run cannot be merged, because a
 // value does not have its column's own type.
 func (l *Lookup) AppendKeys(keys []Key, a *Args) ([]Key, bool) {
-	if l.limit.Valid() {
-		if n, ok := a.Count(l.limit); !ok || n == 0 {
-			return keys, false
-		}
-	}
-	for _, filter := range l.filters {
-		if _, ok := fits(filter.column, a.Value(filter.values[0]), a.Mode); !ok {
+	for i := range l.filters {
+		if l.filters[i].preventsMerging(a) {
 			return keys, false
 		}
 	}

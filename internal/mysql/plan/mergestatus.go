@@ -6,13 +6,14 @@ type MergeStatus uint8
 // The first reasons hold for every statement of a shape, and the rest for one run.
 const (
 	NotQuery MergeStatus = iota
-	NotPlain
+	NotPure
 	UnknownTable
-	OtherConditions
+	NotLookup
 	NoIndex
-	LimitedRows
+	OtherJoin
+	OtherAggregate
+	OtherOrder
 	LongList
-	LongSortKey
 	SeveralShards
 	MergingOff
 	InTransaction
@@ -20,31 +21,36 @@ const (
 	OtherSettings
 	OtherValue
 	ManyRows
+	Paused
 	Alone
 	BatchFailed
+	TiedRows
 	Merged
 	MergeStatuses // their number
 )
 
 func (m MergeStatus) String() string {
 	return [MergeStatuses]string{
-		NotQuery:        "not a query",
-		NotPlain:        "not plain columns of one table, without locks",
-		UnknownTable:    "not an InnoDB table that the proxy has read",
-		OtherConditions: "a condition other than =, IS NULL or one IN",
-		NoIndex:         "not by an index",
-		LimitedRows:     "a LIMIT, and not by a unique key",
-		LongList:        "a long list of keys",
-		LongSortKey:     "sorted by a long indexed string",
-		SeveralShards:   "the key does not choose one fixed shard",
-		MergingOff:      "merge_reads is off",
-		InTransaction:   "in a transaction",
-		Pinned:          "the client is pinned",
-		OtherSettings:   "a session setting or a cursor",
-		OtherValue:      "a value does not fit its column",
-		ManyRows:        "a key has very many rows",
-		Alone:           "no other was waiting",
-		BatchFailed:     "its batch had to be run one by one",
-		Merged:          "merged",
+		NotQuery:       "not a query",
+		NotPure:        "not a deterministic read of tables, without locks",
+		UnknownTable:   "not an InnoDB table that the proxy has read",
+		NotLookup:      "a subquery, a grouping, a hint or another option",
+		NoIndex:        "not by an index",
+		OtherJoin:      "a join that does not follow indexes",
+		OtherAggregate: "an aggregate that depends on the order of rows, or spans keys",
+		OtherOrder:     "sorted by an expression or a long indexed string",
+		LongList:       "a long list of keys",
+		SeveralShards:  "the key does not choose one fixed shard",
+		MergingOff:     "merge_reads is off",
+		InTransaction:  "in a transaction",
+		Pinned:         "the client is pinned",
+		OtherSettings:  "a session setting or a cursor",
+		OtherValue:     "a value does not fit its column",
+		ManyRows:       "a key has very many rows",
+		Paused:         "merging it has been slower, or has failed",
+		Alone:          "no other was waiting",
+		BatchFailed:    "its batch had to be run one by one",
+		TiedRows:       "its ORDER BY left rows tied",
+		Merged:         "merged",
 	}[m]
 }

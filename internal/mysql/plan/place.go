@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -41,16 +43,20 @@ func (b *builder) place() error {
 		return b.routeToShards(rule)
 	case b.namesCatalog():
 		return b.rewriteCatalogQuery()
-	case len(b.tables) > 0 && (b.tree.Insert != nil || b.isPlainSelect()):
-		// These are only optimisations, so they do not wait for the catalog, whose names are UTF-8.
-		first := b.tables[0]
-		if b.databaseOf(first) != "" && (b.Mode.Charset.IsUTF8() || scan.IsASCII(b.Text(first.NameSpan))) {
-			table := b.Catalog.Known(b.databaseOf(first), b.folded(first.Name))
-			b.readInsertID(table)
-			b.findLookup(table)
-		}
+	case b.tree.Insert != nil:
+		b.readInsertID(b.knownTable(b.tables[0]))
+	case b.looksPure() && len(b.tables) <= maxRefs:
+		b.findMerging(config.Map(b.tables, b.knownTable))
 	}
 	return nil
+}
+
+// knownTable serves optimisations only, and so does not wait for the catalog, whose names are UTF-8.
+func (b *builder) knownTable(t *syntax.Table) *schema.Table {
+	if b.databaseOf(t) == "" || !b.Mode.Charset.IsUTF8() && !scan.IsASCII(b.Text(t.NameSpan)) {
+		return nil
+	}
+	return b.Catalog.Known(b.databaseOf(t), b.folded(t.Name))
 }
 
 func (b *builder) admitRules() error {
@@ -98,9 +104,6 @@ func (b *builder) routeToShards(rule *shard.Rule) error {
 	a := &analysis{builder: b, route: s}
 	var err error
 	b.Work(func() { err = a.run() })
-	if err == nil && len(s.Refs) == 1 {
-		b.findLookup(s.Refs[0].Table)
-	}
 	return err
 }
 
@@ -161,6 +164,7 @@ func (a *analysis) run() error {
 	}
 	a.rename()
 	a.plan.Rewrite = a.whole()
+	a.findMerging(config.Map(a.route.Refs, func(ref *Ref) *schema.Table { return ref.Table }))
 	a.route.WhyGathered = "it writes rows that it reads from several shards"
 	if q := a.tree.Query; q != nil {
 		a.route.WhyGathered = a.planScatter(q)

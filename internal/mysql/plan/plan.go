@@ -72,7 +72,8 @@ type Plan struct {
 	Rewrite     *Template   // nil if the statement is sent as it was written
 	Sharded     *ShardRoute // nil unless the statement reads a sharded table or writes with a table that has a rule
 	Indirect    *Indirect   // nil unless another text may run in its place
-	Lookup      *Lookup     // nil if the statement cannot be merged
+	Pure        *PureRead   // nil unless one run can answer several clients
+	Lookup      *Lookup     // nil unless runs with different values can be merged too
 	Unmerged    MergeStatus // why Lookup is nil
 	Setup       *Setup      // nil unless the statement's answer and effect can be remembered
 	ShowsModels bool        // its rows name models, which the client must see as logical tables

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -173,11 +174,16 @@ func FuzzBuild(f *testing.F) {
 			return
 		}
 		if keys, ok := p.Lookup.AppendKeys(nil, args); ok {
-			var b MergedQuery
-			p.Lookup.AppendShared(nil, args, &keys[0])
-			p.Lookup.Merge(&b, args, []string{"t"}, []*Key{&keys[0], &keys[len(keys)-1]})
-			if merged, _, err := build(string(b.SQL)); err != nil || !merged.Reads || len(merged.Pins) > 0 {
-				t.Errorf("merged as %s: %v", b.SQL, err)
+			member := Member{Lookup: p.Lookup, Args: args, Keys: keys}
+			member.AppendValues(nil, nil)
+			names := slices.Repeat([]string{"t"}, maxRefs)
+			var byKeys, byMembers MergedQuery
+			byKeys.MergeKeys(member, names, []*Key{&keys[0], &keys[len(keys)-1]})
+			byMembers.MergeMembers([]Member{member, member}, names)
+			for _, sql := range [][]byte{byKeys.SQL, byMembers.SQL} {
+				if merged, _, err := build(string(sql)); err != nil || !merged.Reads || len(merged.Pins) > 0 {
+					t.Errorf("merged as %s: %v", sql, err)
+				}
 			}
 		}
 	})

@@ -74,9 +74,7 @@ func (b *builder) keepLabels(items []syntax.Item) {
 		if !edited || item.Aliased || item.Expr.Kind == syntax.Column || item.Expr.Kind == syntax.Star {
 			continue
 		}
-		written := &Template{}
-		b.unedited(func() { b.copySpan(written, item.Span, true) })
-		b.label(item, newTemplate(" AS ").fill(piece{then: labelSlot, label: b.addToSize(written)}))
+		b.label(item, newTemplate(" AS ").fill(piece{then: labelSlot, label: b.asWritten(item.Span)}))
 	}
 }
 

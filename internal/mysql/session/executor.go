@@ -232,14 +232,29 @@ func (e *executor) attempt(prepared *preparedStatement, sink reply.RowSink) (*pl
 	if mayUseReplicas && !e.retries.primaryOnly && !e.text.Hints.Primary && statement.Cursor == nil {
 		s.conns.Router.AllowReplicas()
 	}
+	if statement.Cursor != nil || !s.txn.MayReadOutside(p) {
+		result, err := e.bindAndExecute(statement, sink)
+		return p, result, err
+	}
+	s.txn.StepOutside()
+	result, err := e.bindAndExecute(statement, sink)
+	result.OK.Status = s.txn.StepBack(err == nil, result.OK.Status)
+	return p, result, err
+}
+
+func (e *executor) bindAndExecute(statement engine.Statement, sink reply.RowSink) (state.Result, error) {
+	s := e.session
 	tree, err := e.binder.Bind(e.task, statement)
 	if err != nil {
-		return p, state.Result{}, err
+		return state.Result{}, err
 	}
-	e.borrowsConns = !inTransaction && !s.state.Pins.Any()
+	e.borrowsConns = !s.txn.Open() && s.state.Settings.Autocommit && !s.state.Pins.Any()
 	result, err := tree.Execute(e.task, &e.gateway, sink)
 	e.borrowsConns = false
-	return p, result, err
+	if result.Merging == plan.NotQuery {
+		result.Merging = e.binder.WhyNotMerged(statement)
+	}
+	return result, err
 }
 
 // plan starts an attempt, and returns the scanned statement's plan. The blocklist applies only to a client's own.

@@ -61,6 +61,7 @@ func (h *Host) newLoopState(loop *netloop.Loop, cfg *config.MySQL, servers *txn.
 		}
 		return engine.SetupEpoch{Server: primary, Defaults: primary.Retirements(), Schema: h.fleet.Schema.Load()}
 	}
+	batchSizes := &h.observer.Tables[loop.Index()].Batches
 	return &loopState{planner: plans, services: engine.Services{
 		Config:   cfg,
 		Topology: servers.Topology,
@@ -68,7 +69,8 @@ func (h *Host) newLoopState(loop *netloop.Loop, cfg *config.MySQL, servers *txn.
 		Ledger:   servers.Ledger,
 		Planner:  plans,
 		Tables:   plans,
-		Batcher:  batch.New(loop, len(h.loops), &h.observer.Tables[loop.Index()].Batches),
+		Batcher:  batch.New(loop, len(h.loops), batchSizes),
+		Sharer:   batch.NewSharer(batchSizes),
 		Killer:   h,
 		Console:  func() engine.Console { return *h.console.Load() },
 		Log:      servers.Log,

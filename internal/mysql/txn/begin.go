@@ -107,6 +107,7 @@ func (tx *Transaction) join(t *netloop.Task, node int, p *plan.Plan) error {
 	if err != nil || b == nil || !p.UsesTables || p.Savepoint {
 		return err
 	}
+	tx.impure = tx.impure || p.Pure == nil && p != anyRead
 	if !p.Reads {
 		tx.noteWrite(b)
 	}
@@ -166,7 +167,7 @@ func (tx *Transaction) joinFirst(t *netloop.Task, node int, p *plan.Plan) error 
 	}
 	switch {
 	case tx.state != Deferred || tx.UnderTableLocks():
-	case p.Reads:
+	case p.Reads || !tx.Session.Settings.Autocommit:
 		tx.Conns.Conn(node).Pipeline(tx.begin)
 	default:
 		// A write must wait for the answer, because behind a BEGIN that failed it would commit.

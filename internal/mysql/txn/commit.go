@@ -6,6 +6,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/backend"
+	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/txn/xa"
 	"github.com/carpooldb/carpool/internal/netloop"
@@ -81,6 +82,26 @@ func (tx *Transaction) Commit(t *netloop.Task) error {
 	}
 	tx.current = current{}
 	return err
+}
+
+// MayEndLater reports whether the transaction is on one node, and has surely written and locked nothing there. Its
+// client then need not wait for its end.
+func (tx *Transaction) MayEndLater() bool {
+	if tx.state != OneNode || tx.impure || tx.holdsRows || tx.hasTemporary || tx.lockedPeriods != nil || tx.Isolation() == plan.Serializable {
+		return false
+	}
+	conn := tx.Conns.Conn(tx.FirstNode())
+	return !conn.Busy() && conn.Check() == nil
+}
+
+// EndLater goes to Idle at once, and leaves it to the connection to tell the server.
+func (tx *Transaction) EndLater(rollback bool) {
+	sql := xa.PlainCommit
+	if rollback {
+		sql = xa.PlainRollback
+	}
+	tx.Conns.Conn(tx.FirstNode()).EndLater(sql)
+	tx.current = current{branches: tx.branches[:0]}
 }
 
 // endSnapshots ends a read of the proxy's own on all its nodes side by side. The read is complete whatever they answer.

@@ -220,6 +220,7 @@ func (f *fakeConn) Abort(error) {
 }
 
 func (f *fakeConn) Pipeline(sql string)                { _ = f.client.record(f.node, sql+" pipelined") }
+func (f *fakeConn) EndLater(sql string)                { _ = f.client.record(f.node, sql+" later") }
 func (f *fakeConn) NoReuse(string)                     { _ = f.client.record(f.node, "not reused") }
 func (f *fakeConn) AwaitPipelined(*netloop.Task) error { return nil }
 func (f *fakeConn) Busy() bool                         { return f.busy }

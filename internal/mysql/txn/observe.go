@@ -61,6 +61,7 @@ func (tx *Transaction) observeFirstNode(t *netloop.Task, node int, p *plan.Plan,
 			tx.branches[0].wrote = p.UsesTables && !p.Reads
 			tx.branches[0].active = true
 			tx.holdsRows = p.UsesTables
+			tx.impure = p.UsesTables
 		}
 		tx.status = flags & transactionFlags
 		return

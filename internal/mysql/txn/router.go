@@ -19,6 +19,8 @@ type Router struct {
 
 	// mayUseReplica is set while the running statement may use replicas, and usedReplica once it has.
 	mayUseReplica, usedReplica bool
+	// forOthers is set while its answer is for other clients too, whose writes it must therefore see.
+	forOthers bool
 	// chosen is the replica of chosenOf that choose picked for the running statement.
 	chosen   *backend.Server
 	chosenOf *cluster.Node
@@ -29,11 +31,21 @@ type Router struct {
 // AllowReplicas lets the statement that is starting use them, unless the user always reads from primaries.
 func (r *Router) AllowReplicas() { r.mayUseReplica = r.Consistency != config.Primary }
 
+// MayUseReplicas reports whether the running statement may.
+func (r *Router) MayUseReplicas() bool { return r.mayUseReplica }
+
+// ReadForOthers makes the running statement choose its servers again, for every client of the same user.
+func (r *Router) ReadForOthers() {
+	r.forOthers = true
+	r.chosen = nil
+}
+
 // UsePrimaries sends the rest of the statement to the primaries, and reports whether it has used a replica.
 func (r *Router) UsePrimaries() (usedReplica bool) {
 	usedReplica = r.usedReplica
 	r.mayUseReplica = false
 	r.usedReplica = false
+	r.forOthers = false
 	r.chosen = nil
 	return usedReplica
 }
@@ -69,10 +81,10 @@ func (r *Router) choose(t *netloop.Task, node *cluster.Node) *backend.Server {
 }
 
 func (r *Router) need(node *cluster.Node) cluster.Need {
-	switch r.Consistency {
-	case config.Eventual:
+	switch {
+	case r.Consistency == config.Eventual:
 		return cluster.Need{}
-	case config.Session:
+	case r.Consistency == config.Session && !r.forOthers:
 		return node.OwnWrites(&r.marks)
 	}
 	return cluster.AllWrites()

@@ -8,6 +8,8 @@
 // state back to Idle. The first node runs a plain transaction, so one that stays there costs nothing extra. Later
 // nodes join by XA, and package xa commits them together.
 //
+// The first reads of a READ COMMITTED transaction leave it Deferred, as outside.go explains.
+//
 // Reads on several nodes use snapshots that show every other transaction whole. snapshots.go opens those.
 //
 // A connection whose part in the transaction is not known for certain is closed, which rolls that part back.
@@ -71,6 +73,7 @@ type Conn interface {
 	Query(t *netloop.Task, sql string) (backend.Rows, error)
 	Pipeline(sql string)
 	AwaitPipelined(t *netloop.Task) error
+	EndLater(sql string)
 	Busy() bool
 	Lost() bool
 	Check() error
@@ -87,6 +90,9 @@ type Transaction struct {
 	current
 	// undone is set if the running statement had a transaction of its own, which was rolled back.
 	undone bool
+
+	outside        outside
+	withAutocommit derivedSettings
 }
 
 // current is all that ends with a transaction. The zero one is Idle.
@@ -107,6 +113,8 @@ type current struct {
 	lockedPeriods []*shard.Rule
 	// holdsRows is set once a statement may have written or locked a row.
 	holdsRows bool
+	// impure is set once it has used tables by anything but a plan.PureRead.
+	impure bool
 
 	// own is set for a transaction that the proxy began for one statement. The client is shown outerStatus meanwhile.
 	own         bool
@@ -234,6 +242,9 @@ func (tx *Transaction) Status() wire.Status {
 	if settings == nil {
 		return wire.StatusAutocommit
 	}
+	if tx.outside.active {
+		return tx.outside.status
+	}
 	flags := tx.status
 	if tx.own {
 		flags = tx.outerStatus
@@ -255,6 +266,11 @@ func (tx *Transaction) HideOwn(flags wire.Status) wire.Status {
 	if !tx.own {
 		return flags
 	}
+	return tx.withOwnFlags(flags)
+}
+
+// withOwnFlags replaces those of a server's flags that concern the transaction.
+func (tx *Transaction) withOwnFlags(flags wire.Status) wire.Status {
 	const own = transactionFlags | wire.StatusAutocommit
 	return flags&^own | tx.Status()&own
 }

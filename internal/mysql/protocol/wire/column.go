@@ -39,7 +39,14 @@ func (t Type) IsNumber() bool {
 	return t.IsInteger() || t == TypeFloat || t == TypeDouble || t == TypeDecimal || t == TypeOldDecimal
 }
 
-const FlagUnsigned = 0x20
+// IsString reports whether t is one of the types of text and bytes.
+func (t Type) IsString() bool { return t == TypeVarchar || t >= TypeTinyBlob && t <= TypeString }
+
+// These are flags of a Column.
+const (
+	FlagUnsigned = 0x20
+	FlagZeroFill = 0x40
+)
 
 // CollationBinary marks a column that is not text.
 const CollationBinary = 63

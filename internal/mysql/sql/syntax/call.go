@@ -39,16 +39,22 @@ func (p *parser) keywordExpr() *Expr {
 		return e
 	case p.takeAll("NEXT", "VALUE", "FOR"), p.takeAll("PREVIOUS", "VALUE", "FOR"):
 		p.table()
-		return &Expr{Kind: Call, Name: "NEXTVAL"}
+		return p.newCall("NEXTVAL")
 	case bareCalls[word] && !p.Is(p.at+1, "("):
 		p.at++
-		return &Expr{Kind: Call, Name: word}
+		return p.newCall(word)
 	}
 	return nil
 }
 
+func (p *parser) newCall(name string) *Expr {
+	e := &Expr{Kind: Call, Name: name}
+	p.Calls = append(p.Calls, e)
+	return e
+}
+
 func (p *parser) call() *Expr {
-	e := &Expr{Kind: Call, Name: p.name()}
+	e := p.newCall(p.name())
 	if p.take(".") {
 		e.Database = e.Name
 		e.Name = p.name()

@@ -26,8 +26,9 @@ type Statement struct {
 	// Tables and Columns list every reference, at any depth. Common table expressions are not tables.
 	Tables  []*Table
 	Columns []*Expr
-	// Blocks lists every SELECT, at any depth.
+	// Blocks lists every SELECT, and Calls every call of a function, at any depth.
 	Blocks []*Query
+	Calls  []*Expr
 }
 
 // A Query is one SELECT block, or, if it has Parts, a parenthesised query or a set operation.
