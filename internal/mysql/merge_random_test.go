@@ -271,7 +271,7 @@ func compareMergedReads(t *testing.T, c *cluster, rules string) {
 			l, reference := lookups[i], references[i/clientsPerAccount]
 			renewDeadline(t, reference, barrier, writer)
 			got, want := answers[i], reference.look(l)
-			if !withoutPlanFlags(got).identical(withoutPlanFlags(want)) {
+			if !withoutPlanFlags(got).identical(withoutPlanFlags(want)) && isRepeatable(t, single.addr, accounts[i/clientsPerAccount], l, want) {
 				t.Errorf("round %d, client %d: %v: %s", round, i, l, got.difference(want))
 				failures++
 				break
@@ -283,6 +283,21 @@ func compareMergedReads(t *testing.T, c *cluster, rules string) {
 	if mergedShapes < *randomShapes/3 {
 		t.Error("too few shapes were merged for the comparison to mean much")
 	}
+}
+
+// isRepeatable reports whether a server always gives a statement the same answer. One that sorts a temporary table in
+// memory leaves tied rows in the order of their addresses.
+func isRepeatable(t *testing.T, address string, account login, l lookup, first answer) bool {
+	for range 20 {
+		other := connect(t, address, account)
+		other.run("BEGIN") // Each keeps a connection of its own.
+		defer other.conn.Close()
+		if again := other.look(l); again.rows() != first.rows() {
+			t.Logf("%v gives different answers even alone", l)
+			return false
+		}
+	}
+	return true
 }
 
 func isOnOneShard(c *client, l lookup) bool {

@@ -226,6 +226,7 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		{"the greatest string", alone, texts("SELECT MAX(name) FROM meta WHERE post = ?", 3, 10), nil},
 		{"a column beside a total", alone, texts("SELECT COUNT(*), name FROM meta WHERE post = ?", 3, 10), []string{"SET sql_mode = ''"}},
 		{"the latest few", merged, texts("SELECT id FROM meta WHERE post = ? ORDER BY id DESC LIMIT 0, 2", 3, 10, 99), nil},
+		{"a list read backwards", rerun, texts("SELECT id FROM meta WHERE post IN (3, ?) ORDER BY post DESC LIMIT 2", 10, 12), nil},
 		{"tied rows", rerun, texts("SELECT id FROM meta WHERE post = ? ORDER BY state LIMIT 3", 3, 10), nil},
 		{"a join", merged, texts("SELECT m.name, t.email FROM meta m JOIN t ON t.id = m.post WHERE m.id = ?", 14, 28, 3), nil},
 		{"an outer join", merged, texts("SELECT m.id, t.id FROM meta m LEFT JOIN t ON t.id = m.post WHERE m.id = ?", 14, 28, 3), nil},

@@ -6,8 +6,9 @@ const (
 	// After so many bad batches in a row, the next would be bad too, and only add to the server's work.
 	maxFailures = 3
 	maxSlower   = 8
-	// A batch that has taken this long, and far longer than it should, counts as half of maxSlower.
-	verySlow = 50 * time.Millisecond
+	// A batch that has taken this long, and far longer than it should, counts as several.
+	verySlow       = 50 * time.Millisecond
+	verySlowWeight = 3
 	// After so many batches that were not quick, one lookup runs alone, to show what that takes under the present load.
 	batchesPerComparison = 4
 	// A pause is twice as long as the one before, unless merging has worked well since.
@@ -24,7 +25,8 @@ type payoff struct {
 	alone     time.Duration
 	staleness int
 
-	failures, slower, good int // batches in a row
+	failures, slower, good int           // batches in a row
+	slowerAt               time.Duration // when the latest slower one ended
 	pause, pausedUntil     time.Duration
 }
 
@@ -52,12 +54,16 @@ func (p *payoff) recordBatch(now, took time.Duration, requests int) {
 	case isQuick(took, requests) || p.alone == 0 || took <= oneByOne*3/2:
 		p.slower = 0
 		p.good++
+		return
+	case now-took < p.slowerAt: // It ran beside the last, so one stall may have held up both.
+		return
 	case took > verySlow && took > 10*oneByOne:
-		p.slower += maxSlower / 2
+		p.slower += verySlowWeight
 		p.staleness = batchesPerComparison
 	default:
 		p.slower++
 	}
+	p.slowerAt = now
 	if p.slower >= maxSlower {
 		p.startPause(now, took)
 	}

@@ -7,55 +7,66 @@ import (
 
 const lone = 200 * time.Microsecond
 
-func TestMergingGoesOnWhileItPays(t *testing.T) {
-	for name, took := range map[string]time.Duration{"quick": 10 * slowRequest, "as slow as one by one": 20 * lone} {
-		var p payoff
-		p.recordAlone(lone)
-		for range 100 {
-			p.recordBatch(0, took, 20)
-		}
-		expect(t, name, p.isPaused(0), false)
+// A timeline runs batches of 20 lookups one after another.
+type timeline struct {
+	payoff
+	now time.Duration
+}
+
+func newTimeline() *timeline {
+	l := &timeline{}
+	l.recordAlone(lone)
+	return l
+}
+
+// run stops early at a pause, and reports whether there is one.
+func (l *timeline) run(batches int, took time.Duration) bool {
+	for i := 0; i < batches && !l.isPaused(l.now); i++ {
+		l.now += took
+		l.recordBatch(l.now, took, 20)
 	}
+	return l.isPaused(l.now)
+}
+
+func TestMergingGoesOnWhileItPays(t *testing.T) {
+	expect(t, "paused when quick", newTimeline().run(100, 10*slowRequest), false)
+	expect(t, "paused when as slow as one by one", newTimeline().run(100, 20*lone), false)
 }
 
 func TestSlowBatchesAreComparedWithALookupUnderTheSameLoad(t *testing.T) {
-	var p payoff
-	p.recordAlone(lone)
+	l := newTimeline()
 	for range 100 { // The server is overloaded, and so everything takes long.
-		if p.needsComparison() {
-			p.recordAlone(10 * time.Millisecond)
+		if l.needsComparison() {
+			l.recordAlone(10 * time.Millisecond)
 		}
-		p.recordBatch(0, 20*time.Millisecond, 20)
+		expect(t, "paused", l.run(1, 20*time.Millisecond), false)
 	}
-	expect(t, "paused", p.isPaused(0), false)
 }
 
 func TestMergingPausesForLongerEachTimeThatItIsSlower(t *testing.T) {
-	var p payoff
-	now := time.Duration(0)
-	p.recordAlone(lone)
+	l := newTimeline()
 	for _, pause := range []time.Duration{minPause, 2 * minPause, 4 * minPause} {
-		for i := 0; i < maxSlower && !p.isPaused(now); i++ {
-			p.recordBatch(now, 60*lone, 20)
-		}
-		expect(t, "just before the end", p.isPaused(now+pause-1), true)
-		now += pause
-		expect(t, "at the end", p.isPaused(now), false)
+		l.run(maxSlower, 60*lone)
+		expect(t, "the pause", l.pausedUntil-l.now, pause)
+		l.now += pause
 	}
-	for range goodStreak {
-		p.recordBatch(now, lone, 20)
-	}
+	l.run(goodStreak, lone)
 	for range maxFailures {
-		p.recordFailure(now, lone)
+		l.recordFailure(l.now, lone)
 	}
-	expect(t, "the pause after a good while", p.pausedUntil-now, minPause)
+	expect(t, "the pause after a good while", l.pausedUntil-l.now, minPause)
+}
+
+func TestOneStallPausesNothing(t *testing.T) {
+	l := newTimeline()
+	for range 2 * maxSlower { // They all end when a table's lock does.
+		l.recordBatch(time.Second, time.Second, 20)
+	}
+	expect(t, "paused", l.isPaused(time.Second), false)
 }
 
 func TestAVerySlowBatchIsSeldomRepeated(t *testing.T) {
-	var p payoff
-	p.recordAlone(lone)
-	p.recordBatch(0, time.Second, 20)
-	expect(t, "paused after one, which a lock may have held up", p.isPaused(0), false)
-	p.recordBatch(0, time.Second, 20)
-	expect(t, "the pause", p.pausedUntil, pausePerBatchTime*time.Second)
+	l := newTimeline()
+	l.run(3, time.Second)
+	expect(t, "the pause", l.pausedUntil-l.now, pausePerBatchTime*time.Second)
 }

@@ -130,19 +130,40 @@ func (a *lookupAnalysis) mergedOrder() *Template {
 	for _, term := range a.query.OrderBy {
 		add(a.part(term.Span))
 	}
-	if follows {
-		for _, term := range a.keyed.indexOrder() {
-			term.descending = term.descending != backwards
+	if !follows {
+		return order
+	}
+	for _, term := range a.keyed.indexOrder() {
+		term.descending = term.descending != backwards
+		addColumn(term)
+	}
+	for _, t := range a.joined {
+		for _, term := range t.indexOrder() {
 			addColumn(term)
 		}
 	}
 	return order
 }
 
+// indexBreaksTies reports whether a server that runs one lookup gives tied rows in the order of mergedOrder.
+func (a *lookupAnalysis) indexBreaksTies() bool {
+	isInIndex := func(e *syntax.Expr) bool {
+		table, column := a.resolve(e)
+		return table == a.keyed && slices.Contains(table.index.Columns, column)
+	}
+	mayListValues := func(c *condition) bool {
+		isRange := c.column != nil && c.Kind != syntax.In || c.Kind == syntax.IsNull
+		return !isRange && c.Has(isInIndex)
+	}
+	// A server that reads an index backwards still reads forwards within each value of a list.
+	follows, backwards := a.followsIndex()
+	return follows && (!backwards || !slices.ContainsFunc(a.conditions, mayListValues))
+}
+
 // tieColumns returns expressions that are all equal in two rows if the client's order ties them. It returns none if
 // there can be no tie, or if the index breaks it.
 func (a *lookupAnalysis) tieColumns() (columns []string) {
-	if follows, _ := a.followsIndex(); follows || a.hasSingleRow() || a.isTotalOrder() {
+	if a.indexBreaksTies() || a.hasSingleRow() || a.isTotalOrder() {
 		return nil
 	}
 	for _, term := range a.varyingOrder() {
