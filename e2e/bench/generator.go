@@ -3,14 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/carpooldb/carpool/internal/bench/report"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -22,20 +16,17 @@ const (
 // A generatorLoad is one load that both carpool bench and a peer can send.
 // In its samples, proxyMicros is the generator's own CPU time.
 type generatorLoad struct {
-	name    string
-	clients []int
-	own     string // the arguments of carpool bench
-	peer    func(loadSpec) (sample, error)
+	name      string
+	clients   []int
+	serverPID int
+	own       string // the arguments of carpool bench
+	peer      func(loadSpec) (generatorRun, error)
 }
 
-// timed runs a program, and counts all its CPU time, starting up included.
-func timed(ctx context.Context, program string, args ...string) (string, time.Duration, error) {
-	cmd := command(ctx, program, args...)
-	out, err := outputOf(ctx, cmd)
-	if err != nil {
-		return "", 0, err
-	}
-	return out, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), nil
+// A generatorRun is what a generator sent, and the CPU time that it took to send it.
+type generatorRun struct {
+	loadResult
+	cpu time.Duration
 }
 
 func runGeneratorCase(ctx context.Context, r *rig) error {
@@ -53,45 +44,45 @@ func runGeneratorCase(ctx context.Context, r *rig) error {
 		return err
 	}
 	defer store.Stop()
-	sql := fmt.Sprintf("sql --target mysql://%s:%s@%s/%s", testbed.AdminUser, testbed.AdminPassword, server.Addr, database)
+	sql := sqlWorkload(server.Addr)
 	kv := fmt.Sprintf("kv --target redis://%s --keys %d", store.Addr, generatorKeys)
-	for _, load := range []string{sql, kv} {
-		if _, err := output(ctx, program, strings.Fields("bench "+load+" --setup --clients 1 --rounds 1 --duration 10ms")...); err != nil {
+	for _, workload := range []string{sql, kv} {
+		if err := setUpWorkload(ctx, program, workload); err != nil {
 			return err
 		}
 	}
-	sysbench := func(script []string) func(loadSpec) (sample, error) {
-		return func(load loadSpec) (sample, error) {
+	sysbench := func(script []string) func(loadSpec) (generatorRun, error) {
+		return func(load loadSpec) (generatorRun, error) {
 			load.sysbench = script
 			text, cpu, err := timed(ctx, "sysbench", load.args(server.Addr)...)
 			if err != nil {
-				return sample{}, err
+				return generatorRun{}, err
 			}
 			result, err := parseSysbench(text)
-			return newSample(result, cpuUsed{}, cpuUsed{proxy: cpu}), err
+			return generatorRun{result, cpu}, err
 		}
 	}
-	valkeyBenchmark := func(l kvLoad) func(loadSpec) (sample, error) {
-		return func(load loadSpec) (sample, error) {
+	valkeyBenchmark := func(l kvLoad) func(loadSpec) (generatorRun, error) {
+		return func(load loadSpec) (generatorRun, error) {
 			text, cpu, err := timed(ctx, benchmark, l.args(store.Addr, generatorKeys, load.clients, load.duration)...)
 			if err != nil {
-				return sample{}, err
+				return generatorRun{}, err
 			}
-			s, err := parseValkeyBenchmark(text, cpu)
-			return sample{perSecond: s.perSecond, proxyMicros: s.serverMicros}, err
+			result, err := parseValkeyBenchmark(text)
+			return generatorRun{result, cpu}, err
 		}
 	}
 	// The peer's keys are as long as those of carpool bench, but differ, so that neither reads the other's values.
 	const set = "SET carpool-bunch:__rand_int__ __data__"
 	const get = "GET carpool-bunch:__rand_int__"
 	fmt.Fprintf(r.results, "`carpool bench` against sysbench on %s, and against `valkey-benchmark` on Valkey, with %d rows or keys, in %s.\n\n", r.flavor, generatorKeys, r.describeRounds())
-	fmt.Fprintln(r.results, "| Load | Clients | Requests/s | Spread | × the peer | Generator's µs/request | × the peer's |\n|---|--:|--:|--:|--:|--:|--:|")
+	fmt.Fprintln(r.results, "| Load | Clients | Requests/s | Spread | × the peer | Generator's µs/request | × the peer's | Server µs/request | × the peer's |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|")
 	for _, g := range []generatorLoad{
-		{"Lookups", []int{1, 16, 64}, sql, sysbench(lookups)},
-		{"Prepared lookups", []int{64}, sql + " --prepared", sysbench(preparedLookups)},
-		{"SET, pipeline 32", []int{kvClients}, kv + " --mix set --pipeline 32", valkeyBenchmark(kvLoad{command: set, pipeline: deepPipeline})},
-		{"GET, pipeline 32", []int{kvClients}, kv + " --mix get --pipeline 32", valkeyBenchmark(kvLoad{command: get, pipeline: deepPipeline})},
-		{"GET", []int{kvClients}, kv + " --mix get", valkeyBenchmark(kvLoad{command: get, pipeline: 1})},
+		{"Lookups", []int{1, 16, 64}, server.PID(), sql, sysbench(lookups)},
+		{"Prepared lookups", []int{64}, server.PID(), sql + " --prepared", sysbench(preparedLookups)},
+		{"SET, pipeline 32", []int{kvClients}, store.PID(), kv + " --mix set --pipeline 32", valkeyBenchmark(kvLoad{command: set, pipeline: deepPipeline})},
+		{"GET, pipeline 32", []int{kvClients}, store.PID(), kv + " --mix get --pipeline 32", valkeyBenchmark(kvLoad{command: get, pipeline: deepPipeline})},
+		{"GET", []int{kvClients}, store.PID(), kv + " --mix get", valkeyBenchmark(kvLoad{command: get, pipeline: 1})},
 	} {
 		if err := g.run(ctx, r); err != nil {
 			return err
@@ -110,37 +101,41 @@ func (g generatorLoad) run(ctx context.Context, r *rig) error {
 	for _, clients := range r.clientsOr(g.clients...) {
 		load := loadSpec{name: g.name, clients: clients, duration: r.duration}
 		samples, err := runRounds(targets, r.rounds, load, r.progress, func(t target, load loadSpec) (sample, error) {
-			if t.name == peer {
-				return g.peer(load)
-			}
-			return g.measureOwn(ctx, programs[t.name], filepath.Join(r.dir, "run.json"), load)
+			return g.measure(func() (generatorRun, error) {
+				if t.name == peer {
+					return g.peer(load)
+				}
+				return g.runOwn(ctx, r, programs[t.name], load)
+			})
 		})
 		if err != nil {
 			return err
 		}
 		theirs, ours := samples[peer], samples[carpool]
-		fmt.Fprintf(r.results, "| %s | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f, %.2f | %.2f |\n", g.name, clients,
+		fmt.Fprintf(r.results, "| %s | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f, %.2f | %.2f | %.2f, %.2f | %.2f |\n", g.name, clients,
 			medianOf(theirs, rate), medianOf(ours, rate), 100*spread(theirs), 100*spread(ours), medianRatio(ours, theirs, rate),
-			medianOf(theirs, proxyCPU), medianOf(ours, proxyCPU), medianRatio(ours, theirs, proxyCPU))
+			medianOf(theirs, proxyCPU), medianOf(ours, proxyCPU), medianRatio(ours, theirs, proxyCPU),
+			medianOf(theirs, serverCPU), medianOf(ours, serverCPU), medianRatio(ours, theirs, serverCPU))
 	}
 	return nil
 }
 
-// measureOwn runs carpool bench, which writes its result to the file out.
-func (g generatorLoad) measureOwn(ctx context.Context, program, out string, load loadSpec) (sample, error) {
-	_, cpu, err := timed(ctx, program, slices.Concat(strings.Fields("bench "+g.own+" --rounds 1 --warmup 0s"),
-		[]string{"--clients", strconv.Itoa(load.clients), "--duration", load.duration.String(), "--out", out})...)
+// measure counts all the CPU time that the generator and the server use during one run, the logins included.
+func (g generatorLoad) measure(generate func() (generatorRun, error)) (sample, error) {
+	before, err := processCPU(g.serverPID)
 	if err != nil {
 		return sample{}, err
 	}
-	data, _ := os.ReadFile(out) // Parse reports a missing file as an empty one.
-	result, err := report.Parse(data)
+	run, err := generate()
 	if err != nil {
 		return sample{}, err
 	}
-	round := result.Targets[0].Points[0].Rounds[0]
-	if round.Errors > 0 {
-		return sample{}, fmt.Errorf("it had errors: %s", result.Warnings)
-	}
-	return sample{perSecond: round.PerSecond, proxyMicros: float64(cpu.Microseconds()) / float64(round.Requests)}, nil
+	after, err := processCPU(g.serverPID)
+	return newSample(run.loadResult, cpuUsed{server: before}, cpuUsed{proxy: run.cpu, server: after}), err
+}
+
+func (g generatorLoad) runOwn(ctx context.Context, r *rig, program string, load loadSpec) (generatorRun, error) {
+	round, cpu, err := r.runCarpoolBench(ctx, program, g.own+" --warmup 0s", load)
+	result := loadResult{queries: float64(round.Requests), perSecond: round.PerSecond}
+	return generatorRun{result, cpu}, err
 }

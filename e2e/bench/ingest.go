@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/carpooldb/carpool/frame"
@@ -92,9 +93,8 @@ func (c ingestCase) run(ctx context.Context, base *rig) error {
 		}
 		return hold(ctx, r.results)
 	}
-	fmt.Fprintf(r.results, "Clients keep up to %d events of %d bytes unacknowledged and check every ack, in %s.\n%s\n\n", 2*burst, eventBytes, r.describeRounds(), r.about)
-	fmt.Fprintf(r.results, "| Clients | Target  | Events/s | Spread | × %-6s | Own µs/event | Database µs/event |\n", r.targets[0].name)
-	fmt.Fprintln(r.results, "|--------:|---------|---------:|-------:|---------:|-------------:|------------------:|")
+	fmt.Fprintf(r.results, "Clients keep up to %d events of %d bytes unacknowledged and check every ack, in %s.\n%s\n", 2*burst, eventBytes, r.describeRounds(), r.about)
+	var rows []row
 	for _, clients := range r.clientsOr(ingestClients) {
 		load := loadSpec{name: string(c), clients: clients, duration: r.duration}
 		samples, err := runRounds(r.targets, r.rounds, load, r.progress, func(t target, load loadSpec) (sample, error) {
@@ -103,11 +103,15 @@ func (c ingestCase) run(ctx context.Context, base *rig) error {
 		if err != nil {
 			return err
 		}
-		for _, row := range summarise(clients, namesOf(r.targets), samples) {
-			fmt.Fprintf(r.results, "| %7d | %-7s | %8.0f | %5.0f%% | %8.2f | %12.3f | %17.1f |\n",
-				clients, row.target, row.perSecond, 100*row.spread, row.toFirst, row.proxyMicros, row.serverMicros)
-		}
+		rows = append(rows, summarise(clients, namesOf(r.targets), samples)...)
 	}
+	first := r.targets[0].name
+	columns := slices.Concat(
+		rateColumns("Events/s", first),
+		[]column{proxyColumn("Own µs/event", "%.3f")},
+		serverColumns("Database µs/event", "%.1f", first),
+	)
+	printColumns(r.results, columns, rows)
 	return nil
 }
 

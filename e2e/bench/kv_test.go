@@ -1,9 +1,6 @@
 package main
 
-import (
-	"testing"
-	"time"
-)
+import "testing"
 
 const valkeyReport = `====== GET key:__rand_int__ ======
   200000 requests completed in 2.00 seconds
@@ -19,12 +16,12 @@ Summary:
   throughput summary: 100000.00 requests per second`
 
 func TestValkeyBenchmarkReports(t *testing.T) {
-	got, err := parseValkeyBenchmark(valkeyReport, time.Second)
-	if want := (sample{perSecond: 100_000, p99Millis: 0.903, p999Millis: 2.007, serverMicros: 5}); err != nil || got != want {
-		t.Errorf("sample = %+v, %v; want %+v", got, err, want)
+	got, err := parseValkeyBenchmark(valkeyReport)
+	if want := (loadResult{queries: 200_000, perSecond: 100_000, p99Millis: 0.903, p999Millis: 2.007}); err != nil || got != want {
+		t.Errorf("result = %+v, %v; want %+v", got, err, want)
 	}
 	for _, report := range []string{"", "Error from server: OOM\n" + valkeyReport} {
-		if _, err := parseValkeyBenchmark(report, time.Second); err == nil {
+		if _, err := parseValkeyBenchmark(report); err == nil {
 			t.Errorf("%.30q passed for a measurement", report)
 		}
 	}

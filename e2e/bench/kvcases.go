@@ -92,8 +92,8 @@ var (
 	percentileLine = regexp.MustCompile(`([\d.]+)% <= ([\d.]+) milliseconds`)
 )
 
-// parseValkeyBenchmark reads a run's report, given the server's CPU time during it.
-func parseValkeyBenchmark(report string, cpu time.Duration) (sample, error) {
+// parseValkeyBenchmark reads a run's report.
+func parseValkeyBenchmark(report string) (loadResult, error) {
 	number := func(text string) float64 {
 		value, _ := strconv.ParseFloat(text, 64) // The patterns admit only numbers.
 		return value
@@ -102,9 +102,9 @@ func parseValkeyBenchmark(report string, cpu time.Duration) (sample, error) {
 	throughput := throughputLine.FindStringSubmatch(report)
 	switch {
 	case strings.Contains(report, "Error"):
-		return sample{}, errors.New("valkey-benchmark reported an error")
+		return loadResult{}, errors.New("valkey-benchmark reported an error")
 	case completed == nil || throughput == nil || number(completed[1]) == 0:
-		return sample{}, errors.New("valkey-benchmark completed no request")
+		return loadResult{}, errors.New("valkey-benchmark completed no request")
 	}
 	// The report lists only some percentiles (50, 75, 87.5 and so on), so the first at or above the wanted one stands for it.
 	percentile := func(wanted float64) float64 {
@@ -115,11 +115,11 @@ func parseValkeyBenchmark(report string, cpu time.Duration) (sample, error) {
 		}
 		return 0
 	}
-	return sample{
-		perSecond:    number(throughput[1]),
-		p99Millis:    percentile(99),
-		p999Millis:   percentile(99.9),
-		serverMicros: float64(cpu.Microseconds()) / number(completed[1]),
+	return loadResult{
+		queries:    number(completed[1]),
+		perSecond:  number(throughput[1]),
+		p99Millis:  percentile(99),
+		p999Millis: percentile(99.9),
 	}, nil
 }
 
@@ -138,7 +138,7 @@ func printKVTables(w io.Writer, c kvCase, r *kvRig, rows []kvRow) {
 	if c.loads[0].reconnect {
 		fmt.Fprintln(w, "Each request has a connection of its own.")
 	}
-	fmt.Fprintln(w, "\n| Command | Pipeline | Clients | Requests/s | Spread | × Valkey | × its CPU | p99.9 ms |\n|---|--:|--:|--:|--:|--:|--:|--:|")
+	fmt.Fprintln(w, "\n| Command | Pipeline | Clients | Requests/s | Spread | × Valkey | Server µs/request | × its CPU | p99.9 ms |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|")
 	for _, row := range rows {
 		row.print(w)
 	}
@@ -158,8 +158,9 @@ func printKVTables(w io.Writer, c kvCase, r *kvRig, rows []kvRow) {
 func (r kvRow) print(w io.Writer) {
 	theirs, ours := r.samples[valkey], r.samples[carpool]
 	tail := func(s sample) float64 { return s.p999Millis }
-	fmt.Fprintf(w, "| %s | %d | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f | %.2f, %.2f |\n",
+	fmt.Fprintf(w, "| %s | %d | %d | %.0f, %.0f | %.0f%%, %.0f%% | %.2f | %.2f, %.2f | %.2f | %.2f, %.2f |\n",
 		r.load.name(), r.load.pipeline, r.clients,
 		medianOf(theirs, rate), medianOf(ours, rate), 100*spread(theirs), 100*spread(ours),
-		medianRatio(ours, theirs, rate), medianRatio(ours, theirs, serverCPU), medianOf(theirs, tail), medianOf(ours, tail))
+		medianRatio(ours, theirs, rate), medianOf(theirs, serverCPU), medianOf(ours, serverCPU), medianRatio(ours, theirs, serverCPU),
+		medianOf(theirs, tail), medianOf(ours, tail))
 }

@@ -181,9 +181,9 @@ func (r *kvRig) measure(ctx context.Context, s *kvServer, c kvCase, load kvLoad,
 	if err != nil {
 		return sample{}, err
 	}
-	result, err := parseValkeyBenchmark(report, after-before)
+	result, err := parseValkeyBenchmark(report)
 	if err != nil {
 		return sample{}, fmt.Errorf("%w:\n%.2000s", err, report)
 	}
-	return result, nil
+	return newSample(result, cpuUsed{server: before}, cpuUsed{server: after}), nil
 }

@@ -46,6 +46,16 @@ func outputOf(ctx context.Context, cmd *exec.Cmd) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
+// timed runs a program, and counts all its CPU time, starting up included.
+func timed(ctx context.Context, program string, args ...string) (string, time.Duration, error) {
+	cmd := command(ctx, program, args...)
+	out, err := outputOf(ctx, cmd)
+	if err != nil {
+		return "", 0, err
+	}
+	return out, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), nil
+}
+
 // A process is a program that listens until it is stopped.
 type process struct {
 	cmd    *exec.Cmd

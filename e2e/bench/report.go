@@ -13,8 +13,9 @@ type row struct {
 	sample  // the median of each figure
 	spread  float64
 
-	toFirst   float64 // the ratio to the first target
-	toHAProxy float64 // zero if that was not run
+	toFirst       float64 // the ratio to the first target
+	toHAProxy     float64 // zero if that was not run
+	serverToFirst float64 // the ratio of the servers' CPU time to the first target's, or zero if there is no server
 }
 
 func summarise(clients int, targets []string, samples map[string][]sample) []row {
@@ -29,10 +30,14 @@ func summarise(clients int, targets []string, samples map[string][]sample) []row
 				p99Millis:    medianOf(own, func(s sample) float64 { return s.p99Millis }),
 				proxyMicros:  medianOf(own, proxyCPU),
 				serverMicros: medianOf(own, serverCPU),
+				logins:       medianOf(own, func(s sample) float64 { return s.logins }),
+				statements:   medianOf(own, func(s sample) float64 { return s.statements }),
+				mergedShare:  medianOf(own, func(s sample) float64 { return s.mergedShare }),
 			},
-			spread:    spread(own),
-			toFirst:   medianRatio(own, samples[targets[0]], rate),
-			toHAProxy: medianRatio(own, samples[haproxy], rate),
+			spread:        spread(own),
+			toFirst:       medianRatio(own, samples[targets[0]], rate),
+			toHAProxy:     medianRatio(own, samples[haproxy], rate),
+			serverToFirst: medianRatio(own, samples[targets[0]], serverCPU),
 		})
 	}
 	return rows
@@ -52,9 +57,9 @@ func figures(samples []sample, figure func(sample) float64) []float64 {
 	return values
 }
 
-// medianRatio divides within each round, which cancels a slow spell of the machine.
+// medianRatio divides within each round, which cancels a slow spell of the machine. It is zero if the others lack the figure.
 func medianRatio(samples, others []sample, figure func(sample) float64) float64 {
-	if len(others) == 0 {
+	if len(others) == 0 || medianOf(others, figure) == 0 {
 		return 0
 	}
 	var ratios []float64
@@ -73,16 +78,6 @@ func median(values []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-func printTable(w io.Writer, rows []row) {
-	fmt.Fprintf(w, "\n| Clients | Target  | Queries/s | Spread | × %-6s | × HAProxy |  p99 ms | Proxy µs/query | Server µs/query |\n", rows[0].target)
-	fmt.Fprintln(w, "|--------:|---------|----------:|-------:|---------:|----------:|--------:|---------------:|----------------:|")
-	for _, r := range rows {
-		fmt.Fprintf(w, "| %7d | %-7s | %9.0f | %5.0f%% | %8.2f | %9s | %7.2f | %14s | %15.1f |\n",
-			r.clients, r.target, r.perSecond, 100*r.spread, r.toFirst, orDash("%.2f", r.toHAProxy),
-			r.p99Millis, orDash("%.1f", r.proxyMicros), r.serverMicros)
-	}
-}
-
 // printComparison sets this checkout against the baseline. The CPU time is the proxy's and the servers' together.
 func printComparison(w io.Writer, load loadSpec, own, others []sample) {
 	allCPU := func(s sample) float64 { return s.proxyMicros + s.serverMicros }
@@ -90,9 +85,4 @@ func printComparison(w io.Writer, load loadSpec, own, others []sample) {
 		load.name, load.clients, medianRatio(own, others, rate), 100*spread(own), 100*spread(others), medianRatio(own, others, allCPU))
 }
 
-func orDash(format string, value float64) string {
-	if value == 0 {
-		return "-"
-	}
-	return fmt.Sprintf(format, value)
-}
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }

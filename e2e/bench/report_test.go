@@ -37,9 +37,35 @@ func TestTableOfAnEvenNumberOfRoundsWithoutHAProxy(t *testing.T) {
 	var table strings.Builder
 	printTable(&table, rows)
 	got := strings.Join(strings.Fields(table.String()), " ")
-	want := "| 64 | direct | 1000 | 20% | 1.00 | - | 8.50 | - | 31.0 | " +
-		"| 64 | carpool | 1550 | 84% | 1.50 | - | 2.50 | 9.5 | 6.5 |"
+	want := "| 64 | direct | 1000 | 20% | 1.00 | - | 8.50 | - | 31.0 | 1.00 | " +
+		"| 64 | carpool | 1550 | 84% | 1.50 | - | 2.50 | 9.5 | 6.5 | 0.21 |"
 	if !strings.HasSuffix(got, want) {
 		t.Errorf("table:\n%s\nwant it to end in %s", &table, want)
+	}
+}
+
+func TestTheServersRatioIsTakenWithinRounds(t *testing.T) {
+	rows := summarise(16, []string{direct, carpool}, map[string][]sample{
+		direct:  {{serverMicros: 10}, {serverMicros: 20}, {serverMicros: 40}},
+		carpool: {{serverMicros: 5}, {serverMicros: 30}, {serverMicros: 20}},
+	})
+	// The ratio of the medians would be 1.
+	if got := rows[1].serverToFirst; got != 0.5 {
+		t.Errorf("the ratio is %v, want 0.5", got)
+	}
+}
+
+func TestColumnsAreAligned(t *testing.T) {
+	columns := []column{textColumn("To", func(r row) string { return r.target }), proxyColumn("µs/query", "%.1f"), mergedColumn}
+	var table strings.Builder
+	printColumns(&table, columns, []row{{target: direct}, {target: carpool, sample: sample{proxyMicros: 9}}})
+	const want = `
+| To      | µs/query | SELECTs merged |
+|---------|---------:|---------------:|
+| direct  |        - |              - |
+| carpool |      9.0 |             0% |
+`
+	if table.String() != want {
+		t.Errorf("table:%swant:%s", &table, want)
 	}
 }

@@ -159,6 +159,8 @@ const (
 	baseline = "baseline" // the program that -baseline names
 )
 
+func isBuild(name string) bool { return name == carpool || name == baseline }
+
 // A target is an address that a load is sent to.
 type target struct {
 	name    string

@@ -21,9 +21,10 @@ type loadSpec struct {
 
 // A loadResult is what the clients of one run saw.
 type loadResult struct {
-	queries   float64 // or events, or pages
-	perSecond float64
-	p99Millis float64
+	queries    float64 // or events, or pages
+	perSecond  float64
+	p99Millis  float64
+	p999Millis float64 // in the kv cases
 }
 
 // A sample is one measurement of one target.
@@ -54,6 +55,7 @@ func newSample(result loadResult, before, after cpuUsed) sample {
 	return sample{
 		perSecond:    result.perSecond,
 		p99Millis:    result.p99Millis,
+		p999Millis:   result.p999Millis,
 		proxyMicros:  float64((after.proxy - before.proxy).Microseconds()) / result.queries,
 		serverMicros: float64((after.server - before.server).Microseconds()) / result.queries,
 	}
