@@ -49,11 +49,9 @@ var accountsCases = []accountsCase{
 }
 
 func (c accountsCase) run(ctx context.Context, r *rig) error {
-	version, err := output(ctx, "sysbench", "--version")
-	if err != nil {
+	if err := r.noteSysbenchVersion(ctx); err != nil {
 		return err
 	}
-	r.versions = []string{version}
 	fmt.Fprintf(r.progress, "%s: starting %s and loading %d accounts\n", c.name, r.flavor, accountCount)
 	if err := c.setUp(ctx, r); err != nil {
 		return err

@@ -30,7 +30,7 @@ type generatorRun struct {
 }
 
 func runGeneratorCase(ctx context.Context, r *rig) error {
-	program := r.builds[len(r.builds)-1].program
+	program := r.currentBuild().program
 	benchmark, err := testbed.ValkeyProgram("valkey-benchmark")
 	if err != nil {
 		return err

@@ -102,6 +102,10 @@ func allCases() (all []benchCase) {
 	for _, c := range sqlCases {
 		all = append(all, benchCase{c.name, max(c.rounds, manyRounds), c.run})
 	}
+	all = append(all, benchCase{"many-clients", fewRounds, runManyClientsCase})
+	for _, c := range readsCases {
+		all = append(all, benchCase{c.name, c.rounds, c.run})
+	}
 	for _, c := range accountsCases {
 		all = append(all, benchCase{c.name, manyRounds, c.run})
 	}

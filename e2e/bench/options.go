@@ -15,15 +15,17 @@ import (
 )
 
 type options struct {
-	cases    []benchCase
-	keys     int
-	clients  []int // empty for each case's own
-	rounds   int   // 0 for each case's own
-	duration time.Duration
-	flavor   testbed.Flavor
-	update   string
-	hold     bool
-	builds   []build // the baseline, if there is one, and last the build of this checkout
+	cases     []benchCase
+	kinds     []string // of read; empty for all
+	protocols []string // in which those reads are sent
+	keys      int
+	clients   []int // empty for each case's own
+	rounds    int   // 0 for each case's own
+	duration  time.Duration
+	flavor    testbed.Flavor
+	update    string
+	hold      bool
+	builds    []build // the baseline, if there is one, and last the build of this checkout
 }
 
 func (o options) clientsOr(usual ...int) []int {
@@ -33,11 +35,13 @@ func (o options) clientsOr(usual ...int) []int {
 	return usual
 }
 
+func (o options) currentBuild() build { return o.builds[len(o.builds)-1] }
+
 func (o options) describeRounds() string { return fmt.Sprintf("%d rounds of %s", o.rounds, o.duration) }
 
 // parseOptions also prints any error, to usage.
 func parseOptions(args []string, usage io.Writer) (options, error) {
-	o := options{cases: allCases(), keys: 1_000_000, duration: 2 * time.Second, flavor: testbed.MariaDB}
+	o := options{cases: allCases(), protocols: []string{textProtocol}, keys: 1_000_000, duration: 2 * time.Second, flavor: testbed.MariaDB}
 	var known []string
 	for _, c := range o.cases {
 		known = append(known, c.name)
@@ -45,14 +49,21 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	flags.Func("cases", "comma-separated `cases` (default "+strings.Join(known, ",")+")", func(list string) error {
-		names := strings.Split(list, ",")
-		for _, name := range names {
-			if !slices.Contains(known, name) {
-				return fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
-			}
+		names, err := parseNames(list, known)
+		if err != nil {
+			return err
 		}
 		o.cases = slices.DeleteFunc(allCases(), func(c benchCase) bool { return !slices.Contains(names, c.name) })
 		return nil
+	})
+	kinds := kindNames()
+	flags.Func("kinds", "measure only these comma-separated `kinds` of read, and no case without one ("+strings.Join(kinds, ",")+")", func(list string) (err error) {
+		o.kinds, err = parseNames(list, kinds)
+		return err
+	})
+	flags.Func("protocols", "comma-separated `protocols` for each kind of read, of text and prepared (default text)", func(list string) (err error) {
+		o.protocols, err = parseNames(list, []string{textProtocol, preparedProtocol})
+		return err
 	})
 	flags.Func("clients", "comma-separated client `counts` (default: each case's own)", func(list string) error {
 		o.clients = nil
@@ -102,7 +113,25 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		fmt.Fprintln(usage, err)
 		return o, err
 	}
+	if len(o.kinds) > 0 {
+		o.cases = slices.DeleteFunc(o.cases, func(c benchCase) bool { return !hasAnyKind(c.name, o.kinds) })
+	}
+	if len(o.cases) == 0 {
+		err := errors.New("none of the -cases has any of the -kinds")
+		fmt.Fprintln(usage, err)
+		return o, err
+	}
 	return o, nil
+}
+
+func parseNames(list string, known []string) ([]string, error) {
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
+		}
+	}
+	return names, nil
 }
 
 func parseCount(text string) (int, error) {

@@ -19,14 +19,17 @@ func TestOptionsNarrowTheRun(t *testing.T) {
 
 func TestBadOptionsAreExplained(t *testing.T) {
 	for args, want := range map[string]string{
-		"-cases lookups":   `"lookups" is not one of lookup`,
-		"-clients 1,0":     `"0" is not a positive number`,
-		"-rounds many":     `"many" is not a positive number`,
-		"-duration 0s":     "want whole seconds", // sysbench would run for ever
-		"-duration 1500ms": "want whole seconds",
-		"-server postgres": "want mariadb or mysql",
-		"-baseline ./none": "no such file",
-		"lookup":           `unexpected argument "lookup"`,
+		"-cases lookups":        `"lookups" is not one of lookup`,
+		"-kinds joins":          `"joins" is not one of secondary`,
+		"-protocols binary":     `"binary" is not one of text, prepared`,
+		"-cases kv -kinds join": "none of the -cases has any of the -kinds",
+		"-clients 1,0":          `"0" is not a positive number`,
+		"-rounds many":          `"many" is not a positive number`,
+		"-duration 0s":          "want whole seconds", // sysbench would run for ever
+		"-duration 1500ms":      "want whole seconds",
+		"-server postgres":      "want mariadb or mysql",
+		"-baseline ./none":      "no such file",
+		"lookup":                `unexpected argument "lookup"`,
 	} {
 		var usage strings.Builder
 		if _, err := parseOptions(strings.Fields(args), &usage); err == nil || !strings.Contains(usage.String(), want) {

@@ -8,6 +8,7 @@ import (
 
 // A row sums up one target's rounds at one client count.
 type row struct {
+	load    string // in a table that has several
 	clients int
 	target  string
 	sample  // the median of each figure

@@ -19,13 +19,7 @@ const (
 	wideRows, wideShards = 100_000, 1024
 )
 
-// A reportTable has rows that are a function of their number, which is i.
-type reportTable struct {
-	name, key, columns, values string
-	rows, shards               int
-}
-
-var reportTables = []reportTable{
+var reportTables = []generatedTable{
 	{
 		name: "customers", key: "id", rows: 250_000, shards: shardCount,
 		columns: "id BIGINT PRIMARY KEY, name VARCHAR(40) NOT NULL, country CHAR(2) NOT NULL, tier VARCHAR(8) NOT NULL",
@@ -114,7 +108,7 @@ func runReportsCase(ctx context.Context, r *rig) error {
 func (one reportQuery) measure(ctx context.Context, r *rig, targets []target) (map[string][]sample, error) {
 	var want string
 	return runRounds(targets, r.rounds, loadSpec{name: one.name, clients: 1}, r.progress, func(t target, _ loadSpec) (sample, error) {
-		db, err := openReports(ctx, t.addr)
+		db, err := openConnection(ctx, t.addr)
 		if err != nil {
 			return sample{}, err
 		}
@@ -129,17 +123,6 @@ func (one reportQuery) measure(ctx context.Context, r *rig, targets []target) (m
 			return loadResult{queries: 1, perSecond: 1 / time.Since(began).Seconds()}, err
 		})
 	})
-}
-
-// openReports returns a pool of one connection, which is in the reports' database.
-func openReports(ctx context.Context, addr string) (*sql.DB, error) {
-	db, err := openDB(addr)
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(1)
-	_, err = db.ExecContext(ctx, "USE "+database)
-	return db, err
 }
 
 // answerOf returns a query's rows, in an order of their own.
@@ -186,32 +169,10 @@ func setUpReports(ctx context.Context, r *rig) error {
 	}
 	for _, t := range r.targets {
 		began := time.Now()
-		if err := loadReports(ctx, t.addr); err != nil {
+		if err := loadTables(ctx, t.addr, reportTables); err != nil {
 			return fmt.Errorf("load %s: %w", t.name, err)
 		}
 		fmt.Fprintf(r.progress, "reports: %s loaded in %v\n", t.name, time.Since(began).Round(time.Second))
-	}
-	return nil
-}
-
-func loadReports(ctx context.Context, addr string) error {
-	db, err := openReports(ctx, addr)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	statements := []string{"CREATE TABLE numbers (n INT PRIMARY KEY)", "INSERT INTO numbers VALUES (" + strings.ReplaceAll(multiples(10_000, 1), ",", "),(") + ")"}
-	for _, table := range reportTables {
-		statements = append(statements,
-			fmt.Sprintf("CREATE TABLE %s (%s)", table.name, table.columns),
-			fmt.Sprintf("INSERT INTO %s SELECT %s FROM (SELECT a.n * 10000 + b.n AS i FROM numbers a STRAIGHT_JOIN numbers b WHERE a.n < %d) AS numbered ORDER BY i",
-				table.name, table.values, table.rows/10_000),
-			"ANALYZE TABLE "+table.name)
-	}
-	for _, statement := range statements {
-		if _, err := db.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("%.100s: %w", statement, err)
-		}
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ type loadSpec struct {
 // A loadResult is what the clients of one run saw.
 type loadResult struct {
 	queries    float64 // or events, or pages
+	selects    float64
 	perSecond  float64
 	p99Millis  float64
 	p999Millis float64 // in the kv cases
@@ -35,8 +36,8 @@ type sample struct {
 	serverMicros float64
 	p999Millis   float64 // in the kv cases
 
-	// These are for the wordpress case.
-	logins, statements float64 // that reach the server, per page
+	// These come from measureWithCounters.
+	logins, statements float64 // that reach the server, per query or page
 	mergedShare        float64 // of the SELECTs
 
 	// These are for the transfers case.

@@ -37,7 +37,7 @@ var (
 var sqlCases = []sqlCase{
 	{name: "lookup", sysbench: lookups, clients: []int{1, 16, 64, 256}, setUp: (*rig).setUpPlain},
 	{name: "prepared", sysbench: preparedLookups, clients: []int{64}, setUp: (*rig).setUpPlain},
-	{name: "read-write", sysbench: []string{"oltp_read_write", "--rand-type=uniform"}, clients: []int{16}, setUp: (*rig).setUpPlain},
+	{name: "read-write", sysbench: []string{"oltp_read_write", "--rand-type=uniform"}, clients: []int{16, 64}, setUp: (*rig).setUpPlain},
 	{
 		name: "tls", sysbench: append(slices.Clone(lookups), "--mysql-ssl=on"), clients: []int{1, 64}, setUp: (*rig).setUpTLS,
 		about: "Every connection has TLS, those from Carpool to the server too.",
@@ -47,7 +47,7 @@ var sqlCases = []sqlCase{
 		about: "Carpool has `network.driver: epoll`, which is what it falls back to where io_uring is refused, as in Docker.",
 	},
 	{
-		name: "sharded", sysbench: lookups, clients: []int{64}, setUp: (*rig).setUpShards,
+		name: "sharded", sysbench: lookups, clients: []int{64, 256}, setUp: (*rig).setUpShards,
 		about: fmt.Sprintf("Carpool has the table in %d shards on two servers, whose CPU time is summed. Direct is one unsharded server.", shardCount),
 	},
 	{
@@ -61,11 +61,9 @@ var sqlCases = []sqlCase{
 }
 
 func (c sqlCase) run(ctx context.Context, r *rig) error {
-	version, err := output(ctx, "sysbench", "--version")
-	if err != nil {
+	if err := r.noteSysbenchVersion(ctx); err != nil {
 		return err
 	}
-	r.versions = []string{version}
 	fmt.Fprintf(r.progress, "%s: starting %s and loading %d rows\n", c.name, r.flavor, tableRows)
 	if err := c.setUp(r, ctx); err != nil {
 		return err
@@ -92,6 +90,15 @@ func (c sqlCase) run(ctx context.Context, r *rig) error {
 		fmt.Fprintln(r.results, c.about)
 	}
 	printTable(r.results, rows)
+	return nil
+}
+
+func (r *rig) noteSysbenchVersion(ctx context.Context) error {
+	version, err := output(ctx, "sysbench", "--version")
+	if err != nil {
+		return err
+	}
+	r.versions = append(r.versions, version)
 	return nil
 }
 
@@ -218,7 +225,7 @@ func (r *rig) setUpReplica(ctx context.Context) error {
 	withSession := func(addr string) string {
 		return strings.Replace(withDefaults(addr), "admin: true", "consistency: session", 1)
 	}
-	current := r.builds[len(r.builds)-1]
+	current := r.currentBuild()
 	if err := r.addBuilds(ctx, []build{{"session", current.program}}, withSession, set.Members...); err != nil {
 		return err
 	}
@@ -231,7 +238,7 @@ func (r *rig) setUpRules(ctx context.Context) error {
 		return err
 	}
 	nodes := node("n1", server, "")
-	current := r.builds[len(r.builds)-1]
+	current := r.currentBuild()
 	noRules := mysqlConfig(nodes, "  max_shapes: 0\n  query_log: {mode: off}\n")
 	if err := r.addBuilds(ctx, []build{{bare, current.program}}, noRules, server); err != nil {
 		return err

@@ -57,6 +57,7 @@ func parseSysbench(report string) (loadResult, error) {
 		value         *float64
 	}{
 		{"query count", `queries: +(\d+) `, &result.queries},
+		{"read count", `read: +(\d+)`, &result.selects},
 		{"query rate", `queries: +\d+ +\(([\d.]+) per sec`, &result.perSecond},
 		{"99th percentile", `99th percentile: +([\d.]+)`, &result.p99Millis},
 		{"error count", `ignored errors: +(\d+)`, &ignored},

@@ -11,9 +11,9 @@ Threads started!
 
 SQL statistics:
     queries performed:
-        read:                            200000
+        read:                            150000
         write:                           0
-        other:                           0
+        other:                           50000
         total:                           200000
     transactions:                        100000 (19990.25 per sec.)
     queries:                             200000 (39980.50 per sec.)
@@ -34,7 +34,7 @@ Latency (ms):
 
 func TestParseSysbench(t *testing.T) {
 	got, err := parseSysbench(sysbenchReport)
-	if want := (loadResult{queries: 200000, perSecond: 39980.5, p99Millis: 2.35}); err != nil || got != want {
+	if want := (loadResult{queries: 200000, selects: 150000, perSecond: 39980.5, p99Millis: 2.35}); err != nil || got != want {
 		t.Errorf("parseSysbench = %+v, %v; want %+v", got, err, want)
 	}
 }

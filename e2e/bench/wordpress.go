@@ -7,10 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
 	"github.com/carpooldb/carpool/e2e/internal/wordpress"
-	"github.com/carpooldb/carpool/internal/bench/probe"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
@@ -43,7 +40,7 @@ func runWordPressCase(ctx context.Context, r *rig) error {
 		// No other program can send this load, so it runs for as long as the servers are held.
 		own := r.targets[len(r.targets)-1]
 		fmt.Fprintf(r.results, "\ncarpool: %s, pid %d, server pid %d\nThe pages are replayed until Ctrl-C.\n", own.addr, own.proxy.pid(), server.PID())
-		_, _, err := rec.replay(ctx, own.addr, loadSpec{clients: r.clientsOr(wordpressClients)[0], duration: 24 * time.Hour})
+		_, err := rec.replay(ctx, own.addr, loadSpec{clients: r.clientsOr(wordpressClients)[0], duration: 24 * time.Hour})
 		return err
 	}
 
@@ -54,7 +51,7 @@ func runWordPressCase(ctx context.Context, r *rig) error {
 	for _, clients := range r.clientsOr(wordpressClients) {
 		load := loadSpec{name: "wordpress", clients: clients, duration: r.duration}
 		samples, err := runRounds(r.targets, r.rounds, load, r.progress, func(t target, load loadSpec) (sample, error) {
-			return rec.measure(ctx, t, load)
+			return t.measureWithCounters(ctx, func() (loadResult, error) { return rec.replay(ctx, t.addr, load) })
 		})
 		if err != nil {
 			return err
@@ -93,7 +90,7 @@ func record(ctx context.Context, db wordpress.Database) (recording, error) {
 }
 
 // replay has each client go round the pages, from a start of its own. It counts a page as a query, and also counts the SELECTs.
-func (rec recording) replay(ctx context.Context, addr string, load loadSpec) (loadResult, int64, error) {
+func (rec recording) replay(ctx context.Context, addr string, load loadSpec) (loadResult, error) {
 	var selects atomic.Int64
 	result, err := runClients(load, func(client int, deadline time.Time) (int, error) {
 		replayer := wordpress.NewReplayer(blogAt(addr))
@@ -113,62 +110,6 @@ func (rec recording) replay(ctx context.Context, addr string, load loadSpec) (lo
 		}
 		return done, nil
 	})
-	return result, selects.Load(), err
-}
-
-func (rec recording) measure(ctx context.Context, t target, load loadSpec) (sample, error) {
-	before, err := readCounters(ctx, t)
-	if err != nil {
-		return sample{}, err
-	}
-	var result loadResult
-	var selects int64
-	s, err := t.measure(func() (_ loadResult, err error) {
-		result, selects, err = rec.replay(ctx, t.addr, load)
-		return result, err
-	})
-	if err != nil {
-		return sample{}, err
-	}
-	after, err := readCounters(ctx, t)
-	s.logins = (after.logins - before.logins) / result.queries
-	s.statements = (after.statements - before.statements) / result.queries
-	s.mergedShare = (after.merged - before.merged) / float64(selects)
-	return s, err
-}
-
-// counters are totals since a target started.
-type counters struct {
-	logins, statements float64 // on the server, whoever sent them
-	merged             float64 // statements that Carpool answered from a merged query
-}
-
-func readCounters(ctx context.Context, t target) (counters, error) {
-	status, err := probe.Status(ctx, t.servers[0].DB())
-	if err != nil {
-		return counters{}, err
-	}
-	c := counters{logins: float64(status["Connections"]), statements: float64(status["Questions"])}
-	if t.name == carpool || t.name == baseline {
-		c.merged, err = countMerged(ctx, t.addr)
-	}
-	return c, err
-}
-
-func countMerged(ctx context.Context, addr string) (float64, error) {
-	db, err := openDB(addr)
-	if err != nil {
-		return 0, err
-	}
-	defer db.Close()
-	var shapes []struct{ Count, Merged float64 } // Merged is a share of Count.
-	// Unsafe lets sqlx ignore the report's other columns.
-	if err := sqlx.NewDb(db, "mysql").Unsafe().SelectContext(ctx, &shapes, "SHOW CARPOOL QUERIES"); err != nil {
-		return 0, err
-	}
-	var merged float64
-	for _, shape := range shapes {
-		merged += shape.Count * shape.Merged
-	}
-	return merged, nil
+	result.selects = float64(selects.Load())
+	return result, err
 }
