@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/carpooldb/carpool/e2e/internal/harness"
+	"github.com/carpooldb/carpool/e2e/internal/website"
 	"github.com/carpooldb/carpool/e2e/internal/wordpress"
 	"github.com/carpooldb/carpool/internal/testbed"
 )
@@ -38,10 +39,10 @@ func TestShardedWordPress(t *testing.T) {
 		databases := []string{"whole", "sharded"}
 		nodes := []*testbed.Server{startServer(t, flavor, databases), startServer(t, flavor, databases)}
 		config := append(proxyConfig(layout{}, nodes, nil), "  tables: [{name: sharded.wp_posts, key: ID, shards: 8}, {name: sharded.wp_postmeta, key: post_id, shards: 8}]\n"...)
-		whole := wordpress.Database{Addr: nodes[0].Addr, Name: "whole", User: appUser, Password: appPassword}
-		sharded := wordpress.Database{Addr: harness.StartProxy(t, harness.Carpool, config).Addr, Name: "sharded", User: appUser, Password: appPassword}
+		whole := website.Database{Addr: nodes[0].Addr, Name: "whole", User: appUser, Password: appPassword}
+		sharded := website.Database{Addr: harness.StartProxy(t, harness.Carpool, config).Addr, Name: "sharded", User: appUser, Password: appPassword}
 
-		_, err := wordpress.Install(ctx, whole)
+		_, err := wordpress.Site.Install(ctx, whole)
 		must(t, err)
 		runAll(t, whole, morePosts)
 		var copying []string
@@ -50,9 +51,9 @@ func TestShardedWordPress(t *testing.T) {
 		}
 		runAll(t, sharded, copying)
 
-		var sites [2]*wordpress.Server
-		for i, db := range []wordpress.Database{whole, sharded} {
-			sites[i], err = wordpress.Serve(ctx, db)
+		var sites [2]*website.Server
+		for i, db := range []website.Database{whole, sharded} {
+			sites[i], err = wordpress.Site.Serve(ctx, db)
 			must(t, err)
 			defer sites[i].Stop()
 		}
@@ -64,7 +65,7 @@ func TestShardedWordPress(t *testing.T) {
 		} {
 			var pages [2]string
 			for i, site := range sites {
-				pages[i], err = site.Get(ctx, path)
+				pages[i], err = site.Get(ctx, website.Visit{Path: path})
 				must(t, err)
 				pages[i] = changingText.ReplaceAllString(pages[i], "")
 			}
@@ -76,7 +77,7 @@ func TestShardedWordPress(t *testing.T) {
 }
 
 // runAll runs statements on one connection, in the lenient mode that WordPress's tables need.
-func runAll(t *testing.T, db wordpress.Database, statements []string) {
+func runAll(t *testing.T, db website.Database, statements []string) {
 	conn, err := connect(t, db.Addr, "sql_mode=''").Conn(t.Context())
 	must(t, err)
 	defer conn.Close()

@@ -109,7 +109,10 @@ func allCases() (all []benchCase) {
 	for _, c := range accountsCases {
 		all = append(all, benchCase{c.name, manyRounds, c.run})
 	}
-	all = append(all, benchCase{"wordpress", manyRounds, runWordPressCase}, benchCase{"reports", reportRounds, runReportsCase})
+	for _, c := range siteCases {
+		all = append(all, benchCase{c.name, manyRounds, c.run})
+	}
+	all = append(all, benchCase{"reports", reportRounds, runReportsCase})
 	for _, c := range kvCases {
 		all = append(all, benchCase{c.name, max(c.rounds, fewRounds), c.run})
 	}

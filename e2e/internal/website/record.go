@@ -1,4 +1,4 @@
-package wordpress
+package website
 
 import (
 	"bufio"
@@ -14,13 +14,14 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
-// A Page is one visit: what the visitor got, and what PHP sent on the one connection that it opened for the visit.
+// A Page is one visit: what the visitor got, and what the application sent on the one connection that it opened for the visit.
 type Page struct {
-	Path, HTML string
+	Visit
+	HTML string
 	// Commands are the payloads that followed the login. The last is COM_QUIT.
 	Commands [][]byte
-	// Selects is the text of each command that is a SELECT.
-	Selects []string
+	// Selects is how many of the commands are SELECTs.
+	Selects int
 
 	login      wire.Login
 	attributes []byte // the end of the login packet, which wire.Login leaves out
@@ -31,9 +32,22 @@ var (
 	writeStatement  = regexp.MustCompile(`(?i)^\s*(INSERT|UPDATE|DELETE|REPLACE)\b`)
 )
 
-// Record visits each path, through a relay to db that keeps what PHP sends.
+func IsSelect(statement string) bool { return selectStatement.MatchString(statement) }
+
+// Statements returns the text of each command that is a query.
+func (p *Page) Statements() []string {
+	var statements []string
+	for _, command := range p.Commands {
+		if wire.Command(command[0]) == wire.ComQuery {
+			statements = append(statements, string(command[1:]))
+		}
+	}
+	return statements
+}
+
+// Record makes each visit, through a relay to db that keeps what the application sends.
 // The pages that it returns only read, so they can be replayed any number of times.
-func Record(ctx context.Context, db Database, paths []string) ([]Page, error) {
+func (s Site) Record(ctx context.Context, db Database, visits []Visit) ([]Page, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -41,23 +55,27 @@ func Record(ctx context.Context, db Database, paths []string) ([]Page, error) {
 	defer listener.Close()
 	relayed := db
 	relayed.Addr = listener.Addr().String()
-	server, err := Serve(ctx, relayed)
+	server, err := s.Serve(ctx, relayed)
 	if err != nil {
 		return nil, err
 	}
 	defer server.Stop()
 
-	pages := make([]Page, len(paths))
-	for i, path := range paths {
+	// A new worker may ask the server about itself, which it does only once.
+	if _, err := recordVisit(ctx, server, visits[0], listener, db.Addr); err != nil {
+		return nil, fmt.Errorf("warm the worker up: %w", err)
+	}
+	pages := make([]Page, len(visits))
+	for i, visit := range visits {
 		// WordPress fills its caches in the database during some visits, and then reads them during the next.
-		const maxVisits = 5
-		for visits := 0; visits == 0 || slices.ContainsFunc(pages[i].Commands, isWrite); visits++ {
-			if visits == maxVisits {
-				return nil, fmt.Errorf("%s still writes after %d visits", path, visits)
+		const maxTries = 5
+		for tries := 0; tries == 0 || slices.ContainsFunc(pages[i].Commands, isWrite); tries++ {
+			if tries == maxTries {
+				return nil, fmt.Errorf("%s still writes after %d visits", visit.Path, tries)
 			}
-			pages[i], err = recordVisit(ctx, server, path, listener, db.Addr)
+			pages[i], err = recordVisit(ctx, server, visit, listener, db.Addr)
 			if err != nil {
-				return nil, fmt.Errorf("record %s: %w", path, err)
+				return nil, fmt.Errorf("record %s: %w", visit.Path, err)
 			}
 		}
 	}
@@ -66,18 +84,18 @@ func Record(ctx context.Context, db Database, paths []string) ([]Page, error) {
 
 func isWrite(command []byte) bool { return writeStatement.Match(command[1:]) }
 
-func recordVisit(ctx context.Context, server *Server, path string, listener net.Listener, addr string) (Page, error) {
+func recordVisit(ctx context.Context, server *Server, visit Visit, listener net.Listener, addr string) (Page, error) {
 	var sent bytes.Buffer
 	relayed := make(chan error, 1)
 	go func() { relayed <- relayOne(listener, addr, &sent) }()
-	html, err := server.Get(ctx, path)
+	html, err := server.Get(ctx, visit)
 	if err != nil {
 		return Page{}, err
 	}
 	if err := <-relayed; err != nil {
 		return Page{}, err
 	}
-	page := Page{Path: path, HTML: html}
+	page := Page{Visit: visit, HTML: html}
 	err = page.parse(&packetReader{in: bufio.NewReader(&sent)})
 	return page, err
 }
@@ -94,7 +112,7 @@ func relayOne(listener net.Listener, addr string, sent io.Writer) error {
 		return err
 	}
 	defer server.Close()
-	go func() { _, _ = io.Copy(client, server) }() // PHP reports a broken connection.
+	go func() { _, _ = io.Copy(client, server) }() // The application reports a broken connection.
 	_, err = io.Copy(server, io.TeeReader(client, sent))
 	return err
 }
@@ -113,7 +131,7 @@ func (p *Page) parse(packets *packetReader) error {
 	for {
 		payload, err := packets.next()
 		if err != nil {
-			return fmt.Errorf("PHP sent no COM_QUIT: %w", err)
+			return fmt.Errorf("the application sent no COM_QUIT: %w", err)
 		}
 		if packets.seq != 0 {
 			continue // Only a command has the number 0, so this is a step of the authentication.
@@ -124,11 +142,11 @@ func (p *Page) parse(packets *packetReader) error {
 			return nil
 		case wire.ComInitDB:
 		case wire.ComQuery:
-			if selectStatement.Match(payload[1:]) {
-				p.Selects = append(p.Selects, string(payload[1:]))
+			if IsSelect(string(payload[1:])) {
+				p.Selects++
 			}
 		default:
-			return errors.New("PHP sent a command that cannot be replayed")
+			return errors.New("the application sent a command that cannot be replayed")
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package wordpress
+package website
 
 import (
 	"bufio"
@@ -27,7 +27,7 @@ func NewReplayer(db Database) *Replayer {
 	return &Replayer{db: db, packets: packetReader{in: bufio.NewReaderSize(nil, 64<<10)}}
 }
 
-// Replay opens a connection, sends the page's commands as PHP did, and returns the number of rows in the replies.
+// Replay opens a connection, sends the page's commands as the application did, and returns the number of rows in the replies.
 func (r *Replayer) Replay(page *Page) (rows int, err error) {
 	dialer := net.Dialer{KeepAlive: -1}
 	r.conn, err = dialer.Dial("tcp", r.db.Addr)
@@ -51,6 +51,7 @@ func (r *Replayer) Replay(page *Page) (rows int, err error) {
 }
 
 // logIn sends the recorded flags and attributes. Like PHP, it takes the collation and the plugin from the greeting.
+// PyMySQL names a collation of its own, but then replaces it with SET NAMES.
 func (r *Replayer) logIn(page *Page) error {
 	payload, err := r.read()
 	if err != nil {
@@ -94,7 +95,7 @@ func (r *Replayer) run(command []byte) (rows int, err error) {
 	if err != nil || first[0] == wire.MarkOK {
 		return 0, err
 	}
-	// PHP does not ask for CapDeprecateEOF, so an EOF packet ends the columns and another ends the rows.
+	// Neither PHP nor PyMySQL asks for CapDeprecateEOF, so an EOF packet ends the columns and another ends the rows.
 	if _, err := r.countUntilEOF(); err != nil {
 		return 0, err
 	}
@@ -125,7 +126,7 @@ func (r *Replayer) read() ([]byte, error) {
 	return payload, err
 }
 
-// A packetReader splits a stream into packets. No message of a blog is long enough to need several.
+// A packetReader splits a stream into packets. No message of these sites is long enough to need several.
 type packetReader struct {
 	in     *bufio.Reader
 	seq    byte // of the latest packet
