@@ -9,12 +9,15 @@ install_clients() {
 	install_mariadb_dump
 	install_mydumper
 	install_connector_c
-	install_pinned python "$apps/requirements.txt"
+	install_django
 	install_pinned node "$apps"/sequelize/package{,-lock}.json
 	install_pinned java "$apps/jdbc/pom.xml"
 	install_pinned kv-python "$kv/python/requirements.txt"
 	install_pinned kv-node "$kv"/bullmq/package{,-lock}.json
 }
+
+# SQLAlchemy shares this environment. The benchmark needs it and none of the other clients.
+install_django() { install_pinned python "$apps/requirements.txt"; }
 
 # MySQL's dump program comes with its client. MariaDB's is in a package of its own.
 install_mariadb_dump() {

@@ -74,8 +74,8 @@ func (c *mergeCount) addPage(t *testing.T, db *sql.DB, database string, page web
 			continue
 		}
 		c.selects++
-		mergeable, reason := explainRoute(t, conn, statement)
-		if mergeable {
+		reason := whyNotMergeable(t, conn, statement)
+		if reason == "" {
 			c.mergeable++
 		} else {
 			c.others[reason] = append(c.others[reason], statement)
@@ -83,11 +83,14 @@ func (c *mergeCount) addPage(t *testing.T, db *sql.DB, database string, page web
 	}
 }
 
-func explainRoute(t *testing.T, conn *sql.Conn, statement string) (mergeable bool, reason string) {
+// whyNotMergeable returns the reason that EXPLAIN ROUTE gives, or "" if the statement is mergeable.
+// A reason wins over the tier, which says "mergeable" even when the session's state, such as a transaction, rules that out.
+func whyNotMergeable(t *testing.T, conn *sql.Conn, statement string) string {
 	rows, err := conn.QueryContext(t.Context(), "EXPLAIN ROUTE "+statement)
 	must(t, err)
 	defer rows.Close()
-	reason = "no reason given"
+	var mergeable bool
+	var reason string
 	for rows.Next() {
 		var tier string
 		var ignored any
@@ -96,12 +99,15 @@ func explainRoute(t *testing.T, conn *sql.Conn, statement string) (mergeable boo
 		if slices.Contains(strings.Split(tier, ", "), "mergeable") {
 			mergeable = true
 		}
-		if tier == "why" {
+		if tier == "why" && strings.HasPrefix(text.String, "not merged") {
 			reason = text.String
 		}
 	}
 	must(t, rows.Err())
-	return mergeable, reason
+	if reason == "" && !mergeable {
+		return "no reason given"
+	}
+	return reason
 }
 
 var (

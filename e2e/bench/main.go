@@ -1,6 +1,6 @@
 // Bench measures Carpool against its peers, and prints the sections of docs/performance.md:
 //
-//   - the MySQL door against a direct connection and HAProxy, under sysbench and under WordPress's traffic;
+//   - the MySQL door against a direct connection and HAProxy, under sysbench and under the traffic of WordPress and Django;
 //   - the kv door against Valkey, under valkey-benchmark;
 //   - the ingest door against a plain Go server and against single INSERTs;
 //   - rowmap against other ways to read rows;

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/carpooldb/carpool/e2e/internal/djangoshop"
 	"github.com/carpooldb/carpool/e2e/internal/website"
 	"github.com/carpooldb/carpool/e2e/internal/wordpress"
 	"github.com/carpooldb/carpool/internal/testbed"
@@ -23,6 +24,7 @@ type siteCase struct {
 
 var siteCases = []siteCase{
 	{"wordpress", wordpress.Site},
+	{"django", djangoshop.Site},
 }
 
 func (c siteCase) run(ctx context.Context, r *rig) error {
