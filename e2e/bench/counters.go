@@ -32,7 +32,8 @@ func (t target) measureWithCounters(ctx context.Context, load func() (loadResult
 // counters are totals since a target started.
 type counters struct {
 	logins, statements float64 // on the server, whoever sent them
-	merged             float64 // statements that Carpool answered from a merged query
+	proxied            float64 // statements that Carpool answered
+	merged             float64 // those of them that it answered from a merged query
 }
 
 func readCounters(ctx context.Context, t target) (counters, error) {
@@ -42,25 +43,25 @@ func readCounters(ctx context.Context, t target) (counters, error) {
 	}
 	c := counters{logins: float64(status["Connections"]), statements: float64(status["Questions"])}
 	if isBuild(t.name) {
-		c.merged, err = countMerged(ctx, t.addr)
+		c.proxied, c.merged, err = countMerged(ctx, t.addr)
 	}
 	return c, err
 }
 
-func countMerged(ctx context.Context, addr string) (float64, error) {
+func countMerged(ctx context.Context, addr string) (all, merged float64, err error) {
 	db, err := openDB(addr)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	defer db.Close()
 	var shapes []struct{ Count, Merged float64 } // Merged is a share of Count.
 	// Unsafe lets sqlx ignore the report's other columns.
 	if err := sqlx.NewDb(db, "mysql").Unsafe().SelectContext(ctx, &shapes, "SHOW CARPOOL QUERIES"); err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	var merged float64
 	for _, shape := range shapes {
+		all += shape.Count
 		merged += shape.Count * shape.Merged
 	}
-	return merged, nil
+	return all, merged, nil
 }

@@ -59,7 +59,7 @@ func runManyClientsCase(ctx context.Context, r *rig) error {
 	}
 	fmt.Fprintf(r.results, "`carpool bench sql` looks up %d rows by their primary key, in %s. Versions: %s.\n", tableRows, r.describeRounds(), strings.Join(r.versions, ", "))
 	fmt.Fprintf(r.results, "Direct has %d connections, as many as Carpool's pool. The CPU time leaves out the logins.\n", directClients)
-	printTable(r.results, rows)
+	printColumns(r.results, append(queryColumns(direct), mergedColumn), rows)
 	return nil
 }
 
@@ -67,23 +67,42 @@ func lookupsAt(addr string) string {
 	return fmt.Sprintf("%s --rows %d", sqlWorkload(addr), tableRows)
 }
 
-// measureManyClients has the generator read the CPU times, since only it knows when the logins are over.
 func (r *rig) measureManyClients(ctx context.Context, t target, load loadSpec) (sample, error) {
-	// The generator reports the processes in the order of these flags.
-	workload := fmt.Sprintf("%s --pid %d", lookupsAt(t.addr), t.servers[0].PID())
-	processes := 1
-	if t.proxy == nil {
+	if t.name == direct {
 		load.clients = directClients
-	} else {
-		workload += fmt.Sprintf(" --pid %d", t.proxy.pid())
-		processes++
+		return r.measureLookups(ctx, t, load)
+	}
+	before, err := readCounters(ctx, t)
+	if err != nil {
+		return sample{}, err
+	}
+	s, err := r.measureLookups(ctx, t, load)
+	if err != nil {
+		return sample{}, err
+	}
+	after, err := readCounters(ctx, t)
+	// The generator does not report the lookups of its warm-up, so the share is of those that the proxy counted.
+	s.mergedShare = (after.merged - before.merged) / (after.proxied - before.proxied)
+	return s, err
+}
+
+// measureLookups has the generator read the CPU times, since only it knows when the logins are over.
+func (r *rig) measureLookups(ctx context.Context, t target, load loadSpec) (sample, error) {
+	// The generator reports the processes in the order of its flags.
+	pids := []int{t.servers[0].PID()}
+	if t.proxy != nil {
+		pids = append(pids, t.proxy.pid())
+	}
+	workload := lookupsAt(t.addr)
+	for _, pid := range pids {
+		workload += fmt.Sprint(" --pid ", pid)
 	}
 	round, _, err := r.runCarpoolBench(ctx, r.currentBuild().program, workload, load)
 	if err != nil {
 		return sample{}, err
 	}
-	if len(round.Processes) != processes {
-		return sample{}, fmt.Errorf("carpool bench reported %d processes, want %d", len(round.Processes), processes)
+	if len(round.Processes) != len(pids) {
+		return sample{}, fmt.Errorf("carpool bench reported %d processes, want %d", len(round.Processes), len(pids))
 	}
 	s := sample{perSecond: round.PerSecond, p99Millis: round.P99, serverMicros: round.Processes[0].Total()}
 	if t.proxy != nil {
