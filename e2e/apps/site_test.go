@@ -102,7 +102,7 @@ func (s *runningSite) testReplay(t *testing.T) {
 	replaying.Wait()
 
 	broken := s.pages[0]
-	broken.Commands = [][]byte{[]byte("\x03SELECT * FROM absent")}
+	broken.Commands = [][]byte{[]byte("\x03SELECT * FROM " + s.direct.Name + ".absent")}
 	if _, err := direct.Replay(&broken); err == nil || !strings.Contains(err.Error(), "doesn't exist") {
 		t.Errorf("replaying a statement that fails gave %v", err)
 	}
