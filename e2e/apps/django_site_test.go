@@ -12,7 +12,7 @@ import (
 )
 
 // minimumDjangoShare is the share of the Django site's SELECTs that must be mergeable.
-const minimumDjangoShare = 0.03
+const minimumDjangoShare = 0.7
 
 func TestDjangoSite(t *testing.T) {
 	harness.EachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {

@@ -30,7 +30,7 @@ var morePosts = []string{
 }
 
 // Pages show the time, and disguise a commenter's address at random.
-var changingText = regexp.MustCompile(`\b\d{10}\b|mailto:[^<]*`)
+var changingText = regexp.MustCompile(`\b\d{10}\b|mailto:[^<]*|"pagegen_timestamp" value="[^"]*"`)
 
 func TestShardedWordPress(t *testing.T) {
 	harness.EachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {

@@ -28,7 +28,7 @@ func TestStatisticsByShape(t *testing.T) {
 		app.prepared("SELECT v FROM t WHERE id = ?", 2)
 		app.query("INSERT INTO t VALUES (0, 0)")
 		for shape, want := range map[string]string{
-			"select v from t where id = ?":             "4 0 2 1 [no other was waiting: 2 in a transaction: 1 a value does not fit its column: 1]",
+			"select v from t where id = ?":             "4 0 2 1 [no other was waiting: 2 in a transaction: 1 a value does not fit its column, or LIMIT has an offset: 1]",
 			"select v from t where v = ?":              "1 0 1 4 [not by an index: 1]",
 			"select v from t where id > ?":             "1 0 2 4 [not by an index: 1]",
 			"select v + ? from t where id = ?":         "1 0 1 1 [no other was waiting: 1]",

@@ -25,16 +25,14 @@ type Loop struct {
 	timers   timerHeap
 	conns    map[*Conn]struct{}
 
-	tasks       map[*Task]struct{}
-	idleTasks   []*Task
-	unusedTasks int // how many of the first idleTasks have not run since the last trim
-	trimmer     Timer
-	ready       queue[*Task]
-	late        queue[Job]
-	refeed      queue[*Conn] // hold input that their handler can now take
-	ending      queue[*Conn] // have a handler to tell or a socket to close
-	unsent      queue[*Conn]
-	batch       []*Conn
+	tasks     map[*Task]struct{}
+	idleTasks Spares[*Task]
+	ready     queue[*Task]
+	late      queue[Job]
+	refeed    queue[*Conn] // hold input that their handler can now take
+	ending    queue[*Conn] // have a handler to tell or a socket to close
+	unsent    queue[*Conn]
+	batch     []*Conn
 
 	inbox struct {
 		sync.Mutex
@@ -46,6 +44,7 @@ type Loop struct {
 
 func newLoop(index int, opts Options) (*Loop, error) {
 	l := &Loop{index: index, log: opts.Log, conns: map[*Conn]struct{}{}, tasks: map[*Task]struct{}{}}
+	l.idleTasks.Drop = l.dropTask
 	l.tick()
 	var err error
 	l.driver, err = newDriver(l, opts)

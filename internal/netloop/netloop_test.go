@@ -392,7 +392,7 @@ func TestSpareTasksAreLetGo(t *testing.T) {
 		burst.Wait()
 		for _, want := range []int{20, 1, 1} { // one is used between trims
 			l.Call(func() {
-				if l.trim(); len(l.tasks) != want {
+				if l.idleTasks.trim(l); len(l.tasks) != want {
 					t.Errorf("%d tasks are kept, not %d", len(l.tasks), want)
 				}
 			})

@@ -3,16 +3,9 @@ package netloop
 import (
 	"iter"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"time"
 )
-
-// maxIdleTasks bounds the coroutines that a loop keeps for reuse.
-const maxIdleTasks = 512
-
-// spareTime is the interval between trims, and so how long a loop at least keeps an idle coroutine.
-const spareTime = 10 * time.Second
 
 // A Job is straight-line code that may wait. It runs on a loop, so it must
 // wait only through its Task.
@@ -43,13 +36,8 @@ type unwind struct{}
 
 // Go starts job as soon as what is running returns or waits.
 func (l *Loop) Go(job Job) {
-	var t *Task
-	if n := len(l.idleTasks); n > 0 {
-		t = l.idleTasks[n-1]
-		l.idleTasks = l.idleTasks[:n-1]
-		l.unusedTasks = min(l.unusedTasks, n-1)
-	} else {
-		l.planTrim()
+	t, ok := l.idleTasks.Take()
+	if !ok {
 		t = &Task{loop: l}
 		t.alarm.Fire = t.Wake
 		t.resume, t.stop = iter.Pull(t.serve)
@@ -60,25 +48,11 @@ func (l *Loop) Go(job Job) {
 	t.Wake()
 }
 
-func (l *Loop) planTrim() {
-	if l.trimmer.place == 0 {
-		l.trimmer.Fire = l.trim
-		l.SetTimer(&l.trimmer, spareTime)
-	}
-}
-
-// trim frees what a burst of load left behind: the coroutines that have been idle since the last trim and, if there are any, the buffers.
-func (l *Loop) trim() {
-	for _, t := range l.idleTasks[:l.unusedTasks] {
-		delete(l.tasks, t)
-		t.stop()
-		l.buffers = bufferPool{}
-	}
-	l.idleTasks = slices.Delete(l.idleTasks, 0, l.unusedTasks)
-	l.unusedTasks = len(l.idleTasks)
-	if len(l.tasks) > 0 {
-		l.planTrim()
-	}
+// dropTask ends a coroutine that a burst of load left behind. The spare buffers are left from that burst too.
+func (l *Loop) dropTask(t *Task) {
+	delete(l.tasks, t)
+	t.stop()
+	l.buffers = bufferPool{}
 }
 
 // GoLast starts job once all of this pass's input has been handled, and
@@ -102,11 +76,10 @@ func (t *Task) serve(yield func(struct{}) bool) {
 	for {
 		t.runJob()
 		t.job = nil
-		if len(l.idleTasks) >= maxIdleTasks {
+		if !l.idleTasks.Keep(l, t) {
 			delete(l.tasks, t)
 			return
 		}
-		l.idleTasks = append(l.idleTasks, t)
 		if !yield(struct{}{}) {
 			return
 		}

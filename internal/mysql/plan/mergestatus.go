@@ -45,7 +45,7 @@ func (m MergeStatus) String() string {
 		InTransaction:  "in a transaction",
 		Pinned:         "the client is pinned",
 		OtherSettings:  "a session setting or a cursor",
-		OtherValue:     "a value does not fit its column",
+		OtherValue:     "a value does not fit its column, or LIMIT has an offset",
 		ManyRows:       "a key has very many rows",
 		Paused:         "merging it has been slower, or has failed",
 		Alone:          "no other was waiting",

@@ -19,11 +19,8 @@ import (
 	"github.com/carpooldb/carpool/internal/netloop"
 )
 
-// These limit the executors that a loop keeps for reuse.
-const (
-	maxSpareExecutors = 512
-	maxSpareBuffer    = 16 << 10
-)
+// An executor with a larger buffer than this is not kept for reuse.
+const maxSpareBuffer = 16 << 10
 
 // maxReplans is how often a statement is planned again because its tables were altered meanwhile.
 const maxReplans = 4
@@ -59,12 +56,10 @@ type executor struct {
 	holdsLongValue bool
 }
 
-func takeExecutor(t *netloop.Task, s *session) (e *executor) {
+func takeExecutor(t *netloop.Task, s *session) *executor {
 	shared := s.generation.loops[s.loop.Index()]
-	if n := len(shared.spare); n > 0 {
-		e = shared.spare[n-1]
-		shared.spare = shared.spare[:n-1]
-	} else {
+	e, ok := shared.spare.Take()
+	if !ok {
 		e = newExecutor(shared, s.host.fleet)
 	}
 	e.attach(t, s, &s.state, &s.conns, &s.txn)
@@ -99,14 +94,15 @@ func (e *executor) attach(t *netloop.Task, s *session, client *state.Session, co
 }
 
 func (e *executor) close() {
-	e.session.loop.StopTimer(&e.deadline)
+	loop := e.session.loop
+	loop.StopTimer(&e.deadline)
 	e.attach(nil, nil, nil, nil, nil)
 	e.binder.Memory = nil
 	e.gateway.Start(nil)
 	e.ended = observe.Statement{}
 	largest := max(cap(e.command), len(e.text.Text), cap(e.text.Shape), e.gateway.ScratchSize())
-	if !e.holdsLongValue && largest <= maxSpareBuffer && len(e.shared.spare) < maxSpareExecutors {
-		e.shared.spare = append(e.shared.spare, e)
+	if !e.holdsLongValue && largest <= maxSpareBuffer {
+		e.shared.spare.Keep(loop, e)
 	}
 }
 

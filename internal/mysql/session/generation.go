@@ -30,7 +30,7 @@ type loopState struct {
 	services     engine.Services
 	planner      *planner.Planner
 	descriptions bounded.Cache[descriptionScope, *description]
-	spare        []*executor
+	spare        netloop.Spares[*executor]
 }
 
 // Configure begins a generation. One goroutine at a time may call it, and no loop.
