@@ -24,6 +24,9 @@ const (
 // A statement with one of these may hold a credential, so only its shape is logged.
 var mayHoldSecret = regexp.MustCompile(`(?i)identified|passw|secret|token|crypt|(en|de)code|sha\d*\s*\(|md5|://`)
 
+// MayHoldSecret reports whether a statement's text may hold a credential.
+func MayHoldSecret(sql string) bool { return mayHoldSecret.MatchString(sql) }
+
 // A Line is one statement that has ended.
 type Line struct {
 	Time     time.Time `json:"time"`
@@ -129,7 +132,7 @@ func (l *Log) run() {
 	for {
 		select {
 		case line := <-l.queue:
-			if mayHoldSecret.MatchString(line.SQL) {
+			if MayHoldSecret(line.SQL) {
 				line.SQL = ""
 			}
 			line.Dropped = l.Dropped() - reported
