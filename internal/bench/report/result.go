@@ -36,6 +36,7 @@ type Result struct {
 	Rate        float64   `json:"rate,omitempty"`
 	Interrupted bool      `json:"interrupted,omitempty"`
 	Targets     []*Target `json:"targets"`
+	Replay      *Replay   `json:"replay,omitempty"`
 	Warnings    []string  `json:"warnings,omitempty"`
 }
 
@@ -57,6 +58,8 @@ type Point struct {
 	Histogram string       `json:"histogram"`
 	// Status is the change in a MySQL server's counters.
 	Status map[string]int64 `json:"status,omitempty"`
+	// Merging is what a Carpool proxy merged during the rounds of a replay.
+	Merging *Merging `json:"merging,omitempty"`
 }
 
 // A Percentile is a latency, and the percentage of requests that took no longer.

@@ -24,6 +24,7 @@ func (r *Result) Tables() []Table {
 		}
 	}
 	tables := []Table{r.throughputTable(), r.cpuTable(), FitTable(fits), r.statusTable()}
+	tables = append(tables, r.replayTables()...)
 	var first *Target
 	for _, t := range r.Targets {
 		if t.Profile != nil {

@@ -87,3 +87,11 @@ func Clients(n int) string {
 	}
 	return fmt.Sprint(n, " clients")
 }
+
+// Count formats a number of things, such as "1 statement" or "1,200 statements".
+func Count(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return english.Sprintf("%d %ss", n, thing)
+}
