@@ -65,7 +65,7 @@ e2e-others: export CARPOOL_TEST_SERVERS = mariadb,mysql
 e2e-others:
 	go -C e2e test -count=1 -p 1 $(RACE) $$(go -C e2e list ./... | grep -vE '/(apps|faults|ingest|kv)$$')
 	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./internal/testbed
-	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./cmd/carpool -run BenchSQL
+	CARPOOL_TEST_SERVERS=mysql go test -count=1 $(RACE) ./cmd/carpool -run 'BenchSQL|BenchReplay'
 
 bench:
 	@scripts/install $(if $(findstring mysql,$(BENCHFLAGS)),mysql,mariadb) sysbench haproxy valkey wordpress django

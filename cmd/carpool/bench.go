@@ -25,6 +25,7 @@ type benchCommand struct {
 	SQL     benchSQLCommand     `cmd:"" name:"sql" help:"Measure MySQL servers and proxies."`
 	KV      benchKVCommand      `cmd:"" name:"kv" help:"Measure Redis servers."`
 	Ingest  benchIngestCommand  `cmd:"" help:"Measure ingest servers."`
+	Replay  benchReplayCommand  `cmd:"" help:"Replay a log of statements on servers and proxies, and compare their speed and answers."`
 	Compare benchCompareCommand `cmd:"" help:"Say whether two results differ."`
 	Fit     benchFitCommand     `cmd:"" help:"Fit the Universal Scalability Law to a table of throughput by clients."`
 }
@@ -185,7 +186,7 @@ func (f *benchFlags) run(b *bench.Bench, workload load.Workload) error {
 	fmt.Printf("\n%s: %s\n\n", result.Kind, report.Printable(result.Workload))
 	report.Print(os.Stdout, result.Tables()...)
 	warn(result.Warnings)
-	return err
+	return errors.Join(err, result.DifferentAnswers())
 }
 
 func warn(warnings []string) {

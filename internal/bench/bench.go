@@ -16,6 +16,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/bench/load"
 	"github.com/carpooldb/carpool/internal/bench/probe"
+	"github.com/carpooldb/carpool/internal/bench/replay"
 	"github.com/carpooldb/carpool/internal/bench/report"
 	"github.com/carpooldb/carpool/internal/bench/usl"
 )
@@ -38,6 +39,8 @@ type Bench struct {
 	WarmUp, Duration time.Duration
 	Setup, Cleanup   bool
 	Load             load.Options
+	// Replay is nil unless the workload replays a log.
+	Replay *Replay
 	// ProfilePrefix begins the names of the profiles' files. If it is empty, they are not saved.
 	ProfilePrefix string
 	Progress      io.Writer
@@ -54,6 +57,9 @@ type targetRun struct {
 	result  *report.Target
 	status  *sql.DB                 // nil if it has no counters
 	latency *hdrhistogram.Histogram // of the point being measured
+	// isProxy is set if a replay can read the target's statistics of merging.
+	isProxy bool
+	answers *replay.Answers // nil unless they are compared
 }
 
 func (s *targetRun) wrapError(err error) error {
@@ -69,6 +75,9 @@ func (b *Bench) Run(ctx context.Context) (*report.Result, error) {
 		Version: report.Version, Kind: b.Kind, Workload: b.describe(), Started: time.Now().Truncate(time.Second), Seconds: b.Duration.Seconds(), Rate: b.Load.Rate,
 		Machine: fmt.Sprintf("%d cores, %s/%s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH),
 	}
+	if b.Replay != nil {
+		b.startReplay()
+	}
 	var runs []*targetRun
 	for _, t := range b.Targets {
 		s := &targetRun{Target: t, result: &report.Target{Name: t.Name, Address: t.Address}}
@@ -81,6 +90,9 @@ func (b *Bench) Run(ctx context.Context) (*report.Result, error) {
 		b.result.Targets = append(b.result.Targets, s.result)
 	}
 	err := b.sweep(ctx, runs)
+	if err == nil && b.Replay != nil && b.Replay.Compare {
+		err = b.compareAnswers(ctx, runs)
+	}
 	for _, s := range runs {
 		if model, tooFew := usl.Fit(s.result.Throughput()); tooFew == nil && b.Load.Rate == 0 {
 			s.result.Fit = &model
@@ -144,6 +156,9 @@ func (b *Bench) prepare(ctx context.Context, s *targetRun) (err error) {
 	}
 	if s.Scheme == "mysql" {
 		s.status, err = s.OpenDB(ctx)
+	}
+	if err == nil && b.Replay != nil {
+		b.prepareReplay(ctx, s)
 	}
 	return err
 }

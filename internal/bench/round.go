@@ -50,7 +50,7 @@ func (b *Bench) measure(ctx context.Context, s *targetRun, clients int, label st
 	}
 	defer group.Close()
 	hide := b.showLive(label, group)
-	warm := group.Run(b.WarmUp)
+	warm := group.WarmUp(b.WarmUp)
 	// Reading the counters raises some of them. Two readings show by how much, and that is left out.
 	earlier, countersBefore := s.counters(ctx), s.counters(ctx)
 	for name, was := range earlier {
@@ -58,9 +58,11 @@ func (b *Bench) measure(ctx context.Context, s *targetRun, clients int, label st
 			countersBefore[name] += now - was
 		}
 	}
+	addMerging := b.watchMerging(ctx, s)
 	before, _ := s.usages() // a process that has gone is left out
 	m := group.Run(b.Duration)
 	after, _ := s.usages()
+	merging := addMerging(s.mergingSoFar(clients))
 	countersAfter := s.counters(ctx)
 	hide()
 	if ctx.Err() != nil {
@@ -70,12 +72,21 @@ func (b *Bench) measure(ctx context.Context, s *targetRun, clients int, label st
 	}
 	round := newRound(m, before, after)
 	round.Connections -= warm.Connections
-	if !b.Load.Reconnect { // each client keeps one connection from the warm-up
+	if group.KeepsConnections() { // each client keeps one connection from the warm-up
 		round.Connections += min(warm.Connections, int64(clients))
 	}
 	fmt.Fprintf(b.Progress, "%s: %s/s, p99 %s ms, %d errors\n", label, report.Number(round.PerSecond), report.Number(round.P99), round.Errors)
 	b.warn(s, clients, group.Threads(), m, round)
 	s.addRound(clients, round, m, countersBefore, countersAfter)
+	s.result.Point(clients).Merging = merging
+	return nil
+}
+
+// mergingSoFar returns what the target merged in the earlier rounds with so many clients, or nil.
+func (s *targetRun) mergingSoFar(clients int) *report.Merging {
+	if p := s.result.Point(clients); p != nil {
+		return p.Merging
+	}
 	return nil
 }
 
@@ -177,7 +188,7 @@ func (b *Bench) showLive(label string, group *load.Group) (hide func()) {
 // profile runs two extra rounds with the most clients, because profiling slows the target and would spoil a measured round.
 // Allocations get a round of their own, since taking a CPU profile allocates.
 func (b *Bench) profile(ctx context.Context, s *targetRun) error {
-	clients := b.Clients[len(b.Clients)-1]
+	clients := b.mostClients()
 	seconds := int(math.Ceil(b.Duration.Seconds()))
 	fmt.Fprintf(b.Progress, "%d clients, profiling %s\n", clients, s.Name)
 	group, err := load.Connect(ctx, s.plan, clients, b.Load)
@@ -185,7 +196,7 @@ func (b *Bench) profile(ctx context.Context, s *targetRun) error {
 		return err
 	}
 	defer group.Close()
-	group.Run(b.WarmUp)
+	group.WarmUp(b.WarmUp)
 	before, err := s.Profiler.Heap(ctx)
 	if err != nil {
 		return err

@@ -57,7 +57,7 @@ func Connect(ctx context.Context, plan Plan, clients int, opts Options) (g *Grou
 			one.protocol = &goClient{goPool: g.pool, generator: newGenerator(g.pool.Keys, one.random)}
 		}
 	}
-	for from := 0; from < clients && g.pool == nil && !opts.Reconnect; from += loginsAtOnce * threads {
+	for from := 0; from < clients && g.pool == nil && g.KeepsConnections(); from += loginsAtOnce * threads {
 		failures := make([]error, min(loginsAtOnce*threads, clients-from))
 		g.each(from, from+len(failures), func(i int) { failures[i-from] = g.clients[i].connect() })
 		if err = cmp.Or(ctx.Err(), cmp.Or(failures...)); err != nil {
@@ -88,6 +88,9 @@ func (g *Group) each(from, to int, job func(i int)) {
 // Threads is the most cores that the clients can use.
 func (g *Group) Threads() int { return len(g.threads) }
 
+// KeepsConnections reports whether the clients' connections last from one run to the next.
+func (g *Group) KeepsConnections() bool { return !g.opts.Reconnect && g.plan.replay == nil }
+
 // Answered counts the replies since Connect. Any goroutine may call it.
 func (g *Group) Answered() (n int64) {
 	for _, t := range g.threads {
@@ -97,7 +100,12 @@ func (g *Group) Answered() (n int64) {
 }
 
 // Run sends requests for the duration, and waits for the last replies. Its Connections count since Connect.
-func (g *Group) Run(duration time.Duration) Measurement {
+func (g *Group) Run(duration time.Duration) Measurement { return g.run(duration, false) }
+
+// WarmUp is Run for load that will not be counted. A replay does not finish its pass over the log.
+func (g *Group) WarmUp(duration time.Duration) Measurement { return g.run(duration, true) }
+
+func (g *Group) run(duration time.Duration, warmUp bool) Measurement {
 	for _, t := range g.threads {
 		t.Latency.Reset()
 		t.Measurement = Measurement{Latency: t.Latency}
@@ -106,7 +114,15 @@ func (g *Group) Run(duration time.Duration) Measurement {
 	g.round, cancel = context.WithTimeout(g.ctx, duration+g.opts.Timeout)
 	defer cancel()
 	start := clock()
+	var queue *sessionQueue
+	if g.plan.replay != nil {
+		queue = &sessionQueue{script: g.plan.replay.script, clients: len(g.clients), end: start + duration, warmUp: warmUp}
+	}
 	g.each(0, len(g.clients), func(i int) {
+		if queue != nil {
+			g.clients[i].replay(queue)
+			return
+		}
 		s := schedule{next: start, end: start + duration}
 		if g.opts.Rate > 0 {
 			gap := float64(time.Second) / g.opts.Rate

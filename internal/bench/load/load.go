@@ -31,9 +31,11 @@ type Workload interface {
 // A Plan is a workload that has been prepared for one target.
 type Plan struct {
 	target Target
-	// One of open and pool is set: each client has a connection on an event loop, or they are goroutines that share a pool.
-	open func(*connection, *rand.Rand) (protocol, error)
-	pool func(*Group) (*goPool, error)
+	// One of open, pool and replay is set: each client has a connection on an event loop, or they are goroutines that
+	// share a pool, or each opens a connection on an event loop for every connection of a log.
+	open   func(*connection, *rand.Rand) (protocol, error)
+	pool   func(*Group) (*goPool, error)
+	replay *replayPlan
 	// slidingWindow is set if a client sends another request after each reply, instead of waiting for all of them.
 	slidingWindow bool
 }
@@ -48,6 +50,8 @@ type protocol interface {
 
 // A badReply is an error reply or a wrong one. The connection is still usable.
 type badReply struct{ error }
+
+func (b badReply) Unwrap() error { return b.error }
 
 func badReplyf(format string, args ...any) error { return badReply{fmt.Errorf(format, args...)} }
 

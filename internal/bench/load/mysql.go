@@ -6,15 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/carpooldb/carpool/internal/mysql/protocol/stream"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
-)
-
-const (
-	wantedCapabilities = wire.CapMySQL | wire.CapProtocol41 | wire.CapLongFlag | wire.CapTransactions | wire.CapSecureConnection |
-		wire.CapMultiResults | wire.CapPSMultiResults | wire.CapPluginAuth | wire.CapLongAuthData | wire.CapDeprecateEOF
-	utf8mb4 = 45
-	maxRow  = 1 << 30
 )
 
 var rollback = &statement{parts: [][]string{{"ROLLBACK"}}, verb: "ROLLBACK"}
@@ -22,10 +14,8 @@ var rollback = &statement{parts: [][]string{{"ROLLBACK"}}, verb: "ROLLBACK"}
 // An sqlClient speaks the MySQL protocol itself, and decodes only what it checks.
 type sqlClient struct {
 	sqlRun
-	*connection
+	mysqlConn
 	*generator
-	packets  stream.Stream
-	sendsEOF bool
 	ids      map[string]uint32 // of the prepared statements, by their text
 	idOf     [][]uint32        // by place in the script, and table
 	inFlight []sentQuery
@@ -39,11 +29,11 @@ type sentQuery struct {
 }
 
 func (r sqlRun) open(conn *connection, random *rand.Rand) (*sqlClient, error) {
-	c := &sqlClient{sqlRun: r, connection: conn, generator: newGenerator(r.Keys, random), packets: stream.Stream{Conn: conn.Conn}}
+	c := &sqlClient{sqlRun: r, mysqlConn: newMySQLConn(conn), generator: newGenerator(r.Keys, random)}
 	c.inFlight = make([]sentQuery, conn.window)
 	c.ids = map[string]uint32{}
 	c.idOf = make([][]uint32, len(r.script))
-	err := c.logIn()
+	err := c.logIn(conn.target.Path)
 	for i, s := range r.script {
 		for table := 0; table < r.Tables && r.prepares(s) && err == nil; table++ {
 			var id uint32
@@ -53,26 +43,6 @@ func (r sqlRun) open(conn *connection, random *rand.Rand) (*sqlClient, error) {
 	}
 	return c, err
 }
-
-func (c *sqlClient) logIn() error {
-	greeting, err := c.packets.ReadGreeting(c.task)
-	if err != nil {
-		return err
-	}
-	login := wire.Login{Capabilities: wantedCapabilities & greeting.Capabilities, Collation: utf8mb4, User: c.target.User, Database: c.target.Path}
-	c.sendsEOF = !login.Capabilities.Has(wire.CapDeprecateEOF)
-	if login.Database != "" {
-		login.Capabilities |= wire.CapConnectWithDB
-	}
-	return c.packets.LogIn(c.task, &greeting, login, stream.Secrets{Password: c.target.Password, TLS: c.target.TLS, Address: c.target.Address})
-}
-
-func (c *sqlClient) command(command wire.Command, encode func([]byte) []byte) {
-	c.packets.Seq = 0
-	c.packets.Build(func(dst []byte) []byte { return encode(append(dst, byte(command))) })
-}
-
-func (c *sqlClient) quit() { c.command(wire.ComQuit, func(dst []byte) []byte { return dst }) }
 
 func (c *sqlClient) prepare(text string) (uint32, error) {
 	if id, ok := c.ids[text]; ok {
@@ -86,29 +56,6 @@ func (c *sqlClient) prepare(text string) (uint32, error) {
 	p, err := wire.ParsePrepared(payload)
 	c.ids[text] = p.ID
 	return p.ID, cmp.Or(err, c.skipDefinitions(uint64(p.Params)), c.skipDefinitions(uint64(p.Columns)))
-}
-
-func (c *sqlClient) read() ([]byte, error) {
-	payload, err := c.packets.Read(c.task, maxRow)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(payload) == 0:
-		return nil, wire.ErrMalformed
-	case payload[0] == wire.MarkError:
-		return nil, badReply{wire.ParseError(payload)}
-	}
-	return payload, nil
-}
-
-func (c *sqlClient) skipDefinitions(n uint64) (err error) {
-	if n > 0 && c.sendsEOF {
-		n++
-	}
-	for ; n > 0 && err == nil; n-- {
-		_, err = c.read()
-	}
-	return err
 }
 
 func (c *sqlClient) send(slot int) {
@@ -192,15 +139,4 @@ func (c *sqlClient) firstColumn(row []byte) []byte {
 		r.Bytes(2) // a zero, and the bits of one column's NULL
 	}
 	return r.Nullable()
-}
-
-func (c *sqlClient) statusOf(end []byte) wire.Status {
-	r := wire.NewReader(end)
-	if r.Byte() == wire.MarkEnd && c.sendsEOF {
-		r.Uint16() // warnings
-	} else {
-		r.Length() // affected rows
-		r.Length() // insert id
-	}
-	return wire.Status(r.Uint16())
 }
