@@ -86,6 +86,7 @@ func (c *benchReplayCommand) readScript() (*replay.Script, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer log.Close()
+	fmt.Fprintln(os.Stderr, "reading the log")
 	script, err := replay.Read(log, c.Writes, replay.DefaultLimits)
 	if err != nil {
 		return nil, err

@@ -28,7 +28,11 @@ func (p *queryLogParser) feed(l line) {
 	if !isQueryLogLine(l.text) {
 		return
 	}
-	var logged querylog.Line
+	var logged struct {
+		querylog.Line
+		// The time is not needed, so a log whose collector has respelled it is still read.
+		Time json.RawMessage `json:"time"`
+	}
 	if err := json.Unmarshal(l.text, &logged); err != nil {
 		p.emit(Entry{Kind: Incomplete, Line: l.number, Cause: "on a line that is cut off or is not valid JSON"})
 		return

@@ -138,7 +138,7 @@ func TestUnusualEntries(t *testing.T) {
 		{slowHead + "SET timestamp=1;\nDELETE FROM t\n", `9 [] incomplete "cut off in the log"`},
 		{`{"duration_ms":1,"session":7,"shape":"do ?"}`, "mysql.query_log.literals must be true"},
 		{`{"duration_ms":1,"session":7,"sql":"` + long[:4096] + `"}`, "cut at 4 KiB"},
-		{"time=1 level=INFO msg=listening\n" + `{"duration_ms":1,"session":7,"client":"c","sql":"DO 1"}`, `7 c [] statement "DO 1"`},
+		{"time=1 level=INFO msg=listening\n" + `{"time":"today","duration_ms":1,"session":7,"client":"c","sql":"DO 1"}`, `7 c [] statement "DO 1"`},
 	} {
 		if got := describe(t, []byte(c.log)); !strings.Contains(got, c.want) {
 			t.Errorf("%.100q: got %.200s", c.log, got)
