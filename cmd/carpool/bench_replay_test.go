@@ -115,10 +115,20 @@ func TestBenchReplay(t *testing.T) {
 		"users: [{name: %s, password: %s, admin: true}, {name: plain, password: hunter2}]}", queryLog, node.Addr, testbed.AdminUser, testbed.AdminPassword))
 	door := proxy.await(`door=mysql address=(\S+)`)[0]
 
+	t.Run("an ordinary user is told who can see merging, and the query log replays", func(t *testing.T) {
+		run := runReplay(t, 0, general, "--clients 2 --target mysql://plain:hunter2@"+door)
+		if !strings.Contains(run.stderr, "needs admin: true") {
+			t.Error(run.stderr)
+		}
+		if run = runReplay(t, 0, queryLog, direct); !strings.Contains(run.Workload, "Carpool query log") || run.Targets[0].Points[0].Rounds[0].Errors > 0 {
+			t.Error(run.stdout, run.stderr)
+		}
+	})
+
 	t.Run("lookups are merged and give the same answers", func(t *testing.T) {
 		both := " --compare" + direct + " --target proxy=" + account + door
 		// A new proxy merges nothing until it has read the table, which takes a while on a busy machine.
-		run := runReplay(t, 0, general, both+" --duration 500ms")
+		run := runReplay(t, 0, general, both+" --duration 300ms")
 		point := run.Targets[1].Points[0]
 		round := point.Rounds[0]
 		if m := point.Merging; m.Merged == 0 || m.Total() != round.Requests || len(m.NotMerged) < 2 || round.Errors > 0 || round.Requests%50 != 0 {
@@ -132,13 +142,6 @@ func TestBenchReplay(t *testing.T) {
 		}
 		if c := runReplay(t, 0, slow, both).Replay.Comparisons[0]; c.Same != 50 {
 			t.Errorf("the slow log: %+v", c)
-		}
-		run = runReplay(t, 0, general, "--target mysql://plain:hunter2@"+door)
-		if !strings.Contains(run.stderr, "needs admin: true") {
-			t.Error(run.stderr)
-		}
-		if run = runReplay(t, 0, queryLog, direct); !strings.Contains(run.Workload, "Carpool query log") || run.Targets[0].Points[0].Rounds[0].Errors > 0 {
-			t.Error(run.stdout, run.stderr)
 		}
 	})
 
@@ -171,5 +174,13 @@ func TestBenchReplay(t *testing.T) {
 		if strings.Contains(run.stdout, "\x1b") || strings.Contains(run.html, "<script>") || !strings.Contains(run.html, "&lt;script&gt;") {
 			t.Error("a statement's text was not kept as text")
 		}
+	})
+
+	t.Run("an outage ends the run", func(t *testing.T) {
+		p := start(t, strings.Fields("bench replay "+general+" --clients 2 --rounds 1000 --warmup 0s --duration 500ms"+direct)...)
+		p.await("round 1 of")
+		node.Kill()
+		// On a busy machine the round may end before a client has failed often enough to give up.
+		p.await("carpool: target direct .*(can no longer be reached|no request succeeded)")
 	})
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ func (b *Bench) watchMerging(ctx context.Context, s *targetRun) func(sum *report
 	before, errBefore := probe.Merging(ctx, s.status, replay.ReadOnlyGuard)
 	return func(sum *report.Merging) *report.Merging {
 		after, errAfter := probe.Merging(ctx, s.status, replay.ReadOnlyGuard)
-		err := errors.Join(errBefore, errAfter)
+		err := cmp.Or(errBefore, errAfter)
 		if err == nil && after.Total() == 0 {
 			err = errors.New("it keeps no statistics; mysql.max_shapes must be above 0")
 		}
@@ -139,6 +140,6 @@ func (b *Bench) recordAnswers(ctx context.Context, s *targetRun) error {
 		return err
 	}
 	defer group.Close()
-	group.Run(b.Duration)
-	return ctx.Err()
+	m := group.Run(b.Duration)
+	return cmp.Or(ctx.Err(), m.Outage)
 }

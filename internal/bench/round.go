@@ -67,6 +67,8 @@ func (b *Bench) measure(ctx context.Context, s *targetRun, clients int, label st
 	hide()
 	if ctx.Err() != nil {
 		return ctx.Err()
+	} else if m.Outage != nil {
+		return m.Outage
 	} else if m.Requests == 0 && m.FirstError != nil {
 		return fmt.Errorf("no request succeeded: %w", m.FirstError)
 	}

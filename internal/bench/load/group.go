@@ -135,6 +135,9 @@ func (g *Group) run(duration time.Duration, warmUp bool) Measurement {
 	for _, t := range g.threads {
 		m.add(&t.Measurement)
 	}
+	if queue != nil {
+		m.Outage = queue.outage
+	}
 	return m
 }
 
@@ -172,7 +175,9 @@ type Measurement struct {
 	// Late sums how far idle clients overslept their planned times.
 	Late       time.Duration
 	FirstError error
-	Latency    *hdrhistogram.Histogram
+	// Outage is set if a replay gave up within a pass, because the target could no longer be reached.
+	Outage  error
+	Latency *hdrhistogram.Histogram
 }
 
 // A threadStats is one thread's part of a Measurement.

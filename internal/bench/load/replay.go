@@ -2,7 +2,6 @@ package load
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/carpooldb/carpool/internal/bench/replay"
 	"github.com/carpooldb/carpool/internal/bench/report"
-	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 // Replay sends the statements of a log. Each client takes the next logged connection, opens a connection for it, sends
@@ -88,6 +86,8 @@ type sessionQueue struct {
 
 	mu    sync.Mutex
 	taken int
+	// outage is why the run was given up, or nil.
+	outage error
 }
 
 // take returns nil when the run is over.
@@ -97,7 +97,7 @@ func (q *sessionQueue) take() *replay.Session {
 	sessions := q.script.Sessions
 	passIsDone := q.taken > 0 && q.taken%len(sessions) == 0
 	wantsAnotherPass := !q.script.Writes && (clock() < q.end || q.taken < q.clients)
-	if q.cutShort() || passIsDone && !wantsAnotherPass {
+	if q.outage != nil || q.cutShort() || passIsDone && !wantsAnotherPass {
 		return nil
 	}
 	session := sessions[q.taken%len(sessions)]
@@ -105,32 +105,51 @@ func (q *sessionQueue) take() *replay.Session {
 	return session
 }
 
+func (q *sessionQueue) giveUp(cause error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.outage = fmt.Errorf("it can no longer be reached: %w", cause)
+}
+
 func (q *sessionQueue) cutShort() bool { return q.warmUp && (q.script.Writes || clock() >= q.end) }
 
 // replay runs logged connections, one after another, until the queue has no more.
 func (c *client) replay(queue *sessionQueue) {
+	// Waiting out a failed login for each connection of a long log could take hours.
+	const mostFailedLogins = 3
+	failedLogins := 0
 	for !c.stopped.Load() {
 		session := queue.take()
 		if session == nil {
 			return
 		}
-		c.replaySession(queue, session)
+		began := clock()
+		conn, err := c.openReplay(session)
+		if err == nil {
+			failedLogins = 0
+			c.replaySession(queue, conn, session)
+			conn.close()
+			continue
+		}
+		c.abandon(session.Steps, clock()-began, fmt.Errorf("logging in for line %d: %w", session.Steps[0].Line, err))
+		// A refusal, as of a database that the target lacks, concerns only this connection. Anything else may be an outage.
+		if refusal := failedAnswer(err); refusal.Error != 0 {
+			c.recordRefusal(session, refusal)
+			continue
+		}
+		failedLogins++
+		if failedLogins == mostFailedLogins {
+			queue.giveUp(err)
+		}
+		c.sleep(retryPause)
 	}
 }
 
-func (c *client) replaySession(queue *sessionQueue, session *replay.Session) {
-	began := clock()
-	conn, err := c.openReplay(session)
-	if err != nil {
-		c.recordRefusal(session, err)
-		c.abandon(session.Steps, clock()-began, fmt.Errorf("logging in for line %d: %w", session.Steps[0].Line, err))
-		return
-	}
-	defer conn.close()
+func (c *client) replaySession(queue *sessionQueue, conn *replayConn, session *replay.Session) {
 	answers := c.plan.replay.answers
 	for i := 0; i < len(session.Steps) && !c.stopped.Load() && !queue.cutShort(); i++ {
 		step := &session.Steps[i]
-		began = clock()
+		began := clock()
 		answer, err := conn.run(step)
 		took := clock() - began
 		if err != nil && !isBadReply(err) {
@@ -153,9 +172,8 @@ func (c *client) replaySession(queue *sessionQueue, session *replay.Session) {
 }
 
 // recordRefusal makes a server's refusal of the login its answer to every step of the session.
-func (c *client) recordRefusal(session *replay.Session, err error) {
-	refusal := failedAnswer(err)
-	if c.plan.replay.answers == nil || refusal.Error == 0 {
+func (c *client) recordRefusal(session *replay.Session, refusal replay.Answer) {
+	if c.plan.replay.answers == nil {
 		return
 	}
 	for i := range session.Steps {
@@ -168,10 +186,6 @@ func (c *client) abandon(steps []replay.Step, waited time.Duration, err error) {
 	c.stats.lost(waited, err)
 	for range steps[1:] {
 		c.stats.failed(err)
-	}
-	// A refusal, as of a database that the target lacks, concerns only this connection. Anything else may be an outage.
-	if _, refused := errors.AsType[*wire.Error](err); !refused {
-		c.sleep(retryPause)
 	}
 }
 

@@ -35,7 +35,7 @@ func (c *client) openReplay(session *replay.Session) (*replayConn, error) {
 	}
 	if _, err := conn.run(&replay.Step{SQL: []byte(replay.ReadOnlyGuard)}); err != nil {
 		conn.close()
-		return nil, fmt.Errorf("the session could not be made read-only: %v", err)
+		return nil, fmt.Errorf("the session could not be made read-only: %w", err)
 	}
 	return conn, nil
 }
