@@ -134,6 +134,9 @@ var lookupTables = []string{
 		SELECT i, i * 7 % 97, CONCAT('k', i % 59), 1 + i % 3, '2020-01-01' + INTERVAL i % 100 DAY, CONCAT(i % 200, ' name'), REPEAT('x', i) FROM n`,
 	"CREATE TABLE links (id INT, k INT, u INT, at INT, site INT, url VARCHAR(700), PRIMARY KEY (id DESC), KEY (k), KEY (u), KEY (u, at), KEY (site, url))",
 	"INSERT INTO links SELECT id, id % 50, id % 50, id * 7 % 11, id % 50, CONCAT(REPEAT('x', 600), id) FROM meta",
+	"CREATE TABLE odd (id INT PRIMARY KEY, g INT, bits BIT(8), d DECIMAL(6,2), at TIMESTAMP NULL, KEY (g, at))",
+	"INSERT INTO odd VALUES (1,1,62,0.14,NULL), (2,1,7,39.57,'2020-10-25 00:50:00'), (3,2,1,1,NULL), (4,1,1,1,NULL)",
+	"CREATE TABLE bc (k INT PRIMARY KEY, va INT)", "INSERT INTO bc VALUES (1,10)", "CREATE TABLE c (k INT PRIMARY KEY, vab INT)", "INSERT INTO c VALUES (1,20)",
 	"ANALYZE TABLE meta, links",
 	"CREATE ALGORITHM=TEMPTABLE VIEW v AS SELECT id, n FROM t",
 }
@@ -223,6 +226,14 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		{"totals", merged, texts("SELECT COUNT(*), COALESCE(SUM(id), -1), AVG(id), MAX(day) FROM meta WHERE post = ?", 3, 10, 99), nil},
 		{"totals by a string", merged, texts("SELECT COUNT(*) FROM meta WHERE kind = '?'", "k1", "K1 ", "k2", "none"), nil},
 		{"the total of a list", alone, texts("SELECT COUNT(*) FROM meta WHERE post IN (3, ?)", 10, 12), nil},
+		{"a total beside the clock", alone, texts("SELECT COUNT(*), CURDATE() > 0 FROM meta WHERE post = ?", 3, 99), nil},
+		{"the end of an index", alone, texts("SELECT MAX(id), MIN(id) FROM meta WHERE post = ?", 3, 10), nil},
+		{"the greatest indexed TIMESTAMP", alone, texts("SELECT COUNT(*), MAX(at) FROM odd WHERE g = ?", 1, 2), nil},
+		{"sorted by a hidden column's name", alone, texts("SELECT n FROM t WHERE id = ? ORDER BY carpool_key", 1, 2), nil},
+		{"a join with an expression of bits", alone, texts("SELECT COALESCE(o.bits) FROM two JOIN odd o ON o.g = two.id WHERE two.id = ?", 1, 2), nil},
+		{"a join with rounded doubles", "" /* MySQL gives them no fixed decimals */, bound("SELECT ROUND(o.d * 1e0, 2) * ROUND(o.d * 1e0, 2) FROM two JOIN odd o ON o.g = two.id WHERE two.id = ?", 1, 2), nil},
+		{"a join with an average in an expression", alone, texts("SELECT AVG(o.d) * 1e0 FROM two JOIN odd o ON o.g = two.id WHERE two.id = ?", 1, 2), nil},
+		{"names that run together", merged, append(texts("SELECT va FROM bc JOIN two ON two.id = k WHERE two.id = ?", 1, 2), texts("SELECT vab FROM c JOIN two ON two.id = k WHERE two.id = ?", 1, 2)...), nil},
 		{"the greatest string", alone, texts("SELECT MAX(name) FROM meta WHERE post = ?", 3, 10), nil},
 		{"a column beside a total", alone, texts("SELECT COUNT(*), name FROM meta WHERE post = ?", 3, 10), []string{"SET sql_mode = ''"}},
 		{"the latest few", merged, texts("SELECT id FROM meta WHERE post = ? ORDER BY id DESC LIMIT 0, 2", 3, 10, 99), nil},
@@ -252,10 +263,11 @@ func TestMergedAnswersAreThoseOfLookups(t *testing.T) {
 		for _, l := range []login{inShop, {database: "shop"}} {
 			t.Run("login", func(t *testing.T) {
 				d := c.merger(t, setup{})
-				for _, table := range []string{"t", "two", "zero", "huge", "blobs", "meta", "links"} {
+				for _, table := range []string{"t", "two", "zero", "huge", "blobs", "meta", "links", "odd"} {
 					d.learn(t, "SELECT * FROM "+table+" WHERE id = 1")
 				}
 				d.learn(t, "SELECT * FROM pair WHERE a = 1 AND b = ''")
+				d.learn(t, "SELECT * FROM bc JOIN c USING (k) WHERE k = 1")
 				d.learn(t, "SELECT * FROM latin WHERE k = ''")
 				for _, tc := range cases {
 					t.Run(tc.name, func(t *testing.T) {
@@ -438,6 +450,21 @@ func TestALockedTableDelaysNoOther(t *testing.T) {
 			}
 		}
 		stuck[28].expect("SELECT n FROM t WHERE id = 6", "6")
+	})
+}
+
+func TestALockedTableDelaysOnlyTheJoinsThatHaveIt(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		must(t, c.n1.Exec(t.Context(), lookupTables...))
+		d := c.merger(t, setup{node: "max_connections: 4"})
+		const join = "SELECT two.v FROM t JOIN two ON two.id = t.n WHERE t.id = 2"
+		d.learn(t, join)
+		direct := connect(t, c.n1.Addr, inShop)
+		direct.run("LOCK TABLES two WRITE")
+		defer direct.run("UNLOCK TABLES")
+		connect(t, d.addr, inShop).send(join)
+		direct.await("SELECT COUNT(*) FROM information_schema.processlist WHERE info = '"+join+"'", "1")
+		connect(t, d.addr, inShop).expect("SELECT n FROM t WHERE id = 5", "5")
 	})
 }
 

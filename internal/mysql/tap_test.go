@@ -179,5 +179,5 @@ func (cs commands) count(command wire.Command, words string) (n int) {
 }
 
 func (cs commands) merged() int {
-	return cs.count(wire.ComQuery, "carpool_key") + cs.count(wire.ComPrepare, "carpool_key")
+	return cs.count(wire.ComQuery, "AS carpool_key") + cs.count(wire.ComPrepare, "AS carpool_key")
 }

@@ -61,7 +61,7 @@ type queueKey struct {
 // Lookups of many rows have a limiter of their own, so that slow ones do not delay those of a single row.
 type limiterKey struct {
 	server    *backend.Server
-	table     string
+	tables    string
 	singleRow bool
 }
 
@@ -108,7 +108,7 @@ func (b *Batcher) newQueue(r *Request) *queue {
 		maps.DeleteFunc(b.limiters, func(_ limiterKey, l *limiter) bool { return l.inFlight == 0 })
 		b.sweepAt = len(b.queues) + maxIdleQueues
 	}
-	key := limiterKey{r.Server, r.Lookup.Table, r.Lookup.SingleRow}
+	key := limiterKey{r.Server, r.Lookup.Tables, r.Lookup.SingleRow}
 	if b.limiters[key] == nil {
 		b.limiters[key] = newLimiter(b, max(r.Server.Clients.Limit()/poolFraction/b.loops, 1), r.Sharded)
 	}

@@ -16,7 +16,7 @@ const (
 	slowStreak = 8
 )
 
-// A limiter caps the queries in flight for all the queues of one logical table on one server.
+// A limiter caps the queries in flight for all the queues of one logical table, or one join of tables, on one server.
 type limiter struct {
 	loop     *netloop.Loop
 	sharded  bool

@@ -56,9 +56,7 @@ func (s *samples) put(merged *reply.Header, kind answerKind, taken *sample) {
 func (b *batch) findSamples(t *netloop.Task, known *samples) (err error) {
 	for i := 0; i < len(b.members) && err == nil; i++ {
 		r, a := b.members[i], &b.rows.answers[i]
-		if b.lookup.ShowsMatches && !a.kind.hasRows {
-			a.inexact = true // Nothing shows how far the server would have got with its joins.
-		}
+		a.inexact = b.lookup.EmptyAnswersVary && !a.kind.hasRows
 		if r == nil || a.inexact {
 			continue
 		}
@@ -96,7 +94,7 @@ func (b *batch) takeSample(t *netloop.Task, r *Request) (*sample, error) {
 		return nil, err
 	}
 	lacksRow := b.lookup.Aggregates && s.emptyRow == nil
-	if lacksRow || conn.End.Warnings > 0 || !slices.EqualFunc(s.header.Columns, b.rows.header.Columns, encodeAlike) {
+	if lacksRow || b.lookup.Joins && slices.ContainsFunc(s.header.Columns, isRoundedWhenStored) || conn.End.Warnings > 0 || !slices.EqualFunc(s.header.Columns, b.rows.header.Columns, encodeAlike) {
 		return nil, errInexact
 	}
 	return s, nil
@@ -107,4 +105,9 @@ func encodeAlike(a, b wire.Column) bool {
 	const flags = wire.FlagUnsigned | wire.FlagZeroFill
 	sameType := a.Type == b.Type || a.Type.IsString() && b.Type.IsString()
 	return sameType && a.Flags&flags == b.Flags&flags && a.Collation == b.Collation && (a.Decimals == b.Decimals || a.Type.IsString())
+}
+
+// isRoundedWhenStored reports whether a column is an expression of floating-point numbers with a fixed number of decimals.
+func isRoundedWhenStored(c wire.Column) bool {
+	return len(c.OrgTable) == 0 && (c.Type == wire.TypeFloat || c.Type == wire.TypeDouble) && c.Decimals < wire.UnroundedDecimals
 }

@@ -34,7 +34,7 @@ func (g *Gateway) join(t *netloop.Task, p *plan.Plan, node int, idEffect plan.ID
 		if err := conn.AwaitPipelined(t); err != nil {
 			return nil, err
 		}
-		return nil, wire.Refusef("the last statement's diagnostics are on another connection; use SHOW WARNINGS, or a transaction")
+		return nil, wire.Refusef("the last statement's diagnostics are on another connection; use SHOW WARNINGS, or a transaction in REPEATABLE READ")
 	}
 	// A statement that may or may not change the id needs it too, since the id is read back afterwards.
 	needsID := p.ReadsInsertID || idEffect == plan.UnknownID || session.Settings.AutoIsNull

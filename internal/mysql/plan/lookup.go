@@ -2,8 +2,10 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"unique"
 
+	"github.com/carpooldb/carpool/internal/config"
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
@@ -12,14 +14,16 @@ import (
 // other tables to those rows, and sort, limit or aggregate them. Lookups with different keys can be merged:
 // "key = 5" and "key IN (6, 7)" become "key IN (5, 6, 7)".
 type Lookup struct {
-	// Table is the full name of the logical table that has the key.
-	Table string
+	// Tables lists the full names of its logical tables.
+	Tables string
 	// SingleRow is set if unique keys allow it only one row.
 	SingleRow bool
 	// Aggregates is set if it has aggregate functions, and so answers with exactly one row.
 	Aggregates bool
 	// Joins is set if it has several tables.
 	Joins bool
+	// EmptyAnswersVary is set if the flags of its columns, when it finds no row, depend on how far the server got.
+	EmptyAnswersVary bool
 	// ShowsMatches is set if its first hidden column has a bit for each outer join by a unique key that found no row.
 	ShowsMatches bool
 	// SortColumns counts the merged query's hidden columns that are equal in rows which ORDER BY leaves tied.
@@ -68,7 +72,7 @@ func (b *builder) findLookup(definitions []*schema.Table) (*Lookup, MergeStatus)
 	switch {
 	case !a.chooseKey(aggregates):
 		return nil, NoIndex
-	case !a.followJoins():
+	case !a.followJoins() || len(a.tables) > 1 && slices.ContainsFunc(a.query.Items, a.changesInTemporaryTable):
 		return nil, OtherJoin
 	case aggregates && !a.canAggregateByKey():
 		return nil, OtherAggregate
@@ -109,7 +113,7 @@ func (a *lookupAnalysis) newLookup(aggregates bool) *Lookup {
 	q, key := a.query, a.access.key
 	items := tokens(q.Items[0].From, q.Items[len(q.Items)-1].To)
 	l := &Lookup{
-		Table:      a.fullName(a.keyed.syntax),
+		Tables:     strings.Join(config.Map(a.tree.Tables, a.fullName), ","),
 		SingleRow:  a.hasSingleRow(),
 		Aggregates: aggregates,
 		Joins:      len(a.tables) > 1,
@@ -121,7 +125,7 @@ func (a *lookupAnalysis) newLookup(aggregates bool) *Lookup {
 		from:       a.part(q.From.Span),
 		column:     a.part(key.name),
 	}
-	a.unedited(func() { l.shown = a.part(items).add(a.part(q.From.Span)) })
+	a.unedited(func() { l.shown = a.part(items).text(" FROM ").add(a.part(q.From.Span)) })
 	for _, c := range a.conditions {
 		if c == key || key.isEquality() && c.isEqualityOf(a.keyed, key.column) {
 			l.values = append(l.values, c.values...)
@@ -138,6 +142,8 @@ func (a *lookupAnalysis) newLookup(aggregates bool) *Lookup {
 			l.hidden.text("," + misses)
 			l.ShowsMatches = true
 		}
+		followsIndex, _ := a.followsIndex()
+		l.EmptyAnswersVary = l.ShowsMatches || l.Joins && !l.SingleRow && !followsIndex
 		for _, column := range a.tieColumns() {
 			l.hidden.text("," + column + " AS carpool_sort")
 			l.SortColumns++
@@ -156,7 +162,7 @@ func (a *lookupAnalysis) newLookup(aggregates bool) *Lookup {
 
 // form spells out everything in the merged query that does not vary from run to run.
 func (l *Lookup) form() unique.Handle[string] {
-	text := []byte(l.Table + " " + l.key.Definition + " " + l.key.Collation)
+	text := []byte(l.Tables + " " + l.key.Definition + " " + l.key.Collation)
 	text = append(text, boolByte(l.SingleRow), boolByte(l.list))
 	templates := []*Template{l.shown, l.hidden, l.column, l.tail}
 	for _, f := range l.filters {

@@ -14,7 +14,35 @@ func (a *lookupAnalysis) canAggregateByKey() bool {
 	if a.query.OrderBy != nil || !a.keyed.canName(a.access.key.column) {
 		return false
 	}
-	return !slices.ContainsFunc(itemExprs(a.query.Items), a.dependsOnOrder)
+	// The row for a key that finds nothing is remembered, so it cannot show the time.
+	readsClock := func(e *syntax.Expr) bool {
+		return e.Has(func(e *syntax.Expr) bool { return e.Kind == syntax.Call && clockCalls[e.Name] })
+	}
+	items := itemExprs(a.query.Items)
+	return !slices.ContainsFunc(items, a.dependsOnOrder) && !slices.ContainsFunc(items, readsClock) && !a.needsOnlyIndexEnds()
+}
+
+// needsOnlyIndexEnds reports whether every aggregate is a MIN or MAX that one entry of an index may answer. The merged
+// query would read all of the key's rows instead.
+func (a *lookupAnalysis) needsOnlyIndexEnds() bool {
+	for _, call := range a.tree.Calls {
+		if !aggregates[call.Name] {
+			continue
+		}
+		if call.Name != "MIN" && call.Name != "MAX" || len(call.Args) != 1 {
+			return false
+		}
+		table, column := a.resolve(call.Args[0])
+		comesNext := func(index schema.Index) bool {
+			held := slices.Concat(index.Columns, table.Identity())
+			next := slices.IndexFunc(held, func(c *schema.Column) bool { return !slices.Contains(table.fixed, c) })
+			return next > 0 && held[next] == column
+		}
+		if table != a.keyed || !slices.ContainsFunc(table.indexes(), comesNext) {
+			return false
+		}
+	}
+	return true
 }
 
 func (a *lookupAnalysis) dependsOnOrder(e *syntax.Expr) bool {
@@ -76,6 +104,9 @@ func (a *lookupAnalysis) hasOnlyExactOperators(e *syntax.Expr) bool {
 }
 
 func (a *lookupAnalysis) isTimeColumn(e *syntax.Expr) bool {
-	_, column := a.resolve(e)
-	return column != nil && slices.Contains([]string{"date", "datetime", "time", "timestamp"}, column.DataType)
+	table, column := a.resolve(e)
+	if column != nil && column.DataType == "timestamp" {
+		return !table.isIndexed(column) // An index sorts the hour that the clocks repeat differently.
+	}
+	return column != nil && slices.Contains([]string{"date", "datetime", "time"}, column.DataType)
 }

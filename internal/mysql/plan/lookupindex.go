@@ -93,7 +93,7 @@ func looksLikeID(column *schema.Column) bool {
 
 // rank is higher for an access that should find fewer rows, and 0 for none.
 func (a *lookupAnalysis) rank(t *lookupTable, access indexAccess) int {
-	const uniqueValue, uniqueList, perColumn, byID, covering = 2000, 1000, 4, 2, 1
+	const uniqueValue, uniqueList, perColumn, byID, sorted, covering = 2000, 1000, 8, 4, 2, 1
 	columns := access.equal
 	if access.list != nil {
 		columns++
@@ -110,7 +110,12 @@ func (a *lookupAnalysis) rank(t *lookupTable, access indexAccess) int {
 	if looksLikeID(access.key.column) {
 		rank += byID
 	}
-	if a.covers(t, access.index) { // A server prefers an index that spares it reading the rows.
+	// A server prefers an index that spares it sorting the rows, or else reading them.
+	order, rest := a.clientOrder(), slices.Concat(access.index.Columns[access.equal:access.index.Searchable], t.Identity())
+	if len(order) > 0 && len(rest) > 0 && order[0].table == t && order[0].column == rest[0] {
+		rank += sorted
+	}
+	if a.covers(t, access.index) {
 		rank += covering
 	}
 	return rank

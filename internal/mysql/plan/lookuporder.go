@@ -43,7 +43,8 @@ func (a *lookupAnalysis) sortedExpr(e *syntax.Expr) *syntax.Expr {
 // canSort reports whether the merged query can give the client's order.
 func (a *lookupAnalysis) canSort() bool {
 	for _, order := range a.query.OrderBy {
-		if order.Expr.Kind != syntax.Column {
+		isHidden := strings.HasPrefix(strings.ToLower(order.Expr.Name), "carpool_") // It would exist only in the merged query.
+		if order.Expr.Kind != syntax.Column || isHidden {
 			return false
 		}
 	}

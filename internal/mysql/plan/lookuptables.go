@@ -182,6 +182,21 @@ func (a *lookupAnalysis) linkedByUsing(t *lookupTable, reached []*lookupTable) (
 	return linked
 }
 
+// changesInTemporaryTable reports whether an item's value may be rounded or converted if a server stores it on the way, as
+// it does to sort or group a merged join.
+func (a *lookupAnalysis) changesInTemporaryTable(item syntax.Item) bool {
+	isSorted := !a.hasSingleRow() || a.query.OrderBy != nil || hasAggregate(item.Expr)
+	isDelicate := func(e *syntax.Expr) bool {
+		if e == item.Expr {
+			return false
+		}
+		_, column := a.resolve(e)
+		isOdd := column != nil && slices.Contains([]string{"bit", "float", "double", "timestamp"}, column.DataType)
+		return isOdd && !hasAggregate(item.Expr) || e.Kind == syntax.Call && e.Name == "AVG"
+	}
+	return isSorted && item.Expr.Has(isDelicate)
+}
+
 // outerMisses returns an expression with a bit for each outer join by a unique key that has found no row, or "" if there is no
 // such join. MariaDB flags the columns of such a table as NOT NULL only if it has found the row.
 func (a *lookupAnalysis) outerMisses() string {

@@ -234,7 +234,7 @@ func (e *executor) attempt(prepared *preparedStatement, sink reply.RowSink) (*pl
 	}
 	s.txn.StepOutside()
 	result, err := e.bindAndExecute(statement, sink)
-	result.OK.Status = s.txn.StepBack(err == nil, result.OK.Status)
+	result.OK.Status = s.txn.StepBack(result.OK.Status, err)
 	return p, result, err
 }
 

@@ -34,12 +34,13 @@ func (tx *Transaction) StepOutside() {
 	tx.Session.Settings = tx.withAutocommit.get(tx.Session.Settings, func(s *backend.Settings) *backend.Settings { return s.WithAutocommit(true) })
 }
 
-// StepBack returns to the transaction. It takes the flags that ended the read, and returns those for the client.
-func (tx *Transaction) StepBack(succeeded bool, flags wire.Status) wire.Status {
+// StepBack returns to the transaction. It takes the read's outcome, and returns the flags for the client.
+func (tx *Transaction) StepBack(flags wire.Status, failure error) wire.Status {
 	tx.current = tx.outside.transaction
 	tx.Session.Settings = tx.outside.settings
 	tx.outside = outside{}
-	if succeeded && tx.state == Idle { // With autocommit off, the read has begun the transaction.
+	neverRan := wire.HasCode(failure, wire.CodeSyntax) || wire.HasCode(failure, wire.CodeUnknownColumn) || wire.HasCode(failure, wire.CodeNoSuchTable)
+	if tx.state == Idle && !neverRan { // With autocommit off, the read has begun the transaction.
 		tx.Defer(false)
 	}
 	return tx.withOwnFlags(flags)
