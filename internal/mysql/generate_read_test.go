@@ -286,7 +286,12 @@ func (g *generator) distinctRows(s rowSource) trial {
 		return trial{sql: "SELECT COUNT(*) FROM (" + s.selecting("DISTINCT "+g.column(s.scope).name) + ") d"}
 	}
 	list, aliases := labelled(g.several(3, func() string { return g.expression(g.exactColumn(s.scope)) }))
-	return g.sorted(s.selecting("DISTINCT "+list), g.orderByAll(aliases))
+	sql := s.selecting("DISTINCT " + list)
+	// MariaDB ignores OFFSET if the list turns out to be constant, as it can be for a nest of joins that finds no row.
+	if g.mariaDB && strings.Contains(sql, "RIGHT JOIN") {
+		return trial{sql: sql + g.orderByAll(aliases), ordered: true}
+	}
+	return g.sorted(sql, g.orderByAll(aliases))
 }
 
 func (g *generator) windows(s rowSource) trial {
