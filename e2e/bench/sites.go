@@ -14,7 +14,7 @@ import (
 	"github.com/carpooldb/carpool/internal/testbed"
 )
 
-const siteClients = 32
+const siteClients = 64
 
 // A siteCase replays the database traffic of a web site. Its database has the case's name.
 type siteCase struct {

@@ -10,8 +10,10 @@ import (
 // Each shard has queues of its own, so each gets few requests. The shards on one server therefore take turns, which
 // fills their batches.
 const (
-	// Once a shard has waited this long for its turn, more go side by side.
-	maxTurnWait = 2 * time.Millisecond
+	// Once a shard has waited too long for its turn, more go side by side. It may wait longer if that is filling its batch,
+	// since a machine that is short of CPU would only get slower with more and smaller queries.
+	turnWaitPerRequest = 2 * time.Millisecond
+	maxTurnWait        = 20 * time.Millisecond
 	// Shards go one at a time, or in pairs after this many slow queries in a row.
 	slowStreak = 8
 )
@@ -35,7 +37,9 @@ func newLimiter(batcher *Batcher, limit int, sharded bool) *limiter {
 	l.width = l.minWidth()
 	l.retries = &queue{batcher: batcher, limiter: l, maxInFlight: limit, maxRequests: 1}
 	l.timer.Fire = func() {
-		l.width = min(2*l.width, l.limit)
+		if len(l.waiting) > 0 && l.waiting[0].turnDue() <= l.loop.Now() {
+			l.width = min(2*l.width, l.limit)
+		}
 		l.dispatch()
 	}
 	return l
@@ -70,10 +74,15 @@ func (l *limiter) dispatch() {
 		l.waiting = slices.Delete(l.waiting, 0, 1)
 	}
 	if len(l.waiting) > 0 && l.width < l.limit {
-		l.loop.SetTimer(&l.timer, l.waiting[0].scheduledAt+maxTurnWait-l.loop.Now())
+		l.loop.SetTimer(&l.timer, l.waiting[0].turnDue()-l.loop.Now())
 	} else {
 		l.loop.StopTimer(&l.timer)
 	}
+}
+
+// turnDue is when the queue should have had its turn.
+func (q *queue) turnDue() time.Duration {
+	return q.scheduledAt + min(time.Duration(len(q.waiting))*turnWaitPerRequest, maxTurnWait)
 }
 
 func (l *limiter) finishQuery() {
