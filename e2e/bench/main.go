@@ -13,6 +13,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -100,7 +101,7 @@ const fewRounds, manyRounds = 5, 11
 
 func allCases() (all []benchCase) {
 	for _, c := range sqlCases {
-		all = append(all, benchCase{c.name, max(c.rounds, manyRounds), c.run})
+		all = append(all, benchCase{c.name, cmp.Or(c.rounds, manyRounds), c.run})
 	}
 	all = append(all, benchCase{"many-clients", fewRounds, runManyClientsCase})
 	for _, c := range readsCases {

@@ -38,6 +38,15 @@ var sqlCases = []sqlCase{
 	{name: "lookup", sysbench: lookups, clients: []int{1, 16, 64, 256}, setUp: (*rig).setUpPlain},
 	{name: "prepared", sysbench: preparedLookups, clients: []int{64}, setUp: (*rig).setUpPlain},
 	{name: "read-write", sysbench: []string{"oltp_read_write", "--rand-type=uniform"}, clients: []int{16, 64}, setUp: (*rig).setUpPlain},
+	{name: "inserts", sysbench: []string{"oltp_insert"}, clients: []int{1, 64}, rounds: 7, setUp: (*rig).setUpDurable, about: aboutDurable},
+	{
+		name: "updates", sysbench: []string{"oltp_update_non_index", "--rand-type=uniform"}, clients: []int{1, 64}, rounds: 7,
+		setUp: (*rig).setUpDurable, about: aboutDurable,
+	},
+	{
+		name: "hot-rows", sysbench: []string{"./" + hotRowsFile}, clients: []int{64}, rounds: 7, setUp: (*rig).setUpHotRows,
+		about: "Each query adds one to either of two rows. " + aboutDurable,
+	},
 	{
 		name: "tls", sysbench: append(slices.Clone(lookups), "--mysql-ssl=on"), clients: []int{1, 64}, setUp: (*rig).setUpTLS,
 		about: "Every connection has TLS, those from Carpool to the server too.",

@@ -82,6 +82,7 @@ type MySQL struct {
 	Listen                 []string      `key:"listen" default:"127.0.0.1:9696" type:"listener"`
 	TLS                    ListenerTLS   `key:"tls"`
 	MergeReads             bool          `key:"merge_reads" default:"true"`
+	MergeWrites            bool          `key:"merge_writes" default:"true"`
 	LocalInfile            bool          `key:"local_infile" default:"false"`
 	MaxClients             int           `key:"max_clients" default:"20000" range:"1 to 1000000"`
 	MaxPacket              int           `key:"max_packet" default:"64MiB" type:"size" range:"1KiB to 1GiB"` // bytes in one client command

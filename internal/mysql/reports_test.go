@@ -32,8 +32,8 @@ func TestStatisticsByShape(t *testing.T) {
 			"select v from t where v = ?":              "1 0 1 4 [not by an index: 1]",
 			"select v from t where id > ?":             "1 0 2 4 [not by an index: 1]",
 			"select v + ? from t where id = ?":         "1 0 1 1 [no other was waiting: 1]",
-			"update t set v = v + ? where id in (...)": "1 0 2 2 [not a query: 1]",
-			"insert into t values (...)":               "1 1 0 1 [not a query: 1]",
+			"update t set v = v + ? where id in (...)": "1 0 2 2 [not a write of given rows, or of one row by a unique key: 1]",
+			"insert into t values (...)":               "1 1 0 1 [no other was waiting: 1]",
 		} {
 			row := p.row("queries", "shape", shape)
 			if got := fmt.Sprint(row["count"], row["errors"], row["rows"], row["shards"], row["not_merged"]); got != want {

@@ -20,6 +20,7 @@ type tap struct {
 	close func()
 	gate  sync.RWMutex
 	mute  atomic.Pointer[string]
+	drop  atomic.Pointer[string]
 	hold  atomic.Pointer[held]
 
 	mu       sync.Mutex
@@ -80,6 +81,9 @@ func (m *mutable) Write(p []byte) (int, error) {
 // muteAt drops all replies on the next connection that sends these words.
 func (tp *tap) muteAt(words string) { tp.mute.Store(&words) }
 
+// dropAt closes the next connection that sends these words, in place of passing them on.
+func (tp *tap) dropAt(words string) { tp.drop.Store(&words) }
+
 type held struct {
 	words             string
 	reached, released chan struct{}
@@ -123,6 +127,9 @@ func (tp *tap) forward(from, to net.Conn, replies *mutable) {
 		tp.mu.Unlock()
 		if words := tp.mute.Load(); words != nil && bytes.Contains(packet, []byte(*words)) && tp.mute.CompareAndSwap(words, nil) {
 			replies.muted.Store(true)
+		}
+		if words := tp.drop.Load(); words != nil && bytes.Contains(packet, []byte(*words)) && tp.drop.CompareAndSwap(words, nil) {
+			return
 		}
 		if h := tp.hold.Load(); h != nil && bytes.Contains(packet, []byte(h.words)) && tp.hold.CompareAndSwap(h, nil) {
 			close(h.reached)

@@ -16,6 +16,8 @@ type globals struct {
 	passwordChanges atomic.Uint64
 	// snapshotIsolation is MariaDB's innodb_snapshot_isolation.
 	snapshotIsolation atomic.Bool
+	// logsStatements is set if there is a binlog and binlog_format is STATEMENT, and isGalera if wsrep_on is.
+	logsStatements, isGalera atomic.Bool
 
 	// Only the running recheck uses this.
 	seen PerServer[serverGlobals]
@@ -49,6 +51,8 @@ func (g *globals) read(t *netloop.Task, c *Conn) error {
 		}
 	})
 	g.snapshotIsolation.Store(seen.variables[varSnapshotIsolation] == "ON")
+	g.logsStatements.Store(seen.variables["log_bin"] == "ON" && seen.variables[varBinlogFormat] == "STATEMENT")
+	g.isGalera.Store(seen.variables["wsrep_on"] == "ON")
 	for _, name := range changed {
 		// A variable that has no session value applies to the open connections already.
 		own, failure := c.showAll(t, "SELECT @@SESSION."+scan.QuoteName(name))
@@ -91,3 +95,12 @@ func (s *Server) HasSnapshotIsolation(settings *Settings) bool {
 	}
 	return s.globals.snapshotIsolation.Load()
 }
+
+// LogsStatements reports whether the binlog gets the statements of a session with these settings, and not its rows.
+// Like IsGalera, that is known once the server has had a client's connection.
+func (s *Server) LogsStatements(settings *Settings) bool {
+	return s.globals.logsStatements.Load() || settings.Text(varBinlogFormat) == "STATEMENT"
+}
+
+// IsGalera reports whether the server is in a Galera cluster, which changes auto_increment_increment by itself.
+func (s *Server) IsGalera() bool { return s.globals.isGalera.Load() }

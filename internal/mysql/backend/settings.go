@@ -24,6 +24,7 @@ const (
 	varLockWait          = "innodb_lock_wait_timeout"
 	varBufferResult      = "sql_buffer_result"
 	varSnapshotIsolation = "innodb_snapshot_isolation"
+	varBinlogFormat      = "binlog_format"
 	varIsolation         = "transaction_isolation"
 	varReadOnly          = "transaction_read_only"
 )
@@ -55,6 +56,7 @@ type Settings struct {
 	AutoIsNull   bool // IS NULL can read the last insert id
 	Unlogged     bool // the session's writes may not reach the replicas
 	PlainLookups bool // no setting makes a lookup's answer differ from a merged one
+	PlainWrites  bool // no setting lets a write tell that it shares a transaction
 }
 
 // Value returns the literal of a variable that is set, or "".
@@ -98,6 +100,8 @@ func (s *Settings) With(variables ...Variable) *Settings {
 	next.AutoIsNull = next.Value(varAutoIsNull) == "1"
 	next.Unlogged = next.Value("sql_log_bin") != "" || next.Value("skip_replication") != ""
 	next.PlainLookups = !next.AutoIsNull && next.Value(varBufferResult) == "0" && next.Value(varSelectLimit) != "0"
+	isTracker := func(v Variable) bool { return strings.HasPrefix(v.Name, "session_track_") }
+	next.PlainWrites = !next.AutoIsNull && !next.Unlogged && next.Value("unique_checks") != "0" && !slices.ContainsFunc(next.variables, isTracker)
 	next.Mode = s.Mode.With(next.Text(varSQLMode), next.Text(varClientCharset), next.Text(varCollation))
 	return next.computeIDs()
 }

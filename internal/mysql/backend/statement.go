@@ -67,6 +67,15 @@ func (c *Conn) Start(t *netloop.Task, r *wire.Request, reading *Settings) error 
 	return c.Execute(wire.Execute{ID: s.id, Params: r.Params})
 }
 
+// NeedsPreparing reports whether Start would wait for the server, which it cannot while replies are outstanding.
+func (c *Conn) NeedsPreparing(r *wire.Request) bool {
+	if !r.Binary {
+		return false
+	}
+	s := c.statements[statementKey{c.Settings.ID, c.Settings.ReadingID, string(r.SQL)}]
+	return s == nil || !c.mode.MariaDB && !s.accepts(r.Params)
+}
+
 // accepts reports whether each parameter has the type that it had before, and records the types that are new.
 func (s *statement) accepts(params []wire.Param) bool {
 	for i, p := range params {

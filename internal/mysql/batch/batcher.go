@@ -8,9 +8,8 @@
 //   - The server decides which keys a row equals.
 //   - No client gets a row until the whole result is known to be good. After any surprise, each request runs alone.
 //
-// Reads of other shapes are merged only with identical ones, by a Sharer.
-//
-// Everything here belongs to one loop.
+// Reads of other shapes are merged only with identical ones, by a Sharer. Each loop has its own Batcher and Sharer.
+// Writes are merged by the process's one WriteBatcher.
 package batch
 
 import (

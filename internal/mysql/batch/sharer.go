@@ -141,7 +141,7 @@ func (s *Sharer) Join(t *netloop.Task, r *Read) (Role, error) {
 
 // groupOf returns nil if the read must not wait for others.
 func (s *Sharer) groupOf(r *Read) *group {
-	if len(s.paused) > 0 && s.paused[r.Plan] > r.task.Loop().Now() || r.Args.Size() > maxReadBytes {
+	if len(s.paused) > 0 && s.paused[r.Plan] > r.task.Loop().Now() || r.Args.Request().Size() > maxReadBytes {
 		return nil
 	}
 	s.values = r.Plan.Pure.AppendValues(s.values[:0], r.Args)

@@ -21,6 +21,7 @@ type Batcher interface {
 
 // A ServerChooser says where a read on a node would go. *gateway.Gateway implements it, and documents each method.
 type ServerChooser interface {
+	WriteChooser
 	Choose(t *netloop.Task, node int) (*backend.Server, backend.Want, error)
 	MayUseReplicas() bool
 	ReadForOthers()
@@ -89,7 +90,7 @@ func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowS
 
 func (op *BatchedRead) Describe(t *netloop.Task) (Description, error) {
 	description, err := describeOver(t, "BatchedRead by "+op.Request.Lookup.KeyName(), op.Alone)
-	description.IsLookup = true
+	description.OffersMerging = true
 	if op.ValuesFit {
 		description.Inputs[0].Tier += ", mergeable"
 	}

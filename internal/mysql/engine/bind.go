@@ -36,6 +36,7 @@ type Services struct {
 	Tables   Tables
 	Batcher  Batcher
 	Sharer   *batch.Sharer
+	Writes   WriteBatcher
 	Killer   Killer
 	Console  func() Console
 	Log      *slog.Logger
@@ -186,6 +187,8 @@ func (b *Binder) bindByKind(t *netloop.Task, s Statement) (Operator, error) {
 	switch {
 	case p.Lookup != nil:
 		return b.bindLookup(s, whole, &whole.Query), nil
+	case p.Write != nil:
+		return b.bindWrite(s, whole, &whole.Query), nil
 	case b.locksServers(s):
 		return b.bindLockServers(s), nil
 	case p.Savepoint:

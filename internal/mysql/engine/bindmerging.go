@@ -75,3 +75,23 @@ func (b *Binder) WhyNotMerged(s Statement) plan.MergeStatus {
 	}
 	return s.Plan.Unmerged
 }
+
+// bindWrite puts a BatchedWrite over the operator that would run a small write alone, whose query is q.
+func (b *Binder) bindWrite(s Statement, alone Operator, q *gateway.Query) *BatchedWrite {
+	return &BatchedWrite{Batcher: b.Services.Writes, Chooser: b.Chooser, Plan: s.Plan, Alone: alone, Query: q, Obstacle: b.obstacleToSharingCommit(s)}
+}
+
+func (b *Binder) obstacleToSharingCommit(s Statement) plan.MergeStatus {
+	settings := b.Session.Settings
+	switch {
+	case !b.Services.Config.MergeWrites:
+		return plan.WriteMergingOff
+	case b.Session.Pins.Any():
+		return plan.Pinned
+	case !b.Txn.Stateless() || !settings.Autocommit:
+		return plan.InTransaction
+	case !settings.PlainWrites || s.Text.Reading.ReadingID != settings.ReadingID || s.Cursor != nil:
+		return plan.OtherSettings
+	}
+	return NoObstacle
+}

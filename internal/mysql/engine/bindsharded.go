@@ -86,6 +86,9 @@ func (b *Binder) bindRoute(s Statement, q gateway.Query) Operator {
 	if s.Plan.Lookup != nil && !readsDated(s.Plan) {
 		return b.bindLookup(s, &b.route, &b.route.Query)
 	}
+	if s.Plan.Write != nil {
+		return b.bindWrite(s, &b.route, &b.route.Query)
+	}
 	return &b.route
 }
 

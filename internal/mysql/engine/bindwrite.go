@@ -28,6 +28,10 @@ func (b *Binder) bindInsert(s Statement, isStep bool) Operator {
 	// The locks on what it reads must last until it has written.
 	needsAtomic := insert.Select != nil || len(route.Refs) > 1
 	values := b.valueReader(s)
+	var offer func(Operator, *gateway.Query) *BatchedWrite
+	if s.Plan.Write != nil && !isStep {
+		offer = func(alone Operator, q *gateway.Query) *BatchedWrite { return b.bindWrite(s, alone, q) }
+	}
 	var op Operator = &Insert{
 		Plan: s.Plan,
 		Source: RowSource{
@@ -40,6 +44,7 @@ func (b *Binder) bindInsert(s Statement, isStep bool) Operator {
 		Copies:   b.copyWrite(s, table, !insert.VolatileTail),
 		Periods:  PeriodCreator{Ledger: services.Ledger, Txn: b.Txn, DefaultNode: services.Topology.Default},
 		InAtomic: needsAtomic || isStep,
+		Offer:    offer,
 	}
 	if route.ReadsClock && (insert.Select != nil || len(insert.Rows) > 1 || table.Rule.Dated()) {
 		op = &FixedTime{op}

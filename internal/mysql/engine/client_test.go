@@ -37,7 +37,7 @@ import (
 func newConfig() *config.MySQL {
 	both := []string{"n1", "n2"}
 	return &config.MySQL{
-		Nodes: []config.Node{{Name: "n1"}, {Name: "n2"}}, DefaultNode: "n1", MergeReads: true, GatherMaxRows: 100, GatherMaxBytes: 1 << 20,
+		Nodes: []config.Node{{Name: "n1"}, {Name: "n2"}}, DefaultNode: "n1", MergeReads: true, MergeWrites: true, GatherMaxRows: 100, GatherMaxBytes: 1 << 20,
 		Tables: []config.Table{
 			{Database: "shop", Name: "orders", Key: "id", By: config.ByHash, Nodes: both, Shards: []int{1, 1}},
 			{Database: "shop", Name: "items", Key: "order_id", By: config.ByHash, Nodes: both, Shards: []int{2, 2}},
@@ -110,7 +110,7 @@ func newClient(t testing.TB) *client {
 	c.layout = shard.NewLayout(cfg)
 	c.Services = &engine.Services{
 		Config: cfg, Topology: c.layout.Topology, Layouts: fakeLayouts{c}, Ledger: &c.ledger, Planner: fakeCatalog{c}, Tables: fakeCatalog{c},
-		Batcher: &c.batcher, Sharer: batch.NewSharer(&status.Histogram{}), Console: func() engine.Console { return nil }, Log: slog.New(slog.DiscardHandler),
+		Batcher: &c.batcher, Writes: loneWrites{}, Sharer: batch.NewSharer(&status.Histogram{}), Console: func() engine.Console { return nil }, Log: slog.New(slog.DiscardHandler),
 	}
 	c.Services.Setups.Epoch = func() engine.SetupEpoch { return c.epoch }
 	c.Chooser = &c.batcher

@@ -20,7 +20,7 @@ const noNode = -1
 // query that would be sent, one for each operator with the tier "tree", and one for each reason with the tier "why".
 type Explain struct {
 	Input Operator
-	// NotMerged is the reason why no statement of this shape is merged. It counts only if Input offers no lookup.
+	// NotMerged is the reason why no statement of this shape is merged. It counts only if Input does not offer it for merging.
 	NotMerged plan.MergeStatus
 	// Check is the statement for the tables' models, or nil. The queries show a table's columns, so they are only
 	// for an account that could run it.
@@ -46,7 +46,7 @@ func (op *Explain) Execute(t *netloop.Task, servers Servers, sink reply.RowSink)
 	if err := rows.add(root, 0); err != nil {
 		return state.Result{}, err
 	}
-	if !rows.hasLookup && op.NotMerged != plan.NotQuery {
+	if !rows.offersMerging && op.NotMerged != plan.NotQuery {
 		verdict := "not merged: "
 		if _, isShared := op.Input.(*SharedRead); isShared {
 			verdict = "not merged, except with identical reads: "
@@ -64,10 +64,10 @@ func (op *Explain) Describe(t *netloop.Task) (Description, error) {
 type explainRows struct {
 	queries, tree, reasons [][]string
 
-	hasLookup bool
-	nodes     []string
-	room      int // for more SQL
-	rendering gateway.Rendering
+	offersMerging bool
+	nodes         []string
+	room          int // for more SQL
+	rendering     gateway.Rendering
 }
 
 func (e *explainRows) add(d Description, depth int) error {
@@ -76,7 +76,7 @@ func (e *explainRows) add(d Description, depth int) error {
 		line += fmt.Sprintf(", %d queries", len(d.Queries))
 	}
 	e.tree = append(e.tree, []string{"tree", "", "", line})
-	e.hasLookup = e.hasLookup || d.IsLookup
+	e.offersMerging = e.offersMerging || d.OffersMerging
 	if d.Reason != "" {
 		e.reasons = append(e.reasons, []string{"why", "", "", d.Reason})
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/batch"
+	"github.com/carpooldb/carpool/internal/mysql/cluster"
 	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
@@ -416,6 +417,21 @@ type fakeBatcher struct {
 func (b *fakeBatcher) Choose(_ *netloop.Task, node int) (*backend.Server, backend.Want, error) {
 	return b.server, backend.Want{Settings: b.Session.Settings}, b.ask("choose n%d", node+1).err
 }
+
+func (b *fakeBatcher) ChoosePrimary(int) (*cluster.Node, backend.Want, bool) {
+	return nil, backend.Want{Settings: b.Session.Settings}, false
+}
+
+func (*fakeBatcher) NoteBatchedWrite(*gateway.Query) {}
+
+// loneWrites is an engine.WriteBatcher at which no other write is ever waiting.
+type loneWrites struct{}
+
+func (loneWrites) Submit(_ *netloop.Task, w *batch.Write) (plan.MergeStatus, error) {
+	return cmp.Or(w.Obstacle, plan.Alone), nil
+}
+
+func (loneWrites) Release(*batch.Write) {}
 
 func (*fakeBatcher) MayUseReplicas() bool { return false }
 func (*fakeBatcher) ReadForOthers()       {}

@@ -35,6 +35,8 @@ type Insert struct {
 	Periods PeriodCreator
 	// InAtomic is set if an Atomic is above it, so that it cannot undo its own rows alone.
 	InAtomic bool
+	// Offer is nil unless a write to one shard may share its commit. It returns the operator that tries.
+	Offer func(alone Operator, q *gateway.Query) *BatchedWrite
 
 	knowsID bool // an earlier batch has given the id to report
 }
@@ -94,7 +96,7 @@ func (op *Insert) write(t *netloop.Task, servers Servers, rows []newRow, warning
 }
 
 func (op *Insert) toShards(rows []newRow, warnings state.Warnings) *insertRows {
-	return &insertRows{plan: op.Plan, source: &op.Source, rows: rows, warnings: warnings, knowsID: op.knowsID}
+	return &insertRows{plan: op.Plan, source: &op.Source, rows: rows, warnings: warnings, knowsID: op.knowsID, offer: op.Offer}
 }
 
 func (op *Insert) toCopies(rows []newRow, warnings state.Warnings) Operator {

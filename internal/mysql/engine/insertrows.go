@@ -21,6 +21,7 @@ type insertRows struct {
 	rows     []newRow
 	warnings state.Warnings // of working out the rows
 	knowsID  bool
+	offer    func(alone Operator, q *gateway.Query) *BatchedWrite
 }
 
 func (op *insertRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (state.Result, error) {
@@ -31,7 +32,7 @@ func (op *insertRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSi
 	}
 	returned := &reply.Buffer{Budget: op.source.Values.Budget.Remainder()}
 	result := state.Result{Warnings: op.warnings}
-	written, err := newShardWrite(op.plan, queries).Execute(t, servers, returned)
+	written, err := op.write(queries).Execute(t, servers, returned)
 	if err != nil {
 		return result, err
 	}
@@ -43,7 +44,25 @@ func (op *insertRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSi
 
 func (op *insertRows) Describe(t *netloop.Task) (Description, error) {
 	queries, _ := op.queries()
-	return newShardWrite(op.plan, queries).Describe(t)
+	return op.write(queries).Describe(t)
+}
+
+// write returns the operator that sends the queries.
+func (op *insertRows) write(queries []gateway.Query) Operator {
+	alone := newShardWrite(op.plan, queries)
+	if op.offer == nil || len(queries) != 1 || len(op.rows) == 0 {
+		return alone
+	}
+	q, insert := &queries[0], op.source.Insert
+	offered := op.offer(alone, q)
+	offered.ShardRow = &ShardRow{ID: op.rows[0].id}
+	if len(op.rows) == 1 && !insert.AllowsDuplicates && !insert.Returns && (op.rows[0].id != 0 || op.source.Table.Table.AutoIncrement() == nil) {
+		tuple := wire.Request{Binary: q.Binary}
+		op.source.appendRow(&tuple, &op.rows[0])
+		offered.ShardRow.Head = insert.Head.Render(q.Args, q.Tables.Names).SQL
+		offered.ShardRow.Tuple = tuple.SQL
+	}
+	return offered
 }
 
 // queries returns the statements for the shards, and the numbers of the rows in each.

@@ -81,9 +81,9 @@ type Description struct {
 	Tier    string
 	// Reason says why the statement does not take a cheaper way, if that needs saying.
 	Reason string
-	// IsLookup is set if it offers the statement for merging, and so has its own Reason if that fails.
-	IsLookup bool
-	Inputs   []Description
+	// OffersMerging is set if it offers the statement for merging, and so has its own Reason if that fails.
+	OffersMerging bool
+	Inputs        []Description
 }
 
 // describeOver returns the description of an operator that has one input, and sends nothing itself.

@@ -239,3 +239,19 @@ func (g *Gateway) MayUseReplicas() bool { return g.Conns.Router.MayUseReplicas()
 
 // ReadForOthers makes the running statement see all that the user's other clients must see at this moment.
 func (g *Gateway) ReadForOthers() { g.Conns.Router.ReadForOthers() }
+
+// ChoosePrimary returns the node and the kind of connection that a write would get, and reports whether the binlog would
+// have its statement and not its rows.
+func (g *Gateway) ChoosePrimary(node int) (_ *cluster.Node, _ backend.Want, logsStatements bool) {
+	servers := g.Conns.Cluster.Nodes[node]
+	primary := servers.Current(cluster.Serving)
+	return servers, g.Conns.WantOnPrimary(node), primary != nil && primary.LogsStatements(g.Session.Settings)
+}
+
+// NoteBatchedWrite records that a batch has sent the client's write, which must therefore never be sent again.
+func (g *Gateway) NoteBatchedWrite(q *Query) {
+	g.activity.Sent = true
+	g.activity.Shards += q.Tables.Shards
+	g.Conns.NoteWrite(q.Node)
+	g.Session.LastCommand = backend.CommandMark{}
+}

@@ -27,6 +27,7 @@ func (g *Gateway) Run(t *netloop.Task, p *plan.Plan, queries []Query, sink reply
 		}
 	}
 
+	wasInTransaction := g.Txn.Open()
 	r := &run{gateway: g, main: t, plan: p, queries: queries, rows: rowFeed{sink: sink, mayCancel: p.Reads}}
 	r.result.PerQuery = make([]wire.OK, len(queries))
 	r.result.Widths = make([]uint32, len(queries))
@@ -49,7 +50,11 @@ func (g *Gateway) Run(t *netloop.Task, p *plan.Plan, queries []Query, sink reply
 	for _, ok := range r.result.PerQuery {
 		r.result.AddOK(ok)
 	}
-	return r.result, r.rows.finish()
+	err := r.rows.finish()
+	if backend.IsGone(err) && g.activity.Sent && !wasInTransaction {
+		err = describeLoss(p, false, err)
+	}
+	return r.result, err
 }
 
 // mayLockRows is for a statement that only reads.

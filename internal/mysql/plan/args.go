@@ -37,15 +37,6 @@ func (a *Args) Request() wire.Request {
 	return wire.Request{SQL: a.Text, Binary: a.Binary, Params: a.Params}
 }
 
-// Size is the length of the statement's text and parameters.
-func (a *Args) Size() int {
-	size := len(a.Text)
-	for i := range a.Params {
-		size += len(a.Params[i].Value)
-	}
-	return size
-}
-
 // ParamCount is the number of question marks.
 func (a *Args) ParamCount() (n int) {
 	for _, hole := range a.Holes {

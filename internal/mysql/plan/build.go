@@ -99,6 +99,8 @@ func (b *builder) readTokens() {
 	b.findWrapped()
 	if b.isDML && b.plan.Reads {
 		b.plan.Unmerged = NotPure // until findMerging knows better
+	} else if b.isDML {
+		b.plan.Unmerged = NotSmallWrite
 	}
 	b.findNames()
 	if !b.storesBody {

@@ -43,9 +43,11 @@ func (p *Plan) IDEffect(a *Args, shadowed bool) IDEffect {
 	}
 	var generated, given bool
 	for _, o := range p.insertID.values {
-		if a.Value(o).Kind == shard.Null {
+		// Under NO_AUTO_VALUE_ON_ZERO a zero is stored as it is, but then the OK packet's id is 0 too.
+		n, isWhole := a.Count(o)
+		if a.Value(o).Kind == shard.Null || isWhole && n == 0 {
 			generated = true
-		} else if n, ok := a.Count(o); ok && n > 0 {
+		} else if isWhole {
 			given = true
 		} else {
 			return UnknownID
@@ -85,4 +87,14 @@ func (b *builder) readInsertID(table *schema.Table) {
 		}
 	}
 	b.plan.insertID = id
+}
+
+// GivenID returns the id that an INSERT of one row gives to the generated column, if its effect is KeepsID. It returns 0
+// if the table has no such column.
+func (p *Plan) GivenID(a *Args) uint64 {
+	if len(p.insertID.values) == 0 {
+		return 0
+	}
+	id, _ := a.Count(p.insertID.values[0])
+	return id
 }

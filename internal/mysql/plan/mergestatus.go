@@ -14,8 +14,13 @@ const (
 	OtherAggregate
 	OtherOrder
 	LongList
+	NotSmallWrite
+	UsesConnection
+	CannotAvoidWaits
 	SeveralShards
 	MergingOff
+	WriteMergingOff
+	StatementBinlog
 	InTransaction
 	Pinned
 	OtherSettings
@@ -25,32 +30,41 @@ const (
 	Alone
 	BatchFailed
 	TiedRows
+	RowLocked
+	OwnOutcome
 	Merged
 	MergeStatuses // their number
 )
 
 func (m MergeStatus) String() string {
 	return [MergeStatuses]string{
-		NotQuery:       "not a query",
-		NotPure:        "not a deterministic read of tables, without locks",
-		UnknownTable:   "not an InnoDB table that the proxy has read",
-		NotLookup:      "a subquery, a grouping, a hint or another option",
-		NoIndex:        "not by an index",
-		OtherJoin:      "a join that does not follow indexes, or has an inexact expression",
-		OtherAggregate: "an aggregate that is inexact, spans keys, or needs only an index's end",
-		OtherOrder:     "sorted by an expression or a long indexed string",
-		LongList:       "a long list of keys",
-		SeveralShards:  "the key does not choose one fixed shard",
-		MergingOff:     "merge_reads is off",
-		InTransaction:  "in a transaction",
-		Pinned:         "the client is pinned",
-		OtherSettings:  "a session setting or a cursor",
-		OtherValue:     "a value does not fit its column, or LIMIT has an offset",
-		ManyRows:       "a key has very many rows",
-		Paused:         "merging it has been slower, or has failed",
-		Alone:          "no other was waiting",
-		BatchFailed:    "its batch had to be run one by one",
-		TiedRows:       "its ORDER BY left rows tied",
-		Merged:         "merged",
+		NotQuery:         "not a query or a write",
+		NotPure:          "not a deterministic read of tables, without locks",
+		UnknownTable:     "not an InnoDB table that the proxy has read",
+		NotLookup:        "a subquery, a grouping, a hint or another option",
+		NoIndex:          "not by an index",
+		OtherJoin:        "a join that does not follow indexes, or has an inexact expression",
+		OtherAggregate:   "an aggregate that is inexact, spans keys, or needs only an index's end",
+		OtherOrder:       "sorted by an expression or a long indexed string",
+		LongList:         "a long list of keys",
+		SeveralShards:    "the key does not choose one fixed shard",
+		MergingOff:       "merge_reads is off",
+		InTransaction:    "in a transaction",
+		Pinned:           "the client is pinned",
+		OtherSettings:    "a session setting or a cursor",
+		OtherValue:       "a value does not fit its column, or LIMIT has an offset",
+		ManyRows:         "a key has very many rows",
+		Paused:           "merging it has been slower, or has failed",
+		Alone:            "no other was waiting",
+		BatchFailed:      "its batch had to be run one by one",
+		TiedRows:         "its ORDER BY left rows tied",
+		NotSmallWrite:    "not a write of given rows, or of one row by a unique key",
+		UsesConnection:   "a trigger, a stored program, or a function or variable of the connection",
+		CannotAvoidWaits: "MySQL could make its batch wait for a lock",
+		WriteMergingOff:  "merge_writes is off",
+		StatementBinlog:  "the binlog has statements",
+		RowLocked:        "its row was locked, or on MySQL missing",
+		OwnOutcome:       "it has an error or a warning of its own",
+		Merged:           "merged",
 	}[m]
 }

@@ -43,8 +43,10 @@ func (b *builder) place() error {
 		return b.routeToShards(rule)
 	case b.namesCatalog():
 		return b.rewriteCatalogQuery()
-	case b.tree.Insert != nil:
-		b.readInsertID(b.knownTable(b.tables[0]))
+	case b.tree.Insert != nil || b.writesOneTable():
+		table := b.knownTable(b.tables[0])
+		b.readInsertID(table)
+		b.findSmallWrite(table)
 	case b.looksPure() && len(b.tables) <= maxRefs:
 		b.findMerging(config.Map(b.tables, b.knownTable))
 	}
@@ -155,6 +157,7 @@ func (a *analysis) run() error {
 		a.planChange(change)
 	}
 	if in := a.tree.Insert; in != nil && a.route.Refs[0].Rule != nil {
+		a.findShardedWrite()
 		return a.planInsert(in)
 	}
 	if q := a.tree.Query; q != nil {
@@ -165,10 +168,18 @@ func (a *analysis) run() error {
 	a.rename()
 	a.plan.Rewrite = a.whole()
 	a.findMerging(config.Map(a.route.Refs, func(ref *Ref) *schema.Table { return ref.Table }))
+	a.findShardedWrite()
 	a.route.WhyGathered = "it writes rows that it reads from several shards"
 	if q := a.tree.Query; q != nil {
 		a.route.WhyGathered = a.planScatter(q)
 	}
 	a.planGather()
 	return nil
+}
+
+// findShardedWrite is findSmallWrite for a table whose shards are fixed. A write to a copy spans the nodes.
+func (a *analysis) findShardedWrite() {
+	if ref := a.route.Refs[0]; ref.Key != nil && !ref.Rule.Dated() {
+		a.findSmallWrite(ref.Table)
+	}
 }

@@ -74,7 +74,8 @@ type Plan struct {
 	Indirect    *Indirect   // nil unless another text may run in its place
 	Pure        *PureRead   // nil unless one run can answer several clients
 	Lookup      *Lookup     // nil unless runs with different values can be merged too
-	Unmerged    MergeStatus // why Lookup is nil
+	Write       *SmallWrite // nil unless it can share a commit with other clients' writes
+	Unmerged    MergeStatus // why Lookup or Write is nil
 	Setup       *Setup      // nil unless the statement's answer and effect can be remembered
 	ShowsModels bool        // its rows name models, which the client must see as logical tables
 	NextID      uint64      // the AUTO_INCREMENT that SHOW CREATE TABLE must show, or 0

@@ -48,9 +48,15 @@ func (b *builder) looksPure() bool {
 	if !p.Reusable || !p.Reads || p.LocksRows || p.Indirect != nil || slices.ContainsFunc(b.tables, b.isLocal) {
 		return false
 	}
-	// A function of the clock is fine, since the shared run begins and ends within each client's wait.
+	return b.isDeterministicWith(nil)
+}
+
+// isDeterministicWith reports whether the statement uses nothing of its connection, and calls only pureFunctions and
+// some others.
+func (b *builder) isDeterministicWith(others map[string]bool) bool {
+	// A function of the clock is fine, since a merged statement begins and ends within each client's wait.
 	isImpure := func(call *syntax.Expr) bool {
-		return call.Database != "" || !pureFunctions[call.Name] && !clockCalls[call.Name]
+		return call.Database != "" || !pureFunctions[call.Name] && !clockCalls[call.Name] && !others[call.Name]
 	}
 	usesSession := func(t syntax.Token) bool {
 		return t.Kind == scan.UserVar || t.Kind == scan.SystemVar || t.Is(b.SQL, "SQL_NO_CACHE")

@@ -71,6 +71,7 @@ func (h *Host) newLoopState(loop *netloop.Loop, cfg *config.MySQL, servers *txn.
 		Tables:   plans,
 		Batcher:  batch.New(loop, len(h.loops), batchSizes),
 		Sharer:   batch.NewSharer(batchSizes),
+		Writes:   h.writes,
 		Killer:   h,
 		Console:  func() engine.Console { return *h.console.Load() },
 		Log:      servers.Log,

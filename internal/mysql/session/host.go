@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/carpooldb/carpool/internal/config"
+	"github.com/carpooldb/carpool/internal/mysql/batch"
 	"github.com/carpooldb/carpool/internal/mysql/engine"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
 	"github.com/carpooldb/carpool/internal/mysql/observe"
@@ -35,6 +36,7 @@ type Host struct {
 	console    atomic.Pointer[engine.Console]
 	draining   atomic.Bool
 	memory     *netloop.Budget
+	writes     *batch.WriteBatcher
 
 	// These serve KILL and the users' limits, which reach across loops.
 	mu       sync.Mutex
@@ -53,7 +55,7 @@ type owned struct {
 func NewHost(group *netloop.Group, fleet *fleet.Fleet, observer *observe.Observer) *Host {
 	h := &Host{
 		loops: group.Loops(), sessions: netloop.NewRegistry[*session](group), fleet: fleet, observer: observer, memory: group.Memory,
-		byID: map[uint32]owned{}, perUser: map[string]int{}, latestID: firstID,
+		byID: map[uint32]owned{}, perUser: map[string]int{}, latestID: firstID, writes: batch.NewWriteBatcher(&observer.Tables[0].Batches),
 	}
 	h.SetConsole(nil)
 	return h

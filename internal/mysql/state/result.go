@@ -43,6 +43,7 @@ type Result struct {
 // Add includes the result of a further step of the same statement.
 func (r *Result) Add(step Result) {
 	r.AddOK(step.OK)
+	r.Merging = cmp.Or(r.Merging, step.Merging)
 	r.Warnings.Add(step.Warnings)
 }
 

@@ -123,6 +123,13 @@ func (c *Conns) want(node int, onReplica bool) backend.Want {
 	return want
 }
 
+// WantOnPrimary describes the connection that the client would borrow from a node's primary.
+func (c *Conns) WantOnPrimary(node int) backend.Want {
+	want := c.want(node, false)
+	want.Holder = nil // Whoever borrows for the client holds none of its connections.
+	return want
+}
+
 // Choose returns the server and the kind of connection that a read would get, and borrows none. If the read then
 // calls Acquire, it goes to the same server.
 func (c *Conns) Choose(t *netloop.Task, node int) (*backend.Server, backend.Want, error) {

@@ -113,6 +113,7 @@ func indexes(rows backend.Rows, table *schema.Table) []schema.Index {
 		index := &all[len(all)-1]
 		column := table.Column(rows.Text(i, columnName)) // This is nil for an expression.
 		index.Seekable = index.Seekable && column != nil && rows.Text(i, prefixLength) == ""
+		index.HasExpression = index.HasExpression || column == nil
 		searchable = searchable && column != nil
 		if searchable {
 			index.Searchable++

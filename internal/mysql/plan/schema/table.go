@@ -29,6 +29,8 @@ type Index struct {
 	Searchable int
 	// Seekable is set if it is a B-tree on whole columns.
 	Seekable bool
+	// HasExpression is set if it has a part that is no column.
+	HasExpression bool
 }
 
 type Column struct {

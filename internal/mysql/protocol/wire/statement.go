@@ -1,5 +1,10 @@
 package wire
 
+import (
+	"bytes"
+	"slices"
+)
+
 // A Request is a statement for a server: as text, or to be prepared and run with Params.
 type Request struct {
 	SQL    []byte
@@ -135,4 +140,23 @@ func AppendLongData(dst []byte, id uint32, param int, data []byte) []byte {
 // AppendFetch encodes the argument of COM_STMT_FETCH.
 func AppendFetch(dst []byte, id, rows uint32) []byte {
 	return appendUint32(appendUint32(dst, id), rows)
+}
+
+// Size is the length of the request's text and parameters.
+func (r Request) Size() int {
+	size := len(r.SQL)
+	for i := range r.Params {
+		size += len(r.Params[i].Value)
+	}
+	return size
+}
+
+// Clone returns a request that shares no memory with r.
+func (r Request) Clone() Request {
+	r.SQL = bytes.Clone(r.SQL)
+	r.Params = slices.Clone(r.Params)
+	for i := range r.Params {
+		r.Params[i].Value = bytes.Clone(r.Params[i].Value)
+	}
+	return r
 }
