@@ -99,6 +99,7 @@ func TestEachMergedWriteGetsItsOwnAnswer(t *testing.T) {
 		{"a condition beside the key", texts("UPDATE items SET n = n - 3 WHERE n >= 3 AND id = ? LIMIT 1", 1, 3, 5), nil, true},
 		{"a failed check", texts("UPDATE items SET n = n * 300 WHERE id = ?", 1, 3, 5), nil, true},
 		{"a warning", texts("UPDATE items SET n = n + '?", "1' WHERE id = 1", "1x' WHERE id = 3", "1' WHERE id = 5"), lenient, true},
+		{"RETURNING", texts("INSERT INTO items (id, name) VALUES (?, 'x') RETURNING name AS label, n", 11, 13, 15), nil, false},
 		{"prepared inserts", bound("INSERT INTO items (id, name) VALUES (?, ?)", []any{11, "a"}, []any{13, nil}, []any{1, "dup"}, []any{15, 7}, []any{17, "e"}), nil, false},
 		{"prepared updates", bound("UPDATE items SET name = ? WHERE id = ?", []any{"x", 1}, []any{nil, 3}, []any{7, 5}, []any{"toolong", 2}), nil, true},
 	}
@@ -124,6 +125,9 @@ func TestEachMergedWriteGetsItsOwnAnswer(t *testing.T) {
 						proxied.expect("SELECT * FROM items ORDER BY id", plain.run("SELECT * FROM items ORDER BY id"))
 					}
 					t.Run(tc.name, func(t *testing.T) {
+						if !c.mariaDB() && tc.name == "RETURNING" {
+							return
+						}
 						if c.mariaDB() || tc.onMySQL {
 							d.untilBatched(t, batchMark, func() { attempt(t) })
 						} else if attempt(t); d.tap.take().count(wire.ComQuery, batchMark) > 0 {
@@ -162,17 +166,20 @@ func TestEachMergedInsertGetsItsOwnID(t *testing.T) {
 				for _, writes := range [][]lookup{
 					texts("INSERT INTO log (who) VALUES (?)", who...),
 					texts("INSERT INTO log VALUES (0, ?, 'x')", who...),
-					texts("INSERT INTO log (who) VALUES (?) ON DUPLICATE KEY UPDATE note = 'x'", who...),
 					texts("INSERT INTO log (who) VALUES (?) RETURNING id", who...),
 					bound("INSERT INTO log (id, who) VALUES (NULL, ?)", who...),
+					bound("INSERT INTO log (who) VALUES (?) RETURNING log.id", who...),
 				} {
+					if rules != "" && strings.Contains(writes[0].sql, "RETURNING") { // Those run alone.
+						continue
+					}
 					mark := batchMark
-					if writes[0].values == nil && strings.HasSuffix(writes[0].sql, ")") {
+					if writes[0].values == nil {
 						mark = "),(" // These become one INSERT.
 					}
 					d.untilBatched(t, mark, func() {
 						reader.run("DELETE FROM log")
-						clients, answers := d.writeAtOnce(t, inShop, []string{"SET auto_increment_increment = 3"}, writes)
+						clients, answers := d.writeAtOnce(t, inShop, []string{"SET auto_increment_increment = 3, auto_increment_offset = 7"}, writes)
 						for i, a := range answers {
 							id := reader.run(fmt.Sprint("SELECT id FROM log WHERE who = ", who[i]))
 							if got := cmp.Or(a.rows(), fmt.Sprint(a.results[0].end.InsertID)); got != id {
@@ -185,6 +192,65 @@ func TestEachMergedInsertGetsItsOwnID(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestInsertsThatOneStatementWouldChangeStayApart(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		if !c.mariaDB() {
+			return
+		}
+		d := c.newWriter(t, setup{})
+		app, direct := connect(t, d.addr, inShop), connect(t, d.direct, inShop)
+		for _, tc := range []struct{ columns, unseen, insert, query, want string }{
+			{"id INT PRIMARY KEY, a INT DEFAULT (b + 1), b INT DEFAULT 3", "DO 0", "VALUES (?, DEFAULT, ?0)", "MAX(a)", "4"},
+			{"id TINYINT AUTO_INCREMENT PRIMARY KEY, a INT", "ALTER TABLE t AUTO_INCREMENT = 125", "(a) VALUES (?)", "COUNT(*)", "3"},
+			{"id INT PRIMARY KEY, a INT CHECK (a <> 4)", "ALTER TABLE t DROP PRIMARY KEY, ENGINE=MyISAM", "VALUES (?, ?)", "COUNT(*) - COUNT(DISTINCT id)", "0"},
+		} {
+			app.run("DROP TABLE IF EXISTS t", "CREATE TABLE t ("+tc.columns+")")
+			d.learn(t, "SELECT 1 FROM t JOIN items USING (id) WHERE id = 1")
+			direct.run(tc.unseen)
+			d.writeAtOnce(t, inShop, nil, texts("INSERT INTO t "+tc.insert, 1, 2, 3, 4, 5))
+			direct.expect("SELECT "+tc.query+" FROM t", tc.want)
+		}
+	})
+}
+
+// An INSERT ... SELECT keeps the AUTO-INC lock while it waits for a row. A batch that had that row must not want the lock.
+func TestABatchThatHoldsRowsNeverInsertsWithIDs(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		d := c.newWriter(t, setup{})
+		writes := slices.Concat(texts("UPDATE items SET n = 0 WHERE id = ?", 1, 2, 3), texts("INSERT INTO log (who) VALUES (?)", 1, 2, 3),
+			texts("INSERT INTO log (id, who) VALUES (?, 0) ON DUPLICATE KEY UPDATE who = 1", 50, 60))
+		direct := connect(t, d.direct, inShop)
+		release := d.tap.holdAt(t, "COMMIT AND NO CHAIN", func() {
+			clients := connectMany(t, d.addr, len(writes)+2)
+			all := slices.Concat(texts("UPDATE items SET n = n WHERE id = ?", 7, 8), writes)
+			d.sendAtOnce(t, clients, func(i int) string { return all[i].sql })
+		})
+		defer release()
+		if c.mariaDB() {
+			direct.await("SELECT COUNT(*) FROM log WHERE id IN (50, 60)", "2") // These never joined a batch.
+			direct.expect("SELECT MAX(trx_rows_modified) <= 3 FROM information_schema.innodb_trx", "1")
+		}
+	})
+}
+
+func TestWritersOfOneRowWaitOnlyForThatRow(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		d := c.newWriter(t, setup{node: "max_connections: 8"})
+		app, holder := connect(t, d.addr, inShop), connect(t, d.direct, inShop)
+		app.run("CREATE TABLE t (id INT PRIMARY KEY, u INT UNIQUE, n INT)", "INSERT INTO t VALUES (1, 2, 0), (2, 1, 0)")
+		d.learn(t, "SELECT 1 FROM t WHERE id = 1")
+		holder.run("BEGIN", "UPDATE t SET n = 1 WHERE id = 1", "INSERT INTO t VALUES (50, 50, 0)")
+		defer holder.run("COMMIT")
+		d.sendAtOnce(t, connectMany(t, d.addr, 21), func(i int) string {
+			if i == 0 {
+				return "UPDATE t SET n = 2 WHERE id = 1"
+			}
+			return "INSERT INTO t VALUES (50, 50, 0)"
+		})
+		app.run("UPDATE t SET n = 3 WHERE u = 1")
+	})
 }
 
 func TestMergedUpdatesSellExactlyTheStock(t *testing.T) {

@@ -16,8 +16,8 @@ type globals struct {
 	passwordChanges atomic.Uint64
 	// snapshotIsolation is MariaDB's innodb_snapshot_isolation.
 	snapshotIsolation atomic.Bool
-	// logsStatements is set if there is a binlog and binlog_format is STATEMENT, and isGalera if wsrep_on is.
-	logsStatements, isGalera atomic.Bool
+	// logsStatements is set if there is a binlog and binlog_format is STATEMENT, and interleavesIDs if innodb_autoinc_lock_mode is 2.
+	logsStatements, interleavesIDs atomic.Bool
 
 	// Only the running recheck uses this.
 	seen PerServer[serverGlobals]
@@ -52,7 +52,7 @@ func (g *globals) read(t *netloop.Task, c *Conn) error {
 	})
 	g.snapshotIsolation.Store(seen.variables[varSnapshotIsolation] == "ON")
 	g.logsStatements.Store(seen.variables["log_bin"] == "ON" && seen.variables[varBinlogFormat] == "STATEMENT")
-	g.isGalera.Store(seen.variables["wsrep_on"] == "ON")
+	g.interleavesIDs.Store(seen.variables["innodb_autoinc_lock_mode"] == "2")
 	for _, name := range changed {
 		// A variable that has no session value applies to the open connections already.
 		own, failure := c.showAll(t, "SELECT @@SESSION."+scan.QuoteName(name))
@@ -97,10 +97,10 @@ func (s *Server) HasSnapshotIsolation(settings *Settings) bool {
 }
 
 // LogsStatements reports whether the binlog gets the statements of a session with these settings, and not its rows.
-// Like IsGalera, that is known once the server has had a client's connection.
+// Like InterleavesIDs, that is known once the server has had a client's connection.
 func (s *Server) LogsStatements(settings *Settings) bool {
 	return s.globals.logsStatements.Load() || settings.Text(varBinlogFormat) == "STATEMENT"
 }
 
-// IsGalera reports whether the server is in a Galera cluster, which changes auto_increment_increment by itself.
-func (s *Server) IsGalera() bool { return s.globals.isGalera.Load() }
+// InterleavesIDs reports whether an INSERT never has to wait for a table's AUTO-INC lock.
+func (s *Server) InterleavesIDs() bool { return s.globals.interleavesIDs.Load() }

@@ -56,7 +56,7 @@ type Settings struct {
 	AutoIsNull   bool // IS NULL can read the last insert id
 	Unlogged     bool // the session's writes may not reach the replicas
 	PlainLookups bool // no setting makes a lookup's answer differ from a merged one
-	PlainWrites  bool // no setting lets a write tell that it shares a transaction
+	PlainWrites  bool // no setting makes a write behave differently in a shared transaction
 }
 
 // Value returns the literal of a variable that is set, or "".

@@ -145,12 +145,12 @@ func (s *splitter) add(data []byte) (err error) {
 	}
 	s.rows++
 	own, last := s.ownColumns(), len(s.values)-1
-	tag, ok := s.readInteger(last)
+	tag, ok := readInteger(&s.header, last, s.values[last])
 	row := foundRow{count: 1}
 	if ok && s.lookup.Aggregates {
-		row.count, ok = s.readInteger(own)
+		row.count, ok = readInteger(&s.header, own, s.values[own])
 	} else if ok && s.lookup.ShowsMatches {
-		row.misses, ok = s.readInteger(own)
+		row.misses, ok = readInteger(&s.header, own, s.values[own])
 	}
 	if !ok {
 		return errInexact
@@ -238,14 +238,14 @@ func (s *splitter) areTied(a, b link) bool {
 		!bytes.Equal(s.buffer[a.from:a.to], s.buffer[b.from:b.to])
 }
 
-// readInteger decodes one of the values of the latest row.
-func (s *splitter) readInteger(column int) (uint64, bool) {
-	value, definition := s.values[column], &s.header.Columns[column]
+// readInteger decodes a value of one of a result's columns.
+func readInteger(header *reply.Header, column int, value []byte) (uint64, bool) {
+	definition := &header.Columns[column]
 	unsigned := definition.Flags&wire.FlagUnsigned != 0
 	switch {
 	case !definition.Type.IsInteger() || value == nil:
 		return 0, false
-	case s.header.Format.Binary:
+	case header.Format.Binary:
 		return wire.Integer(value, unsigned), true
 	case unsigned:
 		return scan.ParseUint(value)

@@ -17,24 +17,47 @@ type Write struct {
 	// Node and Want describe the connection that it would borrow if it ran alone.
 	Node *cluster.Node
 	Want backend.Want
-	// Obstacle is why it must run alone, or plan.NotQuery.
+	// Obstacle is why it must run alone, or plan.NoObstacle.
 	Obstacle plan.MergeStatus
-	Row      plan.RowID
+	RowID    plan.RowID
 
-	Request wire.Request
-	Renames reply.Renames
-	// Head and Tuple are nil unless it is a plain INSERT of one row. Together they say the same as Request.
-	Head, Tuple []byte
+	Request  wire.Request
+	Renames  reply.Renames
+	IDEffect plan.IDEffect
+	// Row is nil unless it is an INSERT that can become a row of another's statement.
+	Row *Row
+	// MayWaitForIDs is set if it may have to wait for its table's AUTO-INC lock, which no timeout prevents. Its batch
+	// must then be one statement, so that it holds nothing meanwhile.
+	MayWaitForIDs bool
 	// Lock is the text of plan.SmallWrite.Lock, or empty.
 	Lock string
-	// GivenID is the id that such an INSERT gives to its row, if IDEffect is plan.KeepsID.
-	IDEffect plan.IDEffect
-	GivenID  uint64
 
 	// Answer is set if Submit returns plan.Merged.
 	Answer WriteAnswer
 
 	writeProgress
+}
+
+// A Row is an INSERT of one row, taken apart. Its parameters are all in Tuple.
+type Row struct {
+	Head, Tuple string
+	// Returning lists the columns that the client wants back, and IDColumn names the table's AUTO_INCREMENT column. Either may be empty.
+	Returning, IDColumn string
+	GeneratesID         bool
+}
+
+// form returns what is equal for INSERTs that can become one.
+func (w *Write) form() rowForm {
+	form := rowForm{*w.Row, w.Request.Binary}
+	if !form.binary { // A prepared one repeats one tuple, so that few statements need preparing.
+		form.Tuple = ""
+	}
+	return form
+}
+
+type rowForm struct {
+	Row
+	binary bool
 }
 
 // A WriteAnswer is what a server said to one write.
@@ -78,7 +101,7 @@ type writeRun struct {
 	committing bool
 }
 
-func (w *Write) mayJoinBatch() bool { return w.Obstacle == plan.NotQuery }
+func (w *Write) mayJoinBatch() bool { return w.Obstacle == plan.NoObstacle }
 
 // wake resumes a write's task. from is the caller's loop, or nil.
 func (w *Write) wake(from *netloop.Loop) {

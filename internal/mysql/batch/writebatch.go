@@ -39,7 +39,8 @@ type writeMember struct {
 	answer WriteAnswer
 	// applied is set once its statement has succeeded, and committed once the transaction has.
 	applied, committed bool
-	warned             bool
+	// spoilsBatches is set if other writes of its plan would probably make their batches roll back too.
+	spoilsBatches bool
 	// obstacle is why it must run alone, and err is why it must not run at all.
 	obstacle plan.MergeStatus
 	err      error
@@ -48,7 +49,7 @@ type writeMember struct {
 func newWriteBatch(batcher *WriteBatcher, queue *writeQueue, run *writeRun) *writeBatch {
 	b := &writeBatch{batcher: batcher, queue: queue, run: run}
 	for _, w := range run.writes {
-		b.members = append(b.members, &writeMember{Write: w})
+		b.members = append(b.members, &writeMember{Write: w, obstacle: plan.NoObstacle})
 	}
 	return b
 }
@@ -85,7 +86,7 @@ func (b *writeBatch) failAll(err error) {
 
 func (b *writeBatch) sendAlone(why plan.MergeStatus) {
 	for _, m := range b.members {
-		m.obstacle = cmp.Or(m.obstacle, why)
+		m.obstacle = m.obstacle.Or(why)
 	}
 }
 
@@ -149,23 +150,14 @@ func (b *writeBatch) apply(t *netloop.Task) error {
 		return err
 	}
 	b.conn.Pipeline(savepointSQL)
-	statements := combineInserts(pending, b.conn.Server.IsGalera())
-	anyFailed := false
-	for len(statements) > 0 {
-		if err := runStatements(t, b.conn, statements); err != nil {
-			return err
-		}
-		var singly []*writeStatement
-		for _, s := range statements {
-			anyFailed = anyFailed || s.failure != nil
-			singly = append(singly, s.splitIfFailed()...)
-		}
-		statements = singly
+	statements := combineInserts(pending)
+	if err := runStatements(t, b.conn, statements); err != nil {
+		return err
 	}
-	if slices.ContainsFunc(b.members, func(m *writeMember) bool { return m.warned }) {
-		return errCalledOff // A later statement has replaced the warnings, so the write must run again to show them.
+	if slices.ContainsFunc(statements, func(s *writeStatement) bool { return s.mustBeUndone }) {
+		return errCalledOff
 	}
-	if anyFailed {
+	if slices.ContainsFunc(statements, func(s *writeStatement) bool { return s.failed }) {
 		_, err = b.conn.Query(t, releaseSQL)
 	}
 	return cmp.Or(err, b.conn.AwaitPipelined(t))
@@ -178,7 +170,7 @@ func (b *writeBatch) lockRows(t *netloop.Task) (free []*writeMember, _ error) {
 	}
 	sql := []byte(b.members[0].Lock)
 	for _, m := range b.members {
-		sql = append(strconv.AppendUint(sql, m.Row.Integer, 10), ',')
+		sql = append(strconv.AppendUint(sql, m.RowID.Integer, 10), ',')
 	}
 	rows, err := b.conn.Query(t, string(sql[:len(sql)-1])+") LIMIT "+strconv.Itoa(len(b.members))+" FOR UPDATE SKIP LOCKED")
 	locked := map[uint64]bool{}
@@ -188,7 +180,7 @@ func (b *writeBatch) lockRows(t *netloop.Task) (free []*writeMember, _ error) {
 		}
 	}
 	for _, m := range b.members {
-		if locked[m.Row.Integer] {
+		if locked[m.RowID.Integer] {
 			free = append(free, m)
 		} else if err == nil {
 			m.obstacle = plan.RowLocked
@@ -222,7 +214,7 @@ func (b *writeBatch) rollBack(t *netloop.Task) {
 	}
 	if _, err := b.conn.Query(t, rollbackSQL); err != nil {
 		b.conn.NoReuse("its transaction could not be rolled back")
-	} else if b.conn.End.Warnings > 0 { // A trigger that the proxy cannot see has written a table of another engine.
-		b.failAll(wire.Errorf(wire.CodeCommitUnknown, "carpool: the statement was rolled back, but what its triggers did may have stayed"))
+	} else if b.conn.End.Warnings > 0 { // The proxy had not seen a trigger, or a change of engine.
+		b.failAll(wire.Errorf(wire.CodeCommitUnknown, "carpool: a table that cannot roll back was written; the outcome of the statement is unknown"))
 	}
 }

@@ -58,6 +58,8 @@ type writeKey struct {
 	profile  backend.Profile
 	settings unique.Handle[string]
 	lock     string
+	// insert is set for a queue whose batches must each be one INSERT.
+	insert rowForm
 }
 
 // A writeQueue holds the writes that can share a transaction.
@@ -82,14 +84,17 @@ func NewWriteBatcher(sizes *status.Histogram) *WriteBatcher {
 func (b *WriteBatcher) Submit(t *netloop.Task, w *Write) (plan.MergeStatus, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	key := writeKey{w.Node, w.Want.Profile, w.Want.Settings.ID, w.Lock}
+	key := writeKey{node: w.Node, profile: w.Want.Profile, settings: w.Want.Settings.ID, lock: w.Lock}
+	if w.MayWaitForIDs && w.Row != nil {
+		key.insert = w.form()
+	}
 	if b.queues[key] == nil {
 		b.queues[key] = &writeQueue{key: key}
 	}
 	w.writeProgress = writeProgress{task: t, queue: b.queues[key], outcome: plan.Alone}
 	w.queue.users++
 	if len(b.paused) > 0 && time.Now().Before(b.paused[w.Plan]) {
-		w.Obstacle = cmp.Or(w.Obstacle, plan.Paused)
+		w.Obstacle = w.Obstacle.Or(plan.Paused)
 	}
 	if w.mayJoinBatch() || !b.rows.waitIfBusy(w) {
 		b.admit([]*Write{w}, w.queue, t.Loop())
@@ -123,10 +128,15 @@ func (b *WriteBatcher) await(t *netloop.Task, w *Write) {
 		case now >= deadline:
 			wakeAt = now + time.Second // It may yet have to wait for its row.
 		}
-		b.mu.Unlock()
-		t.ParkUntil(wakeAt)
-		b.mu.Lock()
+		b.parkUnlocked(t, wakeAt)
 	}
+}
+
+// parkUnlocked takes the lock again even if the loop stops meanwhile, which unwinds the task.
+func (b *WriteBatcher) parkUnlocked(t *netloop.Task, until time.Duration) {
+	b.mu.Unlock()
+	defer b.mu.Lock()
+	t.ParkUntil(until)
 }
 
 // abandon stops waiting for a batch that is stuck.
@@ -148,7 +158,7 @@ func (b *WriteBatcher) withdraw(w *Write, reason error) {
 	}
 	w.stage = settled
 	w.err = reason
-	b.admit(b.rows.takeNext(w.Row.Hash), w.queue, w.task.Loop()) // It may have been their turn after this one's.
+	b.admit(b.rows.takeNext(w.RowID.Hash), w.queue, w.task.Loop()) // It may have been their turn after this one's.
 }
 
 // Release ends a write, and lets those go that have waited behind it.
@@ -159,7 +169,7 @@ func (b *WriteBatcher) Release(w *Write) {
 		w.stage = settled
 		b.rows.vacate(w, false)
 		w.queue.freeLane(w.run)
-		b.admit(b.rows.takeNext(w.Row.Hash), w.queue, w.task.Loop())
+		b.admit(b.rows.takeNext(w.RowID.Hash), w.queue, w.task.Loop())
 	}
 	w.queue.users--
 	if w.queue.users == 0 {
@@ -171,8 +181,8 @@ func (q *writeQueue) freeLane(run *writeRun) {
 	q.lanes = slices.DeleteFunc(q.lanes, func(other *writeRun) bool { return other == run })
 }
 
-// admit puts writes in their queues, and starts what can start there and in one more queue. A write that must run
-// alone needs no lane, so its row must have room for it.
+// admit takes writes whose rows have room for them. It starts those that must run alone, and puts the others in their
+// queues. It then fills the free lanes of those queues, and of q.
 func (b *WriteBatcher) admit(writes []*Write, q *writeQueue, from *netloop.Loop) {
 	for _, w := range writes {
 		if w.mayJoinBatch() {
@@ -283,7 +293,7 @@ func (b *WriteBatcher) endBatch(q *writeQueue, run *writeRun, members []*writeMe
 	merged := 0
 	for _, m := range slices.Backward(members) {
 		w := m.Write
-		if m.warned {
+		if m.spoilsBatches {
 			b.pause(w.Plan)
 		}
 		switch {
@@ -297,7 +307,7 @@ func (b *WriteBatcher) endBatch(q *writeQueue, run *writeRun, members []*writeMe
 		default:
 			w.Obstacle = m.obstacle
 			if w.batches >= maxBatchesPerWrite {
-				w.Obstacle = cmp.Or(w.Obstacle, plan.BatchFailed)
+				w.Obstacle = w.Obstacle.Or(plan.BatchFailed)
 			}
 			if !b.rows.putFirst(w) {
 				next = append(next, w)
@@ -311,9 +321,9 @@ func (b *WriteBatcher) endBatch(q *writeQueue, run *writeRun, members []*writeMe
 	}
 	var rows []uint64
 	for _, w := range run.writes {
-		if !slices.Contains(rows, w.Row.Hash) {
-			rows = append(rows, w.Row.Hash)
-			next = append(next, b.rows.takeNext(w.Row.Hash)...)
+		if !slices.Contains(rows, w.RowID.Hash) {
+			rows = append(rows, w.RowID.Hash)
+			next = append(next, b.rows.takeNext(w.RowID.Hash)...)
 		}
 	}
 	q.freeLane(run)

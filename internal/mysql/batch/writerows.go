@@ -19,7 +19,7 @@ func (r *rowState) isFree() bool { return !r.inBatch && r.alone == 0 }
 
 // waitIfBusy reports whether a write has to wait for its row, and if so makes it.
 func (rows busyRows) waitIfBusy(w *Write) bool {
-	row := rows[w.Row.Hash]
+	row := rows[w.RowID.Hash]
 	if row == nil || w.mayJoinBatch() && row.isFree() {
 		return false
 	}
@@ -33,22 +33,22 @@ func (rows busyRows) waitIfBusy(w *Write) bool {
 
 // occupy records that a write is about to run.
 func (rows busyRows) occupy(w *Write, inBatch bool) {
-	if w.Row.Hash == 0 {
+	if w.RowID.Hash == 0 {
 		return
 	}
-	if rows[w.Row.Hash] == nil {
-		rows[w.Row.Hash] = &rowState{}
+	if rows[w.RowID.Hash] == nil {
+		rows[w.RowID.Hash] = &rowState{}
 	}
 	if inBatch {
-		rows[w.Row.Hash].inBatch = true
+		rows[w.RowID.Hash].inBatch = true
 	} else {
-		rows[w.Row.Hash].alone++
+		rows[w.RowID.Hash].alone++
 	}
 }
 
 // vacate undoes occupy.
 func (rows busyRows) vacate(w *Write, inBatch bool) {
-	if row := rows[w.Row.Hash]; row != nil && inBatch {
+	if row := rows[w.RowID.Hash]; row != nil && inBatch {
 		row.inBatch = false
 	} else if row != nil {
 		row.alone--
@@ -57,7 +57,7 @@ func (rows busyRows) vacate(w *Write, inBatch bool) {
 
 // putFirst makes a write the next for its row, which it has occupied. It reports false if the row is not known.
 func (rows busyRows) putFirst(w *Write) bool {
-	row := rows[w.Row.Hash]
+	row := rows[w.RowID.Hash]
 	if row != nil {
 		w.stage = awaitingRow
 		row.waiting = slices.Insert(row.waiting, 0, w)
@@ -67,7 +67,7 @@ func (rows busyRows) putFirst(w *Write) bool {
 
 // remove takes out a write that has stopped waiting.
 func (rows busyRows) remove(w *Write) {
-	if row := rows[w.Row.Hash]; row != nil {
+	if row := rows[w.RowID.Hash]; row != nil {
 		row.waiting = slices.DeleteFunc(row.waiting, func(other *Write) bool { return other == w })
 	}
 }

@@ -2,9 +2,9 @@ package batch
 
 import (
 	"bytes"
-	"math/bits"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/backend"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
@@ -20,74 +20,56 @@ const maxReturnedRows, maxReturnedBytes = 1024, 64 << 10
 type writeStatement struct {
 	members []*writeMember
 	request wire.Request
-	// failure is the server's error.
-	failure error
-}
-
-func ownStatement(m *writeMember) *writeStatement {
-	return &writeStatement{members: []*writeMember{m}, request: m.Request}
+	failed  bool
+	// mustBeUndone is set if it has had an effect for which some member cannot be given its own answer.
+	mustBeUndone bool
 }
 
 // combineInserts returns the statements for some members. Their order is free, since all are waiting at once.
-func combineInserts(members []*writeMember, stepVaries bool) (statements []*writeStatement) {
-	var groups [][]*writeMember
+func combineInserts(members []*writeMember) (statements []*writeStatement) {
+	inserts := map[rowForm]*writeStatement{}
 	for _, m := range members {
-		if m.Head == nil || m.IDEffect == plan.UnknownID || m.IDEffect == plan.GeneratesID && stepVaries {
-			statements = append(statements, ownStatement(m))
+		if m.Row != nil && inserts[m.form()] != nil {
+			inserts[m.form()].members = append(inserts[m.form()].members, m)
 			continue
 		}
-		at := slices.IndexFunc(groups, func(group []*writeMember) bool { return group[0].combinesWith(m.Write) })
-		if at < 0 {
-			at = len(groups)
-			groups = append(groups, nil)
+		s := &writeStatement{members: []*writeMember{m}, request: m.Request}
+		statements = append(statements, s)
+		if m.Row != nil {
+			inserts[m.form()] = s
 		}
-		groups[at] = append(groups[at], m)
 	}
-	for _, group := range groups {
-		for len(group) > 0 {
-			n := len(group)
-			if group[0].Request.Binary { // Each size must be prepared, so only powers of two are used.
-				n = 1 << (bits.Len(uint(n)) - 1)
-			}
-			statements = append(statements, insertOf(group[:n]))
-			group = group[n:]
+	for _, s := range inserts {
+		if s.isCombined() {
+			s.request = insertOf(s.members)
 		}
 	}
 	return statements
 }
 
-// combinesWith reports whether two INSERTs can be one. A server gives consecutive ids to the rows of a statement only if
-// it generates them all.
-func (w *Write) combinesWith(other *Write) bool {
-	sameForm := w.Request.Binary == other.Request.Binary && (!w.Request.Binary || bytes.Equal(w.Tuple, other.Tuple))
-	return sameForm && w.IDEffect == other.IDEffect && bytes.Equal(w.Head, other.Head)
-}
+func (s *writeStatement) isCombined() bool { return len(s.members) > 1 }
 
-func insertOf(members []*writeMember) *writeStatement {
-	if len(members) == 1 {
-		return ownStatement(members[0])
-	}
-	request := wire.Request{SQL: bytes.Clone(members[0].Head), Binary: members[0].Request.Binary}
+// insertOf returns one INSERT of the members' rows. It has the server return their ids, which need not be consecutive.
+func insertOf(members []*writeMember) wire.Request {
+	first := members[0]
+	request := wire.Request{SQL: []byte(first.Row.Head), Binary: first.Request.Binary}
 	for i, m := range members {
 		if i > 0 {
 			request.SQL = append(request.SQL, ',')
 		}
-		request.SQL = append(request.SQL, m.Tuple...)
+		request.SQL = append(request.SQL, m.Row.Tuple...)
 		request.Params = append(request.Params, m.Request.Params...)
 	}
-	return &writeStatement{members: members, request: request}
-}
-
-// splitIfFailed returns the members' own statements if this one had several and failed, since nothing says whose fault that was.
-func (s *writeStatement) splitIfFailed() (own []*writeStatement) {
-	for i := 0; i < len(s.members) && s.failure != nil && len(s.members) > 1; i++ {
-		own = append(own, ownStatement(s.members[i]))
+	if returned := slices.DeleteFunc([]string{first.Row.Returning, first.Row.IDColumn}, func(s string) bool { return s == "" }); len(returned) > 0 {
+		request.SQL = append(request.SQL, " RETURNING "+strings.Join(returned, ",")...)
 	}
-	return own
+	return request
 }
 
 // asksForID reports whether only LAST_INSERT_ID() can tell if the statement has generated an id.
-func (s *writeStatement) asksForID() bool { return s.members[0].IDEffect == plan.UnknownID }
+func (s *writeStatement) asksForID() bool {
+	return !s.isCombined() && s.members[0].IDEffect == plan.UnknownID
+}
 
 // runStatements sends statements without waiting for each, and then reads their answers. It fails only if the
 // transaction cannot go on.
@@ -152,8 +134,7 @@ func (s *writeStatement) readAnswer(t *netloop.Task, conn *backend.Conn) error {
 			return err
 		}
 	}
-	s.failure = failure
-	s.record(answer, isWhole && answer.OK.Warnings == 0, conn.Settings)
+	s.record(answer, failure, isWhole && answer.OK.Warnings == 0)
 	return nil
 }
 
@@ -163,7 +144,7 @@ func (s *writeStatement) readResult(t *netloop.Task, conn *backend.Conn, answer 
 	err := conn.ReadHeader(t, header, s.members[0].Renames)
 	isWhole = true
 	if err == nil && len(header.Columns) > 0 {
-		answer.Returned = reply.Buffer{Header: header, Budget: &reply.Budget{MaxRows: maxReturnedRows, MaxBytes: maxReturnedBytes}}
+		answer.Returned = reply.Buffer{Header: header, Budget: &reply.Budget{MaxRows: maxReturnedRows, MaxBytes: maxReturnedBytes * len(s.members)}}
 		var row []byte
 		for row, err = conn.ReadRow(t); row != nil; row, err = conn.ReadRow(t) {
 			isWhole = isWhole && answer.Returned.Row(t, 0, row) == nil
@@ -174,39 +155,74 @@ func (s *writeStatement) readResult(t *netloop.Task, conn *backend.Conn, answer 
 	return isWhole, err
 }
 
-// record gives each member its part of the answer. Unless that is exact, the batch will have to roll back.
-func (s *writeStatement) record(answer WriteAnswer, isExact bool, settings *backend.Settings) {
+// record gives each member its part of the answer. A warning makes that inexact, since later statements have replaced it.
+func (s *writeStatement) record(answer WriteAnswer, failure error, isExact bool) {
 	first := s.members[0]
+	s.failed = failure != nil
 	switch {
-	case s.failure != nil && len(s.members) > 1: // Each is tried by itself.
-	case wire.HasCode(s.failure, wire.CodeLockWaitTimeout):
+	case s.failed && s.isCombined():
+		// Nothing says whose fault it was. An account without SELECT on the id column would fail like this every time.
+		s.undo(plan.BatchFailed, wire.HasCode(failure, wire.CodeTableDenied) || wire.HasCode(failure, wire.CodeColumnDenied))
+	case wire.HasCode(failure, wire.CodeLockWaitTimeout):
 		first.obstacle = plan.RowLocked
-	case s.failure != nil:
+	case s.failed:
 		first.obstacle = plan.OwnOutcome
-	case !isExact || len(s.members) > 1 && answer.OK.AffectedRows != uint64(len(s.members)):
-		for _, m := range s.members {
-			m.warned = true
-			m.obstacle = plan.OwnOutcome
-		}
-	case len(s.members) == 1:
+	case !isExact || s.isCombined() && !s.shareOut(answer):
+		s.undo(plan.OwnOutcome, true)
+	case !s.isCombined():
 		if first.IDEffect == plan.GeneratesID {
 			answer.GeneratedID = answer.OK.InsertID
 		}
 		first.answer = answer
 		first.applied = true
-	default:
-		s.recordRows(answer.OK.InsertID, max(settings.Number("auto_increment_increment"), 1))
 	}
 }
 
-// recordRows answers the members of an INSERT of several rows, each as if its row had gone alone.
-func (s *writeStatement) recordRows(firstID, step uint64) {
+// undo has the batch roll back, and the statement's members run alone.
+func (s *writeStatement) undo(why plan.MergeStatus, mayRecur bool) {
+	s.mustBeUndone = true
+	for _, m := range s.members {
+		m.obstacle = why
+		m.spoilsBatches = mayRecur
+	}
+}
+
+// shareOut answers the members of a combined INSERT, each as if its row had gone alone. It reports false if the server's
+// answer is not the expected one.
+func (s *writeStatement) shareOut(whole WriteAnswer) bool {
+	returned := &whole.Returned
+	if returned.Header == nil && (whole.OK.AffectedRows != uint64(len(s.members)) || whole.OK.InsertID != 0) ||
+		returned.Header != nil && len(returned.Rows) != len(s.members) {
+		return false
+	}
 	for i, m := range s.members {
-		m.answer.OK = wire.OK{AffectedRows: 1, InsertID: m.GivenID}
-		if m.IDEffect == plan.GeneratesID {
-			m.answer.OK.InsertID = firstID + uint64(i)*step
-			m.answer.GeneratedID = m.answer.OK.InsertID
+		m.answer.OK.AffectedRows = 1
+		if returned.Header != nil && !m.takeReturned(returned.Header, returned.Values(i)) {
+			return false
 		}
 		m.applied = true
 	}
+	return true
+}
+
+// takeReturned takes the member's row of a combined INSERT's result. It reports false if that has no valid id.
+func (m *writeMember) takeReturned(header *reply.Header, values [][]byte) bool {
+	own := len(values)
+	if m.Row.IDColumn != "" {
+		own--
+		id, ok := readInteger(header, own, values[own])
+		if !ok {
+			return false
+		}
+		m.answer.OK.InsertID = id
+		if m.Row.GeneratesID {
+			m.answer.GeneratedID = id
+		}
+	}
+	if own > 0 { // A result ends with no count and no id.
+		ownHeader := header.First(own)
+		m.answer.OK = wire.OK{}
+		m.answer.Returned = reply.Buffer{Header: &ownHeader, Rows: [][]byte{header.Format.Append(nil, values[:own])}}
+	}
+	return true
 }

@@ -27,9 +27,6 @@ type ServerChooser interface {
 	ReadForOthers()
 }
 
-// NoObstacle is the status of a lookup that may be merged. At worst it will find no other waiting.
-const NoObstacle = plan.Alone
-
 // BatchedRead offers a lookup for merging with those of other clients. If it is not merged, it runs unchanged.
 type BatchedRead struct {
 	Batcher Batcher
@@ -42,12 +39,12 @@ type BatchedRead struct {
 	Otherwise Operator
 	// ValuesFit is set if the statement's values allow merging.
 	ValuesFit bool
-	// Obstacle is what in the client's session prevents merging, or NoObstacle.
+	// Obstacle is what in the client's session prevents merging, or plan.NoObstacle.
 	Obstacle plan.MergeStatus
 }
 
 func (op *BatchedRead) whyNotMerged() plan.MergeStatus {
-	if op.Obstacle == NoObstacle && !op.ValuesFit {
+	if op.Obstacle == plan.NoObstacle && !op.ValuesFit {
 		return plan.OtherValue
 	}
 	return op.Obstacle
@@ -55,7 +52,7 @@ func (op *BatchedRead) whyNotMerged() plan.MergeStatus {
 
 func (op *BatchedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	outcome := op.whyNotMerged()
-	offered := outcome == NoObstacle
+	offered := outcome == plan.NoObstacle
 	request := &op.Request
 	if offered {
 		request.Server, request.Want, err = op.Chooser.Choose(t, op.Query.Node)
@@ -94,7 +91,7 @@ func (op *BatchedRead) Describe(t *netloop.Task) (Description, error) {
 	if op.ValuesFit {
 		description.Inputs[0].Tier += ", mergeable"
 	}
-	if why := op.whyNotMerged(); why != NoObstacle {
+	if why := op.whyNotMerged(); why != plan.NoObstacle {
 		description.Reason = "not merged: " + why.String()
 	}
 	return description, err

@@ -11,6 +11,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/reply"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
+	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/state"
 	"github.com/carpooldb/carpool/internal/netloop"
 )
@@ -23,7 +24,7 @@ type WriteBatcher interface {
 
 // A WriteChooser says where a write would go. *gateway.Gateway implements it, and documents each method.
 type WriteChooser interface {
-	ChoosePrimary(node int) (*cluster.Node, backend.Want, bool)
+	ChoosePrimary(node int) (*cluster.Node, backend.Want, *backend.Server)
 	NoteBatchedWrite(q *gateway.Query)
 }
 
@@ -36,23 +37,16 @@ type BatchedWrite struct {
 	// Alone sends Query, which is the whole write.
 	Alone Operator
 	Query *gateway.Query
-	// ShardRow is nil unless Query is an INSERT for a shard.
-	ShardRow *ShardRow
-	// Obstacle is what in the client's session prevents merging, or NoObstacle.
+	// ShardRow is the row of an INSERT into a shard, if it can become a row of another's statement. Its id is given.
+	ShardRow *batch.Row
+	// Obstacle is what in the client's session prevents merging, or plan.NoObstacle.
 	Obstacle plan.MergeStatus
-}
-
-// A ShardRow describes an INSERT whose ids the proxy has given.
-type ShardRow struct {
-	// Head and Tuple are nil unless it is a plain INSERT of one row.
-	Head, Tuple []byte
-	ID          uint64
 }
 
 func (op *BatchedWrite) Execute(t *netloop.Task, servers Servers, sink reply.RowSink) (result state.Result, err error) {
 	outcome := op.Obstacle
 	var write *batch.Write
-	if outcome == NoObstacle {
+	if outcome == plan.NoObstacle {
 		write = op.newWrite()
 		defer op.Batcher.Release(write)
 		outcome, err = op.Batcher.Submit(t, write)
@@ -78,17 +72,22 @@ func (op *BatchedWrite) Execute(t *netloop.Task, servers Servers, sink reply.Row
 
 func (op *BatchedWrite) newWrite() *batch.Write {
 	small, q := op.Plan.Write, op.Query
-	node, want, logsStatements := op.Chooser.ChoosePrimary(q.Node)
-	row, keyFits := small.RowOf(q.Args)
-	w := &batch.Write{Plan: op.Plan, Node: node, Want: want, Row: row, Obstacle: small.Obstacle}
+	node, want, primary := op.Chooser.ChoosePrimary(q.Node)
+	rowID, keyFits := small.RowOf(q.Args)
+	w := &batch.Write{Plan: op.Plan, Node: node, Want: want, RowID: rowID, Obstacle: small.Obstacle}
+	isLong := func(p wire.Param) bool { return p.Long }
 	switch {
-	case w.Obstacle != plan.NotQuery:
-	case logsStatements:
+	case w.Obstacle != plan.NoObstacle:
+	case primary != nil && primary.LogsStatements(want.Settings):
 		w.Obstacle = plan.StatementBinlog
-	case !keyFits || q.Args.Request().Size() > batch.MaxWriteBytes || slices.ContainsFunc(q.Args.Params, func(p wire.Param) bool { return p.Long }):
+	case !keyFits || q.Args.Request().Size() > batch.MaxWriteBytes || slices.ContainsFunc(q.Args.Params, isLong):
 		w.Obstacle = plan.OtherValue
 	default:
 		op.describeStatement(w)
+		w.MayWaitForIDs = small.IDColumn != nil && (primary == nil || !primary.InterleavesIDs())
+		if w.MayWaitForIDs && w.Row == nil {
+			w.Obstacle = plan.CannotAvoidWaits
+		}
 	}
 	return w
 }
@@ -102,29 +101,36 @@ func (op *BatchedWrite) describeStatement(w *batch.Write) {
 	if small.Lock != nil {
 		w.Lock = small.Lock.Text(q.Args, q.Tables.Names...)
 	}
-	if row := op.ShardRow; row != nil {
-		w.Head, w.Tuple, w.GivenID = row.Head, row.Tuple, row.ID
-		return
+	w.Row = op.ShardRow
+	if op.Plan.Sharded == nil {
+		w.IDEffect = op.Plan.IDEffect(q.Args, false)
+		w.Row = op.plainRow(w.Want.Settings)
 	}
-	w.IDEffect = op.Plan.IDEffect(q.Args, false)
-	if w.IDEffect == plan.GeneratesID && strings.Contains(w.Want.Settings.Text("sql_mode"), "NO_AUTO_VALUE_ON_ZERO") {
-		return // Its row may keep an id of zero, and so take none of a statement's series.
+	if w.Row != nil && small.IDColumn != nil {
+		w.Row.IDColumn = scan.QuoteName(small.IDColumn.Name)
 	}
-	if small.Head != nil {
-		w.Head = small.Head.Render(q.Args, nil).SQL
-		w.Tuple = small.Row.Render(q.Args, nil).SQL
-		w.GivenID = op.Plan.GivenID(q.Args)
+}
+
+// plainRow returns the row of an INSERT into a table without a rule, or nil if that must stay a statement of its own.
+func (op *BatchedWrite) plainRow(settings *backend.Settings) *batch.Row {
+	parts, args := op.Plan.Write.Row, op.Query.Args
+	if parts == nil {
+		return nil
+	}
+	generates, known := parts.GeneratesID(args, strings.Contains(settings.Text("sql_mode"), "NO_AUTO_VALUE_ON_ZERO"))
+	if !known {
+		return nil
+	}
+	return &batch.Row{
+		Head: parts.Head.Text(args), Tuple: string(parts.Tuple.Render(args, nil).SQL), Returning: parts.Returning.Text(args),
+		GeneratesID: generates && op.Plan.Write.IDColumn != nil,
 	}
 }
 
 func (op *BatchedWrite) Describe(t *netloop.Task) (Description, error) {
 	description, err := describeOver(t, "BatchedWrite", op.Alone)
 	description.OffersMerging = true
-	why := op.Obstacle
-	if why == NoObstacle {
-		why = op.Plan.Write.Obstacle
-	}
-	if why != plan.NotQuery {
+	if why := op.Obstacle.Or(op.Plan.Write.Obstacle); why != plan.NoObstacle {
 		description.Reason = "not merged: " + why.String()
 	}
 	return description, err

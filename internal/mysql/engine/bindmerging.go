@@ -15,7 +15,7 @@ func (b *Binder) bindLookup(s Statement, alone Operator, q *gateway.Query) *Batc
 	keys, keysFit := lookup.AppendKeys(previous.Keys[:0], args)
 	limit, limitFits := lookup.Limit(args)
 	obstacle := b.obstacleToMerging(s)
-	if obstacle == NoObstacle && !lookup.SingleRow && b.Session.Settings.Value("sql_select_limit") != noLimit {
+	if obstacle == plan.NoObstacle && !lookup.SingleRow && b.Session.Settings.Value("sql_select_limit") != noLimit {
 		obstacle = plan.OtherSettings
 	}
 	b.batchedRead = BatchedRead{
@@ -30,7 +30,7 @@ func (b *Binder) bindLookup(s Statement, alone Operator, q *gateway.Query) *Batc
 
 // shareIdentical lets one run of a tree answer the identical reads of several clients, where that is safe.
 func (b *Binder) shareIdentical(s Statement, tree Operator) Operator {
-	if s.Plan.Pure == nil || readsDated(s.Plan) || b.obstacleToMerging(s) != NoObstacle {
+	if s.Plan.Pure == nil || readsDated(s.Plan) || b.obstacleToMerging(s) != plan.NoObstacle {
 		return tree
 	}
 	b.sharedRead = SharedRead{
@@ -62,7 +62,7 @@ func (b *Binder) obstacleToMerging(s Statement) plan.MergeStatus {
 	case !settings.PlainLookups || s.Text.Reading.ReadingID != settings.ReadingID || s.Cursor != nil:
 		return plan.OtherSettings
 	}
-	return NoObstacle
+	return plan.NoObstacle
 }
 
 // WhyNotMerged returns the reason for a statement whose tree has given none.
@@ -70,7 +70,7 @@ func (b *Binder) WhyNotMerged(s Statement) plan.MergeStatus {
 	if s.Plan.Pure == nil {
 		return s.Plan.Unmerged
 	}
-	if obstacle := b.obstacleToMerging(s); obstacle != NoObstacle {
+	if obstacle := b.obstacleToMerging(s); obstacle != plan.NoObstacle {
 		return obstacle
 	}
 	return s.Plan.Unmerged
@@ -93,5 +93,5 @@ func (b *Binder) obstacleToSharingCommit(s Statement) plan.MergeStatus {
 	case !settings.PlainWrites || s.Text.Reading.ReadingID != settings.ReadingID || s.Cursor != nil:
 		return plan.OtherSettings
 	}
-	return NoObstacle
+	return plan.NoObstacle
 }

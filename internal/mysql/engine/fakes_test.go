@@ -418,8 +418,8 @@ func (b *fakeBatcher) Choose(_ *netloop.Task, node int) (*backend.Server, backen
 	return b.server, backend.Want{Settings: b.Session.Settings}, b.ask("choose n%d", node+1).err
 }
 
-func (b *fakeBatcher) ChoosePrimary(int) (*cluster.Node, backend.Want, bool) {
-	return nil, backend.Want{Settings: b.Session.Settings}, false
+func (b *fakeBatcher) ChoosePrimary(int) (*cluster.Node, backend.Want, *backend.Server) {
+	return nil, backend.Want{Settings: b.Session.Settings}, nil
 }
 
 func (*fakeBatcher) NoteBatchedWrite(*gateway.Query) {}
@@ -428,7 +428,7 @@ func (*fakeBatcher) NoteBatchedWrite(*gateway.Query) {}
 type loneWrites struct{}
 
 func (loneWrites) Submit(_ *netloop.Task, w *batch.Write) (plan.MergeStatus, error) {
-	return cmp.Or(w.Obstacle, plan.Alone), nil
+	return w.Obstacle, nil
 }
 
 func (loneWrites) Release(*batch.Write) {}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/carpooldb/carpool/internal/mysql/batch"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
@@ -55,12 +56,10 @@ func (op *insertRows) write(queries []gateway.Query) Operator {
 	}
 	q, insert := &queries[0], op.source.Insert
 	offered := op.offer(alone, q)
-	offered.ShardRow = &ShardRow{ID: op.rows[0].id}
-	if len(op.rows) == 1 && !insert.AllowsDuplicates && !insert.Returns && (op.rows[0].id != 0 || op.source.Table.Table.AutoIncrement() == nil) {
+	if op.plan.Write.Row != nil {
 		tuple := wire.Request{Binary: q.Binary}
 		op.source.appendRow(&tuple, &op.rows[0])
-		offered.ShardRow.Head = insert.Head.Render(q.Args, q.Tables.Names).SQL
-		offered.ShardRow.Tuple = tuple.SQL
+		offered.ShardRow = &batch.Row{Head: insert.Head.Text(q.Args, q.Tables.Names...), Tuple: string(tuple.SQL)}
 	}
 	return offered
 }

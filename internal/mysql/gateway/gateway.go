@@ -240,12 +240,10 @@ func (g *Gateway) MayUseReplicas() bool { return g.Conns.Router.MayUseReplicas()
 // ReadForOthers makes the running statement see all that the user's other clients must see at this moment.
 func (g *Gateway) ReadForOthers() { g.Conns.Router.ReadForOthers() }
 
-// ChoosePrimary returns the node and the kind of connection that a write would get, and reports whether the binlog would
-// have its statement and not its rows.
-func (g *Gateway) ChoosePrimary(node int) (_ *cluster.Node, _ backend.Want, logsStatements bool) {
+// ChoosePrimary returns the node and the kind of connection that a write would get, and the node's primary unless it has none now.
+func (g *Gateway) ChoosePrimary(node int) (*cluster.Node, backend.Want, *backend.Server) {
 	servers := g.Conns.Cluster.Nodes[node]
-	primary := servers.Current(cluster.Serving)
-	return servers, g.Conns.WantOnPrimary(node), primary != nil && primary.LogsStatements(g.Session.Settings)
+	return servers, g.Conns.WantOnPrimary(node), servers.Current(cluster.Serving)
 }
 
 // NoteBatchedWrite records that a batch has sent the client's write, which must therefore never be sent again.

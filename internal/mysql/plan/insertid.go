@@ -88,13 +88,3 @@ func (b *builder) readInsertID(table *schema.Table) {
 	}
 	b.plan.insertID = id
 }
-
-// GivenID returns the id that an INSERT of one row gives to the generated column, if its effect is KeepsID. It returns 0
-// if the table has no such column.
-func (p *Plan) GivenID(a *Args) uint64 {
-	if len(p.insertID.values) == 0 {
-		return 0
-	}
-	id, _ := a.Count(p.insertID.values[0])
-	return id
-}

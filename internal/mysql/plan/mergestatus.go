@@ -36,6 +36,17 @@ const (
 	MergeStatuses // their number
 )
 
+// NoObstacle is the status of a statement that may be merged. At worst it will find no other waiting.
+const NoObstacle = Alone
+
+// Or returns the first of two statuses that is an obstacle.
+func (m MergeStatus) Or(other MergeStatus) MergeStatus {
+	if m == NoObstacle {
+		return other
+	}
+	return m
+}
+
 func (m MergeStatus) String() string {
 	return [MergeStatuses]string{
 		NotQuery:         "not a query or a write",
@@ -60,7 +71,7 @@ func (m MergeStatus) String() string {
 		TiedRows:         "its ORDER BY left rows tied",
 		NotSmallWrite:    "not a write of given rows, or of one row by a unique key",
 		UsesConnection:   "a trigger, a stored program, or a function or variable of the connection",
-		CannotAvoidWaits: "MySQL could make its batch wait for a lock",
+		CannotAvoidWaits: "the server could make its batch wait for a lock",
 		WriteMergingOff:  "merge_writes is off",
 		StatementBinlog:  "the binlog has statements",
 		RowLocked:        "its row was locked, or on MySQL missing",

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
+	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
@@ -13,18 +14,27 @@ import (
 // A SmallWrite is an INSERT of given rows, or an UPDATE or DELETE of one row by a unique key, in one InnoDB table.
 // Small writes of several clients can share a transaction, and so one commit.
 type SmallWrite struct {
-	// Obstacle is why it must nevertheless run alone, or NotQuery. It still waits its turn for its row.
+	// Obstacle is why it must nevertheless run alone, or NoObstacle. It still waits its turn for its row.
 	Obstacle MergeStatus
-	// Head and Row are nil unless it is a plain INSERT of one row into a table without a rule. Those with the same Head
-	// can become one statement.
-	Head, Row *Template
+	// IDColumn is the AUTO_INCREMENT column of a table that it inserts into, or nil.
+	IDColumn *schema.Column
+	// Row is nil unless it is a plain INSERT of one row, which can become a row of another's statement.
+	Row *InsertedRow
 	// Lock is set for MySQL, where a batch must lock its rows beforehand. It is a SELECT of the primary key, up to the
 	// parenthesis that opens a list of its values.
 	Lock *Template
 
 	table string
-	// key gives the values of a unique key of its row. It is nil for a plain INSERT, which waits for no other's row.
-	key []keyPart
+	// key gives the values of a unique key of its row. It is nil for an INSERT that gives none.
+	key     []keyPart
+	inserts bool
+}
+
+// An InsertedRow takes an INSERT apart, as "Head Tuple RETURNING Returning". For a sharded table, the engine does that itself.
+type InsertedRow struct {
+	Head, Tuple, Returning *Template
+	// ID is what the row gives to the IDColumn.
+	ID Operand
 }
 
 type keyPart struct {
@@ -45,7 +55,7 @@ func (b *builder) findSmallWrite(table *schema.Table) {
 		p.Unmerged = UnknownTable
 		return
 	}
-	w := &SmallWrite{table: b.fullName(b.tables[0])}
+	w := &SmallWrite{Obstacle: NoObstacle, table: b.fullName(b.tables[0])}
 	if in := b.tree.Insert; in != nil {
 		b.readSmallInsert(w, in, table)
 	} else if w.key = b.uniqueKeyOf(b.tree.Change, table); w.key == nil {
@@ -69,23 +79,62 @@ func (b *builder) writesOneTable() bool {
 	if b.tree == nil || b.tree.Query != nil || len(b.tables) != 1 || len(b.tree.Blocks) > 0 {
 		return false
 	}
-	hasPriority := slices.ContainsFunc(b.Tokens, func(t syntax.Token) bool { return t.IsAny(b.SQL, "DELAYED", "LOW_PRIORITY", "HIGH_PRIORITY") })
-	return b.start == 0 && b.plan.Reusable && b.plan.Indirect == nil && !b.Mode.Unusual && !hasPriority && !b.isLocal(b.tables[0])
+	// A full-text search does not see what its own transaction has written.
+	isUnusual := slices.ContainsFunc(b.Tokens, func(t syntax.Token) bool {
+		return t.IsAny(b.SQL, "DELAYED", "LOW_PRIORITY", "HIGH_PRIORITY", "AGAINST")
+	})
+	return b.start == 0 && b.plan.Reusable && b.plan.Indirect == nil && !b.Mode.Unusual && !isUnusual && !b.isLocal(b.tables[0])
 }
 
 func (b *builder) readSmallInsert(w *SmallWrite, in *syntax.Insert, table *schema.Table) {
+	w.inserts = true
+	w.IDColumn = table.AutoIncrement()
 	if len(in.Rows) != 1 {
 		return
 	}
-	if in.Replace || in.Ignore || in.OnDuplicate != nil {
-		w.key = b.uniqueKeyInRow(in, table)
+	w.key = b.uniqueKeyInRow(in, table)
+	if in.Replace || in.Ignore || in.OnDuplicate != nil || !hasPlentyOfIDs(w.IDColumn) {
 		return
 	}
-	row := tokens(in.Body.From+1, in.Body.To)
-	if b.plan.Sharded == nil && b.Is(in.Body.From, "VALUES", "VALUE") && b.Is(row.From, "(") && row.To == len(b.Tokens) {
-		w.Head = b.part(tokens(0, row.From))
-		w.Row = b.part(row)
+	// Without a list of columns, such a default would read the values of the statement's previous row.
+	if in.Columns == nil && slices.ContainsFunc(table.Columns, func(c *schema.Column) bool { return c.DefaultIsExpression }) {
+		return
 	}
+	if b.plan.Sharded != nil && in.Returning == nil {
+		w.Row = &InsertedRow{}
+	} else if b.plan.Sharded == nil {
+		w.Row = b.takeApart(in, table)
+	}
+}
+
+// hasPlentyOfIDs reports whether it is harmless that an INSERT of several rows which fails uses up an id for each.
+func hasPlentyOfIDs(id *schema.Column) bool {
+	return id == nil || (id.DataType == "int" || id.DataType == "bigint") && scan.IsASCII(id.Name)
+}
+
+// takeApart returns nil for an INSERT that is not written with VALUES, or that returns more than columns.
+func (b *builder) takeApart(in *syntax.Insert, table *schema.Table) *InsertedRow {
+	tuple := tokens(in.Body.From+1, in.Body.To)
+	isExpression := func(item syntax.Item) bool { return item.Expr.Kind != syntax.Column && item.Expr.Kind != syntax.Star }
+	if !b.Is(in.Body.From, "VALUES", "VALUE") || !b.Is(tuple.From, "(") || slices.ContainsFunc(in.Returning, isExpression) {
+		return nil
+	}
+	row := &InsertedRow{Head: b.part(tokens(0, tuple.From)), Tuple: b.part(tuple), Returning: b.part(b.rest(tuple.To + 1)), ID: Operand{form: nullOperand}}
+	if id := table.AutoIncrement(); id != nil {
+		if at := id.Position(insertedColumns(in, table)); at >= 0 && at < len(in.Rows[0]) && !b.isDefault(in.Rows[0][at]) {
+			row.ID = b.operand(in.Rows[0][at])
+		}
+	}
+	return row
+}
+
+// GeneratesID reports whether one run leaves its id to the server. It reports false for known unless that is certain.
+func (r *InsertedRow) GeneratesID(a *Args, zeroIsValue bool) (generates, known bool) {
+	if a.Value(r.ID).Kind == shard.Null {
+		return true, true
+	}
+	id, isWhole := a.Count(r.ID)
+	return id == 0 && !zeroIsValue, isWhole
 }
 
 // uniqueKeyInRow returns the first unique key to which an INSERT of one row gives constants, or nil.
@@ -167,7 +216,7 @@ type RowID struct {
 	Integer uint64
 }
 
-// RowOf returns the row of one run. It reports false if a value does not fit its column, so that the statement may
+// RowOf returns the row of one run. It reports false if a value does not fit its column, so that an UPDATE or DELETE may
 // find several rows.
 func (w *SmallWrite) RowOf(a *Args) (row RowID, fit bool) {
 	if w.key == nil {
@@ -180,13 +229,14 @@ func (w *SmallWrite) RowOf(a *Args) (row RowID, fit bool) {
 		value := a.Value(part.value)
 		key, ok := fits(part.column, value, a.Mode)
 		if !ok || key.negative && w.Lock != nil {
-			return RowID{}, false
+			return RowID{}, w.inserts
 		}
 		// A zero asks for a new id.
 		if part.column.AutoIncrement && key.Bits == 0 {
 			return RowID{}, w.Lock == nil
 		}
 		row.Integer = key.Bits
+		_, _ = hash.WriteString(part.column.Name)
 		maphash.WriteComparable(&hash, key.Bits)
 		if part.column.Class() != schema.Integer {
 			_, _ = hash.Write(value.Data)

@@ -27,6 +27,7 @@ const (
 	CodeUnknownCharset         Code = 1115
 	CodeValueCount             Code = 1136
 	CodeTableDenied            Code = 1142
+	CodeColumnDenied           Code = 1143
 	CodeDefinitionChanged      Code = 1412
 	CodeDeadlock               Code = 1213
 	CodeLockWaitTimeout        Code = 1205
