@@ -216,7 +216,7 @@ func (b *WriteBatcher) dispatch(q *writeQueue, from *netloop.Loop) {
 	}
 	now := time.Now()
 	q.lanes = slices.DeleteFunc(q.lanes, func(run *writeRun) bool { return now.Sub(run.started) >= maxLaneTime })
-	for len(q.waiting) > 0 && len(q.lanes) < writeLanes {
+	for len(q.waiting) > 0 && q.mayStartRun() {
 		run := &writeRun{writes: b.take(q), started: now}
 		switch len(run.writes) {
 		case 0:
@@ -231,6 +231,12 @@ func (b *WriteBatcher) dispatch(q *writeQueue, from *netloop.Loop) {
 	if len(q.waiting) > 0 {
 		b.dispatchAfter(q, maxLaneTime-now.Sub(q.lanes[0].started))
 	}
+}
+
+// mayStartRun reports whether the waiting writes should take a lane now. A batch's clients come back one by one, and
+// the first must not take a whole lane for itself while another batch is running. They go when that ends, at the latest.
+func (q *writeQueue) mayStartRun() bool {
+	return len(q.lanes) == 0 || len(q.lanes) < writeLanes && len(q.waiting) >= len(q.lanes[0].writes)/2
 }
 
 func (b *WriteBatcher) dispatchAfter(q *writeQueue, delay time.Duration) {
