@@ -118,11 +118,18 @@ func TestTheModelRefusesALostUpdate(t *testing.T) {
 	}
 }
 
+var setups = map[string]setup{
+	"plain":   {},
+	"sharded": {rules: "{name: shop.stock, key: id, shards: 4}"},
+	// A locked row then costs a batch all that it has written so far.
+	"rollback on timeout": {flags: []string{"--innodb-rollback-on-timeout"}},
+}
+
 func TestHistoriesAreLinearizable(t *testing.T) {
 	harness.EachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {
-		for name, rules := range layouts {
+		for name, s := range setups {
 			t.Run(name, func(t *testing.T) {
-				r := newRig(t, flavor, rules, "CREATE TABLE stock (id INT PRIMARY KEY, n INT NOT NULL CHECK (n <= 20))")
+				r := newRig(t, flavor, s, "CREATE TABLE stock (id INT PRIMARY KEY, n INT NOT NULL CHECK (n <= 20))")
 				dbs := []*sql.DB{r.open(false), r.open(true)}
 				for run := range uint64(*runs) {
 					history := record(t, dbs, run)

@@ -28,7 +28,7 @@ type ledger struct {
 
 func TestAcknowledgedWritesSurviveKills(t *testing.T) {
 	harness.EachFlavor(t, func(t *testing.T, flavor testbed.Flavor) {
-		r := newRig(t, flavor, "{name: shop.parts, key: token, shards: 4}",
+		r := newRig(t, flavor, setup{rules: "{name: shop.parts, key: token, shards: 4}"},
 			"CREATE TABLE orders (id BIGINT AUTO_INCREMENT PRIMARY KEY, token BIGINT NOT NULL, n INT CHECK (n > 0))",
 			"CREATE TABLE parts LIKE orders", "CREATE TABLE stock (id INT PRIMARY KEY, n INT NOT NULL)")
 		dbs := []*sql.DB{r.open(false), r.open(true)}

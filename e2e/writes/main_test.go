@@ -36,16 +36,22 @@ type rig struct {
 	proxy  atomic.Pointer[harness.Proxy]
 }
 
-// newRig creates the tables through the proxy. rules are for those of the database shop.
-func newRig(t *testing.T, flavor testbed.Flavor, rules string, tables ...string) *rig {
+// A setup has the rules for the tables of the database shop, and further flags for the server.
+type setup struct {
+	rules string
+	flags []string
+}
+
+// newRig creates the tables through the proxy.
+func newRig(t *testing.T, flavor testbed.Flavor, s setup, tables ...string) *rig {
 	durable := []string{"--log-bin=binlog", "--server-id=1", "--sync-binlog=1", "--innodb-flush-log-at-trx-commit=1"}
-	server, err := testbed.Start(t.Context(), flavor, testbed.Options{Args: durable})
+	server, err := testbed.Start(t.Context(), flavor, testbed.Options{Args: append(durable, s.flags...)})
 	must(t, err)
 	t.Cleanup(server.Stop)
 	must(t, server.Exec(t.Context(), "CREATE DATABASE shop"))
 	r := &rig{t: t, server: server}
 	r.config = fmt.Appendf(nil, "network: {loops: 2}\nmysql:\n  listen: 127.0.0.1:0\n  users: [{name: %s, password: %s}]\n"+
-		"  nodes: [{name: n1, primary: %q}]\n  tables: [%s]\n", testbed.AdminUser, testbed.AdminPassword, server.Addr, rules)
+		"  nodes: [{name: n1, primary: %q}]\n  tables: [%s]\n", testbed.AdminUser, testbed.AdminPassword, server.Addr, s.rules)
 	r.startProxy()
 	db := r.open(false)
 	for _, table := range tables {
@@ -97,5 +103,3 @@ const (
 	checkOnMySQL   = 3819
 	checkOnMariaDB = 4025
 )
-
-var layouts = map[string]string{"plain": "", "sharded": "{name: shop.stock, key: id, shards: 4}"}

@@ -14,6 +14,7 @@ admin:
 mysql:
   listen: [127.0.0.1:9000, "unix:/run/carpool.sock"]
   merge_reads: false
+  merge_writes: false
   max_packet: 16MiB
   local_infile: true
   max_clients: 500

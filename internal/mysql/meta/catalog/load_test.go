@@ -64,7 +64,7 @@ func TestIndexes(t *testing.T) {
 	want := []schema.Index{
 		{Name: "PRIMARY", Unique: true, Columns: []*schema.Column{a, b}, Descending: []bool{false, true}, Searchable: 2, Seekable: true},
 		{Name: "prefix", Unique: true, Columns: []*schema.Column{b}, Descending: []bool{false}, Searchable: 1},
-		{Name: "expression", Columns: []*schema.Column{a, b}, Descending: []bool{false, false}, Searchable: 1},
+		{Name: "expression", Columns: []*schema.Column{a, b}, Descending: []bool{false, false}, Searchable: 1, HasExpression: true},
 		{Name: "words", Columns: []*schema.Column{b}, Descending: []bool{false}},
 	}
 	if !reflect.DeepEqual(got, want) {
