@@ -40,7 +40,7 @@ func (d demo) testDashboard(t *testing.T) {
 	}
 	b := open(t, d.url, d.url)
 	tour := func() {
-		b.shows("statements", "select \\? as .?<img src=x onerror=alert\\(1\\)><script>", "one shard", "gather", "Not merged: not plain columns of one table")
+		b.shows("statements", "select \\? as .?<img src=x onerror=alert\\(1\\)><script>", "one shard", "gather", "Not merged: a subquery, a grouping, a hint or another option")
 		b.shows("sessions", "user variable", "temporary table .*<img src=x")
 		b.shows("shards", "shop.orders", "orders_0007\\s+n2\\s+\\d")
 		b.shows("kv", "Keys\\s+[1-9]", "[1-9]\\d* fsyncs")

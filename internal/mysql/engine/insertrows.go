@@ -34,6 +34,7 @@ func (op *insertRows) Execute(t *netloop.Task, servers Servers, sink reply.RowSi
 	returned := &reply.Buffer{Budget: op.source.Values.Budget.Remainder()}
 	result := state.Result{Warnings: op.warnings}
 	written, err := op.write(queries).Execute(t, servers, returned)
+	result.Merging = written.Merging
 	if err != nil {
 		return result, err
 	}
