@@ -27,13 +27,17 @@ func TestStatisticsByShape(t *testing.T) {
 			"SELECT v FROM t WHERE v = 1", "SELECT v FROM t WHERE id > 1", "SELECT v + 1 FROM t WHERE id = 1", "UPDATE t SET v = v + 1 WHERE id IN (0, 3)", "DO SLEEP(0.05)")
 		app.prepared("SELECT v FROM t WHERE id = ?", 2)
 		app.query("INSERT INTO t VALUES (0, 0)")
+		insertRanAlone := "no other was waiting"
+		if !c.mariaDB() {
+			insertRanAlone = "the server could make its batch wait for a lock"
+		}
 		for shape, want := range map[string]string{
 			"select v from t where id = ?":             "4 0 2 1 [no other was waiting: 2 in a transaction: 1 a value does not fit its column, or LIMIT has an offset: 1]",
 			"select v from t where v = ?":              "1 0 1 4 [not by an index: 1]",
 			"select v from t where id > ?":             "1 0 2 4 [not by an index: 1]",
 			"select v + ? from t where id = ?":         "1 0 1 1 [no other was waiting: 1]",
 			"update t set v = v + ? where id in (...)": "1 0 2 2 [not a write of given rows, or of one row by a unique key: 1]",
-			"insert into t values (...)":               "1 1 0 1 [no other was waiting: 1]",
+			"insert into t values (...)":               "1 1 0 1 [" + insertRanAlone + ": 1]",
 		} {
 			row := p.row("queries", "shape", shape)
 			if got := fmt.Sprint(row["count"], row["errors"], row["rows"], row["shards"], row["not_merged"]); got != want {

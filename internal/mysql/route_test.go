@@ -31,7 +31,11 @@ func TestStatementsGoToTheirKeysShard(t *testing.T) {
 				t.Errorf("%s: %s", sql, got.difference(want))
 			}
 		}
-		w.proxied.expect("EXPLAIN ROUTE DELETE FROM t WHERE id = 7", "one shard,n2,t_0003,DELETE FROM `shop`.`t_0003` WHERE id = 7; tree,,,BatchedWrite; tree,,,  Route")
+		explained := "one shard,n2,t_0003,DELETE FROM `shop`.`t_0003` WHERE id = 7; tree,,,BatchedWrite; tree,,,  Route"
+		if !c.mariaDB() {
+			explained += "; why,,,not merged: the server could make its batch wait for a lock"
+		}
+		w.proxied.expect("EXPLAIN ROUTE DELETE FROM t WHERE id = 7", explained)
 
 		w.say("DROP TABLE t, names", false)
 		w.say("SELECT * FROM t WHERE id = 2 => 1146", false)
