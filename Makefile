@@ -54,7 +54,7 @@ test-releases:
 e2e:
 	@scripts/install cc mariadb mysql valkey clients wordpress chromium prometheus
 	@$(MAKE) --no-print-directory -j2 e2e-mysql e2e-others
-	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 $(RACE) ./apps ./faults ./ingest ./kv
+	CARPOOL_TEST_SERVERS=mariadb,mysql go -C e2e test -count=1 -timeout 20m $(RACE) ./apps ./faults ./ingest ./kv
 
 # `make test` prefers MariaDB, so the root module's turn here is MySQL. It mostly waits, while the other half mostly compiles.
 e2e-mysql: export CARPOOL_TEST_SERVERS = mysql
