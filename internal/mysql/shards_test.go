@@ -148,9 +148,14 @@ func TestCommitsAcrossNodes(t *testing.T) {
 		connect(t, c.n1.Addr, inShop).expect("SELECT COUNT(*) FROM _carpool.decisions", "1")
 
 		app.run("SELECT v FROM t WHERE id = 2")
-		taps[1].take()
-		app.run("BEGIN", "UPDATE t SET v = 1 WHERE id = 2", "UPDATE t SET v = 1 WHERE id = 3", "COMMIT")
-		if sent := taps[1].take(); sent.count(wire.ComQuery, "") != 4 {
+		// The renewal of the proxy's lease asks whether the server is writable, and may fall within one attempt.
+		var sent commands
+		for attempt := 0; attempt == 0 || attempt < 3 && sent.count(wire.ComQuery, "read_only") > 0; attempt++ {
+			taps[1].take()
+			app.run("BEGIN", "UPDATE t SET v = 1 WHERE id = 2", "UPDATE t SET v = 1 WHERE id = 3", "COMMIT")
+			sent = taps[1].take()
+		}
+		if sent.count(wire.ComQuery, "") != 4 {
 			t.Errorf("a transaction on one node sent %q", sent)
 		}
 
