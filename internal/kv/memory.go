@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	// A client whose requests and replies take up to uncountedBytes is not counted against the process's budget.
+	// A client is not counted against the process's budget while it holds up to uncountedBytes, of which up to
+	// uncountedInput are requests that have not run.
 	uncountedBytes = 1 << 20
+	uncountedInput = 64 << 10
 	// Nothing tells a session that its client has read its replies, so it looks this often.
 	recountInterval = 10 * time.Millisecond
 )
@@ -32,7 +34,7 @@ func (s *session) countMemory(unread int) {
 		held += len(s.held[i].replies)
 	}
 	// A congested client may go on sending, and Feed is not called for that.
-	if held <= uncountedBytes && !s.conn.Congested() || s.closed {
+	if held <= uncountedBytes && unread <= uncountedInput && !s.conn.Congested() || s.closed {
 		s.releaseMemory()
 		return
 	}
@@ -41,7 +43,7 @@ func (s *session) countMemory(unread int) {
 		s.memory.timer.Fire = func() { s.countMemory(len(s.conn.Buffered())) }
 	}
 	claim := &s.memory.claim
-	if unread > uncountedBytes && held-claim.Used() > claim.Budget.Room() {
+	if unread > uncountedInput && held-claim.Used() > claim.Budget.RoomFor(held) {
 		s.releaseMemory()
 		var w resp.Writer
 		w.Fail(errNoMemory)

@@ -62,6 +62,21 @@ func TestRequestsShareTheProcesssMemory(t *testing.T) {
 	dial(t, d.addr).expect("PING", "+PONG")
 }
 
+func TestManyUnfinishedRequestsShareTheProcesssMemory(t *testing.T) {
+	const clients, size, mostThatFit = 40, 900 << 10, 18
+	d := start(t, "", smallProcess)
+	other := dial(t, d.addr)
+	for range clients {
+		// This fails if the client is refused before it has sent everything.
+		_, _ = fmt.Fprintf(dial(t, d.addr).conn, "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$%d\r\n%s", size+1, make([]byte, size))
+	}
+	eventually(t, "refusals", func() bool { return strings.Count(other.do("CLIENT LIST"), "laddr=") <= 1+mostThatFit })
+	other.expect("SET k v", "+OK")
+	if left := strings.Count(other.do("CLIENT LIST"), "laddr="); left < mostThatFit/2 {
+		t.Errorf("only %d clients are left", left)
+	}
+}
+
 func TestUnreadMessagesShareTheProcesssMemory(t *testing.T) {
 	d := start(t, "", smallProcess)
 	dial(t, d.addr).do("SUBSCRIBE news")

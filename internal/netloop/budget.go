@@ -55,7 +55,10 @@ func (b *Budget) capacityFor(size int) int {
 func (b *Budget) Largest() int { return b.capacityFor(0)/4*3 - int(b.lasting.Load()) }
 
 // Room is the most that a large claim could have now.
-func (b *Budget) Room() int { return max(b.capacityFor(math.MaxInt)-b.Taken(), 0) }
+func (b *Budget) Room() int { return b.RoomFor(math.MaxInt) }
+
+// RoomFor is how much a claim could grow now, if it is to have the given size.
+func (b *Budget) RoomFor(size int) int { return max(b.capacityFor(size)-b.Taken(), 0) }
 
 // Taken is the sum of all claims.
 func (b *Budget) Taken() int { return int(b.taken.Load()) }
