@@ -132,3 +132,20 @@ func TestStatementsInPlaceOfOthersKeepTheirMeaning(t *testing.T) {
 		w.proxied.query("SET @x = 2, @y = @x + (SELECT MAX(k) FROM t)").expectError(t, wire.CodeNotSupported, "two statements")
 	})
 }
+
+func TestAViewsStringsKeepTheCollationOfItsCreator(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, c *cluster) {
+		w := c.twin(t, c.proxy(t, setup{tables: alikeThree}), inShop)
+		const labels = " AS SELECT k, IF(k < 3, 'a', 'B') AS label, 'a' = 'A' AS alike, CONCAT(v, '!') AS loud FROM t WHERE v <> 'x'"
+		w.sayAll(
+			"CREATE TABLE t (k INT PRIMARY KEY, v VARCHAR(9)) COLLATE utf8mb4_unicode_ci", "INSERT INTO t VALUES (1, 'a'), (2, 'X'), (3, 'c'), (4, 'd')",
+			"SET NAMES utf8mb4", "CREATE VIEW usual"+labels, "CREATE VIEW listed AS SELECT CONCAT('<', GROUP_CONCAT(v ORDER BY k SEPARATOR ';')) AS list FROM t",
+			"SET NAMES latin1", "CREATE VIEW western"+labels,
+			"SET NAMES utf8mb4 COLLATE utf8mb4_bin", "CREATE VIEW exact"+labels, "CREATE VIEW filtered AS SELECT k FROM t WHERE v IN ('A', 'C')",
+			"SELECT k, alike FROM usual ORDER BY label, k", "SELECT k, alike FROM western ORDER BY label, k", "SELECT k, alike FROM exact ORDER BY label, k",
+			"SELECT k FROM usual WHERE loud = 'A!'", "SELECT list = '<A;X;C;D' AS same FROM listed",
+			"SET NAMES utf8mb4", "SELECT k FROM filtered ORDER BY k", "SELECT k FROM usual WHERE label = 'b' ORDER BY k",
+		)
+		w.proxied.query("SELECT k FROM exact").expectError(t, wire.CodeNotSupported, "utf8mb4_bin")
+	})
+}

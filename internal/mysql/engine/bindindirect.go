@@ -33,10 +33,8 @@ func (b *Binder) bindIndirect(t *netloop.Task, s Statement) (Operator, error) {
 		}
 		return &ExecuteText{Source: source, Restater: restater, Kept: kept.SQL}, nil
 	case plan.ExpandViews:
-		for _, temporary := range b.Session.Pins.Names(plan.TemporaryTable) {
-			if strings.Contains(indirect.ViewsText, temporary) {
-				return nil, wire.Refusef("the temporary table %s has the name of a view of a sharded table, or of a table in one; drop it first", temporary)
-			}
+		if err := b.checkExpandable(s); err != nil {
+			return nil, err
 		}
 		return &ExpandViews{Restater: restater, Request: indirect.Text.Render(args, nil)}, nil
 	case plan.CreateLike:
@@ -53,6 +51,23 @@ func (b *Binder) bindIndirect(t *netloop.Task, s Statement) (Operator, error) {
 		return &SetStatement{Restater: restater, Session: b.Session, Set: []byte(indirect.Set.Text(args)), SQL: []byte(indirect.Text.Text(args))}, nil
 	}
 	return &AsQuery{Restater: restater, SQL: []byte(indirect.Text.Text(args))}, nil
+}
+
+// checkExpandable refuses a statement in whose session the queries of its views would mean something else.
+func (b *Binder) checkExpandable(s Statement) error {
+	indirect := s.Plan.Indirect
+	for _, temporary := range b.Session.Pins.Names(plan.TemporaryTable) {
+		if strings.Contains(indirect.ViewsText, temporary) {
+			return wire.Refusef("the temporary table %s has the name of a view of a sharded table, or of a table in one; drop it first", temporary)
+		}
+	}
+	for view, collation := range indirect.ViewCollations {
+		if s.Text.Reading.Text("collation_connection") != collation {
+			return wire.Refusef("the view %s reads a sharded table, and its strings need the collation_connection %s; "+
+				"set that, or create the view again under its character set's default collation", view, collation)
+		}
+	}
+	return nil
 }
 
 func (b *Binder) restater(outer Statement) Restater {

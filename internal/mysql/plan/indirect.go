@@ -26,6 +26,8 @@ type Indirect struct {
 	Renames []Rename
 	// ViewsText has the full names and the queries of the views of ExpandViews.
 	ViewsText string
+	// ViewCollations has the collation_connection that each of those views needs, unless any will do.
+	ViewCollations map[string]string
 }
 
 // An IndirectVerb says where that text comes from.

@@ -139,6 +139,7 @@ func (b *builder) expandViews() error {
 	}
 	loaded := map[string]*schema.Programs{"": nil}
 	viewsText := ""
+	collations := map[string]string{}
 	for _, t := range b.tables {
 		if b.rule(t) != nil || b.isLocal(t) {
 			continue
@@ -155,6 +156,9 @@ func (b *builder) expandViews() error {
 			return wire.Refusef("the view %s can be read only in UTF-8, and without NO_BACKSLASH_ESCAPES", t.Name)
 		}
 		viewsText += b.fullName(t) + text
+		if collation := loaded[b.databaseOf(t)].ViewCollations[b.folded(t.Name)]; collation != "" {
+			collations[t.Name] = collation
+		}
 		derived := newTemplate("(" + b.keepingOrder(text) + ")")
 		if t.Alias == "" && (b.tree != nil || !b.StartsAlias(t.NameSpan.To)) {
 			derived.text(" AS " + scan.QuoteName(t.Name))
@@ -166,7 +170,7 @@ func (b *builder) expandViews() error {
 		b.keepLabels(b.tree.Query.Items)
 	}
 	if b.edits != nil {
-		b.plan.Indirect = &Indirect{Verb: ExpandViews, Text: b.whole(), ViewsText: viewsText}
+		b.plan.Indirect = &Indirect{Verb: ExpandViews, Text: b.whole(), ViewsText: viewsText, ViewCollations: collations}
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func loadPrograms(t *netloop.Task, c *backend.Conn, name Name) (*schema.Programs
 	}
 	var all *schema.Programs
 	t.Offload(func() { all = schema.NewPrograms(name.Database, list.programs) })
-	return all, loadExactViews(t, c, name.Database, all.ViewTexts)
+	return all, loadExactViews(t, c, name.Database, all)
 }
 
 func listsAllPrograms(t *netloop.Task, c *backend.Conn, database string) bool {
@@ -82,7 +82,9 @@ func (l *programList) read(t *netloop.Task, c *backend.Conn, database string) er
 
 // loadExactViews replaces the texts of a database's views, if the proxy may have to run them itself. Those of
 // information_schema lose some characters, and MySQL's lack the names of the columns.
-func loadExactViews(t *netloop.Task, c *backend.Conn, database string, texts map[string]string) error {
+func loadExactViews(t *netloop.Task, c *backend.Conn, database string, programs *schema.Programs) error {
+	const definition, collation = 1, 3
+	texts := programs.ViewTexts
 	isSharded := func(text string) bool { return strings.Contains(text, schema.ViewNotice) }
 	if !slices.ContainsFunc(slices.Collect(maps.Values(texts)), isSharded) {
 		return nil
@@ -95,7 +97,31 @@ func loadExactViews(t *netloop.Task, c *backend.Conn, database string, texts map
 		if backend.IsGone(err) {
 			return err
 		}
-		texts[name] = schema.QueryOfView(shown.Text(0, 1)) // After an error it is empty, as if the view could not be read.
+		texts[name] = schema.QueryOfView(shown.Text(0, definition)) // After an error it is empty, as if the view could not be read.
+		if schema.DependsOnCollation(texts[name]) {
+			if err := keepCollation(t, c, programs, name, shown.Text(0, collation)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// keepCollation writes the creator's collation into a view's text if it can, and otherwise records that readers need it.
+func keepCollation(t *netloop.Task, c *backend.Conn, programs *schema.Programs, view, collation string) error {
+	charset, _, _ := strings.Cut(collation, "_")
+	text, ok := schema.WithIntroducers(programs.ViewTexts[view], charset)
+	if ok {
+		ofIntroducer, err := c.Query(t, "SELECT COLLATION(_"+charset+"'')")
+		if err != nil {
+			return err
+		}
+		ok = ofIntroducer.Text(0, 0) == collation
+	}
+	if ok {
+		programs.ViewTexts[view] = text
+	} else {
+		programs.ViewCollations[view] = collation
 	}
 	return nil
 }

@@ -28,6 +28,8 @@ type Programs struct {
 	Routines, Triggers, Views map[string]Effect
 	// ViewTexts has the query of each view, as a server prints it, or "" if it may not be read.
 	ViewTexts map[string]string
+	// ViewCollations has the creator's collation_connection, for each view whose query must run under that.
+	ViewCollations map[string]string
 	// Outside has the tables and views of other databases that each view reads, itself or through views of its own database.
 	Outside map[string][]Object
 	// OfCall is the reach of each routine. OfWrite is that of a write to each table with triggers, and to each view.
@@ -60,7 +62,8 @@ type Program struct {
 func NewPrograms(database string, programs []Program) *Programs {
 	p := &Programs{
 		Routines: map[string]Effect{}, Triggers: map[string]Effect{}, Views: map[string]Effect{},
-		ViewTexts: map[string]string{}, Outside: map[string][]Object{}, OfCall: map[string]Reach{}, OfWrite: map[string]Reach{},
+		ViewTexts: map[string]string{}, ViewCollations: map[string]string{},
+		Outside: map[string][]Object{}, OfCall: map[string]Reach{}, OfWrite: map[string]Reach{},
 	}
 	mentions := make([]map[string]bool, len(programs))
 	for i, program := range programs {
