@@ -44,6 +44,7 @@ type Services struct {
 
 	Setups          SetupCache
 	grants          GrantCache
+	knownMoves      KnownMoves
 	temporaryTables uint64 // made so far
 }
 

@@ -30,6 +30,12 @@ func (b *Binder) bindSharded(t *netloop.Task, s Statement) (Operator, error) {
 	if op := b.bindByExactKey(s); op != nil {
 		return op, nil
 	}
+	return b.withMoveCheck(t, s, func() (Operator, error) { return b.bindToShards(t, s) })
+}
+
+// bindToShards is for a statement that may need any number of shards.
+func (b *Binder) bindToShards(t *netloop.Task, s Statement) (Operator, error) {
+	route := s.Plan.Sharded
 	if route.Insert != nil {
 		return b.holdReturned(route, b.bindInsert(s, false)), nil
 	}

@@ -196,6 +196,10 @@ func (s fakeServers) ReadLatest(_ *netloop.Task, node int, sql string) (found []
 	return found, a.err
 }
 
+func (s fakeServers) RecordMove(_ *netloop.Task, node int, rule *shard.Rule) error {
+	return s.ask("n%d: record a move of %s", node+1, rule.Name).err
+}
+
 func (s fakeServers) LockInTurn(_ *netloop.Task, queries []gateway.Query, _ time.Duration) (err error) {
 	for i := range queries {
 		err = cmp.Or(err, s.ask("n%d: %s", queries[i].Node+1, textOf(&queries[i])).err)
@@ -347,6 +351,7 @@ func (f fakeCatalog) ReferencedColumns(_ *netloop.Task, _ int, _, table string) 
 
 // fakeLedger implements engine.Ledger. All tables share its one series of ids.
 type fakeLedger struct {
+	moves []ledger.Moves // the next readings
 	*client
 	next uint64
 }
@@ -384,6 +389,15 @@ func (l *fakeLedger) Observe(_ *netloop.Task, _ ledger.IDTable, ids []uint64, _ 
 
 func (l *fakeLedger) Settle(_ *netloop.Task, _ ledger.IDTable, ids []uint64, _ *ledger.Claim, _ func([]uint64) (bool, error)) error {
 	return l.ask("ledger: settle %v", ids).err
+}
+
+func (l *fakeLedger) ReadMoves(*netloop.Task, []*shard.Rule, []int) (ledger.Moves, error) {
+	l.log("ledger: read moves")
+	moves := ledger.Moves{Whole: true}
+	if len(l.moves) > 0 {
+		moves, l.moves = l.moves[0], l.moves[1:]
+	}
+	return moves, nil
 }
 
 func (l *fakeLedger) Release(*netloop.Task, *ledger.Claim) {}

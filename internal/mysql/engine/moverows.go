@@ -123,8 +123,10 @@ func (m rowMover) takeOut(t *netloop.Task, servers Servers, rows []changedRow, t
 		return wire.Refusef("a row of %s cannot move, since its new %s is not stored as it is given, or it has a time in an hour that the clocks repeat; "+
 			"CAST the key to %s, or use UTC", m.Table.Rule, key.Name, key.Definition)
 	}
-	_, err = servers.Run(t, ownWrite, []gateway.Query{remove}, reply.Discard)
-	return err
+	if _, err = servers.Run(t, ownWrite, []gateway.Query{remove}, reply.Discard); err != nil || !m.Table.MovesKeepIdentity() {
+		return err
+	}
+	return servers.RecordMove(t, from.Node, m.Table.Rule)
 }
 
 // conditionAfter finds the rows by their new keys, and by what is unchanged of their primary keys.

@@ -57,6 +57,8 @@ type Sender interface {
 	Exec(t *netloop.Task, node int, sql string) (*reply.Header, error)
 	// ReadLatest runs a query outside the transaction, and finds uncommitted rows too.
 	ReadLatest(t *netloop.Task, node int, sql string) ([][][]byte, error)
+	// RecordMove tells other clients' statements, once the transaction commits, that a row has left a shard on a node.
+	RecordMove(t *netloop.Task, node int, rule *shard.Rule) error
 	// Cancel stops the queries that are running.
 	Cancel()
 	// ReleaseIdle gives back connections early, and UsePrimaries also ends the statement's use of replicas.
@@ -145,6 +147,7 @@ type Ledger interface {
 	Settle(t *netloop.Task, table ledger.IDTable, ids []uint64, own *ledger.Claim, allExist func(ids []uint64) (bool, error)) error
 	Release(t *netloop.Task, claim *ledger.Claim)
 
+	ReadMoves(t *netloop.Task, rules []*shard.Rule, nodes []int) (ledger.Moves, error)
 	Emptied(t *netloop.Task, rule *shard.Rule) error
 	ForgetShards(rule *shard.Rule)
 }

@@ -147,9 +147,28 @@ func (op *uniqueIDs) writeAndLook(t *netloop.Task, servers Servers, sink reply.R
 				return errGivesWay
 			}
 		}
-		return op.confirm(t, servers, rivals)
+		if err := op.confirm(t, servers, rivals); err != nil {
+			return err
+		}
+		return op.recordMoves(t, servers, rivals)
 	})
 	return result, rivals, err
+}
+
+// recordMoves is for rivals that have turned out to be gone. If the client has deleted one, it has moved that row by hand.
+func (op *uniqueIDs) recordMoves(t *netloop.Task, servers Servers, rivals map[shard.Shard][]uint64) error {
+	var nodes []int
+	for other, ids := range rivals {
+		if len(ids) > 0 {
+			nodes = shard.AddNode(nodes, other.Node)
+		}
+	}
+	for _, node := range nodes {
+		if err := servers.RecordMove(t, node, op.Source.Table.Rule); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (op *uniqueIDs) findRivals(t *netloop.Task, servers Servers) (map[shard.Shard][]uint64, error) {

@@ -241,6 +241,15 @@ func (g *Gateway) LockPeriods(t *netloop.Task, rule *shard.Rule, exclusive bool)
 
 var lockingRead = &plan.Plan{Traits: plan.Traits{Reads: true, UsesTables: true, LocksRows: true}}
 
+// RecordMove is the ledger's method of that name. It does nothing if the transaction cannot have taken a row from the
+// node, or under LOCK TABLES, where no other client can be looking for the row.
+func (g *Gateway) RecordMove(t *netloop.Task, node int, rule *shard.Rule) error {
+	if !g.Txn.WroteOn(node) || g.Txn.UnderTableLocks() {
+		return nil
+	}
+	return g.Conns.Cluster.Ledger.RecordMove(t, node, g.Conns.Held(node), rule)
+}
+
 // ReadLatest is the ledger's method of that name. Under LOCK TABLES it uses the client's connection, since no other
 // can read those tables, or has changes to them.
 func (g *Gateway) ReadLatest(t *netloop.Task, node int, sql string) ([][][]byte, error) {

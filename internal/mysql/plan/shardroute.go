@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/plan/shard"
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -89,6 +91,12 @@ type Link struct {
 }
 
 func (r *Ref) isKey(column *schema.Column) bool { return r.Key != nil && r.Key.Column == column }
+
+// MovesKeepIdentity reports whether a row keeps its primary key when it gets another shard key. On one server it would
+// then stay where it is, and no scan could miss it.
+func (r *Ref) MovesKeepIdentity() bool {
+	return r.Key != nil && r.Table.Identity() != nil && !slices.Contains(r.Table.Identity(), r.Key.Column)
+}
 
 // Quoted is the table's logical name, with its database.
 func (r *Ref) Quoted() string { return scan.QuoteName(r.Database) + "." + scan.QuoteName(r.Name) }

@@ -68,16 +68,23 @@ func (l *Ledger) RecordCommit(t *netloop.Task, node int, c *backend.Conn, commit
 			rows = append(rows, fmt.Sprintf("%t,%d,%s,%s", node == commit.Nodes[0], commit.Slot, l.quotedName(node), l.quotedName(peer)))
 		}
 	}
-	sql := addToDigests(rows, commit.Token)
-	if c.Server.HasSnapshotIsolation(c.Settings) { // The slot's last commit may be newer than this transaction's snapshot.
-		sql = "SET STATEMENT innodb_snapshot_isolation=0 FOR " + sql
-	}
+	sql := ignoringSnapshot(c, addToDigests(rows, commit.Token))
 	if c.MayRecordCommits {
 		return []string{sql}, nil
 	}
-	_, err = l.QueryAsClient(t, node, c, sql, "SELECT, INSERT, UPDATE ON _carpool.commits")
+	_, err = l.QueryAsClient(t, node, c, sql, digestPrivileges)
 	c.MayRecordCommits = err == nil
 	return nil, err
+}
+
+const digestPrivileges = "SELECT, INSERT, UPDATE ON _carpool.commits"
+
+// ignoringSnapshot lets a statement change a slot whose last change is newer than the transaction's snapshot.
+func ignoringSnapshot(c *backend.Conn, sql string) string {
+	if c.Server.HasSnapshotIsolation(c.Settings) {
+		return "SET STATEMENT innodb_snapshot_isolation=0 FOR " + sql
+	}
+	return sql
 }
 
 // addToDigests returns the statement that adds a token to some rows, each given as the values of its primary key.
@@ -133,12 +140,17 @@ func (l *Ledger) ReadDigests(t *netloop.Task, nodes []int, conns []*backend.Conn
 		if err != nil && !showsNone {
 			return nil, err
 		}
-		digests = append(digests, make([]uint64, len(nodes)))
-		for j := range nodes {
-			digests[i][j], _ = scan.ParseUint([]byte(rows.Text(0, j)))
-		}
+		digests = append(digests, parseDigests(rows, len(nodes)))
 	}
 	return digests, nil
+}
+
+func parseDigests(rows backend.Rows, peers int) []uint64 {
+	digests := make([]uint64, peers)
+	for i := range digests {
+		digests[i], _ = scan.ParseUint([]byte(rows.Text(0, i)))
+	}
+	return digests
 }
 
 // OpenDigests opens their table through a client's connection, and reads nothing. If that fails, so will reading them.
@@ -148,8 +160,8 @@ func (l *Ledger) OpenDigests(t *netloop.Task, node int, c *backend.Conn) {
 	}
 }
 
-// selectDigests may run under any client's settings.
-func (l *Ledger) selectDigests(node int, peers []int) []byte {
+// selectDigests may run under any client's settings. It selects any further items after the peers' digests.
+func (l *Ledger) selectDigests(node int, peers []int, further ...string) []byte {
 	items := make([]string, len(peers))
 	for i, peer := range peers {
 		items[i] = "CAST(BIT_XOR(IF(peer=" + l.quotedName(peer) + ",digest,0)) AS BINARY)"
@@ -157,6 +169,7 @@ func (l *Ledger) selectDigests(node int, peers []int) []byte {
 			items[i] = "NULL"
 		}
 	}
+	items = append(items, further...)
 	return fmt.Appendf(nil, "SELECT %s FROM _carpool.commits WHERE node=%s LIMIT 1", strings.Join(items, ","), l.quotedName(node))
 }
 

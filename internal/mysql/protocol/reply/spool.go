@@ -93,6 +93,18 @@ func (s *Spool) Each(t *netloop.Task, visit func(row []byte) error) (err error) 
 	return eachCounted(s.tail, visit)
 }
 
+// WriteTo passes the result on, if there is one.
+func (s *Spool) WriteTo(t *netloop.Task, sink RowSink) error {
+	if s.Header == nil {
+		return nil
+	}
+	err := sink.Begin(s.Header)
+	if err == nil {
+		err = s.Each(t, func(row []byte) error { return sink.Row(t, 0, row) })
+	}
+	return UnlessEnough(err)
+}
+
 func eachCounted(segment []byte, visit func(row []byte) error) error {
 	for rows := wire.NewReader(segment); rows.Len() > 0; {
 		if err := visit(rows.Counted()); err != nil {
