@@ -100,9 +100,11 @@ func (q *queue) take(n int) {
 	q.schedule()
 }
 
-// batchSize shares the waiting requests between the query that is starting and those that could start beside it.
+// batchSize shares the waiting requests between the query that is starting and those that could start beside it. Queries
+// that the limiter would hold back do not count: they would only run in turn, with smaller batches.
 func (q *queue) batchSize() int {
-	queries := max(q.maxInFlight-q.inFlight, 0) + 1
+	beside := min(q.maxInFlight-q.inFlight, q.limiter.width-q.limiter.inFlight)
+	queries := max(beside, 0) + 1
 	even := (len(q.waiting) + queries - 1) / queries
 	return min(max(even, minBatch), len(q.waiting), q.maxRequests)
 }

@@ -25,10 +25,12 @@ func TestSlowBatchesGoSideBySide(t *testing.T) {
 }
 
 func TestWaitingRequestsAreSharedBetweenTheQueriesThatCanStart(t *testing.T) {
-	for _, test := range []struct{ waiting, maxInFlight, want int }{
-		{40, 1, 40}, {41, 2, 21}, {6, 4, minBatch}, {3, 4, 3}, {500, 1, 100},
+	for _, test := range []struct{ waiting, maxInFlight, width, want int }{
+		{40, 1, 8, 40}, {41, 2, 8, 21}, {6, 4, 8, minBatch}, {3, 4, 8, 3}, {500, 1, 8, 100},
+		{60, 12, 1, 60}, {60, 12, 2, 30}, // The limiter lets fewer start than the queue would.
 	} {
 		q := queue{waiting: make([]*Request, test.waiting), inFlight: 1, maxInFlight: test.maxInFlight, maxRequests: 100}
+		q.limiter = &limiter{inFlight: 1, width: test.width}
 		expect(t, fmt.Sprintf("%+v", test), q.batchSize(), test.want)
 	}
 }
