@@ -146,6 +146,14 @@ func TestAViewsStringsKeepTheCollationOfItsCreator(t *testing.T) {
 			"SELECT k FROM usual WHERE loud = 'A!'", "SELECT list = '<A;X;C;D' AS same FROM listed",
 			"SET NAMES utf8mb4", "SELECT k FROM filtered ORDER BY k", "SELECT k FROM usual WHERE label = 'b' ORDER BY k",
 		)
+		w.sayAll(
+			"CREATE VIEW grouped AS SELECT k, IF(k < 3, 'a', 'B') AS label FROM t GROUP BY k HAVING label = 'A'",
+			"CREATE VIEW keyed AS SELECT CONCAT(v, '!') AS loud FROM t WHERE k = '3'",
+			"SET collation_connection = utf8mb4_bin", "SELECT k FROM grouped ORDER BY k", "SET NAMES utf8mb4",
+		)
+		if route := w.proxied.run("EXPLAIN ROUTE SELECT * FROM keyed"); !strings.Contains(route, "t_0003") || strings.Contains(route, "t_0001") {
+			t.Errorf("the view's own condition must choose the shard: %s", route)
+		}
 		w.proxied.query("SELECT k FROM exact").expectError(t, wire.CodeNotSupported, "utf8mb4_bin")
 	})
 }

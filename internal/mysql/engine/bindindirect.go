@@ -64,7 +64,7 @@ func (b *Binder) checkExpandable(s Statement) error {
 	for view, collation := range indirect.ViewCollations {
 		if s.Text.Reading.Text("collation_connection") != collation {
 			return wire.Refusef("the view %s reads a sharded table, and its strings need the collation_connection %s; "+
-				"set that, or create the view again under its character set's default collation", view, collation)
+				"set that, or create the view again after SET NAMES utf8mb4", view, collation)
 		}
 	}
 	return nil

@@ -123,7 +123,7 @@ func (m rowMover) takeOut(t *netloop.Task, servers Servers, rows []changedRow, t
 		return wire.Refusef("a row of %s cannot move, since its new %s is not stored as it is given, or it has a time in an hour that the clocks repeat; "+
 			"CAST the key to %s, or use UTC", m.Table.Rule, key.Name, key.Definition)
 	}
-	if _, err = servers.Run(t, ownWrite, []gateway.Query{remove}, reply.Discard); err != nil || !m.Table.MovesKeepIdentity() {
+	if _, err = servers.Run(t, ownWrite, []gateway.Query{remove}, reply.Discard); err != nil {
 		return err
 	}
 	return servers.RecordMove(t, from.Node, m.Table.Rule)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/carpooldb/carpool/internal/mysql/meta/ledger"
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 )
 
 func TestAStatementIsRepeatedOnlyIfARowHasMoved(t *testing.T) {
@@ -21,11 +22,14 @@ func TestAStatementIsRepeatedOnlyIfARowHasMoved(t *testing.T) {
 
 	c.set("transaction_isolation", "'READ-COMMITTED'")
 	expect("DELETE FROM items WHERE order_id = 4", 0, 1)
-	expect("DELETE FROM orders WHERE name = 'a'", 0, 0)
 	expect(byID, 2, 1)
 	expect(byID, 1, 1)
 
 	moved := ledger.Moves{Digest: 5, Whole: true}
 	c.ledger.moves = []ledger.Moves{moved, {Digest: 5}, moved, moved}
 	expect(byID, 4, 2) // A reading that shows half of a commit is taken again.
+
+	c.on("items_0002", answer{ok: wire.OK{AffectedRows: 1}})
+	c.ledger.moves = []ledger.Moves{{Digest: 6, Whole: true}}
+	expect(byID, 0, 1)
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/carpooldb/carpool/internal/mysql/plan/schema"
 	"github.com/carpooldb/carpool/internal/mysql/sql/syntax"
 )
 
@@ -42,6 +43,7 @@ func (a *analysis) pushDown(refs []int, condition *syntax.Expr) {
 		a.linkSubquery(refs, e)
 		if condition == a.where {
 			a.addValueList(e, refs)
+			a.noteFixedColumn(e)
 		}
 		read, resolved := a.refsRead(e)
 		isFilter := resolved && len(read) <= 1 && a.isDeterministic(e) && !hasAggregate(e)
@@ -57,6 +59,17 @@ func (a *analysis) pushDown(refs []int, condition *syntax.Expr) {
 				ref.filterSpans = append(ref.filterSpans, e.Span)
 			}
 		}
+	}
+}
+
+// noteFixedColumn looks for an integer column that equals a constant. A string could equal a number in several ways.
+func (a *analysis) noteFixedColumn(e *syntax.Expr) {
+	if e.Kind != syntax.Compare || e.Name != "=" || e.Negated || e.Args[1].Kind != syntax.Literal {
+		return
+	}
+	if named := a.columns[e.Args[0]]; named.column != nil && named.column.Class() == schema.Integer {
+		ref := a.route.Refs[named.ref]
+		ref.fixed = append(ref.fixed, named.column)
 	}
 }
 

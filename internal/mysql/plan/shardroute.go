@@ -71,6 +71,7 @@ type Ref struct {
 	filterSpans   []syntax.Span
 	Links         []Link
 	keyConditions []*keyCondition
+	fixed         []*schema.Column // the integer columns that the statement's own WHERE makes equal to a constant
 
 	// A gather uses these to read the rows and to store them.
 	Columns []*schema.Column // those that the statement may read
@@ -92,14 +93,20 @@ type Link struct {
 
 func (r *Ref) isKey(column *schema.Column) bool { return r.Key != nil && r.Key.Column == column }
 
-// MovesKeepIdentity reports whether a row keeps its primary key when it gets another shard key. On one server it would
-// then stay where it is, and no scan could miss it.
-func (r *Ref) MovesKeepIdentity() bool {
-	return r.Key != nil && r.Table.Identity() != nil && !slices.Contains(r.Table.Identity(), r.Key.Column)
-}
-
 // Quoted is the table's logical name, with its database.
 func (r *Ref) Quoted() string { return scan.QuoteName(r.Database) + "." + scan.QuoteName(r.Name) }
+
+// NamesOneRow reports whether the statement gives the whole primary key of its one table. If it returns or changes any
+// row, it has then found all that it looks for.
+func (s *ShardRoute) NamesOneRow() bool {
+	isPlain := s.Change != nil || s.Scatter != nil && !s.Scatter.Regroups
+	if len(s.Refs) != 1 || s.Refs[0].Key == nil || !isPlain {
+		return false
+	}
+	identity := s.Refs[0].Table.Identity()
+	isFree := func(column *schema.Column) bool { return !slices.Contains(s.Refs[0].fixed, column) }
+	return identity != nil && !slices.ContainsFunc(identity, isFree)
+}
 
 func (s *ShardRoute) Returns() bool {
 	return s.Insert != nil && s.Insert.Returns || s.Change != nil && s.Change.returns

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/carpooldb/carpool/internal/mysql/sql/scan"
@@ -10,22 +11,8 @@ import (
 // into a client's statement, they would get that client's instead. COLLATE cannot prevent that, since it would also
 // overrule the collations of columns. An introducer, such as _latin1, does, but it gives only a character set's default.
 
-// A viewString is a constant that takes the connection's collation.
-type viewString struct {
-	scan.Token
-	// isCompared is set if it is only compared with a column, whose collation then counts.
-	isCompared bool
-}
-
 // DependsOnCollation reports whether a view's query, as a server prints it, could give other rows under another collation_connection.
-func DependsOnCollation(query string) bool {
-	for _, constant := range viewStrings([]byte(query)) {
-		if !constant.isCompared {
-			return true
-		}
-	}
-	return false
-}
+func DependsOnCollation(query string) bool { return dependentStrings([]byte(query)) != nil }
 
 // WithIntroducers gives the constants of a view's query the default collation of a character set. It reports false if
 // their bytes, which are UTF-8, would mean something else in that.
@@ -33,7 +20,7 @@ func WithIntroducers(query, charset string) (_ string, ok bool) {
 	extendsASCII := charset == "latin1" || charset == "ascii" || charset == "binary"
 	var result strings.Builder
 	copied := int32(0)
-	for _, constant := range viewStrings([]byte(query)) {
+	for _, constant := range dependentStrings([]byte(query)) {
 		keepsMeaning := strings.HasPrefix(charset, "utf8") || extendsASCII && scan.IsASCII(query[constant.Start:constant.End])
 		if !keepsMeaning {
 			return "", false
@@ -44,19 +31,39 @@ func WithIntroducers(query, charset string) (_ string, ok bool) {
 	return result.String() + query[copied:], true
 }
 
-func viewStrings(sql []byte) (constants []viewString) {
+// dependentStrings leaves out the constants that are compared with a table's column, whose own collation then counts.
+// Those must stay as they are, so that they still choose shards.
+func dependentStrings(sql []byte) (constants []scan.Token) {
+	computed := computedNames(sql)
 	var previous scan.Token
 	var comparison columnComparison
 	lexer := scan.NewLexer(sql, scan.Mode{})
 	for t := lexer.Next(); t.Kind != scan.End; t = lexer.Next() {
 		ahead := lexer
-		if t.Kind == scan.String && takesConnectionCollation(sql, previous, t, ahead.Next()) {
-			constants = append(constants, viewString{t, comparison != notComparing})
+		if t.Kind == scan.String && comparison == notComparing && takesConnectionCollation(sql, previous, t, ahead.Next()) {
+			constants = append(constants, t)
 		}
 		comparison = comparison.after(sql, previous, t)
+		if computed[string(t.In(sql))] {
+			comparison = notComparing
+		}
 		previous = t
 	}
 	return constants
+}
+
+// computedNames returns the quoted aliases that may stand for a constant: all but those that repeat a column's name.
+func computedNames(sql []byte) map[string]bool {
+	names := map[string]bool{}
+	var beforeLast, last scan.Token
+	lexer := scan.NewLexer(sql, scan.Mode{})
+	for t := lexer.Next(); t.Kind != scan.End; t = lexer.Next() {
+		if t.Kind == scan.QuotedName && last.Is(sql, "AS") && !bytes.Equal(beforeLast.In(sql), t.In(sql)) {
+			names[string(t.In(sql))] = true
+		}
+		beforeLast, last = last, t
+	}
+	return names
 }
 
 // takesConnectionCollation is false for a string that has a collation of its own, or that is not an expression.

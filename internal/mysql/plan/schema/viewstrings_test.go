@@ -11,6 +11,8 @@ func TestOnlySomeStringsOfAViewDependOnTheCollation(t *testing.T) {
 		"select 'x' collate utf8mb4_bin, _latin1'y', DATE'2020-01-01', group_concat(`a` separator ',')":  false,
 		"where exp(1000 + connection_id() + length('" + ViewNotice + "'))":                               false,
 		"select if(`a` = 'x','y',NULL)":               true,
+		"select max(`a`) AS `b` having `b` = 'x'":     true,
+		"select `a` AS `a` where `a` = 'x'":           false,
 		"select concat(`a`,'x')":                      true,
 		"where `a` in ('x') and 'x' = 'X'":            true,
 		"where `a` between 'x' and 'y' and 'x' < 'y'": true,
@@ -24,7 +26,7 @@ func TestOnlySomeStringsOfAViewDependOnTheCollation(t *testing.T) {
 
 func TestIntroducersMustKeepAStringsMeaning(t *testing.T) {
 	const query = "select if(`a`='x','é',_binary'z')"
-	if got, _ := WithIntroducers(query, "utf8mb3"); got != "select if(`a`= _utf8mb3'x', _utf8mb3'é',_binary'z')" {
+	if got, _ := WithIntroducers(query, "utf8mb3"); got != "select if(`a`='x', _utf8mb3'é',_binary'z')" {
 		t.Errorf("got %s", got)
 	}
 	for _, charset := range []string{"latin1", "utf16"} {
