@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/carpooldb/carpool/internal/status"
 	"github.com/carpooldb/carpool/internal/testbed"
@@ -46,6 +47,26 @@ func TestCacheIsBypassedWithoutAStream(t *testing.T) {
 			tp.stallStreams(false)
 		}
 		reader.warm(lookup{sql: kv1})
+	})
+}
+
+// An overloaded server is slow to answer checks, but no quicker to answer the reads, and it needs the cache most.
+func TestCacheKeepsHittingOnASlowServer(t *testing.T) {
+	eachLogged(t, func(t *testing.T, c *cluster) {
+		must(t, c.n1.Exec(t.Context(), cacheTables...))
+		tp := newTap(t, c.n1.Addr)
+		p := c.proxy(t, setup{mysql: withCache, nodes: []string{tp.addr}, network: oneLoop})
+		reader := p.cachedClient(t, c.n1.Addr, inShop)
+		reader.warm(lookup{sql: kv1})
+		tp.latency.Store(int64(15 * time.Millisecond))
+		hitsInARow := 0
+		eventually(t, "a run of hits", func() bool {
+			hitsInARow++
+			if _, isHit := reader.check(lookup{sql: kv1}); !isHit {
+				hitsInARow = 0
+			}
+			return hitsInARow == 20
+		})
 	})
 }
 

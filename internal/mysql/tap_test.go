@@ -24,6 +24,8 @@ type tap struct {
 	hold  atomic.Pointer[held]
 	// streamsStalled is set while binlog streams are held back.
 	streamsStalled atomic.Bool
+	// latency is added to every command, in nanoseconds.
+	latency atomic.Int64
 
 	mu       sync.Mutex
 	commands []string // each with its first byte
@@ -148,6 +150,7 @@ func (tp *tap) forward(from, to net.Conn, replies *mutable) {
 			close(h.reached)
 			<-h.released
 		}
+		time.Sleep(time.Duration(tp.latency.Load()))
 		tp.gate.RLock()
 		_, err := to.Write(packet)
 		if tp.gate.RUnlock(); err != nil {

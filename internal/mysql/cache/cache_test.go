@@ -82,6 +82,28 @@ func TestAPayoffPausesAndResumes(t *testing.T) {
 	}
 }
 
+func TestASlowdownFollowsRecentReads(t *testing.T) {
+	var s slowdown
+	s.record(0, time.Hour)
+	if got := s.current(0); got <= 0 || got > maxCheckWait/4 {
+		t.Errorf("one read that waited for a lock makes a slowdown of %s", got)
+	}
+	for range 100 {
+		s.record(0, 10*time.Millisecond)
+	}
+	if got := s.current(0).Round(time.Millisecond); got != 10*time.Millisecond {
+		t.Errorf("reads that are 10 ms slower make a slowdown of %s", got)
+	}
+	later := 2 * slowdownLifetime
+	if got := s.current(later); got != 0 {
+		t.Errorf("a slowdown of %s outlasts its lifetime", got)
+	}
+	s.record(later, -time.Millisecond)
+	if got := s.current(later); got != 0 {
+		t.Errorf("a quick read makes a slowdown of %s", got)
+	}
+}
+
 func FuzzStatements(f *testing.F) {
 	f.Add(createTable)
 	f.Add("CREATE TABLE t (a INT GENERATED ALWAYS AS (rand()) VIRTUAL)")

@@ -35,6 +35,8 @@ type checker struct {
 	beganAt, endedAt time.Duration // of the latest round
 	usual            time.Duration // a moving average of the rounds' times
 	slowUntil        time.Duration
+
+	slowdown slowdown // of the reads that did not wait for a round
 }
 
 // delay estimates how long a hit would wait.

@@ -18,8 +18,6 @@ const (
 	maxReadBytes = 16 << 10
 	// One hit in this many is compared with the server's answer.
 	compareInterval = 512
-	// A hit waits for its check unless that would take longer than twice its query, and this much more.
-	checkAllowance = 2 * time.Millisecond
 	// A miss waits for at most maxFillsAwaited fills of its entry by others, and for this long in all.
 	maxFillWait     = 30 * time.Second
 	maxFillsAwaited = 2
@@ -67,6 +65,8 @@ type Found struct {
 	Entry *Entry
 	// Fill is set for plan.Missed and plan.Compared. The caller must run the read into it, and then end it.
 	Fill *Fill
+	// Bypass must be ended once the read has run, if there is neither an Entry nor a Fill.
+	Bypass Bypass
 }
 
 // Find returns the answer to a read, or else says what to do.
@@ -82,6 +82,9 @@ func (r *Reader) Find(t *netloop.Task, read *Read) Found {
 		if status == plan.Hit {
 			payoff.countHit()
 			return r.hit(t, read, entry)
+		}
+		if status == plan.BinlogBehind {
+			return Found{Status: status, Bypass: Bypass{reader: r, entry: entry, beganAt: t.Loop().Now()}}
 		}
 		if status != plan.Missed {
 			return Found{Status: status}
@@ -137,7 +140,7 @@ func (r *Reader) findEntry(t *netloop.Task, read *Read) (*Entry, plan.CacheStatu
 		if status != plan.Cacheable || epoch != p.epoch {
 			return entry, status
 		}
-		if checker := r.checkers[p.node]; checker.delay() > 2*entry.took+checkAllowance {
+		if checker := r.checkers[p.node]; checker.isSlowerThanQuery(entry) {
 			checker.probe()
 			return entry, plan.BinlogBehind
 		}

@@ -44,6 +44,7 @@ func (op *CachedRead) Execute(t *netloop.Task, servers Servers, sink reply.RowSi
 		return found.Entry.Result(), op.send(t, sink, &found.Entry.Answer)
 	}
 	result, err = op.Input.Execute(t, servers, sink)
+	found.Bypass.End(t.Loop().Now())
 	result.Caching = found.Status
 	return result, err
 }
