@@ -1,9 +1,11 @@
 package mysql_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/carpooldb/carpool/internal/mysql/protocol/wire"
 	"github.com/carpooldb/carpool/internal/mysql/reshard"
 )
 
@@ -69,5 +71,32 @@ func TestReshardGivesNoErrorForAnUndoneSwitchThatAProxyMissed(t *testing.T) {
 		resume()
 		r.finish(run)
 		r.compare(allOrders)
+	})
+}
+
+// A read cannot run again once some of its rows have left the proxy. Its error must then ask for a retry, and not deny that the table exists.
+func TestReshardAsksForARetryOfAReadThatItCutsShort(t *testing.T) {
+	const fourShards = "{name: shop.orders, key: id, shards: 4}"
+	eachResharding(t, fourShards, func(t *testing.T, r *resharding) {
+		r.createOrders()
+		second := newTap(t, r.cluster.n2.Addr)
+		late := connect(t, r.cluster.proxy(t, setup{tables: fourShards, nodes: []string{r.cluster.n1.Addr, second.addr}}).addr, inShop)
+		var run *reshardRun
+		resume := r.throughTap(threeShards).holdAt(t, "CREATE DATABASE IF NOT EXISTS `_carpool_new_", func() { run = r.start(reshard.Options{}) })
+		defer resume()
+
+		release := second.holdAt(t, "orders_0003", func() { late.send("SELECT total FROM orders") })
+		packet := late.read() // The first node's part of the result has begun to arrive.
+		must(t, r.cluster.n2.Exec(t.Context(), "RENAME TABLE shop.orders_0003 TO shop.away"))
+		release()
+		for packet[0] != wire.MarkError {
+			packet = late.read()
+		}
+		answer{err: wire.ParseError(packet)}.expectError(t, wire.CodeDeadlock, "resharded")
+
+		must(t, r.cluster.n2.Exec(t.Context(), "RENAME TABLE shop.away TO shop.orders_0003"))
+		resume()
+		r.finish(run)
+		late.expect("SELECT COUNT(*) FROM orders", fmt.Sprint(orderRows))
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/carpooldb/carpool/internal/mysql/engine/planner"
 	"github.com/carpooldb/carpool/internal/mysql/gateway"
 	"github.com/carpooldb/carpool/internal/mysql/meta/fleet"
+	"github.com/carpooldb/carpool/internal/mysql/meta/layouts"
 	"github.com/carpooldb/carpool/internal/mysql/observe"
 	"github.com/carpooldb/carpool/internal/mysql/observe/stats"
 	"github.com/carpooldb/carpool/internal/mysql/plan"
@@ -209,6 +210,10 @@ func (e *executor) execute(prepared *preparedStatement, sink reply.RowSink) (*pl
 		if replans < maxReplans && (errors.Is(err, planner.ErrStalePlan) || e.hasMetSwitch(p, err)) && e.retries.rewind(e.task, s) {
 			replans++
 			continue
+		}
+		if e.isCutShortBySwitch(p, err) {
+			s.txn.Rollback(e.task)
+			return p, result, layouts.ErrOldSnapshot
 		}
 		if result.Disconnect != nil || !e.retries.again(e.task, s, p, e.gateway.Activity(), err) {
 			return p, result, e.clarify(p, err)

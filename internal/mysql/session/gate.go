@@ -44,17 +44,29 @@ func (e *executor) checkHiddenTables(p *plan.Plan) error {
 // If so, it waits for the end of the switch, since a statement that came through a view would pass the gate again.
 func (e *executor) hasMetSwitch(p *plan.Plan, err error) bool {
 	s := e.session
-	stored := s.conns.Cluster.Layouts
-	isMissing := wire.HasCode(err, wire.CodeNoSuchTable) || wire.HasCode(err, wire.CodeInvalidView) || errors.Is(err, layouts.ErrOutdated)
-	if !isMissing || !stored.InUse() || p != nil && !e.retries.hadNoEffect(p, true) {
-		return false
-	}
 	// What the attempt has written is taken back first, since it would be sent while the task waits.
-	if !s.out.Rewind(e.retries.answer) {
+	if !e.hasMissedTable(p, err) || !s.out.Rewind(e.retries.answer) {
 		return false
 	}
+	return e.mayHaveMetSwitch(p) && s.host.gate.AwaitOpen(e.task)
+}
+
+// isCutShortBySwitch is hasMetSwitch for a statement that cannot run again, because part of its answer has left the proxy.
+func (e *executor) isCutShortBySwitch(p *plan.Plan, err error) bool {
+	return e.hasMissedTable(p, err) && !e.session.out.Rewind(e.retries.answer) && e.mayHaveMetSwitch(p)
+}
+
+// hasMissedTable reports whether a statement has failed, with no effect, in a way that a switch could explain.
+func (e *executor) hasMissedTable(p *plan.Plan, err error) bool {
+	isMissing := wire.HasCode(err, wire.CodeNoSuchTable) || wire.HasCode(err, wire.CodeInvalidView) || errors.Is(err, layouts.ErrOutdated)
+	return isMissing && e.session.conns.Cluster.Layouts.InUse() && (p == nil || e.retries.hadNoEffect(p, true))
+}
+
+// mayHaveMetSwitch reports whether a switch may have been under way while the statement ran.
+func (e *executor) mayHaveMetSwitch(p *plan.Plan) bool {
+	s := e.session
+	stored := s.conns.Cluster.Layouts
 	stored.Refresh(e.task) // The proxy may have been frozen through the whole switch.
 	// A switch that was undone leaves no trace, so a proxy that has missed one knows only that the job goes on.
-	mayHaveMet := s.host.gate.HasClosedSince(&s.ticket) || p != nil && stored.IsResharding(p.Rules)
-	return mayHaveMet && s.host.gate.AwaitOpen(e.task)
+	return s.host.gate.HasClosedSince(&s.ticket) || p != nil && stored.IsResharding(p.Rules)
 }

@@ -25,7 +25,7 @@ const (
 )
 
 // ErrOldSnapshot is for a transaction that has been open all through a switch. Its snapshot would show the new tables
-// as they were while they were being filled.
+// as they were while they were being filled. It is also for a read that a switch has cut short.
 var ErrOldSnapshot = wire.Errorf(wire.CodeDeadlock, "carpool: a table was resharded during this transaction; try restarting transaction")
 
 // A Gate holds one proxy's clients while carpool reshard switches tables. It only spares them errors. What keeps their writes
